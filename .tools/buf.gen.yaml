@@ -1,0 +1,8 @@
+version: v2
+plugins:
+  - local: [go, tool, -modfile=.tools/go.mod, protoc-gen-go]
+    out: .
+    opt: module=a13n-sandbox
+  - local: [go, tool, -modfile=.tools/go.mod, protoc-gen-go-grpc]
+    out: .
+    opt: module=a13n-sandbox

@@ -1,0 +1,298 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// UnmarshalJSON fills the empty message m from text in dialect d. It is as
+// strict as EIP: an unknown or missing field, or a value outside the schema's
+// rules, is an error that names the field. m keeps no reference to text.
+func UnmarshalJSON(text []byte, d Dialect, m proto.Message) error {
+	return scan(text, func(s *scanner) error { return decoder{s, d}.object(m.ProtoReflect()) })
+}
+
+// DecodeParams returns a call's params, or an invalid_params error.
+func DecodeParams(text []byte, d Dialect, method *Method) (proto.Message, error) {
+	params := method.NewParams()
+	if err := UnmarshalJSON(text, d, params); err != nil {
+		return nil, invalidParams(err)
+	}
+	return params, nil
+}
+
+type decoder struct {
+	*scanner
+	dialect Dialect
+}
+
+func (d decoder) object(m protoreflect.Message) error {
+	s := shapeOf(m.Descriptor(), d.dialect)
+	if s.oneof == nil {
+		return d.fill(m, s)
+	}
+	// A union's tag may come last, so its text is read twice.
+	text, err := d.raw()
+	if err != nil {
+		return err
+	}
+	variant, err := s.variantIn(text)
+	if err != nil {
+		return err
+	}
+	return scan(text, func(inner *scanner) error { return decoder{inner, d.dialect}.fill(m, variant) })
+}
+
+func (s *shape) variantIn(text []byte) (*shape, error) {
+	var variant *shape
+	err := scan(text, func(in *scanner) error {
+		return in.members(func(name []byte) error {
+			value, err := in.raw()
+			if string(name) == s.tag {
+				tag, _ := unquote(value)
+				variant = s.variants[string(tag)]
+			}
+			return err
+		})
+	})
+	if err == nil && variant == nil {
+		err = s.noVariant()
+	}
+	return variant, err
+}
+
+func (s *shape) noVariant() error {
+	return inField(s.tag, notOneOf(slices.Sorted(maps.Keys(s.variants))))
+}
+
+func (d decoder) fill(m protoreflect.Message, s *shape) error {
+	for _, field := range s.inlined {
+		m.Mutable(field)
+	}
+	var seen uint64 // a bit for each member; no message has 64
+	err := d.members(func(name []byte) error {
+		i := slices.IndexFunc(s.members, func(mb member) bool { return mb.name == string(name) })
+		if i < 0 {
+			return fmt.Errorf("has no field %s in EIP %s", excerpt(name), d.dialect.ProtocolVersion())
+		}
+		seen |= 1 << i
+		return inField(s.members[i].name, d.member(&s.members[i], m))
+	})
+	if err != nil {
+		return err
+	}
+	for i := range s.members {
+		if s.members[i].required && seen&(1<<i) == 0 {
+			return inField(s.members[i].name, errRequired)
+		}
+	}
+	return nil
+}
+
+func (d decoder) member(mb *member, m protoreflect.Message) error {
+	field := mb.field
+	if field == nil {
+		return d.constant(mb.constant)
+	}
+	if d.PeekKind() == 'n' && !mb.required && !field.HasDefault() && field.Cardinality() != protoreflect.Repeated {
+		return d.SkipValue()
+	}
+	m = mb.holder(m)
+	switch {
+	case field.IsMap():
+		return d.entries(field.MapValue(), m.Mutable(field).Map())
+	case field.IsList():
+		return d.list(mb, m.Mutable(field).List())
+	}
+	value, err := d.value(field, mb.rules.GetFormat(), func() protoreflect.Value { return m.NewField(field) })
+	if err != nil {
+		return err
+	}
+	m.Set(field, value)
+	return checkValue(field, mb.rules, value)
+}
+
+func (d decoder) constant(want string) error {
+	got, err := d.string()
+	if err == nil && string(got) != want {
+		err = fmt.Errorf("must be %q", want)
+	}
+	return err
+}
+
+func (d decoder) list(mb *member, list protoreflect.List) error {
+	err := d.items(func() error {
+		item, err := d.value(mb.field, mb.rules.GetFormat(), list.NewElement)
+		if err != nil {
+			return inField(strconv.Itoa(list.Len()), err)
+		}
+		list.Append(item)
+		return checkItemCap(list.Len())
+	})
+	if err != nil {
+		return err
+	}
+	return checkValue(mb.field, mb.rules, protoreflect.ValueOfList(list))
+}
+
+func (d decoder) entries(valueField protoreflect.FieldDescriptor, entries protoreflect.Map) error {
+	return d.members(func(name []byte) error {
+		key := protoreflect.ValueOfString(string(name)).MapKey()
+		value, err := d.value(valueField, eipv1.Format_UNSPECIFIED, entries.NewValue)
+		if err != nil {
+			return inField(excerpt(name), err)
+		}
+		entries.Set(key, value)
+		return checkItemCap(entries.Len())
+	})
+}
+
+// value reads one value of field's kind. newMessage makes its home if it is a message.
+func (d decoder) value(field protoreflect.FieldDescriptor, format eipv1.Format_Enum, newMessage func() protoreflect.Value) (protoreflect.Value, error) {
+	switch field.Kind() {
+	case protoreflect.StringKind:
+		read := d.string
+		if w, ok := wrapperOf(format); ok {
+			read = func() ([]byte, error) { return d.unwrap(w) }
+		}
+		text, err := read()
+		return protoreflect.ValueOfString(string(text)), err
+	case protoreflect.BytesKind:
+		data, err := d.bytes()
+		return protoreflect.ValueOfBytes(data), err
+	case protoreflect.EnumKind:
+		return d.enum(field.Enum())
+	case protoreflect.MessageKind:
+		if field.Message().FullName() == timestampMessage {
+			return d.timestamp()
+		}
+		value := newMessage()
+		return value, d.object(value.Message())
+	default:
+		text, err := d.raw()
+		if err != nil {
+			return protoreflect.Value{}, err
+		}
+		return parseLiteral(field.Kind(), text)
+	}
+}
+
+func (d decoder) unwrap(w wrapper) (value []byte, err error) {
+	hasValue, hasLabel := false, w.label == ""
+	err = d.members(func(name []byte) (err error) {
+		switch {
+		case string(name) == w.member:
+			hasValue = true
+			value, err = d.string()
+			return inField(w.member, err)
+		case !hasLabel && string(name) == w.label:
+			hasLabel = true
+			return inField(w.label, d.constant(w.labelValue))
+		default:
+			return fmt.Errorf("has no field %s", excerpt(name))
+		}
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case !hasValue:
+		return nil, inField(w.member, errRequired)
+	case !hasLabel:
+		return nil, inField(w.label, errRequired)
+	}
+	return value, nil
+}
+
+var strictBase64 = base64.RawStdEncoding.Strict()
+
+func (d decoder) bytes() ([]byte, error) {
+	text, err := d.unwrap(bytesWrapper)
+	if err != nil {
+		return nil, err
+	}
+	data, err := strictBase64.AppendDecode([]byte{}, text)
+	// Even a strict decoder skips line breaks.
+	if err != nil || bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, '\r') >= 0 {
+		return nil, inField(bytesWrapper.member, errors.New("must be standard base64 without padding"))
+	}
+	return data, nil
+}
+
+func (d decoder) enum(enum protoreflect.EnumDescriptor) (protoreflect.Value, error) {
+	text, err := d.string()
+	if err != nil {
+		return protoreflect.Value{}, err
+	}
+	value := enum.Values().ByName(protoreflect.Name(bytes.ToUpper(text)))
+	if value == nil || value.Number() == 0 || enumName(value) != string(text) {
+		return protoreflect.Value{}, notInEnum(enum)
+	}
+	return protoreflect.ValueOfEnum(value.Number()), nil
+}
+
+func (d decoder) timestamp() (protoreflect.Value, error) {
+	text, err := d.string()
+	if err != nil {
+		return protoreflect.Value{}, err
+	}
+	t, err := time.Parse(time.RFC3339Nano, string(text))
+	if err != nil {
+		return protoreflect.Value{}, errors.New("must be an RFC 3339 timestamp")
+	}
+	return protoreflect.ValueOfMessage(timestamppb.New(t).ProtoReflect()), nil
+}
+
+// parseLiteral reads a boolean or a number. Integers keep all 64 bits, and 1.0 is not one.
+func parseLiteral(kind protoreflect.Kind, literal []byte) (protoreflect.Value, error) {
+	var (
+		value protoreflect.Value
+		valid bool
+		want  string
+	)
+	switch text := string(literal); kind {
+	case protoreflect.BoolKind:
+		value, valid, want = protoreflect.ValueOfBool(text == "true"), text == "true" || text == "false", "true or false"
+	case protoreflect.Int32Kind:
+		n, err := strconv.ParseInt(text, 10, 32)
+		value, valid, want = protoreflect.ValueOfInt32(int32(n)), err == nil, "a 32-bit integer"
+	case protoreflect.Int64Kind:
+		n, err := strconv.ParseInt(text, 10, 64)
+		value, valid, want = protoreflect.ValueOfInt64(n), err == nil, "a 64-bit integer"
+	case protoreflect.Uint32Kind:
+		n, err := strconv.ParseUint(text, 10, 32)
+		value, valid, want = protoreflect.ValueOfUint32(uint32(n)), err == nil, "an unsigned 32-bit integer"
+	case protoreflect.Uint64Kind:
+		n, err := strconv.ParseUint(text, 10, 64)
+		value, valid, want = protoreflect.ValueOfUint64(n), err == nil, "an unsigned 64-bit integer"
+	default:
+		n, err := strconv.ParseFloat(text, 64)
+		value, valid, want = protoreflect.ValueOfFloat64(n), err == nil, "a number"
+	}
+	if !valid {
+		return value, errors.New("must be " + want)
+	}
+	return value, nil
+}
+
+func notInEnum(enum protoreflect.EnumDescriptor) error {
+	var names []string
+	for i := 1; i < enum.Values().Len(); i++ {
+		names = append(names, enumName(enum.Values().Get(i)))
+	}
+	return notOneOf(names)
+}
+
+func notOneOf(names []string) error { return errors.New("must be one of " + strings.Join(names, ", ")) }

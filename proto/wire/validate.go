@@ -1,0 +1,155 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// maxItems bounds every list and map: an item of three bytes of JSON can cost
+// a hundred in memory.
+const maxItems = 1 << 17
+
+var errRequired = errors.New("is required")
+
+// ValidateParams holds params that did not come from JSON to the rules that
+// DecodeParams applies, and returns invalid_params if they break one.
+func ValidateParams(d Dialect, params proto.Message) error {
+	if err := validate(params.ProtoReflect(), d); err != nil {
+		return invalidParams(err)
+	}
+	return nil
+}
+
+func validate(m protoreflect.Message, d Dialect) error {
+	declared := shapeOf(m.Descriptor(), d)
+	s := declared.chosen(m)
+	if s == nil {
+		return declared.noVariant()
+	}
+	for i := range s.members {
+		if mb := &s.members[i]; mb.field != nil {
+			if err := mb.validate(mb.holder(m), d); err != nil {
+				return inField(mb.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (mb *member) validate(m protoreflect.Message, d Dialect) error {
+	field := mb.field
+	if !m.Has(field) {
+		if !mb.required {
+			return nil
+		}
+		if field.Message() != nil {
+			return errRequired
+		}
+	}
+	value := m.Get(field)
+	if err := checkValue(field, mb.rules, value); err != nil || field.IsMap() {
+		return err
+	}
+	if !field.IsList() {
+		return validateItem(field, value, d)
+	}
+	for i := range value.List().Len() {
+		if err := validateItem(field, value.List().Get(i), d); err != nil {
+			return inField(strconv.Itoa(i), err)
+		}
+	}
+	return nil
+}
+
+func validateItem(field protoreflect.FieldDescriptor, v protoreflect.Value, d Dialect) error {
+	switch enum := field.Enum(); {
+	case enum != nil && (v.Enum() == 0 || enum.Values().ByNumber(v.Enum()) == nil):
+		return notInEnum(enum)
+	case field.Message() != nil && field.Message().FullName() != timestampMessage:
+		return validate(v.Message(), d)
+	default:
+		return nil
+	}
+}
+
+// checkValue applies a field's bounds and format.
+func checkValue(field protoreflect.FieldDescriptor, rules *eipv1.FieldRules, v protoreflect.Value) error {
+	switch {
+	case rules == nil || field.IsMap():
+		return nil
+	case field.IsList():
+		return checkBounds(rules, uint64(v.List().Len()), "must have %s %d items")
+	case field.Kind() == protoreflect.Uint32Kind || field.Kind() == protoreflect.Uint64Kind:
+		return checkBounds(rules, v.Uint(), "must be %s %d")
+	case field.Kind() != protoreflect.StringKind:
+		return nil
+	}
+	switch text := v.String(); rules.GetFormat() {
+	case eipv1.Format_PATH, eipv1.Format_PATH_OBJECT:
+		if !path.IsAbs(text) || path.Clean(text) != text || strings.IndexByte(text, 0) >= 0 {
+			return errors.New(`must be an absolute path with no NUL, no empty, "." or ".." segment, and no final slash`)
+		}
+		return nil
+	case eipv1.Format_SHA256, eipv1.Format_SHA256_OBJECT:
+		if len(text) != 64 || strings.Trim(text, "0123456789abcdef") != "" {
+			return errors.New("must be 64 lower-case hex digits")
+		}
+		return nil
+	default:
+		return checkBounds(rules, uint64(utf8.RuneCountInString(text)), "must have %s %d characters")
+	}
+}
+
+func checkBounds(rules *eipv1.FieldRules, n uint64, format string) error {
+	switch {
+	case n < rules.GetMin():
+		return fmt.Errorf(format, "at least", rules.GetMin())
+	case rules.GetMax() != 0 && n > rules.GetMax():
+		return fmt.Errorf(format, "at most", rules.GetMax())
+	default:
+		return nil
+	}
+}
+
+func checkItemCap(n int) error {
+	if n > maxItems {
+		return fmt.Errorf("must have at most %d items", maxItems)
+	}
+	return nil
+}
+
+// A fieldError is a fault at a dotted path within a message.
+type fieldError struct {
+	path  string
+	cause error
+}
+
+func (e *fieldError) Error() string { return e.path + " " + e.cause.Error() }
+
+// inField puts name in front of the path at which err occurred. Nil stays nil.
+func inField(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if inner, ok := errors.AsType[*fieldError](err); ok {
+		return &fieldError{name + "." + inner.path, inner.cause}
+	}
+	return &fieldError{name, err}
+}
+
+func invalidParams(err error) error {
+	failure := Errorf(eipv1.ErrorType_INVALID_PARAMS, "%v", inField("params", err))
+	if at, ok := errors.AsType[*fieldError](err); ok {
+		failure.Data.Field = at.path
+	}
+	return failure
+}
