@@ -1,0 +1,100 @@
+package session
+
+import "time"
+
+// Options say how every Session of a Device runs.
+type Options struct {
+	Execution Execution
+	Commands  Commands
+	Limits    Limits
+	// SpoolDirectory holds the unnamed files that large output goes to.
+	SpoolDirectory string
+}
+
+// Execution is who commands and file calls run as.
+type Execution struct {
+	// UID and GID may be the daemon's own, and then nothing is switched.
+	UID, GID uint32
+	// AllowSudo grants nothing by itself. False sets no_new_privs.
+	AllowSudo bool
+}
+
+// Commands is what may be run. The zero value leaves files only.
+type Commands struct {
+	// FullControl offers the daemon's PATH and the system's shells.
+	// It excludes TrustedRoots and Shells.
+	FullControl bool
+	// TrustedRoots are searched, in order, for an executable's name.
+	TrustedRoots []string
+	Shells       []Shell
+}
+
+// Enabled reports whether any command can be run.
+func (c Commands) Enabled() bool {
+	return c.FullControl || len(c.TrustedRoots) > 0 || len(c.Shells) > 0
+}
+
+// A Shell is a profile under which scripts run, as
+// Executable [-l] Arguments... script.
+type Shell struct {
+	ID, DisplayName string
+	Executable      string
+	Arguments       []string
+	// SearchRoots become the script's PATH.
+	SearchRoots    []string
+	Environment    map[string]string
+	MaxScriptBytes uint64
+	AllowLogin     bool
+}
+
+// A Quota caps one thing for each Session, and for all of them together.
+// It is charged as it is used, never reserved.
+type Quota struct{ Session, Device uint64 }
+
+// Limits bound everything that a Host can make the daemon hold. All are positive.
+type Limits struct {
+	Sessions uint64
+
+	Operations, OperationRecords Quota
+	Processes, ProcessRecords    Quota
+	Transfers, TransferRecords   Quota
+	SpoolBytes, SpoolObjects     Quota
+	StagedBytes, StagedObjects   Quota
+
+	RequestBytes, ResponseBytes, FrameBytes uint64
+	FileBytes, StreamBytes, PreviewBytes    uint64
+
+	OperationDuration, OperationRecordTTL             time.Duration
+	TransferDuration, TransferIdle, TransferRecordTTL time.Duration
+}
+
+// DefaultLimits returns the limits of an unconfigured daemon. Responses and
+// frames stay within the 1 MiB that clients accept by default.
+func DefaultLimits() Limits {
+	return Limits{
+		Sessions:         128,
+		Operations:       Quota{128, 256},
+		OperationRecords: Quota{16384, 65536},
+		Processes:        Quota{128, 512},
+		ProcessRecords:   Quota{1024, 4096},
+		Transfers:        Quota{64, 128},
+		TransferRecords:  Quota{512, 2048},
+		SpoolBytes:       Quota{1 << 30, 4 << 30},
+		SpoolObjects:     Quota{16384, 65536},
+		StagedBytes:      Quota{8 << 30, 32 << 30},
+		StagedObjects:    Quota{512, 2048},
+
+		RequestBytes:  16 << 20,
+		ResponseBytes: 1 << 20,
+		FrameBytes:    1 << 20,
+		FileBytes:     8 << 30,
+		StreamBytes:   256 << 20,
+		PreviewBytes:  64 << 10,
+
+		OperationDuration:  24 * time.Hour,
+		OperationRecordTTL: 24 * time.Hour,
+		TransferDuration:   2 * time.Hour,
+		TransferIdle:       10 * time.Minute,
+		TransferRecordTTL:  24 * time.Hour,
+	}
+}
