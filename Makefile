@@ -1,6 +1,84 @@
-TOOL := go tool -modfile=.tools/go.mod
-BUF  := $(TOOL) buf --config .tools/buf.yaml
+VERSION            ?= 0.1.0
+SANDBOX_TEST_IMAGE ?= a13n-sandbox:local
+BASE_IMAGE         ?= debian:bookworm-slim
+DOCKER_BUILD_FLAGS ?=
+# The published clients need Python 3.13.
+PYTHON             ?= python3.13
+VENVS              ?= .cache/venvs
+
+export SANDBOX_TEST_IMAGE
+
+GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+TOOL     := go tool -modfile=.tools/go.mod
+BUF      := $(TOOL) buf --config .tools/buf.yaml
+LINTERS  := $(VENVS)/lint/bin
+SCRIPTS  := .ci/run .ci/docker-engine .tools/venv image/check
+
+.PHONY: help
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build static bin/a13n-envd and bin/a13n-sandbox
+	$(GO_BUILD) -o bin/ ./cmd/a13n-envd ./cmd/a13n-sandbox
+
+.PHONY: demo
+demo: build ## Run a command and a file round trip through the daemon
+	go run ./proto/client/example bin/a13n-envd
+
+.PHONY: test
+test: ## Run the Go tests; RACE=1 adds the race detector
+	go test $(if $(filter 1,$(RACE)),-race) ./...
+
+.PHONY: bench
+bench: build ## Measure start-up and the command round trip
+	go run ./test/bench
+
+.PHONY: lint lint-go lint-proto lint-scripts
+lint: lint-go lint-proto lint-scripts ## Check Go, protobuf, Python and shell code
+
+lint-go:
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && test -z "$$unformatted" \
+		|| { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }
+	go vet ./...
+	$(TOOL) golangci-lint run --allow-parallel-runners
+
+lint-proto:
+	$(BUF) lint
+	$(BUF) format --diff --exit-code
+
+lint-scripts:
+	.tools/venv $(PYTHON) $(VENVS)/lint -r .tools/requirements.txt -r test/interop/requirements.txt
+	$(LINTERS)/shellcheck $(SCRIPTS)
+	$(LINTERS)/ruff check --no-cache test/interop
+	$(LINTERS)/ruff format --no-cache --diff test/interop
+	$(LINTERS)/mypy --config-file test/interop/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache test/interop
 
 .PHONY: generate
-generate: ## Regenerate Go code from the .proto files
+generate: ## Format the .proto files and regenerate Go code from them
+	$(BUF) format --write
 	$(BUF) generate --template .tools/buf.gen.yaml
+
+.PHONY: generate-check
+generate-check: ## Fail if the generated code is not current
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT \
+		&& $(BUF) generate --template .tools/buf.gen.yaml --output "$$fresh" \
+		&& for file in $$(find . -name '*.pb.go' -not -path './.*'; cd "$$fresh" && find . -type f); do \
+			cmp "$$file" "$$fresh/$$file" || { echo "$$file is not current: run make generate" >&2; exit 1; }; \
+		done
+
+# The daemon is built for the engine, which may be another machine or a virtual one.
+.PHONY: image-sandbox
+image-sandbox: ## Build the image a13n-sandbox:local
+	arch=$$(docker version --format '{{.Server.Arch}}') \
+		&& GOOS=linux GOARCH=$$arch $(GO_BUILD) -o dist/image/ ./cmd/a13n-envd
+	chmod 0755 dist/image/a13n-envd
+	docker build $(DOCKER_BUILD_FLAGS) --build-arg BASE_IMAGE=$(BASE_IMAGE) --file image/Dockerfile --tag $(SANDBOX_TEST_IMAGE) .
+
+.PHONY: image-check-sandbox
+image-check-sandbox: build image-sandbox ## Build the image and check it under Docker's default permissions
+	image/check bin/a13n-sandbox $(SANDBOX_TEST_IMAGE)
+
+.PHONY: interop
+interop: build image-sandbox ## Drive the daemon and the image with the published Python clients
+	$(PYTHON) test/interop/matrix.py --venvs $(VENVS) $(INTEROP_FLAGS)

@@ -1,0 +1,91 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    # Which of our folders each may import. Tests are held to it too.
+    depguard:
+      rules:
+        proto:
+          files: ["${config-path}/proto/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/proto]
+          deny: [{pkg: a13n-sandbox/, desc: proto imports nothing else of ours}]
+        identity:
+          files: ["${config-path}/identity/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/identity]
+          deny: [{pkg: a13n-sandbox/, desc: identity imports nothing else of ours}]
+        egress:
+          files: ["${config-path}/egress/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/egress, a13n-sandbox/proto]
+          deny: [{pkg: a13n-sandbox/, desc: egress imports only proto}]
+        session:
+          files: ["${config-path}/session/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/session, a13n-sandbox/proto, a13n-sandbox/identity, a13n-sandbox/egress]
+          deny: [{pkg: a13n-sandbox/, desc: "session imports only proto, identity and egress"}]
+        daemon:
+          files: ["${config-path}/daemon/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/daemon, a13n-sandbox/session, a13n-sandbox/proto, a13n-sandbox/identity, a13n-sandbox/egress]
+          deny: [{pkg: a13n-sandbox/, desc: "daemon imports only session, proto, identity and egress"}]
+        envd:
+          files: ["${config-path}/cmd/a13n-envd/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/daemon, a13n-sandbox/session/worker]
+          deny: [{pkg: a13n-sandbox/, desc: a13n-envd imports only daemon and session/worker}]
+        cli:
+          files: ["${config-path}/cmd/a13n-sandbox/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/cmd/a13n-sandbox, a13n-sandbox/proto, a13n-sandbox/image]
+          deny: [{pkg: a13n-sandbox/, desc: the CLI reaches a sandbox only through proto/client}]
+        test:
+          files: ["${config-path}/test/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/test, a13n-sandbox/proto]
+          deny: [{pkg: a13n-sandbox/, desc: end-to-end tests see only the built binaries and proto}]
+        cli-libraries:
+          files: ["$all", "!${config-path}/cmd/a13n-sandbox/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/spf13/cobra, desc: every Session pays for what a13n-envd links}
+    errcheck:
+      exclude-functions:
+        - golang.org/x/sys/unix.Close
+    gocritic:
+      disabled-checks: [ifElseChain]
+    misspell:
+      locale: "" # Either English: the protocol says "cancelled".
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets:
+      - comments
+      - std-error-handling
+    rules:
+      - path: _test\.go$
+        linters: [unparam]
+      - linters: [revive]
+        text: "^unused-parameter:"
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
