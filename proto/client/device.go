@@ -1,0 +1,145 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// Options say how to greet a daemon. The zero value suits most callers.
+type Options struct {
+	// Version is the one version of EIP to speak. Unspecified offers 0.3 and 0.2.
+	Version eipv1.Version_Enum
+	// ExpectedDeviceID makes any other Device refuse the connection.
+	ExpectedDeviceID string
+	// Client is the name and version under which the caller introduces itself.
+	Client *eipv1.Software
+}
+
+// A Device is a connection to one daemon.
+type Device struct {
+	eipv1.DeviceServiceClient
+
+	transport transport
+	route     route
+	greeting  *eipv1.InitializeResult
+
+	// open ends at Close, and with it the keepalives.
+	open       context.Context
+	closing    context.CancelFunc
+	keepalives struct {
+		sync.Mutex // orders the start of one with Close
+		sync.WaitGroup
+	}
+}
+
+// Connect greets the daemon at the other end of conn. It owns conn from then
+// on, also when it fails. ctx bounds only the greeting.
+func Connect(ctx context.Context, conn Conn, options Options) (*Device, error) {
+	return newDevice(ctx, newFramed(conn), options)
+}
+
+func newDevice(ctx context.Context, t transport, options Options) (*Device, error) {
+	d := &Device{transport: t}
+	if err := d.greet(ctx, options); err != nil {
+		_ = t.close() // it could only repeat err
+		return nil, err
+	}
+	d.DeviceServiceClient = eipv1.NewDeviceServiceClient(d)
+	d.open, d.closing = context.WithCancel(context.Background())
+	return d, nil
+}
+
+func (d *Device) greet(ctx context.Context, options Options) error {
+	offered := []wire.Dialect{{Version: options.Version}}
+	if options.Version == eipv1.Version_UNSPECIFIED {
+		offered = []wire.Dialect{{Version: eipv1.Version_EIP_0_3}, {Version: eipv1.Version_EIP_0_2}}
+	}
+	params := &eipv1.InitializeParams{Client: options.software(), ExpectedDeviceId: options.ExpectedDeviceID}
+	for _, dialect := range offered {
+		if !dialect.HasOwnerEpochs() {
+			params.SupportedProtocolVersions = append(params.SupportedProtocolVersions, dialect.ProtocolVersion())
+		}
+	}
+	d.greeting = new(eipv1.InitializeResult)
+	if err := d.transport.call(ctx, route{dialect: offered[0]}, params, d.greeting); err != nil {
+		return err
+	}
+	chosen := slices.IndexFunc(offered, func(dialect wire.Dialect) bool {
+		return dialect.HasOwnerEpochs() || dialect.ProtocolVersion() == d.greeting.GetProtocolVersion()
+	})
+	if chosen < 0 {
+		return wire.Errorf(eipv1.ErrorType_PROTOCOL_INCOMPATIBLE, "the daemon chose EIP %q, which was not offered", d.greeting.GetProtocolVersion())
+	}
+	d.route = route{dialect: offered[chosen], limits: d.Descriptor().GetLimits()}
+	return nil
+}
+
+func (o Options) software() *eipv1.Software {
+	if o.Client != nil {
+		return o.Client
+	}
+	software := &eipv1.Software{Name: "a13n-sandbox-go", Version: "1.0.0"}
+	if o.Version == eipv1.Version_EARLY_0_1 {
+		// Only a client's release tells the two shapes of 0.1 apart.
+		software.Version = "0.0.1"
+	}
+	return software
+}
+
+// Descriptor returns what the Device said of itself when greeted. It must not be modified.
+func (d *Device) Descriptor() *eipv1.DeviceDescriptor { return d.greeting.GetDevice() }
+
+// Server returns the daemon's name and version. It must not be modified.
+func (d *Device) Server() *eipv1.Software { return d.greeting.GetServer() }
+
+// Dialect returns the dialect that the greeting settled on.
+func (d *Device) Dialect() wire.Dialect { return d.route.dialect }
+
+// Close ends the connection; calls under way fail with [ErrDisconnected].
+// For a daemon from [Start] it waits for the exit, and reports an unclean one.
+func (d *Device) Close() error {
+	d.keepalives.Lock()
+	d.closing()
+	d.keepalives.Unlock()
+	err := d.transport.close()
+	d.keepalives.Wait()
+	return err
+}
+
+// Invoke implements [grpc.ClientConnInterface]. The type of params decides the method.
+func (d *Device) Invoke(ctx context.Context, _ string, params, result any, _ ...grpc.CallOption) error {
+	in, out, err := messages(params, result)
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return d.transport.call(ctx, d.route, in, out)
+}
+
+// NewStream implements [grpc.ClientConnInterface]. No method of a Device streams.
+func (*Device) NewStream(_ context.Context, _ *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+	return nil, errNoStream(method)
+}
+
+func errNoStream(method string) error {
+	return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%s cannot be streamed over this connection", method)
+}
+
+func messages(params, result any) (in, out proto.Message, err error) {
+	in, _ = params.(proto.Message)
+	out, _ = result.(proto.Message)
+	if in == nil || out == nil || wire.MethodOf(in) == nil {
+		return nil, nil, fmt.Errorf("%T and %T are not the params and result of an EIP method", params, result)
+	}
+	return in, out, nil
+}
