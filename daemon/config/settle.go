@@ -1,0 +1,115 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// reconcileEgress treats egress.enabled and egress.mode as two spellings of
+// one choice: within the layer just applied they must agree, and either one
+// overrides what weaker layers said with the other.
+func (d *draft) reconcileEgress(l layer) error {
+	enabled, mode := d.table.of(&d.egressEnabled), d.table.of(&d.egressMode)
+	switch hasEnabled, hasMode := l.sets(enabled), l.sets(mode); {
+	case hasEnabled && hasMode:
+		if d.egressEnabled == (d.egressMode == "inherit") {
+			return fmt.Errorf("%s contradicts %s: keep one of them", enabled.origin, mode.origin)
+		}
+	case hasEnabled:
+		mode.reset()
+	case hasMode:
+		enabled.reset()
+	}
+	return nil
+}
+
+func (d *draft) checkCarrier() error {
+	for _, s := range d.table {
+		if s.isSet() && s.transport != "" && s.transport != d.transport {
+			return fmt.Errorf("%s: belongs to the %s transport, but %s is %s",
+				s.origin, s.transport, d.table.of(&d.transport).variableName(), d.transport)
+		}
+	}
+	return nil
+}
+
+func (d *draft) checkSandbox() error {
+	if d.sandboxGrants > 0 && d.sandboxMode != "restricted" {
+		return fmt.Errorf("%s: would restrict nothing, since sandbox.mode is %s", d.table.of(&d.sandboxGrants).origin, d.sandboxMode)
+	}
+	return nil
+}
+
+// checkIdentity keeps a UID from running with the daemon's group, which may be root's.
+func (d *draft) checkIdentity() error {
+	execution := &d.Daemon.Sessions.Execution
+	given, missing := d.table.of(&execution.UID), d.table.of(&execution.GID)
+	if given.isSet() == missing.isSet() {
+		return nil
+	}
+	if missing.isSet() {
+		given, missing = missing, given
+	}
+	return fmt.Errorf("%s: the two IDs go together, so also set %s, %s or %s",
+		given.origin, missing.flagName(), missing.variableName(), missing.key)
+}
+
+// defaultIdleTimeout is that of the dialects that have a disconnect grace.
+const defaultIdleTimeout = 30 * time.Minute
+
+// settleLifecycle keeps the disconnect grace below the idle timeout.
+func (d *draft) settleLifecycle() error {
+	o := &d.Daemon
+	idle, grace := d.table.of(&o.IdleTimeout), d.table.of(&o.DisconnectGrace)
+	switch {
+	case !idle.isSet():
+		if o.DisconnectGrace >= defaultIdleTimeout {
+			o.IdleTimeout = o.DisconnectGrace + defaultIdleTimeout
+		}
+	case o.DisconnectGrace < o.IdleTimeout:
+	case grace.isSet():
+		return fmt.Errorf("%s must be less than %s", grace.origin, idle.origin)
+	default:
+		o.DisconnectGrace = max(time.Millisecond, (o.IdleTimeout / 2).Truncate(time.Millisecond))
+	}
+	return nil
+}
+
+// settleWorkingDirectory lets a missing directory pass: it may exist by the time a Session opens.
+func (d *draft) settleWorkingDirectory() (err error) {
+	directory := &d.Daemon.DefaultWorkingDirectory
+	if *directory == "" {
+		if *directory, err = os.Getwd(); err != nil {
+			return fmt.Errorf("the current directory is unusable, so set %s: %w", d.table.of(directory).flagName(), err)
+		}
+	}
+	if resolved, err := filepath.EvalSymlinks(*directory); err == nil {
+		*directory = resolved
+	}
+	return nil
+}
+
+func (d *draft) settleStateDirectory() error {
+	switch o := &d.Daemon; {
+	case o.StateDirectory != "":
+	case o.RuntimeDirectory != "":
+		o.StateDirectory = withoutExtension(o.RuntimeDirectory) + ".state"
+	case filepath.IsAbs(d.home):
+		o.StateDirectory = filepath.Join(d.home, ".a13n-envd")
+	case o.DeviceID == "":
+		return errors.New("there is nowhere to keep the Device's ID: set HOME, A13N_ENVD_STATE_DIR or A13N_ENVD_DEVICE_ID")
+	}
+	return nil
+}
+
+// withoutExtension does not take a hidden file's name for an extension.
+func withoutExtension(path string) string {
+	if extension := filepath.Ext(path); extension != filepath.Base(path) {
+		return strings.TrimSuffix(path, extension)
+	}
+	return path
+}

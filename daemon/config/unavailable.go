@@ -1,0 +1,26 @@
+package config
+
+import "fmt"
+
+// refuseUnavailable stops a daemon that would offer less than it was asked for.
+func (d *draft) refuseUnavailable() error {
+	for _, feature := range []struct {
+		asked          bool
+		field          any
+		name, fallback string
+	}{
+		{d.transport != "stdio", &d.transport, "the " + d.transport + " transport", "stdio"},
+		{d.egressEnabled, &d.egressEnabled, "egress control", "false"},
+		{d.egressMode != "inherit", &d.egressMode, "egress control", "inherit"},
+		{d.sandboxMode != "disabled", &d.sandboxMode, "the restricted sandbox", "disabled"},
+		{d.fullDiskRead, &d.fullDiskRead, "a sandbox that reads the whole disk", "false"},
+		{d.healthEnabled, &d.healthEnabled, "the health listener", "false"},
+		{d.computerUse, &d.computerUse, "computer use", "false"},
+	} {
+		if feature.asked {
+			return fmt.Errorf("%s: this daemon does not offer %s; set %s to run without it",
+				d.table.of(feature.field).origin, feature.name, feature.fallback)
+		}
+	}
+	return nil
+}

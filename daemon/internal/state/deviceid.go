@@ -1,0 +1,143 @@
+// Package state owns the daemon's two directories: the state directory, which
+// outlives it, and the runtime directory, which it holds while it runs.
+package state
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	deviceIDFile   = "device-id"
+	deviceIDPrefix = "device-"
+	deviceIDBytes  = 16
+)
+
+// DeviceID returns the ID kept in stateDirectory, and makes both on first use.
+// A damaged ID is never replaced: Hosts know the Device by it.
+func DeviceID(stateDirectory string) (string, error) {
+	path := filepath.Join(stateDirectory, deviceIDFile)
+	id, err := readDeviceID(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = createDeviceID(path); err == nil {
+			id, err = readDeviceID(path)
+		}
+	}
+	if _, ok := errors.AsType[unix.Errno](err); ok {
+		return "", unusable("state", stateDirectory, "A13N_ENVD_STATE_DIR", err)
+	}
+	return id, err
+}
+
+func readDeviceID(path string) (string, error) {
+	// O_NONBLOCK: a FIFO in the file's place would hang start-up.
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, 256))
+	if err != nil {
+		return "", err
+	}
+	id := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
+	digits, ok := strings.CutPrefix(id, deviceIDPrefix)
+	if !ok || len(digits) != 2*deviceIDBytes || strings.Trim(digits, "0123456789abcdef") != "" {
+		return "", fmt.Errorf("%s must hold %q and %d lower-case hex digits: restore it, or delete it to become a new Device",
+			path, deviceIDPrefix, 2*deviceIDBytes)
+	}
+	return id, nil
+}
+
+// createDeviceID writes a new ID to path, unless another daemon does so first.
+func createDeviceID(path string) error {
+	if err := makeDurableDirectory(filepath.Dir(path)); err != nil {
+		return err
+	}
+	directory, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer directory.Close()
+	if err := flock(directory, unix.LOCK_EX); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// Under the lock one name will do, so a daemon that was killed leaves no litter for long.
+	staged := path + ".new"
+	if err := os.Remove(staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := writeDurably(staged, deviceIDPrefix+randomHex()); err != nil {
+		return err
+	}
+	if err := os.Rename(staged, path); err != nil {
+		return err
+	}
+	return directory.Sync()
+}
+
+func writeDurably(path, content string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(content)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// makeDurableDirectory is MkdirAll with each new entry flushed to disk.
+func makeDurableDirectory(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeDurableDirectory(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	parent, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return parent.Sync()
+}
+
+func randomHex() string {
+	random := make([]byte, deviceIDBytes)
+	rand.Read(random)
+	return hex.EncodeToString(random)
+}
+
+func flock(file *os.File, how int) error {
+	for {
+		switch err := unix.Flock(int(file.Fd()), how); {
+		case err == nil:
+			return nil
+		case !errors.Is(err, unix.EINTR):
+			return &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
+		}
+	}
+}
+
+// unusable words a failure to use one of the two directories, with its remedies.
+func unusable(role, directory, variable string, cause error) error {
+	remedy := "set " + variable + " to a directory that this user can write"
+	if os.Geteuid() != 0 && errors.Is(cause, fs.ErrPermission) {
+		remedy = "start as root (in Docker, without `docker run --user`), or " + remedy
+	}
+	return fmt.Errorf("cannot use the %s directory %s as uid %d: %w; %s", role, directory, os.Geteuid(), cause, remedy)
+}

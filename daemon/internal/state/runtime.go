@@ -1,0 +1,120 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	lockFile         = ".a13n-envd.lock"
+	generationPrefix = "generation-"
+)
+
+// A Runtime is a private directory for one run of the daemon.
+type Runtime struct {
+	path string
+	lock *os.File // nil for a temporary directory, which nobody else knows
+}
+
+// LockRuntime claims directory until Close or the end of the process, and
+// clears what earlier daemons left in it. Empty means a temporary directory.
+func LockRuntime(directory string) (*Runtime, error) {
+	const variable = "A13N_ENVD_RUNTIME_DIR"
+	if directory == "" {
+		path, err := os.MkdirTemp("", "a13n-envd-")
+		if err != nil {
+			return nil, unusable("temporary", os.TempDir(), variable, err)
+		}
+		return &Runtime{path: path}, nil
+	}
+	r, err := lockRuntime(filepath.Clean(directory))
+	switch {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		return nil, fmt.Errorf("another daemon is using the runtime directory %s: stop it, or give this one its own %s", directory, variable)
+	case err != nil:
+		return nil, unusable("runtime", directory, variable, err)
+	default:
+		return r, nil
+	}
+}
+
+func lockRuntime(directory string) (*Runtime, error) {
+	if err := makePrivate(directory); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(filepath.Join(directory, lockFile), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	r := &Runtime{path: filepath.Join(directory, generationPrefix+randomHex()), lock: lock}
+	err = flock(lock, unix.LOCK_EX|unix.LOCK_NB)
+	if err == nil {
+		err = removeGenerations(directory)
+	}
+	if err == nil {
+		err = os.Mkdir(r.path, 0o700)
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return r, nil
+}
+
+// makePrivate leaves path a real directory of ours with mode 0700.
+func makePrivate(path string) error {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	directory, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return errors.New("it is a symbolic link")
+	}
+	if err != nil {
+		return err
+	}
+	defer directory.Close()
+	var stat unix.Stat_t
+	switch err := unix.Fstat(int(directory.Fd()), &stat); {
+	case err != nil:
+		return err
+	case int(stat.Uid) != os.Geteuid():
+		// Its owner could swap the entries that we go on to use by name.
+		return fmt.Errorf("it belongs to uid %d: %w", stat.Uid, fs.ErrPermission)
+	case stat.Mode&unix.S_ISVTX != 0:
+		// Mode 0700 on the likes of /tmp would lock everyone else out.
+		return errors.New("it is shared, as its sticky bit shows, and the daemon needs one of its own")
+	case stat.Mode&0o777 != 0o700:
+		return directory.Chmod(0o700)
+	default:
+		return nil
+	}
+}
+
+func removeGenerations(directory string) error {
+	entries, err := os.ReadDir(directory)
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), generationPrefix) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(directory, entry.Name())))
+		}
+	}
+	return err
+}
+
+// Path returns a directory, empty at first, that only this daemon uses.
+func (r *Runtime) Path() string { return r.path }
+
+// Close removes Path with all that is in it, and then releases the lock. The
+// lock file stays: removing it would let two daemons each lock a file of that name.
+func (r *Runtime) Close() error {
+	err := os.RemoveAll(r.path)
+	if r.lock != nil {
+		err = errors.Join(err, r.lock.Close())
+	}
+	return err
+}
