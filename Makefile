@@ -49,7 +49,7 @@ lint-proto:
 
 lint-scripts:
 	.tools/venv $(PYTHON) $(VENVS)/lint -r .tools/requirements.txt -r test/interop/requirements.txt
-	$(LINTERS)/shellcheck $(SCRIPTS)
+	shellcheck $(SCRIPTS)
 	$(LINTERS)/ruff check --no-cache test/interop
 	$(LINTERS)/ruff format --no-cache --diff test/interop
 	$(LINTERS)/mypy --config-file test/interop/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache test/interop
