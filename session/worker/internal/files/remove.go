@@ -17,7 +17,7 @@ import (
 
 // A walk holds one descriptor and one batch of names for each level.
 const (
-	maxTreeDepth = 2048
+	maxTreeDepth = 512
 	batchEntries = 256
 )
 
