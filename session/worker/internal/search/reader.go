@@ -6,6 +6,8 @@ import (
 	"errors"
 
 	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/session/worker/internal/search/walk"
 )
 
 const (
@@ -62,8 +64,7 @@ type reader struct {
 
 // read lends the content of a file to use, unless it is plainly not text.
 func (r *reader) read(ctx context.Context, path string, use func(content []byte)) error {
-	// O_NONBLOCK: a FIFO may have taken the file's place.
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC|r.flags, 0)
+	fd, err := walk.Open(path, r.flags)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"regexp/syntax"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // What \d, \s and \w mean by Unicode's rules (UTS #18), as the inside of a class.
@@ -15,8 +16,9 @@ const (
 		`\x{24B6}-\x{24E9}\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189}` // letters in frames
 )
 
-// maxWordClasses bounds the parser's memory: each \w is some 800 ranges.
-const maxWordClasses = 256
+// maxWideSets bounds the parser, which cannot be interrupted. Each \w is some
+// 800 ranges to it, and it folds the case of a range one character at a time.
+const maxWideSets = 256
 
 // isWord reports whether \w matches char.
 func isWord(char rune) bool {
@@ -28,15 +30,17 @@ func isWord(char rune) bool {
 // takes for ASCII, and \u, which it lacks.
 func widenEscapes(regex string) (string, error) {
 	var out strings.Builder
-	inClass, wordClasses := false, 0
+	inClass, wideSets := false, 0
 	for regex != "" {
 		piece := regex[:pieceLength(regex, inClass)]
 		regex = regex[len(piece):]
+		if piece == `\w` || piece == `\W` || piece == `\S` || inClass && piece == "-" && startsWide(regex) {
+			if wideSets++; wideSets > maxWideSets {
+				return "", fmt.Errorf(`%w: it has more than %d of \w, \W, \S and ranges beyond ASCII`, ErrTooLarge, maxWideSets)
+			}
+		}
 		switch {
 		case piece == `\w` || piece == `\W`:
-			if wordClasses++; wordClasses > maxWordClasses {
-				return "", fmt.Errorf(`%w: it has more than %d of \w and \W`, ErrTooLarge, maxWordClasses)
-			}
 			piece = spellClass(words, piece == `\W`, inClass)
 		case piece == `\d` || piece == `\D`:
 			piece = spellClass(digits, piece == `\D`, inClass)
@@ -54,6 +58,11 @@ func widenEscapes(regex string) (string, error) {
 		out.WriteString(piece)
 	}
 	return out.String(), nil
+}
+
+// startsWide reports whether regex may begin with a character beyond ASCII.
+func startsWide(regex string) bool {
+	return regex != "" && regex[0] >= utf8.RuneSelf || strings.HasPrefix(regex, `\x{`) || strings.HasPrefix(regex, `\u`)
 }
 
 // pieceLength returns how many bytes at the start of regex belong together.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -23,20 +24,35 @@ const (
 	direntName   = 19
 )
 
+// Open opens path for reading. The caller closes the descriptor.
+func Open(path string, flags int) (int, error) {
+	for {
+		// O_NONBLOCK: a FIFO may have taken the place of what the walk saw.
+		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC|flags, 0)
+		// FUSE passes on the runtime's signals, which must not make an entry look unreadable.
+		if !errors.Is(err, unix.EINTR) {
+			return fd, err
+		}
+	}
+}
+
 // readDir returns a directory's children in order.
 func (w *Walk) readDir(ctx context.Context, path string, flags int) ([]Entry, error) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC|flags, 0)
+	fd, err := Open(path, unix.O_DIRECTORY|flags)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(fd)
 	// Without search permission the names can be read, and nothing else about them.
-	if err := unix.Fstatat(fd, ".", new(unix.Stat_t), 0); err != nil {
+	if err := unix.Fstatat(fd, ".", new(unix.Stat_t), 0); errors.Is(err, unix.EACCES) {
 		return nil, err
 	}
 	var children []Entry
 	for dir := withSlash(path); ctx.Err() == nil; {
 		n, err := unix.Getdents(fd, w.buffer)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
