@@ -249,10 +249,21 @@ func (d decoder) timestamp() (protoreflect.Value, error) {
 		return protoreflect.Value{}, err
 	}
 	t, err := time.Parse(time.RFC3339Nano, string(text))
-	if err != nil {
+	stamp := timestamppb.New(t)
+	if err != nil || !stamp.IsValid() || !isStrictTime(text) {
 		return protoreflect.Value{}, errors.New("must be an RFC 3339 timestamp")
 	}
-	return protoreflect.ValueOfMessage(timestamppb.New(t).ProtoReflect()), nil
+	return protoreflect.ValueOfMessage(stamp.ProtoReflect()), nil
+}
+
+// isStrictTime refuses what time.Parse lets pass: a one-digit hour, a decimal
+// comma, and digits finer than a nanosecond.
+func isStrictTime(parsed []byte) bool {
+	const minuteColon, secondsEnd = len("2006-01-02T15"), len("2006-01-02T15:04:05")
+	if parsed[minuteColon] != ':' || parsed[secondsEnd] == ',' {
+		return false
+	}
+	return bytes.IndexAny(parsed[secondsEnd:], "Z+-") <= len(".999999999")
 }
 
 // parseLiteral reads a boolean or a number. Integers keep all 64 bits, and 1.0 is not one.

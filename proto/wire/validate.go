@@ -56,10 +56,12 @@ func (mb *member) validate(m protoreflect.Message, d Dialect) error {
 		}
 	}
 	value := m.Get(field)
-	if err := checkValue(field, mb.rules, value); err != nil || field.IsMap() {
+	switch err := checkValue(field, mb.rules, value); {
+	case err != nil:
 		return err
-	}
-	if !field.IsList() {
+	case field.IsMap():
+		return checkItemCap(value.Map().Len())
+	case !field.IsList():
 		return validateItem(field, value, d)
 	}
 	for i := range value.List().Len() {
@@ -67,7 +69,7 @@ func (mb *member) validate(m protoreflect.Message, d Dialect) error {
 			return inField(strconv.Itoa(i), err)
 		}
 	}
-	return nil
+	return checkItemCap(value.List().Len())
 }
 
 func validateItem(field protoreflect.FieldDescriptor, v protoreflect.Value, d Dialect) error {
