@@ -53,6 +53,8 @@ func (d *draft) settleLimits() error {
 		case r.holds():
 		case cause(r.large) == "":
 			*r.large, movedBy[r.large] = *r.small*r.factor, cause(r.small)
+		case cause(r.small) == cause(r.large):
+			return fmt.Errorf("%s must be at least %d", cause(r.large), r.factor)
 		default:
 			return fmt.Errorf("%s is too small for %s: %s must be at least %d, to hold %d × %s",
 				cause(r.large), cause(r.small), d.table.of(r.large).key, *r.small*r.factor, r.factor, d.table.of(r.small).key)

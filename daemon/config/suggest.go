@@ -32,7 +32,8 @@ func prefixed(prefix, name string) string {
 func (t table) suggest(unknown string, spell func(*setting) string) string {
 	score := func(s *setting) int {
 		least := 2 * maxNameBytes
-		for _, name := range []string{s.key, s.variable, s.flag} {
+		group, _, _ := strings.Cut(s.key, ".")
+		for _, name := range []string{s.key, group, s.variable, s.flag} {
 			if name != "" {
 				// A key may be right but for the object that it sits in.
 				least = min(least, distance(unknown, name), distance(leaf(unknown), leaf(name))+1)
