@@ -28,8 +28,7 @@ func AppendJSON(dst []byte, d Dialect, m proto.Message) []byte {
 func RequestDigest(d Dialect, method *Method, params proto.Message) string {
 	buffer := NewBuffer(0)
 	defer buffer.Release()
-	text := append(buffer.Bytes, d.ProtocolVersion()...)
-	text = append(append(text, 0), method.GetName()...)
+	text := append(append(append(buffer.Bytes, d.ProtocolVersion()...), 0), method.GetName()...)
 	buffer.Bytes = encoder{dialect: d, forDigest: true}.object(append(text, 0), params.ProtoReflect())
 	sum := sha256.Sum256(buffer.Bytes)
 	return hex.EncodeToString(sum[:])

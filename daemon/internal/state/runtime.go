@@ -88,7 +88,7 @@ func makePrivate(path string) error {
 		return fmt.Errorf("it belongs to uid %d: %w", stat.Uid, fs.ErrPermission)
 	case stat.Mode&unix.S_ISVTX != 0:
 		// Mode 0700 on the likes of /tmp would lock everyone else out.
-		return errors.New("it is shared, as its sticky bit shows, and the daemon needs one of its own")
+		return errors.New("it is shared, as its sticky bit shows, so name a new directory inside it")
 	case stat.Mode&0o777 != 0o700:
 		return directory.Chmod(0o700)
 	default:
