@@ -49,6 +49,9 @@ func parse(diff string) ([]hunk, error) {
 		p.number = strings.Count(p.rest[:i], lf) + 1
 		return nil, p.errorf("a NUL byte is not text")
 	}
+	if !strings.Contains(p.rest, lf) && strings.Contains(p.rest, "\r") {
+		return nil, p.errorf("lines end in CR alone; use LF or CRLF")
+	}
 	if err := p.skipPreamble(); err != nil {
 		return nil, err
 	}

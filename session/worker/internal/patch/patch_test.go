@@ -98,6 +98,7 @@ func TestMalformedPatchIsInvalid(t *testing.T) {
 		"old mode 100644\n" + changeB:            "more than a change to the text",
 		"--- a\n+++ b\n--- c\n" + changeB:        "a second file",
 		changeB + "--- c\n+++ d\n" + changeB:     "line 6 of the patch: a second file",
+		"@@ -1 +1 @@\r-a\r+b\r":                  "CR alone",
 		"@@\n-a\n+b\n":                           "is not a hunk header",
 		"@@ -0,1 +1 @@\n-a\n+b\n":                "is not a hunk header",
 		"@@ -1,99999999999999999999 +1 @@\n":     "is not a hunk header",
