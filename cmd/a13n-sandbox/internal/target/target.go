@@ -1,0 +1,75 @@
+// Package target turns a command line's choice of sandbox into a connection to its daemon.
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"a13n-sandbox/proto/client"
+)
+
+// Flags name a target. There is no default, so that nothing runs on this machine by accident.
+type Flags struct {
+	via   string
+	local bool
+}
+
+// Register adds the flags to a command.
+func (f *Flags) Register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.via, "via", "", "reach the sandbox through a `command` that speaks EIP on stdio")
+	flags.BoolVar(&f.local, "local", false, "start a daemon on this machine, with NO CONTAINMENT")
+}
+
+// A Target is a connected daemon.
+type Target struct {
+	*client.Device
+	// scratch is a directory to remove once the daemon has gone, or empty.
+	scratch string
+}
+
+// Connect reaches the target that the flags name. ctx bounds only that.
+func (f *Flags) Connect(ctx context.Context) (*Target, error) {
+	switch {
+	case f.local && f.via != "":
+		return nil, errors.New("--via and --local are two targets: choose one")
+	case f.local:
+		return connectLocal(ctx)
+	case f.via != "":
+		return connectVia(ctx, f.via)
+	default:
+		return nil, errors.New("name a target: --via 'docker run --rm -i a13n-sandbox:local', or --local for this machine with no containment")
+	}
+}
+
+// Close ends the daemon's Sessions, and waits for it to exit.
+func (t *Target) Close() error {
+	err := t.Device.Close()
+	if t.scratch != "" {
+		err = errors.Join(err, os.RemoveAll(t.scratch))
+	}
+	return err
+}
+
+func connectVia(ctx context.Context, command string) (*Target, error) {
+	words, err := splitWords(command)
+	if err != nil {
+		return nil, fmt.Errorf("--via: %w", err)
+	}
+	device, err := start(ctx, exec.Command(words[0], words[1:]...))
+	if err != nil {
+		return nil, err
+	}
+	return &Target{Device: device}, nil
+}
+
+func start(ctx context.Context, cmd *exec.Cmd) (*client.Device, error) {
+	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return client.Start(ctx, cmd, client.Options{})
+}

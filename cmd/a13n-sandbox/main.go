@@ -1,0 +1,13 @@
+// A13n-sandbox runs commands in a sandbox, through the daemon inside it.
+package main
+
+import (
+	"os"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/cli"
+)
+
+// version is set by the linker.
+var version = "0.0.0-dev"
+
+func main() { os.Exit(cli.Main(version, os.Args[1:])) }
