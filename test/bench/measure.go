@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+)
+
+const minSamples = 5
+
+// A trial does some work once, and returns how long the part that counts took.
+type trial func() (time.Duration, error)
+
+// timed makes a trial of which everything counts.
+func timed(work func() error) trial {
+	return func() (time.Duration, error) {
+		start := time.Now()
+		err := work()
+		return time.Since(start), err
+	}
+}
+
+// unavailable is the error of a case that this machine cannot run.
+type unavailable string
+
+func (u unavailable) Error() string { return string(u) }
+
+// A benchCase is one row of the table.
+type benchCase struct {
+	name, floorName string
+	// rate is set where the ratio compares work per second, so that more is better.
+	rate   bool
+	target float64
+	// prepare makes whatever the trials need.
+	prepare func() (ours, floor trial, err error)
+}
+
+// measure alternates the two trials, so that a change in the machine's load meets both.
+func (c benchCase) measure(ctx context.Context, budget time.Duration) (timing, error) {
+	ours, floor, err := c.prepare()
+	if err != nil {
+		return timing{}, err
+	}
+	var samples [2][]time.Duration
+	for start := time.Now(); len(samples[0]) <= minSamples || time.Since(start) < budget; {
+		if err := ctx.Err(); err != nil {
+			return timing{}, err
+		}
+		for i, try := range []trial{ours, floor} {
+			took, err := try()
+			if err != nil {
+				return timing{}, err
+			}
+			samples[i] = append(samples[i], took)
+		}
+	}
+	// The first of each only warms up.
+	result := timing{Case: c.name, FloorName: c.floorName, Rate: c.rate, Target: c.target,
+		Samples: len(samples[0]) - 1, Ours: summarize(samples[0][1:]), Floor: summarize(samples[1][1:])}
+	result.Ratio = float64(result.Ours.P50) / float64(result.Floor.P50)
+	result.Met = result.Ratio <= c.target
+	if c.rate {
+		result.Ratio = 1 / result.Ratio
+		result.Met = result.Ratio >= c.target
+	}
+	return result, nil
+}
+
+func summarize(samples []time.Duration) percentiles {
+	slices.Sort(samples)
+	rank := func(share float64) time.Duration { return samples[int(math.Ceil(share*float64(len(samples))))-1] }
+	return percentiles{P50: rank(0.5), P99: rank(0.99)}
+}
