@@ -260,6 +260,43 @@ func (x *Ready) GetWorkingDirectory() string {
 	return ""
 }
 
+// Daemon to worker: kill every command and start no more.
+type Shutdown struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shutdown) Reset() {
+	*x = Shutdown{}
+	mi := &file_linkpb_link_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shutdown) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shutdown) ProtoMessage() {}
+
+func (x *Shutdown) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shutdown.ProtoReflect.Descriptor instead.
+func (*Shutdown) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{3}
+}
+
 type Account struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Uid           uint32                 `protobuf:"varint,1,opt,name=uid" json:"uid,omitempty"`
@@ -271,7 +308,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_linkpb_link_proto_msgTypes[3]
+	mi := &file_linkpb_link_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +320,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[3]
+	mi := &file_linkpb_link_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +333,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{3}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Account) GetUid() uint32 {
@@ -335,7 +372,7 @@ type Commands struct {
 
 func (x *Commands) Reset() {
 	*x = Commands{}
-	mi := &file_linkpb_link_proto_msgTypes[4]
+	mi := &file_linkpb_link_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +384,7 @@ func (x *Commands) String() string {
 func (*Commands) ProtoMessage() {}
 
 func (x *Commands) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[4]
+	mi := &file_linkpb_link_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +397,7 @@ func (x *Commands) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commands.ProtoReflect.Descriptor instead.
 func (*Commands) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{4}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Commands) GetEnvironment() []string {
@@ -400,13 +437,15 @@ type Shell struct {
 	Environment    map[string]string      `protobuf:"bytes,5,rep,name=environment" json:"environment,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	MaxScriptBytes uint64                 `protobuf:"varint,6,opt,name=max_script_bytes,json=maxScriptBytes" json:"max_script_bytes,omitempty"`
 	AllowLogin     bool                   `protobuf:"varint,7,opt,name=allow_login,json=allowLogin" json:"allow_login,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Runs "-c script name arguments...", and knows eval.
+	Posix         bool `protobuf:"varint,8,opt,name=posix" json:"posix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Shell) Reset() {
 	*x = Shell{}
-	mi := &file_linkpb_link_proto_msgTypes[5]
+	mi := &file_linkpb_link_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +457,7 @@ func (x *Shell) String() string {
 func (*Shell) ProtoMessage() {}
 
 func (x *Shell) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[5]
+	mi := &file_linkpb_link_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +470,7 @@ func (x *Shell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shell.ProtoReflect.Descriptor instead.
 func (*Shell) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{5}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Shell) GetId() string {
@@ -483,6 +522,13 @@ func (x *Shell) GetAllowLogin() bool {
 	return false
 }
 
+func (x *Shell) GetPosix() bool {
+	if x != nil {
+		return x.Posix
+	}
+	return false
+}
+
 type Limits struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ResponseBytes uint64                 `protobuf:"varint,1,opt,name=response_bytes,json=responseBytes" json:"response_bytes,omitempty"`
@@ -499,7 +545,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_linkpb_link_proto_msgTypes[6]
+	mi := &file_linkpb_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +557,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[6]
+	mi := &file_linkpb_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +570,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{6}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Limits) GetResponseBytes() uint64 {
@@ -581,14 +627,16 @@ type Allowance struct {
 	// The most that the Session may use.
 	Limit uint64 `protobuf:"varint,1,opt,name=limit" json:"limit,omitempty"`
 	// How much of the Device's total it may hold unused, to spare itself a Lease.
-	Slack         uint64 `protobuf:"varint,2,opt,name=slack" json:"slack,omitempty"`
+	Slack uint64 `protobuf:"varint,2,opt,name=slack" json:"slack,omitempty"`
+	// Leased in advance.
+	Granted       uint64 `protobuf:"varint,3,opt,name=granted" json:"granted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Allowance) Reset() {
 	*x = Allowance{}
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +648,7 @@ func (x *Allowance) String() string {
 func (*Allowance) ProtoMessage() {}
 
 func (x *Allowance) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +661,7 @@ func (x *Allowance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
 func (*Allowance) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Allowance) GetLimit() uint64 {
@@ -626,6 +674,13 @@ func (x *Allowance) GetLimit() uint64 {
 func (x *Allowance) GetSlack() uint64 {
 	if x != nil {
 		return x.Slack
+	}
+	return 0
+}
+
+func (x *Allowance) GetGranted() uint64 {
+	if x != nil {
+		return x.Granted
 	}
 	return 0
 }
@@ -643,7 +698,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +710,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +723,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Lease) GetResource() Resource {
@@ -702,7 +757,7 @@ type Leased struct {
 
 func (x *Leased) Reset() {
 	*x = Leased{}
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +769,7 @@ func (x *Leased) String() string {
 func (*Leased) ProtoMessage() {}
 
 func (x *Leased) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +782,7 @@ func (x *Leased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leased.ProtoReflect.Descriptor instead.
 func (*Leased) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Leased) GetAmount() uint64 {
@@ -748,7 +803,7 @@ type Return struct {
 
 func (x *Return) Reset() {
 	*x = Return{}
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +815,7 @@ func (x *Return) String() string {
 func (*Return) ProtoMessage() {}
 
 func (x *Return) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +828,7 @@ func (x *Return) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Return.ProtoReflect.Descriptor instead.
 func (*Return) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Return) GetResource() Resource {
@@ -802,7 +857,7 @@ type Reclaim struct {
 
 func (x *Reclaim) Reset() {
 	*x = Reclaim{}
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +869,7 @@ func (x *Reclaim) String() string {
 func (*Reclaim) ProtoMessage() {}
 
 func (x *Reclaim) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +882,7 @@ func (x *Reclaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reclaim.ProtoReflect.Descriptor instead.
 func (*Reclaim) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Reclaim) GetResource() Resource {
@@ -855,7 +910,7 @@ type CommandForgotten struct {
 
 func (x *CommandForgotten) Reset() {
 	*x = CommandForgotten{}
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +922,7 @@ func (x *CommandForgotten) String() string {
 func (*CommandForgotten) ProtoMessage() {}
 
 func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +935,7 @@ func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandForgotten.ProtoReflect.Descriptor instead.
 func (*CommandForgotten) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CommandForgotten) GetOperationId() string {
@@ -901,7 +956,7 @@ type SignalProcess struct {
 
 func (x *SignalProcess) Reset() {
 	*x = SignalProcess{}
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +968,7 @@ func (x *SignalProcess) String() string {
 func (*SignalProcess) ProtoMessage() {}
 
 func (x *SignalProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +981,7 @@ func (x *SignalProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcess.ProtoReflect.Descriptor instead.
 func (*SignalProcess) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SignalProcess) GetSignal() int32 {
@@ -946,7 +1001,7 @@ type OpenSource struct {
 
 func (x *OpenSource) Reset() {
 	*x = OpenSource{}
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1013,7 @@ func (x *OpenSource) String() string {
 func (*OpenSource) ProtoMessage() {}
 
 func (x *OpenSource) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1026,7 @@ func (x *OpenSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSource.ProtoReflect.Descriptor instead.
 func (*OpenSource) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *OpenSource) GetPath() string {
@@ -990,7 +1045,7 @@ type SourceOpened struct {
 
 func (x *SourceOpened) Reset() {
 	*x = SourceOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1057,7 @@ func (x *SourceOpened) String() string {
 func (*SourceOpened) ProtoMessage() {}
 
 func (x *SourceOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1070,7 @@ func (x *SourceOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceOpened.ProtoReflect.Descriptor instead.
 func (*SourceOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SourceOpened) GetInfo() *v1.FileInfo {
@@ -1036,7 +1091,7 @@ type OpenStage struct {
 
 func (x *OpenStage) Reset() {
 	*x = OpenStage{}
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1103,7 @@ func (x *OpenStage) String() string {
 func (*OpenStage) ProtoMessage() {}
 
 func (x *OpenStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1116,7 @@ func (x *OpenStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenStage.ProtoReflect.Descriptor instead.
 func (*OpenStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *OpenStage) GetHandle() string {
@@ -1088,7 +1143,7 @@ type StageOpened struct {
 
 func (x *StageOpened) Reset() {
 	*x = StageOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1155,7 @@ func (x *StageOpened) String() string {
 func (*StageOpened) ProtoMessage() {}
 
 func (x *StageOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1168,7 @@ func (x *StageOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageOpened.ProtoReflect.Descriptor instead.
 func (*StageOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StageOpened) GetExistingBytes() uint64 {
@@ -1133,7 +1188,7 @@ type CommitStage struct {
 
 func (x *CommitStage) Reset() {
 	*x = CommitStage{}
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1200,7 @@ func (x *CommitStage) String() string {
 func (*CommitStage) ProtoMessage() {}
 
 func (x *CommitStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1213,7 @@ func (x *CommitStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitStage.ProtoReflect.Descriptor instead.
 func (*CommitStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CommitStage) GetHandle() string {
@@ -1177,7 +1232,7 @@ type DiscardStage struct {
 
 func (x *DiscardStage) Reset() {
 	*x = DiscardStage{}
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1189,7 +1244,7 @@ func (x *DiscardStage) String() string {
 func (*DiscardStage) ProtoMessage() {}
 
 func (x *DiscardStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1202,7 +1257,7 @@ func (x *DiscardStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardStage.ProtoReflect.Descriptor instead.
 func (*DiscardStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DiscardStage) GetHandle() string {
@@ -1232,7 +1287,9 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\bcommands\x18\a \x01(\v2\x13.a13n.link.CommandsR\bcommands\x12)\n" +
 	"\x06limits\x18\b \x01(\v2\x11.a13n.link.LimitsR\x06limits\"4\n" +
 	"\x05Ready\x12+\n" +
-	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\"E\n" +
+	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\"\n" +
+	"\n" +
+	"\bShutdown\"E\n" +
 	"\aAccount\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x10\n" +
 	"\x03gid\x18\x02 \x01(\rR\x03gid\x12\x16\n" +
@@ -1241,7 +1298,7 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\venvironment\x18\x01 \x03(\tR\venvironment\x12!\n" +
 	"\fsearch_roots\x18\x02 \x03(\tR\vsearchRoots\x12,\n" +
 	"\x12trusted_roots_only\x18\x03 \x01(\bR\x10trustedRootsOnly\x12(\n" +
-	"\x06shells\x18\x04 \x03(\v2\x10.a13n.link.ShellR\x06shells\"\xc8\x02\n" +
+	"\x06shells\x18\x04 \x03(\v2\x10.a13n.link.ShellR\x06shells\"\xde\x02\n" +
 	"\x05Shell\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1252,7 +1309,8 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\venvironment\x18\x05 \x03(\v2!.a13n.link.Shell.EnvironmentEntryR\venvironment\x12(\n" +
 	"\x10max_script_bytes\x18\x06 \x01(\x04R\x0emaxScriptBytes\x12\x1f\n" +
 	"\vallow_login\x18\a \x01(\bR\n" +
-	"allowLogin\x1a>\n" +
+	"allowLogin\x12\x14\n" +
+	"\x05posix\x18\b \x01(\bR\x05posix\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x02\n" +
@@ -1267,10 +1325,11 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\rrecord_ttl_ms\x18\x06 \x01(\x04R\vrecordTtlMs\x124\n" +
 	"\n" +
 	"allowances\x18\a \x03(\v2\x14.a13n.link.AllowanceR\n" +
-	"allowances\"7\n" +
+	"allowances\"Q\n" +
 	"\tAllowance\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\x04R\x05limit\x12\x14\n" +
-	"\x05slack\x18\x02 \x01(\x04R\x05slack\"b\n" +
+	"\x05slack\x18\x02 \x01(\x04R\x05slack\x12\x18\n" +
+	"\agranted\x18\x03 \x01(\x04R\agranted\"b\n" +
 	"\x05Lease\x12/\n" +
 	"\bresource\x18\x01 \x01(\x0e2\x13.a13n.link.ResourceR\bresource\x12\x12\n" +
 	"\x04need\x18\x02 \x01(\x04R\x04need\x12\x14\n" +
@@ -1320,45 +1379,46 @@ func file_linkpb_link_proto_rawDescGZIP() []byte {
 }
 
 var file_linkpb_link_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_linkpb_link_proto_goTypes = []any{
 	(Resource)(0),                   // 0: a13n.link.Resource
 	(*Done)(nil),                    // 1: a13n.link.Done
 	(*Setup)(nil),                   // 2: a13n.link.Setup
 	(*Ready)(nil),                   // 3: a13n.link.Ready
-	(*Account)(nil),                 // 4: a13n.link.Account
-	(*Commands)(nil),                // 5: a13n.link.Commands
-	(*Shell)(nil),                   // 6: a13n.link.Shell
-	(*Limits)(nil),                  // 7: a13n.link.Limits
-	(*Allowance)(nil),               // 8: a13n.link.Allowance
-	(*Lease)(nil),                   // 9: a13n.link.Lease
-	(*Leased)(nil),                  // 10: a13n.link.Leased
-	(*Return)(nil),                  // 11: a13n.link.Return
-	(*Reclaim)(nil),                 // 12: a13n.link.Reclaim
-	(*CommandForgotten)(nil),        // 13: a13n.link.CommandForgotten
-	(*SignalProcess)(nil),           // 14: a13n.link.SignalProcess
-	(*OpenSource)(nil),              // 15: a13n.link.OpenSource
-	(*SourceOpened)(nil),            // 16: a13n.link.SourceOpened
-	(*OpenStage)(nil),               // 17: a13n.link.OpenStage
-	(*StageOpened)(nil),             // 18: a13n.link.StageOpened
-	(*CommitStage)(nil),             // 19: a13n.link.CommitStage
-	(*DiscardStage)(nil),            // 20: a13n.link.DiscardStage
-	nil,                             // 21: a13n.link.Shell.EnvironmentEntry
-	(*v1.FileInfo)(nil),             // 22: eip.v1.FileInfo
-	(*v1.FileOpenWriterParams)(nil), // 23: eip.v1.FileOpenWriterParams
+	(*Shutdown)(nil),                // 4: a13n.link.Shutdown
+	(*Account)(nil),                 // 5: a13n.link.Account
+	(*Commands)(nil),                // 6: a13n.link.Commands
+	(*Shell)(nil),                   // 7: a13n.link.Shell
+	(*Limits)(nil),                  // 8: a13n.link.Limits
+	(*Allowance)(nil),               // 9: a13n.link.Allowance
+	(*Lease)(nil),                   // 10: a13n.link.Lease
+	(*Leased)(nil),                  // 11: a13n.link.Leased
+	(*Return)(nil),                  // 12: a13n.link.Return
+	(*Reclaim)(nil),                 // 13: a13n.link.Reclaim
+	(*CommandForgotten)(nil),        // 14: a13n.link.CommandForgotten
+	(*SignalProcess)(nil),           // 15: a13n.link.SignalProcess
+	(*OpenSource)(nil),              // 16: a13n.link.OpenSource
+	(*SourceOpened)(nil),            // 17: a13n.link.SourceOpened
+	(*OpenStage)(nil),               // 18: a13n.link.OpenStage
+	(*StageOpened)(nil),             // 19: a13n.link.StageOpened
+	(*CommitStage)(nil),             // 20: a13n.link.CommitStage
+	(*DiscardStage)(nil),            // 21: a13n.link.DiscardStage
+	nil,                             // 22: a13n.link.Shell.EnvironmentEntry
+	(*v1.FileInfo)(nil),             // 23: eip.v1.FileInfo
+	(*v1.FileOpenWriterParams)(nil), // 24: eip.v1.FileOpenWriterParams
 }
 var file_linkpb_link_proto_depIdxs = []int32{
-	4,  // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
-	5,  // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
-	7,  // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
-	6,  // 3: a13n.link.Commands.shells:type_name -> a13n.link.Shell
-	21, // 4: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
-	8,  // 5: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
+	5,  // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
+	6,  // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
+	8,  // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
+	7,  // 3: a13n.link.Commands.shells:type_name -> a13n.link.Shell
+	22, // 4: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
+	9,  // 5: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
 	0,  // 6: a13n.link.Lease.resource:type_name -> a13n.link.Resource
 	0,  // 7: a13n.link.Return.resource:type_name -> a13n.link.Resource
 	0,  // 8: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
-	22, // 9: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
-	23, // 10: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
+	23, // 9: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
+	24, // 10: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
 	11, // [11:11] is the sub-list for method output_type
 	11, // [11:11] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
@@ -1377,7 +1437,7 @@ func file_linkpb_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_linkpb_link_proto_rawDesc), len(file_linkpb_link_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

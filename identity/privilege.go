@@ -1,0 +1,134 @@
+package identity
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// IsCurrent reports whether this process already runs as uid and gid.
+func IsCurrent(uid, gid uint32) bool { return int(uid) == os.Geteuid() && int(gid) == os.Getegid() }
+
+// CheckSwitch tells why this process's children could not become uid and gid, if so.
+func CheckSwitch(uid, gid uint32) error {
+	if euid := os.Geteuid(); euid != 0 {
+		return fmt.Errorf("only root can switch accounts, and this is %d:%d: start as root (without `docker run --user`), or name these IDs",
+			euid, os.Getegid())
+	}
+	effective, _, err := capabilities()
+	if err != nil {
+		return err
+	}
+	// KILL ends commands, which belong to another account.
+	for _, needed := range []struct {
+		bit  uint
+		name string
+	}{{unix.CAP_SETUID, "SETUID"}, {unix.CAP_SETGID, "SETGID"}, {unix.CAP_KILL, "KILL"}} {
+		if effective&(1<<needed.bit) == 0 {
+			return fmt.Errorf("the capability %[1]s is missing: grant it with `docker run --cap-add %[1]s`", needed.name)
+		}
+	}
+	if !isMapped("/proc/self/uid_map", uid) || !isMapped("/proc/self/gid_map", gid) {
+		return errors.New("this user namespace does not map those IDs")
+	}
+	_, err = Lookup(uid, gid)
+	return err
+}
+
+func isMapped(idMap string, id uint32) bool {
+	ranges, err := os.ReadFile(idMap)
+	if err != nil {
+		return true // a kernel without user namespaces
+	}
+	for line := range strings.Lines(string(ranges)) {
+		var first, outside, count uint64
+		if _, err := fmt.Sscan(line, &first, &outside, &count); err == nil && first <= uint64(id) && uint64(id) < first+count {
+			return true
+		}
+	}
+	return false
+}
+
+// Become makes every thread of this process the account, for good, and then
+// asks the kernel whether it took. groups must be sorted.
+func Become(uid, gid uint32, groups []uint32) error {
+	wantGroups := make([]int, len(groups))
+	for i, group := range groups {
+		wantGroups[i] = int(group)
+	}
+	// The UID goes last: the other two need root.
+	if err := syscall.Setgroups(wantGroups); err != nil {
+		return os.NewSyscallError("setgroups", err)
+	}
+	if err := syscall.Setresgid(int(gid), int(gid), int(gid)); err != nil {
+		return os.NewSyscallError("setresgid", err)
+	}
+	if err := syscall.Setresuid(int(uid), int(uid), int(uid)); err != nil {
+		return os.NewSyscallError("setresuid", err)
+	}
+	return verify(int(uid), int(gid), wantGroups)
+}
+
+func verify(uid, gid int, groups []int) error {
+	gotGroups, err := unix.Getgroups()
+	if err != nil {
+		return os.NewSyscallError("getgroups", err)
+	}
+	slices.Sort(gotGroups)
+	_, permitted, err := capabilities()
+	if err != nil {
+		return err
+	}
+	ruid, euid, suid := unix.Getresuid()
+	rgid, egid, sgid := unix.Getresgid()
+	switch {
+	case [...]int{ruid, euid, suid, rgid, egid, sgid} != [...]int{uid, uid, uid, gid, gid, gid} || !slices.Equal(gotGroups, groups):
+		return errors.New("the switch of account did not take")
+	case uid != 0 && permitted != 0:
+		return errors.New("capabilities survived the switch of account: clear the securebits that keep them")
+	default:
+		return nil
+	}
+}
+
+func capabilities() (effective, permitted uint64, err error) {
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+		return 0, 0, os.NewSyscallError("capget", err)
+	}
+	return uint64(sets[1].Effective)<<32 | uint64(sets[0].Effective), uint64(sets[1].Permitted)<<32 | uint64(sets[0].Permitted), nil
+}
+
+// ForbidInspection keeps other processes of the same account out of this one's
+// memory and descriptors. A switch of account may undo it, so it comes after.
+func ForbidInspection() error {
+	return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+}
+
+// WithNoNewPrivs calls fork on a thread that has no_new_privs set, so that the
+// process it starts has it on every thread. The flag is per thread and cannot
+// be cleared, so that thread is used for nothing else.
+func WithNoNewPrivs(fork func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			done <- os.NewSyscallError("prctl(PR_SET_NO_NEW_PRIVS)", err)
+			return
+		}
+		done <- fork()
+	}()
+	return <-done
+}
+
+// HasNoNewPrivs reports whether the calling thread has no_new_privs set.
+func HasNoNewPrivs() bool {
+	set, err := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
+	return err == nil && set == 1
+}

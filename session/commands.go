@@ -1,0 +1,70 @@
+package session
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"a13n-sandbox/identity"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+const (
+	defaultPath     = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	fullScriptBytes = 1 << 20
+)
+
+// shells returns the profiles in force.
+func (c Commands) shells() []Shell {
+	if !c.FullControl {
+		return c.Shells
+	}
+	shells := []Shell{{ID: "default", DisplayName: "POSIX shell", Executable: "/bin/sh", Arguments: []string{"-c"}, MaxScriptBytes: fullScriptBytes}}
+	for _, bash := range []string{"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"} {
+		if _, err := os.Stat(bash); err == nil {
+			return append(shells, Shell{
+				ID: "bash", DisplayName: "Bash", Executable: bash, Arguments: []string{"-c"}, MaxScriptBytes: fullScriptBytes, AllowLogin: true,
+			})
+		}
+	}
+	return shells
+}
+
+// forWorker says what a worker may run. account is nil when it stays the daemon's.
+func (c Commands) forWorker(shells []Shell, account *identity.Account) *linkpb.Commands {
+	env := identity.Inherit(os.Environ(), account)
+	commands := &linkpb.Commands{SearchRoots: c.TrustedRoots, TrustedRootsOnly: !c.FullControl}
+	if c.FullControl {
+		env["PATH"] = cmp.Or(env["PATH"], defaultPath)
+		commands.SearchRoots = slices.DeleteFunc(filepath.SplitList(env["PATH"]), func(dir string) bool { return !filepath.IsAbs(dir) })
+	}
+	commands.Environment = env.Entries()
+	for _, shell := range shells {
+		commands.Shells = append(commands.Shells, &linkpb.Shell{
+			Id:             shell.ID,
+			Executable:     shell.Executable,
+			Arguments:      shell.Arguments,
+			SearchRoots:    shell.SearchRoots,
+			Environment:    shell.Environment,
+			MaxScriptBytes: shell.MaxScriptBytes,
+			AllowLogin:     shell.AllowLogin,
+			Posix:          c.FullControl,
+		})
+	}
+	return commands
+}
+
+func describeShells(shells []Shell) []*eipv1.ShellProfile {
+	var profiles []*eipv1.ShellProfile
+	for _, shell := range shells {
+		profiles = append(profiles, &eipv1.ShellProfile{
+			ProfileId:         shell.ID,
+			DisplayName:       shell.DisplayName,
+			SupportsLoginMode: shell.AllowLogin,
+			MaxScriptBytes:    shell.MaxScriptBytes,
+		})
+	}
+	return profiles
+}

@@ -1,0 +1,268 @@
+// Package link is the socket between the daemon and one worker. Either side may
+// call the other, with a protobuf message and at most one descriptor.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// WorkerArgument is the argument that makes the daemon's binary a worker, and
+// WorkerDescriptor is where that worker finds its end of the link.
+const (
+	WorkerArgument   = "session-worker"
+	WorkerDescriptor = 3
+)
+
+var (
+	// ErrNotSent means that the peer never got the call.
+	ErrNotSent = errors.New("the link is closed")
+	// ErrLost means that the link closed while the peer had the call.
+	ErrLost = errors.New("the link closed during the call")
+	// ErrOverdue means that the peer went on long after the call's context ended.
+	ErrOverdue = errors.New("the call went unanswered")
+)
+
+// stopGrace is how long a call whose context has ended waits for the peer's own
+// account of it.
+const stopGrace = 5 * time.Second
+
+// Limits bound what a peer can make this side hold. Breaking one closes the link.
+type Limits struct {
+	MessageBytes uint64
+	Calls        int
+}
+
+// A Link is one end of the socket.
+type Link struct {
+	socket   *socket
+	maxCalls int
+	handlers atomic.Pointer[Handlers]
+	serving  sync.WaitGroup
+
+	mu      sync.Mutex
+	closed  bool
+	lastID  uint64
+	waiting map[uint64]chan *packet       // our calls
+	running map[uint64]context.CancelFunc // the peer's
+}
+
+// Pair returns the two ends of a new socket.
+func Pair() (ours, theirs *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	return os.NewFile(uintptr(fds[0]), "link"), os.NewFile(uintptr(fds[1]), "link"), nil
+}
+
+// New makes a Link of end, which it closes. No call is answered until Serve runs.
+func New(end *os.File, limits Limits) (*Link, error) {
+	s, err := newSocket(end, limits.MessageBytes)
+	if err != nil {
+		return nil, err
+	}
+	return &Link{socket: s, maxCalls: limits.Calls, waiting: map[uint64]chan *packet{}, running: map[uint64]context.CancelFunc{}}, nil
+}
+
+// SetHandlers replaces what serves the peer. It must first be called before Serve.
+func (l *Link) SetHandlers(h Handlers) { l.handlers.Store(&h) }
+
+// Close makes Serve return, and with that fails every call in flight.
+func (l *Link) Close() { _ = l.socket.conn.Close() }
+
+// Notify sends a message that gets no answer. If the link is closed, nobody is left to care.
+func (l *Link) Notify(notice proto.Message) { _ = l.socket.send(header{kind: kindNotice}, notice) }
+
+// Call sends params and fills result. When ctx ends the peer is told, and Call
+// still waits for its answer: only the peer knows how far the work got.
+func (l *Link) Call(ctx context.Context, params, result proto.Message) error {
+	h := header{kind: kindCall}
+	if deadline, ok := ctx.Deadline(); ok {
+		h.timeout = max(time.Until(deadline), 1)
+	}
+	answers := make(chan *packet, 1)
+	l.mu.Lock()
+	l.lastID++
+	h.id = l.lastID
+	if !l.closed { // or else the send fails
+		l.waiting[h.id] = answers
+	}
+	l.mu.Unlock()
+	defer l.forget(h.id, answers)
+
+	if err := l.socket.send(h, params); err != nil {
+		return err
+	}
+	answer, err := l.await(ctx, h.id, answers)
+	if err != nil {
+		return err
+	}
+	defer answer.release()
+	if answer.kind == kindResult {
+		return answer.decode(result)
+	}
+	failure := &eipv1.Error{Data: new(eipv1.ErrorData)}
+	if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(answer.body.Bytes, failure); err != nil {
+		return err
+	}
+	return failure
+}
+
+func (l *Link) await(ctx context.Context, id uint64, answers <-chan *packet) (*packet, error) {
+	var overdue <-chan time.Time
+	for done := ctx.Done(); ; done = nil {
+		select {
+		case answer, ok := <-answers:
+			if !ok {
+				return nil, ErrLost
+			}
+			return answer, nil
+		case <-done:
+			if errors.Is(ctx.Err(), context.Canceled) { // the peer knows of a deadline
+				_ = l.socket.send(header{kind: kindCancel, id: id}, nil)
+			}
+			overdue = time.After(stopGrace)
+		case <-overdue:
+			return nil, ErrOverdue
+		}
+	}
+}
+
+func (l *Link) forget(id uint64, answers chan *packet) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.waiting, id)
+	select {
+	case late := <-answers:
+		if late != nil {
+			late.release()
+		}
+	default:
+	}
+}
+
+// Serve handles what arrives until either side closes the link, which is no
+// error. It cancels the calls still running; Wait waits for them.
+func (l *Link) Serve() error {
+	defer l.shutDown()
+	for {
+		p, err := l.socket.receive()
+		if err == nil {
+			err = l.dispatch(p)
+		}
+		switch {
+		case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed), errors.Is(err, unix.ECONNRESET):
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// Wait returns once Serve's last handler has. Call it after Serve.
+func (l *Link) Wait() { l.serving.Wait() }
+
+func (l *Link) shutDown() {
+	l.Close()
+	l.socket.closeUnclaimed()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	for id, answers := range l.waiting {
+		close(answers)
+		delete(l.waiting, id)
+	}
+	for _, cancel := range l.running {
+		cancel()
+	}
+}
+
+func (l *Link) dispatch(p *packet) error {
+	if p.kind == kindResult || p.kind == kindError {
+		l.deliver(p)
+		return nil
+	}
+	defer p.release()
+	if p.kind == kindCancel {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if cancel := l.running[p.id]; cancel != nil {
+			cancel()
+		}
+		return nil
+	}
+	prepare := (*l.handlers.Load())[p.name]
+	if prepare == nil {
+		return fmt.Errorf("the link has no handler for %q", p.name)
+	}
+	run, err := prepare(p)
+	if err != nil {
+		run = func(context.Context) (proto.Message, error) { return nil, err }
+	}
+	if p.kind == kindNotice {
+		_, err := run(context.Background())
+		return err
+	}
+	return l.start(p.header, run)
+}
+
+func (l *Link) deliver(answer *packet) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if answers, ok := l.waiting[answer.id]; ok {
+		delete(l.waiting, answer.id)
+		answers <- answer
+	} else {
+		answer.release()
+	}
+}
+
+func (l *Link) start(call header, run work) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, repeated := l.running[call.id]; repeated || len(l.running) >= l.maxCalls {
+		return errors.New("the peer has too many calls in flight")
+	}
+	ctx, cancel := callContext(call.timeout)
+	l.running[call.id] = cancel
+	l.serving.Go(func() {
+		defer cancel()
+		result, err := run(ctx)
+		l.answer(call.id, result, err)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.running, call.id)
+	})
+	return nil
+}
+
+func callContext(timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout > 0 {
+		return context.WithTimeout(context.Background(), timeout)
+	}
+	return context.WithCancel(context.Background())
+}
+
+func (l *Link) answer(id uint64, result proto.Message, err error) {
+	if err == nil {
+		// A result that cannot be sent still owes the caller an answer.
+		if err = l.socket.send(header{kind: kindResult, id: id}, result); err == nil {
+			return
+		}
+	}
+	_ = l.socket.send(header{kind: kindError, id: id}, wire.AsError(err))
+}

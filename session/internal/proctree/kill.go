@@ -1,0 +1,137 @@
+package proctree
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Selector picks processes from a fresh Table.
+type Selector func(Table) []Process
+
+// An Escalator has someone with more privilege send a signal. It owns pidfd.
+type Escalator func(pidfd *os.File, signal unix.Signal) error
+
+// ErrSurvivors means that some process outlasted the time given to Kill.
+var ErrSurvivors = errors.New("some processes would not die")
+
+// Kill ends what pick selects, again and again, until it selects nothing that
+// is alive. escalate may be nil.
+func Kill(pick Selector, escalate Escalator, patience time.Duration) error {
+	deadline := time.Now().Add(patience)
+	for {
+		table, err := Scan()
+		if err != nil {
+			return err
+		}
+		var victims []Process
+		for _, p := range pick(table) {
+			alive, err := p.Signal(unix.SIGKILL, escalate)
+			if alive || err != nil {
+				victims = append(victims, p)
+			}
+		}
+		if len(victims) == 0 {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return ErrSurvivors
+		}
+		for _, p := range victims {
+			p.await(deadline)
+		}
+	}
+}
+
+// Signal sends signal to p, through escalate if this process may not. It
+// reports whether p was still alive.
+func (p Process) Signal(signal unix.Signal, escalate Escalator) (alive bool, err error) {
+	pidfd, err := p.open()
+	if isGone(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if hasExited(pidfd, 0) {
+		return false, unix.Close(pidfd)
+	}
+	err = unix.PidfdSendSignal(pidfd, signal, nil, 0)
+	if errors.Is(err, unix.EPERM) && escalate != nil {
+		return true, escalate(os.NewFile(uintptr(pidfd), "pidfd"), signal)
+	}
+	_ = unix.Close(pidfd)
+	if isGone(err) {
+		return false, nil
+	}
+	return true, err
+}
+
+// open returns a pidfd for p itself, not for a later holder of its PID.
+func (p Process) open() (int, error) {
+	pidfd, err := unix.PidfdOpen(p.PID, 0)
+	if errors.Is(err, unix.EINVAL) {
+		return -1, unix.ESRCH // the PID now names a thread, or is being freed
+	} else if err != nil {
+		return -1, err
+	}
+	now, err := Read(p.PID)
+	if err == nil && now.Started != p.Started {
+		err = unix.ESRCH
+	}
+	if err != nil {
+		_ = unix.Close(pidfd)
+		return -1, err
+	}
+	return pidfd, nil
+}
+
+func (p Process) await(deadline time.Time) {
+	if pidfd, err := p.open(); err == nil {
+		hasExited(pidfd, time.Until(deadline))
+		_ = unix.Close(pidfd)
+	}
+}
+
+func hasExited(pidfd int, wait time.Duration) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(max(wait, 0).Milliseconds()))
+	return n > 0
+}
+
+// SignalBelow sends signal to the process that pidfd names, provided that it
+// descends from ancestor. The pidfd may come from another PID namespace.
+func SignalBelow(ancestor int, pidfd *os.File, signal unix.Signal) error {
+	fd := int(pidfd.Fd())
+	pid, err := pidOf(fd)
+	if err != nil {
+		return err
+	}
+	// If the PID is reused during the check, the pidfd's process is dead and feels nothing.
+	if !descends(pid, ancestor) {
+		if hasExited(fd, 0) {
+			return nil
+		}
+		return errors.New("the process is not this Session's")
+	}
+	if err := unix.PidfdSendSignal(fd, signal, nil, 0); !isGone(err) {
+		return err
+	}
+	return nil
+}
+
+func pidOf(pidfd int) (int, error) {
+	info, err := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(pidfd))
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(info)) {
+		if pid, ok := strings.CutPrefix(line, "Pid:"); ok {
+			return strconv.Atoi(strings.TrimSpace(pid))
+		}
+	}
+	return 0, fmt.Errorf("descriptor %d is no pidfd", pidfd)
+}

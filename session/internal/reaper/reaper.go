@@ -1,0 +1,109 @@
+// Package reaper starts a process's children and owns every wait for them.
+//
+// A subreaper inherits orphans, and can only collect them by waiting for any
+// child. A second waiter, such as exec.Cmd.Wait, would lose exit codes to that.
+package reaper
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Reaper lives as long as its process, which may have only one.
+type Reaper struct {
+	// mayHaveChildren wakes the loop, which sleeps while there is nothing to wait for.
+	mayHaveChildren chan os.Signal
+	// forks is held shared from a fork until its child is in the table.
+	forks sync.RWMutex
+
+	mu       sync.Mutex
+	children map[int]func(unix.WaitStatus)
+}
+
+// Start makes this process a subreaper and begins to reap.
+func Start() (*Reaper, error) {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, os.NewSyscallError("prctl(PR_SET_CHILD_SUBREAPER)", err)
+	}
+	r := &Reaper{mayHaveChildren: make(chan os.Signal, 1), children: map[int]func(unix.WaitStatus){}}
+	go r.loop()
+	return r, nil
+}
+
+// ReapStrangers also collects children that descend from no Spawn, as PID 1
+// gets them from `docker exec`.
+func (r *Reaper) ReapStrangers() { signal.Notify(r.mayHaveChildren, unix.SIGCHLD) }
+
+// Spawn starts a child. changed is called when it stops, and last when it ends;
+// it must not block.
+func (r *Reaper) Spawn(path string, argv []string, attr *syscall.ProcAttr, changed func(pid int, status unix.WaitStatus)) (int, error) {
+	r.forks.RLock()
+	defer r.forks.RUnlock()
+	pid, err := syscall.ForkExec(path, argv, attr)
+	if err != nil {
+		return 0, err
+	}
+	r.mu.Lock()
+	r.children[pid] = func(status unix.WaitStatus) { changed(pid, status) }
+	r.mu.Unlock()
+	select {
+	case r.mayHaveChildren <- unix.SIGCHLD:
+	default:
+	}
+	return pid, nil
+}
+
+// Spawned reports whether pid is a child that Spawn started and that has not been reaped.
+func (r *Reaper) Spawned(pid int) bool { return r.watcher(pid) != nil }
+
+// Childless reports whether this process has no child, and so no descendant.
+func (r *Reaper) Childless() bool {
+	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil)
+	return errors.Is(err, unix.ECHILD)
+}
+
+func (r *Reaper) loop() {
+	for range r.mayHaveChildren {
+		for r.reapOne() {
+		}
+	}
+}
+
+// reapOne waits for a child to change. It reports false when there is none.
+func (r *Reaper) reapOne() bool {
+	var status unix.WaitStatus
+	pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+	if err != nil {
+		return errors.Is(err, unix.EINTR)
+	}
+	if changed := r.watcher(pid); changed != nil {
+		if !status.Stopped() {
+			r.mu.Lock()
+			delete(r.children, pid)
+			r.mu.Unlock()
+		}
+		changed(status)
+	}
+	return true
+}
+
+func (r *Reaper) watcher(pid int) func(unix.WaitStatus) {
+	if changed := r.lookup(pid); changed != nil {
+		return changed
+	}
+	// Either an orphan, or a child so quick that its Spawn has yet to record it.
+	r.forks.Lock()
+	defer r.forks.Unlock()
+	return r.lookup(pid)
+}
+
+func (r *Reaper) lookup(pid int) func(unix.WaitStatus) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.children[pid]
+}

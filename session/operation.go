@@ -1,0 +1,140 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/ledger"
+	"a13n-sandbox/session/internal/quota"
+)
+
+// A Request is a call on a Session, with valid params.
+type Request struct {
+	Method *wire.Method
+	Params proto.Message
+	// Digest tells a retry from another request under the same operation ID.
+	Digest string
+}
+
+// A Handler does a call's work.
+type Handler func(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error)
+
+// An Operation is an admitted Request. Run and then Release must each be called once.
+type Operation struct {
+	Request
+	session *Session
+	slot    *quota.Pool
+	ctx     context.Context // made on admission, so that it can be cancelled before Run
+	cancel  context.CancelFunc
+
+	// A method outside the ledger has neither.
+	record *ledger.Record
+	replay *ledger.Replay
+}
+
+type withContext interface{ GetContext() *eipv1.CallContext }
+
+// Admit takes a request slot and enters the request in the ledger, without
+// blocking. Admitting in arrival order lets a cancel find any request sent before it.
+//
+// When caller ends, so does an operation without side effects. One with them
+// runs on, for a retry to find its answer.
+func (s *Session) Admit(caller context.Context, request Request) (*Operation, error) {
+	o := &Operation{Request: request, session: s, slot: s.lanes[request.Method.GetLane()], ctx: caller}
+	if !o.slot.Take(1) {
+		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "too many calls are in flight (max_concurrent_operations): wait for one to end")
+	}
+	if params, ok := request.Params.(withContext); ok {
+		if err := o.enterLedger(params.GetContext()); err != nil {
+			o.slot.Give(1)
+			return nil, err
+		}
+	}
+	return o, nil
+}
+
+func (o *Operation) enterLedger(call *eipv1.CallContext) (err error) {
+	s := o.session
+	timeout := s.supervisor.options.Limits.OperationDuration
+	if ms := call.GetTimeoutMs(); ms != 0 && ms < uint64(timeout.Milliseconds()) {
+		timeout = time.Duration(ms) * time.Millisecond
+	}
+	if o.leavesEvidence() {
+		o.ctx = context.WithoutCancel(o.ctx)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		return wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "the Session is closed")
+	}
+	o.ctx, o.cancel = context.WithTimeout(o.ctx, timeout)
+	o.record, o.replay, err = s.ledger.Begin(ledger.Entry{ID: call.GetOperationId(), Method: o.Method, Digest: o.Digest, Cancel: o.cancel})
+	if o.record == nil {
+		o.cancel()
+	} else {
+		s.running.Add(1)
+	}
+	return err
+}
+
+func (o *Operation) leavesEvidence() bool { return o.Method.GetLedger() == eipv1.LedgerClass_EVIDENCE }
+
+// Run does the work with handle, or returns the answer that an earlier try got.
+func (o *Operation) Run(handle Handler) (proto.Message, error) {
+	switch {
+	case o.replay != nil:
+		return o.replay.Result, o.replay.Err
+	case o.record == nil:
+		return handle(o.ctx, o.Method, o.Params)
+	}
+	defer o.session.running.Done()
+	defer o.cancel()
+	if !o.leavesEvidence() {
+		return handle(o.ctx, o.Method, o.Params)
+	}
+	if failure := wire.AsError(o.ctx.Err()); failure != nil {
+		failure.Data.Receipt = &eipv1.Receipt{Stage: eipv1.ReceiptStage_ACCEPTED}
+		return o.conclude(nil, failure)
+	}
+	return o.conclude(handle(o.ctx, o.Method, o.Params))
+}
+
+// Release frees the slot, and the ID of an operation that leaves no evidence. It
+// comes just before the answer is sent, so that the Host can use both again at once.
+func (o *Operation) Release() {
+	if o.record != nil && !o.leavesEvidence() {
+		o.record.Drop()
+	}
+	o.slot.Give(1)
+}
+
+// Serve is the Handler for every method that is not about the Session itself.
+func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
+	switch params := params.(type) {
+	case *eipv1.OperationCancelParams:
+		return &eipv1.OperationCancelResult{Status: s.ledger.Cancel(params.GetTargetOperationId())}, nil
+	case *eipv1.ReceiptGetParams:
+		if receipt := s.ledger.Receipt(params.GetOperationId()); receipt != nil {
+			return &eipv1.ReceiptGetResult{Receipt: receipt}, nil
+		}
+		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "the operation has no receipt: it is unknown, evicted, still running, or has no side effects")
+	case *eipv1.FileOpenReaderParams:
+		return s.transfers.OpenReader(ctx, params)
+	case *eipv1.FileCloseReaderParams:
+		return s.transfers.CloseReader(params)
+	case *eipv1.FileOpenWriterParams:
+		return s.transfers.OpenWriter(ctx, params)
+	case *eipv1.FileCommitWriterParams:
+		return s.transfers.CommitWriter(ctx, params)
+	case *eipv1.FileAbortWriterParams:
+		return s.transfers.AbortWriter(ctx, params)
+	default:
+		result := method.NewResult()
+		return result, s.worker.call(ctx, params, result)
+	}
+}

@@ -1,0 +1,149 @@
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/ledger"
+	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/quota"
+	"a13n-sandbox/session/transfer"
+)
+
+// closePatience is how long a close waits for operations to stop, and for a commit to finish.
+const closePatience = 3 * time.Second
+
+// Reserved request slots, outside the ordinary count.
+const (
+	releaseSlots   = 8
+	keepaliveSlots = 2
+)
+
+// A Spec is what a Host asked of one Session.
+type Spec struct {
+	WorkingDirectory string
+	Commands         bool
+}
+
+// A Session is a worker and all that the daemon remembers for it.
+type Session struct {
+	id         string
+	supervisor *Supervisor
+	worker     *worker
+	shells     []Shell
+	ledger     *ledger.Ledger
+	transfers  *transfer.Table
+	// lanes are the request slots, by eipv1.Lane.
+	lanes          [3]*quota.Pool
+	transferQuotas transfer.Quotas
+	close          func() error
+
+	mu      sync.Mutex
+	closing bool
+	// running counts ledger operations, and grows only while not closing.
+	running sync.WaitGroup
+}
+
+// Open starts a Session, which the caller must close, also after its worker is Gone.
+func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
+	limits := v.options.Limits
+	if !v.sessions.Take(1) {
+		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "max_sessions is %d, and all are open: close one", limits.Sessions)
+	}
+	s := &Session{id: "session-" + rand.Text(), supervisor: v, ledger: v.ledgers.NewLedger()}
+	if spec.Commands {
+		s.shells = v.options.Commands.shells()
+	}
+	ctx, cancel := context.WithTimeout(ctx, workerPatience)
+	defer cancel()
+	var err error
+	s.worker, err = v.startWorker(ctx, workerSpec{
+		sessionID:        s.id,
+		workingDirectory: spec.WorkingDirectory,
+		commands:         spec.Commands,
+		shells:           s.shells,
+		commandForgotten: s.ledger.Release,
+	})
+	if err != nil {
+		v.sessions.Give(1)
+		return nil, err
+	}
+
+	s.lanes = [...]*quota.Pool{
+		eipv1.Lane_UNSPECIFIED: v.operations.Child(limits.Operations.Session),
+		eipv1.Lane_RELEASE:     quota.New(releaseSlots),
+		eipv1.Lane_KEEPALIVE:   quota.New(keepaliveSlots),
+	}
+	s.transferQuotas = transfer.Quotas{
+		Transfers:     v.transfers.Child(limits.Transfers.Session),
+		Records:       v.transferRecords.Child(limits.TransferRecords.Session),
+		StagedBytes:   v.stagedBytes.Child(limits.StagedBytes.Session),
+		StagedObjects: v.stagedObjects.Child(limits.StagedObjects.Session),
+	}
+	s.transfers = transfer.NewTable(workerFiles{s.worker}, transfer.Limits{
+		FileBytes:     limits.FileBytes,
+		TransferBytes: limits.StagedBytes.Session,
+		Duration:      limits.TransferDuration,
+		Idle:          limits.TransferIdle,
+		RecordTTL:     limits.TransferRecordTTL,
+	}, s.transferQuotas)
+	s.close = sync.OnceValue(s.tearDown)
+	return s, nil
+}
+
+// ID names the Session.
+func (s *Session) ID() string { return s.id }
+
+// WorkingDirectory returns where commands start, with links resolved.
+func (s *Session) WorkingDirectory() string { return s.worker.workingDirectory }
+
+// ShellProfiles describes the shells that scripts can name.
+func (s *Session) ShellProfiles() []*eipv1.ShellProfile { return describeShells(s.shells) }
+
+// Transfers returns the table in which carriers attach transfers.
+func (s *Session) Transfers() *transfer.Table { return s.transfers }
+
+// Gone is closed when the worker is, whether by Close or because something killed it.
+func (s *Session) Gone() <-chan struct{} { return s.worker.gone }
+
+// Close ends every operation, transfer and process of the Session, and returns
+// when they are gone. Every caller gets the first one's result.
+func (s *Session) Close() error { return s.close() }
+
+func (s *Session) tearDown() error {
+	s.mu.Lock()
+	s.closing = true
+	s.mu.Unlock()
+	s.transfers.Close()
+
+	// The worker gets a chance to wind down, so that operations can tell how they
+	// ended. Whatever it does, it is then killed and swept up after.
+	woundDown := make(chan struct{})
+	go func() {
+		defer close(woundDown)
+		_ = s.worker.call(context.Background(), new(linkpb.Shutdown), new(linkpb.Done))
+		s.ledger.Close()
+		s.running.Wait()
+		s.transfers.Wait()
+	}()
+	select {
+	case <-woundDown:
+	case <-time.After(closePatience):
+		s.supervisor.log.Warn("a Session did not wind down in time", zap.String("session", s.id))
+	}
+	err := s.worker.stop()
+	<-woundDown
+
+	s.transferQuotas.Records.Close()
+	s.supervisor.sessions.Give(1)
+	if err != nil {
+		return wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "the Session is closed, but its cleanup is unfinished: %v", err)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package session
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/identity"
+	"a13n-sandbox/session/internal/link"
+	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/proctree"
+)
+
+// A workerProcess is this binary, started again.
+type workerProcess struct {
+	pid     int
+	started uint64 // in clock ticks; zero if it died too soon to tell
+	pidfd   int
+	reaped  chan struct{}
+}
+
+func (v *Supervisor) spawnWorker(linkEnd *os.File) (*workerProcess, error) {
+	devNull, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer devNull.Close()
+	p := &workerProcess{pidfd: -1, reaped: make(chan struct{})}
+	attr := &syscall.ProcAttr{
+		Dir:   "/",
+		Env:   workerEnvironment(),
+		Files: []uintptr{0: devNull.Fd(), 1: devNull.Fd(), 2: uintptr(unix.Stderr), link.WorkerDescriptor: linkEnd.Fd()},
+		// Its own session keeps a terminal's Ctrl-C for the daemon, which then closes it in good order.
+		Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &p.pidfd},
+	}
+	fork := func() (err error) {
+		p.pid, err = v.reaper.Spawn("/proc/self/exe", []string{"a13n-envd", link.WorkerArgument}, attr, p.changed)
+		return err
+	}
+	if v.options.Execution.AllowSudo {
+		err = fork()
+	} else {
+		err = identity.WithNoNewPrivs(fork)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if seen, err := proctree.Read(p.pid); err == nil {
+		p.started = seen.Started
+	}
+	return p, nil
+}
+
+// workerEnvironment has only what steers the Go runtime. What commands inherit goes over the link.
+func workerEnvironment() (env []string) {
+	for _, name := range []string{"GOTRACEBACK", "GORACE", "GOCOVERDIR"} {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+func (p *workerProcess) changed(pid int, status unix.WaitStatus) {
+	if status.Stopped() {
+		// A command may stop its worker, and every call would hang. It is unreaped, so pid is still its own.
+		_ = unix.Kill(pid, unix.SIGCONT)
+		return
+	}
+	close(p.reaped)
+}
+
+func (p *workerProcess) kill() error {
+	defer unix.Close(p.pidfd)
+	_ = unix.PidfdSendSignal(p.pidfd, unix.SIGKILL, nil, 0) // it may be dead already
+	select {
+	case <-p.reaped:
+		return nil
+	case <-time.After(sweepPatience):
+		return errors.New("the worker process would not die")
+	}
+}
+
+// setupFor looks the account up afresh, so that a group added since start-up counts in the next Session.
+func (v *Supervisor) setupFor(spec workerSpec) (*linkpb.Setup, error) {
+	limits, as := v.options.Limits, v.options.Execution
+	setup := &linkpb.Setup{
+		DeviceId:         v.deviceID,
+		Generation:       v.generation,
+		SessionId:        spec.sessionID,
+		NoNewPrivs:       !as.AllowSudo,
+		WorkingDirectory: spec.workingDirectory,
+		Limits: &linkpb.Limits{
+			ResponseBytes: limits.ResponseBytes,
+			FileBytes:     limits.FileBytes,
+			PreviewBytes:  limits.PreviewBytes,
+			StreamBytes:   limits.StreamBytes,
+			WallTimeMs:    uint64(limits.OperationDuration.Milliseconds()),
+			RecordTtlMs:   uint64(limits.OperationRecordTTL.Milliseconds()),
+		},
+	}
+	var account *identity.Account
+	if !identity.IsCurrent(as.UID, as.GID) {
+		var err error
+		if account, err = identity.Lookup(as.UID, as.GID); err != nil {
+			return nil, err
+		}
+		setup.Account = &linkpb.Account{Uid: account.UID, Gid: account.GID, Groups: account.Groups}
+	}
+	if spec.commands {
+		setup.Commands = v.options.Commands.forWorker(spec.shells, account)
+	}
+	return setup, nil
+}

@@ -1,0 +1,125 @@
+// Package session is a Session's life as the daemon sees it: its worker
+// process, its ledger, its transfers and its share of the Device's limits.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"go.uber.org/zap"
+
+	"a13n-sandbox/identity"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/ledger"
+	"a13n-sandbox/session/internal/proctree"
+	"a13n-sandbox/session/internal/quota"
+	"a13n-sandbox/session/internal/reaper"
+)
+
+// bulkyAnswerBytes caps the large answers that a Device keeps for retries.
+const bulkyAnswerBytes = 64 << 20
+
+// A Supervisor starts a Device's Sessions and holds what they share. It takes
+// over the process's children, so a process can have only one.
+type Supervisor struct {
+	deviceID   string
+	generation uint64
+	options    Options
+	log        *zap.Logger
+
+	reaper  *reaper.Reaper
+	sweeper *sweeper
+	ledgers *ledger.Store
+	lender  *lender
+
+	sessions, operations, browsers *quota.Pool
+	transfers, transferRecords     *quota.Pool
+	stagedBytes, stagedObjects     *quota.Pool
+}
+
+// maxBrowsers bounds the workers that serve directory.list.
+const maxBrowsers = 16
+
+// NewSupervisor checks that Sessions could run as options say, and prepares this process to start them.
+func NewSupervisor(deviceID string, generation uint64, options Options, log *zap.Logger) (*Supervisor, error) {
+	if as := options.Execution; !identity.IsCurrent(as.UID, as.GID) {
+		if err := identity.CheckSwitch(as.UID, as.GID); err != nil {
+			return nil, fmt.Errorf("cannot run Sessions as %d:%d: %w", as.UID, as.GID, err)
+		}
+	}
+	children, err := reaper.Start()
+	if err = errors.Join(err, proctree.Check(), identity.ForbidInspection(), hideInheritedDescriptors()); err != nil {
+		return nil, err
+	}
+	if os.Getpid() == 1 {
+		children.ReapStrangers()
+	}
+	limits := &options.Limits
+	limits.PreviewBytes = min(limits.PreviewBytes, largestPreview(limits.ResponseBytes))
+	return &Supervisor{
+		deviceID:   deviceID,
+		generation: generation,
+		options:    options,
+		log:        log,
+		reaper:     children,
+		sweeper:    &sweeper{reaper: children},
+		lender:     newLender(*limits),
+		ledgers: ledger.NewStore(ledger.Limits{
+			SessionRecords: limits.OperationRecords.Session,
+			DeviceRecords:  limits.OperationRecords.Device,
+			TTL:            limits.OperationRecordTTL,
+			BulkyBytes:     bulkyAnswerBytes,
+		}),
+		sessions:        quota.New(limits.Sessions),
+		operations:      quota.New(limits.Operations.Device),
+		browsers:        quota.New(maxBrowsers),
+		transfers:       quota.New(limits.Transfers.Device),
+		transferRecords: quota.New(limits.TransferRecords.Device),
+		stagedBytes:     quota.New(limits.StagedBytes.Device),
+		stagedObjects:   quota.New(limits.StagedObjects.Device),
+	}, nil
+}
+
+// largestPreview lets four previews, as many as one error can have, fit a response in base64.
+func largestPreview(responseBytes uint64) uint64 {
+	const overhead = 4 << 10
+	return max(1, (responseBytes-min(responseBytes, overhead))/4/4*3)
+}
+
+// Limits returns the limits as Hosts are told them.
+func (v *Supervisor) Limits() *eipv1.Limits {
+	limits := v.options.Limits
+	return &eipv1.Limits{
+		MaxRequestBytes:            limits.RequestBytes,
+		MaxResponseBytes:           limits.ResponseBytes,
+		MaxConcurrentOperations:    limits.Operations.Session,
+		MaxProcesses:               limits.Processes.Session,
+		MaxOperationDurationMs:     uint64(limits.OperationDuration.Milliseconds()),
+		MaxOutputPreviewBytes:      limits.PreviewBytes,
+		MaxOutputBytesPerStream:    limits.StreamBytes,
+		MaxTransferFrameBytes:      limits.FrameBytes,
+		MaxConcurrentFileTransfers: limits.Transfers.Session,
+		MaxFileTransferBytes:       limits.StagedBytes.Session,
+		MaxFileBytes:               limits.FileBytes,
+	}
+}
+
+// ListDirectories serves directory.list from a worker of its own, since root opens no path that a request names.
+func (v *Supervisor) ListDirectories(ctx context.Context, params *eipv1.DirectoryListParams) (*eipv1.DirectoryListResult, error) {
+	if !v.browsers.Take(1) {
+		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "%d directory listings are running already", maxBrowsers)
+	}
+	defer v.browsers.Give(1)
+	ctx, cancel := context.WithTimeout(ctx, workerPatience)
+	defer cancel()
+	w, err := v.startWorker(ctx, workerSpec{workingDirectory: "/", commandForgotten: func(string) {}})
+	if err != nil {
+		return nil, err
+	}
+	result := new(eipv1.DirectoryListResult)
+	err = w.call(ctx, params, result)
+	return result, errors.Join(err, w.stop())
+}

@@ -1,0 +1,244 @@
+// Package transfer moves a file's bytes between a carrier and a descriptor that
+// the Session's worker opened. It knows no carrier: each reads from or writes to
+// an attached Transfer in its own way.
+package transfer
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"time"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// A Reset is why a transfer ended without success.
+type Reset struct {
+	Status wire.ResetStatus
+	Cause  string
+}
+
+func (r *Reset) Error() string { return "the transfer was reset: " + r.Cause }
+
+// Resetf returns a Reset.
+func Resetf(status wire.ResetStatus, format string, args ...any) *Reset {
+	return &Reset{Status: status, Cause: fmt.Sprintf(format, args...)}
+}
+
+// AsReset returns the Reset in err's chain. Any other error is an internal one.
+func AsReset(err error) *Reset {
+	if reset, ok := errors.AsType[*Reset](err); ok {
+		return reset
+	}
+	return Resetf(wire.ResetInternal, "%v", err)
+}
+
+// asError words a reset for a call that finds the transfer gone.
+func (r *Reset) asError() error {
+	switch r.Status {
+	case wire.ResetExpired:
+		return wire.Errorf(eipv1.ErrorType_TIMEOUT, "%v", r)
+	case wire.ResetSource:
+		return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%v", r).WithHint(eipv1.RetryHint_AFTER_REFRESH)
+	case wire.ResetLimit:
+		return wire.Errorf(eipv1.ErrorType_QUOTA_EXCEEDED, "%v", r).WithHint(eipv1.RetryHint_AFTER_CAPACITY)
+	default:
+		return wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "%v", r)
+	}
+}
+
+// A state only ever moves forward.
+type state int
+
+const (
+	opened state = iota
+	attached
+	ended // every byte has moved
+	committing
+	succeeded // closed or committed
+	failed
+)
+
+// A Transfer is one download or upload. The carrier that attached it calls Read
+// or Write, and then End, from one goroutine.
+type Transfer struct {
+	table   *Table
+	handle  string
+	upload  bool
+	file    *os.File
+	start   int64  // of a download, in the file
+	limit   uint64 // the most that may move
+	expires time.Time
+	digest  hash.Hash // the carrier's until End
+	// failure is closed on a reset, and discarded once its stage file is gone too.
+	failure, discarded chan struct{}
+
+	// These are under the table's lock.
+	state      state
+	offset     uint64
+	staged     uint64 // charged to the StagedBytes quota
+	sum        string // valid from ended on
+	reset      *Reset // valid when failed
+	discardErr error  // valid after discarded
+	lastUse    time.Time
+	timer      *time.Timer
+}
+
+// IsUpload reports which way the bytes go.
+func (t *Transfer) IsUpload() bool { return t.upload }
+
+// Failed is closed when the transfer is reset, by either side.
+func (t *Transfer) Failed() <-chan struct{} { return t.failure }
+
+// Err returns the *Reset of a failed transfer, or nil.
+func (t *Transfer) Err() error {
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	if t.reset == nil {
+		return nil
+	}
+	return t.reset
+}
+
+// Offset returns how many bytes have moved.
+func (t *Transfer) Offset() uint64 {
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	return t.offset
+}
+
+// Read reads a download's next bytes. Its error is io.EOF or a *Reset.
+func (t *Transfer) Read(p []byte) (int, error) {
+	if err := t.Err(); err != nil {
+		return 0, err
+	}
+	offset := t.Offset()
+	if offset == t.limit {
+		return 0, io.EOF
+	}
+	n, err := t.file.ReadAt(p[:min(uint64(len(p)), t.limit-offset)], t.start+int64(offset))
+	if n == 0 && errors.Is(err, io.EOF) {
+		return 0, io.EOF // the file has shrunk
+	} else if n == 0 && err != nil {
+		return 0, t.Fail(Resetf(wire.ResetSource, "cannot read the file: %v", errors.Unwrap(err)))
+	}
+	t.moved(p[:n])
+	return n, nil
+}
+
+// Write stores an upload's next bytes. Its error is a *Reset.
+func (t *Transfer) Write(p []byte) (int, error) {
+	if err := t.charge(uint64(len(p))); err != nil {
+		return 0, err
+	}
+	if _, err := t.file.Write(p); err != nil {
+		return 0, t.Fail(Resetf(wire.ResetSource, "cannot write the file: %v", errors.Unwrap(err)))
+	}
+	t.moved(p)
+	return len(p), nil
+}
+
+func (t *Transfer) charge(n uint64) error {
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	switch {
+	case t.state != attached:
+		return t.fail(Resetf(wire.ResetProtocol, "bytes came after the end"))
+	case n > t.limit-t.offset:
+		return t.fail(Resetf(wire.ResetLimit, "the upload may have %d bytes", t.limit))
+	case !t.table.quotas.StagedBytes.Take(n):
+		return t.fail(Resetf(wire.ResetLimit, "unfinished uploads have used up max_staged_file_bytes"))
+	}
+	t.staged += n
+	return nil
+}
+
+func (t *Transfer) moved(p []byte) {
+	t.digest.Write(p)
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	t.offset += uint64(len(p))
+	t.lastUse = time.Now()
+}
+
+// End says that every byte has moved, which makes the transfer ready to be
+// closed or committed. Its error is a *Reset.
+func (t *Transfer) End() error {
+	// Before a commit, no copy of a writable descriptor may be left here.
+	closeErr := t.file.Close()
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	switch {
+	case t.state != attached:
+		return t.fail(Resetf(wire.ResetProtocol, "it ended twice"))
+	case closeErr != nil:
+		return t.fail(Resetf(wire.ResetSource, "cannot close the file: %v", errors.Unwrap(closeErr)))
+	}
+	t.state, t.sum, t.lastUse = ended, hex.EncodeToString(t.digest.Sum(nil)), time.Now()
+	return nil
+}
+
+// Fail resets the transfer, unless its commit has begun or it is over. It
+// returns the first reset that the transfer had, or else reset.
+func (t *Transfer) Fail(reset *Reset) *Reset {
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	return t.fail(reset)
+}
+
+// Committed reports whether an upload's commit has begun, after which a reset means nothing.
+func (t *Transfer) Committed() bool {
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	return t.upload && (t.state == committing || t.state == succeeded)
+}
+
+func (t *Transfer) fail(reset *Reset) *Reset {
+	if t.state >= committing {
+		if t.reset != nil {
+			return t.reset
+		}
+		return reset
+	}
+	t.reset = reset
+	t.finish(failed)
+	close(t.failure)
+	t.table.cleanups.Go(func() {
+		defer close(t.discarded)
+		_ = t.file.Close() // may wait for a read or write, hence not under the lock
+		if t.upload {
+			t.discardErr = t.table.files.DiscardStage(t.handle)
+		}
+	})
+	return reset
+}
+
+// finish frees everything but the record, which answers late calls.
+func (t *Transfer) finish(last state) {
+	t.state, t.lastUse = last, time.Now()
+	t.timer.Stop()
+	t.table.release(t.upload, t.staged)
+	t.table.finished = append(t.table.finished, t)
+}
+
+func (t *Transfer) deadline() time.Time {
+	if idle := t.lastUse.Add(t.table.limits.Idle); idle.Before(t.expires) {
+		return idle
+	}
+	return t.expires
+}
+
+// checkExpiry runs on the timer, which use does not touch: it is set again here.
+func (t *Transfer) checkExpiry() {
+	t.table.mu.Lock()
+	defer t.table.mu.Unlock()
+	if left := time.Until(t.deadline()); left <= 0 {
+		t.fail(Resetf(wire.ResetExpired, "it sat idle, or took longer than its timeout"))
+	} else if t.state < committing {
+		t.timer.Reset(left)
+	}
+}

@@ -1,0 +1,161 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/link"
+	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/proctree"
+)
+
+const (
+	// workerPatience bounds a worker's set-up, and other work that has no deadline of its own.
+	workerPatience = 30 * time.Second
+	// maxWorkerCalls is far above what a worker's commands can have in flight.
+	maxWorkerCalls = 1 << 14
+)
+
+// A worker is the daemon's hold on one worker process. Nothing that it says is trusted.
+type worker struct {
+	supervisor *Supervisor
+	link       *link.Link
+	borrower   *borrower
+	process    *workerProcess
+	// workingDirectory has its links resolved.
+	workingDirectory string
+
+	// gone is closed when the link has, by stop or because the worker died.
+	gone chan struct{}
+	stop func() error
+}
+
+type workerSpec struct {
+	sessionID        string
+	workingDirectory string
+	shells           []Shell
+	commands         bool
+	commandForgotten func(operation string)
+}
+
+// startWorker returns a worker that has given up the daemon's rights.
+func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker, error) {
+	setup, err := v.setupFor(spec)
+	if err != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot look up the execution account: %v", err)
+	}
+	w, err := v.launch()
+	if err != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot start a worker process: %v", err)
+	}
+	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
+	go w.serve(spec.commandForgotten)
+
+	var ready linkpb.Ready
+	spool, err := openSpool(v.options.SpoolDirectory)
+	if err == nil {
+		err = w.call(ctx, &link.WithFile{Message: setup, File: spool}, &ready)
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.stop())
+	}
+	w.workingDirectory = ready.GetWorkingDirectory()
+	w.borrower.join()
+	return w, nil
+}
+
+func (v *Supervisor) launch() (*worker, error) {
+	ours, theirs, err := link.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	// A worker's largest message is a response with its previews.
+	const margin = 1 << 20
+	l, err := link.New(ours, link.Limits{MessageBytes: v.options.Limits.ResponseBytes + margin, Calls: maxWorkerCalls})
+	if err != nil {
+		return nil, err
+	}
+	process, err := v.spawnWorker(theirs)
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+	w := &worker{supervisor: v, link: l, process: process, gone: make(chan struct{})}
+	w.stop = sync.OnceValue(w.end)
+	return w, nil
+}
+
+func (w *worker) serve(commandForgotten func(operation string)) {
+	defer close(w.gone)
+	h := link.Handlers{}
+	link.Handle(h, w.borrower.lease)
+	link.Listen(h, w.borrower.giveBack)
+	link.HandleWithFile(h, w.signalProcess)
+	link.Listen(h, func(notice *linkpb.CommandForgotten) { commandForgotten(notice.GetOperationId()) })
+	w.link.SetHandlers(h)
+	if err := w.link.Serve(); err != nil {
+		w.supervisor.log.Warn("a worker broke its link", zap.Error(err))
+	}
+}
+
+func (w *worker) signalProcess(_ context.Context, request *linkpb.SignalProcess, pidfd *os.File) (*linkpb.Done, error) {
+	defer pidfd.Close()
+	switch signal := unix.Signal(request.GetSignal()); signal {
+	case unix.SIGINT, unix.SIGTERM, unix.SIGKILL:
+		return new(linkpb.Done), proctree.SignalBelow(w.process.pid, pidfd, signal)
+	default:
+		return nil, fmt.Errorf("signal %d is not one that a Host can send", signal)
+	}
+}
+
+// end kills the worker and all that it leaves, and waits until they are gone.
+func (w *worker) end() error {
+	defer w.borrower.close()
+	err := w.process.kill()
+	w.link.Close()
+	<-w.gone
+	w.link.Wait()
+	return errors.Join(err, w.supervisor.sweeper.sweep(w.process.started))
+}
+
+// call asks the worker, and words a broken link as an EIP error.
+func (w *worker) call(ctx context.Context, params, result proto.Message) error {
+	switch err := w.link.Call(ctx, params, result); {
+	case errors.Is(err, link.ErrNotSent):
+		return wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "the Session's worker process has ended: open a new Session")
+	case errors.Is(err, link.ErrLost):
+		return wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME,
+			"the Session's worker process ended during the call, perhaps killed by a command: open a new Session")
+	case errors.Is(err, link.ErrOverdue):
+		return wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME, "the operation did not stop when asked, and may still take effect")
+	case errors.Is(err, unix.EMFILE):
+		return wire.Errorf(eipv1.ErrorType_BUSY, "%v", err)
+	default:
+		return err
+	}
+}
+
+// openSpool returns a file with no name, so that not even a crash leaves one behind.
+func openSpool(directory string) (*os.File, error) {
+	file, err := os.OpenFile(directory, os.O_RDWR|unix.O_TMPFILE, 0o600)
+	if err != nil {
+		if file, err = os.CreateTemp(directory, "spool-"); err == nil {
+			_ = os.Remove(file.Name())
+		}
+	}
+	if err != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "cannot make a spool file in the runtime directory: %v", err)
+	}
+	return file, nil
+}

@@ -1,0 +1,67 @@
+package worker
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"unicode/utf8"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/identity"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/worker/internal/process"
+)
+
+// confine turns the process into what the Session runs as. The order matters.
+func confine(setup *linkpb.Setup) error {
+	// For ps, which would otherwise show "exe". Only the owner of /proc/self may write it.
+	_ = os.WriteFile("/proc/self/comm", []byte("envd-worker"), 0)
+	restoreSignals()
+
+	if account := setup.GetAccount(); account != nil {
+		if err := identity.Become(account.GetUid(), account.GetGid(), account.GetGroups()); err != nil {
+			return err
+		}
+	}
+	if setup.GetNoNewPrivs() && !identity.HasNoNewPrivs() {
+		return errors.New("no_new_privs is not set")
+	}
+	return identity.ForbidInspection()
+}
+
+// restoreSignals undoes what the daemon's launcher ignored, as nohup and a
+// shell's & do: commands would inherit it, and shrug off Ctrl-C. Go has put its
+// own handler on every other signal, and exec resets those.
+func restoreSignals() {
+	signals := []unix.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT}
+	for _, s := range []unix.Signal{unix.SIGHUP, unix.SIGINT} {
+		if signal.Ignored(s) {
+			signals = append(signals, s)
+		}
+	}
+	const maskBytes = 8
+	var byDefault [4]uint64 // a struct sigaction for SIG_DFL
+	for _, s := range signals {
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&byDefault)), 0, maskBytes, 0, 0)
+	}
+}
+
+// resolveDirectory returns the working directory with its links resolved.
+func resolveDirectory(path string) (string, error) {
+	resolved, err := path, process.CheckDirectory(path)
+	if err == nil {
+		resolved, err = filepath.EvalSymlinks(path)
+	}
+	if err == nil && !utf8.ValidString(resolved) {
+		err = errors.New("it resolves to a path that is not UTF-8")
+	}
+	if err != nil {
+		return "", wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "uid %d cannot work in %q: %v", os.Getuid(), path, err)
+	}
+	return resolved, nil
+}

@@ -1,0 +1,215 @@
+package output
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// ErrLimit means that a stream dropped bytes to stay within a limit.
+var ErrLimit = errors.New("the output limit was reached")
+
+// A Stream is an append-only range of bytes, with one writer and any readers.
+// Once it has dropped a byte it keeps no later one, so it never has a gap.
+type Stream struct {
+	store     *Store
+	reference string
+	completed chan struct{}
+
+	mu                 sync.Mutex
+	head               []byte  // the first bytes
+	extents            []int64 // where the rest is in the spool
+	produced, retained uint64
+	loss               error // why the stream lacks something
+	complete, released bool
+	grew               chan struct{} // closed on any change; nil while nobody waits
+}
+
+// NewStream returns an empty Stream.
+func (s *Store) NewStream(reference string) *Stream {
+	return &Stream{store: s, reference: reference, completed: make(chan struct{})}
+}
+
+// Reference returns the name by which the Host knows the stream.
+func (s *Stream) Reference() string { return s.reference }
+
+// Completed is closed when nothing more can arrive.
+func (s *Stream) Completed() <-chan struct{} { return s.completed }
+
+// Loss tells why the stream lacks something, if it does.
+func (s *Stream) Loss() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.loss
+}
+
+// append retains as much of data as it may, and returns the stream's loss.
+func (s *Stream) append(data []byte) error {
+	s.mu.Lock()
+	loss, room := s.loss, s.store.options.StreamBytes-s.retained
+	s.mu.Unlock()
+
+	keep := data[:min(uint64(len(data)), room)]
+	switch {
+	case loss != nil:
+		keep = nil
+	case !s.store.meter.Take(uint64(len(keep))):
+		keep, loss = nil, fmt.Errorf("%w: running commands fill the spool (max_spool_bytes)", ErrLimit)
+	case len(keep) < len(data):
+		loss = fmt.Errorf("%w: a stream may have %d bytes (max_output_bytes_per_stream)", ErrLimit, s.store.options.StreamBytes)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.produced += uint64(len(data))
+	if rest, err := s.retain(keep); err != nil {
+		s.store.meter.Give(uint64(len(rest)))
+		loss = fmt.Errorf("cannot spool the output: %w", err)
+	}
+	s.loss = loss
+	s.wakeReaders()
+	return loss
+}
+
+// retain stores data, and on an error returns the part that it could not.
+func (s *Stream) retain(data []byte) (rest []byte, err error) {
+	if n := min(len(data), headBytes-len(s.head)); len(s.extents) == 0 && s.store.memory.Take(uint64(n)) {
+		s.head, data = append(s.head, data[:n]...), data[n:]
+		s.retained += uint64(n)
+	}
+	for len(data) > 0 {
+		if s.retained-uint64(len(s.head)) == uint64(len(s.extents))*extentBytes {
+			s.extents = append(s.extents, s.store.takeExtent())
+		}
+		offset, room := s.locate(s.retained)
+		n, err := s.store.spool.WriteAt(data[:min(len(data), room)], offset)
+		s.retained += uint64(n)
+		if data = data[n:]; err != nil {
+			return data, cause(err)
+		}
+	}
+	return nil, nil
+}
+
+// locate finds a byte past the head in the spool, and tells how much of its extent follows.
+func (s *Stream) locate(position uint64) (offset int64, room int) {
+	position -= uint64(len(s.head))
+	within := int(position % extentBytes)
+	return s.extents[position/extentBytes] + int64(within), extentBytes - within
+}
+
+// cause strips the name of the spool file, which means nothing to a Host.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// finish marks the stream complete. loss is nil if its writers all closed it.
+func (s *Stream) finish(loss error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.loss == nil {
+		s.loss = loss
+	}
+	s.complete = true
+	s.wakeReaders()
+	close(s.completed)
+}
+
+func (s *Stream) wakeReaders() {
+	if s.grew != nil {
+		close(s.grew)
+		s.grew = nil
+	}
+}
+
+// Info describes the stream as it is now.
+func (s *Stream) Info() *eipv1.OutputInfo {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.info()
+}
+
+func (s *Stream) info() *eipv1.OutputInfo {
+	// A preview that cannot be read is short; Read then tells why.
+	preview, _ := s.bytes(0, s.store.options.PreviewBytes)
+	return &eipv1.OutputInfo{
+		Reference:        s.reference,
+		ProducerComplete: s.complete,
+		ContentComplete:  s.complete && s.loss == nil,
+		ProducedBytes:    s.produced,
+		RetainedBytes:    s.retained,
+		Preview:          preview,
+	}
+}
+
+// Await returns when the stream has a byte at start or never will, or when ctx ends.
+func (s *Stream) Await(ctx context.Context, start uint64) {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		if start != s.retained || s.complete {
+			s.mu.Unlock()
+			return
+		}
+		if s.grew == nil {
+			s.grew = make(chan struct{})
+		}
+		grew := s.grew
+		s.mu.Unlock()
+		select {
+		case <-grew:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Read returns up to limit bytes from start, with the description that held at that moment.
+func (s *Stream) Read(start, limit uint64) (*eipv1.OutputReadResult, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if start > s.retained {
+		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "start_offset %d lies past the %d bytes retained", start, s.retained)
+	}
+	data, err := s.bytes(start, limit)
+	if err != nil {
+		return nil, err
+	}
+	return &eipv1.OutputReadResult{StartOffset: start, NextOffset: start + uint64(len(data)), Data: data, Output: s.info()}, nil
+}
+
+// bytes may return a slice of the head, whose bytes never change.
+func (s *Stream) bytes(start, limit uint64) ([]byte, error) {
+	end, inMemory := start+min(limit, s.retained-start), uint64(len(s.head))
+	if s.released {
+		return nil, wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "the output has been released")
+	}
+	if end <= inMemory {
+		return s.head[start:end:end], nil
+	}
+	data := make([]byte, end-start)
+	for done := copy(data, s.head[min(start, inMemory):]); done < len(data); {
+		offset, room := s.locate(start + uint64(done))
+		n, err := s.store.spool.ReadAt(data[done:min(len(data), done+room)], offset)
+		if done += n; err != nil {
+			return data[:done], wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "cannot read the spool: %v", cause(err))
+		}
+	}
+	return data, nil
+}
+
+// Release frees a complete stream's bytes. It must be called once.
+func (s *Stream) Release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.store.memory.Give(uint64(len(s.head)))
+	s.store.freeExtents(s.extents)
+	s.store.meter.Give(s.retained)
+	s.head, s.extents, s.released = nil, nil, true
+}

@@ -1,0 +1,73 @@
+// Package ports tells whether a TCP port of the Session's own network accepts connections.
+package ports
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+const (
+	connectTimeout = 100 * time.Millisecond
+	// The kernel has no event for a new listener.
+	pollInterval = 25 * time.Millisecond
+)
+
+// Inspect serves port.inspect.
+func Inspect(ctx context.Context, params *eipv1.PortInspectParams) (*eipv1.PortInspectResult, error) {
+	return &eipv1.PortInspectResult{Observation: observe(ctx, params.GetTarget())}, ctx.Err()
+}
+
+// Wait serves port.wait.
+func Wait(ctx context.Context, params *eipv1.PortWaitParams) (*eipv1.PortWaitResult, error) {
+	switch {
+	case params.GetContext().GetTimeoutMs() == 0:
+		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "port.wait needs context.timeout_ms")
+	case params.GetDesiredStatus() == eipv1.PortStatus_UNKNOWN:
+		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "desired_status must be listening or not_listening")
+	}
+	for {
+		if seen := observe(ctx, params.GetTarget()); seen.GetStatus() == params.GetDesiredStatus() {
+			return &eipv1.PortWaitResult{Observation: seen}, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+// observe treats both of a target's addresses alike, as Linux takes a connection
+// to 0.0.0.0 to mean loopback.
+func observe(ctx context.Context, target *eipv1.PortTarget) *eipv1.PortObservation {
+	port := uint16(target.GetPort())
+	status := probe(ctx, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
+	// A server told "localhost" may have bound ::1 alone.
+	if status != eipv1.PortStatus_LISTENING && probe(ctx, netip.AddrPortFrom(netip.IPv6Loopback(), port)) == eipv1.PortStatus_LISTENING {
+		status = eipv1.PortStatus_LISTENING
+	}
+	return &eipv1.PortObservation{Target: target, Status: status, ObservedAt: timestamppb.Now()}
+}
+
+func probe(ctx context.Context, address netip.AddrPort) eipv1.PortStatus_Enum {
+	dialer := net.Dialer{Timeout: connectTimeout}
+	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, address)
+	switch {
+	case err == nil:
+		_ = conn.Close()
+		return eipv1.PortStatus_LISTENING
+	case errors.Is(err, unix.ECONNREFUSED):
+		return eipv1.PortStatus_NOT_LISTENING
+	default:
+		return eipv1.PortStatus_UNKNOWN
+	}
+}

@@ -1,0 +1,163 @@
+package process
+
+import (
+	"container/list"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/worker/internal/output"
+)
+
+// drainTime is how long the pipes may stay open once the command's group is gone.
+const drainTime = 250 * time.Millisecond
+
+// A command is one started request, from its exec until the last of its handle
+// and outputs is released.
+type command struct {
+	operation, handle string
+	stdout, stderr    *output.Stream
+
+	pid     int
+	stdin   *input
+	started *timestamppb.Timestamp
+	reaped  atomic.Bool
+	exited  chan unix.WaitStatus
+	stops   chan eipv1.TerminationReason_Enum // keeps the first reason only
+
+	// done is closed when the group is gone and both streams are complete.
+	done  chan struct{}
+	final *eipv1.ProcessStatus // valid after done
+
+	// These belong to the table, under its lock.
+	parts   int // how many of the handle and the outputs are held
+	lastUse time.Time
+	idle    *list.Element // nil while the command runs
+}
+
+// stop asks for the command to be killed, and does not wait.
+func (c *command) stop(reason eipv1.TerminationReason_Enum) {
+	select {
+	case c.stops <- reason:
+	default:
+	}
+}
+
+func (c *command) isDone() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *command) status() *eipv1.ProcessStatus {
+	if c.isDone() {
+		return c.final
+	}
+	return &eipv1.ProcessStatus{Phase: eipv1.Phase_RUNNING, Cleanup: eipv1.Cleanup_PENDING, StartedAt: c.started}
+}
+
+func (c *command) output() *eipv1.ProcessOutput {
+	return &eipv1.ProcessOutput{Stdout: c.stdout.Info(), Stderr: c.stderr.Info()}
+}
+
+// loss tells why output is missing through no choice of the command's, if so.
+func (c *command) loss() error {
+	for _, stream := range []*output.Stream{c.stdout, c.stderr} {
+		if err := stream.Loss(); err != nil && !errors.Is(err, output.ErrStillOpen) {
+			return err
+		}
+	}
+	return nil
+}
+
+// supervise waits for the command to end or be stopped, cleans up after it, and
+// returns its last status.
+func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*output.Pump) *eipv1.ProcessStatus {
+	timer := time.NewTimer(wallTime)
+	defer timer.Stop()
+	var (
+		status   *eipv1.ProcessStatus
+		survivor error
+	)
+	select {
+	case exit := <-c.exited:
+		status, survivor = statusOfExit(exit), s.killGroup(c.pid)
+	case reason := <-c.stops:
+		status, survivor = statusOfStop(reason), c.kill(s)
+	case <-timer.C:
+		status, survivor = statusOfStop(eipv1.TerminationReason_TIMEOUT), c.kill(s)
+	}
+	ended := timestamppb.Now()
+	c.stdin.close()
+
+	cut := time.AfterFunc(drainTime, func() {
+		for _, pump := range pumps {
+			pump.Cut()
+		}
+	})
+	defer cut.Stop()
+	<-c.stdout.Completed()
+	<-c.stderr.Completed()
+
+	// Lost output outranks an exit, which may have come before the loss was seen.
+	if loss := c.loss(); errors.Is(loss, output.ErrLimit) {
+		status = statusOfStop(eipv1.TerminationReason_OUTPUT_LIMIT)
+	} else if loss != nil {
+		status = statusOfStop(eipv1.TerminationReason_BACKEND_LOST)
+	}
+	status.StartedAt, status.EndedAt, status.Cleanup = c.started, ended, eipv1.Cleanup_COMPLETE
+	if survivor != nil {
+		status.Cleanup = eipv1.Cleanup_FAILED
+	}
+	return status
+}
+
+func (c *command) kill(s signaller) error {
+	if err := s.killFamily(c.pid); err != nil {
+		return err
+	}
+	select {
+	case <-c.exited:
+		return nil
+	case <-time.After(killPatience):
+		return errors.New("the process was not reaped")
+	}
+}
+
+func statusOfExit(exit unix.WaitStatus) *eipv1.ProcessStatus {
+	if exit.Exited() {
+		return &eipv1.ProcessStatus{
+			Phase: eipv1.Phase_EXITED, TerminationReason: eipv1.TerminationReason_EXIT, ExitCode: new(int32(exit.ExitStatus())),
+		}
+	}
+	status := &eipv1.ProcessStatus{Phase: eipv1.Phase_SIGNALED, TerminationReason: eipv1.TerminationReason_SIGNAL}
+	switch exit.Signal() {
+	case unix.SIGINT:
+		status.Signal = eipv1.Signal_INTERRUPT
+	case unix.SIGTERM:
+		status.Signal = eipv1.Signal_TERMINATE
+	case unix.SIGKILL:
+		status.Signal = eipv1.Signal_KILL
+	}
+	return status
+}
+
+func statusOfStop(reason eipv1.TerminationReason_Enum) *eipv1.ProcessStatus {
+	status := &eipv1.ProcessStatus{Phase: eipv1.Phase_FAILED, TerminationReason: reason}
+	switch reason {
+	case eipv1.TerminationReason_SIGNAL:
+		status.Phase, status.Signal = eipv1.Phase_SIGNALED, eipv1.Signal_KILL
+	case eipv1.TerminationReason_TIMEOUT:
+		status.Phase = eipv1.Phase_TIMED_OUT
+	case eipv1.TerminationReason_CANCELLED:
+		status.Phase = eipv1.Phase_CANCELLED
+	}
+	return status
+}

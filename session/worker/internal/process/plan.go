@@ -1,0 +1,211 @@
+package process
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"a13n-sandbox/identity"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+const (
+	maxArguments     = 1024
+	maxArgumentBytes = 1 << 20
+	maxVariables     = 1024
+	maxVariableBytes = 2 << 20
+	// Linux refuses any single argument of 128 KiB or more.
+	longestArgument = 128<<10 - 1
+)
+
+// A plan is a checked request: all that is needed to start the command.
+type plan struct {
+	// executable is a path, or a bare name to look for in the search roots.
+	executable string
+	argv, env  []string
+	dir        string
+	wallTime   time.Duration
+
+	initialStdin  []byte
+	keepStdinOpen bool
+	stdinBytes    uint64
+}
+
+// A planner turns requests into plans. It makes no system call.
+type planner struct {
+	commands    *linkpb.Commands
+	dir         string
+	maxWallTime time.Duration
+}
+
+func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
+	result := &plan{
+		dir:           cmp.Or(request.GetCwd(), p.dir),
+		initialStdin:  request.GetInitialStdin(),
+		keepStdinOpen: request.GetKeepStdinOpen(),
+	}
+	if err := result.setLimits(request.GetLimits(), p.maxWallTime); err != nil {
+		return nil, err
+	}
+	var (
+		profile *linkpb.Shell
+		err     error
+	)
+	if script := request.GetCommand().GetShell(); script != nil {
+		if profile, err = p.shell(script.GetProfileId()); err == nil {
+			result.argv, err = scriptArgv(profile, script)
+		}
+	} else {
+		result.argv, err = programArgv(request.GetCommand().GetArgv())
+	}
+	if err != nil {
+		return nil, err
+	}
+	result.executable = result.argv[0]
+	result.env, err = p.environment(profile, request.GetEnvironment())
+	return result, err
+}
+
+func (p *plan) setLimits(limits *eipv1.CommandLimits, maxWallTime time.Duration) error {
+	p.wallTime, p.stdinBytes = maxWallTime, math.MaxUint64
+	if limits == nil {
+		return nil
+	}
+	if limits.ProcessCount != nil || limits.MemoryBytes != nil || limits.CpuTimeMs != nil {
+		return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "process_count, memory_bytes and cpu_time_ms cannot be enforced here")
+	}
+	if ms := limits.GetWallTimeMs(); limits.WallTimeMs != nil {
+		if ms == 0 || ms > uint64(maxWallTime.Milliseconds()) {
+			return invalid("wall_time_ms must be from 1 to %d", maxWallTime.Milliseconds())
+		}
+		p.wallTime = time.Duration(ms) * time.Millisecond
+	}
+	if limits.StdinBytes != nil {
+		if p.stdinBytes = limits.GetStdinBytes(); p.stdinBytes < max(1, uint64(len(p.initialStdin))) {
+			return invalid("stdin_bytes must be positive, and no less than initial_stdin")
+		}
+	}
+	return nil
+}
+
+func (p planner) shell(id string) (*linkpb.Shell, error) {
+	var ids []string
+	for _, shell := range p.commands.GetShells() {
+		if shell.GetId() == id {
+			return shell, nil
+		}
+		ids = append(ids, shell.GetId())
+	}
+	return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "there is no shell profile %q, only %q", id, ids)
+}
+
+func scriptArgv(shell *linkpb.Shell, command *eipv1.ShellCommand) ([]string, error) {
+	script := command.GetScript()
+	switch {
+	case uint64(len(script)) > shell.GetMaxScriptBytes():
+		return nil, invalid("a script for profile %q may have %d bytes", shell.GetId(), shell.GetMaxScriptBytes())
+	case hasNUL(script):
+		return nil, invalid("a script cannot contain NUL")
+	case command.GetLogin() && !shell.GetAllowLogin():
+		return nil, invalid("profile %q has no login mode", shell.GetId())
+	}
+	argv := []string{shell.GetExecutable()}
+	if command.GetLogin() {
+		argv = append(argv, "-l")
+	}
+	argv = append(argv, shell.GetArguments()...)
+	if len(script) <= longestArgument || !shell.GetPosix() {
+		return append(argv, script), nil
+	}
+	// The script goes in pieces, which the shell joins and then forgets.
+	joiner, pieces := `eval "set --;`, []string{shell.GetExecutable()}
+	for script != "" {
+		n := min(len(script), longestArgument)
+		joiner += fmt.Sprintf("${%d}", len(pieces))
+		pieces, script = append(pieces, script[:n]), script[n:]
+	}
+	return append(append(argv, joiner+`"`), pieces...), nil
+}
+
+func programArgv(command *eipv1.ArgvCommand) ([]string, error) {
+	program := command.GetExecutableSpec().GetPath()
+	if program == "" {
+		program = command.GetExecutableSpec().GetName()
+		if program == "" || program == "." || program == ".." || strings.ContainsAny(program, "/\\:\x00") {
+			return nil, invalid("%q is no executable's name: a path needs the kind \"path\"", program)
+		}
+	}
+	arguments := command.GetArguments()
+	if len(arguments) > maxArguments || totalBytes(arguments) > maxArgumentBytes {
+		return nil, invalid("a command may have %d arguments of %d bytes in all", maxArguments, maxArgumentBytes)
+	}
+	if slices.ContainsFunc(arguments, hasNUL) {
+		return nil, invalid("an argument cannot contain NUL")
+	}
+	return append([]string{program}, arguments...), nil
+}
+
+// environment layers the inherited variables, the profile's (if any) and the request's.
+func (p planner) environment(profile *linkpb.Shell, changes *eipv1.CommandEnvironment) ([]string, error) {
+	if err := checkChanges(changes); err != nil {
+		return nil, err
+	}
+	roots := p.commands.GetSearchRoots()
+	if profile != nil {
+		roots = profile.GetSearchRoots()
+	}
+	setsPath := p.commands.GetTrustedRootsOnly() && len(roots) > 0
+	if !setsPath && len(profile.GetEnvironment())+len(changes.GetSet())+len(changes.GetUnset()) == 0 {
+		return p.commands.GetEnvironment(), nil
+	}
+	env := identity.ParseEnvironment(p.commands.GetEnvironment())
+	maps.Copy(env, profile.GetEnvironment())
+	if setsPath {
+		env["PATH"] = strings.Join(roots, ":")
+	}
+	for _, name := range changes.GetUnset() {
+		delete(env, name)
+	}
+	maps.Copy(env, changes.GetSet())
+	return env.Entries(), nil
+}
+
+// checkChanges never quotes a value, nor an invalid name, which may be a misplaced value.
+func checkChanges(changes *eipv1.CommandEnvironment) error {
+	names := slices.AppendSeq(slices.Clone(changes.GetUnset()), maps.Keys(changes.GetSet()))
+	values := slices.Collect(maps.Values(changes.GetSet()))
+	if len(names) > maxVariables || totalBytes(names)+totalBytes(values) > maxVariableBytes {
+		return invalid("a command may change %d variables of %d bytes in all", maxVariables, maxVariableBytes)
+	}
+	for _, name := range names {
+		switch {
+		case !identity.ValidName(name):
+			return invalid("a variable's name must be letters, digits and _, and not start with a digit")
+		case identity.ReservedName(name):
+			return invalid("the variable %s is reserved for the daemon", name)
+		case hasNUL(changes.GetSet()[name]):
+			return invalid("the variable %s cannot contain NUL", name)
+		}
+	}
+	return nil
+}
+
+func hasNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
+
+func totalBytes(texts []string) int {
+	total := 0
+	for _, text := range texts {
+		total += len(text)
+	}
+	return total
+}
+
+func invalid(format string, args ...any) error {
+	return wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, format, args...)
+}

@@ -1,0 +1,197 @@
+// Package process runs a Session's commands, and serves the shell, process and
+// output methods.
+package process
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/reaper"
+	"a13n-sandbox/session/worker/internal/budget"
+	"a13n-sandbox/session/worker/internal/output"
+)
+
+// A Daemon does for the worker what takes root, or a view of all Sessions.
+type Daemon interface {
+	budget.Lender
+	// Signal signals a descendant that became root, and closes pidfd.
+	Signal(pidfd *os.File, signal unix.Signal) error
+	// Forget lets the ledger evict the operation that started a command.
+	Forget(operation string)
+}
+
+// A Service is one Session's commands. A process can have only one, as it
+// takes every descendant for its own.
+type Service struct {
+	setup     *linkpb.Setup
+	planner   planner
+	reaper    *reaper.Reaper
+	signaller signaller
+	table     *table
+	store     *output.Store
+	devNull   *os.File
+
+	// starting is held shared through each start, and guards closed.
+	starting sync.RWMutex
+	closed   bool
+}
+
+// New returns a Service whose commands start in dir and spill their output to spool.
+func New(setup *linkpb.Setup, dir string, spool *os.File, daemon Daemon) (*Service, error) {
+	devNull, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	children, err := reaper.Start()
+	if err != nil {
+		return nil, err
+	}
+	limits := setup.GetLimits()
+	t := &table{
+		ttl:         time.Duration(limits.GetRecordTtlMs()) * time.Millisecond,
+		forgotten:   daemon.Forget,
+		byHandle:    map[string]*command{},
+		byReference: map[string]*command{},
+		running:     map[*command]struct{}{},
+	}
+	for resource, allowance := range limits.GetAllowances() {
+		t.budgets = append(t.budgets, budget.New(linkpb.Resource(resource), allowance, daemon))
+	}
+	return &Service{
+		setup:     setup,
+		planner:   planner{setup.GetCommands(), dir, time.Duration(limits.GetWallTimeMs()) * time.Millisecond},
+		reaper:    children,
+		signaller: signaller{daemon.Signal},
+		table:     t,
+		store:     output.NewStore(spool, t, output.Options{StreamBytes: limits.GetStreamBytes(), PreviewBytes: limits.GetPreviewBytes()}),
+		devNull:   devNull,
+	}, nil
+}
+
+// Close refuses further commands, and kills every descendant of this process.
+// Their pumps and supervisors end with them.
+func (s *Service) Close() error {
+	s.starting.Lock()
+	s.closed = true
+	s.starting.Unlock()
+	if s.reaper.Childless() {
+		return nil
+	}
+	// Whole groups first, so that no shell goes on to its next command.
+	s.table.eachRunning(func(c *command) {
+		if !c.reaped.Load() {
+			_ = unix.Kill(-c.pid, unix.SIGKILL)
+		}
+	})
+	return s.signaller.killEverything()
+}
+
+// Reclaim makes room for another Session.
+func (s *Service) Reclaim(_ context.Context, request *linkpb.Reclaim) (*linkpb.Done, error) {
+	s.table.reclaim(request.GetResource(), request.GetAmount())
+	return new(linkpb.Done), nil
+}
+
+// start runs a request. fed is closed once its initial input is in the pipe, or never will be.
+func (s *Service) start(ctx context.Context, operation string, request *eipv1.CommandRequest) (c *command, fed <-chan struct{}, err error) {
+	p, err := s.planner.plan(request)
+	if err != nil {
+		return nil, nil, err
+	}
+	path, err := resolve(p, s.setup.GetCommands())
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := s.table.reserve(); err != nil {
+		return nil, nil, err
+	}
+
+	s.starting.RLock()
+	defer s.starting.RUnlock()
+	c = s.newCommand(operation)
+	var started *child
+	if err = s.mayStart(ctx); err == nil {
+		started, err = s.spawn(path, p, func(status unix.WaitStatus) {
+			c.reaped.Store(true)
+			c.exited <- status
+		})
+	}
+	if err != nil {
+		s.table.unreserve()
+		return nil, nil, err
+	}
+	return c, s.attend(c, started, p), nil
+}
+
+func (s *Service) mayStart(ctx context.Context) error {
+	failure := wire.AsError(ctx.Err())
+	if failure == nil && s.closed {
+		failure = wire.Errorf(eipv1.ErrorType_CANCELLED, "the Session is closing")
+	}
+	if failure == nil {
+		return nil
+	}
+	failure.Data.Receipt = &eipv1.Receipt{Stage: eipv1.ReceiptStage_ACCEPTED}
+	return failure
+}
+
+// newCommand names a command at random, so that no name returns after a restart.
+func (s *Service) newCommand(operation string) *command {
+	id := rand.Text()
+	return &command{
+		operation: operation,
+		handle:    "process-" + id,
+		stdout:    s.store.NewStream("stdout-" + id),
+		stderr:    s.store.NewStream("stderr-" + id),
+		started:   timestamppb.Now(),
+		exited:    make(chan unix.WaitStatus, 1),
+		stops:     make(chan eipv1.TerminationReason_Enum, 1),
+		done:      make(chan struct{}),
+	}
+}
+
+// attend starts the goroutines of a running command, which end when it and its pipes do.
+func (s *Service) attend(c *command, started *child, p *plan) <-chan struct{} {
+	c.pid, c.stdin = started.pid, newInput(started.stdin, p.stdinBytes)
+	fed := make(chan struct{})
+	if len(p.initialStdin) == 0 {
+		close(fed)
+	} else {
+		finish := c.stdin.feed(p.initialStdin, p.keepStdinOpen)
+		go func() {
+			defer close(fed)
+			finish()
+		}()
+	}
+	s.table.add(c)
+
+	lost := func() { c.stop(eipv1.TerminationReason_OUTPUT_LIMIT) }
+	stdout, stderr := output.NewPump(c.stdout, started.stdout, lost), output.NewPump(c.stderr, started.stderr, lost)
+	go stdout.Run()
+	go stderr.Run()
+	go func() { s.table.finish(c, c.supervise(s.signaller, p.wallTime, stdout, stderr)) }()
+	return fed
+}
+
+func (s *Service) describe(c *command) *eipv1.ProcessInfo {
+	// The status is read first: a finished one promises complete streams.
+	status := c.status()
+	return &eipv1.ProcessInfo{
+		Handle:     c.handle,
+		DeviceId:   s.setup.GetDeviceId(),
+		SessionId:  s.setup.GetSessionId(),
+		Generation: s.setup.GetGeneration(),
+		Status:     status,
+		StdinOpen:  c.stdin.open.Load(),
+		Output:     c.output(),
+	}
+}

@@ -1,0 +1,82 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/session/internal/proctree"
+)
+
+// killPatience is how long killed processes get to be gone.
+const killPatience = 2 * time.Second
+
+// A signaller reaches a command's processes, also those that became root. A
+// kill of a group reports success while such a one lives, so each is looked at.
+type signaller struct{ escalate proctree.Escalator }
+
+// signalGroup sends signal once to each member of leader's group.
+func (s signaller) signalGroup(leader int, signal unix.Signal) error {
+	if err := unix.Kill(-leader, signal); errors.Is(err, unix.ESRCH) {
+		return nil
+	}
+	table, err := proctree.Scan()
+	for _, p := range group(leader)(table) {
+		if errors.Is(unix.Kill(p.PID, 0), unix.EPERM) {
+			_, signalErr := p.Signal(signal, s.escalate)
+			err = errors.Join(err, signalErr)
+		}
+	}
+	return err
+}
+
+// killGroup ends what is left of leader's group. Whoever left it meant to stay.
+func (s signaller) killGroup(leader int) error {
+	if err := unix.Kill(-leader, unix.SIGKILL); errors.Is(err, unix.ESRCH) {
+		return nil
+	}
+	return proctree.Kill(group(leader), s.escalate, killPatience)
+}
+
+// killFamily ends leader and all that can be shown to come from it.
+func (s signaller) killFamily(leader int) error {
+	pick := family(leader)
+	// A first look, while ancestry still shows. Then the whole group at once, so
+	// that no shell goes on to its next command.
+	if table, err := proctree.Scan(); err == nil {
+		pick(table)
+	}
+	_ = unix.Kill(-leader, unix.SIGKILL)
+	return proctree.Kill(pick, s.escalate, killPatience)
+}
+
+// killEverything ends every descendant of the worker.
+func (s signaller) killEverything() error {
+	return proctree.Kill(descendants, s.escalate, killPatience)
+}
+
+func descendants(table proctree.Table) []proctree.Process { return table.Descendants(os.Getpid()) }
+
+func group(leader int) proctree.Selector {
+	return func(table proctree.Table) []proctree.Process {
+		return slices.DeleteFunc(descendants(table), func(p proctree.Process) bool { return p.Group != leader })
+	}
+}
+
+// family selects the members of leader's session, and their descendants. It
+// remembers the sessions that those made, to know them again once orphaned.
+func family(leader int) proctree.Selector {
+	sessions := map[int]bool{leader: true}
+	return func(table proctree.Table) (members []proctree.Process) {
+		for _, p := range descendants(table) {
+			if sessions[p.Session] || sessions[table[p.Parent].Session] {
+				sessions[p.Session] = true
+				members = append(members, p)
+			}
+		}
+		return members
+	}
+}

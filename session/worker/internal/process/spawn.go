@@ -1,0 +1,99 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// A child is a started process and the worker's ends of its pipes.
+type child struct {
+	pid            int
+	stdin          *os.File // nil when the command reads /dev/null
+	stdout, stderr *os.File
+}
+
+// spawn starts path as the leader of a new session and process group, and calls
+// exited from the reaper.
+func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*child, error) {
+	var pipes pipeSet
+	defer pipes.closeChildEnds()
+	// Unlike an empty pipe, /dev/null tells tools such as ripgrep that no input is meant.
+	c, stdin := new(child), s.devNull.Fd()
+	if p.keepStdinOpen || len(p.initialStdin) > 0 {
+		c.stdin, stdin = pipes.open(writeEnd)
+	}
+	var stdout, stderr uintptr
+	c.stdout, stdout = pipes.open(readEnd)
+	c.stderr, stderr = pipes.open(readEnd)
+
+	err := pipes.err
+	if err == nil {
+		attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: []uintptr{stdin, stdout, stderr}, Sys: &syscall.SysProcAttr{Setsid: true}}
+		c.pid, err = s.reaper.Spawn(path, p.argv, attr, func(_ int, status unix.WaitStatus) {
+			if !status.Stopped() {
+				exited(status)
+			}
+		})
+	}
+	if err != nil {
+		pipes.closeOurEnds()
+		return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "cannot start %q: %v%s", path, err, startRemedy(err))
+	}
+	return c, nil
+}
+
+// startRemedy explains the errors of execve whose own words mislead.
+func startRemedy(err error) string {
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return " (the file exists, so its interpreter is missing, or its #! line ends in CRLF)"
+	case errors.Is(err, unix.ENOEXEC):
+		return " (a script needs a #! line)"
+	case errors.Is(err, unix.EAGAIN):
+		return " (the limit on processes is reached)"
+	default:
+		return ""
+	}
+}
+
+const readEnd, writeEnd = 0, 1
+
+// A pipeSet opens a command's pipes, and keeps the first error.
+type pipeSet struct {
+	ours   []*os.File
+	theirs []int
+	err    error
+}
+
+// open returns our end of a new pipe, non-blocking, and the child's.
+func (s *pipeSet) open(ourEnd int) (*os.File, uintptr) {
+	var ends [2]int
+	if s.err == nil {
+		s.err = unix.Pipe2(ends[:], unix.O_CLOEXEC)
+	}
+	if s.err != nil {
+		return nil, 0
+	}
+	_, s.err = unix.FcntlInt(uintptr(ends[ourEnd]), unix.F_SETFL, unix.O_NONBLOCK)
+	ours, theirs := os.NewFile(uintptr(ends[ourEnd]), "pipe"), ends[1-ourEnd]
+	s.ours, s.theirs = append(s.ours, ours), append(s.theirs, theirs)
+	return ours, uintptr(theirs)
+}
+
+func (s *pipeSet) closeChildEnds() {
+	for _, fd := range s.theirs {
+		_ = unix.Close(fd)
+	}
+}
+
+func (s *pipeSet) closeOurEnds() {
+	for _, file := range s.ours {
+		_ = file.Close()
+	}
+}

@@ -1,0 +1,129 @@
+// Package worker is the process that does one Session's work. It starts with
+// the daemon's rights, gives them up on the daemon's first message, and only
+// then looks at any path or command.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"sync/atomic"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/link"
+	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/worker/internal/files"
+	"a13n-sandbox/session/worker/internal/ports"
+	"a13n-sandbox/session/worker/internal/process"
+	"a13n-sandbox/session/worker/internal/search"
+)
+
+// Requested reports whether the daemon started this process, with these
+// arguments, to be a worker.
+func Requested(args []string) bool { return len(args) == 1 && args[0] == link.WorkerArgument }
+
+// Run serves the daemon until the link closes, and then kills what it may.
+func Run() error {
+	// The daemon is trusted, and has its own limits.
+	l, err := link.New(os.NewFile(link.WorkerDescriptor, "link"), link.Limits{MessageBytes: math.MaxUint32, Calls: math.MaxInt})
+	if err != nil {
+		return fmt.Errorf("%s is for the daemon's own use: %w", link.WorkerArgument, err)
+	}
+	w := &worker{link: l}
+	setUp := link.Handlers{}
+	link.HandleWithFile(setUp, w.setUp)
+	l.SetHandlers(setUp)
+	err = l.Serve()
+
+	// Only a daemon that died leaves anything to do here.
+	if s := w.services.Load(); s != nil {
+		err = errors.Join(err, s.processes.Close())
+		l.Wait()
+		s.stages.discardAll()
+	}
+	return err
+}
+
+type worker struct {
+	link     *link.Link
+	services atomic.Pointer[services] // nil until set up
+}
+
+func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (*linkpb.Ready, error) {
+	if err := confine(setup); err != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot set up the Session's identity: %v", err)
+	}
+	dir, err := resolveDirectory(setup.GetWorkingDirectory())
+	if err != nil {
+		return nil, err
+	}
+	processes, err := process.New(setup, dir, spool, daemon{w.link})
+	if err != nil {
+		return nil, err
+	}
+	limits := setup.GetLimits()
+	s := &services{
+		processes: processes,
+		files:     files.New(files.Options{ResponseBytes: limits.GetResponseBytes(), FileBytes: limits.GetFileBytes()}),
+		search:    search.New(search.Options{ResponseBytes: limits.GetResponseBytes()}),
+	}
+	s.stages = newStages(s.files)
+	w.services.Store(s)
+	w.link.SetHandlers(s.handlers())
+	return &linkpb.Ready{WorkingDirectory: dir}, nil
+}
+
+type services struct {
+	processes *process.Service
+	files     *files.Service
+	search    *search.Service
+	stages    *stages
+}
+
+func (s *services) handlers() link.Handlers {
+	h := link.Handlers{}
+	link.Handle(h, s.shutDown)
+
+	link.Handle(h, s.files.Stat)
+	link.Handle(h, s.files.ReadText)
+	link.Handle(h, s.files.WriteText)
+	link.Handle(h, s.files.PatchText)
+	link.Handle(h, s.files.Mkdir)
+	link.Handle(h, s.files.Copy)
+	link.Handle(h, s.files.Move)
+	link.Handle(h, s.files.Remove)
+
+	link.Handle(h, s.search.List)
+	link.Handle(h, s.search.Find)
+	link.Handle(h, s.search.Search)
+	link.Handle(h, s.search.ListDirectories)
+
+	link.Handle(h, openSource)
+	link.Handle(h, s.stages.open)
+	link.Handle(h, s.stages.commit)
+	link.Handle(h, s.stages.discard)
+
+	link.Handle(h, s.processes.Exec)
+	link.Handle(h, s.processes.Start)
+	link.Handle(h, s.processes.Inspect)
+	link.Handle(h, s.processes.Wait)
+	link.Handle(h, s.processes.WriteStdin)
+	link.Handle(h, s.processes.CloseStdin)
+	link.Handle(h, s.processes.Signal)
+	link.Handle(h, s.processes.Kill)
+	link.Handle(h, s.processes.Release)
+	link.Handle(h, s.processes.ReadOutput)
+	link.Handle(h, s.processes.ReleaseOutput)
+	link.Handle(h, s.processes.Reclaim)
+
+	link.Handle(h, ports.Inspect)
+	link.Handle(h, ports.Wait)
+	return h
+}
+
+func (s *services) shutDown(context.Context, *linkpb.Shutdown) (*linkpb.Done, error) {
+	return new(linkpb.Done), s.processes.Close()
+}
