@@ -1,0 +1,175 @@
+package framed
+
+import (
+	"errors"
+	"io"
+
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/transfer"
+)
+
+// chunkBytes is the most that one downloaded chunk holds.
+const chunkBytes = 256 << 10
+
+// A stream moves one attached transfer as frames, on its own goroutine.
+type stream struct {
+	server   *Server
+	key      streamKey
+	transfer *transfer.Transfer
+	// inbox has room for a full window and an END, so only a Host that ignores the window overflows it.
+	inbox chan inbound
+	// hostReset is the Host's RESET, if one came. It is under the server's lock.
+	hostReset wire.Frame
+}
+
+// An inbound frame's payload lives in message, which its reader releases.
+type inbound struct {
+	wire.Frame
+	message *wire.Buffer
+}
+
+// startStream needs the lock. The cap on open transfers bounds the streams.
+func (s *Server) startStream(key streamKey, t *transfer.Transfer) {
+	st := &stream{server: s, key: key, transfer: t, inbox: make(chan inbound, wire.WindowChunks+1)}
+	s.streams[key] = st
+	s.senders.Go(st.run)
+}
+
+// deliver needs the server's lock.
+func (st *stream) deliver(in inbound) {
+	if in.Kind != wire.FrameReset {
+		select {
+		case st.inbox <- in:
+			return
+		default:
+			st.transfer.Fail(transfer.Resetf(wire.ResetLimit, "the Host sent more than its window"))
+		}
+	} else if !st.transfer.Committed() {
+		st.hostReset = in.Frame
+		st.transfer.Fail(resetFor(in.Frame))
+	}
+	in.message.Release()
+}
+
+func (st *stream) run() {
+	st.write(wire.FrameAttached, 0, nil)
+	move := st.download
+	if st.transfer.IsUpload() {
+		move = st.upload
+	}
+	if refusal := st.retire(move()); refusal != nil {
+		st.server.writeFrame(*refusal)
+	}
+}
+
+// retire takes the stream off the server, and returns the RESET that it owes, if any.
+func (st *stream) retire(err error) *wire.Frame {
+	s := st.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.streams, st.key)
+	for len(st.inbox) > 0 {
+		in := <-st.inbox
+		if err == nil && !st.transfer.Committed() {
+			err = resetFor(in.Frame)
+		}
+		in.message.Release()
+	}
+	if err == nil && st.hostReset.Kind == 0 {
+		return nil
+	}
+	s.reset.add(st.key)
+	status := st.hostReset.Status
+	if err != nil {
+		status = st.transfer.Fail(transfer.AsReset(err)).Status
+	}
+	return st.key.resetFrame(status, st.transfer.Offset(), st.hostReset)
+}
+
+func (st *stream) download() error {
+	overhead := uint64(wire.Frame{Session: st.key.session, Handle: st.key.handle}.Overhead())
+	if st.server.frameBytes <= overhead {
+		return transfer.Resetf(wire.ResetLimit, "max_transfer_frame_bytes leaves no room for a payload")
+	}
+	chunk := wire.NewBuffer(int(min(chunkBytes, st.server.frameBytes-overhead)))
+	defer chunk.Release()
+
+	var window wire.Window
+	for {
+		n, err := st.transfer.Read(chunk.Bytes)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		for window.Full() {
+			if err := st.takeCredit(&window); err != nil {
+				return err
+			}
+		}
+		st.write(wire.FrameChunk, window.Send(n), chunk.Bytes[:n])
+	}
+	for !window.Drained() {
+		if err := st.takeCredit(&window); err != nil {
+			return err
+		}
+	}
+	return st.end(wire.FrameEnd)
+}
+
+func (st *stream) takeCredit(window *wire.Window) error {
+	in, err := st.next()
+	if err != nil {
+		return err
+	}
+	defer in.message.Release()
+	if in.Kind != wire.FrameCredit || !window.Credit(in.Offset) {
+		return resetFor(in.Frame)
+	}
+	return nil
+}
+
+func (st *stream) upload() error {
+	for received := uint64(0); ; {
+		in, err := st.next()
+		if err != nil {
+			return err
+		}
+		if in.Offset != received || in.Kind != wire.FrameChunk && in.Kind != wire.FrameEnd {
+			err = resetFor(in.Frame)
+		} else if in.Kind == wire.FrameChunk {
+			_, err = st.transfer.Write(in.Payload)
+		}
+		received += uint64(len(in.Payload))
+		in.message.Release()
+		switch {
+		case err != nil:
+			return err
+		case in.Kind == wire.FrameEnd:
+			return st.end(wire.FrameEndAck)
+		}
+		st.write(wire.FrameCredit, received, nil)
+	}
+}
+
+// end readies the transfer for its last call before the Host can know to make it.
+func (st *stream) end(kind wire.FrameKind) error {
+	if err := st.transfer.End(); err != nil {
+		return err
+	}
+	st.write(kind, st.transfer.Offset(), nil)
+	return nil
+}
+
+func (st *stream) next() (inbound, error) {
+	select {
+	case in := <-st.inbox:
+		return in, nil
+	case <-st.transfer.Failed():
+		return inbound{}, st.transfer.Err()
+	}
+}
+
+func (st *stream) write(kind wire.FrameKind, offset uint64, payload []byte) {
+	st.server.writeFrame(wire.Frame{Kind: kind, Session: st.key.session, Handle: st.key.handle, Offset: offset, Payload: payload})
+}

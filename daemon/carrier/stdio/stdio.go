@@ -1,0 +1,84 @@
+// Package stdio serves one Host on the daemon's stdin and stdout.
+package stdio
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/carrier/framed"
+	"a13n-sandbox/proto/wire"
+)
+
+// flushPatience is how long the last answers wait for a Host that may have stopped reading.
+const flushPatience = time.Second
+
+// Check tells why stdin and stdout cannot be a carrier, if so.
+func Check() error {
+	for _, fd := range []int{unix.Stdin, unix.Stdout} {
+		if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
+			return errors.New("a terminal cannot carry frames: let a Host start the daemon on pipes, as with `docker run -i` and no -t")
+		}
+	}
+	return nil
+}
+
+// Serve serves until stdin ends or ctx does. No Host can come after this one, so
+// it then closes device, while answers can still tell how operations ended.
+func Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
+	in, out := adopt(unix.Stdin, "stdin"), adopt(unix.Stdout, "stdout")
+	defer in.restore()
+	defer out.restore()
+	server := framed.NewServer(device, wire.NewStream(in, out, device.MessageLimits()))
+
+	// A read of a regular file cannot be interrupted, so this goroutine may be left to the process's exit.
+	served, flushed := make(chan error, 1), make(chan struct{})
+	go func() {
+		defer close(flushed)
+		served <- server.Serve()
+		server.Wait()
+	}()
+
+	var err error
+	select {
+	case err = <-served:
+	case <-server.Broken():
+		err = server.Err()
+	case <-ctx.Done():
+	}
+	if errors.Is(err, framed.ErrHandshake) {
+		log.Warn("leaving", zap.Error(err))
+		err = nil
+	}
+	err = errors.Join(err, device.Close())
+
+	_ = in.SetReadDeadline(time.Now())
+	select {
+	case <-flushed:
+	case <-time.After(flushPatience):
+	}
+	return err
+}
+
+// An end is stdin or stdout, on the runtime's poller where it can be.
+type end struct {
+	*os.File
+	// restore undoes the change of mode, which whoever else has the pipe would see.
+	restore func()
+}
+
+func adopt(fd int, name string) end {
+	restore := func() {}
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) == nil && (stat.Mode&unix.S_IFMT == unix.S_IFIFO || stat.Mode&unix.S_IFMT == unix.S_IFSOCK) {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && unix.SetNonblock(fd, true) == nil {
+			restore = func() { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) }
+		}
+	}
+	return end{os.NewFile(uintptr(fd), name), restore}
+}

@@ -1,0 +1,79 @@
+package daemon
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/transfer"
+)
+
+// A Connection is one Host on one carrier. It holds the Sessions that it opened or attached.
+type Connection struct {
+	device  *Device
+	ctx     context.Context
+	cancel  context.CancelFunc
+	dialect atomic.Pointer[wire.Dialect] // nil until initialize
+}
+
+// Connect returns a Connection that awaits initialize. The caller closes it.
+func (d *Device) Connect() *Connection {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Connection{device: d, ctx: ctx, cancel: cancel}
+}
+
+// Initialized reports whether the handshake has succeeded.
+func (c *Connection) Initialized() bool { return c.dialect.Load() != nil }
+
+// Close detaches the Connection's Sessions, which then wait for a Host to attach.
+// Their commands and operations with side effects go on; other calls are cancelled.
+func (c *Connection) Close() {
+	c.cancel()
+	d := c.device
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, t := range d.sessions {
+		if t.owner != c {
+			continue
+		}
+		t.handOver(nil)
+		if !c.dialect.Load().HasOwnerEpochs() {
+			t.graceUntil = time.Now().Add(d.options.DisconnectGrace)
+			d.checkExpiry(t)
+		}
+	}
+}
+
+// Transfers returns the transfers of a ready Session that c holds. Its error is a *transfer.Reset.
+func (c *Connection) Transfers(sessionID string) (*transfer.Table, error) {
+	c.device.mu.Lock()
+	defer c.device.mu.Unlock()
+	if t := c.device.sessions[sessionID]; t != nil && t.owner == c && t.ready {
+		return t.Transfers(), nil
+	}
+	return nil, transfer.Resetf(wire.ResetProtocol, "its Session is unknown, not ready, or on another connection")
+}
+
+// initialize agrees on the dialect of all that follows.
+func (c *Connection) initialize(params *eipv1.InitializeParams) (*eipv1.InitializeResult, error) {
+	d := c.device
+	dialect, err := wire.Negotiate(params, d.options.Shape01)
+	if err != nil {
+		return nil, err
+	}
+	if expected := params.GetExpectedDeviceId(); expected != "" {
+		if err := d.checkIdentity(expected, d.generation); err != nil {
+			return nil, err
+		}
+	}
+	if !c.dialect.CompareAndSwap(nil, &dialect) {
+		return nil, wire.Errorf(eipv1.ErrorType_ALREADY_INITIALIZED, "this connection has been initialized")
+	}
+	return &eipv1.InitializeResult{
+		ProtocolVersion: dialect.ProtocolVersion(),
+		Server:          &eipv1.Software{Name: "a13n-envd", Version: d.options.Version},
+		Device:          d.describe(dialect),
+	}, nil
+}

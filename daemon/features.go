@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"slices"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// features are the optional parts that a Device or a Session has.
+type features struct{ commands, discovery bool }
+
+func (d *Device) features() features {
+	return features{commands: d.options.Sessions.Commands.Enabled(), discovery: d.options.DirectoryDiscovery}
+}
+
+func (t terms) features() features { return features{commands: t.commands} }
+
+// lack says why a feature is missing, or is empty if it is there.
+func (f features) lack(feature eipv1.Feature_Enum) string {
+	switch {
+	case feature == eipv1.Feature_COMMANDS && !f.commands:
+		return "commands are off, by the Session's choice or for want of A13N_ENVD_FULL_CONTROL=true"
+	case feature == eipv1.Feature_DISCOVERY && !f.discovery:
+		return "A13N_ENVD_DIRECTORY_DISCOVERY is false"
+	default:
+		return ""
+	}
+}
+
+func (f features) check(method *wire.Method) error {
+	if why := f.lack(method.GetNeeds()); why != "" {
+		return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%s is not available: %s", method.GetName(), why)
+	}
+	return nil
+}
+
+// require checks the methods without which a Host wants no Session.
+func (f features) require(names []string, dialect wire.Dialect) error {
+	for _, name := range names {
+		method, err := wire.LookupMethod(dialect, name)
+		if err != nil || method.GetScope() != eipv1.Scope_SESSION {
+			return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "Sessions here have no method %q", name)
+		}
+		if err := f.check(method); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// advertise returns, sorted, the available methods of the given scopes.
+func (f features) advertise(dialect wire.Dialect, scopes ...eipv1.Scope_Enum) []string {
+	var names []string
+	for _, method := range wire.Methods() {
+		if method.ListedIn(dialect) && f.lack(method.GetNeeds()) == "" && slices.Contains(scopes, method.GetScope()) {
+			names = append(names, method.GetName())
+		}
+	}
+	return names
+}

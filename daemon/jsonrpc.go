@@ -1,0 +1,38 @@
+package daemon
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// AdmitJSON is Admit for the text of a JSON-RPC request, which it does not keep.
+func (c *Connection) AdmitJSON(text []byte) *Call {
+	request, err := wire.ParseRequest(text)
+	if err != nil {
+		call := c.newCall(request.Envelope)
+		call.err = err
+		return call
+	}
+	return c.Admit(Request{
+		Envelope: request.Envelope,
+		Method:   request.Method,
+		Params: func(d wire.Dialect, method *wire.Method) (proto.Message, error) {
+			return wire.DecodeParams(request.Params, d, method)
+		},
+	})
+}
+
+// RunJSON is Run for a carrier that answers in JSON-RPC. The caller releases the text.
+func (call *Call) RunJSON() *wire.Buffer {
+	result, err := call.Run()
+	text := wire.NewBuffer(0)
+	text.Bytes = wire.AppendResponse(text.Bytes, call.dialect, call.envelope, result, err)
+	// A response past the limit would cost the Host its whole connection.
+	if limit := call.connection.device.options.Sessions.Limits.ResponseBytes; uint64(len(text.Bytes)) > limit {
+		err = wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "the answer has %d bytes, and max_response_bytes is %d", len(text.Bytes), limit)
+		text.Bytes = wire.AppendResponse(text.Bytes[:0], call.dialect, call.envelope, nil, err)
+	}
+	return text
+}

@@ -1,0 +1,77 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session"
+)
+
+func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenParams) (*eipv1.SessionOpenResult, error) {
+	d := call.connection.device
+	if err := d.checkIdentity(params.GetExpectedDeviceId(), params.GetExpectedGeneration()); err != nil {
+		return nil, err
+	}
+	if want := call.dialect.ProtocolVersion(); !call.dialect.HasOwnerEpochs() && params.GetProtocolVersion() != want {
+		return nil, wire.Errorf(eipv1.ErrorType_PROTOCOL_INCOMPATIBLE, "protocol_version must be %s, as agreed in initialize", want)
+	}
+	agreed, err := d.agree(params.GetConfiguration(), call.dialect)
+	if err != nil {
+		return nil, err
+	}
+	if err := agreed.features().require(params.GetRequiredMethods(), call.dialect); err != nil {
+		return nil, err
+	}
+	s, err := d.supervisor.Open(ctx, session.Spec{
+		WorkingDirectory: cmp.Or(params.GetConfiguration().GetWorkingDirectory(), d.options.DefaultWorkingDirectory),
+		Commands:         agreed.commands,
+	})
+	if err != nil {
+		return nil, err
+	}
+	t, err := d.add(s, agreed, call.connection)
+	if err != nil {
+		return nil, err
+	}
+	return &eipv1.SessionOpenResult{Session: d.describeSession(t, call.dialect)}, nil
+}
+
+// agree decides a Session's terms. What the Host asks for is enforced or refused, never ignored.
+func (d *Device) agree(asked *eipv1.SessionConfiguration, dialect wire.Dialect) (terms, error) {
+	agreed := d.defaultTerms(dialect)
+	if lifecycle := asked.GetLifecycle(); lifecycle != nil {
+		agreed.idleMs, agreed.maxLifetimeMs = lifecycle.GetIdleTimeoutMs(), lifecycle.GetMaxLifetimeMs()
+	}
+	if asked != nil && asked.Commands != nil {
+		if asked.GetCommands() && !agreed.commands {
+			return terms{}, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "this daemon runs no commands: start it with A13N_ENVD_FULL_CONTROL=true")
+		}
+		agreed.commands = asked.GetCommands()
+	}
+	switch mode := cmp.Or(asked.GetEgressMode(), eipv1.EgressMode_INHERIT); {
+	case asked.GetIsolation().GetVm() != nil:
+		return terms{}, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "this daemon has no microVM Sessions")
+	case asked.GetSandbox().GetRestricted() != nil:
+		return terms{}, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "this daemon has no restricted Sessions")
+	case mode != eipv1.EgressMode_INHERIT, asked.GetEgress() != nil && dialect.Version == eipv1.Version_EARLY_0_1:
+		return terms{}, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "this daemon cannot control a Session's network")
+	case asked.GetEgress() != nil:
+		return terms{}, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "this Device's egress mode is inherit, which cannot enforce an egress policy")
+	}
+	return agreed, nil
+}
+
+func (d *Device) defaultTerms(dialect wire.Dialect) terms {
+	idle := 30 * time.Minute
+	if dialect.HasOwnerEpochs() {
+		idle = time.Hour
+	}
+	return terms{
+		commands:      d.options.Sessions.Commands.Enabled(),
+		idleMs:        uint64(cmp.Or(d.options.IdleTimeout, idle).Milliseconds()),
+		maxLifetimeMs: uint64(d.options.MaxLifetime.Milliseconds()),
+	}
+}
