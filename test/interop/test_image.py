@@ -103,8 +103,8 @@ def test_user_1000_explains_its_failure() -> None:
     run = ["docker", "run", "--rm", "-i", "--network=none", "--user=1000", IMAGE]
     done = subprocess.run(run, input="", capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout) == (1, "")
-    assert "root" in done.stderr, done.stderr
-    assert "1000" in done.stderr, done.stderr
+    assert "start as root" in done.stderr
+    assert "without `docker run --user`" in done.stderr
 
 
 @pytest.mark.parametrize("source", ["file", "variable"])
