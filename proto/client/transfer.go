@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"hash"
 	"io"
+	"time"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -23,9 +24,10 @@ func (s *Session) Download(ctx context.Context, w io.Writer, source *eipv1.FileO
 		return nil, err
 	}
 	// Closing frees the transfer's slot, so it is done even if ctx has just ended.
-	ctx, cancel := afterwards(ctx)
-	defer cancel()
-	closed, err := s.FileCloseReader(ctx, &eipv1.FileCloseReaderParams{Reader: opened.GetReader()})
+	closing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
+	closed, err := s.FileCloseReader(closing, &eipv1.FileCloseReaderParams{Reader: opened.GetReader()})
 	if err != nil {
 		return nil, err
 	}
