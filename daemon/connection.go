@@ -15,12 +15,18 @@ type Connection struct {
 	device  *Device
 	ctx     context.Context
 	cancel  context.CancelFunc
-	dialect atomic.Pointer[wire.Dialect] // nil until initialize
+	sharing sharing
+	// dialect is that of the latest initialize, and nil while one is awaited.
+	dialect atomic.Pointer[wire.Dialect]
+	// shape01 is what "0.1" last meant, on a shared Connection.
+	shape01 atomic.Int32
 }
 
 // Connect returns a Connection that awaits initialize. The caller closes it.
 func (d *Device) Connect() *Connection {
 	ctx, cancel := context.WithCancel(context.Background())
+	d.connections.Add(1)
+	context.AfterFunc(ctx, func() { d.connections.Add(-1) })
 	return &Connection{device: d, ctx: ctx, cancel: cancel}
 }
 
@@ -56,9 +62,9 @@ func (c *Connection) Transfers(sessionID string) (*transfer.Table, error) {
 	return nil, transfer.Resetf(wire.ResetProtocol, "its Session is unknown, not ready, or on another connection")
 }
 
-// initialize agrees on the dialect of all that follows.
-func (c *Connection) initialize(params *eipv1.InitializeParams) (*eipv1.InitializeResult, error) {
-	d := c.device
+// initialize agrees on the dialect of this answer, and of all that follows.
+func (call *Call) initialize(params *eipv1.InitializeParams) (*eipv1.InitializeResult, error) {
+	c, d := call.connection, call.connection.device
 	dialect, err := wire.Negotiate(params, d.options.Shape01)
 	if err != nil {
 		return nil, err
@@ -68,9 +74,15 @@ func (c *Connection) initialize(params *eipv1.InitializeParams) (*eipv1.Initiali
 			return nil, err
 		}
 	}
-	if !c.dialect.CompareAndSwap(nil, &dialect) {
+	switch {
+	case c.sharing == sharedTyped:
+		dialect = wire.Newest
+	case c.sharing == sharedJSON:
+		c.remember(dialect)
+	case !c.dialect.CompareAndSwap(nil, &dialect):
 		return nil, wire.Errorf(eipv1.ErrorType_ALREADY_INITIALIZED, "this connection has been initialized")
 	}
+	call.dialect = dialect
 	return &eipv1.InitializeResult{
 		ProtocolVersion: dialect.ProtocolVersion(),
 		Server:          &eipv1.Software{Name: "a13n-envd", Version: d.options.Version},

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -23,14 +24,15 @@ const maxDeviceCalls = 256
 
 // A Device serves any number of connections. A process can have only one.
 type Device struct {
-	id         string
-	generation uint64
-	options    Options
-	log        *zap.Logger
-	runtime    *state.Runtime
-	supervisor *session.Supervisor
-	boundary   *eipv1.Boundary
-	systemInfo func() *eipv1.SystemInfo
+	id          string
+	generation  uint64
+	options     Options
+	log         *zap.Logger
+	runtime     *state.Runtime
+	supervisor  *session.Supervisor
+	boundary    *eipv1.Boundary
+	systemInfo  func() *eipv1.SystemInfo
+	connections atomic.Int64
 
 	mu       sync.Mutex
 	closing  bool

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"cmp"
+	"context"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,6 +16,10 @@ import (
 type Request struct {
 	wire.Envelope
 	Method string
+	// Extensions opts this one request in, on a Connection that Hosts share.
+	Extensions bool
+	// Caller, if set, cancels the call when it ends, unless the call has side effects.
+	Caller context.Context
 	// Params decodes and validates the params. It is called last, if at all,
 	// because EIP reports every other fault first.
 	Params func(wire.Dialect, *wire.Method) (proto.Message, error)
@@ -40,6 +46,9 @@ type Call struct {
 // carrier calls it in the order of arrival, and Run on any goroutine.
 func (c *Connection) Admit(request Request) *Call {
 	call := c.newCall(request.Envelope)
+	if c.sharing == sharedJSON {
+		call.dialect = c.dialectOf(request)
+	}
 	call.err = call.admit(request)
 	return call
 }
@@ -102,11 +111,9 @@ func (call *Call) admit(request Request) (err error) {
 	switch params, _ := call.params.(*eipv1.InitializeParams); {
 	case isHandshake:
 		// Done here and now, as it decides how the next request is read.
-		if call.result, err = call.connection.initialize(params); err == nil {
-			call.dialect = *call.connection.dialect.Load()
-		}
+		call.result, err = call.initialize(params)
 	case call.tenancy != nil:
-		call.operation, err = call.tenancy.Admit(call.connection.ctx, call.sessionRequest())
+		call.operation, err = call.tenancy.Admit(cmp.Or(request.Caller, call.connection.ctx), call.sessionRequest())
 	default:
 		err = call.connection.device.takeCallSlot()
 		call.onDevice = err == nil
@@ -121,7 +128,7 @@ func (call *Call) checkSelectors() error {
 		return wire.Errorf(eipv1.ErrorType_INVALID_REQUEST, "%s needs eip_session", name)
 	case !onSession && call.envelope.Session != "":
 		return wire.Errorf(eipv1.ErrorType_INVALID_REQUEST, "%s takes no eip_session", name)
-	case onSession && call.dialect.HasOwnerEpochs() && call.envelope.OwnerEpoch == 0:
+	case onSession && call.dialect.HasOwnerEpochs() && call.envelope.OwnerEpoch == 0 && call.connection.sharing != sharedTyped:
 		return wire.Errorf(eipv1.ErrorType_INVALID_REQUEST, "%s needs eip_owner_epoch", name)
 	case (!onSession || !call.dialect.HasOwnerEpochs()) && call.envelope.OwnerEpoch != 0:
 		return wire.Errorf(eipv1.ErrorType_INVALID_REQUEST, "%s takes no eip_owner_epoch in EIP %s", name, call.dialect.ProtocolVersion())

@@ -8,7 +8,7 @@ import (
 )
 
 // features are the optional parts that a Device or a Session has.
-type features struct{ commands, discovery bool }
+type features struct{ commands, discovery, monitoring, egress bool }
 
 func (d *Device) features() features {
 	return features{commands: d.options.Sessions.Commands.Enabled(), discovery: d.options.DirectoryDiscovery}
@@ -21,6 +21,10 @@ func (f features) lack(feature eipv1.Feature_Enum) string {
 	switch {
 	case feature == eipv1.Feature_COMMANDS && !f.commands:
 		return "commands are off, by the Session's choice or for want of A13N_ENVD_FULL_CONTROL=true"
+	case feature == eipv1.Feature_MONITORING && !f.monitoring:
+		return "monitoring is off in the daemon's configuration"
+	case feature == eipv1.Feature_EGRESS && !f.egress:
+		return "the Session has no egress policy"
 	case feature == eipv1.Feature_DISCOVERY && !f.discovery:
 		return "A13N_ENVD_DIRECTORY_DISCOVERY is false"
 	default:

@@ -8,7 +8,8 @@ import (
 )
 
 // AdmitJSON is Admit for the text of a JSON-RPC request, which it does not keep.
-func (c *Connection) AdmitJSON(text []byte) *Call {
+// extensions is as in Request.
+func (c *Connection) AdmitJSON(text []byte, extensions bool) *Call {
 	request, err := wire.ParseRequest(text)
 	if err != nil {
 		call := c.newCall(request.Envelope)
@@ -16,8 +17,9 @@ func (c *Connection) AdmitJSON(text []byte) *Call {
 		return call
 	}
 	return c.Admit(Request{
-		Envelope: request.Envelope,
-		Method:   request.Method,
+		Envelope:   request.Envelope,
+		Method:     request.Method,
+		Extensions: extensions,
 		Params: func(d wire.Dialect, method *wire.Method) (proto.Message, error) {
 			return wire.DecodeParams(request.Params, d, method)
 		},

@@ -70,6 +70,7 @@ func (d *Device) defaultTerms(dialect wire.Dialect) terms {
 		idle = time.Hour
 	}
 	return terms{
+		version:       dialect.Version,
 		commands:      d.options.Sessions.Commands.Enabled(),
 		idleMs:        uint64(cmp.Or(d.options.IdleTimeout, idle).Milliseconds()),
 		maxLifetimeMs: uint64(d.options.MaxLifetime.Milliseconds()),

@@ -29,6 +29,7 @@ type tenancy struct {
 
 // terms are what was agreed when the Session opened.
 type terms struct {
+	version       eipv1.Version_Enum
 	commands      bool
 	idleMs        uint64
 	maxLifetimeMs uint64 // zero for none

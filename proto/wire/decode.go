@@ -41,6 +41,9 @@ type decoder struct {
 
 func (d decoder) object(m protoreflect.Message) error {
 	s := shapeOf(m.Descriptor(), d.dialect)
+	if s.bareList {
+		return d.list(&s.members[0], m.Mutable(s.members[0].field).List())
+	}
 	if s.oneof == nil {
 		return d.fill(m, s)
 	}

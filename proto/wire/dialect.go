@@ -49,14 +49,14 @@ func (d Dialect) has(since, until eipv1.Version_Enum, extension bool) bool {
 func Negotiate(params *eipv1.InitializeParams, shape01 eipv1.Version_Enum) (Dialect, error) {
 	offered := params.GetSupportedProtocolVersions()
 	if len(offered) == 0 {
-		return Dialect{Version: eipv1.Version_EIP_0_4}, nil
+		return Dialect{Version: eipv1.Version_EIP_0_4, Extensions: params.GetExtensions()}, nil
 	}
 	if shape01 == eipv1.Version_UNSPECIFIED {
 		shape01 = shapeOfRelease(params.GetClient().GetVersion())
 	}
 	var spoken []string
 	for _, version := range []eipv1.Version_Enum{eipv1.Version_EIP_0_3, eipv1.Version_EIP_0_2, shape01} {
-		d := Dialect{Version: version}
+		d := Dialect{Version: version, Extensions: params.GetExtensions()}
 		if slices.Contains(offered, d.ProtocolVersion()) {
 			return d, nil
 		}

@@ -44,6 +44,9 @@ func (e encoder) object(dst []byte, m protoreflect.Message) []byte {
 	if s == nil || e.forDigest && m.Descriptor().FullName() == contextMessage {
 		return append(dst, "{}"...)
 	}
+	if s.bareList {
+		return e.list(dst, &s.members[0], m.Get(s.members[0].field).List())
+	}
 	dst = append(dst, '{')
 	for i := range s.members {
 		dst = e.member(dst, &s.members[i], m)

@@ -106,10 +106,6 @@ func notOffered(d Dialect, name string) bool {
 		return d.Version <= eipv1.Version_EIP_0_1
 	case "process.resolve_start":
 		return d.Version >= eipv1.Version_EIP_0_4
-	case "egress.update":
-		return true
-	case "device.metrics":
-		return d.Version >= eipv1.Version_EIP_0_2
 	default:
 		return strings.HasPrefix(name, "computer.")
 	}

@@ -17,6 +17,8 @@ type shape struct {
 	members []member
 	// inlined are the message fields whose members sit directly in this object.
 	inlined []protoreflect.FieldDescriptor
+	// bareList means that there is no object, only the array of the one member.
+	bareList bool
 
 	// A union has no members of its own: its tag picks one of the variants.
 	tag      string
@@ -60,9 +62,10 @@ func shapeOf(message protoreflect.MessageDescriptor, d Dialect) *shape {
 }
 
 func buildShape(message protoreflect.MessageDescriptor, d Dialect) *shape {
-	tag := option[*eipv1.Shape](message, eipv1.E_Shape).GetUnionTag()
+	declared := option[*eipv1.Shape](message, eipv1.E_Shape)
+	tag := declared.GetUnionTag()
 	if tag == "" {
-		s := new(shape)
+		s := &shape{bareList: declared.GetBareList()}
 		s.addMessage(message, nil, d)
 		return s.sorted()
 	}

@@ -72,6 +72,9 @@ func (s *Server) Serve() error {
 	}
 }
 
+// Initialized reports whether the Host's handshake has succeeded.
+func (s *Server) Initialized() bool { return s.connection.Initialized() }
+
 // Broken is closed when the Host can no longer be written to. Err then says why.
 func (s *Server) Broken() <-chan struct{} { return s.broken }
 
@@ -83,7 +86,7 @@ func (s *Server) Err() error { return s.writeErr }
 func (s *Server) Wait() { s.senders.Wait() }
 
 func (s *Server) takeCall(request *wire.Buffer) error {
-	call := s.connection.AdmitJSON(request.Bytes)
+	call := s.connection.AdmitJSON(request.Bytes, false)
 	request.Release()
 	s.send(func() { s.answer(call) })
 	if !s.connection.Initialized() {

@@ -648,8 +648,10 @@ type InitializeParams struct {
 	Client                    *Software `protobuf:"bytes,2,opt,name=client" json:"client,omitempty"`
 	// Absent on first contact.
 	ExpectedDeviceId string `protobuf:"bytes,3,opt,name=expected_device_id,json=expectedDeviceId" json:"expected_device_id,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Opts in to what this daemon offers beyond EIP. Other daemons refuse the field.
+	Extensions    bool `protobuf:"varint,4,opt,name=extensions" json:"extensions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InitializeParams) Reset() {
@@ -701,6 +703,13 @@ func (x *InitializeParams) GetExpectedDeviceId() string {
 		return x.ExpectedDeviceId
 	}
 	return ""
+}
+
+func (x *InitializeParams) GetExtensions() bool {
+	if x != nil {
+		return x.Extensions
+	}
+	return false
 }
 
 type InitializeResult struct {
@@ -1103,11 +1112,14 @@ const file_eip_v1_device_proto_rawDesc = "" +
 	"systemInfo\"8\n" +
 	"\bSoftware\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\xbe\x01\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\xe6\x01\n" +
 	"\x10InitializeParams\x12H\n" +
 	"\x1bsupported_protocol_versions\x18\x01 \x03(\tB\b\xa2\x86\x19\x04\b\x01\x10\x01R\x19supportedProtocolVersions\x12(\n" +
 	"\x06client\x18\x02 \x01(\v2\x10.eip.v1.SoftwareR\x06client\x126\n" +
-	"\x12expected_device_id\x18\x03 \x01(\tB\b\xa2\x86\x19\x04\b\x01\x10\x01R\x10expectedDeviceId\"\xb3\x01\n" +
+	"\x12expected_device_id\x18\x03 \x01(\tB\b\xa2\x86\x19\x04\b\x01\x10\x01R\x10expectedDeviceId\x12&\n" +
+	"\n" +
+	"extensions\x18\x04 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\n" +
+	"extensions\"\xb3\x01\n" +
 	"\x10InitializeResult\x121\n" +
 	"\x10protocol_version\x18\x01 \x01(\tB\x06\xa2\x86\x19\x020\x04R\x0fprotocolVersion\x12(\n" +
 	"\x06server\x18\x02 \x01(\v2\x10.eip.v1.SoftwareR\x06server\x12B\n" +

@@ -9,6 +9,7 @@ package eipv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -71,6 +72,61 @@ func (x EgressMode_Enum) Number() protoreflect.EnumNumber {
 // Deprecated: Use EgressMode_Enum.Descriptor instead.
 func (EgressMode_Enum) EnumDescriptor() ([]byte, []int) {
 	return file_eip_v1_egress_proto_rawDescGZIP(), []int{0, 0}
+}
+
+type EgressProtocol_Enum int32
+
+const (
+	EgressProtocol_UNSPECIFIED EgressProtocol_Enum = 0
+	EgressProtocol_DNS         EgressProtocol_Enum = 1
+	EgressProtocol_TCP         EgressProtocol_Enum = 2
+	EgressProtocol_UDP         EgressProtocol_Enum = 3
+	EgressProtocol_HTTP        EgressProtocol_Enum = 4
+)
+
+// Enum value maps for EgressProtocol_Enum.
+var (
+	EgressProtocol_Enum_name = map[int32]string{
+		0: "UNSPECIFIED",
+		1: "DNS",
+		2: "TCP",
+		3: "UDP",
+		4: "HTTP",
+	}
+	EgressProtocol_Enum_value = map[string]int32{
+		"UNSPECIFIED": 0,
+		"DNS":         1,
+		"TCP":         2,
+		"UDP":         3,
+		"HTTP":        4,
+	}
+)
+
+func (x EgressProtocol_Enum) Enum() *EgressProtocol_Enum {
+	p := new(EgressProtocol_Enum)
+	*p = x
+	return p
+}
+
+func (x EgressProtocol_Enum) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EgressProtocol_Enum) Descriptor() protoreflect.EnumDescriptor {
+	return file_eip_v1_egress_proto_enumTypes[1].Descriptor()
+}
+
+func (EgressProtocol_Enum) Type() protoreflect.EnumType {
+	return &file_eip_v1_egress_proto_enumTypes[1]
+}
+
+func (x EgressProtocol_Enum) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EgressProtocol_Enum.Descriptor instead.
+func (EgressProtocol_Enum) EnumDescriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type EgressMode struct {
@@ -228,8 +284,9 @@ func (*PublicDestinations) Descriptor() ([]byte, []int) {
 }
 
 type AllowedDestinations struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Hosts         []string               `protobuf:"bytes,1,rep,name=hosts" json:"hosts,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names, *.name or addresses, each with an optional :port.
+	Hosts         []string `protobuf:"bytes,1,rep,name=hosts" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -271,6 +328,51 @@ func (x *AllowedDestinations) GetHosts() []string {
 	return nil
 }
 
+// What early 0.1 has in place of EgressDestinations. Absent means public.
+type AllowHosts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hosts         []string               `protobuf:"bytes,1,rep,name=hosts" json:"hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllowHosts) Reset() {
+	*x = AllowHosts{}
+	mi := &file_eip_v1_egress_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllowHosts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllowHosts) ProtoMessage() {}
+
+func (x *AllowHosts) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllowHosts.ProtoReflect.Descriptor instead.
+func (*AllowHosts) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AllowHosts) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
 type EgressSecret struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The variable that holds the placeholder in commands.
@@ -283,7 +385,7 @@ type EgressSecret struct {
 
 func (x *EgressSecret) Reset() {
 	*x = EgressSecret{}
-	mi := &file_eip_v1_egress_proto_msgTypes[4]
+	mi := &file_eip_v1_egress_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +397,7 @@ func (x *EgressSecret) String() string {
 func (*EgressSecret) ProtoMessage() {}
 
 func (x *EgressSecret) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[4]
+	mi := &file_eip_v1_egress_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +410,7 @@ func (x *EgressSecret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressSecret.ProtoReflect.Descriptor instead.
 func (*EgressSecret) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{4}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *EgressSecret) GetEnv() string {
@@ -336,13 +438,14 @@ type EgressPolicy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Destinations  *EgressDestinations    `protobuf:"bytes,1,opt,name=destinations" json:"destinations,omitempty"`
 	Secrets       []*EgressSecret        `protobuf:"bytes,2,rep,name=secrets" json:"secrets,omitempty"`
+	AllowHosts    *AllowHosts            `protobuf:"bytes,3,opt,name=allow_hosts,json=allowHosts" json:"allow_hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EgressPolicy) Reset() {
 	*x = EgressPolicy{}
-	mi := &file_eip_v1_egress_proto_msgTypes[5]
+	mi := &file_eip_v1_egress_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +457,7 @@ func (x *EgressPolicy) String() string {
 func (*EgressPolicy) ProtoMessage() {}
 
 func (x *EgressPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[5]
+	mi := &file_eip_v1_egress_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +470,7 @@ func (x *EgressPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressPolicy.ProtoReflect.Descriptor instead.
 func (*EgressPolicy) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{5}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *EgressPolicy) GetDestinations() *EgressDestinations {
@@ -384,11 +487,400 @@ func (x *EgressPolicy) GetSecrets() []*EgressSecret {
 	return nil
 }
 
+func (x *EgressPolicy) GetAllowHosts() *AllowHosts {
+	if x != nil {
+		return x.AllowHosts
+	}
+	return nil
+}
+
+type EgressSecretStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Env   string                 `protobuf:"bytes,1,opt,name=env" json:"env,omitempty"`
+	// What commands see in place of the value.
+	Sentinel      string   `protobuf:"bytes,2,opt,name=sentinel" json:"sentinel,omitempty"`
+	InjectHosts   []string `protobuf:"bytes,3,rep,name=inject_hosts,json=injectHosts" json:"inject_hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressSecretStatus) Reset() {
+	*x = EgressSecretStatus{}
+	mi := &file_eip_v1_egress_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressSecretStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressSecretStatus) ProtoMessage() {}
+
+func (x *EgressSecretStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressSecretStatus.ProtoReflect.Descriptor instead.
+func (*EgressSecretStatus) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *EgressSecretStatus) GetEnv() string {
+	if x != nil {
+		return x.Env
+	}
+	return ""
+}
+
+func (x *EgressSecretStatus) GetSentinel() string {
+	if x != nil {
+		return x.Sentinel
+	}
+	return ""
+}
+
+func (x *EgressSecretStatus) GetInjectHosts() []string {
+	if x != nil {
+		return x.InjectHosts
+	}
+	return nil
+}
+
+type EgressStatus struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Revision      uint64                 `protobuf:"varint,1,opt,name=revision" json:"revision,omitempty"`
+	Destinations  *EgressDestinations    `protobuf:"bytes,2,opt,name=destinations" json:"destinations,omitempty"`
+	Secrets       []*EgressSecretStatus  `protobuf:"bytes,3,rep,name=secrets" json:"secrets,omitempty"`
+	AllowHosts    *AllowHosts            `protobuf:"bytes,4,opt,name=allow_hosts,json=allowHosts" json:"allow_hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressStatus) Reset() {
+	*x = EgressStatus{}
+	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressStatus) ProtoMessage() {}
+
+func (x *EgressStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressStatus.ProtoReflect.Descriptor instead.
+func (*EgressStatus) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EgressStatus) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *EgressStatus) GetDestinations() *EgressDestinations {
+	if x != nil {
+		return x.Destinations
+	}
+	return nil
+}
+
+func (x *EgressStatus) GetSecrets() []*EgressSecretStatus {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *EgressStatus) GetAllowHosts() *AllowHosts {
+	if x != nil {
+		return x.AllowHosts
+	}
+	return nil
+}
+
+// All or nothing. What is absent stays as it is.
+type EgressUpdateParams struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	ExpectedRevision uint64                 `protobuf:"varint,1,opt,name=expected_revision,json=expectedRevision" json:"expected_revision,omitempty"`
+	Destinations     *EgressDestinations    `protobuf:"bytes,2,opt,name=destinations" json:"destinations,omitempty"`
+	SetSecrets       []*EgressSecret        `protobuf:"bytes,3,rep,name=set_secrets,json=setSecrets" json:"set_secrets,omitempty"`
+	RemoveSecrets    []string               `protobuf:"bytes,4,rep,name=remove_secrets,json=removeSecrets" json:"remove_secrets,omitempty"`
+	AllowHosts       *AllowHosts            `protobuf:"bytes,5,opt,name=allow_hosts,json=allowHosts" json:"allow_hosts,omitempty"`
+	Unrestricted     bool                   `protobuf:"varint,6,opt,name=unrestricted" json:"unrestricted,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *EgressUpdateParams) Reset() {
+	*x = EgressUpdateParams{}
+	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressUpdateParams) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressUpdateParams) ProtoMessage() {}
+
+func (x *EgressUpdateParams) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressUpdateParams.ProtoReflect.Descriptor instead.
+func (*EgressUpdateParams) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *EgressUpdateParams) GetExpectedRevision() uint64 {
+	if x != nil {
+		return x.ExpectedRevision
+	}
+	return 0
+}
+
+func (x *EgressUpdateParams) GetDestinations() *EgressDestinations {
+	if x != nil {
+		return x.Destinations
+	}
+	return nil
+}
+
+func (x *EgressUpdateParams) GetSetSecrets() []*EgressSecret {
+	if x != nil {
+		return x.SetSecrets
+	}
+	return nil
+}
+
+func (x *EgressUpdateParams) GetRemoveSecrets() []string {
+	if x != nil {
+		return x.RemoveSecrets
+	}
+	return nil
+}
+
+func (x *EgressUpdateParams) GetAllowHosts() *AllowHosts {
+	if x != nil {
+		return x.AllowHosts
+	}
+	return nil
+}
+
+func (x *EgressUpdateParams) GetUnrestricted() bool {
+	if x != nil {
+		return x.Unrestricted
+	}
+	return false
+}
+
+type EgressUpdateResult struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Egress        *EgressStatus          `protobuf:"bytes,1,opt,name=egress" json:"egress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressUpdateResult) Reset() {
+	*x = EgressUpdateResult{}
+	mi := &file_eip_v1_egress_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressUpdateResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressUpdateResult) ProtoMessage() {}
+
+func (x *EgressUpdateResult) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressUpdateResult.ProtoReflect.Descriptor instead.
+func (*EgressUpdateResult) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *EgressUpdateResult) GetEgress() *EgressStatus {
+	if x != nil {
+		return x.Egress
+	}
+	return nil
+}
+
+type EgressProtocol struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressProtocol) Reset() {
+	*x = EgressProtocol{}
+	mi := &file_eip_v1_egress_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressProtocol) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressProtocol) ProtoMessage() {}
+
+func (x *EgressProtocol) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressProtocol.ProtoReflect.Descriptor instead.
+func (*EgressProtocol) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{11}
+}
+
+// One thing that the gateway let through or refused.
+type EgressDecision struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Time     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time" json:"time,omitempty"`
+	Protocol EgressProtocol_Enum    `protobuf:"varint,2,opt,name=protocol,enum=eip.v1.EgressProtocol_Enum" json:"protocol,omitempty"`
+	// A name, or the address that was dialled without one.
+	Host string `protobuf:"bytes,3,opt,name=host" json:"host,omitempty"`
+	// Zero for a lookup.
+	Port    uint32 `protobuf:"varint,4,opt,name=port" json:"port,omitempty"`
+	Allowed bool   `protobuf:"varint,5,opt,name=allowed" json:"allowed,omitempty"`
+	// The entry that allowed it, or the reason that it was refused.
+	Rule          string `protobuf:"bytes,6,opt,name=rule" json:"rule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressDecision) Reset() {
+	*x = EgressDecision{}
+	mi := &file_eip_v1_egress_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressDecision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressDecision) ProtoMessage() {}
+
+func (x *EgressDecision) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressDecision.ProtoReflect.Descriptor instead.
+func (*EgressDecision) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *EgressDecision) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *EgressDecision) GetProtocol() EgressProtocol_Enum {
+	if x != nil {
+		return x.Protocol
+	}
+	return EgressProtocol_UNSPECIFIED
+}
+
+func (x *EgressDecision) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *EgressDecision) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *EgressDecision) GetAllowed() bool {
+	if x != nil {
+		return x.Allowed
+	}
+	return false
+}
+
+func (x *EgressDecision) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
 var File_eip_v1_egress_proto protoreflect.FileDescriptor
 
 const file_eip_v1_egress_proto_rawDesc = "" +
 	"\n" +
-	"\x13eip/v1/egress.proto\x12\x06eip.v1\x1a\x14eip/v1/options.proto\"L\n" +
+	"\x13eip/v1/egress.proto\x12\x06eip.v1\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n" +
 	"\n" +
 	"EgressMode\">\n" +
 	"\x04Enum\x12\x0f\n" +
@@ -405,14 +897,54 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"\x04mode\"\x14\n" +
 	"\x12PublicDestinations\"4\n" +
 	"\x13AllowedDestinations\x12\x1d\n" +
-	"\x05hosts\x18\x01 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\x05hosts\"}\n" +
+	"\x05hosts\x18\x01 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\x05hosts\"3\n" +
+	"\n" +
+	"AllowHosts\x12\x1d\n" +
+	"\x05hosts\x18\x01 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\x05hosts:\x06\xa2\x86\x19\x02\x18\x01\"}\n" +
 	"\fEgressSecret\x12\x1b\n" +
 	"\x03env\x18\x01 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x01R\x03env\x12\"\n" +
 	"\x05value\x18\x02 \x01(\tB\f\xa2\x86\x19\x05\x10\x01\x18\x80@\x80\x01\x01R\x05value\x12,\n" +
-	"\finject_hosts\x18\x03 \x03(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x02R\vinjectHosts\"\x86\x01\n" +
-	"\fEgressPolicy\x12>\n" +
-	"\fdestinations\x18\x01 \x01(\v2\x1a.eip.v1.EgressDestinationsR\fdestinations\x126\n" +
-	"\asecrets\x18\x02 \x03(\v2\x14.eip.v1.EgressSecretB\x06\xa2\x86\x19\x02\x18@R\asecretsB&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
+	"\finject_hosts\x18\x03 \x03(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x02R\vinjectHosts\"\xcd\x01\n" +
+	"\fEgressPolicy\x12F\n" +
+	"\fdestinations\x18\x01 \x01(\v2\x1a.eip.v1.EgressDestinationsB\x06\xa2\x86\x19\x02(\x02R\fdestinations\x126\n" +
+	"\asecrets\x18\x02 \x03(\v2\x14.eip.v1.EgressSecretB\x06\xa2\x86\x19\x02\x18@R\asecrets\x12=\n" +
+	"\vallow_hosts\x18\x03 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
+	"allowHosts\"e\n" +
+	"\x12EgressSecretStatus\x12\x10\n" +
+	"\x03env\x18\x01 \x01(\tR\x03env\x12\x1a\n" +
+	"\bsentinel\x18\x02 \x01(\tR\bsentinel\x12!\n" +
+	"\finject_hosts\x18\x03 \x03(\tR\vinjectHosts\"\xef\x01\n" +
+	"\fEgressStatus\x12\"\n" +
+	"\brevision\x18\x01 \x01(\x04B\x06\xa2\x86\x19\x02\x10\x01R\brevision\x12F\n" +
+	"\fdestinations\x18\x02 \x01(\v2\x1a.eip.v1.EgressDestinationsB\x06\xa2\x86\x19\x02(\x02R\fdestinations\x124\n" +
+	"\asecrets\x18\x03 \x03(\v2\x1a.eip.v1.EgressSecretStatusR\asecrets\x12=\n" +
+	"\vallow_hosts\x18\x04 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
+	"allowHosts\"\xee\x02\n" +
+	"\x12EgressUpdateParams\x123\n" +
+	"\x11expected_revision\x18\x01 \x01(\x04B\x06\xa2\x86\x19\x02\x10\x01R\x10expectedRevision\x12H\n" +
+	"\fdestinations\x18\x02 \x01(\v2\x1a.eip.v1.EgressDestinationsB\b\xa2\x86\x19\x04\b\x01(\x02R\fdestinations\x12=\n" +
+	"\vset_secrets\x18\x03 \x03(\v2\x14.eip.v1.EgressSecretB\x06\xa2\x86\x19\x02\x18@R\n" +
+	"setSecrets\x12-\n" +
+	"\x0eremove_secrets\x18\x04 \x03(\tB\x06\xa2\x86\x19\x02\x18@R\rremoveSecrets\x12=\n" +
+	"\vallow_hosts\x18\x05 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
+	"allowHosts\x12,\n" +
+	"\funrestricted\x18\x06 \x01(\bB\b\xa2\x86\x19\x04\b\x010\x01R\funrestricted\"B\n" +
+	"\x12EgressUpdateResult\x12,\n" +
+	"\x06egress\x18\x01 \x01(\v2\x14.eip.v1.EgressStatusR\x06egress\"N\n" +
+	"\x0eEgressProtocol\"<\n" +
+	"\x04Enum\x12\x0f\n" +
+	"\vUNSPECIFIED\x10\x00\x12\a\n" +
+	"\x03DNS\x10\x01\x12\a\n" +
+	"\x03TCP\x10\x02\x12\a\n" +
+	"\x03UDP\x10\x03\x12\b\n" +
+	"\x04HTTP\x10\x04\"\xd7\x01\n" +
+	"\x0eEgressDecision\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x127\n" +
+	"\bprotocol\x18\x02 \x01(\x0e2\x1b.eip.v1.EgressProtocol.EnumR\bprotocol\x12\x12\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\x12\x1a\n" +
+	"\x04port\x18\x04 \x01(\rB\x06\xa2\x86\x19\x02\b\x01R\x04port\x12\x18\n" +
+	"\aallowed\x18\x05 \x01(\bR\aallowed\x12\x12\n" +
+	"\x04rule\x18\x06 \x01(\tR\x04ruleB&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
 
 var (
 	file_eip_v1_egress_proto_rawDescOnce sync.Once
@@ -426,27 +958,46 @@ func file_eip_v1_egress_proto_rawDescGZIP() []byte {
 	return file_eip_v1_egress_proto_rawDescData
 }
 
-var file_eip_v1_egress_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eip_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_eip_v1_egress_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_eip_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_eip_v1_egress_proto_goTypes = []any{
-	(EgressMode_Enum)(0),        // 0: eip.v1.EgressMode.Enum
-	(*EgressMode)(nil),          // 1: eip.v1.EgressMode
-	(*EgressDestinations)(nil),  // 2: eip.v1.EgressDestinations
-	(*PublicDestinations)(nil),  // 3: eip.v1.PublicDestinations
-	(*AllowedDestinations)(nil), // 4: eip.v1.AllowedDestinations
-	(*EgressSecret)(nil),        // 5: eip.v1.EgressSecret
-	(*EgressPolicy)(nil),        // 6: eip.v1.EgressPolicy
+	(EgressMode_Enum)(0),          // 0: eip.v1.EgressMode.Enum
+	(EgressProtocol_Enum)(0),      // 1: eip.v1.EgressProtocol.Enum
+	(*EgressMode)(nil),            // 2: eip.v1.EgressMode
+	(*EgressDestinations)(nil),    // 3: eip.v1.EgressDestinations
+	(*PublicDestinations)(nil),    // 4: eip.v1.PublicDestinations
+	(*AllowedDestinations)(nil),   // 5: eip.v1.AllowedDestinations
+	(*AllowHosts)(nil),            // 6: eip.v1.AllowHosts
+	(*EgressSecret)(nil),          // 7: eip.v1.EgressSecret
+	(*EgressPolicy)(nil),          // 8: eip.v1.EgressPolicy
+	(*EgressSecretStatus)(nil),    // 9: eip.v1.EgressSecretStatus
+	(*EgressStatus)(nil),          // 10: eip.v1.EgressStatus
+	(*EgressUpdateParams)(nil),    // 11: eip.v1.EgressUpdateParams
+	(*EgressUpdateResult)(nil),    // 12: eip.v1.EgressUpdateResult
+	(*EgressProtocol)(nil),        // 13: eip.v1.EgressProtocol
+	(*EgressDecision)(nil),        // 14: eip.v1.EgressDecision
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_eip_v1_egress_proto_depIdxs = []int32{
-	3, // 0: eip.v1.EgressDestinations.public:type_name -> eip.v1.PublicDestinations
-	4, // 1: eip.v1.EgressDestinations.allowlist:type_name -> eip.v1.AllowedDestinations
-	2, // 2: eip.v1.EgressPolicy.destinations:type_name -> eip.v1.EgressDestinations
-	5, // 3: eip.v1.EgressPolicy.secrets:type_name -> eip.v1.EgressSecret
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4,  // 0: eip.v1.EgressDestinations.public:type_name -> eip.v1.PublicDestinations
+	5,  // 1: eip.v1.EgressDestinations.allowlist:type_name -> eip.v1.AllowedDestinations
+	3,  // 2: eip.v1.EgressPolicy.destinations:type_name -> eip.v1.EgressDestinations
+	7,  // 3: eip.v1.EgressPolicy.secrets:type_name -> eip.v1.EgressSecret
+	6,  // 4: eip.v1.EgressPolicy.allow_hosts:type_name -> eip.v1.AllowHosts
+	3,  // 5: eip.v1.EgressStatus.destinations:type_name -> eip.v1.EgressDestinations
+	9,  // 6: eip.v1.EgressStatus.secrets:type_name -> eip.v1.EgressSecretStatus
+	6,  // 7: eip.v1.EgressStatus.allow_hosts:type_name -> eip.v1.AllowHosts
+	3,  // 8: eip.v1.EgressUpdateParams.destinations:type_name -> eip.v1.EgressDestinations
+	7,  // 9: eip.v1.EgressUpdateParams.set_secrets:type_name -> eip.v1.EgressSecret
+	6,  // 10: eip.v1.EgressUpdateParams.allow_hosts:type_name -> eip.v1.AllowHosts
+	10, // 11: eip.v1.EgressUpdateResult.egress:type_name -> eip.v1.EgressStatus
+	15, // 12: eip.v1.EgressDecision.time:type_name -> google.protobuf.Timestamp
+	1,  // 13: eip.v1.EgressDecision.protocol:type_name -> eip.v1.EgressProtocol.Enum
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_egress_proto_init() }
@@ -464,8 +1015,8 @@ func file_eip_v1_egress_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_egress_proto_rawDesc), len(file_eip_v1_egress_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   6,
+			NumEnums:      2,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

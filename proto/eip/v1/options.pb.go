@@ -543,7 +543,9 @@ type Shape struct {
 	// variant's fields beside a member of this name that names the variant.
 	UnionTag string `protobuf:"bytes,1,opt,name=union_tag,json=unionTag" json:"union_tag,omitempty"`
 	// A required JSON member with only one possible value, as "name=value".
-	Constant      string `protobuf:"bytes,2,opt,name=constant" json:"constant,omitempty"`
+	Constant string `protobuf:"bytes,2,opt,name=constant" json:"constant,omitempty"`
+	// The message has one repeated field, and JSON has just that array.
+	BareList      bool `protobuf:"varint,3,opt,name=bare_list,json=bareList" json:"bare_list,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +592,13 @@ func (x *Shape) GetConstant() string {
 		return x.Constant
 	}
 	return ""
+}
+
+func (x *Shape) GetBareList() bool {
+	if x != nil {
+		return x.BareList
+	}
+	return false
 }
 
 type ErrorRules struct {
@@ -1014,10 +1023,11 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\x05until\x18\x06 \x01(\x0e2\x14.eip.v1.Version.EnumR\x05until\x127\n" +
 	"\finline_until\x18\a \x01(\x0e2\x14.eip.v1.Version.EnumR\vinlineUntil\x12\x1c\n" +
 	"\textension\x18\b \x01(\bR\textension\x12\x12\n" +
-	"\x04name\x18\t \x01(\tR\x04name\"@\n" +
+	"\x04name\x18\t \x01(\tR\x04name\"]\n" +
 	"\x05Shape\x12\x1b\n" +
 	"\tunion_tag\x18\x01 \x01(\tR\bunionTag\x12\x1a\n" +
-	"\bconstant\x18\x02 \x01(\tR\bconstant\" \n" +
+	"\bconstant\x18\x02 \x01(\tR\bconstant\x12\x1b\n" +
+	"\tbare_list\x18\x03 \x01(\bR\bbareList\" \n" +
 	"\n" +
 	"ErrorRules\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\"9\n" +

@@ -22,6 +22,7 @@ const (
 	DeviceService_Initialize_FullMethodName     = "/eip.v1.DeviceService/Initialize"
 	DeviceService_DeviceDescribe_FullMethodName = "/eip.v1.DeviceService/DeviceDescribe"
 	DeviceService_DirectoryList_FullMethodName  = "/eip.v1.DeviceService/DirectoryList"
+	DeviceService_DeviceMetrics_FullMethodName  = "/eip.v1.DeviceService/DeviceMetrics"
 	DeviceService_SessionOpen_FullMethodName    = "/eip.v1.DeviceService/SessionOpen"
 )
 
@@ -37,6 +38,8 @@ type DeviceServiceClient interface {
 	DeviceDescribe(ctx context.Context, in *DeviceDescribeParams, opts ...grpc.CallOption) (*DeviceDescribeResult, error)
 	// Lists the directories in one directory, for choosing where to work.
 	DirectoryList(ctx context.Context, in *DirectoryListParams, opts ...grpc.CallOption) (*DirectoryListResult, error)
+	// Returns a recent sample of the machine's load.
+	DeviceMetrics(ctx context.Context, in *DeviceMetricsParams, opts ...grpc.CallOption) (*DeviceMetricsResult, error)
 	// Opens a Session.
 	SessionOpen(ctx context.Context, in *SessionOpenParams, opts ...grpc.CallOption) (*SessionOpenResult, error)
 }
@@ -79,6 +82,16 @@ func (c *deviceServiceClient) DirectoryList(ctx context.Context, in *DirectoryLi
 	return out, nil
 }
 
+func (c *deviceServiceClient) DeviceMetrics(ctx context.Context, in *DeviceMetricsParams, opts ...grpc.CallOption) (*DeviceMetricsResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeviceMetricsResult)
+	err := c.cc.Invoke(ctx, DeviceService_DeviceMetrics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *deviceServiceClient) SessionOpen(ctx context.Context, in *SessionOpenParams, opts ...grpc.CallOption) (*SessionOpenResult, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SessionOpenResult)
@@ -101,6 +114,8 @@ type DeviceServiceServer interface {
 	DeviceDescribe(context.Context, *DeviceDescribeParams) (*DeviceDescribeResult, error)
 	// Lists the directories in one directory, for choosing where to work.
 	DirectoryList(context.Context, *DirectoryListParams) (*DirectoryListResult, error)
+	// Returns a recent sample of the machine's load.
+	DeviceMetrics(context.Context, *DeviceMetricsParams) (*DeviceMetricsResult, error)
 	// Opens a Session.
 	SessionOpen(context.Context, *SessionOpenParams) (*SessionOpenResult, error)
 	mustEmbedUnimplementedDeviceServiceServer()
@@ -121,6 +136,9 @@ func (UnimplementedDeviceServiceServer) DeviceDescribe(context.Context, *DeviceD
 }
 func (UnimplementedDeviceServiceServer) DirectoryList(context.Context, *DirectoryListParams) (*DirectoryListResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method DirectoryList not implemented")
+}
+func (UnimplementedDeviceServiceServer) DeviceMetrics(context.Context, *DeviceMetricsParams) (*DeviceMetricsResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeviceMetrics not implemented")
 }
 func (UnimplementedDeviceServiceServer) SessionOpen(context.Context, *SessionOpenParams) (*SessionOpenResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method SessionOpen not implemented")
@@ -200,6 +218,24 @@ func _DeviceService_DirectoryList_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DeviceService_DeviceMetrics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeviceMetricsParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeviceServiceServer).DeviceMetrics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DeviceService_DeviceMetrics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeviceServiceServer).DeviceMetrics(ctx, req.(*DeviceMetricsParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DeviceService_SessionOpen_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SessionOpenParams)
 	if err := dec(in); err != nil {
@@ -238,6 +274,10 @@ var DeviceService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _DeviceService_DirectoryList_Handler,
 		},
 		{
+			MethodName: "DeviceMetrics",
+			Handler:    _DeviceService_DeviceMetrics_Handler,
+		},
+		{
 			MethodName: "SessionOpen",
 			Handler:    _DeviceService_SessionOpen_Handler,
 		},
@@ -247,43 +287,46 @@ var DeviceService_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	SessionService_SessionAttach_FullMethodName        = "/eip.v1.SessionService/SessionAttach"
-	SessionService_SessionDetach_FullMethodName        = "/eip.v1.SessionService/SessionDetach"
-	SessionService_SessionKeepalive_FullMethodName     = "/eip.v1.SessionService/SessionKeepalive"
-	SessionService_SessionClose_FullMethodName         = "/eip.v1.SessionService/SessionClose"
-	SessionService_EnvironmentReadiness_FullMethodName = "/eip.v1.SessionService/EnvironmentReadiness"
-	SessionService_EnvironmentDescribe_FullMethodName  = "/eip.v1.SessionService/EnvironmentDescribe"
-	SessionService_OperationCancel_FullMethodName      = "/eip.v1.SessionService/OperationCancel"
-	SessionService_ReceiptGet_FullMethodName           = "/eip.v1.SessionService/ReceiptGet"
-	SessionService_FileStat_FullMethodName             = "/eip.v1.SessionService/FileStat"
-	SessionService_FileReadText_FullMethodName         = "/eip.v1.SessionService/FileReadText"
-	SessionService_FileList_FullMethodName             = "/eip.v1.SessionService/FileList"
-	SessionService_FileFind_FullMethodName             = "/eip.v1.SessionService/FileFind"
-	SessionService_FileSearch_FullMethodName           = "/eip.v1.SessionService/FileSearch"
-	SessionService_FileWriteText_FullMethodName        = "/eip.v1.SessionService/FileWriteText"
-	SessionService_FilePatchText_FullMethodName        = "/eip.v1.SessionService/FilePatchText"
-	SessionService_FileMkdir_FullMethodName            = "/eip.v1.SessionService/FileMkdir"
-	SessionService_FileCopy_FullMethodName             = "/eip.v1.SessionService/FileCopy"
-	SessionService_FileMove_FullMethodName             = "/eip.v1.SessionService/FileMove"
-	SessionService_FileRemove_FullMethodName           = "/eip.v1.SessionService/FileRemove"
-	SessionService_FileOpenReader_FullMethodName       = "/eip.v1.SessionService/FileOpenReader"
-	SessionService_FileCloseReader_FullMethodName      = "/eip.v1.SessionService/FileCloseReader"
-	SessionService_FileOpenWriter_FullMethodName       = "/eip.v1.SessionService/FileOpenWriter"
-	SessionService_FileCommitWriter_FullMethodName     = "/eip.v1.SessionService/FileCommitWriter"
-	SessionService_FileAbortWriter_FullMethodName      = "/eip.v1.SessionService/FileAbortWriter"
-	SessionService_ShellExec_FullMethodName            = "/eip.v1.SessionService/ShellExec"
-	SessionService_ProcessStart_FullMethodName         = "/eip.v1.SessionService/ProcessStart"
-	SessionService_ProcessInspect_FullMethodName       = "/eip.v1.SessionService/ProcessInspect"
-	SessionService_ProcessWait_FullMethodName          = "/eip.v1.SessionService/ProcessWait"
-	SessionService_ProcessWriteStdin_FullMethodName    = "/eip.v1.SessionService/ProcessWriteStdin"
-	SessionService_ProcessCloseStdin_FullMethodName    = "/eip.v1.SessionService/ProcessCloseStdin"
-	SessionService_ProcessSignal_FullMethodName        = "/eip.v1.SessionService/ProcessSignal"
-	SessionService_ProcessKill_FullMethodName          = "/eip.v1.SessionService/ProcessKill"
-	SessionService_ProcessRelease_FullMethodName       = "/eip.v1.SessionService/ProcessRelease"
-	SessionService_OutputRead_FullMethodName           = "/eip.v1.SessionService/OutputRead"
-	SessionService_OutputRelease_FullMethodName        = "/eip.v1.SessionService/OutputRelease"
-	SessionService_PortInspect_FullMethodName          = "/eip.v1.SessionService/PortInspect"
-	SessionService_PortWait_FullMethodName             = "/eip.v1.SessionService/PortWait"
+	SessionService_SessionAttach_FullMethodName         = "/eip.v1.SessionService/SessionAttach"
+	SessionService_SessionDetach_FullMethodName         = "/eip.v1.SessionService/SessionDetach"
+	SessionService_SessionKeepalive_FullMethodName      = "/eip.v1.SessionService/SessionKeepalive"
+	SessionService_SessionClose_FullMethodName          = "/eip.v1.SessionService/SessionClose"
+	SessionService_EnvironmentReadiness_FullMethodName  = "/eip.v1.SessionService/EnvironmentReadiness"
+	SessionService_EnvironmentDescribe_FullMethodName   = "/eip.v1.SessionService/EnvironmentDescribe"
+	SessionService_OperationCancel_FullMethodName       = "/eip.v1.SessionService/OperationCancel"
+	SessionService_ReceiptGet_FullMethodName            = "/eip.v1.SessionService/ReceiptGet"
+	SessionService_EgressUpdate_FullMethodName          = "/eip.v1.SessionService/EgressUpdate"
+	SessionService_FileStat_FullMethodName              = "/eip.v1.SessionService/FileStat"
+	SessionService_FileReadText_FullMethodName          = "/eip.v1.SessionService/FileReadText"
+	SessionService_FileList_FullMethodName              = "/eip.v1.SessionService/FileList"
+	SessionService_FileFind_FullMethodName              = "/eip.v1.SessionService/FileFind"
+	SessionService_FileSearch_FullMethodName            = "/eip.v1.SessionService/FileSearch"
+	SessionService_FileTree_FullMethodName              = "/eip.v1.SessionService/FileTree"
+	SessionService_FileDiscoverDocuments_FullMethodName = "/eip.v1.SessionService/FileDiscoverDocuments"
+	SessionService_FileWriteText_FullMethodName         = "/eip.v1.SessionService/FileWriteText"
+	SessionService_FilePatchText_FullMethodName         = "/eip.v1.SessionService/FilePatchText"
+	SessionService_FileMkdir_FullMethodName             = "/eip.v1.SessionService/FileMkdir"
+	SessionService_FileCopy_FullMethodName              = "/eip.v1.SessionService/FileCopy"
+	SessionService_FileMove_FullMethodName              = "/eip.v1.SessionService/FileMove"
+	SessionService_FileRemove_FullMethodName            = "/eip.v1.SessionService/FileRemove"
+	SessionService_FileOpenReader_FullMethodName        = "/eip.v1.SessionService/FileOpenReader"
+	SessionService_FileCloseReader_FullMethodName       = "/eip.v1.SessionService/FileCloseReader"
+	SessionService_FileOpenWriter_FullMethodName        = "/eip.v1.SessionService/FileOpenWriter"
+	SessionService_FileCommitWriter_FullMethodName      = "/eip.v1.SessionService/FileCommitWriter"
+	SessionService_FileAbortWriter_FullMethodName       = "/eip.v1.SessionService/FileAbortWriter"
+	SessionService_ShellExec_FullMethodName             = "/eip.v1.SessionService/ShellExec"
+	SessionService_ProcessStart_FullMethodName          = "/eip.v1.SessionService/ProcessStart"
+	SessionService_ProcessInspect_FullMethodName        = "/eip.v1.SessionService/ProcessInspect"
+	SessionService_ProcessWait_FullMethodName           = "/eip.v1.SessionService/ProcessWait"
+	SessionService_ProcessWriteStdin_FullMethodName     = "/eip.v1.SessionService/ProcessWriteStdin"
+	SessionService_ProcessCloseStdin_FullMethodName     = "/eip.v1.SessionService/ProcessCloseStdin"
+	SessionService_ProcessSignal_FullMethodName         = "/eip.v1.SessionService/ProcessSignal"
+	SessionService_ProcessKill_FullMethodName           = "/eip.v1.SessionService/ProcessKill"
+	SessionService_ProcessRelease_FullMethodName        = "/eip.v1.SessionService/ProcessRelease"
+	SessionService_OutputRead_FullMethodName            = "/eip.v1.SessionService/OutputRead"
+	SessionService_OutputRelease_FullMethodName         = "/eip.v1.SessionService/OutputRelease"
+	SessionService_PortInspect_FullMethodName           = "/eip.v1.SessionService/PortInspect"
+	SessionService_PortWait_FullMethodName              = "/eip.v1.SessionService/PortWait"
 )
 
 // SessionServiceClient is the client API for SessionService service.
@@ -308,6 +351,8 @@ type SessionServiceClient interface {
 	OperationCancel(ctx context.Context, in *OperationCancelParams, opts ...grpc.CallOption) (*OperationCancelResult, error)
 	// Returns the receipt of a finished operation.
 	ReceiptGet(ctx context.Context, in *ReceiptGetParams, opts ...grpc.CallOption) (*ReceiptGetResult, error)
+	// Changes the Session's network policy, and cuts connections that lose permission.
+	EgressUpdate(ctx context.Context, in *EgressUpdateParams, opts ...grpc.CallOption) (*EgressUpdateResult, error)
 	// Describes one path.
 	FileStat(ctx context.Context, in *FileStatParams, opts ...grpc.CallOption) (*FileStatResult, error)
 	// Reads a page of lines.
@@ -318,6 +363,10 @@ type SessionServiceClient interface {
 	FileFind(ctx context.Context, in *FileFindParams, opts ...grpc.CallOption) (*FileFindResult, error)
 	// Finds lines by literal or regular expression.
 	FileSearch(ctx context.Context, in *FileSearchParams, opts ...grpc.CallOption) (*FileSearchResult, error)
+	// Outlines a directory, breadth first.
+	FileTree(ctx context.Context, in *FileTreeParams, opts ...grpc.CallOption) (*FileTreeResult, error)
+	// Reads the head of each file of one name, down to one level.
+	FileDiscoverDocuments(ctx context.Context, in *FileDiscoverDocumentsParams, opts ...grpc.CallOption) (*FileDiscoverDocumentsResult, error)
 	// Writes a whole file, atomically.
 	FileWriteText(ctx context.Context, in *FileWriteTextParams, opts ...grpc.CallOption) (*FileWriteTextResult, error)
 	// Applies a unified diff to one file: all hunks or none.
@@ -456,6 +505,16 @@ func (c *sessionServiceClient) ReceiptGet(ctx context.Context, in *ReceiptGetPar
 	return out, nil
 }
 
+func (c *sessionServiceClient) EgressUpdate(ctx context.Context, in *EgressUpdateParams, opts ...grpc.CallOption) (*EgressUpdateResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EgressUpdateResult)
+	err := c.cc.Invoke(ctx, SessionService_EgressUpdate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) FileStat(ctx context.Context, in *FileStatParams, opts ...grpc.CallOption) (*FileStatResult, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FileStatResult)
@@ -500,6 +559,26 @@ func (c *sessionServiceClient) FileSearch(ctx context.Context, in *FileSearchPar
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FileSearchResult)
 	err := c.cc.Invoke(ctx, SessionService_FileSearch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) FileTree(ctx context.Context, in *FileTreeParams, opts ...grpc.CallOption) (*FileTreeResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FileTreeResult)
+	err := c.cc.Invoke(ctx, SessionService_FileTree_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) FileDiscoverDocuments(ctx context.Context, in *FileDiscoverDocumentsParams, opts ...grpc.CallOption) (*FileDiscoverDocumentsResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FileDiscoverDocumentsResult)
+	err := c.cc.Invoke(ctx, SessionService_FileDiscoverDocuments_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -768,6 +847,8 @@ type SessionServiceServer interface {
 	OperationCancel(context.Context, *OperationCancelParams) (*OperationCancelResult, error)
 	// Returns the receipt of a finished operation.
 	ReceiptGet(context.Context, *ReceiptGetParams) (*ReceiptGetResult, error)
+	// Changes the Session's network policy, and cuts connections that lose permission.
+	EgressUpdate(context.Context, *EgressUpdateParams) (*EgressUpdateResult, error)
 	// Describes one path.
 	FileStat(context.Context, *FileStatParams) (*FileStatResult, error)
 	// Reads a page of lines.
@@ -778,6 +859,10 @@ type SessionServiceServer interface {
 	FileFind(context.Context, *FileFindParams) (*FileFindResult, error)
 	// Finds lines by literal or regular expression.
 	FileSearch(context.Context, *FileSearchParams) (*FileSearchResult, error)
+	// Outlines a directory, breadth first.
+	FileTree(context.Context, *FileTreeParams) (*FileTreeResult, error)
+	// Reads the head of each file of one name, down to one level.
+	FileDiscoverDocuments(context.Context, *FileDiscoverDocumentsParams) (*FileDiscoverDocumentsResult, error)
 	// Writes a whole file, atomically.
 	FileWriteText(context.Context, *FileWriteTextParams) (*FileWriteTextResult, error)
 	// Applies a unified diff to one file: all hunks or none.
@@ -860,6 +945,9 @@ func (UnimplementedSessionServiceServer) OperationCancel(context.Context, *Opera
 func (UnimplementedSessionServiceServer) ReceiptGet(context.Context, *ReceiptGetParams) (*ReceiptGetResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReceiptGet not implemented")
 }
+func (UnimplementedSessionServiceServer) EgressUpdate(context.Context, *EgressUpdateParams) (*EgressUpdateResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method EgressUpdate not implemented")
+}
 func (UnimplementedSessionServiceServer) FileStat(context.Context, *FileStatParams) (*FileStatResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method FileStat not implemented")
 }
@@ -874,6 +962,12 @@ func (UnimplementedSessionServiceServer) FileFind(context.Context, *FileFindPara
 }
 func (UnimplementedSessionServiceServer) FileSearch(context.Context, *FileSearchParams) (*FileSearchResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method FileSearch not implemented")
+}
+func (UnimplementedSessionServiceServer) FileTree(context.Context, *FileTreeParams) (*FileTreeResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method FileTree not implemented")
+}
+func (UnimplementedSessionServiceServer) FileDiscoverDocuments(context.Context, *FileDiscoverDocumentsParams) (*FileDiscoverDocumentsResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method FileDiscoverDocuments not implemented")
 }
 func (UnimplementedSessionServiceServer) FileWriteText(context.Context, *FileWriteTextParams) (*FileWriteTextResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method FileWriteText not implemented")
@@ -1112,6 +1206,24 @@ func _SessionService_ReceiptGet_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_EgressUpdate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EgressUpdateParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).EgressUpdate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_EgressUpdate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).EgressUpdate(ctx, req.(*EgressUpdateParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_FileStat_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FileStatParams)
 	if err := dec(in); err != nil {
@@ -1198,6 +1310,42 @@ func _SessionService_FileSearch_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(SessionServiceServer).FileSearch(ctx, req.(*FileSearchParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_FileTree_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FileTreeParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).FileTree(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_FileTree_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).FileTree(ctx, req.(*FileTreeParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_FileDiscoverDocuments_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FileDiscoverDocumentsParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).FileDiscoverDocuments(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_FileDiscoverDocuments_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).FileDiscoverDocuments(ctx, req.(*FileDiscoverDocumentsParams))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1674,6 +1822,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _SessionService_ReceiptGet_Handler,
 		},
 		{
+			MethodName: "EgressUpdate",
+			Handler:    _SessionService_EgressUpdate_Handler,
+		},
+		{
 			MethodName: "FileStat",
 			Handler:    _SessionService_FileStat_Handler,
 		},
@@ -1692,6 +1844,14 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "FileSearch",
 			Handler:    _SessionService_FileSearch_Handler,
+		},
+		{
+			MethodName: "FileTree",
+			Handler:    _SessionService_FileTree_Handler,
+		},
+		{
+			MethodName: "FileDiscoverDocuments",
+			Handler:    _SessionService_FileDiscoverDocuments_Handler,
 		},
 		{
 			MethodName: "FileWriteText",

@@ -178,9 +178,11 @@ type SessionDescriptor struct {
 	ExecutionFeatures *ExecutionFeatures     `protobuf:"bytes,9,opt,name=execution_features,json=executionFeatures" json:"execution_features,omitempty"`
 	Boundary          *Boundary              `protobuf:"bytes,10,opt,name=boundary" json:"boundary,omitempty"`
 	// Every call must carry it; session.attach raises it.
-	OwnerEpoch    uint64         `protobuf:"varint,11,opt,name=owner_epoch,json=ownerEpoch" json:"owner_epoch,omitempty"`
-	PathStyle     PathStyle_Enum `protobuf:"varint,12,opt,name=path_style,json=pathStyle,enum=eip.v1.PathStyle_Enum" json:"path_style,omitempty"`
-	SystemInfo    *SystemInfo    `protobuf:"bytes,13,opt,name=system_info,json=systemInfo" json:"system_info,omitempty"`
+	OwnerEpoch uint64         `protobuf:"varint,11,opt,name=owner_epoch,json=ownerEpoch" json:"owner_epoch,omitempty"`
+	PathStyle  PathStyle_Enum `protobuf:"varint,12,opt,name=path_style,json=pathStyle,enum=eip.v1.PathStyle_Enum" json:"path_style,omitempty"`
+	SystemInfo *SystemInfo    `protobuf:"bytes,13,opt,name=system_info,json=systemInfo" json:"system_info,omitempty"`
+	// Present exactly when the Session's network is controlled.
+	Egress        *EgressStatus `protobuf:"bytes,14,opt,name=egress" json:"egress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -302,6 +304,13 @@ func (x *SessionDescriptor) GetPathStyle() PathStyle_Enum {
 func (x *SessionDescriptor) GetSystemInfo() *SystemInfo {
 	if x != nil {
 		return x.SystemInfo
+	}
+	return nil
+}
+
+func (x *SessionDescriptor) GetEgress() *EgressStatus {
+	if x != nil {
+		return x.Egress
 	}
 	return nil
 }
@@ -1210,7 +1219,7 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\x12memory_bytes_limit\x18\x02 \x01(\bR\x10memoryBytesLimit\x12$\n" +
 	"\x0ecpu_time_limit\x18\x03 \x01(\bR\fcpuTimeLimit\x12)\n" +
 	"\x10signal_interrupt\x18\x04 \x01(\bR\x0fsignalInterrupt\x12)\n" +
-	"\x10signal_terminate\x18\x05 \x01(\bR\x0fsignalTerminate\"\xa6\x05\n" +
+	"\x10signal_terminate\x18\x05 \x01(\bR\x0fsignalTerminate\"\xdc\x05\n" +
 	"\x11SessionDescriptor\x12#\n" +
 	"\tdevice_id\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\bdeviceId\x12&\n" +
 	"\n" +
@@ -1231,7 +1240,8 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"path_style\x18\f \x01(\x0e2\x16.eip.v1.PathStyle.EnumB\x06\xa2\x86\x19\x02(\x05R\tpathStyle\x12;\n" +
 	"\vsystem_info\x18\r \x01(\v2\x12.eip.v1.SystemInfoB\x06\xa2\x86\x19\x02(\x05R\n" +
-	"systemInfo\"y\n" +
+	"systemInfo\x124\n" +
+	"\x06egress\x18\x0e \x01(\v2\x14.eip.v1.EgressStatusB\x06\xa2\x86\x19\x02\b\x01R\x06egress\"y\n" +
 	"\tIsolation\x121\n" +
 	"\x06native\x18\x01 \x01(\v2\x17.eip.v1.NativeIsolationH\x00R\x06native\x12%\n" +
 	"\x02vm\x18\x02 \x01(\v2\x13.eip.v1.VMIsolationH\x00R\x02vm:\n" +
@@ -1327,10 +1337,11 @@ var file_eip_v1_session_proto_goTypes = []any{
 	(*Boundary)(nil),                   // 23: eip.v1.Boundary
 	(PathStyle_Enum)(0),                // 24: eip.v1.PathStyle.Enum
 	(*SystemInfo)(nil),                 // 25: eip.v1.SystemInfo
-	(*EgressPolicy)(nil),               // 26: eip.v1.EgressPolicy
-	(*Sandbox)(nil),                    // 27: eip.v1.Sandbox
-	(EgressMode_Enum)(0),               // 28: eip.v1.EgressMode.Enum
-	(*CallContext)(nil),                // 29: eip.v1.CallContext
+	(*EgressStatus)(nil),               // 26: eip.v1.EgressStatus
+	(*EgressPolicy)(nil),               // 27: eip.v1.EgressPolicy
+	(*Sandbox)(nil),                    // 28: eip.v1.Sandbox
+	(EgressMode_Enum)(0),               // 29: eip.v1.EgressMode.Enum
+	(*CallContext)(nil),                // 30: eip.v1.CallContext
 }
 var file_eip_v1_session_proto_depIdxs = []int32{
 	21, // 0: eip.v1.SessionDescriptor.limits:type_name -> eip.v1.Limits
@@ -1340,24 +1351,25 @@ var file_eip_v1_session_proto_depIdxs = []int32{
 	23, // 4: eip.v1.SessionDescriptor.boundary:type_name -> eip.v1.Boundary
 	24, // 5: eip.v1.SessionDescriptor.path_style:type_name -> eip.v1.PathStyle.Enum
 	25, // 6: eip.v1.SessionDescriptor.system_info:type_name -> eip.v1.SystemInfo
-	4,  // 7: eip.v1.Isolation.native:type_name -> eip.v1.NativeIsolation
-	5,  // 8: eip.v1.Isolation.vm:type_name -> eip.v1.VMIsolation
-	26, // 9: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
-	22, // 10: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
-	27, // 11: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
-	28, // 12: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
-	3,  // 13: eip.v1.SessionConfiguration.isolation:type_name -> eip.v1.Isolation
-	6,  // 14: eip.v1.SessionOpenParams.configuration:type_name -> eip.v1.SessionConfiguration
-	2,  // 15: eip.v1.SessionOpenResult.session:type_name -> eip.v1.SessionDescriptor
-	2,  // 16: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
-	29, // 17: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
-	29, // 18: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
-	2,  // 19: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	26, // 7: eip.v1.SessionDescriptor.egress:type_name -> eip.v1.EgressStatus
+	4,  // 8: eip.v1.Isolation.native:type_name -> eip.v1.NativeIsolation
+	5,  // 9: eip.v1.Isolation.vm:type_name -> eip.v1.VMIsolation
+	27, // 10: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
+	22, // 11: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
+	28, // 12: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
+	29, // 13: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
+	3,  // 14: eip.v1.SessionConfiguration.isolation:type_name -> eip.v1.Isolation
+	6,  // 15: eip.v1.SessionOpenParams.configuration:type_name -> eip.v1.SessionConfiguration
+	2,  // 16: eip.v1.SessionOpenResult.session:type_name -> eip.v1.SessionDescriptor
+	2,  // 17: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
+	30, // 18: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
+	30, // 19: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
+	2,  // 20: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_session_proto_init() }

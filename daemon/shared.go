@@ -1,0 +1,81 @@
+package daemon
+
+import (
+	"cmp"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// sharing says how many Hosts a Connection stands for.
+type sharing int
+
+const (
+	// exclusive is one Host, which says initialize once.
+	exclusive sharing = iota
+	// sharedJSON is a listener whose requests each come alone, in any dialect.
+	sharedJSON
+	// sharedTyped is a listener whose messages are the schema's own.
+	sharedTyped
+)
+
+// ShareJSON returns the one Connection of a listener such as HTTP's. It needs no
+// initialize and takes any number, and each Session keeps the dialect that opened it.
+func (d *Device) ShareJSON() *Connection { return d.share(sharedJSON) }
+
+// ShareTyped is ShareJSON for gRPC. All its calls are in the newest dialect, with
+// extensions, and an owner epoch is checked only where one is given.
+func (d *Device) ShareTyped() *Connection { return d.share(sharedTyped) }
+
+func (d *Device) share(how sharing) *Connection {
+	c := d.Connect()
+	c.sharing = how
+	c.dialect.Store(new(wire.Newest))
+	c.shape01.Store(int32(cmp.Or(d.options.Shape01, eipv1.Version_EARLY_0_1)))
+	return c
+}
+
+func (c *Connection) remember(latest wire.Dialect) {
+	c.dialect.Store(&latest)
+	if latest.Version <= eipv1.Version_EIP_0_1 {
+		c.shape01.Store(int32(latest.Version))
+	}
+}
+
+// dialectOf works out what a lone request speaks. Where nothing in it tells, as
+// in device.describe, the latest initialize does.
+func (c *Connection) dialectOf(request Request) wire.Dialect {
+	dialect := wire.Dialect{Version: c.dialect.Load().Version, Extensions: request.Extensions}
+	switch open := wire.MethodOf((*eipv1.SessionOpenParams)(nil)); {
+	case request.Session != "":
+		dialect.Version = c.device.versionOf(request)
+	case request.Method == open.GetName():
+		for _, version := range []eipv1.Version_Enum{
+			eipv1.Version_Enum(c.shape01.Load()), eipv1.Version_EIP_0_2, eipv1.Version_EIP_0_3, eipv1.Version_EIP_0_4,
+		} {
+			guess := wire.Dialect{Version: version, Extensions: request.Extensions}
+			decoded, err := request.Params(guess, open)
+			if params, _ := decoded.(*eipv1.SessionOpenParams); err == nil && (guess.HasOwnerEpochs() || params.GetProtocolVersion() == guess.ProtocolVersion()) {
+				return guess
+			}
+		}
+	case request.Method == wire.MethodOf((*eipv1.DeviceMetricsParams)(nil)).GetName():
+		dialect.Version = max(dialect.Version, eipv1.Version_EIP_0_2)
+	}
+	return dialect
+}
+
+// versionOf returns the version of the request's Session. For one that is
+// unknown any will do that lets the request get as far as being told so.
+func (d *Device) versionOf(request Request) eipv1.Version_Enum {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch t := d.sessions[request.Session]; {
+	case t != nil:
+		return t.version
+	case request.OwnerEpoch != 0:
+		return eipv1.Version_EIP_0_4
+	default:
+		return eipv1.Version_EIP_0_3
+	}
+}
