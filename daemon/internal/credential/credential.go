@@ -1,0 +1,94 @@
+// Package credential reads and makes the files that hold a bearer token. None of its errors quotes one.
+package credential
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+)
+
+const maxBytes = 8192
+
+// Read returns the token in a regular file, less one final line ending.
+func Read(path string) (string, error) {
+	// O_NONBLOCK: a FIFO with no writer would park this thread.
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if errors.Is(err, unix.ELOOP) {
+		return "", fmt.Errorf("the credential file %s is a symbolic link: name the file itself", path)
+	} else if err != nil {
+		return "", fmt.Errorf("cannot read the credential file: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return "", fmt.Errorf("the credential file %s is not a regular file", path)
+	}
+	content, err := io.ReadAll(io.LimitReader(file, int64(maxBytes+len("\r\n")+1)))
+	if err != nil {
+		return "", fmt.Errorf("cannot read the credential file: %w", err)
+	}
+	token, err := parse(string(content))
+	if err != nil {
+		return "", fmt.Errorf("the credential file %s %w", path, err)
+	}
+	return token, nil
+}
+
+func parse(content string) (string, error) {
+	token := strings.TrimPrefix(content, "\uFEFF") // some editors begin every file so
+	if line, ok := strings.CutSuffix(token, "\n"); ok {
+		token = strings.TrimSuffix(line, "\r")
+	}
+	switch {
+	case token == "":
+		return "", errors.New("is empty")
+	case len(content) > maxBytes+len("\r\n") || len(token) > maxBytes:
+		return "", fmt.Errorf("has more than %d bytes", maxBytes)
+	case !utf8.ValidString(token):
+		return "", errors.New("is not UTF-8 text")
+	case strings.ContainsFunc(token, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }):
+		return "", errors.New("must hold one line, with no spaces or control characters")
+	default:
+		return token, nil
+	}
+}
+
+// CreateIfAbsent puts a random token at path, for this user alone to read, unless
+// something is there. The file appears whole, and of two that race the first stays.
+func CreateIfAbsent(path string) error {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return nil // Read says what is wrong with it, if anything
+	}
+	if err := create(path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("cannot create the credential file %s: %w", path, err)
+	}
+	return nil
+}
+
+func create(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".credential-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(draft.Name()) }()
+
+	var random [32]byte
+	_, _ = rand.Read(random[:]) // never fails
+	_, err = draft.WriteString(hex.EncodeToString(random[:]))
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Link(draft.Name(), path)
+}
