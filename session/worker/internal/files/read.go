@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"context"
+	"io"
 	"math"
 	"strconv"
 	"unicode/utf8"
@@ -17,18 +18,24 @@ const envelopeBytes = 1024
 
 // ReadText returns a page of lines, which ends early rather than outgrow a response.
 func (s *Service) ReadText(ctx context.Context, params *eipv1.FileReadTextParams) (*eipv1.FileReadTextResult, error) {
-	path := params.GetPath()
-	file, info, err := OpenSource(path)
+	file, info, err := OpenSource(params.GetPath())
 	if err != nil {
 		return nil, err
 	}
 	defer release(file)
+	return s.ReadPage(ctx, file, info, params, s.options.ResponseBytes)
+}
 
+// ReadPage is ReadText for what OpenSource returned, and for a response of another size.
+func (*Service) ReadPage(
+	ctx context.Context, file io.Reader, info *eipv1.FileInfo, params *eipv1.FileReadTextParams, responseBytes uint64,
+) (*eipv1.FileReadTextResult, error) {
+	path := params.GetPath()
 	p := page{
 		scanner:     newTextScanner(ctx, path, file),
 		lineLength:  params.GetMaxLineLength(),
 		textRoom:    math.MaxUint64,
-		encodedRoom: s.options.ResponseBytes - min(s.options.ResponseBytes, envelopeBytes+encodedSize([]byte(path))),
+		encodedRoom: responseBytes - min(responseBytes, envelopeBytes+EncodedSize([]byte(path))),
 	}
 	if limit := params.GetTextByteLimit(); limit > 0 {
 		p.textRoom = limit
@@ -113,7 +120,7 @@ func (p *page) addLine(piece []byte, number uint64) bool {
 }
 
 func (p *page) add(text []byte) bool {
-	if !spend(&p.textRoom, uint64(len(text))) || !spend(&p.encodedRoom, encodedSize(text)) {
+	if !spend(&p.textRoom, uint64(len(text))) || !spend(&p.encodedRoom, EncodedSize(text)) {
 		return false
 	}
 	p.text = append(p.text, text...)
@@ -142,8 +149,8 @@ func firstCharacters(text []byte, limit uint64) ([]byte, uint64) {
 	return text, count
 }
 
-// encodedSize returns the length of text inside a JSON string.
-func encodedSize(text []byte) uint64 {
+// EncodedSize returns the length of text inside a JSON string.
+func EncodedSize(text []byte) uint64 {
 	size := len(text)
 	for _, b := range text {
 		switch {

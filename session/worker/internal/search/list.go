@@ -55,7 +55,7 @@ func (s *Service) Find(ctx context.Context, params *eipv1.FileFindParams) (*eipv
 func gatherEntries(ctx context.Context, found *page[*eipv1.FileEntry], tree *walk.Walk, selects func(walk.Entry) bool) error {
 	for entry := range tree.Entries(ctx) {
 		if selects(entry) && found.wants() {
-			if info := describe(entry); info != nil {
+			if info := Describe(entry); info != nil {
 				found.add(&eipv1.FileEntry{RelativePath: entry.Relative, Info: info})
 			}
 		}
@@ -69,8 +69,8 @@ func gatherEntries(ctx context.Context, found *page[*eipv1.FileEntry], tree *wal
 	return found.check(listingRemedy)
 }
 
-// describe returns nil for an entry that has gone.
-func describe(entry walk.Entry) *eipv1.FileInfo {
+// Describe returns what a listing says of entry, or nil if it has gone.
+func Describe(entry walk.Entry) *eipv1.FileInfo {
 	var stat unix.Stat_t
 	switch err := unix.Lstat(entry.Path, &stat); {
 	case err == nil:

@@ -1,0 +1,107 @@
+// Package health tells an orchestrator that the daemon is alive. It asks for no
+// credential, so it says nothing else and gives a peer little to hold on to.
+package health
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	maxPeers       = 64
+	maxHeaderBytes = 8 << 10
+	peerTimeout    = 5 * time.Second
+)
+
+// Start serves health checks at bind, a numeric address and port. Close hangs
+// up on every peer, and returns once the port is free.
+func Start(bind string, log *zap.Logger) (io.Closer, error) {
+	return start(bind, log, peerTimeout)
+}
+
+func start(bind string, log *zap.Logger, timeout time.Duration) (io.Closer, error) {
+	address, err := netip.ParseAddrPort(bind)
+	if err != nil {
+		return nil, fmt.Errorf("health.bind must be a numeric IP:PORT, and %q is not", bind)
+	}
+	network := "tcp"
+	if address.Addr().Is4() {
+		network = "tcp4" // or 0.0.0.0 would open IPv6 as well
+	}
+	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve health checks: %w", err)
+	}
+	s := &server{}
+	s.http = &http.Server{
+		Handler:                      http.HandlerFunc(answer),
+		DisableGeneralOptionsHandler: true,
+		ReadTimeout:                  timeout,
+		WriteTimeout:                 timeout,
+		MaxHeaderBytes:               maxHeaderBytes,
+		ConnState:                    s.track,
+		ErrorLog:                     zap.NewStdLog(log),
+	}
+	s.http.SetKeepAlivesEnabled(false)
+	s.serving.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("health listener failed", zap.Error(err))
+		}
+	})
+	log.Info("health listening", zap.Stringer("address", listener.Addr()))
+	return s, nil
+}
+
+type server struct {
+	http    *http.Server
+	serving sync.WaitGroup // the listener and every connection
+
+	mu    sync.Mutex
+	peers []net.Conn // oldest first
+}
+
+func (s *server) Close() error {
+	err := s.http.Close()
+	s.serving.Wait()
+	return err
+}
+
+// track makes room for a new peer by dropping the oldest. Were the new one to
+// wait, a few silent peers could fail a probe and have the daemon restarted.
+func (s *server) track(conn net.Conn, state http.ConnState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if state == http.StateNew {
+		s.serving.Add(1)
+		if s.peers = append(s.peers, conn); len(s.peers) > maxPeers {
+			_ = s.peers[0].Close() // it may just have closed by itself
+			s.peers = slices.Delete(s.peers, 0, 1)
+		}
+	} else if state == http.StateClosed {
+		s.peers = slices.DeleteFunc(s.peers, func(peer net.Conn) bool { return peer == conn })
+		s.serving.Done()
+	}
+}
+
+func answer(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	switch {
+	case r.URL.Path != "/healthz" && r.URL.Path != "/ping":
+		http.Error(w, "only /healthz and /ping are served here", http.StatusNotFound)
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		w.Header().Set("Allow", "GET, HEAD")
+		http.Error(w, "use GET or HEAD", http.StatusMethodNotAllowed)
+	default:
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(w, "ok\n") // a peer that left needs no answer
+	}
+}
