@@ -14,6 +14,7 @@ import (
 
 	"a13n-sandbox/daemon/internal/hostinfo"
 	"a13n-sandbox/daemon/internal/state"
+	"a13n-sandbox/daemon/metrics"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session"
@@ -31,6 +32,7 @@ type Device struct {
 	runtime     *state.Runtime
 	supervisor  *session.Supervisor
 	boundary    *eipv1.Boundary
+	sampler     *metrics.Sampler // nil without monitoring
 	systemInfo  func() *eipv1.SystemInfo
 	connections atomic.Int64
 
@@ -65,6 +67,9 @@ func New(options Options, log *zap.Logger) (_ *Device, err error) {
 	options.Sessions.SpoolDirectory = d.runtime.Path()
 	if d.supervisor, err = session.NewSupervisor(d.id, d.generation, options.Sessions, log); err != nil {
 		return nil, errors.Join(err, d.runtime.Close())
+	}
+	if options.Monitoring != nil {
+		d.sampler = metrics.New(*options.Monitoring, d.usage)
 	}
 	return d, nil
 }

@@ -11,7 +11,7 @@ import (
 type features struct{ commands, discovery, monitoring, egress bool }
 
 func (d *Device) features() features {
-	return features{commands: d.options.Sessions.Commands.Enabled(), discovery: d.options.DirectoryDiscovery}
+	return features{commands: d.options.Sessions.Commands.Enabled(), discovery: d.options.DirectoryDiscovery, monitoring: d.sampler != nil}
 }
 
 func (t terms) features() features { return features{commands: t.commands} }

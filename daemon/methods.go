@@ -21,6 +21,8 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 			return nil, err
 		}
 		return d.supervisor.ListDirectories(ctx, params)
+	case *eipv1.DeviceMetricsParams:
+		return d.measure(ctx, params)
 	case *eipv1.SessionOpenParams:
 		return call.openSession(ctx, params)
 	default:

@@ -3,6 +3,7 @@ package daemon
 import (
 	"time"
 
+	"a13n-sandbox/daemon/metrics"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/session"
 )
@@ -31,6 +32,9 @@ type Options struct {
 
 	// Shape01 pins which of its two shapes "0.1" means. Unspecified goes by the client's release.
 	Shape01 eipv1.Version_Enum
+
+	// Monitoring is nil to offer no metrics.
+	Monitoring *metrics.Options
 
 	// Sessions need no SpoolDirectory: the runtime directory is used.
 	Sessions session.Options

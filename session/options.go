@@ -9,6 +9,8 @@ type Options struct {
 	Limits    Limits
 	// SpoolDirectory holds the unnamed files that large output goes to.
 	SpoolDirectory string
+	// Private are the daemon's own files and directories, which no confined Session sees.
+	Private []string
 }
 
 // Execution is who commands and file calls run as.

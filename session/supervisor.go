@@ -107,6 +107,11 @@ func (v *Supervisor) Limits() *eipv1.Limits {
 	}
 }
 
+// Usage counts what is open now. Workers alone know their exact share of the rest.
+func (v *Supervisor) Usage() *eipv1.DaemonMetrics {
+	return &eipv1.DaemonMetrics{Sessions: v.sessions.Used(), Transfers: new(v.transfers.Used())}
+}
+
 // ListDirectories serves directory.list from a worker of its own, since root opens no path that a request names.
 func (v *Supervisor) ListDirectories(ctx context.Context, params *eipv1.DirectoryListParams) (*eipv1.DirectoryListResult, error) {
 	if !v.browsers.Take(1) {

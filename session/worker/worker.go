@@ -16,6 +16,7 @@ import (
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/worker/internal/files"
+	"a13n-sandbox/session/worker/internal/outline"
 	"a13n-sandbox/session/worker/internal/ports"
 	"a13n-sandbox/session/worker/internal/process"
 	"a13n-sandbox/session/worker/internal/search"
@@ -70,6 +71,7 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 		files:     files.New(files.Options{ResponseBytes: limits.GetResponseBytes(), FileBytes: limits.GetFileBytes()}),
 		search:    search.New(search.Options{ResponseBytes: limits.GetResponseBytes()}),
 	}
+	s.outline = outline.New(s.files, outline.Options{ResponseBytes: limits.GetResponseBytes()})
 	s.stages = newStages(s.files)
 	w.services.Store(s)
 	w.link.SetHandlers(s.handlers())
@@ -80,6 +82,7 @@ type services struct {
 	processes *process.Service
 	files     *files.Service
 	search    *search.Service
+	outline   *outline.Service
 	stages    *stages
 }
 
@@ -100,6 +103,9 @@ func (s *services) handlers() link.Handlers {
 	link.Handle(h, s.search.Find)
 	link.Handle(h, s.search.Search)
 	link.Handle(h, s.search.ListDirectories)
+
+	link.Handle(h, s.outline.Tree)
+	link.Handle(h, s.outline.DiscoverDocuments)
 
 	link.Handle(h, openSource)
 	link.Handle(h, s.stages.open)

@@ -1,11 +1,14 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 var errStalled = errors.New("the process is not reading its stdin")
@@ -58,19 +61,32 @@ func (in *input) write(ctx context.Context, data []byte, patience time.Duration)
 		if err := ctx.Err(); err != nil {
 			return written, err
 		}
-		n, err := in.pipe.Write(data[written:])
+		n, err := in.writeSome(data[written:])
 		written += n
 		in.remaining -= uint64(n)
-		switch {
-		case err == nil:
-			return written, nil
-		case !errors.Is(err, os.ErrDeadlineExceeded):
+		switch timedOut := errors.Is(err, os.ErrDeadlineExceeded); {
+		case timedOut && patience > 0 && !time.Now().Before(deadline):
+			return written, errStalled
+		case err != nil && !timedOut:
 			in.close()
 			return written, nil
-		case n == 0 && patience > 0 && !time.Now().Before(deadline):
-			return written, errStalled
+		case written == len(data):
+			return written, nil
 		}
 	}
+}
+
+// writeSome waits for room, and unlike File.Write returns once it has used it.
+func (in *input) writeSome(data []byte) (n int, err error) {
+	raw, err := in.pipe.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	waitErr := raw.Write(func(fd uintptr) bool {
+		n, err = unix.Write(int(fd), data)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return max(n, 0), cmp.Or(waitErr, err)
 }
 
 // feed starts to write a command's first input ahead of any other, and returns
