@@ -1,0 +1,111 @@
+// Package grpc serves EIP's methods, typed, to Hosts that dial a Unix socket or TCP.
+package grpc
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+
+	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/carrier/listen"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/grpcwire"
+)
+
+const (
+	// maxStreams, of one connection, is above what the Device's default limits admit, so that those speak first.
+	maxStreams = 1024
+	// maxHeaderBytes has room for the longest token and a proxy's own headers.
+	maxHeaderBytes = 32 << 10
+	// flushPatience is how long the last answers wait for Hosts that may have stopped reading.
+	flushPatience = time.Second
+)
+
+// Options describe the carrier. They have either a Socket or a Bind.
+type Options struct {
+	listen.Options
+	// Socket is the path of a Unix socket, whose mode stands in for a credential.
+	Socket string
+}
+
+// Serve serves until ctx ends. It closes device in every case, while answers can
+// still tell how operations ended.
+func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap.Logger) error {
+	listener, guard, err := options.listen(log)
+	if err != nil {
+		return errors.Join(err, device.Close())
+	}
+	connection := device.ShareTyped()
+	defer connection.Close()
+
+	limits := device.MessageLimits()
+	server := grpc.NewServer(guard,
+		grpc.MaxRecvMsgSize(int(min(max(limits.ControlBytes, limits.DataBytes), 1<<31-1))),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.ConnectionTimeout(10*time.Second),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.WaitForHandlers(true),
+	)
+	registerMethods(server, connection)
+	streams := &streamService{connection: connection, frameBytes: limits.DataBytes}
+	defer streams.movers.Wait()
+	eipv1.RegisterStreamServiceServer(server, streams)
+	healthService := health.NewServer()
+	for name := range server.GetServiceInfo() {
+		healthService.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)
+	}
+	healthv1.RegisterHealthServer(server, healthService)
+	reflection.Register(server)
+	log.Info("listening", zap.Stringer("address", listener.Addr()))
+
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err = <-served:
+	case <-ctx.Done():
+		defer func() { <-served }()
+	}
+	healthService.Shutdown()
+	err = errors.Join(err, device.Close())
+
+	defer time.AfterFunc(flushPatience, server.Stop).Stop()
+	server.GracefulStop()
+	return err
+}
+
+// listen also returns what keeps strangers out.
+func (o Options) listen(log *zap.Logger) (net.Listener, grpc.ServerOption, error) {
+	if o.Socket != "" {
+		if o.Options != (listen.Options{CreateCredential: o.CreateCredential}) {
+			return nil, nil, errors.New("a gRPC socket takes no address, credential file, TLS or plaintext scope: those are for TCP")
+		}
+		listener, err := listen.Unix(o.Socket)
+		return listener, grpc.EmptyServerOption{}, err
+	}
+	listener, err := listen.TCP(o.Options, "h2", log)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Unlike an interceptor, a tap runs before a stream costs a goroutine or its message is read.
+	return listener, grpc.InTapHandle(func(ctx context.Context, call *tap.Info) (context.Context, error) {
+		from, _ := peer.FromContext(ctx)
+		if err := listener.Authenticate(from.LocalAddr, call.Header[grpcwire.AuthorizationKey]); err != nil {
+			return ctx, status.Error(codes.Unauthenticated, err.Error())
+		}
+		return ctx, nil
+	}), nil
+}

@@ -1,0 +1,154 @@
+package grpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"a13n-sandbox/daemon"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/grpcwire"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/transfer"
+)
+
+// chunkBytes is the most that one downloaded message holds.
+const chunkBytes = 256 << 10
+
+// streamService moves transfers. HTTP/2's flow control stands in for credit.
+type streamService struct {
+	eipv1.UnimplementedStreamServiceServer
+	connection *daemon.Connection
+	frameBytes uint64
+	movers     sync.WaitGroup
+}
+
+func (s *streamService) Attach(stream eipv1.StreamService_AttachServer) error {
+	table, err := s.transfers(stream.Context())
+	if err != nil {
+		return toStatus(err)
+	}
+	first, err := stream.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if first.GetHandle() == "" {
+		return toStatus(wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "the first request must name a handle"))
+	}
+	t, err := table.Attach(first.GetHandle())
+	if err != nil {
+		return toStatus(err)
+	}
+
+	// Only this handler's return interrupts a Send or Recv, so they run beside it.
+	moved := make(chan error, 1)
+	s.movers.Go(func() { moved <- s.move(stream, t, first.GetData()) })
+	select {
+	case err = <-moved:
+	case <-t.Failed():
+		err = t.Err()
+	}
+	if err != nil {
+		return toStatus(t.Fail(transfer.Resetf(wire.ResetCancelled, "its stream broke off"))) // an earlier reset wins
+	}
+	return nil
+}
+
+func (s *streamService) Reset(ctx context.Context, request *eipv1.ResetRequest) (*eipv1.ResetResponse, error) {
+	table, err := s.transfers(ctx)
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	t := table.Find(request.GetHandle())
+	if t == nil {
+		return nil, toStatus(transfer.Resetf(wire.ResetDenied, "this Session has no such transfer"))
+	}
+	t.Fail(transfer.Resetf(wire.ResetCancelled, "the Host gave it up"))
+	return &eipv1.ResetResponse{}, nil
+}
+
+func (s *streamService) transfers(ctx context.Context) (*transfer.Table, error) {
+	envelope, err := envelopeOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.connection.Transfers(envelope.Session)
+}
+
+// move takes the data of the first request too.
+func (s *streamService) move(stream eipv1.StreamService_AttachServer, t *transfer.Transfer, data []byte) error {
+	err := stream.Send(&eipv1.AttachResponse{})
+	switch {
+	case err != nil:
+	case t.IsUpload():
+		err = upload(stream, t, data)
+	case len(data) > 0:
+		err = t.Fail(transfer.Resetf(wire.ResetProtocol, "a download takes no data"))
+	default:
+		err = s.download(stream, t)
+	}
+	if err != nil {
+		return err
+	}
+	return t.End()
+}
+
+func (s *streamService) download(stream eipv1.StreamService_AttachServer, t *transfer.Transfer) error {
+	chunk := wire.NewBuffer(int(min(chunkBytes, s.frameBytes)))
+	defer chunk.Release()
+	for {
+		n, err := t.Read(chunk.Bytes)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := stream.Send(&eipv1.AttachResponse{Data: chunk.Bytes[:n]}); err != nil {
+			return err
+		}
+	}
+}
+
+func upload(stream eipv1.StreamService_AttachServer, t *transfer.Transfer, data []byte) error {
+	for {
+		if _, err := t.Write(data); err != nil {
+			return err
+		}
+		request, err := stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case request.GetHandle() != "":
+			return t.Fail(transfer.Resetf(wire.ResetProtocol, "only the first request may name a handle"))
+		}
+		data = request.GetData()
+	}
+}
+
+// toStatus words a reset as an EIP error, whose safe_detail is the reset's status.
+func toStatus(err error) error {
+	reset, ok := errors.AsType[*transfer.Reset](err)
+	if !ok {
+		return grpcwire.ToStatus(err)
+	}
+	kind := eipv1.ErrorType_INTERNAL_ERROR
+	switch reset.Status {
+	case wire.ResetProtocol:
+		kind = eipv1.ErrorType_CONFLICT
+	case wire.ResetDenied:
+		kind = eipv1.ErrorType_INVALID_HANDLE
+	case wire.ResetExpired:
+		kind = eipv1.ErrorType_TIMEOUT
+	case wire.ResetSource:
+		kind = eipv1.ErrorType_PROVIDER_UNAVAILABLE
+	case wire.ResetLimit:
+		kind = eipv1.ErrorType_QUOTA_EXCEEDED
+	case wire.ResetCancelled:
+		kind = eipv1.ErrorType_CANCELLED
+	}
+	// The handle is spent, so the same request can never succeed.
+	return grpcwire.ToStatus(wire.Errorf(kind, "%v", reset).WithHint(eipv1.RetryHint_NEVER).WithField("", reset.Status.String()))
+}

@@ -1,0 +1,126 @@
+package http
+
+import (
+	"errors"
+	"io"
+	nethttp "net/http"
+	"strings"
+	"time"
+
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/transfer"
+)
+
+const (
+	bytesType      = "application/octet-stream"
+	maxHandleBytes = 512
+	chunkBytes     = 256 << 10
+)
+
+// transfer moves or resets the bytes of one handle.
+func (h *handler) transfer(w nethttp.ResponseWriter, r *nethttp.Request) int {
+	session, handle, direction := only(r, sessionHeader), only(r, handleHeader), only(r, directionHeader)
+	isUpload, isReset := direction == "write", r.Method == nethttp.MethodDelete
+	switch {
+	case !strings.EqualFold(only(r, "Content-Type"), bytesType):
+		return nethttp.StatusUnsupportedMediaType
+	case session == "":
+		return nethttp.StatusConflict
+	case handle == "" || len(handle) > maxHandleBytes || !isUpload && direction != "read":
+		return nethttp.StatusBadRequest
+	case !r.ProtoAtLeast(1, 1): // without chunks, a body that broke off looks whole
+		return nethttp.StatusHTTPVersionNotSupported
+	case (isReset || !isUpload) && !h.hasEmptyBody(w, r):
+		return nethttp.StatusBadRequest
+	}
+
+	table, err := h.connection.Transfers(session)
+	if err != nil {
+		return nethttp.StatusConflict
+	}
+	t := table.Find(handle)
+	if t == nil || t.IsUpload() != isUpload {
+		return nethttp.StatusConflict
+	}
+	if isReset {
+		t.Fail(transfer.Resetf(wire.ResetCancelled, "the Host gave it up"))
+		w.WriteHeader(nethttp.StatusNoContent)
+		return served
+	}
+	if _, err := table.Attach(handle); err != nil {
+		return nethttp.StatusConflict
+	}
+	if isUpload {
+		return h.upload(w, r, t)
+	}
+	download(w, t)
+	return served
+}
+
+func (h *handler) hasEmptyBody(w nethttp.ResponseWriter, r *nethttp.Request) bool {
+	if r.ContentLength >= 0 {
+		return r.ContentLength == 0
+	}
+	_, err := io.ReadFull(h.pace.reader(w, r), make([]byte, 1))
+	return errors.Is(err, io.EOF)
+}
+
+func download(w nethttp.ResponseWriter, t *transfer.Transfer) {
+	w.Header().Set("Content-Type", bytesType)
+	if move(w, t, t, nethttp.NewResponseController(w).SetWriteDeadline) != nil {
+		panic(nethttp.ErrAbortHandler) // drops the connection, so that the body cannot look whole
+	}
+}
+
+func (h *handler) upload(w nethttp.ResponseWriter, r *nethttp.Request, t *transfer.Transfer) int {
+	reset := move(t, r.Body, t, nethttp.NewResponseController(w).SetReadDeadline)
+	switch {
+	case reset == nil:
+		w.Header().Set("Content-Type", bytesType)
+		w.WriteHeader(nethttp.StatusNoContent)
+		return served
+	case reset.Cause == brokenBody:
+		return nethttp.StatusBadRequest
+	case reset.Status == wire.ResetLimit:
+		return nethttp.StatusRequestEntityTooLarge
+	case reset.Status == wire.ResetExpired:
+		return nethttp.StatusRequestTimeout
+	case reset.Status == wire.ResetSource:
+		// A Host hears no answer until it has sent everything.
+		_, _ = io.Copy(io.Discard, h.pace.reader(w, r))
+		return nethttp.StatusInternalServerError
+	default:
+		return nethttp.StatusConflict
+	}
+}
+
+const brokenBody = "its HTTP body broke off"
+
+// move copies src to dst, one of which is t, and ends t or returns why it was
+// reset. The transfer's own timers deal with a stalled peer: any reset
+// interrupts the socket through setDeadline.
+func move(dst io.Writer, src io.Reader, t *transfer.Transfer, setDeadline func(time.Time) error) *transfer.Reset {
+	copied, watched := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(watched)
+		select {
+		case <-t.Failed():
+			_ = setDeadline(time.Now())
+		case <-copied:
+		}
+	}()
+	chunk := wire.NewBuffer(chunkBytes)
+	defer chunk.Release()
+	// Bare, dst cannot take the copy over with a smaller buffer of its own.
+	_, err := io.CopyBuffer(struct{ io.Writer }{dst}, src, chunk.Bytes)
+	close(copied)
+	<-watched
+
+	if err == nil {
+		err = t.End()
+	}
+	if err != nil {
+		return t.Fail(transfer.Resetf(wire.ResetCancelled, brokenBody)) // an earlier reset wins
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package listen
+
+import (
+	"path/filepath"
+	"slices"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/identity"
+	"a13n-sandbox/session"
+)
+
+// WarnIfExposed logs each of paths that commands could open without sudo, and
+// with it act as a Host. It goes by owners and modes, and skips empty paths.
+func WarnIfExposed(log *zap.Logger, execution session.Execution, paths ...string) {
+	account, err := identity.Lookup(execution.UID, execution.GID)
+	if err != nil {
+		account = &identity.Account{UID: execution.UID, Groups: []uint32{execution.GID}}
+	}
+	for _, path := range paths {
+		if path != "" && canRead(account, path) {
+			log.Warn("commands can open this file: run them as an account of their own, and keep the file to the daemon's with mode 0600",
+				zap.String("path", path), zap.Uint32("uid", account.UID))
+		}
+	}
+}
+
+func canRead(account *identity.Account, path string) bool {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	if err != nil || !permits(account, path, unix.R_OK) {
+		return false
+	}
+	for path != "/" {
+		if path = filepath.Dir(path); !permits(account, path, unix.X_OK) {
+			return false
+		}
+	}
+	return true
+}
+
+func permits(account *identity.Account, path string, access uint32) bool {
+	var stat unix.Stat_t
+	switch {
+	case unix.Stat(path, &stat) != nil:
+		return false
+	case account.UID == 0, account.UID == stat.Uid: // an owner can change the mode
+		return true
+	case slices.Contains(account.Groups, stat.Gid):
+		return stat.Mode>>3&access != 0
+	default:
+		return stat.Mode&access != 0
+	}
+}
