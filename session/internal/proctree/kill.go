@@ -1,6 +1,7 @@
 package proctree
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,30 +21,47 @@ type Escalator func(pidfd *os.File, signal unix.Signal) error
 // ErrSurvivors means that some process outlasted the time given to Kill.
 var ErrSurvivors = errors.New("some processes would not die")
 
-// Kill ends what pick selects, again and again, until it selects nothing that
-// is alive. escalate may be nil.
+// Kill ends what pick selects, again and again, until it selects nothing but
+// what was dead before the scan. escalate may be nil.
 func Kill(pick Selector, escalate Escalator, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
-	for {
+	type identity struct {
+		pid     int
+		started uint64
+	}
+	dead := map[identity]bool{}
+	for overdue := false; ; overdue = time.Now().After(deadline) {
 		table, err := Scan()
 		if err != nil {
 			return err
 		}
-		var victims []Process
+		var (
+			victims []Process
+			refusal error
+			settled = true
+		)
 		for _, p := range pick(table) {
-			alive, err := p.Signal(unix.SIGKILL, escalate)
-			if alive || err != nil {
-				victims = append(victims, p)
+			if dead[identity{p.PID, p.Started}] {
+				continue
+			}
+			// Even one that is dead by now may have forked since the scan.
+			settled = false
+			if alive, err := p.Signal(unix.SIGKILL, escalate); alive || err != nil {
+				victims, refusal = append(victims, p), cmp.Or(refusal, err)
+			} else {
+				dead[identity{p.PID, p.Started}] = true
 			}
 		}
-		if len(victims) == 0 {
+		switch {
+		case settled:
 			return nil
-		}
-		if time.Now().After(deadline) {
+		case overdue && refusal != nil:
+			return fmt.Errorf("%w: %w", ErrSurvivors, refusal)
+		case overdue:
 			return ErrSurvivors
 		}
 		for _, p := range victims {
-			p.await(deadline)
+			dead[identity{p.PID, p.Started}] = p.await(deadline)
 		}
 	}
 }
@@ -90,11 +108,13 @@ func (p Process) open() (int, error) {
 	return pidfd, nil
 }
 
-func (p Process) await(deadline time.Time) {
-	if pidfd, err := p.open(); err == nil {
-		hasExited(pidfd, time.Until(deadline))
-		_ = unix.Close(pidfd)
+func (p Process) await(deadline time.Time) (exited bool) {
+	pidfd, err := p.open()
+	if err != nil {
+		return isGone(err)
 	}
+	defer unix.Close(pidfd)
+	return hasExited(pidfd, time.Until(deadline))
 }
 
 func hasExited(pidfd int, wait time.Duration) bool {
