@@ -138,16 +138,23 @@ func (s *Stream) Info() *eipv1.OutputInfo {
 }
 
 func (s *Stream) info() *eipv1.OutputInfo {
-	// A preview that cannot be read is short; Read then tells why.
-	preview, _ := s.bytes(0, s.store.options.PreviewBytes)
 	return &eipv1.OutputInfo{
 		Reference:        s.reference,
 		ProducerComplete: s.complete,
 		ContentComplete:  s.complete && s.loss == nil,
 		ProducedBytes:    s.produced,
 		RetainedBytes:    s.retained,
-		Preview:          preview,
+		Preview:          s.preview(),
 	}
+}
+
+// preview is short if it cannot be read; Read then tells why.
+func (s *Stream) preview() []byte {
+	if s.released {
+		return s.head
+	}
+	preview, _ := s.bytes(0, s.store.options.PreviewBytes)
+	return preview
 }
 
 // Await returns when the stream has a byte at start or never will, or when ctx ends.
@@ -174,6 +181,9 @@ func (s *Stream) Await(ctx context.Context, start uint64) {
 func (s *Stream) Read(start, limit uint64) (*eipv1.OutputReadResult, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.released {
+		return nil, wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "the output has been released")
+	}
 	if start > s.retained {
 		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "start_offset %d lies past the %d bytes retained", start, s.retained)
 	}
@@ -187,9 +197,6 @@ func (s *Stream) Read(start, limit uint64) (*eipv1.OutputReadResult, error) {
 // bytes may return a slice of the head, whose bytes never change.
 func (s *Stream) bytes(start, limit uint64) ([]byte, error) {
 	end, inMemory := start+min(limit, s.retained-start), uint64(len(s.head))
-	if s.released {
-		return nil, wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "the output has been released")
-	}
 	if end <= inMemory {
 		return s.head[start:end:end], nil
 	}
@@ -204,12 +211,14 @@ func (s *Stream) bytes(start, limit uint64) ([]byte, error) {
 	return data, nil
 }
 
-// Release frees a complete stream's bytes. It must be called once.
+// Release frees a complete stream's bytes. It must be called once. The preview
+// stays, for a call that found the stream just before it was evicted.
 func (s *Stream) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	preview := s.preview()
 	s.store.memory.Give(uint64(len(s.head)))
 	s.store.freeExtents(s.extents)
 	s.store.meter.Give(s.retained)
-	s.head, s.extents, s.released = nil, nil, true
+	s.head, s.extents, s.released = preview, nil, true
 }
