@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"crypto/rand"
+	"os"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -22,8 +23,9 @@ func (tb *Table) OpenReader(ctx context.Context, params *eipv1.FileOpenReaderPar
 	}
 	// Nothing past the size at open is read. So files that show no size, as in
 	// /proc, are never read with the daemon's rights.
-	start := min(params.GetByteRange().GetOffset(), info.GetSizeBytes())
-	t := &Transfer{handle: "reader-" + rand.Text(), file: file, start: int64(start), limit: info.GetSizeBytes() - start}
+	size := min(info.GetSizeBytes(), sizeOf(file))
+	start := min(params.GetByteRange().GetOffset(), size)
+	t := &Transfer{handle: "reader-" + rand.Text(), file: file, start: int64(start), limit: size - start}
 	asked := t.limit
 	if byteRange := params.GetByteRange(); byteRange != nil && byteRange.Length != nil {
 		asked = byteRange.GetLength()
@@ -38,6 +40,15 @@ func (tb *Table) OpenReader(ctx context.Context, params *eipv1.FileOpenReaderPar
 		return nil, err
 	}
 	return &eipv1.FileOpenReaderResult{Reader: t.handle, Info: info, ExpiresAt: timestamppb.New(t.expires)}, nil
+}
+
+// sizeOf asks the kernel, as the worker's word is not to be trusted.
+func sizeOf(file *os.File) uint64 {
+	info, err := file.Stat()
+	if err != nil {
+		return 0
+	}
+	return uint64(info.Size())
 }
 
 // CloseReader serves file.close_reader.
