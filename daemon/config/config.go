@@ -11,7 +11,30 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/carrier/grpc"
+	"a13n-sandbox/daemon/carrier/http"
+	"a13n-sandbox/daemon/carrier/websocket"
+	"a13n-sandbox/daemon/connect"
+	"a13n-sandbox/daemon/metrics"
 	"a13n-sandbox/session"
+)
+
+// A Command is a way to run the daemon.
+type Command string
+
+const (
+	// Serve uses the carrier that the settings choose.
+	Serve Command = "daemon"
+	// Connect pairs with a Host and dials it.
+	Connect Command = "connect"
+)
+
+// The values of Config.Transport.
+const (
+	Stdio     = "stdio"
+	HTTP      = "http"
+	WebSocket = "reverse_websocket"
+	GRPC      = "grpc"
 )
 
 // A Config is everything that the daemon was told at launch.
@@ -19,14 +42,28 @@ type Config struct {
 	// Daemon lacks Version and Sessions.SpoolDirectory, which are not settings.
 	Daemon   daemon.Options
 	LogLevel zapcore.Level
+	// HealthBind is empty for no health listener.
+	HealthBind string
+
+	// Transport says which of the next three is valid, under Serve.
+	Transport string
+	HTTP      http.Options
+	WebSocket websocket.Options
+	GRPC      grpc.Options
+	// Pairing is valid under Connect.
+	Pairing connect.Options
 }
 
-// Load reads the configuration from args, which exclude the program's name,
+// Load reads the configuration from args, which follow the command's name,
 // and environ. An error names the setting at fault and where it came from,
 // and quotes no value but a path.
-func Load(args, environ []string) (*Config, error) {
-	d := newDraft()
-	layers, err := d.table.layers(args, environ)
+func Load(command Command, args, environ []string) (*Config, error) {
+	d := newDraft(command)
+	flags, err := d.readArguments(args)
+	if err != nil {
+		return nil, err
+	}
+	layers, err := d.table.layers(flags, environ)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +78,7 @@ func Load(args, environ []string) (*Config, error) {
 	d.home = lookup(environ, "HOME")
 	for _, step := range []func() error{
 		d.refuseUnavailable,
+		d.settlePairing,
 		d.checkCarrier,
 		d.checkSandbox,
 		d.checkIdentity,
@@ -49,6 +87,9 @@ func Load(args, environ []string) (*Config, error) {
 		d.settleLifecycle,
 		d.settleWorkingDirectory,
 		d.settleStateDirectory,
+		d.settleCarrier,
+		d.settleOperations,
+		d.listPrivatePaths,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -60,10 +101,13 @@ func Load(args, environ []string) (*Config, error) {
 // A draft is a Config in the making, with the settings that no option holds.
 type draft struct {
 	Config
-	table table
-	home  string
+	command Command
+	table   table
+	home    string
 
-	transport     string
+	configFile    string
+	monitored     bool
+	monitoring    metrics.Options
 	egressEnabled bool
 	egressMode    string
 	sandboxMode   string
@@ -74,9 +118,10 @@ type draft struct {
 }
 
 // newDraft returns the defaults, with a table that writes to them.
-func newDraft() *draft {
-	d := &draft{transport: "stdio", egressMode: "inherit", sandboxMode: "disabled"}
-	d.LogLevel = zapcore.InfoLevel
+func newDraft(command Command) *draft {
+	d := &draft{command: command, egressMode: "inherit", sandboxMode: "disabled"}
+	d.LogLevel, d.Transport, d.HealthBind = zapcore.InfoLevel, Stdio, "127.0.0.1:8080"
+	d.monitoring.SampleInterval = 10 * time.Second
 	d.Daemon = daemon.Options{
 		DirectoryDiscovery: true,
 		DisconnectGrace:    30 * time.Second,
@@ -86,5 +131,10 @@ func newDraft() *draft {
 		},
 	}
 	d.table = d.settings()
+	if command == Connect {
+		d.Pairing.Instance = "default"
+		d.table = append(d.pairingSettings(), d.table...)
+		d.monitored = true // after the table was bound, so that null still means off
+	}
 	return d
 }

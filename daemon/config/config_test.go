@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/binary"
 	"os"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 
 // A launch is one start of the daemon. Variables are written without their prefix.
 type launch struct {
+	command    Command
 	file, json string
 	env, args  []string
 }
@@ -39,7 +41,7 @@ func (l launch) try(t *testing.T) (*Config, error) {
 		require.NoError(t, os.WriteFile(path, []byte(l.file), 0o600))
 		l.args = append([]string{"--config", path}, l.args...)
 	}
-	return Load(l.args, environ)
+	return Load(cmp.Or(l.command, Serve), l.args, environ)
 }
 
 func (l launch) load(t *testing.T) daemon.Options {

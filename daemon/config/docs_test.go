@@ -26,7 +26,7 @@ func TestReferenceListsEverySetting(t *testing.T) {
 	}
 	var want strings.Builder
 	want.WriteString("|---|---|---|---|---|---|\n")
-	for _, s := range newDraft().table {
+	for _, s := range newDraft(Connect).table {
 		fmt.Fprintf(&want, "| %s | %s | %s | %s | %s | %s |\n",
 			code(s.key), code(s.variable), code(s.flagName()), code(s.bind.placeholder), s.shownDefault(), s.help)
 	}
@@ -42,8 +42,8 @@ func TestReferenceListsEverySetting(t *testing.T) {
 }
 
 func TestUsageListsEveryFlagAndVariable(t *testing.T) {
-	usage := Usage()
-	for _, s := range newDraft().table {
+	usage := Usage(Serve) + Usage(Connect)
+	for _, s := range newDraft(Connect).table {
 		if s.flag != "" {
 			assert.Contains(t, usage, s.flagName()+" ")
 		}
@@ -57,7 +57,7 @@ func TestUsageListsEveryFlagAndVariable(t *testing.T) {
 
 func TestSettingsShareNoNameOrField(t *testing.T) {
 	seen := map[any]bool{}
-	for _, s := range newDraft().table {
+	for _, s := range newDraft(Connect).table {
 		assert.NotEmpty(t, s.help)
 		for _, name := range []any{s.key, s.variableName(), s.flagName(), s.bind.target} {
 			assert.False(t, name != "" && seen[name], "%v", name)

@@ -85,8 +85,13 @@ func text(placeholder string, check func(string) error) form[string] {
 	}}
 }
 
-// source binds a row that names a layer, which is read before any is applied.
-func source(placeholder string) binding { return text(placeholder, checkCString).unused("") }
+// source is the form of a row that names a layer, which is read before any is applied.
+func source(placeholder string) form[string] { return text(placeholder, checkCString) }
+
+// presence is the form of an object whose keys have rows of their own. Even an empty one is true.
+func presence() form[bool] {
+	return form[bool]{placeholder: "{…}", parse: func(input) (bool, error) { return true, nil }}
+}
 
 func label(maxCharacters int) form[string] {
 	return text("TEXT", func(s string) error {
@@ -98,16 +103,20 @@ func label(maxCharacters int) form[string] {
 }
 
 func address() form[string] {
-	return text("IP:PORT", func(s string) error {
+	f := text("IP:PORT", func(s string) error {
 		if _, err := netip.ParseAddrPort(s); err != nil {
 			return errors.New("must be a numeric address and a port, such as 127.0.0.1:8080")
 		}
 		return nil
 	})
+	f.format = func(s string) string { return s }
+	return f
 }
 
+const pathPlaceholder = "PATH"
+
 func absolutePath() form[string] {
-	raw := text("PATH", checkPath)
+	raw := text(pathPlaceholder, checkPath)
 	return form[string]{placeholder: raw.placeholder, parse: func(in input) (string, error) {
 		path, err := raw.parse(in)
 		return filepath.Clean(path), err

@@ -36,13 +36,15 @@ func (t table) readObject(in input, prefix, where string) (layer, error) {
 		key := prefix + m.name
 		s := t.find(func(s *setting) bool { return s.key != "" && s.key == key })
 		group := t.under(key + ".")
+		if s != nil {
+			l = append(l, entry{s, key + where, m.value})
+		}
 		switch {
 		case s == nil && group == nil:
 			return nil, fmt.Errorf("unknown key %s%s; %s", quoteName(key), where, t.suggest(key, (*setting).keyName))
 		case strings.Contains(m.name, "."):
 			return nil, fmt.Errorf(`%s%s: a dot stands for nesting, so write a.b as {"a": {"b": …}}`, key, where)
-		case s != nil:
-			l = append(l, entry{s, key + where, m.value})
+		case group == nil:
 		case m.value.kind == 'n':
 			for _, s := range group {
 				l = append(l, entry{s, key + where, m.value})

@@ -16,11 +16,12 @@ func (d *draft) settings() table {
 	execution, commands, limits := &o.Sessions.Execution, &o.Sessions.Commands, &o.Sessions.Limits
 	accountID := number[uint32](0, math.MaxUint32-1) // the last ID means "unchanged" to the kernel
 	count := number[uint64](1, maxCount)
+	scope := choice("loopback", "provider_private_link")
 	flag, path, duration := boolean(), optionalPath(), milliseconds(time.Millisecond, maxDuration)
 
 	return table{
-		{flag: configFlag, bind: source("FILE"), help: "A JSON file of settings"},
-		{variable: configVariable, bind: source("JSON"), help: "Settings as in the file, which they override"},
+		{flag: configFlag, bind: source("FILE").to(&d.configFile), help: "A JSON file of settings"},
+		{variable: configVariable, bind: source("JSON").unused(""), help: "Settings as in the file, which they override"},
 		{key: "log_level", variable: "LOG_LEVEL", flag: "log-level", help: "The least severe messages that are logged",
 			bind: named([]string{"debug", "info", "warn", "error"}, zapcore.DebugLevel, zapcore.InfoLevel, zapcore.WarnLevel, zapcore.ErrorLevel).to(&d.LogLevel)},
 
@@ -30,7 +31,7 @@ func (d *draft) settings() table {
 		{key: "description", variable: "DESCRIPTION", flag: "description", bind: label(4096).to(&o.Description), help: "The description that Hosts display"},
 		{key: "default_working_directory", variable: "DEFAULT_WORKING_DIRECTORY", flag: "default-working-directory", bind: path.to(&o.DefaultWorkingDirectory),
 			help: "Where a Session starts unless it says otherwise", fallback: "the daemon's own"},
-		{key: "installation_state_directory", variable: "STATE_DIR", bind: path.to(&o.StateDirectory),
+		{key: "installation_state_directory", variable: "STATE_DIR", flag: "state-dir", bind: path.to(&o.StateDirectory),
 			help: "Holds what outlives a restart", fallback: "beside the runtime directory, else ~/.a13n-envd"},
 		{variable: "RUNTIME_DIR", bind: path.to(&o.RuntimeDirectory), help: "Holds large output while the daemon runs", fallback: "a temporary directory"},
 		{key: "directory_discovery", variable: "DIRECTORY_DISCOVERY", bind: flag.to(&o.DirectoryDiscovery), help: "Lets a Host list directories without a Session"},
@@ -85,29 +86,39 @@ func (d *draft) settings() table {
 		{key: "limits.file_transfer_idle_ttl_ms", bind: duration.to(&limits.TransferIdle), help: "How long a transfer may stall"},
 		{key: "limits.file_transfer_record_ttl_ms", bind: duration.to(&limits.TransferRecordTTL), help: "How long a finished transfer is remembered"},
 
-		{variable: "TRANSPORT", bind: choice("stdio", "http", "reverse_websocket", "grpc").to(&d.transport), help: "How Hosts reach the daemon; only stdio is available"},
-		{variable: "HTTP_BIND", transport: "http", bind: address().unused(""), help: "Where the http transport listens"},
-		{variable: "HTTP_CREDENTIAL_FILE", transport: "http", bind: path.unused(""), help: "The token that the http transport demands"},
-		{variable: "HTTP_TLS_CERT_FILE", transport: "http", bind: path.unused(""), help: "The http transport's certificate"},
-		{variable: "HTTP_TLS_KEY_FILE", transport: "http", bind: path.unused(""), help: "The http transport's private key"},
-		{variable: "HTTP_PLAINTEXT_SCOPE", transport: "http", bind: choice("loopback", "provider_private_link").unused(""), help: "Where the http transport may go without TLS"},
-		{variable: "REVERSE_WS_URL", transport: "reverse_websocket", bind: text("URL", checkCString).unused(""), help: "What the reverse_websocket transport dials"},
-		{variable: "REVERSE_WS_CREDENTIAL_FILE", transport: "reverse_websocket", bind: path.unused(""), help: "The token that the reverse_websocket transport presents"},
-		{variable: "REVERSE_WS_CA_FILE", transport: "reverse_websocket", bind: path.unused(""), help: "More roots for the reverse_websocket transport to trust"},
+		{variable: "TRANSPORT", bind: choice(Stdio, HTTP, WebSocket, GRPC).to(&d.Transport), help: "How Hosts reach the daemon"},
+		{variable: "HTTP_BIND", transport: HTTP, bind: address().to(&d.HTTP.Bind), help: "Where the http transport listens"},
+		{variable: "HTTP_CREDENTIAL_FILE", transport: HTTP, bind: path.to(&d.HTTP.CredentialFile),
+			help: "The token that the http transport demands; created if absent", fallback: "http-token in the state directory"},
+		{variable: "HTTP_TLS_CERT_FILE", transport: HTTP, bind: path.to(&d.HTTP.TLSCertFile), help: "The http transport's certificate"},
+		{variable: "HTTP_TLS_KEY_FILE", transport: HTTP, bind: path.to(&d.HTTP.TLSKeyFile), help: "The http transport's private key"},
+		{variable: "HTTP_PLAINTEXT_SCOPE", transport: HTTP, bind: scope.to(&d.HTTP.PlaintextScope), help: "Where the http transport may go without TLS"},
+		{variable: "REVERSE_WS_URL", transport: WebSocket, bind: text("URL", checkSocketURL).to(&d.WebSocket.URL), help: "What the reverse_websocket transport dials"},
+		{variable: "REVERSE_WS_CREDENTIAL_FILE", transport: WebSocket, bind: path.to(&d.WebSocket.CredentialFile), help: "The token that the reverse_websocket transport presents"},
+		{variable: "REVERSE_WS_CA_FILE", transport: WebSocket, bind: path.to(&d.WebSocket.CAFile), help: "More roots for the reverse_websocket transport to trust"},
+		{variable: "GRPC_SOCKET", transport: GRPC, bind: path.to(&d.GRPC.Socket), help: "A Unix socket for the grpc transport, in place of an address and a token"},
+		{variable: "GRPC_BIND", transport: GRPC, bind: address().to(&d.GRPC.Bind), help: "Where the grpc transport listens"},
+		{variable: "GRPC_CREDENTIAL_FILE", transport: GRPC, bind: path.to(&d.GRPC.CredentialFile),
+			help: "The token that the grpc transport demands; created if absent", fallback: "grpc-token in the state directory"},
+		{variable: "GRPC_TLS_CERT_FILE", transport: GRPC, bind: path.to(&d.GRPC.TLSCertFile), help: "The grpc transport's certificate"},
+		{variable: "GRPC_TLS_KEY_FILE", transport: GRPC, bind: path.to(&d.GRPC.TLSKeyFile), help: "The grpc transport's private key"},
+		{variable: "GRPC_PLAINTEXT_SCOPE", transport: GRPC, bind: scope.to(&d.GRPC.PlaintextScope), help: "Where the grpc transport may go without TLS"},
+
+		{key: "health.enabled", variable: "HEALTH_ENABLED", bind: flag.to(&d.healthEnabled), help: "Answers health checks, without a token"},
+		{key: "health.bind", variable: "HEALTH_BIND", bind: address().to(&d.HealthBind), help: "Where health checks are answered"},
+		{key: "monitoring", bind: presence().to(&d.monitored), help: "Any object turns metrics on, and null off", fallback: "on under connect, else off"},
+		{key: "monitoring.sample_interval_ms", bind: milliseconds(time.Second, time.Minute).to(&d.monitoring.SampleInterval), help: "How long one sample is served for"},
+		{key: "monitoring.filesystems", bind: object(checkFilesystem).to(&d.monitoring.Filesystems), help: "Up to 16 filesystems to measure: a name, and a path on each"},
+		{key: "monitoring.cgroup_v2_directory", bind: path.to(&d.monitoring.CgroupDirectory), help: "The cgroup to measure"},
 
 		{key: "egress.enabled", variable: "EGRESS_ENABLED", flag: "egress-enabled", bind: flag.to(&d.egressEnabled), help: "Lets Sessions have a network policy; only false is available"},
 		{key: "egress.mode", variable: "EGRESS_MODE", flag: "egress-mode", bind: choice("inherit", "deny", "controlled").to(&d.egressMode), help: "The network that Sessions get; only inherit is available"},
 		{key: "sandbox.mode", bind: choice("disabled", "restricted").to(&d.sandboxMode), help: "The files that Sessions see; only disabled is available"},
 		{key: "sandbox.grants", bind: itemCount().to(&d.sandboxGrants), help: "The directories of a restricted sandbox"},
 		{key: "sandbox.full_disk_read", bind: flag.to(&d.fullDiskRead), help: "Only false is available"},
-		{key: "health.enabled", variable: "HEALTH_ENABLED", bind: flag.to(&d.healthEnabled), help: "Serves health checks; only false is available"},
-		{key: "health.bind", variable: "HEALTH_BIND", bind: address().unused(""), help: noEffect},
 		{key: "computer_use", variable: "COMPUTER_USE", flag: "computer-use", bind: flag.to(&d.computerUse), help: "Shares a desktop; only false is available"},
 		{key: "computer_use_permission_timeout_ms", variable: "COMPUTER_USE_PERMISSION_TIMEOUT_MS", bind: duration.unused(0), help: noEffect},
 		{key: "vm_startup_timeout_ms", variable: "VM_STARTUP_TIMEOUT_MS", bind: duration.unused(0), help: noEffect},
-		{key: "monitoring.sample_interval_ms", bind: milliseconds(time.Second, time.Minute).unused(0), help: noEffect},
-		{key: "monitoring.filesystems", bind: object(checkFilesystem).unused(nil), help: noEffect},
-		{key: "monitoring.cgroup_v2_directory", bind: path.unused(""), help: noEffect},
 	}
 }
 

@@ -27,16 +27,6 @@ func (d *draft) reconcileEgress(l layer) error {
 	return nil
 }
 
-func (d *draft) checkCarrier() error {
-	for _, s := range d.table {
-		if s.isSet() && s.transport != "" && s.transport != d.transport {
-			return fmt.Errorf("%s: belongs to the %s transport, but %s is %s",
-				s.origin, s.transport, d.table.of(&d.transport).variableName(), d.transport)
-		}
-	}
-	return nil
-}
-
 func (d *draft) checkSandbox() error {
 	if d.sandboxGrants > 0 && d.sandboxMode != "restricted" {
 		return fmt.Errorf("%s: would restrict nothing, since sandbox.mode is %s", d.table.of(&d.sandboxGrants).origin, d.sandboxMode)
@@ -100,8 +90,39 @@ func (d *draft) settleStateDirectory() error {
 		o.StateDirectory = withoutExtension(o.RuntimeDirectory) + ".state"
 	case filepath.IsAbs(d.home):
 		o.StateDirectory = filepath.Join(d.home, ".a13n-envd")
+	case d.command == Connect:
+		return errors.New("there is nowhere to keep the pairing: set HOME or --state-dir")
 	case o.DeviceID == "":
 		return errors.New("there is nowhere to keep the Device's ID: set HOME, A13N_ENVD_STATE_DIR or A13N_ENVD_DEVICE_ID")
+	}
+	return nil
+}
+
+const maxFilesystems = 16
+
+func (d *draft) settleOperations() error {
+	if len(d.monitoring.Filesystems) > maxFilesystems {
+		return fmt.Errorf("%s: may name at most %d", d.table.of(&d.monitoring.Filesystems).origin, maxFilesystems)
+	}
+	if d.monitored {
+		d.Daemon.Monitoring = &d.monitoring
+	}
+	if !d.healthEnabled {
+		d.HealthBind = ""
+	}
+	return nil
+}
+
+// listPrivatePaths names what holds the daemon's own secrets and state.
+func (d *draft) listPrivatePaths() error {
+	for _, path := range []string{
+		d.configFile, d.Daemon.StateDirectory, d.Daemon.RuntimeDirectory,
+		d.HTTP.CredentialFile, d.HTTP.TLSKeyFile, d.WebSocket.CredentialFile,
+		d.GRPC.CredentialFile, d.GRPC.TLSKeyFile, d.GRPC.Socket,
+	} {
+		if path != "" {
+			d.Daemon.Sessions.Private = append(d.Daemon.Sessions.Private, absolute(path))
+		}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -16,12 +17,8 @@ const (
 	maxFileBytes = 1 << 20
 )
 
-// layers reads every source, and returns them weakest first.
-func (t table) layers(args, environ []string) ([]layer, error) {
-	flags, err := t.readFlags(args)
-	if err != nil {
-		return nil, err
-	}
+// layers reads the other sources, and returns all of them weakest first.
+func (t table) layers(flags layer, environ []string) ([]layer, error) {
 	variables, err := t.readVariables(environ)
 	if err != nil {
 		return nil, err
@@ -40,12 +37,17 @@ func (t table) layers(args, environ []string) ([]layer, error) {
 	return []layer{file, inline, variables, flags}, nil
 }
 
-func (t table) readFlags(args []string) (layer, error) {
+// readArguments returns the flags, and keeps the one other argument that connect takes.
+func (d *draft) readArguments(args []string) (layer, error) {
 	var l layer
+	t, connecting := d.table, d.command == Connect
 	for i := 0; i < len(args); i++ {
 		name, value, hasValue := strings.Cut(args[i], "=")
 		s := t.find(func(s *setting) bool { return s.flag != "" && "--"+s.flag == name })
 		switch {
+		case !strings.HasPrefix(name, "-") && connecting && d.Pairing.Target == "":
+			d.Pairing.Target = args[i]
+			continue
 		case !strings.HasPrefix(name, "-"):
 			return nil, fmt.Errorf("argument %d is neither a flag nor a flag's value: see --help", i+1)
 		case s == nil:
@@ -59,9 +61,20 @@ func (t table) readFlags(args []string) (layer, error) {
 			i++
 			value = args[i]
 		}
+		if connecting && s.bind.placeholder == pathPlaceholder && value != "" {
+			value = absolute(value)
+		}
 		l = append(l, entry{s, "flag " + name, input{text: value}})
 	}
 	return l, nil
+}
+
+// absolute leaves path as it is when there is no current directory.
+func absolute(path string) string {
+	if resolved, err := filepath.Abs(path); err == nil {
+		return resolved
+	}
+	return path
 }
 
 func (t table) readVariables(environ []string) (layer, error) {

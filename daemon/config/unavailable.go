@@ -9,12 +9,10 @@ func (d *draft) refuseUnavailable() error {
 		field          any
 		name, fallback string
 	}{
-		{d.transport != "stdio", &d.transport, "the " + d.transport + " transport", "stdio"},
 		{d.egressEnabled, &d.egressEnabled, "egress control", "false"},
 		{d.egressMode != "inherit", &d.egressMode, "egress control", "inherit"},
 		{d.sandboxMode != "disabled", &d.sandboxMode, "the restricted sandbox", "disabled"},
 		{d.fullDiskRead, &d.fullDiskRead, "a sandbox that reads the whole disk", "false"},
-		{d.healthEnabled, &d.healthEnabled, "the health listener", "false"},
 		{d.computerUse, &d.computerUse, "computer use", "false"},
 	} {
 		if feature.asked {

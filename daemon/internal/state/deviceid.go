@@ -60,77 +60,21 @@ func readDeviceID(path string) (string, error) {
 
 // createDeviceID writes a new ID to path, unless another daemon does so first.
 func createDeviceID(path string) error {
-	if err := makeDurableDirectory(filepath.Dir(path)); err != nil {
-		return err
-	}
-	directory, err := os.Open(filepath.Dir(path))
+	directory, err := lock(filepath.Dir(path), unix.LOCK_EX)
 	if err != nil {
 		return err
 	}
 	defer directory.Close()
-	if err := flock(directory, unix.LOCK_EX); err != nil {
-		return err
-	}
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// Under the lock one name will do, so a daemon that was killed leaves no litter for long.
-	staged := path + ".new"
-	if err := os.Remove(staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := writeDurably(staged, deviceIDPrefix+randomHex()); err != nil {
-		return err
-	}
-	if err := os.Rename(staged, path); err != nil {
-		return err
-	}
-	return directory.Sync()
-}
-
-func writeDurably(path, content string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(content)
-	return errors.Join(err, file.Sync(), file.Close())
-}
-
-// makeDurableDirectory is MkdirAll with each new entry flushed to disk.
-func makeDurableDirectory(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDurableDirectory(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	parent, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return parent.Sync()
+	return Replace(path, deviceIDPrefix+randomHex())
 }
 
 func randomHex() string {
 	random := make([]byte, deviceIDBytes)
 	rand.Read(random)
 	return hex.EncodeToString(random)
-}
-
-func flock(file *os.File, how int) error {
-	for {
-		switch err := unix.Flock(int(file.Fd()), how); {
-		case err == nil:
-			return nil
-		case !errors.Is(err, unix.EINTR):
-			return &fs.PathError{Op: "lock", Path: file.Name(), Err: err}
-		}
-	}
 }
 
 // unusable words a failure to use one of the two directories, with its remedies.

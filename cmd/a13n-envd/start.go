@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/carrier/grpc"
+	"a13n-sandbox/daemon/carrier/http"
+	"a13n-sandbox/daemon/carrier/stdio"
+	"a13n-sandbox/daemon/carrier/websocket"
+	"a13n-sandbox/daemon/config"
+	"a13n-sandbox/daemon/connect"
+	"a13n-sandbox/daemon/health"
+)
+
+// start runs the daemon until a signal or its carrier ends it.
+func start(command config.Command, args []string) error {
+	ctx, stop := handleSignals()
+	defer stop()
+
+	settings, err := config.Load(command, args, os.Environ())
+	if err != nil {
+		return err
+	}
+	settings.Daemon.Version = version
+	log := newLogger(settings.LogLevel)
+	if settings.HealthBind != "" {
+		checks, err := health.Start(settings.HealthBind, log)
+		if err != nil {
+			return err
+		}
+		defer checks.Close()
+	}
+	if command == config.Connect {
+		return connect.Run(ctx, settings.Pairing, settings.Daemon, os.Stderr, log)
+	}
+	return serve(ctx, settings, log)
+}
+
+// serve hands a Device to a carrier, which closes it.
+func serve(ctx context.Context, settings *config.Config, log *zap.Logger) error {
+	if settings.Transport == config.Stdio {
+		if err := stdio.Check(); err != nil {
+			return err
+		}
+	}
+	device, err := daemon.New(settings.Daemon, log)
+	if err != nil {
+		return err
+	}
+	log.Info("serving on "+settings.Transport, zap.String("device", device.ID()), zap.String("version", version))
+	switch settings.Transport {
+	case config.HTTP:
+		settings.HTTP.Metrics = device.MetricsHandler()
+		return http.Serve(ctx, device, settings.HTTP, log)
+	case config.WebSocket:
+		return websocket.Serve(ctx, device, settings.WebSocket, log)
+	case config.GRPC:
+		return grpc.Serve(ctx, device, settings.GRPC, log)
+	default:
+		return stdio.Serve(ctx, device, log)
+	}
+}
+
+// handleSignals is the one place that gives signals a meaning. Its context ends when the daemon is to stop.
+func handleSignals() (context.Context, context.CancelFunc) {
+	// Caught, a closed stdout or stderr is a failed write rather than sudden death.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+	return signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+}
+
+// newLogger writes JSON lines to stderr.
+func newLogger(level zapcore.Level) *zap.Logger {
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.TimeKey, encoding.EncodeTime = "time", zapcore.RFC3339NanoTimeEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level))
+}
