@@ -1,36 +1,87 @@
-// Package egress is the only way out of a controlled Session's network namespace.
+// Package egress is the only way out of a controlled Session's network
+// namespace. It runs in the daemon, on sockets that package netns opened inside
+// that namespace, so the policy, the secrets and the CA's key stay out of reach.
+//
+// Commands resolve an allowed name to a stand-in address. When they connect to
+// it, the gateway knows the name again, decides, resolves it for real and dials.
 package egress
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
 	"net/netip"
 	"os"
+	"strings"
 
-	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/egress/internal/ca"
+	"a13n-sandbox/egress/internal/dns"
+	"a13n-sandbox/egress/internal/upstream"
 )
 
+// TrustBundlePath is where commands expect a Gateway's TrustBundle.
 const TrustBundlePath = "/run/a13n-envd/ca.pem"
 
+// Options are the operator's choices, for every Session.
 type Options struct {
+	// PrivateRanges may be reached although they are not public. Link-local and
+	// cloud metadata addresses stay closed.
 	PrivateRanges []netip.Prefix
-	InterceptAll  bool
-}
-type Service struct{}
-type Gateway struct{}
-
-func errUnbuilt() error {
-	return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "this build has no egress gateway")
+	// InterceptAll intercepts HTTPS to every name, with a secret or without.
+	InterceptAll bool
 }
 
-func NewService(Options, []string) (*Service, error) { return &Service{}, nil }
-func (*Service) NewGateway(*eipv1.EgressPolicy, func(*eipv1.EgressDecision) error) (*Gateway, error) {
-	return nil, errUnbuilt()
+// A Service is what all gateways share.
+type Service struct {
+	interceptAll bool
+	roots        *ca.Roots
+	dialer       upstream.Dialer
 }
-func (*Gateway) Start([]*os.File) error      { return errUnbuilt() }
-func (*Gateway) Status() *eipv1.EgressStatus { return nil }
-func (*Gateway) Update(*eipv1.EgressUpdateParams) (*eipv1.EgressStatus, error) {
-	return nil, errUnbuilt()
+
+// NewService reads the resolver's files and the trust roots, now and never
+// again: root in a Session may be able to rewrite them. From environ it takes
+// SSL_CERT_FILE, SSL_CERT_DIR, HTTPS_PROXY and NO_PROXY.
+//
+// It also silences package log, where net/http quotes stray bytes from servers,
+// which may have been sent a secret.
+func NewService(options Options, environ []string) (*Service, error) {
+	log.SetOutput(io.Discard)
+	resolvConf, resolvErr := readOptional("/etc/resolv.conf")
+	hosts, hostsErr := readOptional("/etc/hosts")
+	if err := cmp.Or(resolvErr, hostsErr); err != nil {
+		return nil, fmt.Errorf("egress: %w", err)
+	}
+	return newService(options, environ, dns.NewResolver(resolvConf, hosts))
 }
-func (*Gateway) Variables() map[string]string { return nil }
-func (*Gateway) TrustBundle() []byte          { return nil }
-func (*Gateway) Close() error                 { return nil }
+
+func newService(options Options, environ []string, resolver *dns.Resolver) (*Service, error) {
+	env := map[string]string{}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	roots, err := ca.ReadRoots(env["SSL_CERT_FILE"], env["SSL_CERT_DIR"])
+	if err != nil {
+		return nil, fmt.Errorf("egress: %w", err)
+	}
+	proxy, err := upstream.NewProxy(cmp.Or(env["HTTPS_PROXY"], env["https_proxy"]), cmp.Or(env["NO_PROXY"], env["no_proxy"]), roots)
+	if err != nil {
+		return nil, fmt.Errorf("egress: %w", err)
+	}
+	return &Service{
+		interceptAll: options.InterceptAll,
+		roots:        roots,
+		dialer:       upstream.Dialer{Resolver: resolver, Private: options.PrivateRanges, Proxy: proxy},
+	}, nil
+}
+
+func readOptional(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(text), err
+}

@@ -1,0 +1,77 @@
+package egress
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+
+	"a13n-sandbox/egress/internal/inspect"
+	"a13n-sandbox/egress/internal/intercept"
+	"a13n-sandbox/egress/internal/policy"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// maxOrigins bounds a Session's connections for intercepted requests. One
+// HTTP/2 client needs many if its origin speaks only HTTP/1.
+const maxOrigins = 2 * maxStreams
+
+// intercept ends c's TLS here and forwards its requests. It returns an error
+// that c is yet to be told.
+func (g *Gateway) intercept(f *flow, c *client) error {
+	if !inspect.IsTLS(c.reader) {
+		if c.reader.Buffered() == 0 {
+			return nil // It left without a word.
+		}
+		return g.record(f.protocol, f.target, "", policy.Deny("this host and port take HTTPS only"))
+	}
+	if _, err := g.check(f, c.reader); err != nil {
+		return err
+	}
+	certificate, err := g.authority.Certificate(f.target.Name)
+	if err != nil {
+		return err
+	}
+	proxy := intercept.Proxy{
+		Target:      f.target,
+		Certificate: certificate,
+		Roots:       g.service.roots.Pool(),
+		Policy:      g.policy.Load,
+		Dial:        func() (net.Conn, error) { return g.dialCounted(f) },
+		Record: func(rule string, denial error) error {
+			return g.record(eipv1.EgressProtocol_HTTP, f.target, rule, denial)
+		},
+	}
+	proxy.Serve(f.ctx, c)
+	return nil
+}
+
+// dialCounted returns a connection that ends with f at the latest.
+func (g *Gateway) dialCounted(f *flow) (net.Conn, error) {
+	if g.origins.Add(1) > maxOrigins {
+		g.origins.Add(-1)
+		return nil, fmt.Errorf("the Session already has %d connections to intercepted hosts", maxOrigins)
+	}
+	conn, err := g.dial(f)
+	if err != nil {
+		g.origins.Add(-1)
+		return nil, err
+	}
+	end := sync.OnceFunc(func() {
+		conn.Close()
+		g.origins.Add(-1)
+	})
+	return &countedConn{conn, end, context.AfterFunc(f.ctx, end)}, nil
+}
+
+type countedConn struct {
+	net.Conn
+	end    func()
+	detach func() bool
+}
+
+func (c *countedConn) Close() error {
+	c.detach()
+	c.end()
+	return nil
+}

@@ -1,0 +1,75 @@
+package ca
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+const certificateBlock = "CERTIFICATE"
+
+// Roots are the machine's trust roots as they were at one moment. They are
+// parsed when first used.
+type Roots struct {
+	// PEM returns the certificates, which the caller must not change.
+	PEM  func() []byte
+	Pool func() *x509.CertPool
+}
+
+// ReadRoots takes the values of SSL_CERT_FILE and SSL_CERT_DIR. Without a file
+// it reads the distribution's bundle, if there is one.
+func ReadRoots(file, directories string) (*Roots, error) {
+	text, err := readBundle(file)
+	if err != nil {
+		return nil, fmt.Errorf("SSL_CERT_FILE: %w", err)
+	}
+	for _, directory := range filepath.SplitList(directories) {
+		// As for OpenSSL, a missing directory or a dangling link adds nothing.
+		entries, _ := os.ReadDir(directory)
+		for _, entry := range entries {
+			if more, err := os.ReadFile(filepath.Join(directory, entry.Name())); err == nil {
+				text = append(append(text, '\n'), more...)
+			}
+		}
+	}
+	roots := &Roots{PEM: sync.OnceValue(func() []byte { return certificatesIn(text) })}
+	roots.Pool = sync.OnceValue(func() *x509.CertPool {
+		pool := x509.NewCertPool()
+		pool.AppendCertsFromPEM(roots.PEM())
+		return pool
+	})
+	return roots, nil
+}
+
+func readBundle(file string) ([]byte, error) {
+	if file != "" {
+		return os.ReadFile(file)
+	}
+	for _, usual := range []string{
+		"/etc/ssl/certs/ca-certificates.crt", // Debian, Alpine, Arch
+		"/etc/pki/tls/certs/ca-bundle.crt",   // Fedora, RHEL
+		"/etc/ssl/ca-bundle.pem",             // SUSE
+		"/etc/ssl/cert.pem",
+	} {
+		if text, err := os.ReadFile(usual); err == nil {
+			return text, nil
+		}
+	}
+	return nil, nil
+}
+
+// certificatesIn keeps each certificate once and nothing else: commands read
+// the result, and a key may have shared a file or directory with them.
+func certificatesIn(text []byte) (bundle []byte) {
+	seen := map[string]bool{}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == certificateBlock && !seen[string(block.Bytes)] {
+			seen[string(block.Bytes)] = true
+			bundle = append(bundle, pem.EncodeToMemory(block)...)
+		}
+	}
+	return bundle
+}

@@ -1,0 +1,126 @@
+// Package intercept forwards the requests of one HTTPS connection, with secrets
+// put in on the way out and taken out on the way back.
+package intercept
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"a13n-sandbox/egress/internal/policy"
+)
+
+const (
+	handshakeTimeout = 30 * time.Second
+	originIdle       = 90 * time.Second
+	continueTimeout  = time.Second
+	maxHead          = 256 << 10
+	maxRequests      = 100 // at once, over HTTP/2
+)
+
+// A Proxy serves one connection. It has connections of its own to the origin,
+// so whatever cuts the one cuts the others.
+type Proxy struct {
+	Target      policy.Target
+	Certificate *tls.Certificate
+	Roots       *x509.CertPool
+	// Policy returns the policy in force.
+	Policy func() *policy.Policy
+	// Dial connects to Target. What it returns must close when Serve's context ends.
+	Dial func() (net.Conn, error)
+	// Record reports a request's rule or denial. It may go on if the result is nil.
+	Record func(rule string, denial error) error
+
+	transport *http.Transport
+	// busy is held for reading by each request, and at last for good by Serve.
+	busy sync.RWMutex
+}
+
+// Serve returns when conn has closed and its requests have ended.
+func (p *Proxy) Serve(ctx context.Context, conn net.Conn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p.transport = &http.Transport{
+		DialTLSContext:         func(context.Context, string, string) (net.Conn, error) { return p.dialTLS(ctx, "h2", "http/1.1") },
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+		MaxConnsPerHost:        maxRequests,
+		MaxIdleConnsPerHost:    maxRequests,
+		MaxResponseHeaderBytes: maxHead,
+		IdleConnTimeout:        originIdle,
+		ExpectContinueTimeout:  continueTimeout,
+	}
+	defer p.transport.CloseIdleConnections()
+
+	listener := &singleListener{conn: conn, done: make(chan struct{})}
+	finish := sync.OnceFunc(func() { close(listener.done) })
+	server := &http.Server{
+		Handler:        http.HandlerFunc(p.serveRequest),
+		TLSConfig:      &tls.Config{Certificates: []tls.Certificate{*p.Certificate}},
+		HTTP2:          &http.HTTP2Config{MaxConcurrentStreams: maxRequests},
+		MaxHeaderBytes: maxHead,
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed || state == http.StateHijacked {
+				finish()
+			}
+		},
+		DisableGeneralOptionsHandler: true,
+	}
+	_ = server.ServeTLS(listener, "", "") // It ends with the listener's error.
+	p.busy.Lock()
+}
+
+func (p *Proxy) dialTLS(ctx context.Context, protocols ...string) (net.Conn, error) {
+	conn, err := p.Dial()
+	if err != nil {
+		return nil, &explained{err}
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	secured := tls.Client(conn, &tls.Config{ServerName: p.Target.Name, RootCAs: p.Roots, NextProtos: protocols})
+	if err := secured.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, &explained{err}
+	}
+	return secured, nil
+}
+
+// An explained error arose before any secret was sent, so its text may be shown.
+type explained struct{ error }
+
+func (e *explained) Unwrap() error { return e.error }
+
+// Explain returns the status and the line that tell a command why its request
+// to target got no answer.
+func Explain(target policy.Target, cause error) (status int, body string) {
+	if denial, ok := errors.AsType[*policy.Denial](cause); ok {
+		return http.StatusForbidden, fmt.Sprintf("a13n-envd: egress to %s is denied: %s", target, denial)
+	}
+	return http.StatusBadGateway, fmt.Sprintf("a13n-envd: egress to %s failed: %s", target, cause)
+}
+
+// A singleListener yields one connection, and fails once that is done with.
+type singleListener struct {
+	conn     net.Conn
+	accepted bool
+	done     chan struct{}
+}
+
+func (l *singleListener) Accept() (net.Conn, error) {
+	if !l.accepted {
+		l.accepted = true
+		return l.conn, nil
+	}
+	<-l.done
+	return nil, net.ErrClosed
+}
+
+func (l *singleListener) Addr() net.Addr { return l.conn.LocalAddr() }
+func (l *singleListener) Close() error   { return nil }

@@ -1,0 +1,187 @@
+package egress
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"a13n-sandbox/egress/internal/dns"
+	"a13n-sandbox/egress/internal/inspect"
+	"a13n-sandbox/egress/internal/layout"
+	"a13n-sandbox/egress/internal/policy"
+	"a13n-sandbox/egress/internal/secrets"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+const (
+	httpPort = 80
+	// maxStreams is how many connections a Session has at once. More wait.
+	maxStreams = 512
+	// retryDelay spaces the retries of a socket that fails for want of
+	// descriptors or memory.
+	retryDelay = 50 * time.Millisecond
+	dnsIdle    = 10 * time.Second
+)
+
+func (g *Gateway) acceptStreams(listener *net.TCPListener) {
+	slots := make(chan struct{}, maxStreams)
+	for g.ctx.Err() == nil {
+		slots <- struct{}{} // Close frees this too, by ending the holders.
+		conn, err := listener.AcceptTCP()
+		if err != nil {
+			<-slots
+			g.pause()
+			continue
+		}
+		g.running.Go(func() {
+			g.serveStream(newClient(conn))
+			<-slots
+		})
+	}
+}
+
+func (g *Gateway) pause() {
+	select {
+	case <-g.ctx.Done():
+	case <-time.After(retryDelay):
+	}
+}
+
+func isResolver(destination netip.AddrPort) bool {
+	return destination == netip.AddrPortFrom(layout.Resolver(), dns.Port)
+}
+
+func (g *Gateway) serveStream(c *client) {
+	defer c.Close()
+	defer context.AfterFunc(g.ctx, c.reset)()
+	if isResolver(c.destination) {
+		g.serveDNS(c)
+		return
+	}
+	target := g.targetOf(c.destination)
+	f, err := g.admit(eipv1.EgressProtocol_TCP, target)
+	if err != nil {
+		c.refuse(target, err)
+		return
+	}
+	defer g.release(f)
+	defer context.AfterFunc(f.ctx, c.reset)()
+	if f.intercepted {
+		err = g.intercept(f, c)
+	} else {
+		err = g.relay(f, c)
+	}
+	if err != nil {
+		c.refuse(target, err)
+	}
+}
+
+func (g *Gateway) serveDNS(c *client) {
+	for c.SetDeadline(time.Now().Add(dnsIdle)) == nil {
+		query, err := dns.ReadFramed(c)
+		if err != nil {
+			return
+		}
+		if response := g.answer(query); response == nil || dns.WriteFramed(c, response) != nil {
+			return
+		}
+	}
+}
+
+// relay passes bytes untouched. It returns an error that c is yet to be told.
+func (g *Gateway) relay(f *flow, c *client) error {
+	// A web client speaks first, so it can be refused before anything leaves.
+	// Elsewhere it may be waiting for the server, and is checked on the way.
+	if isWeb(f.target.Port) && c.speaks() {
+		if _, err := g.check(f, c.reader); err != nil {
+			return err
+		}
+	}
+	origin, err := g.dial(f)
+	if err != nil {
+		return err
+	}
+	defer origin.Close()
+	defer context.AfterFunc(f.ctx, func() { origin.Close() })()
+
+	var download sync.WaitGroup
+	defer download.Wait()
+	download.Go(func() {
+		// Between two bare TCP connections, io.Copy splices.
+		if _, err := io.Copy(c.TCPConn, origin); err == nil {
+			_ = c.CloseWrite()
+		} else if !errors.Is(err, net.ErrClosed) {
+			c.reset() // A clean end would pass a broken download for whole.
+		}
+	})
+	err = g.upload(f, c, origin)
+	if _, refused := errors.AsType[*policy.Denial](err); refused {
+		origin.Close()
+		return err
+	}
+	if err != nil {
+		// One side is gone. If it is the origin, its last words may still be
+		// on their way; if the client, nothing must wait for the origin.
+		defer time.AfterFunc(lingerTime, func() { f.cancel(err) }).Stop()
+	}
+	if half, ok := origin.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+	download.Wait()
+	return nil
+}
+
+// upload sends origin what c says, checking each part that names a host.
+func (g *Gateway) upload(f *flow, c *client, origin net.Conn) error {
+	for {
+		request, err := g.check(f, c.reader)
+		if err != nil {
+			return err
+		}
+		if request == nil {
+			_, err := c.reader.WriteTo(origin)
+			return err
+		}
+		if err := request.Forward(origin, c.reader); err != nil {
+			return err
+		}
+	}
+}
+
+// check refuses a TLS hello, or a request on the HTTP port, that names another
+// host than was dialled: one address often serves many. It consumes nothing,
+// and returns the request if there is one.
+func (g *Gateway) check(f *flow, r *bufio.Reader) (*inspect.Request, error) {
+	switch {
+	case f.target.Name == "":
+		return nil, nil
+	case inspect.IsTLS(r):
+		name, err := inspect.ServerName(r)
+		if err != nil {
+			return nil, g.record(f.protocol, f.target, "", policy.Deny("the TLS hello cannot be read"))
+		}
+		if name != "" && !f.target.IsCalled(name) {
+			return nil, g.record(f.protocol, f.target, "", policy.Deny("the TLS server name %+.255q is not the name that was dialled", name))
+		}
+		return nil, nil
+	case f.target.Port != httpPort:
+		return nil, nil
+	}
+	request, err := inspect.PeekRequest(r)
+	if err != nil {
+		err = policy.Deny("the HTTP request cannot be read")
+	} else if request != nil {
+		if err = f.target.CheckHost(request.Host); err == nil {
+			err = secrets.CheckPlain(g.policy.Load(), request.Header)
+		}
+	}
+	if err != nil {
+		return nil, g.record(eipv1.EgressProtocol_HTTP, f.target, "", err)
+	}
+	return request, nil
+}
