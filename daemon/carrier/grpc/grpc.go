@@ -4,6 +4,7 @@ package grpc
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	"a13n-sandbox/daemon/carrier/listen"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/grpcwire"
+	"a13n-sandbox/proto/wire"
 )
 
 const (
@@ -49,27 +51,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	}
 	connection := device.ShareTyped()
 	defer connection.Close()
-
-	limits := device.MessageLimits()
-	server := grpc.NewServer(guard,
-		grpc.MaxRecvMsgSize(int(min(max(limits.ControlBytes, limits.DataBytes), 1<<31-1))),
-		grpc.MaxConcurrentStreams(maxStreams),
-		grpc.MaxHeaderListSize(maxHeaderBytes),
-		grpc.ConnectionTimeout(10*time.Second),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.WaitForHandlers(true),
-	)
-	registerMethods(server, connection)
-	streams := &streamService{connection: connection, frameBytes: limits.DataBytes}
-	defer streams.movers.Wait()
-	eipv1.RegisterStreamServiceServer(server, streams)
-	healthService := health.NewServer()
-	for name := range server.GetServiceInfo() {
-		healthService.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)
-	}
-	healthv1.RegisterHealthServer(server, healthService)
-	reflection.Register(server)
+	server := newServer(connection, device.MessageLimits(), guard)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
 	served := make(chan error, 1)
@@ -79,12 +61,46 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	case <-ctx.Done():
 		defer func() { <-served }()
 	}
-	healthService.Shutdown()
+	server.health.Shutdown()
 	err = errors.Join(err, device.Close())
-
-	defer time.AfterFunc(flushPatience, server.Stop).Stop()
-	server.GracefulStop()
+	server.close()
 	return err
+}
+
+type server struct {
+	*grpc.Server
+	health  *health.Server
+	streams *streamService
+}
+
+func newServer(connection *daemon.Connection, limits wire.MessageLimits, guard grpc.ServerOption) *server {
+	s := &server{
+		Server: grpc.NewServer(guard,
+			grpc.MaxRecvMsgSize(int(min(max(limits.ControlBytes, limits.DataBytes), math.MaxInt32))),
+			grpc.MaxConcurrentStreams(maxStreams),
+			grpc.MaxHeaderListSize(maxHeaderBytes),
+			grpc.ConnectionTimeout(10*time.Second),
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
+			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		),
+		health:  health.NewServer(),
+		streams: &streamService{connection: connection, frameBytes: limits.DataBytes},
+	}
+	registerMethods(s, connection)
+	eipv1.RegisterStreamServiceServer(s, s.streams)
+	for name := range s.GetServiceInfo() {
+		s.health.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)
+	}
+	healthv1.RegisterHealthServer(s, s.health)
+	reflection.Register(s)
+	return s
+}
+
+// close sends what answers it can, and returns once every call has ended.
+func (s *server) close() {
+	defer time.AfterFunc(flushPatience, s.Stop).Stop()
+	s.GracefulStop()
+	s.streams.movers.Wait()
 }
 
 // listen also returns what keeps strangers out.

@@ -17,7 +17,7 @@ import (
 )
 
 // registerMethods offers every row of the method table, in the service that declares it.
-func registerMethods(server *grpc.Server, connection *daemon.Connection) {
+func registerMethods(server grpc.ServiceRegistrar, connection *daemon.Connection) {
 	services := map[protoreflect.Descriptor][]grpc.MethodDesc{}
 	for _, method := range wire.Methods() {
 		service := method.Schema.Parent()

@@ -64,7 +64,7 @@ func (s *streamService) Reset(ctx context.Context, request *eipv1.ResetRequest) 
 	if t == nil {
 		return nil, toStatus(transfer.Resetf(wire.ResetDenied, "this Session has no such transfer"))
 	}
-	t.Fail(transfer.Resetf(wire.ResetCancelled, "the Host gave it up"))
+	_ = t.Fail(transfer.Resetf(wire.ResetCancelled, "the Host gave it up"))
 	return &eipv1.ResetResponse{}, nil
 }
 

@@ -43,7 +43,7 @@ func (h *handler) transfer(w nethttp.ResponseWriter, r *nethttp.Request) int {
 		return nethttp.StatusConflict
 	}
 	if isReset {
-		t.Fail(transfer.Resetf(wire.ResetCancelled, "the Host gave it up"))
+		_ = t.Fail(transfer.Resetf(wire.ResetCancelled, "the Host gave it up"))
 		w.WriteHeader(nethttp.StatusNoContent)
 		return served
 	}

@@ -1,0 +1,72 @@
+package credential
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+func fileOf(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "token")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func TestReadTakesFilesAsEditorsSaveThem(t *testing.T) {
+	longest := strings.Repeat("x", maxBytes)
+	for content, want := range map[string]string{"abc": "abc", "abc\n": "abc", "abc\r\n": "abc", "\uFEFFabc\r\n": "abc", longest + "\r\n": longest} {
+		token, err := Read(fileOf(t, content))
+		require.NoError(t, err)
+		assert.Equal(t, want, token)
+	}
+}
+
+func TestReadSaysWhatIsWrongWithoutQuotingIt(t *testing.T) {
+	for content, want := range map[string]string{
+		"": "is empty", "\n": "is empty", "s3cret\n\n": "one line", "s3cret\r": "one line", "s3cret x": "one line", "s3cret\x00": "one line",
+		"s3cret\xff": "not UTF-8", strings.Repeat("x", maxBytes+1): "more than 8192", strings.Repeat("x", maxBytes) + "\r\nx": "more than 8192",
+	} {
+		_, err := Read(fileOf(t, content))
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "s3cret")
+	}
+}
+
+func TestReadTakesOnlyARegularFile(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.Symlink(fileOf(t, "abc"), dir+"/link"))
+	require.NoError(t, unix.Mkfifo(dir+"/fifo", 0o600))
+	for name, want := range map[string]string{"link": "symbolic link", "fifo": "not a regular file", ".": "not a regular file", "absent": "no such file"} {
+		_, err := Read(filepath.Join(dir, name))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestRacingCreatorsAgreeOnOnePrivateToken(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "new", "token")
+	tokens := make([]string, 8)
+	var creators sync.WaitGroup
+	for i := range tokens {
+		creators.Go(func() {
+			assert.NoError(t, CreateIfAbsent(path))
+			tokens[i], _ = Read(path)
+		})
+	}
+	creators.Wait()
+	require.Regexp(t, "^[0-9a-f]{64}$", tokens[0])
+	for _, token := range tokens {
+		assert.Equal(t, tokens[0], token)
+	}
+	info, err := os.Stat(path)
+	require.NoError(t, err)
+	assert.Equal(t, os.FileMode(0o600), info.Mode())
+	entries, err := os.ReadDir(filepath.Dir(path))
+	require.NoError(t, err)
+	assert.Len(t, entries, 1, "no draft is left")
+}
