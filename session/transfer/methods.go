@@ -100,7 +100,7 @@ func (tb *Table) CommitWriter(ctx context.Context, params *eipv1.FileCommitWrite
 	defer tb.mu.Unlock()
 	if err != nil {
 		t.state = ended
-		t.fail(Resetf(wire.ResetInternal, "its commit failed"))
+		_ = t.fail(Resetf(wire.ResetInternal, "its commit failed"))
 		return nil, forTransfer(err)
 	}
 	t.finish(succeeded)
@@ -119,7 +119,7 @@ func (tb *Table) beginCommit(params *eipv1.FileCommitWriterParams) (*Transfer, e
 	case t.state != ended:
 		return nil, wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "an upload is committed once, after its end was acknowledged")
 	case params.GetTransferredBytes() != t.offset || params.GetTransferDigest() != t.sum:
-		t.fail(Resetf(wire.ResetProtocol, "its digest did not match"))
+		_ = t.fail(Resetf(wire.ResetProtocol, "its digest did not match"))
 		return nil, wire.Errorf(eipv1.ErrorType_INTEGRITY_MISMATCH, "%d bytes arrived, with SHA-256 %s; the upload is discarded", t.offset, t.sum)
 	}
 	t.state = committing
@@ -158,7 +158,7 @@ func (tb *Table) abort(handle string) (*Transfer, eipv1.AbortStatus_Enum, error)
 	case failed:
 		return t, eipv1.AbortStatus_ALREADY_ABORTED, nil
 	default:
-		t.fail(Resetf(wire.ResetCancelled, "it was aborted"))
+		_ = t.fail(Resetf(wire.ResetCancelled, "it was aborted"))
 		return t, eipv1.AbortStatus_ABORTED, nil
 	}
 }

@@ -77,7 +77,7 @@ func (tb *Table) FailAll(reset *Reset) {
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
 	for _, t := range tb.byHandle {
-		t.fail(reset)
+		_ = t.fail(reset)
 	}
 }
 

@@ -237,7 +237,7 @@ func (t *Transfer) checkExpiry() {
 	t.table.mu.Lock()
 	defer t.table.mu.Unlock()
 	if left := time.Until(t.deadline()); left <= 0 {
-		t.fail(Resetf(wire.ResetExpired, "it sat idle, or took longer than its timeout"))
+		_ = t.fail(Resetf(wire.ResetExpired, "it sat idle, or took longer than its timeout"))
 	} else if t.state < committing {
 		t.timer.Reset(left)
 	}

@@ -84,9 +84,11 @@ const spareRecords = 1
 
 func (l *Ledger) makeRoom(maySpare bool) bool {
 	limits := l.store.limits
-	for uint64(len(l.records)) >= limits.SessionRecords && l.evictable.evictOldest() {
+	for uint64(len(l.records)) >= limits.SessionRecords && l.evictable.oldest() != nil {
+		l.evictable.oldest().remove()
 	}
-	for l.store.count >= limits.DeviceRecords && l.store.evictable.evictOldest() {
+	for l.store.count >= limits.DeviceRecords && l.store.evictable.oldest() != nil {
+		l.store.evictable.oldest().remove()
 	}
 	if maySpare {
 		return uint64(len(l.records)) < limits.SessionRecords+spareRecords

@@ -55,10 +55,10 @@ func TestOnlyIdleRecordsExpire(t *testing.T) {
 		run(t, l, "used", "", false)
 		run(t, l, "held", "", true)
 		time.Sleep(time.Hour / 2)
-		replayed(t, l, "used")
+		require.Error(t, replayed(t, l, "used"))
 		time.Sleep(time.Hour / 2)
-		replayed(t, l, "used")
-		replayed(t, l, "held")
+		require.Error(t, replayed(t, l, "used"))
+		require.Error(t, replayed(t, l, "held"))
 		run(t, l, "idle", "", false)
 	})
 }

@@ -90,11 +90,3 @@ func (q *queue) oldest() *Record {
 	r, _ := q.records.Front().Value.(*Record)
 	return r
 }
-
-func (q *queue) evictOldest() bool {
-	r := q.oldest()
-	if r != nil {
-		r.remove()
-	}
-	return r != nil
-}
