@@ -38,7 +38,7 @@ func (s *Service) DiscoverDocuments(ctx context.Context, params *eipv1.FileDisco
 		// The longest that it can be, to keep room for it.
 		result.NextPosition = &eipv1.DocumentPosition{CandidateOffset: uint64(len(candidates)), TextByteOffset: maxHeadBytes}
 	}
-	left, err := s.roomForItems(params.GetResultByteLimit(), result)
+	left, err := s.roomForItems(params.GetResultByteLimit(), result, "documents")
 	if err == nil && !result.GetEntriesExceeded() {
 		result.Documents, result.NextPosition, err = s.fillPage(ctx, params, candidates, left)
 	}

@@ -44,9 +44,10 @@ func (r *room) take(n uint64) bool {
 }
 
 // roomForItems returns what limit leaves beside frame, the longest result without items.
-func (s *Service) roomForItems(limit uint64, frame proto.Message) (room, error) {
+// The codec leaves out an empty array, so the one named items is counted here.
+func (s *Service) roomForItems(limit uint64, frame proto.Message, items string) (room, error) {
 	left := room(min(limit, max(s.options.ResponseBytes, envelopeBytes)-envelopeBytes))
-	if !left.take(jsonSize(frame)) {
+	if !left.take(jsonSize(frame) + uint64(len(items)+len(`"":[],`))) {
 		return 0, noRoom("an empty result")
 	}
 	return left, nil

@@ -14,7 +14,7 @@ import (
 
 // Tree answers file.tree.
 func (s *Service) Tree(ctx context.Context, params *eipv1.FileTreeParams) (*eipv1.FileTreeResult, error) {
-	encoded, err := s.roomForItems(params.GetResultByteLimit(), &eipv1.FileTreeResult{DirectoryCalls: params.GetMaxDirectoryCalls()})
+	encoded, err := s.roomForItems(params.GetResultByteLimit(), &eipv1.FileTreeResult{DirectoryCalls: params.GetMaxDirectoryCalls()}, "entries")
 	if err != nil {
 		return nil, err
 	}
