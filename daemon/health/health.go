@@ -80,13 +80,14 @@ func (s *server) Close() error {
 func (s *server) track(conn net.Conn, state http.ConnState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		s.serving.Add(1)
 		if s.peers = append(s.peers, conn); len(s.peers) > maxPeers {
 			_ = s.peers[0].Close() // it may just have closed by itself
 			s.peers = slices.Delete(s.peers, 0, 1)
 		}
-	} else if state == http.StateClosed {
+	case http.StateClosed:
 		s.peers = slices.DeleteFunc(s.peers, func(peer net.Conn) bool { return peer == conn })
 		s.serving.Done()
 	}
