@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,8 +16,12 @@ import (
 
 // Options say how to greet a daemon. The zero value suits most callers.
 type Options struct {
-	// Version is the one version of EIP to speak. Unspecified offers 0.3 and 0.2.
+	// Version is the one version of EIP to speak. Unspecified offers 0.3 and 0.2;
+	// gRPC speaks only 0.4.
 	Version eipv1.Version_Enum
+	// Extensions asks for what a13n-envd offers beyond EIP, and other daemons
+	// refuse. Over gRPC it is always on.
+	Extensions bool
 	// ExpectedDeviceID makes any other Device refuse the connection.
 	ExpectedDeviceID string
 	// Client is the name and version under which the caller introduces itself.
@@ -58,11 +63,11 @@ func newDevice(ctx context.Context, t transport, options Options) (*Device, erro
 }
 
 func (d *Device) greet(ctx context.Context, options Options) error {
-	offered := []wire.Dialect{{Version: options.Version}}
+	offered := []wire.Dialect{{Version: cmp.Or(options.Version, eipv1.Version_EIP_0_3), Extensions: options.Extensions}}
 	if options.Version == eipv1.Version_UNSPECIFIED {
-		offered = []wire.Dialect{{Version: eipv1.Version_EIP_0_3}, {Version: eipv1.Version_EIP_0_2}}
+		offered = append(offered, wire.Dialect{Version: eipv1.Version_EIP_0_2, Extensions: options.Extensions})
 	}
-	params := &eipv1.InitializeParams{Client: options.software(), ExpectedDeviceId: options.ExpectedDeviceID}
+	params := &eipv1.InitializeParams{Client: options.software(), ExpectedDeviceId: options.ExpectedDeviceID, Extensions: options.Extensions}
 	for _, dialect := range offered {
 		if !dialect.HasOwnerEpochs() {
 			params.SupportedProtocolVersions = append(params.SupportedProtocolVersions, dialect.ProtocolVersion())

@@ -1,6 +1,7 @@
 // Package client is the Go client of EIP, the protocol of a13n-envd.
 //
-// [Start] launches a daemon and [Connect] takes a connection to one. Either
+// [Start] launches a daemon, [Dial] reaches one over HTTP or gRPC, [Accept] takes
+// one's reverse WebSocket, and [Connect] any other connection. Each
 // gives a [Device], which opens a [Session]. Both have a typed method for each
 // of EIP's; a Session adds [Session.Run], [Session.Download] and
 // [Session.Upload]. All are safe for concurrent use.

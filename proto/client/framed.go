@@ -1,18 +1,15 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
-	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -145,13 +142,7 @@ func (f *framed) call(ctx context.Context, to route, params, result proto.Messag
 		return err
 	}
 	defer response.Release()
-	if response.Error != nil {
-		return response.Error
-	}
-	if err := wire.UnmarshalJSON(response.Result, to.dialect, result); err != nil {
-		return fmt.Errorf("the daemon's answer to %s is malformed: %w", wire.MethodOf(params).GetName(), err)
-	}
-	return nil
+	return decodeResponse(response.Response, to, params, result)
 }
 
 // receive waits for what the reading goroutine delivers to inbox.
@@ -172,16 +163,9 @@ func receive[T heldResponse | heldFrame](ctx context.Context, f *framed, inbox <
 func (f *framed) writeRequest(ctx context.Context, to route, id wire.ID, params proto.Message) error {
 	text := wire.NewBuffer(0)
 	defer text.Release()
-	text.Bytes = wire.AppendRequest(text.Bytes, to.dialect, wire.Envelope{ID: id, Session: to.session, OwnerEpoch: to.ownerEpoch}, params)
-	// The daemon would hang up on it, and that ends every other call too.
-	if limit := to.limits.GetMaxRequestBytes(); limit > 0 && uint64(len(text.Bytes)) > limit {
-		return wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "a request of %d bytes exceeds the daemon's limit of %d", len(text.Bytes), limit)
-	}
-	// Encoding replaces bytes that are not UTF-8, which would name another file or run another command.
-	if bytes.Contains(text.Bytes, []byte(string(utf8.RuneError))) {
-		if _, err := proto.Marshal(params); err != nil {
-			return wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "EIP can carry only UTF-8 in paths, arguments and text")
-		}
+	var err error
+	if text.Bytes, err = appendRequest(text.Bytes, to, id, params); err != nil {
+		return err
 	}
 	return f.write(ctx, wire.ControlMessage, text.Bytes, nil)
 }

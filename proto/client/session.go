@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -128,8 +127,9 @@ func (s *Session) keepAlive(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
+		// A lost connection does not end this: HTTP and gRPC make another.
 		_, err := s.SessionKeepalive(ctx, &eipv1.SessionKeepaliveParams{})
-		if kind := wire.TypeOf(err); kind == eipv1.ErrorType_NOT_INITIALIZED || kind == eipv1.ErrorType_CONFLICT || errors.Is(err, ErrDisconnected) {
+		if kind := wire.TypeOf(err); kind == eipv1.ErrorType_NOT_INITIALIZED || kind == eipv1.ErrorType_CONFLICT {
 			return // gone, or another connection's: the caller's next call says so
 		}
 	}

@@ -24,6 +24,10 @@ The target is always explicit. --via takes any command that speaks EIP on stdin
 and stdout. --local starts a13n-envd on this machine, in the current directory:
 there is no containment, and the command can do whatever you can.
 
+--url reaches a daemon that is running: http://, https://, grpc:// or grpcs://
+with a host and port, or unix:///PATH. Its token comes from --token-file, or else
+from the variable A13N_SANDBOX_TOKEN.
+
 Ctrl-C goes to the command, and a second one kills it.
 
 The exit code is the command's, or 128 plus the signal that ended it, or:
@@ -31,6 +35,13 @@ The exit code is the command's, or 128 plus the signal that ended it, or:
   125  a13n-sandbox or the daemon failed, or output was cut
   126  the command could not be run
   127  the command was not found`
+
+const (
+	// closePatience covers the ten seconds that a daemon may take to close a Session.
+	closePatience = 12 * time.Second
+	// partingPatience is what is left of that once the user has given up.
+	partingPatience = time.Second
+)
 
 type execFlags struct {
 	target    target.Flags
@@ -42,10 +53,11 @@ type execFlags struct {
 func newExecCommand() *cobra.Command {
 	var f execFlags
 	cmd := &cobra.Command{
-		Use:   "exec (--via COMMAND | --local) [flags] -- CMD [ARG...]",
+		Use:   "exec (--via COMMAND | --url URL | --local) [flags] -- CMD [ARG...]",
 		Short: "Run a command in a sandbox",
 		Long:  execHelp,
 		Example: `  a13n-sandbox exec --via 'docker run --rm -i a13n-sandbox:local' -- id
+  a13n-sandbox exec --url https://sandbox.internal:8888 --token-file token -- id
   a13n-sandbox exec --local -e CI=true --timeout 10m -- make test`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 0 || len(args) == 0 {
@@ -115,7 +127,14 @@ func (f *execFlags) inSession(ctx context.Context, work func(*client.Session) er
 		return fmt.Errorf("open a Session: %w", err)
 	}
 	// A daemon that outlives the connection would keep it. One that does not ends it anyway.
-	defer session.Close(ctx)
+	defer func() {
+		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), closePatience)
+		defer cancel()
+		if ctx.Err() != nil {
+			time.AfterFunc(partingPatience, cancel)
+		}
+		_ = session.Close(closing) // failing that, it idles out
+	}()
 	return work(session)
 }
 

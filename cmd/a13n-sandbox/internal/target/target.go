@@ -16,14 +16,16 @@ import (
 
 // Flags name a target. There is no default, so that nothing runs on this machine by accident.
 type Flags struct {
-	via   string
-	local bool
+	via    string
+	local  bool
+	remote remote
 }
 
 // Register adds the flags to a command.
 func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.via, "via", "", "reach the sandbox through a `command` that speaks EIP on stdio")
 	flags.BoolVar(&f.local, "local", false, "start a daemon on this machine, with NO CONTAINMENT")
+	f.remote.register(flags)
 }
 
 // A Target is a connected daemon.
@@ -36,18 +38,22 @@ type Target struct {
 // Connect reaches the target that the flags name. ctx bounds only that.
 func (f *Flags) Connect(ctx context.Context) (*Target, error) {
 	switch {
-	case f.local && f.via != "":
-		return nil, errors.New("--via and --local are two targets: choose one")
+	case f.local && f.via != "", f.remote.url != "" && (f.local || f.via != ""):
+		return nil, errors.New("--via, --url and --local are different targets: choose one")
+	case f.remote.url != "":
+		return f.remote.connect(ctx)
+	case f.remote != remote{}:
+		return nil, errors.New("--token-file, --ca-file and --allow-plaintext need --url")
 	case f.local:
 		return connectLocal(ctx)
 	case f.via != "":
 		return connectVia(ctx, f.via)
 	default:
-		return nil, errors.New("name a target: --via 'docker run --rm -i a13n-sandbox:local', or --local for this machine with no containment")
+		return nil, errors.New("name a target: --via 'docker run --rm -i a13n-sandbox:local', --url https://HOST:PORT, or --local for this machine with no containment")
 	}
 }
 
-// Close ends the daemon's Sessions, and waits for it to exit.
+// Close disconnects. A daemon that was started for this ends its Sessions, and is waited for.
 func (t *Target) Close() error {
 	err := t.Device.Close()
 	if t.scratch != "" {
