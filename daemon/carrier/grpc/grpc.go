@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -52,14 +53,16 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	connection := device.ShareTyped()
 	defer connection.Close()
 	server := newServer(connection, device.MessageLimits(), guard)
+	listen.WarnIfExposed(log, device.Execution(), options.CredentialFile, options.TLSKeyFile, options.Socket)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	var accepting sync.WaitGroup
+	defer accepting.Wait()
+	failed := make(chan error, 1)
+	accepting.Go(func() { failed <- server.Serve(listener) })
 	select {
-	case err = <-served:
+	case err = <-failed:
 	case <-ctx.Done():
-		defer func() { <-served }()
 	}
 	server.health.Shutdown()
 	err = errors.Join(err, device.Close())

@@ -8,6 +8,7 @@ import (
 	"net"
 	nethttp "net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -62,14 +63,16 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 		requestBytes: int64(min(device.MessageLimits().ControlBytes, 1<<40)),
 		pace:         pace{grace: 30 * time.Second, bytesPerSecond: 64 << 10},
 	}, log)
+	listen.WarnIfExposed(log, device.Execution(), options.CredentialFile, options.TLSKeyFile)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	var accepting sync.WaitGroup
+	defer accepting.Wait()
+	failed := make(chan error, 1)
+	accepting.Go(func() { failed <- server.Serve(listener) })
 	select {
-	case err = <-served:
+	case err = <-failed:
 	case <-ctx.Done():
-		defer func() { <-served }()
 	}
 	err = errors.Join(err, device.Close())
 

@@ -177,3 +177,7 @@ func TestAtCapacityRequestsAreToldToWait(t *testing.T) {
 	assert.Equal(t, 200, status(smallBodyBytes+1))
 	assert.Zero(t, server.buffered.Load())
 }
+
+func TestCommandsUnderTheDaemonsOwnAccountAreWarnedOf(t *testing.T) {
+	assert.Equal(t, 1, shared.Logs.FilterLevelExact(zap.WarnLevel).FilterField(zap.String("path", loopback().CredentialFile)).Len())
+}
