@@ -48,7 +48,7 @@ func splitCommand(args []string) (config.Command, []string, error) {
 	case config.Serve, config.Connect:
 		return command, args[1:], nil
 	case "connect-service":
-		return "", nil, errors.New("this daemon has no connect-service command: let the Service dial the http transport, or use connect if it offers pairing")
+		return "", nil, errors.New("this daemon has no connect-service command: start it with A13N_ENVD_TRANSPORT=http, and let the Service dial it")
 	case "connect-link", "supervise", "restart", "update":
 		return "", nil, fmt.Errorf("this daemon has no %s command", command)
 	default:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/signal"
@@ -55,6 +56,9 @@ func serve(ctx context.Context, settings *config.Config, log *zap.Logger) error 
 		return err
 	}
 	log.Info("serving on "+settings.Transport, zap.String("device", device.ID()), zap.String("version", version))
+	if path := cmp.Or(settings.HTTP.CredentialFile, settings.GRPC.CredentialFile); path != "" {
+		log.Info("Hosts must present the token in this file", zap.String("path", path))
+	}
 	switch settings.Transport {
 	case config.HTTP:
 		settings.HTTP.Metrics = device.MetricsHandler()

@@ -80,7 +80,7 @@ func Load(command Command, args, environ []string) (*Config, error) {
 		d.refuseUnavailable,
 		d.settlePairing,
 		d.checkCarrier,
-		d.checkSandbox,
+		d.settleContainment,
 		d.checkIdentity,
 		d.checkCommands,
 		d.settleLimits,
@@ -101,6 +101,7 @@ func Load(command Command, args, environ []string) (*Config, error) {
 // A draft is a Config in the making, with the settings that no option holds.
 type draft struct {
 	Config
+	containment
 	command Command
 	table   table
 	home    string
@@ -108,18 +109,13 @@ type draft struct {
 	configFile    string
 	monitored     bool
 	monitoring    metrics.Options
-	egressEnabled bool
-	egressMode    string
-	sandboxMode   string
-	sandboxGrants int
-	fullDiskRead  bool
 	healthEnabled bool
 	computerUse   bool
 }
 
 // newDraft returns the defaults, with a table that writes to them.
 func newDraft(command Command) *draft {
-	d := &draft{command: command, egressMode: "inherit", sandboxMode: "disabled"}
+	d := &draft{command: command}
 	d.LogLevel, d.Transport, d.HealthBind = zapcore.InfoLevel, Stdio, "127.0.0.1:8080"
 	d.monitoring.SampleInterval = 10 * time.Second
 	d.Daemon = daemon.Options{
@@ -130,7 +126,7 @@ func newDraft(command Command) *draft {
 			Limits:    session.DefaultLimits(),
 		},
 	}
-	d.table = d.settings()
+	d.table = append(d.settings(), d.containmentSettings()...)
 	if command == Connect {
 		d.Pairing.Instance = "default"
 		d.table = append(d.pairingSettings(), d.table...)

@@ -63,7 +63,7 @@ func TestDefaults(t *testing.T) {
 	t.Chdir(directory)
 	config, err := launch{}.try(t)
 	require.NoError(t, err)
-	assert.Equal(t, &Config{LogLevel: zapcore.InfoLevel, Daemon: daemon.Options{
+	assert.Equal(t, &Config{LogLevel: zapcore.InfoLevel, Transport: Stdio, Daemon: daemon.Options{
 		StateDirectory:          "/home/ada/.a13n-envd",
 		DefaultWorkingDirectory: directory,
 		DirectoryDiscovery:      true,
@@ -71,6 +71,7 @@ func TestDefaults(t *testing.T) {
 		Sessions: session.Options{
 			Execution: session.Execution{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), AllowSudo: true},
 			Limits:    session.DefaultLimits(),
+			Private:   []string{"/home/ada/.a13n-envd"},
 		},
 	}}, config)
 }
@@ -81,7 +82,7 @@ func TestVariablesReachTheirOptions(t *testing.T) {
 		"ALLOW_SUDO=False", "IDLE_TIMEOUT_MS=9000", "DISCONNECT_GRACE_MS=8000", "MAX_LIFETIME_MS=7000",
 		"EIP_0_1_SHAPE=late", "LOG_LEVEL=DEBUG", "TRANSPORT=stdio").try(t)
 	require.NoError(t, err)
-	assert.Equal(t, &Config{LogLevel: zapcore.DebugLevel, Daemon: daemon.Options{
+	assert.Equal(t, &Config{LogLevel: zapcore.DebugLevel, Transport: Stdio, Daemon: daemon.Options{
 		DeviceID: "box-1", Name: "Büro", Description: "a=b",
 		DefaultWorkingDirectory: "/not/yet", StateDirectory: "/s", RuntimeDirectory: "/r",
 		IdleTimeout: 9 * time.Second, DisconnectGrace: 8 * time.Second, MaxLifetime: 7 * time.Second,
@@ -90,6 +91,7 @@ func TestVariablesReachTheirOptions(t *testing.T) {
 			Execution: session.Execution{GID: 4294967294},
 			Commands:  session.Commands{FullControl: true},
 			Limits:    session.DefaultLimits(),
+			Private:   []string{"/s", "/r"},
 		},
 	}}, config)
 }
@@ -140,7 +142,6 @@ func TestWhatAsksForNothingChangesNothing(t *testing.T) {
 			"egress":{"mode":"inherit"},"default_working_directory":null,"directory_discovery":true,"full_control":false,
 			"computer_use":false,"computer_use_permission_timeout_ms":120000,"monitoring":null,"limits":{},
 			"trusted_executable_roots":[],"shell_profiles":[]}`},
-		"monitoring":         inline(`{"monitoring":{"sample_interval_ms":1000,"filesystems":{"work":"/workspace"},"cgroup_v2_directory":null}}`),
 		"both egress eras":   inline(`{"egress":{"enabled":false,"mode":"inherit"}}`),
 		"flag over mode":     {json: `{"egress":{"mode":"deny"}}`, args: []string{"--egress-enabled", "false"}},
 		"variable over flag": {json: `{"egress":{"enabled":true}}`, env: []string{"EGRESS_MODE=inherit"}},
@@ -152,7 +153,12 @@ func TestWhatAsksForNothingChangesNothing(t *testing.T) {
 		"a longer Service": env("HTTP_SERVICE_HOST=10.0.0.1", "HTTP_SERVICE_PORT=80", "HTTP_SERVICE_PORT_EIP=80",
 			"HTTP_PORT=tcp://10.0.0.1:80", "A_B_PORT_53_UDP=udp://10.0.0.1:53", "A_B_PORT_53_UDP_PORT=53"),
 	} {
-		assert.Equal(t, launch{}.load(t), l.load(t), name)
+		got := l.load(t)
+		if l.file != "" {
+			assert.Equal(t, "envd.json", filepath.Base(got.Sessions.Private[0]))
+			got.Sessions.Private = got.Sessions.Private[1:]
+		}
+		assert.Equal(t, launch{}.load(t), got, name)
 	}
 }
 
@@ -198,7 +204,7 @@ func TestMistakesNameSettingSourceAndRemedy(t *testing.T) {
 		{env("EXECUTION_UID=1"), "variable A13N_ENVD_EXECUTION_UID: the two IDs go together, so also set --execution-gid"},
 		{env("EXECUTION_GID=1"), "also set --execution-uid"},
 		{env("IDLE_TIMEOUT_MS=5", "DISCONNECT_GRACE_MS=5"), "GRACE_MS must be less than variable A13N_ENVD_IDLE_TIMEOUT_MS"},
-		{env("REVERSE_WS_URL=wss://hunter2@host"), "belongs to the reverse_websocket transport, but A13N_ENVD_TRANSPORT is stdio"},
+		{env("REVERSE_WS_URL=wss://host/hunter2"), "belongs to the reverse_websocket transport, but A13N_ENVD_TRANSPORT is stdio"},
 
 		{args("--devise-id=hunter2"), `unknown flag "--devise-id"; the nearest is --device-id`},
 		{args("-config", "x"), "the nearest is --config"},
@@ -213,8 +219,6 @@ func TestMistakesNameSettingSourceAndRemedy(t *testing.T) {
 		{args("--egress-enabled=1", "--egress-mode=inherit"), "flag --egress-enabled contradicts flag --egress-mode"},
 		{env("EGRESS_ENABLED=true"), "variable A13N_ENVD_EGRESS_ENABLED: this daemon does not offer egress control"},
 		{args("--egress-mode", "deny"), "flag --egress-mode: this daemon does not offer egress control"},
-		{env("TRANSPORT=http", "HTTP_BIND=127.0.0.1:1"), "does not offer the http transport"},
-		{env("HEALTH_ENABLED=1"), "does not offer the health listener"},
 		{env("COMPUTER_USE=1"), "does not offer computer use"},
 		{inline(`{"sandbox":{"mode":"restricted","grants":[]}}`), "does not offer the restricted sandbox"},
 		{inline(`{"sandbox":{"full_disk_read":true}}`), "does not offer"},
@@ -232,9 +236,9 @@ func TestStateDirectoryDefault(t *testing.T) {
 	} {
 		assert.Equal(t, want, env("RUNTIME_DIR="+runtime).load(t).StateDirectory)
 	}
-	_, err := Load(nil, nil)
+	_, err := Load(Serve, nil, nil)
 	require.ErrorContains(t, err, "set HOME, A13N_ENVD_STATE_DIR or A13N_ENVD_DEVICE_ID")
-	_, err = Load([]string{"--device-id", "box"}, nil)
+	_, err = Load(Serve, []string{"--device-id", "box"}, nil)
 	require.NoError(t, err)
 }
 
@@ -297,7 +301,7 @@ func FuzzJSON(f *testing.F) {
 func BenchmarkLoad(b *testing.B) {
 	environ := []string{"A13N_ENVD_EXECUTION_UID=1000", "A13N_ENVD_EXECUTION_GID=1000", "A13N_ENVD_RUNTIME_DIR=/run/envd"}
 	for b.Loop() {
-		_, err := Load(nil, environ)
+		_, err := Load(Serve, nil, environ)
 		require.NoError(b, err)
 	}
 }

@@ -152,14 +152,6 @@ func list[T any](item form[T]) form[[]T] {
 	}}
 }
 
-// itemCount is a list of which only the length matters.
-func itemCount() form[int] {
-	return form[int]{placeholder: "[…]", parse: func(in input) (int, error) {
-		items, err := in.items()
-		return len(items), err
-	}}
-}
-
 // object maps names of the user's choice to strings.
 func object(check func(name, value string) error) form[map[string]string] {
 	return form[map[string]string]{placeholder: "{…}", parse: func(in input) (map[string]string, error) {

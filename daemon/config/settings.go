@@ -111,11 +111,6 @@ func (d *draft) settings() table {
 		{key: "monitoring.filesystems", bind: object(checkFilesystem).to(&d.monitoring.Filesystems), help: "Up to 16 filesystems to measure: a name, and a path on each"},
 		{key: "monitoring.cgroup_v2_directory", bind: path.to(&d.monitoring.CgroupDirectory), help: "The cgroup to measure"},
 
-		{key: "egress.enabled", variable: "EGRESS_ENABLED", flag: "egress-enabled", bind: flag.to(&d.egressEnabled), help: "Lets Sessions have a network policy; only false is available"},
-		{key: "egress.mode", variable: "EGRESS_MODE", flag: "egress-mode", bind: choice("inherit", "deny", "controlled").to(&d.egressMode), help: "The network that Sessions get; only inherit is available"},
-		{key: "sandbox.mode", bind: choice("disabled", "restricted").to(&d.sandboxMode), help: "The files that Sessions see; only disabled is available"},
-		{key: "sandbox.grants", bind: itemCount().to(&d.sandboxGrants), help: "The directories of a restricted sandbox"},
-		{key: "sandbox.full_disk_read", bind: flag.to(&d.fullDiskRead), help: "Only false is available"},
 		{key: "computer_use", variable: "COMPUTER_USE", flag: "computer-use", bind: flag.to(&d.computerUse), help: "Shares a desktop; only false is available"},
 		{key: "computer_use_permission_timeout_ms", variable: "COMPUTER_USE_PERMISSION_TIMEOUT_MS", bind: duration.unused(0), help: noEffect},
 		{key: "vm_startup_timeout_ms", variable: "VM_STARTUP_TIMEOUT_MS", bind: duration.unused(0), help: noEffect},

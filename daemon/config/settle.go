@@ -9,31 +9,6 @@ import (
 	"time"
 )
 
-// reconcileEgress treats egress.enabled and egress.mode as two spellings of
-// one choice: within the layer just applied they must agree, and either one
-// overrides what weaker layers said with the other.
-func (d *draft) reconcileEgress(l layer) error {
-	enabled, mode := d.table.of(&d.egressEnabled), d.table.of(&d.egressMode)
-	switch hasEnabled, hasMode := l.sets(enabled), l.sets(mode); {
-	case hasEnabled && hasMode:
-		if d.egressEnabled == (d.egressMode == "inherit") {
-			return fmt.Errorf("%s contradicts %s: keep one of them", enabled.origin, mode.origin)
-		}
-	case hasEnabled:
-		mode.reset()
-	case hasMode:
-		enabled.reset()
-	}
-	return nil
-}
-
-func (d *draft) checkSandbox() error {
-	if d.sandboxGrants > 0 && d.sandboxMode != "restricted" {
-		return fmt.Errorf("%s: would restrict nothing, since sandbox.mode is %s", d.table.of(&d.sandboxGrants).origin, d.sandboxMode)
-	}
-	return nil
-}
-
 // checkIdentity keeps a UID from running with the daemon's group, which may be root's.
 func (d *draft) checkIdentity() error {
 	execution := &d.Daemon.Sessions.Execution

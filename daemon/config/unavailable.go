@@ -9,9 +9,6 @@ func (d *draft) refuseUnavailable() error {
 		field          any
 		name, fallback string
 	}{
-		{d.egressEnabled, &d.egressEnabled, "egress control", "false"},
-		{d.egressMode != "inherit", &d.egressMode, "egress control", "inherit"},
-		{d.sandboxMode != "disabled", &d.sandboxMode, "the restricted sandbox", "disabled"},
 		{d.fullDiskRead, &d.fullDiskRead, "a sandbox that reads the whole disk", "false"},
 		{d.computerUse, &d.computerUse, "computer use", "false"},
 	} {
