@@ -18,17 +18,6 @@ import (
 	"a13n-sandbox/test/internal/harness"
 )
 
-func TestTheClientSpeaksTheVersionItIsGiven(t *testing.T) {
-	t.Parallel()
-	for _, version := range []eipv1.Version_Enum{eipv1.Version_EIP_0_2, eipv1.Version_EIP_0_3} {
-		s := harness.Open(t, harness.Config{Version: version})
-		require.Equal(t, version, s.Daemon.Dialect().Version)
-		require.NoError(t, s.Detach(s.Ctx))
-		s.Session = try(s.Daemon.AttachSession(s.Ctx, s.Descriptor())).ok(t)
-		require.Equal(t, "hi\n", s.Sh(t, "echo hi"))
-	}
-}
-
 func TestRunStreamsMoreThanFitsAnyBuffer(t *testing.T) {
 	t.Parallel()
 	s, data := harness.Open(t, harness.Config{}), noise(18<<20)

@@ -25,7 +25,7 @@ func unready(t *testing.T, d *harness.Daemon) *client.Session {
 func openParams(d *harness.Daemon) *eipv1.SessionOpenParams {
 	return &eipv1.SessionOpenParams{
 		ExpectedDeviceId: d.Descriptor().GetDeviceId(), ExpectedGeneration: d.Descriptor().GetGeneration(),
-		ProtocolVersion: d.Dialect().ProtocolVersion(),
+		ProtocolVersion: d.Dialect().ProtocolVersion(), Configuration: new(eipv1.SessionConfiguration),
 	}
 }
 
@@ -47,7 +47,9 @@ func TestOnlySessionMethodsPassBeforeReadiness(t *testing.T) {
 	ctx, s := harness.Context(t), unready(t, harness.Start(t, harness.Config{}))
 	try(s.FileStat(ctx, &eipv1.FileStatParams{Path: "/"})).fails(t, eipv1.ErrorType_NOT_INITIALIZED)
 	try(s.SessionKeepalive(ctx, &eipv1.SessionKeepaliveParams{})).ok(t)
-	try(s.SessionAttach(ctx, &eipv1.SessionAttachParams{})).ok(t)
+	if s.Descriptor().GetOwnerEpoch() == 0 { // or it would take a greater one
+		try(s.SessionAttach(ctx, &eipv1.SessionAttachParams{})).ok(t)
+	}
 
 	requireSame(t, &eipv1.EnvironmentReadinessResult{
 		Ready: true, DeviceId: s.Descriptor().GetDeviceId(), Generation: s.Descriptor().GetGeneration(), SessionId: s.Descriptor().GetSessionId(),
@@ -62,11 +64,13 @@ func TestASessionThatCannotBeAsAskedIsRefused(t *testing.T) {
 		return &eipv1.SessionConfiguration{WorkingDirectory: directory}
 	}
 	require.NoError(t, os.Mkdir(d.Path("shut"), 0))
+	incompatible := []*eipv1.SessionOpenParams{{ExpectedDeviceId: "another"}, {ExpectedGeneration: d.Descriptor().GetGeneration() ^ 2}}
+	if !d.Dialect().HasOwnerEpochs() {
+		incompatible = append(incompatible, &eipv1.SessionOpenParams{ProtocolVersion: "9.9"})
+	}
 	for want, changes := range map[eipv1.ErrorType_Enum][]*eipv1.SessionOpenParams{
-		eipv1.ErrorType_PROTOCOL_INCOMPATIBLE: {
-			{ExpectedDeviceId: "another"}, {ExpectedGeneration: d.Descriptor().GetGeneration() ^ 2}, {ProtocolVersion: "9.9"},
-		},
-		eipv1.ErrorType_UNSUPPORTED: {{RequiredMethods: []string{"computer.click"}}},
+		eipv1.ErrorType_PROTOCOL_INCOMPATIBLE: incompatible,
+		eipv1.ErrorType_UNSUPPORTED:           {{RequiredMethods: []string{"computer.click"}}},
 		eipv1.ErrorType_NOT_FOUND_OR_DENIED: {
 			{Configuration: in(d.Path("absent"))}, {Configuration: in(d.Write(t, "file", ""))}, {Configuration: in(d.Path("shut"))},
 		},

@@ -4,7 +4,9 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,17 +20,26 @@ import (
 type Daemon struct {
 	*Launch
 	*client.Device
+	// stop ends a daemon that would outlive its connection.
+	stop func() error
 }
+
+// Close disconnects, and returns once the daemon has exited.
+func (d *Daemon) Close() error { return errors.Join(d.Device.Close(), d.stop()) }
 
 // Start starts a daemon and connects to it. It alone knows the carrier, so a
 // test that starts here holds for any.
 func Start(t testing.TB, config Config) *Daemon {
 	t.Helper()
+	options := client.Options{Version: config.Version, Extensions: config.Extensions}
+	if cmp.Or(config.Carrier, CarrierOf(t)) != Stdio {
+		return Serve(t, config).Connect(t, options)
+	}
 	launch := Prepare(t, config)
-	device, err := client.Start(Context(t), launch.Cmd, client.Options{Version: config.Version})
+	device, err := client.Start(Context(t), launch.Cmd, options)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, device.Close(), "the daemon's exit") })
-	return &Daemon{launch, device}
+	return &Daemon{launch, device, func() error { return nil }}
 }
 
 // A Session is an open Session, with shorthands that fail the test on any error.

@@ -38,8 +38,15 @@ type Config struct {
 	Launcher []string
 	// Attributes are those of the daemon's process.
 	Attributes syscall.SysProcAttr
-	// Version is the one that the client speaks.
-	Version eipv1.Version_Enum
+	// Version and Extensions are what the client asks for.
+	Version    eipv1.Version_Enum
+	Extensions bool
+	// Carrier overrides the test's own, which CarrierOf gives.
+	Carrier Carrier
+	// TLS is for a TCP listener. Socket puts gRPC on a Unix socket instead.
+	TLS, Socket bool
+	// Proxy, if set, stands between the daemon and its Host.
+	Proxy *Proxy
 }
 
 // A Launch is a daemon's process and directories, whatever talks to it.
