@@ -80,5 +80,5 @@ image-check-sandbox: build image-sandbox ## Build the image and check it under D
 	image/check bin/a13n-sandbox $(SANDBOX_TEST_IMAGE)
 
 .PHONY: interop
-interop: build image-sandbox ## Drive the daemon and the image with the published Python clients
+interop: build image-sandbox ## Drive the daemon and the image with the published Python clients and Hosts
 	$(PYTHON) test/interop/matrix.py --venvs $(VENVS) $(INTEROP_FLAGS)

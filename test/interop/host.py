@@ -11,7 +11,7 @@ import pytest
 from a13n_envd_client import EIPDeviceConnection, EIPMethodError, EIPSession
 from a13n_envd_client.eip import v1 as eip
 
-from targets import PATIENCE_SECONDS
+from carriers import PATIENCE_SECONDS
 
 
 def context() -> eip.EIPCallContext:

@@ -1,58 +1,114 @@
-"""Runs the suite for each client release against each target, and prints a table of the results.
+"""Runs the suite for each client release over each carrier, then the published Hosts, and prints the results.
 
 Arguments that it does not know go to pytest.
 """
 
 import argparse
+import os
 import subprocess
 import sys
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 SUITE = Path(__file__).resolve().parent
 ROOT = SUITE.parent.parent
+CLIENT = "a13n-envd-client"
 
-# Each release of a13n-envd-client, with the EIP version that it must negotiate.
-RELEASES = {"0.5.1": "0.3", "0.4.1": "0.2"}
+# Each release of the client, with the EIP version that it must negotiate.
+RELEASES = {"0.8.5": "0.4", "0.5.1": "0.3", "0.4.1": "0.2", "0.2.0": "0.1", "0.0.33": "0.1"}
+# Published, but not on every index.
+OPTIONAL_RELEASE = "0.8.5"
+# Tests of the image itself do not depend on the client, so they run with this release alone.
+IMAGE_RELEASE = "0.5.1"
 # The keys of targets.TARGETS, which cannot be imported without a client.
-TARGETS = ("bare-stdio", "image-stdio")
+TARGETS = ("stdio", "http", "websocket", "image-stdio")
+# Each is tested by hosts/test_NAME.py.
+HOSTS = {
+    "local": "a13n-harness launches the daemon",
+    "http": "a13n-harness reaches the image over HTTP",
+    "pairing": "a13n-harness-ui pairs with the image",
+}
+
+PASSED, FAILED, NOTHING_SELECTED = "pass", "FAIL", "-"
+PYTEST_NO_TESTS = 5
 
 
-def install(venvs: Path, release: str) -> Path:
-    """Returns the Python of an environment that holds the release."""
-    venv = venvs / f"client-{release}"
-    packages = ["-r", str(SUITE / "requirements.txt"), f"a13n-envd-client=={release}"]
-    subprocess.run([ROOT / ".tools/venv", sys.executable, venv, *packages], check=True)
+def install(venv: Path, *packages: str | Path) -> Path:
+    """Returns the Python of an environment that holds pytest and the packages."""
+    subprocess.run(
+        [ROOT / ".tools/venv", sys.executable, venv, "-r", SUITE / "requirements.txt", *packages], check=True
+    )
     return venv / "bin/python"
 
 
-def passes(python: Path, release: str, target: str, pytest_arguments: list[str]) -> bool:
-    print(f"\n== a13n-envd-client {release}, {target}", flush=True)
-    options = [f"--target={target}", f"--eip={RELEASES[release]}", *pytest_arguments]
-    return subprocess.run([python, "-m", "pytest", "--quiet", *options], cwd=SUITE, check=False).returncode == 0
+def why_unavailable(release: str) -> str | None:
+    ask = [sys.executable, "-m", "pip", "index", "versions", "--retries=1", CLIENT]
+    listing = subprocess.run(ask, capture_output=True, text=True, check=False)
+    if listing.returncode != 0:
+        return "not run: the package index did not answer"
+    if release not in listing.stdout.replace(",", " ").split():
+        return "not run: the package index does not have this release"
+    return None
+
+
+def run_tests(title: str, python: Path, arguments: Sequence[str]) -> str:
+    pytest = [str(python), "-m", "pytest", "--quiet", *arguments]
+    done = subprocess.run(pytest, cwd=SUITE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    print(f"== {title}\n{done.stdout}", flush=True)
+    return {0: PASSED, PYTEST_NO_TESTS: NOTHING_SELECTED}.get(done.returncode, FAILED)
 
 
 def print_row(*cells: str) -> None:
-    print("".join(f"{cell:<16}" for cell in cells).rstrip())
+    print("".join(f"{cell:<12}" for cell in cells).rstrip())
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--venvs", type=Path, required=True, help="where the Python environments are kept")
+    parser.add_argument("--release", action="append", choices=RELEASES, help="only this release; repeatable")
+    parser.add_argument("--target", action="append", choices=TARGETS, help="only this target; repeatable")
+    parser.add_argument("--host", action="append", choices=HOSTS, help="only this Host; repeatable")
+    parser.add_argument("--jobs", type=int, default=min(4, os.process_cpu_count() or 1), help="runs at a time")
+    return parser.parse_known_args()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--venvs", type=Path, required=True, help="where each release's environment is kept")
-    parser.add_argument("--release", action="append", choices=RELEASES, help="only this release; repeatable")
-    parser.add_argument("--target", action="append", choices=TARGETS, help="only this target; repeatable")
-    options, pytest_arguments = parser.parse_known_args()
+    options, pytest_arguments = parse_arguments()
+    venvs = options.venvs.resolve()
+    clients_chosen = options.release or options.target
+    releases = options.release or (RELEASES if clients_chosen or not options.host else ())
+    hosts = options.host or (() if clients_chosen else HOSTS)
     targets = options.target or TARGETS
 
-    results: dict[str, list[bool]] = {}
-    for release in options.release or RELEASES:
-        python = install(options.venvs.resolve(), release)
-        results[release] = [passes(python, release, target, pytest_arguments) for target in targets]
+    notes: dict[str, str] = {}
+    rows: dict[str, list[Future[str]]] = {release: [] for release in releases}
+    host_rows: dict[str, Future[str]] = {}
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for release, row in rows.items():
+            if release == OPTIONAL_RELEASE and (note := why_unavailable(release)):
+                notes[release] = note
+                continue
+            python = install(venvs / f"client-{release}", f"{CLIENT}=={release}")
+            selection = ["--ignore=hosts", *([] if release == IMAGE_RELEASE else ["-m", "not image"])]
+            for target in targets:
+                arguments = [f"--target={target}", f"--eip={RELEASES[release]}", *selection, *pytest_arguments]
+                row.append(pool.submit(run_tests, f"{CLIENT} {release}, {target}", python, arguments))
+        for host in hosts:
+            packages = ("-r", SUITE / "hosts/requirements.txt", "-c", SUITE / "hosts/constraints.txt")
+            arguments = [f"hosts/test_{host}.py", *pytest_arguments]
+            host_rows[host] = pool.submit(run_tests, HOSTS[host], install(venvs / "hosts", *packages), arguments)
 
-    print()
-    print_row("client", "EIP", *targets)
-    for release, row in results.items():
-        print_row(release, RELEASES[release], *("pass" if passed else "FAIL" for passed in row))
-    return 0 if all(all(row) for row in results.values()) else 1
+    if rows:
+        print_row("client", "EIP", *targets)
+        for release, row in rows.items():
+            print_row(release, RELEASES[release], *(cell.result() for cell in row), notes.get(release, ""))
+        print()
+    for host, cell in host_rows.items():
+        print_row(cell.result(), HOSTS[host])
+
+    results = {cell.result() for row in (*rows.values(), host_rows.values()) for cell in row}
+    return 0 if PASSED in results and FAILED not in results else 1
 
 
 if __name__ == "__main__":

@@ -33,13 +33,6 @@ def derived_image() -> Iterator[str]:
     docker("image", "rm", name)
 
 
-@pytest.fixture
-def volume() -> Iterator[str]:
-    name = docker("volume", "create", unique_name())
-    yield name
-    docker("volume", "rm", name)
-
-
 async def test_a_volume_outlives_the_container(image: Image, volume: str) -> None:
     async with image.connect(f"--volume={volume}:/workspace") as device:
         host = await open_host(device)

@@ -6,6 +6,7 @@ import random
 from a13n_envd_client import EIPDeviceConnection
 from a13n_envd_client.eip import v1 as eip
 
+from carriers import PATIENCE_SECONDS
 from host import Host, argv, context, encoded, open_host, refused, shell
 from targets import Target
 
@@ -19,6 +20,8 @@ signal.pause()
 
 async def test_every_advertised_method(target: Target, device: EIPDeviceConnection, host: Host) -> None:
     await describe_device(device, host)
+    if "device.metrics" in eip.METHODS:
+        await read_metrics(device)
     for use in (describe_session, edit_files, transfer_files, run_commands, cancel, steer_processes, watch_ports):
         await use(host)
     await host.session.close()
@@ -60,6 +63,18 @@ async def describe_device(device: EIPDeviceConnection, host: Host) -> None:
     )
     assert [entry.name for entry in listing.entries] == ["a", "b"]
     assert listing.parent_path == initial.default_working_directory
+
+
+async def read_metrics(device: EIPDeviceConnection) -> None:
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        while (sample := (await device.metrics()).sample) is None:
+            await asyncio.sleep(0.05)
+    system, root = sample.system, sample.filesystems["root"].metrics
+    assert system.memory_total_bytes
+    assert system.memory_available_bytes
+    assert system.memory_available_bytes <= system.memory_total_bytes
+    assert root
+    assert 0 < root.available_bytes <= root.free_bytes <= root.total_bytes
 
 
 async def describe_session(host: Host) -> None:
