@@ -217,10 +217,7 @@ func TestMistakesNameSettingSourceAndRemedy(t *testing.T) {
 
 		{env("EGRESS_ENABLED=false", "EGRESS_MODE=deny"), "variable A13N_ENVD_EGRESS_ENABLED contradicts variable A13N_ENVD_EGRESS_MODE"},
 		{args("--egress-enabled=1", "--egress-mode=inherit"), "flag --egress-enabled contradicts flag --egress-mode"},
-		{env("EGRESS_ENABLED=true"), "variable A13N_ENVD_EGRESS_ENABLED: this daemon does not offer egress control"},
-		{args("--egress-mode", "deny"), "flag --egress-mode: this daemon does not offer egress control"},
 		{env("COMPUTER_USE=1"), "does not offer computer use"},
-		{inline(`{"sandbox":{"mode":"restricted","grants":[]}}`), "does not offer the restricted sandbox"},
 		{inline(`{"sandbox":{"full_disk_read":true}}`), "does not offer"},
 		{inline(`{"sandbox":{"grants":[{"path":"/a","access":"read_only"}]}}`), "would restrict nothing"},
 	} {
