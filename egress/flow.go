@@ -83,6 +83,9 @@ func (g *Gateway) record(protocol eipv1.EgressProtocol_Enum, target policy.Targe
 	}
 	g.reporting.Lock()
 	defer g.reporting.Unlock()
+	if g.decided == nil {
+		return net.ErrClosed
+	}
 	err := g.decided(&eipv1.EgressDecision{
 		Time:     timestamppb.Now(),
 		Protocol: protocol,

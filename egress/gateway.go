@@ -33,7 +33,7 @@ type Gateway struct {
 	running sync.WaitGroup
 
 	reporting sync.Mutex
-	decided   func(*eipv1.EgressDecision) error
+	decided   func(*eipv1.EgressDecision) error // nil after Close
 
 	mu      sync.Mutex
 	sockets []io.Closer
@@ -42,8 +42,9 @@ type Gateway struct {
 
 // NewGateway returns a gateway that enforces spec, or invalid_params.
 //
-// decided is told each decision before it takes effect, one at a time, and must
-// not call Update or Close. If it fails, the traffic is refused.
+// decided is told each decision before it takes effect, one at a time. Update
+// and Close wait for it, so it must not wait for them. If it fails, the traffic
+// is refused.
 func (s *Service) NewGateway(spec *eipv1.EgressPolicy, decided func(*eipv1.EgressDecision) error) (*Gateway, error) {
 	first, err := policy.New(spec, s.dialer.Private)
 	if err != nil {
@@ -164,6 +165,11 @@ func (g *Gateway) Close() error {
 	g.sockets = nil
 	g.mu.Unlock()
 	g.running.Wait()
+
+	// A dial that net/http has abandoned may still be unwinding.
+	g.reporting.Lock()
+	defer g.reporting.Unlock()
+	g.decided = nil
 	return nil
 }
 

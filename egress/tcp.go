@@ -76,7 +76,9 @@ func (g *Gateway) serveStream(c *client) {
 	} else {
 		err = g.relay(f, c)
 	}
-	if err != nil {
+	if f.ctx.Err() != nil {
+		c.reset()
+	} else if err != nil {
 		c.refuse(target, err)
 	}
 }
