@@ -19,7 +19,7 @@ import (
 
 // serve starts a daemon that dials h, which knows the token "right".
 func serve(t *testing.T, h *host, tokenFile string) *daemon {
-	h.applicants = []applicant{{credential: "right"}}
+	h.admit("right")
 	return start(t, []string{
 		"A13N_ENVD_TRANSPORT=reverse_websocket",
 		"A13N_ENVD_REVERSE_WS_URL=" + strings.Replace(h.URL, "http", "ws", 1) + "/socket",

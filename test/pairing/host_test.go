@@ -125,6 +125,13 @@ func (h *host) answer(onPair, onDial http.HandlerFunc) {
 	h.onPair, h.onDial = onPair, onDial
 }
 
+// admit stands for a pairing that was made earlier.
+func (h *host) admit(credential string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.applicants = append(h.applicants, applicant{credential: credential})
+}
+
 func (h *host) seen() (applicants []applicant, dials int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -68,7 +68,7 @@ func TestSavedStateOpens(t *testing.T) {
 	t.Parallel()
 	h, s := newHost(t), newState(t)
 	id, credential := "device-"+strings.Repeat("0f", 16), strings.Repeat("a", 64)
-	h.applicants = []applicant{{credential: credential}}
+	h.admit(credential)
 	s.write(t, "credential", credential)
 	s.write(t, "../../device-id", id)
 	s.write(t, "host.json", fmt.Sprintf(`{"url":"http://%s/","name":null,"ca_file":null,
