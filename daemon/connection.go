@@ -24,7 +24,7 @@ type Connection struct {
 
 // Connect returns a Connection that awaits initialize. The caller closes it.
 func (d *Device) Connect() *Connection {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(d.ctx)
 	d.connections.Add(1)
 	context.AfterFunc(ctx, func() { d.connections.Add(-1) })
 	return &Connection{device: d, ctx: ctx, cancel: cancel}

@@ -1,17 +1,14 @@
 package daemon
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
-	"a13n-sandbox/session"
 )
 
 // Descriptors are filled for the newest dialect. The codec leaves out what an older one lacks.
 
 func (d *Device) describe(dialect wire.Dialect) *eipv1.DeviceDescriptor {
+	defaults := d.defaultTerms(dialect)
 	return &eipv1.DeviceDescriptor{
 		DeviceId:                d.id,
 		Generation:              d.generation,
@@ -20,10 +17,10 @@ func (d *Device) describe(dialect wire.Dialect) *eipv1.DeviceDescriptor {
 		PathStyle:               eipv1.PathStyle_POSIX,
 		DefaultWorkingDirectory: d.options.DefaultWorkingDirectory,
 		DirectoryDiscovery:      d.options.DirectoryDiscovery,
-		AvailableMethods:        d.features().advertise(dialect, eipv1.Scope_DEVICE, eipv1.Scope_SESSION),
+		AvailableMethods:        d.features(dialect).advertise(dialect, eipv1.Scope_DEVICE, eipv1.Scope_SESSION),
 		Limits:                  d.supervisor.Limits(),
-		Lifecycle:               d.lifecycle(d.defaultTerms(dialect)),
-		Boundary:                d.boundary,
+		Lifecycle:               d.lifecycle(defaults),
+		Boundary:                d.supervisor.Describe(defaults.boundary),
 		SystemInfo:              d.systemInfo(),
 	}
 }
@@ -42,7 +39,8 @@ func (d *Device) describeSession(t *tenancy, dialect wire.Dialect) *eipv1.Sessio
 		Lifecycle:         d.lifecycle(t.terms),
 		ShellProfiles:     t.ShellProfiles(),
 		ExecutionFeatures: &eipv1.ExecutionFeatures{SignalInterrupt: t.commands, SignalTerminate: t.commands},
-		Boundary:          d.boundary,
+		Boundary:          d.supervisor.Describe(t.boundary),
+		Egress:            statusIn(t.Egress(), dialect),
 		OwnerEpoch:        epoch,
 		PathStyle:         eipv1.PathStyle_POSIX,
 		SystemInfo:        d.systemInfo(),
@@ -55,17 +53,4 @@ func (d *Device) lifecycle(t terms) *eipv1.Lifecycle {
 		MaxLifetimeMs:     t.maxLifetimeMs,
 		DisconnectGraceMs: uint64(d.options.DisconnectGrace.Milliseconds()),
 	}
-}
-
-func boundaryOf(as session.Execution) *eipv1.Boundary {
-	boundary := &eipv1.Boundary{
-		Identity:             &eipv1.ExecutionIdentity{Uid: as.UID, Gid: as.GID},
-		Sandbox:              &eipv1.Sandbox{Mode: &eipv1.Sandbox_Disabled{Disabled: new(eipv1.DisabledSandbox)}},
-		Egress:               eipv1.EgressMode_INHERIT,
-		PrivilegeGainBlocked: !as.AllowSudo,
-		Backend:              eipv1.Backend_NATIVE,
-	}
-	sum := sha256.Sum256(wire.AppendJSON(nil, wire.Newest, boundary))
-	boundary.PolicyDigest = hex.EncodeToString(sum[:])
-	return boundary
 }

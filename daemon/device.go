@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -25,13 +26,15 @@ const maxDeviceCalls = 256
 
 // A Device serves any number of connections. A process can have only one.
 type Device struct {
-	id          string
-	generation  uint64
-	options     Options
-	log         *zap.Logger
+	id         string
+	generation uint64
+	options    Options
+	log        *zap.Logger
+	// ctx ends when the Device starts to close.
+	ctx         context.Context
+	cancel      context.CancelFunc
 	runtime     *state.Runtime
 	supervisor  *session.Supervisor
-	boundary    *eipv1.Boundary
 	sampler     *metrics.Sampler // nil without monitoring
 	systemInfo  func() *eipv1.SystemInfo
 	connections atomic.Int64
@@ -52,7 +55,6 @@ func New(options Options, log *zap.Logger) (_ *Device, err error) {
 		generation: newGeneration(),
 		options:    options,
 		log:        log,
-		boundary:   boundaryOf(options.Sessions.Execution),
 		systemInfo: sync.OnceValue(hostinfo.Describe),
 		sessions:   map[string]*tenancy{},
 	}
@@ -68,6 +70,7 @@ func New(options Options, log *zap.Logger) (_ *Device, err error) {
 	if d.supervisor, err = session.NewSupervisor(d.id, d.generation, options.Sessions, log); err != nil {
 		return nil, errors.Join(err, d.runtime.Close())
 	}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
 	if options.Monitoring != nil {
 		d.sampler = metrics.New(*options.Monitoring, d.usage)
 	}
@@ -82,6 +85,9 @@ func newGeneration() uint64 {
 
 // ID returns the Device's lasting identity.
 func (d *Device) ID() string { return d.id }
+
+// Execution returns who commands run as.
+func (d *Device) Execution() session.Execution { return d.options.Sessions.Execution }
 
 // MessageLimits returns the largest messages that a carrier may take from a Host.
 func (d *Device) MessageLimits() wire.MessageLimits {
@@ -100,6 +106,7 @@ func (d *Device) Close() error {
 		d.end(t, "the daemon is shutting down")
 	}
 	d.mu.Unlock()
+	d.cancel()
 	d.busy.Wait()
 
 	err := d.runtime.Close()

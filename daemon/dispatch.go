@@ -141,7 +141,7 @@ func (call *Call) checkSelectors() error {
 func (call *Call) checkAccess() (err error) {
 	d := call.connection.device
 	if call.method.GetScope() == eipv1.Scope_DEVICE {
-		return d.features().check(call.method)
+		return d.features(call.dialect).check(call.method)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -10,11 +10,19 @@ import (
 // features are the optional parts that a Device or a Session has.
 type features struct{ commands, discovery, monitoring, egress bool }
 
-func (d *Device) features() features {
-	return features{commands: d.options.Sessions.Commands.Enabled(), discovery: d.options.DirectoryDiscovery, monitoring: d.sampler != nil}
+func (d *Device) features(dialect wire.Dialect) features {
+	return features{
+		commands:   d.options.Sessions.Commands.Enabled(),
+		discovery:  d.options.DirectoryDiscovery,
+		monitoring: d.sampler != nil,
+		// Some clients of early 0.1 know no egress method.
+		egress: d.options.Sessions.Egress.Mode == eipv1.EgressMode_CONTROLLED && dialect.Version != eipv1.Version_EARLY_0_1,
+	}
 }
 
-func (t terms) features() features { return features{commands: t.commands} }
+func (t terms) features() features {
+	return features{commands: t.commands, egress: t.boundary.Network == eipv1.EgressMode_CONTROLLED}
+}
 
 // lack says why a feature is missing, or is empty if it is there.
 func (f features) lack(feature eipv1.Feature_Enum) string {

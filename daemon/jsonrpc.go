@@ -33,8 +33,19 @@ func (call *Call) RunJSON() *wire.Buffer {
 	text.Bytes = wire.AppendResponse(text.Bytes, call.dialect, call.envelope, result, err)
 	// A response past the limit would cost the Host its whole connection.
 	if limit := call.connection.device.options.Sessions.Limits.ResponseBytes; uint64(len(text.Bytes)) > limit {
-		err = wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "the answer has %d bytes, and max_response_bytes is %d", len(text.Bytes), limit)
-		text.Bytes = wire.AppendResponse(text.Bytes[:0], call.dialect, call.envelope, nil, err)
+		failure := wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "the answer has %d bytes, and max_response_bytes is %d", len(text.Bytes), limit)
+		if receipt := receiptOf(result, err); receipt != nil {
+			failure.Data.DispatchStage, failure.Data.RetryHint, failure.Data.Receipt = eipv1.DispatchStage_COMPLETED, eipv1.RetryHint_RECONCILE_FIRST, receipt
+		}
+		text.Bytes = wire.AppendResponse(text.Bytes[:0], call.dialect, call.envelope, nil, failure)
 	}
 	return text
+}
+
+// receiptOf returns the receipt in an answer, if it has one.
+func receiptOf(result proto.Message, err error) *eipv1.Receipt {
+	if withReceipt, ok := result.(interface{ GetReceipt() *eipv1.Receipt }); ok && err == nil {
+		return withReceipt.GetReceipt()
+	}
+	return wire.AsError(err).GetData().GetReceipt()
 }

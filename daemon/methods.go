@@ -33,7 +33,7 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 // serveSession does the work of the methods about a Session's tenancy, and leaves the rest to the Session.
 func (call *Call) serveSession(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
 	d, t := call.connection.device, call.tenancy
-	switch params.(type) {
+	switch params := params.(type) {
 	case *eipv1.SessionKeepaliveParams:
 		return &eipv1.SessionKeepaliveResult{Alive: true}, nil
 	case *eipv1.EnvironmentReadinessParams:
@@ -55,6 +55,8 @@ func (call *Call) serveSession(ctx context.Context, method *wire.Method, params 
 		d.end(t, "its Host closed it")
 		d.mu.Unlock()
 		return &eipv1.SessionCloseResult{Closed: true}, t.Close()
+	case *eipv1.EgressUpdateParams:
+		return call.updateEgress(ctx, params)
 	default:
 		return t.Serve(ctx, method, params)
 	}

@@ -28,6 +28,8 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	s, err := d.supervisor.Open(ctx, session.Spec{
 		WorkingDirectory: cmp.Or(params.GetConfiguration().GetWorkingDirectory(), d.options.DefaultWorkingDirectory),
 		Commands:         agreed.commands,
+		Boundary:         agreed.boundary,
+		Policy:           currentPolicy(params.GetConfiguration().GetEgress()),
 	})
 	if err != nil {
 		return nil, err
@@ -51,17 +53,15 @@ func (d *Device) agree(asked *eipv1.SessionConfiguration, dialect wire.Dialect) 
 		}
 		agreed.commands = asked.GetCommands()
 	}
-	switch mode := cmp.Or(asked.GetEgressMode(), eipv1.EgressMode_INHERIT); {
-	case asked.GetIsolation().GetVm() != nil:
+	if asked.GetIsolation().GetVm() != nil {
 		return terms{}, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "this daemon has no microVM Sessions")
-	case asked.GetSandbox().GetRestricted() != nil:
-		return terms{}, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "this daemon has no restricted Sessions")
-	case mode != eipv1.EgressMode_INHERIT, asked.GetEgress() != nil && dialect.Version == eipv1.Version_EARLY_0_1:
-		return terms{}, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "this daemon cannot control a Session's network")
-	case asked.GetEgress() != nil:
-		return terms{}, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "this Device's egress mode is inherit, which cannot enforce an egress policy")
 	}
-	return agreed, nil
+	var err error
+	if agreed.boundary, err = d.supervisor.Narrow(agreed.boundary, asked.GetSandbox()); err != nil {
+		return terms{}, err
+	}
+	agreed.boundary.Network, err = d.agreeNetwork(asked, dialect, agreed.boundary.Restricted())
+	return agreed, err
 }
 
 func (d *Device) defaultTerms(dialect wire.Dialect) terms {
@@ -70,6 +70,7 @@ func (d *Device) defaultTerms(dialect wire.Dialect) terms {
 		idle = time.Hour
 	}
 	return terms{
+		boundary:      d.supervisor.Boundary(d.networkMode(dialect)),
 		version:       dialect.Version,
 		commands:      d.options.Sessions.Commands.Enabled(),
 		idleMs:        uint64(cmp.Or(d.options.IdleTimeout, idle).Milliseconds()),

@@ -29,6 +29,7 @@ type tenancy struct {
 
 // terms are what was agreed when the Session opened.
 type terms struct {
+	boundary      session.Boundary
 	version       eipv1.Version_Enum
 	commands      bool
 	idleMs        uint64

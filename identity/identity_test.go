@@ -54,6 +54,7 @@ func TestBecomeChangesEveryThreadForGood(t *testing.T) {
 	if !inChild(t) {
 		return
 	}
+	require.NoError(t, JoinGroups([]uint32{4200, 4300}))
 	require.NoError(t, Become(4100, 4200, []uint32{4200, 4300}))
 	require.NoError(t, ForbidInspection())
 
@@ -78,6 +79,7 @@ func TestBecomeFailsWhenCapabilitiesSurvive(t *testing.T) {
 	}
 	runtime.LockOSThread()
 	require.NoError(t, unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0))
+	require.NoError(t, JoinGroups([]uint32{4200}))
 	require.ErrorContains(t, Become(4100, 4200, []uint32{4200}), "capabilities survived")
 }
 

@@ -21,23 +21,14 @@ func CheckSwitch(uid, gid uint32) error {
 		return fmt.Errorf("only root can switch accounts, and this is %d:%d: start as root (without `docker run --user`), or name these IDs",
 			euid, os.Getegid())
 	}
-	effective, _, err := capabilities()
-	if err != nil {
+	// Kill ends commands, which belong to another account.
+	if err := Require(SetUID, SetGID, Kill); err != nil {
 		return err
-	}
-	// KILL ends commands, which belong to another account.
-	for _, needed := range []struct {
-		bit  uint
-		name string
-	}{{unix.CAP_SETUID, "SETUID"}, {unix.CAP_SETGID, "SETGID"}, {unix.CAP_KILL, "KILL"}} {
-		if effective&(1<<needed.bit) == 0 {
-			return fmt.Errorf("the capability %[1]s is missing: grant it with `docker run --cap-add %[1]s`", needed.name)
-		}
 	}
 	if !isMapped("/proc/self/uid_map", uid) || !isMapped("/proc/self/gid_map", gid) {
 		return errors.New("this user namespace does not map those IDs")
 	}
-	_, err = Lookup(uid, gid)
+	_, err := Lookup(uid, gid)
 	return err
 }
 
@@ -55,24 +46,30 @@ func isMapped(idMap string, id uint32) bool {
 	return false
 }
 
+// JoinGroups replaces the supplementary groups of every thread of this process.
+func JoinGroups(groups []uint32) error {
+	return os.NewSyscallError("setgroups", syscall.Setgroups(ints(groups)))
+}
+
+func ints(ids []uint32) []int {
+	converted := make([]int, len(ids))
+	for i, id := range ids {
+		converted[i] = int(id)
+	}
+	return converted
+}
+
 // Become makes every thread of this process the account, for good, and then
-// asks the kernel whether it took. groups must be sorted.
+// asks the kernel whether that and JoinGroups took. groups must be sorted.
 func Become(uid, gid uint32, groups []uint32) error {
-	wantGroups := make([]int, len(groups))
-	for i, group := range groups {
-		wantGroups[i] = int(group)
-	}
-	// The UID goes last: the other two need root.
-	if err := syscall.Setgroups(wantGroups); err != nil {
-		return os.NewSyscallError("setgroups", err)
-	}
+	// The UID goes last: the GID needs root.
 	if err := syscall.Setresgid(int(gid), int(gid), int(gid)); err != nil {
 		return os.NewSyscallError("setresgid", err)
 	}
 	if err := syscall.Setresuid(int(uid), int(uid), int(uid)); err != nil {
 		return os.NewSyscallError("setresuid", err)
 	}
-	return verify(int(uid), int(gid), wantGroups)
+	return verify(int(uid), int(gid), ints(groups))
 }
 
 func verify(uid, gid int, groups []int) error {
@@ -95,14 +92,6 @@ func verify(uid, gid int, groups []int) error {
 	default:
 		return nil
 	}
-}
-
-func capabilities() (effective, permitted uint64, err error) {
-	var sets [2]unix.CapUserData
-	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
-		return 0, 0, os.NewSyscallError("capget", err)
-	}
-	return uint64(sets[1].Effective)<<32 | uint64(sets[0].Effective), uint64(sets[1].Permitted)<<32 | uint64(sets[0].Permitted), nil
 }
 
 // ForbidInspection keeps other processes of the same account out of this one's

@@ -8,6 +8,7 @@ import (
 
 	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
@@ -32,9 +33,28 @@ func (c Commands) shells() []Shell {
 	return shells
 }
 
-// forWorker says what a worker may run. account is nil when it stays the daemon's.
-func (c Commands) forWorker(shells []Shell, account *identity.Account) *linkpb.Commands {
-	env := identity.Inherit(os.Environ(), account)
+// environment returns what a Session's commands inherit. account is nil when it stays the daemon's.
+func (o *Options) environment(spec Spec, account *identity.Account) identity.Environment {
+	unprivileged := o.rootOf(spec.Boundary) != confine.WritableRoot
+	if !unprivileged && spec.Boundary.Network != eipv1.EgressMode_CONTROLLED {
+		return identity.Inherit(os.Environ(), account)
+	}
+	// The daemon's other variables may be credentials, or name a proxy that the Session cannot reach.
+	kept := []string{"TMPDIR=/tmp", "HOME=" + spec.WorkingDirectory}
+	for _, name := range []string{"PATH", "LANG", "LC_ALL", "LC_CTYPE", "TERM", "COLORTERM"} {
+		if value, ok := os.LookupEnv(name); ok {
+			kept = append(kept, name+"="+value)
+		}
+	}
+	env := identity.Inherit(kept, account)
+	if unprivileged {
+		env["HOME"] = confine.Home
+	}
+	return env
+}
+
+// forWorker says what a worker may run.
+func (c Commands) forWorker(shells []Shell, env identity.Environment) *linkpb.Commands {
 	commands := &linkpb.Commands{SearchRoots: c.TrustedRoots, TrustedRootsOnly: !c.FullControl}
 	if c.FullControl {
 		env["PATH"] = cmp.Or(env["PATH"], defaultPath)

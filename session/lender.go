@@ -97,8 +97,8 @@ func (b *borrower) lease(ctx context.Context, request *linkpb.Lease) (*linkpb.Le
 	return &linkpb.Leased{Amount: need}, nil
 }
 
-// takeFromOthers has the other workers, the richest first, give up finished
-// commands until need can be taken.
+// takeFromOthers has the other workers, the richest first, give up their slack
+// and then their finished commands, until need can be taken.
 func (b *borrower) takeFromOthers(ctx context.Context, r linkpb.Resource, need uint64) bool {
 	ctx, cancel := context.WithTimeout(ctx, reclaimPatience)
 	defer cancel()
@@ -106,14 +106,16 @@ func (b *borrower) takeFromOthers(ctx context.Context, r linkpb.Resource, need u
 	others := slices.Collect(maps.Keys(b.lender.borrowers))
 	b.lender.mu.Unlock()
 	slices.SortFunc(others, func(x, y *borrower) int { return cmp.Compare(y.held[r].Used(), x.held[r].Used()) })
-	for _, other := range others {
-		if other == b || other.held[r].Used() == 0 || ctx.Err() != nil {
-			continue
-		}
-		// A worker that does not answer has given nothing, which Take then shows.
-		_ = other.link.Call(ctx, &linkpb.Reclaim{Resource: r, Amount: need}, new(linkpb.Done))
-		if b.held[r].Take(need) {
-			return true
+	for _, evict := range []uint64{0, need} {
+		for _, other := range others {
+			if other == b || other.held[r].Used() == 0 || ctx.Err() != nil {
+				continue
+			}
+			// A worker that does not answer has given nothing, which Take then shows.
+			_ = other.link.Call(ctx, &linkpb.Reclaim{Resource: r, Amount: evict}, new(linkpb.Done))
+			if b.held[r].Take(need) {
+				return true
+			}
 		}
 	}
 	return false

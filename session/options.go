@@ -1,6 +1,11 @@
 package session
 
-import "time"
+import (
+	"time"
+
+	"a13n-sandbox/egress"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
 
 // Options say how every Session of a Device runs.
 type Options struct {
@@ -11,6 +16,32 @@ type Options struct {
 	SpoolDirectory string
 	// Private are the daemon's own files and directories, which no confined Session sees.
 	Private []string
+
+	Egress Egress
+	// Restricted, if set, leaves Sessions only its grants and the system's own files.
+	Restricted  *eipv1.RestrictedSandbox
+	Confinement *eipv1.Confinement
+}
+
+// Egress is the network that Sessions get. The zero value is the daemon's own.
+type Egress struct {
+	Mode eipv1.EgressMode_Enum
+	// Optional lets a Session of a controlled Device have the daemon's own network, by sending no policy.
+	Optional bool
+	Gateway  egress.Options
+}
+
+// Enabled reports whether Sessions can be kept from the daemon's network.
+func (e Egress) Enabled() bool {
+	return e.Mode == eipv1.EgressMode_DENY || e.Mode == eipv1.EgressMode_CONTROLLED
+}
+
+// withoutPolicy returns the narrowest mode that needs no gateway and no more than the daemon has.
+func (e Egress) withoutPolicy() eipv1.EgressMode_Enum {
+	if e.Enabled() {
+		return eipv1.EgressMode_DENY
+	}
+	return eipv1.EgressMode_INHERIT
 }
 
 // Execution is who commands and file calls run as.

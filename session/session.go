@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"sync"
 	"time"
 
@@ -29,6 +30,11 @@ const (
 type Spec struct {
 	WorkingDirectory string
 	Commands         bool
+	Boundary         Boundary
+	// Policy is set exactly when the Boundary's network is controlled.
+	Policy *eipv1.EgressPolicy
+	// Decided, if set, hears of each egress decision first. If it fails, the traffic is refused.
+	Decided func(sessionID string, decision *eipv1.EgressDecision) error
 }
 
 // A Session is a worker and all that the daemon remembers for it.
@@ -36,6 +42,7 @@ type Session struct {
 	id         string
 	supervisor *Supervisor
 	worker     *worker
+	network    *network // nil unless controlled
 	shells     []Shell
 	ledger     *ledger.Ledger
 	transfers  *transfer.Table
@@ -60,17 +67,7 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 	if spec.Commands {
 		s.shells = v.options.Commands.shells()
 	}
-	ctx, cancel := context.WithTimeout(ctx, workerPatience)
-	defer cancel()
-	var err error
-	s.worker, err = v.startWorker(ctx, workerSpec{
-		sessionID:        s.id,
-		workingDirectory: spec.WorkingDirectory,
-		commands:         spec.Commands,
-		shells:           s.shells,
-		commandForgotten: s.ledger.Release,
-	})
-	if err != nil {
+	if err := s.start(ctx, spec); err != nil {
 		v.sessions.Give(1)
 		return nil, err
 	}
@@ -97,11 +94,43 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 	return s, nil
 }
 
+// start brings up the worker and, if there is a policy, the gateway.
+func (s *Session) start(ctx context.Context, spec Spec) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, workerPatience)
+	defer cancel()
+	wanted := workerSpec{Spec: spec, sessionID: s.id, shells: s.shells, commandForgotten: s.ledger.Release}
+	if spec.Policy == nil {
+		s.worker, err = s.supervisor.startWorker(ctx, wanted)
+		return err
+	}
+	if s.network, err = s.supervisor.newNetwork(s.id, spec); err != nil {
+		return err
+	}
+	wanted.trustBundle = s.network.gateway.TrustBundle()
+	if s.worker, err = s.supervisor.startWorker(ctx, wanted); err == nil {
+		if err = s.network.connect(ctx, s.worker); err != nil {
+			err = errors.Join(err, s.worker.stop())
+		}
+	}
+	if err != nil {
+		return errors.Join(err, s.network.gateway.Close())
+	}
+	return nil
+}
+
+// Egress returns the policy in force, without its secrets' values, or nil if there is none.
+func (s *Session) Egress() *eipv1.EgressStatus {
+	if s.network == nil {
+		return nil
+	}
+	return s.network.gateway.Status()
+}
+
 // ID names the Session.
 func (s *Session) ID() string { return s.id }
 
 // WorkingDirectory returns where commands start, with links resolved.
-func (s *Session) WorkingDirectory() string { return s.worker.workingDirectory }
+func (s *Session) WorkingDirectory() string { return s.worker.ready.GetWorkingDirectory() }
 
 // ShellProfiles describes the shells that scripts can name.
 func (s *Session) ShellProfiles() []*eipv1.ShellProfile { return describeShells(s.shells) }
@@ -139,6 +168,9 @@ func (s *Session) tearDown() error {
 	}
 	err := s.worker.stop()
 	<-woundDown
+	if s.network != nil {
+		err = errors.Join(err, s.network.gateway.Close())
+	}
 
 	s.transferQuotas.Records.Close()
 	s.supervisor.sessions.Give(1)

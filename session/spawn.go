@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/identity"
+	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/proctree"
@@ -22,7 +23,7 @@ type workerProcess struct {
 	reaped  chan struct{}
 }
 
-func (v *Supervisor) spawnWorker(linkEnd *os.File) (*workerProcess, error) {
+func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup) (*workerProcess, error) {
 	devNull, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -36,14 +37,17 @@ func (v *Supervisor) spawnWorker(linkEnd *os.File) (*workerProcess, error) {
 		// Its own session keeps a terminal's Ctrl-C for the daemon, which then closes it in good order.
 		Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &p.pidfd},
 	}
+	if setup.GetJail() != nil {
+		confine.Prepare(attr.Sys, setup.GetJail())
+	}
 	fork := func() (err error) {
 		p.pid, err = v.reaper.Spawn("/proc/self/exe", []string{"a13n-envd", link.WorkerArgument}, attr, p.changed)
 		return err
 	}
-	if v.options.Execution.AllowSudo {
-		err = fork()
-	} else {
+	if setup.GetNoNewPrivs() {
 		err = identity.WithNoNewPrivs(fork)
+	} else {
+		err = fork()
 	}
 	if err != nil {
 		return nil, err
@@ -91,8 +95,8 @@ func (v *Supervisor) setupFor(spec workerSpec) (*linkpb.Setup, error) {
 		DeviceId:         v.deviceID,
 		Generation:       v.generation,
 		SessionId:        spec.sessionID,
-		NoNewPrivs:       !as.AllowSudo,
-		WorkingDirectory: spec.workingDirectory,
+		NoNewPrivs:       v.options.blocksPrivileges(spec.Boundary),
+		WorkingDirectory: spec.WorkingDirectory,
 		Limits: &linkpb.Limits{
 			ResponseBytes: limits.ResponseBytes,
 			FileBytes:     limits.FileBytes,
@@ -102,16 +106,20 @@ func (v *Supervisor) setupFor(spec workerSpec) (*linkpb.Setup, error) {
 			RecordTtlMs:   uint64(limits.OperationRecordTTL.Milliseconds()),
 		},
 	}
+	jail, err := v.jailer.jailFor(spec.Boundary, spec.WorkingDirectory, spec.trustBundle)
+	if err != nil {
+		return nil, err
+	}
+	setup.Jail = jail
 	var account *identity.Account
 	if !identity.IsCurrent(as.UID, as.GID) {
-		var err error
 		if account, err = identity.Lookup(as.UID, as.GID); err != nil {
 			return nil, err
 		}
 		setup.Account = &linkpb.Account{Uid: account.UID, Gid: account.GID, Groups: account.Groups}
 	}
-	if spec.commands {
-		setup.Commands = v.options.Commands.forWorker(spec.shells, account)
+	if spec.Commands {
+		setup.Commands = v.options.Commands.forWorker(spec.shells, v.options.environment(spec.Spec, account))
 	}
 	return setup, nil
 }

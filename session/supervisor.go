@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"a13n-sandbox/egress"
 	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -34,6 +35,8 @@ type Supervisor struct {
 	sweeper *sweeper
 	ledgers *ledger.Store
 	lender  *lender
+	jailer  *jailer
+	egress  *egress.Service // nil unless Sessions can be controlled
 
 	sessions, operations, browsers *quota.Pool
 	transfers, transferRecords     *quota.Pool
@@ -48,6 +51,19 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	if as := options.Execution; !identity.IsCurrent(as.UID, as.GID) {
 		if err := identity.CheckSwitch(as.UID, as.GID); err != nil {
 			return nil, fmt.Errorf("cannot run Sessions as %d:%d: %w", as.UID, as.GID, err)
+		}
+	}
+	if err := errors.Join(options.resolveSources(), options.checkFacilities()); err != nil {
+		return nil, err
+	}
+	jailer, err := newJailer(&options)
+	if err != nil {
+		return nil, err
+	}
+	var gateways *egress.Service
+	if options.Egress.Mode == eipv1.EgressMode_CONTROLLED {
+		if gateways, err = egress.NewService(options.Egress.Gateway, os.Environ()); err != nil {
+			return nil, fmt.Errorf("cannot set up egress: %w", err)
 		}
 	}
 	children, err := reaper.Start()
@@ -67,6 +83,8 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		reaper:     children,
 		sweeper:    &sweeper{reaper: children},
 		lender:     newLender(*limits),
+		jailer:     jailer,
+		egress:     gateways,
 		ledgers: ledger.NewStore(ledger.Limits{
 			SessionRecords: limits.OperationRecords.Session,
 			DeviceRecords:  limits.OperationRecords.Device,
@@ -120,7 +138,10 @@ func (v *Supervisor) ListDirectories(ctx context.Context, params *eipv1.Director
 	defer v.browsers.Give(1)
 	ctx, cancel := context.WithTimeout(ctx, workerPatience)
 	defer cancel()
-	w, err := v.startWorker(ctx, workerSpec{workingDirectory: "/", commandForgotten: func(string) {}})
+	w, err := v.startWorker(ctx, workerSpec{
+		Spec:             Spec{WorkingDirectory: "/", Boundary: v.Boundary(v.options.Egress.withoutPolicy())},
+		commandForgotten: func(string) {},
+	})
 	if err != nil {
 		return nil, err
 	}

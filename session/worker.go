@@ -14,6 +14,7 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/proctree"
@@ -32,8 +33,7 @@ type worker struct {
 	link       *link.Link
 	borrower   *borrower
 	process    *workerProcess
-	// workingDirectory has its links resolved.
-	workingDirectory string
+	ready      *linkpb.Ready
 
 	// gone is closed when the link has, by stop or because the worker died.
 	gone chan struct{}
@@ -41,10 +41,10 @@ type worker struct {
 }
 
 type workerSpec struct {
+	Spec
 	sessionID        string
-	workingDirectory string
 	shells           []Shell
-	commands         bool
+	trustBundle      []byte
 	commandForgotten func(operation string)
 }
 
@@ -52,29 +52,29 @@ type workerSpec struct {
 func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker, error) {
 	setup, err := v.setupFor(spec)
 	if err != nil {
-		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot look up the execution account: %v", err)
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot prepare the Session: %v", err)
 	}
-	w, err := v.launch()
-	if err != nil {
+	w, err := v.launch(setup)
+	if remedy := confine.Remedy(err); remedy != "" && setup.GetJail() != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot make the Session's namespaces: %v; %s", err, remedy)
+	} else if err != nil {
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot start a worker process: %v", err)
 	}
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
 	go w.serve(spec.commandForgotten)
 
-	var ready linkpb.Ready
 	spool, err := openSpool(v.options.SpoolDirectory)
 	if err == nil {
-		err = w.call(ctx, &link.WithFile{Message: setup, File: spool}, &ready)
+		err = w.call(ctx, &link.WithFile{Message: setup, File: spool}, w.ready)
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.stop())
 	}
-	w.workingDirectory = ready.GetWorkingDirectory()
 	w.borrower.join()
 	return w, nil
 }
 
-func (v *Supervisor) launch() (*worker, error) {
+func (v *Supervisor) launch(setup *linkpb.Setup) (*worker, error) {
 	ours, theirs, err := link.Pair()
 	if err != nil {
 		return nil, err
@@ -86,12 +86,12 @@ func (v *Supervisor) launch() (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	process, err := v.spawnWorker(theirs)
+	process, err := v.spawnWorker(theirs, setup)
 	if err != nil {
 		l.Close()
 		return nil, err
 	}
-	w := &worker{supervisor: v, link: l, process: process, gone: make(chan struct{})}
+	w := &worker{supervisor: v, link: l, process: process, ready: new(linkpb.Ready), gone: make(chan struct{})}
 	w.stop = sync.OnceValue(w.end)
 	return w, nil
 }

@@ -30,6 +30,10 @@ func ValidateParams(d Dialect, params proto.Message) error {
 }
 
 func validate(m protoreflect.Message, d Dialect) error {
+	// A newer client may have asked for something, such as more isolation, that would go unheeded.
+	if len(m.GetUnknown()) > 0 {
+		return errors.New("has a field that this daemon does not know")
+	}
 	declared := shapeOf(m.Descriptor(), d)
 	s := declared.chosen(m)
 	if s == nil {
@@ -89,26 +93,35 @@ func checkValue(field protoreflect.FieldDescriptor, rules *eipv1.FieldRules, v p
 	case rules == nil || field.IsMap():
 		return nil
 	case field.IsList():
+		for i := 0; rules.GetFormat() != eipv1.Format_UNSPECIFIED && i < v.List().Len(); i++ {
+			if err := checkFormat(rules.GetFormat(), v.List().Get(i).String()); err != nil {
+				return inField(strconv.Itoa(i), err)
+			}
+		}
 		return checkBounds(rules, uint64(v.List().Len()), "must have %s %d items")
 	case field.Kind() == protoreflect.Uint32Kind || field.Kind() == protoreflect.Uint64Kind:
 		return checkBounds(rules, v.Uint(), "must be %s %d")
 	case field.Kind() != protoreflect.StringKind:
 		return nil
+	case rules.GetFormat() != eipv1.Format_UNSPECIFIED:
+		return checkFormat(rules.GetFormat(), v.String())
+	default:
+		return checkBounds(rules, uint64(utf8.RuneCountInString(v.String())), "must have %s %d characters")
 	}
-	switch text := v.String(); rules.GetFormat() {
+}
+
+func checkFormat(format eipv1.Format_Enum, text string) error {
+	switch format {
 	case eipv1.Format_PATH, eipv1.Format_PATH_OBJECT:
 		if !path.IsAbs(text) || path.Clean(text) != text || strings.IndexByte(text, 0) >= 0 {
 			return errors.New(`must be an absolute path with no NUL, no empty, "." or ".." segment, and no final slash`)
 		}
-		return nil
 	case eipv1.Format_SHA256, eipv1.Format_SHA256_OBJECT:
 		if len(text) != 64 || strings.Trim(text, "0123456789abcdef") != "" {
 			return errors.New("must be 64 lower-case hex digits")
 		}
-		return nil
-	default:
-		return checkBounds(rules, uint64(utf8.RuneCountInString(text)), "must have %s %d characters")
 	}
+	return nil
 }
 
 func checkBounds(rules *eipv1.FieldRules, n uint64, format string) error {

@@ -13,25 +13,55 @@ import (
 	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/worker/internal/process"
 )
 
-// confine turns the process into what the Session runs as. The order matters.
-func confine(setup *linkpb.Setup) error {
+// becomeSession turns the process into what the Session runs as. The order
+// matters: each step gives up something that the one before it needed.
+func becomeSession(setup *linkpb.Setup) (entered confine.Entered, err error) {
 	// For ps, which would otherwise show "exe". Only the owner of /proc/self may write it.
 	_ = os.WriteFile("/proc/self/comm", []byte("envd-worker"), 0)
 	restoreSignals()
 
-	if account := setup.GetAccount(); account != nil {
+	account, jail := setup.GetAccount(), setup.GetJail()
+	if account != nil {
+		// First, so that a path that the Host named is opened without root's groups.
+		if err := identity.JoinGroups(account.GetGroups()); err != nil {
+			return entered, err
+		}
+	}
+	if jail != nil {
+		if entered, err = confine.Enter(jail, account); err != nil {
+			return entered, err
+		}
+	}
+	if account != nil {
 		if err := identity.Become(account.GetUid(), account.GetGid(), account.GetGroups()); err != nil {
-			return err
+			return entered, err
+		}
+	}
+	if jail != nil {
+		if err := identity.Limit(jail.GetCapabilities()); err != nil {
+			return entered, err
 		}
 	}
 	if setup.GetNoNewPrivs() && !identity.HasNoNewPrivs() {
-		return errors.New("no_new_privs is not set")
+		return entered, errors.New("no_new_privs is not set")
 	}
-	return identity.ForbidInspection()
+	return entered, identity.ForbidInspection()
+}
+
+// setUpFailure words an error of becomeSession for the Host.
+func setUpFailure(err error) error {
+	if source, ok := errors.AsType[*confine.SourceError](err); ok && source.Unreachable() {
+		return wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "%v", err)
+	}
+	if remedy := confine.Remedy(err); remedy != "" {
+		return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot set up the Session: %v; %s", err, remedy)
+	}
+	return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot set up the Session: %v", err)
 }
 
 // restoreSignals undoes what the daemon's launcher ignored, as nohup and a

@@ -11,8 +11,6 @@ import (
 	"os"
 	"sync/atomic"
 
-	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/worker/internal/files"
@@ -54,8 +52,9 @@ type worker struct {
 }
 
 func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (*linkpb.Ready, error) {
-	if err := confine(setup); err != nil {
-		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot set up the Session's identity: %v", err)
+	entered, err := becomeSession(setup)
+	if err != nil {
+		return nil, setUpFailure(err)
 	}
 	dir, err := resolveDirectory(setup.GetWorkingDirectory())
 	if err != nil {
@@ -68,14 +67,19 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 	limits := setup.GetLimits()
 	s := &services{
 		processes: processes,
+		sockets:   make(chan *os.File, len(entered.Sockets)),
 		files:     files.New(files.Options{ResponseBytes: limits.GetResponseBytes(), FileBytes: limits.GetFileBytes()}),
 		search:    search.New(search.Options{ResponseBytes: limits.GetResponseBytes()}),
 	}
 	s.outline = outline.New(s.files, outline.Options{ResponseBytes: limits.GetResponseBytes()})
 	s.stages = newStages(s.files)
+	for _, socket := range entered.Sockets {
+		s.sockets <- socket
+	}
+	close(s.sockets)
 	w.services.Store(s)
 	w.link.SetHandlers(s.handlers())
-	return &linkpb.Ready{WorkingDirectory: dir}, nil
+	return &linkpb.Ready{WorkingDirectory: dir, GatewaySockets: uint32(len(entered.Sockets))}, nil
 }
 
 type services struct {
@@ -84,10 +88,13 @@ type services struct {
 	search    *search.Service
 	outline   *outline.Service
 	stages    *stages
+	// sockets are the gateway's, until the daemon has taken them.
+	sockets chan *os.File
 }
 
 func (s *services) handlers() link.Handlers {
 	h := link.Handlers{}
+	link.Handle(h, s.takeSocket)
 	link.Handle(h, s.shutDown)
 
 	link.Handle(h, s.files.Stat)
@@ -124,6 +131,7 @@ func (s *services) handlers() link.Handlers {
 	link.Handle(h, s.processes.ReadOutput)
 	link.Handle(h, s.processes.ReleaseOutput)
 	link.Handle(h, s.processes.Reclaim)
+	link.Handle(h, s.processes.FixVariables)
 
 	link.Handle(h, ports.Inspect)
 	link.Handle(h, ports.Wait)
@@ -132,4 +140,12 @@ func (s *services) handlers() link.Handlers {
 
 func (s *services) shutDown(context.Context, *linkpb.Shutdown) (*linkpb.Done, error) {
 	return new(linkpb.Done), s.processes.Close()
+}
+
+func (s *services) takeSocket(context.Context, *linkpb.TakeSocket) (*link.WithFile, error) {
+	socket, ok := <-s.sockets
+	if !ok {
+		return nil, errors.New("the gateway has all of its sockets")
+	}
+	return &link.WithFile{Message: new(linkpb.Done), File: socket}, nil
 }

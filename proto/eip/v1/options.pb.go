@@ -347,6 +347,58 @@ func (Lane_Enum) EnumDescriptor() ([]byte, []int) {
 	return file_eip_v1_options_proto_rawDescGZIP(), []int{8, 0}
 }
 
+type Direction_Enum int32
+
+const (
+	Direction_UNSPECIFIED Direction_Enum = 0
+	Direction_READ        Direction_Enum = 1
+	Direction_WRITE       Direction_Enum = 2
+	Direction_BOTH        Direction_Enum = 3
+)
+
+// Enum value maps for Direction_Enum.
+var (
+	Direction_Enum_name = map[int32]string{
+		0: "UNSPECIFIED",
+		1: "READ",
+		2: "WRITE",
+		3: "BOTH",
+	}
+	Direction_Enum_value = map[string]int32{
+		"UNSPECIFIED": 0,
+		"READ":        1,
+		"WRITE":       2,
+		"BOTH":        3,
+	}
+)
+
+func (x Direction_Enum) Enum() *Direction_Enum {
+	p := new(Direction_Enum)
+	*p = x
+	return p
+}
+
+func (x Direction_Enum) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Direction_Enum) Descriptor() protoreflect.EnumDescriptor {
+	return file_eip_v1_options_proto_enumTypes[6].Descriptor()
+}
+
+func (Direction_Enum) Type() protoreflect.EnumType {
+	return &file_eip_v1_options_proto_enumTypes[6]
+}
+
+func (x Direction_Enum) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Direction_Enum.Descriptor instead.
+func (Direction_Enum) EnumDescriptor() ([]byte, []int) {
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{9, 0}
+}
+
 // A protocol shape that some published client speaks, oldest first.
 type Version struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -793,6 +845,43 @@ func (*Lane) Descriptor() ([]byte, []int) {
 	return file_eip_v1_options_proto_rawDescGZIP(), []int{8}
 }
 
+// The handles that a method's result has in its Stream.
+type Direction struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Direction) Reset() {
+	*x = Direction{}
+	mi := &file_eip_v1_options_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Direction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Direction) ProtoMessage() {}
+
+func (x *Direction) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_options_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Direction.ProtoReflect.Descriptor instead.
+func (*Direction) Descriptor() ([]byte, []int) {
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{9}
+}
+
 type MethodRules struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name on the wire.
@@ -814,14 +903,15 @@ type MethodRules struct {
 	Extension bool `protobuf:"varint,11,opt,name=extension" json:"extension,omitempty"`
 	// Served from `since` on, but advertised only under extensions: not every
 	// client of that version knows the name, and an unknown one is fatal to it.
-	Unlisted      bool `protobuf:"varint,12,opt,name=unlisted" json:"unlisted,omitempty"`
+	Unlisted      bool           `protobuf:"varint,12,opt,name=unlisted" json:"unlisted,omitempty"`
+	Stream        Direction_Enum `protobuf:"varint,13,opt,name=stream,enum=eip.v1.Direction_Enum" json:"stream,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MethodRules) Reset() {
 	*x = MethodRules{}
-	mi := &file_eip_v1_options_proto_msgTypes[9]
+	mi := &file_eip_v1_options_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +923,7 @@ func (x *MethodRules) String() string {
 func (*MethodRules) ProtoMessage() {}
 
 func (x *MethodRules) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[9]
+	mi := &file_eip_v1_options_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +936,7 @@ func (x *MethodRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MethodRules.ProtoReflect.Descriptor instead.
 func (*MethodRules) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{9}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MethodRules) GetName() string {
@@ -931,6 +1021,13 @@ func (x *MethodRules) GetUnlisted() bool {
 		return x.Unlisted
 	}
 	return false
+}
+
+func (x *MethodRules) GetStream() Direction_Enum {
+	if x != nil {
+		return x.Stream
+	}
+	return Direction_UNSPECIFIED
 }
 
 var file_eip_v1_options_proto_extTypes = []protoimpl.ExtensionInfo{
@@ -1056,7 +1153,13 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\v\n" +
 	"\aRELEASE\x10\x01\x12\r\n" +
-	"\tKEEPALIVE\x10\x02\"\xcf\x03\n" +
+	"\tKEEPALIVE\x10\x02\"C\n" +
+	"\tDirection\"6\n" +
+	"\x04Enum\x12\x0f\n" +
+	"\vUNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04READ\x10\x01\x12\t\n" +
+	"\x05WRITE\x10\x02\x12\b\n" +
+	"\x04BOTH\x10\x03\"\xff\x03\n" +
 	"\vMethodRules\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05scope\x18\x02 \x01(\x0e2\x12.eip.v1.Scope.EnumR\x05scope\x120\n" +
@@ -1070,7 +1173,8 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\x0estarts_command\x18\n" +
 	" \x01(\bR\rstartsCommand\x12\x1c\n" +
 	"\textension\x18\v \x01(\bR\textension\x12\x1a\n" +
-	"\bunlisted\x18\f \x01(\bR\bunlisted:I\n" +
+	"\bunlisted\x18\f \x01(\bR\bunlisted\x12.\n" +
+	"\x06stream\x18\r \x01(\x0e2\x16.eip.v1.Direction.EnumR\x06stream:I\n" +
 	"\x05rules\x12\x1d.google.protobuf.FieldOptions\x18\xe4\x90\x03 \x01(\v2\x12.eip.v1.FieldRulesR\x05rules:F\n" +
 	"\x05shape\x12\x1f.google.protobuf.MessageOptions\x18\xe4\x90\x03 \x01(\v2\r.eip.v1.ShapeR\x05shape:M\n" +
 	"\x05error\x12!.google.protobuf.EnumValueOptions\x18\xe4\x90\x03 \x01(\v2\x12.eip.v1.ErrorRulesR\x05error:M\n" +
@@ -1088,8 +1192,8 @@ func file_eip_v1_options_proto_rawDescGZIP() []byte {
 	return file_eip_v1_options_proto_rawDescData
 }
 
-var file_eip_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_eip_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_eip_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_eip_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_eip_v1_options_proto_goTypes = []any{
 	(Version_Enum)(0),                     // 0: eip.v1.Version.Enum
 	(Format_Enum)(0),                      // 1: eip.v1.Format.Enum
@@ -1097,20 +1201,22 @@ var file_eip_v1_options_proto_goTypes = []any{
 	(LedgerClass_Enum)(0),                 // 3: eip.v1.LedgerClass.Enum
 	(Feature_Enum)(0),                     // 4: eip.v1.Feature.Enum
 	(Lane_Enum)(0),                        // 5: eip.v1.Lane.Enum
-	(*Version)(nil),                       // 6: eip.v1.Version
-	(*Format)(nil),                        // 7: eip.v1.Format
-	(*FieldRules)(nil),                    // 8: eip.v1.FieldRules
-	(*Shape)(nil),                         // 9: eip.v1.Shape
-	(*ErrorRules)(nil),                    // 10: eip.v1.ErrorRules
-	(*Scope)(nil),                         // 11: eip.v1.Scope
-	(*LedgerClass)(nil),                   // 12: eip.v1.LedgerClass
-	(*Feature)(nil),                       // 13: eip.v1.Feature
-	(*Lane)(nil),                          // 14: eip.v1.Lane
-	(*MethodRules)(nil),                   // 15: eip.v1.MethodRules
-	(*descriptorpb.FieldOptions)(nil),     // 16: google.protobuf.FieldOptions
-	(*descriptorpb.MessageOptions)(nil),   // 17: google.protobuf.MessageOptions
-	(*descriptorpb.EnumValueOptions)(nil), // 18: google.protobuf.EnumValueOptions
-	(*descriptorpb.MethodOptions)(nil),    // 19: google.protobuf.MethodOptions
+	(Direction_Enum)(0),                   // 6: eip.v1.Direction.Enum
+	(*Version)(nil),                       // 7: eip.v1.Version
+	(*Format)(nil),                        // 8: eip.v1.Format
+	(*FieldRules)(nil),                    // 9: eip.v1.FieldRules
+	(*Shape)(nil),                         // 10: eip.v1.Shape
+	(*ErrorRules)(nil),                    // 11: eip.v1.ErrorRules
+	(*Scope)(nil),                         // 12: eip.v1.Scope
+	(*LedgerClass)(nil),                   // 13: eip.v1.LedgerClass
+	(*Feature)(nil),                       // 14: eip.v1.Feature
+	(*Lane)(nil),                          // 15: eip.v1.Lane
+	(*Direction)(nil),                     // 16: eip.v1.Direction
+	(*MethodRules)(nil),                   // 17: eip.v1.MethodRules
+	(*descriptorpb.FieldOptions)(nil),     // 18: google.protobuf.FieldOptions
+	(*descriptorpb.MessageOptions)(nil),   // 19: google.protobuf.MessageOptions
+	(*descriptorpb.EnumValueOptions)(nil), // 20: google.protobuf.EnumValueOptions
+	(*descriptorpb.MethodOptions)(nil),    // 21: google.protobuf.MethodOptions
 }
 var file_eip_v1_options_proto_depIdxs = []int32{
 	1,  // 0: eip.v1.FieldRules.format:type_name -> eip.v1.Format.Enum
@@ -1123,19 +1229,20 @@ var file_eip_v1_options_proto_depIdxs = []int32{
 	5,  // 7: eip.v1.MethodRules.lane:type_name -> eip.v1.Lane.Enum
 	0,  // 8: eip.v1.MethodRules.since:type_name -> eip.v1.Version.Enum
 	0,  // 9: eip.v1.MethodRules.until:type_name -> eip.v1.Version.Enum
-	16, // 10: eip.v1.rules:extendee -> google.protobuf.FieldOptions
-	17, // 11: eip.v1.shape:extendee -> google.protobuf.MessageOptions
-	18, // 12: eip.v1.error:extendee -> google.protobuf.EnumValueOptions
-	19, // 13: eip.v1.method:extendee -> google.protobuf.MethodOptions
-	8,  // 14: eip.v1.rules:type_name -> eip.v1.FieldRules
-	9,  // 15: eip.v1.shape:type_name -> eip.v1.Shape
-	10, // 16: eip.v1.error:type_name -> eip.v1.ErrorRules
-	15, // 17: eip.v1.method:type_name -> eip.v1.MethodRules
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	14, // [14:18] is the sub-list for extension type_name
-	10, // [10:14] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 10: eip.v1.MethodRules.stream:type_name -> eip.v1.Direction.Enum
+	18, // 11: eip.v1.rules:extendee -> google.protobuf.FieldOptions
+	19, // 12: eip.v1.shape:extendee -> google.protobuf.MessageOptions
+	20, // 13: eip.v1.error:extendee -> google.protobuf.EnumValueOptions
+	21, // 14: eip.v1.method:extendee -> google.protobuf.MethodOptions
+	9,  // 15: eip.v1.rules:type_name -> eip.v1.FieldRules
+	10, // 16: eip.v1.shape:type_name -> eip.v1.Shape
+	11, // 17: eip.v1.error:type_name -> eip.v1.ErrorRules
+	17, // 18: eip.v1.method:type_name -> eip.v1.MethodRules
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	15, // [15:19] is the sub-list for extension type_name
+	11, // [11:15] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_options_proto_init() }
@@ -1148,8 +1255,8 @@ func file_eip_v1_options_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_options_proto_rawDesc), len(file_eip_v1_options_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   10,
+			NumEnums:      7,
+			NumMessages:   11,
 			NumExtensions: 4,
 			NumServices:   0,
 		},

@@ -83,7 +83,7 @@ func (x Phase_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Phase_Enum.Descriptor instead.
 func (Phase_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{7, 0}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type TerminationReason_Enum int32
@@ -144,7 +144,7 @@ func (x TerminationReason_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TerminationReason_Enum.Descriptor instead.
 func (TerminationReason_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{8, 0}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type Signal_Enum int32
@@ -196,7 +196,7 @@ func (x Signal_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Signal_Enum.Descriptor instead.
 func (Signal_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{9, 0}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type Cleanup_Enum int32
@@ -251,7 +251,65 @@ func (x Cleanup_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cleanup_Enum.Descriptor instead.
 func (Cleanup_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{10, 0}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{11, 0}
+}
+
+type Limit_Enum int32
+
+const (
+	Limit_UNSPECIFIED   Limit_Enum = 0
+	Limit_WALL_TIME     Limit_Enum = 1
+	Limit_CPU_TIME      Limit_Enum = 2
+	Limit_MEMORY        Limit_Enum = 3
+	Limit_PROCESS_COUNT Limit_Enum = 4
+	Limit_OUTPUT        Limit_Enum = 5
+)
+
+// Enum value maps for Limit_Enum.
+var (
+	Limit_Enum_name = map[int32]string{
+		0: "UNSPECIFIED",
+		1: "WALL_TIME",
+		2: "CPU_TIME",
+		3: "MEMORY",
+		4: "PROCESS_COUNT",
+		5: "OUTPUT",
+	}
+	Limit_Enum_value = map[string]int32{
+		"UNSPECIFIED":   0,
+		"WALL_TIME":     1,
+		"CPU_TIME":      2,
+		"MEMORY":        3,
+		"PROCESS_COUNT": 4,
+		"OUTPUT":        5,
+	}
+)
+
+func (x Limit_Enum) Enum() *Limit_Enum {
+	p := new(Limit_Enum)
+	*p = x
+	return p
+}
+
+func (x Limit_Enum) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Limit_Enum) Descriptor() protoreflect.EnumDescriptor {
+	return file_eip_v1_process_proto_enumTypes[4].Descriptor()
+}
+
+func (Limit_Enum) Type() protoreflect.EnumType {
+	return &file_eip_v1_process_proto_enumTypes[4]
+}
+
+func (x Limit_Enum) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Limit_Enum.Descriptor instead.
+func (Limit_Enum) EnumDescriptor() ([]byte, []int) {
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type WaitCondition_Enum int32
@@ -287,11 +345,11 @@ func (x WaitCondition_Enum) String() string {
 }
 
 func (WaitCondition_Enum) Descriptor() protoreflect.EnumDescriptor {
-	return file_eip_v1_process_proto_enumTypes[4].Descriptor()
+	return file_eip_v1_process_proto_enumTypes[5].Descriptor()
 }
 
 func (WaitCondition_Enum) Type() protoreflect.EnumType {
-	return &file_eip_v1_process_proto_enumTypes[4]
+	return &file_eip_v1_process_proto_enumTypes[5]
 }
 
 func (x WaitCondition_Enum) Number() protoreflect.EnumNumber {
@@ -300,7 +358,7 @@ func (x WaitCondition_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WaitCondition_Enum.Descriptor instead.
 func (WaitCondition_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{21, 0}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{23, 0}
 }
 
 // What to run, and with what input.
@@ -314,6 +372,12 @@ type CommandRequest struct {
 	InitialStdin []byte              `protobuf:"bytes,5,opt,name=initial_stdin,json=initialStdin" json:"initial_stdin,omitempty"`
 	// When false, stdin ends after initial_stdin.
 	KeepStdinOpen bool `protobuf:"varint,6,opt,name=keep_stdin_open,json=keepStdinOpen" json:"keep_stdin_open,omitempty"`
+	// Runs the command on a terminal, whose output is stdout. Its input stays
+	// open, and it keeps a tail.
+	Terminal *Terminal `protobuf:"bytes,7,opt,name=terminal" json:"terminal,omitempty"`
+	// At the output ceiling the oldest bytes go, and the command lives. It is held
+	// back, as by a pipe, before even its fastest follower would lose any.
+	KeepTail      bool `protobuf:"varint,8,opt,name=keep_tail,json=keepTail" json:"keep_tail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,6 +454,72 @@ func (x *CommandRequest) GetKeepStdinOpen() bool {
 	return false
 }
 
+func (x *CommandRequest) GetTerminal() *Terminal {
+	if x != nil {
+		return x.Terminal
+	}
+	return nil
+}
+
+func (x *CommandRequest) GetKeepTail() bool {
+	if x != nil {
+		return x.KeepTail
+	}
+	return false
+}
+
+type Terminal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rows          uint32                 `protobuf:"varint,1,opt,name=rows" json:"rows,omitempty"`
+	Columns       uint32                 `protobuf:"varint,2,opt,name=columns" json:"columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Terminal) Reset() {
+	*x = Terminal{}
+	mi := &file_eip_v1_process_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Terminal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Terminal) ProtoMessage() {}
+
+func (x *Terminal) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_process_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
+func (*Terminal) Descriptor() ([]byte, []int) {
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Terminal) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *Terminal) GetColumns() uint32 {
+	if x != nil {
+		return x.Columns
+	}
+	return 0
+}
+
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -403,7 +533,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_eip_v1_process_proto_msgTypes[1]
+	mi := &file_eip_v1_process_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +545,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[1]
+	mi := &file_eip_v1_process_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +558,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{1}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Command) GetKind() isCommand_Kind {
@@ -483,7 +613,7 @@ type ArgvCommand struct {
 
 func (x *ArgvCommand) Reset() {
 	*x = ArgvCommand{}
-	mi := &file_eip_v1_process_proto_msgTypes[2]
+	mi := &file_eip_v1_process_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +625,7 @@ func (x *ArgvCommand) String() string {
 func (*ArgvCommand) ProtoMessage() {}
 
 func (x *ArgvCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[2]
+	mi := &file_eip_v1_process_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +638,7 @@ func (x *ArgvCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArgvCommand.ProtoReflect.Descriptor instead.
 func (*ArgvCommand) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{2}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ArgvCommand) GetExecutableSpec() *Executable {
@@ -538,7 +668,7 @@ type Executable struct {
 
 func (x *Executable) Reset() {
 	*x = Executable{}
-	mi := &file_eip_v1_process_proto_msgTypes[3]
+	mi := &file_eip_v1_process_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +680,7 @@ func (x *Executable) String() string {
 func (*Executable) ProtoMessage() {}
 
 func (x *Executable) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[3]
+	mi := &file_eip_v1_process_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +693,7 @@ func (x *Executable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Executable.ProtoReflect.Descriptor instead.
 func (*Executable) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{3}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Executable) GetKind() isExecutable_Kind {
@@ -619,7 +749,7 @@ type ShellCommand struct {
 
 func (x *ShellCommand) Reset() {
 	*x = ShellCommand{}
-	mi := &file_eip_v1_process_proto_msgTypes[4]
+	mi := &file_eip_v1_process_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +761,7 @@ func (x *ShellCommand) String() string {
 func (*ShellCommand) ProtoMessage() {}
 
 func (x *ShellCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[4]
+	mi := &file_eip_v1_process_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +774,7 @@ func (x *ShellCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShellCommand.ProtoReflect.Descriptor instead.
 func (*ShellCommand) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{4}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ShellCommand) GetProfileId() string {
@@ -679,7 +809,7 @@ type CommandEnvironment struct {
 
 func (x *CommandEnvironment) Reset() {
 	*x = CommandEnvironment{}
-	mi := &file_eip_v1_process_proto_msgTypes[5]
+	mi := &file_eip_v1_process_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +821,7 @@ func (x *CommandEnvironment) String() string {
 func (*CommandEnvironment) ProtoMessage() {}
 
 func (x *CommandEnvironment) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[5]
+	mi := &file_eip_v1_process_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +834,7 @@ func (x *CommandEnvironment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandEnvironment.ProtoReflect.Descriptor instead.
 func (*CommandEnvironment) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{5}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CommandEnvironment) GetSet() map[string]string {
@@ -734,7 +864,7 @@ type CommandLimits struct {
 
 func (x *CommandLimits) Reset() {
 	*x = CommandLimits{}
-	mi := &file_eip_v1_process_proto_msgTypes[6]
+	mi := &file_eip_v1_process_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +876,7 @@ func (x *CommandLimits) String() string {
 func (*CommandLimits) ProtoMessage() {}
 
 func (x *CommandLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[6]
+	mi := &file_eip_v1_process_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +889,7 @@ func (x *CommandLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandLimits.ProtoReflect.Descriptor instead.
 func (*CommandLimits) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{6}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CommandLimits) GetWallTimeMs() uint64 {
@@ -805,7 +935,7 @@ type Phase struct {
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_eip_v1_process_proto_msgTypes[7]
+	mi := &file_eip_v1_process_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +947,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[7]
+	mi := &file_eip_v1_process_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +960,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{7}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{8}
 }
 
 type TerminationReason struct {
@@ -841,7 +971,7 @@ type TerminationReason struct {
 
 func (x *TerminationReason) Reset() {
 	*x = TerminationReason{}
-	mi := &file_eip_v1_process_proto_msgTypes[8]
+	mi := &file_eip_v1_process_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +983,7 @@ func (x *TerminationReason) String() string {
 func (*TerminationReason) ProtoMessage() {}
 
 func (x *TerminationReason) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[8]
+	mi := &file_eip_v1_process_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +996,7 @@ func (x *TerminationReason) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminationReason.ProtoReflect.Descriptor instead.
 func (*TerminationReason) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{9}
 }
 
 type Signal struct {
@@ -877,7 +1007,7 @@ type Signal struct {
 
 func (x *Signal) Reset() {
 	*x = Signal{}
-	mi := &file_eip_v1_process_proto_msgTypes[9]
+	mi := &file_eip_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1019,7 @@ func (x *Signal) String() string {
 func (*Signal) ProtoMessage() {}
 
 func (x *Signal) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[9]
+	mi := &file_eip_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1032,7 @@ func (x *Signal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signal.ProtoReflect.Descriptor instead.
 func (*Signal) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 // Whether the rest of a command's process group is gone.
@@ -914,7 +1044,7 @@ type Cleanup struct {
 
 func (x *Cleanup) Reset() {
 	*x = Cleanup{}
-	mi := &file_eip_v1_process_proto_msgTypes[10]
+	mi := &file_eip_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1056,7 @@ func (x *Cleanup) String() string {
 func (*Cleanup) ProtoMessage() {}
 
 func (x *Cleanup) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[10]
+	mi := &file_eip_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1069,43 @@ func (x *Cleanup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cleanup.ProtoReflect.Descriptor instead.
 func (*Cleanup) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{11}
+}
+
+type Limit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limit) Reset() {
+	*x = Limit{}
+	mi := &file_eip_v1_process_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limit) ProtoMessage() {}
+
+func (x *Limit) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_process_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limit.ProtoReflect.Descriptor instead.
+func (*Limit) Descriptor() ([]byte, []int) {
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 type ProcessStatus struct {
@@ -949,16 +1115,20 @@ type ProcessStatus struct {
 	TerminationReason TerminationReason_Enum `protobuf:"varint,3,opt,name=termination_reason,json=terminationReason,enum=eip.v1.TerminationReason_Enum" json:"termination_reason,omitempty"`
 	ExitCode          *int32                 `protobuf:"varint,4,opt,name=exit_code,json=exitCode" json:"exit_code,omitempty"`
 	// Absent for a signal that the enum cannot name.
-	Signal        Signal_Enum            `protobuf:"varint,5,opt,name=signal,enum=eip.v1.Signal_Enum" json:"signal,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started_at,json=startedAt" json:"started_at,omitempty"`
-	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=ended_at,json=endedAt" json:"ended_at,omitempty"`
+	Signal    Signal_Enum            `protobuf:"varint,5,opt,name=signal,enum=eip.v1.Signal_Enum" json:"signal,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started_at,json=startedAt" json:"started_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=ended_at,json=endedAt" json:"ended_at,omitempty"`
+	// The signal that the command died of, whichever it was.
+	SignalNumber uint32 `protobuf:"varint,8,opt,name=signal_number,json=signalNumber" json:"signal_number,omitempty"`
+	// The limit that stopped the command.
+	Limit         Limit_Enum `protobuf:"varint,9,opt,name=limit,enum=eip.v1.Limit_Enum" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProcessStatus) Reset() {
 	*x = ProcessStatus{}
-	mi := &file_eip_v1_process_proto_msgTypes[11]
+	mi := &file_eip_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1140,7 @@ func (x *ProcessStatus) String() string {
 func (*ProcessStatus) ProtoMessage() {}
 
 func (x *ProcessStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[11]
+	mi := &file_eip_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1153,7 @@ func (x *ProcessStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessStatus.ProtoReflect.Descriptor instead.
 func (*ProcessStatus) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ProcessStatus) GetPhase() Phase_Enum {
@@ -1035,6 +1205,20 @@ func (x *ProcessStatus) GetEndedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ProcessStatus) GetSignalNumber() uint32 {
+	if x != nil {
+		return x.SignalNumber
+	}
+	return 0
+}
+
+func (x *ProcessStatus) GetLimit() Limit_Enum {
+	if x != nil {
+		return x.Limit
+	}
+	return Limit_UNSPECIFIED
+}
+
 // One append-only stream of a command's output.
 type OutputInfo struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1046,14 +1230,16 @@ type OutputInfo struct {
 	ProducedBytes   uint64 `protobuf:"varint,4,opt,name=produced_bytes,json=producedBytes" json:"produced_bytes,omitempty"`
 	RetainedBytes   uint64 `protobuf:"varint,5,opt,name=retained_bytes,json=retainedBytes" json:"retained_bytes,omitempty"`
 	// The stream's first bytes.
-	Preview       []byte `protobuf:"bytes,6,opt,name=preview" json:"preview,omitempty"`
+	Preview []byte `protobuf:"bytes,6,opt,name=preview" json:"preview,omitempty"`
+	// Where a kept tail starts. It ends at retained_bytes, and once cut has no preview.
+	FirstOffset   uint64 `protobuf:"varint,7,opt,name=first_offset,json=firstOffset" json:"first_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OutputInfo) Reset() {
 	*x = OutputInfo{}
-	mi := &file_eip_v1_process_proto_msgTypes[12]
+	mi := &file_eip_v1_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1251,7 @@ func (x *OutputInfo) String() string {
 func (*OutputInfo) ProtoMessage() {}
 
 func (x *OutputInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[12]
+	mi := &file_eip_v1_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1264,7 @@ func (x *OutputInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputInfo.ProtoReflect.Descriptor instead.
 func (*OutputInfo) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *OutputInfo) GetReference() string {
@@ -1123,6 +1309,13 @@ func (x *OutputInfo) GetPreview() []byte {
 	return nil
 }
 
+func (x *OutputInfo) GetFirstOffset() uint64 {
+	if x != nil {
+		return x.FirstOffset
+	}
+	return 0
+}
+
 type ProcessOutput struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stdout        *OutputInfo            `protobuf:"bytes,1,opt,name=stdout" json:"stdout,omitempty"`
@@ -1133,7 +1326,7 @@ type ProcessOutput struct {
 
 func (x *ProcessOutput) Reset() {
 	*x = ProcessOutput{}
-	mi := &file_eip_v1_process_proto_msgTypes[13]
+	mi := &file_eip_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1338,7 @@ func (x *ProcessOutput) String() string {
 func (*ProcessOutput) ProtoMessage() {}
 
 func (x *ProcessOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[13]
+	mi := &file_eip_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1351,7 @@ func (x *ProcessOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessOutput.ProtoReflect.Descriptor instead.
 func (*ProcessOutput) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProcessOutput) GetStdout() *OutputInfo {
@@ -1190,7 +1383,7 @@ type ProcessInfo struct {
 
 func (x *ProcessInfo) Reset() {
 	*x = ProcessInfo{}
-	mi := &file_eip_v1_process_proto_msgTypes[14]
+	mi := &file_eip_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1395,7 @@ func (x *ProcessInfo) String() string {
 func (*ProcessInfo) ProtoMessage() {}
 
 func (x *ProcessInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[14]
+	mi := &file_eip_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1408,7 @@ func (x *ProcessInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessInfo.ProtoReflect.Descriptor instead.
 func (*ProcessInfo) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProcessInfo) GetHandle() string {
@@ -1277,7 +1470,7 @@ type ShellExecParams struct {
 
 func (x *ShellExecParams) Reset() {
 	*x = ShellExecParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[15]
+	mi := &file_eip_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1482,7 @@ func (x *ShellExecParams) String() string {
 func (*ShellExecParams) ProtoMessage() {}
 
 func (x *ShellExecParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[15]
+	mi := &file_eip_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1495,7 @@ func (x *ShellExecParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShellExecParams.ProtoReflect.Descriptor instead.
 func (*ShellExecParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ShellExecParams) GetContext() *CallContext {
@@ -1330,7 +1523,7 @@ type ShellExecResult struct {
 
 func (x *ShellExecResult) Reset() {
 	*x = ShellExecResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[16]
+	mi := &file_eip_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1535,7 @@ func (x *ShellExecResult) String() string {
 func (*ShellExecResult) ProtoMessage() {}
 
 func (x *ShellExecResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[16]
+	mi := &file_eip_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1548,7 @@ func (x *ShellExecResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShellExecResult.ProtoReflect.Descriptor instead.
 func (*ShellExecResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ShellExecResult) GetStatus() *ProcessStatus {
@@ -1389,7 +1582,7 @@ type ProcessStartParams struct {
 
 func (x *ProcessStartParams) Reset() {
 	*x = ProcessStartParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[17]
+	mi := &file_eip_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1594,7 @@ func (x *ProcessStartParams) String() string {
 func (*ProcessStartParams) ProtoMessage() {}
 
 func (x *ProcessStartParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[17]
+	mi := &file_eip_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1607,7 @@ func (x *ProcessStartParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessStartParams.ProtoReflect.Descriptor instead.
 func (*ProcessStartParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ProcessStartParams) GetContext() *CallContext {
@@ -1441,7 +1634,7 @@ type ProcessStartResult struct {
 
 func (x *ProcessStartResult) Reset() {
 	*x = ProcessStartResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[18]
+	mi := &file_eip_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1646,7 @@ func (x *ProcessStartResult) String() string {
 func (*ProcessStartResult) ProtoMessage() {}
 
 func (x *ProcessStartResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[18]
+	mi := &file_eip_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1659,7 @@ func (x *ProcessStartResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessStartResult.ProtoReflect.Descriptor instead.
 func (*ProcessStartResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ProcessStartResult) GetProcess() *ProcessInfo {
@@ -1493,7 +1686,7 @@ type ProcessInspectParams struct {
 
 func (x *ProcessInspectParams) Reset() {
 	*x = ProcessInspectParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[19]
+	mi := &file_eip_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1698,7 @@ func (x *ProcessInspectParams) String() string {
 func (*ProcessInspectParams) ProtoMessage() {}
 
 func (x *ProcessInspectParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[19]
+	mi := &file_eip_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1711,7 @@ func (x *ProcessInspectParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessInspectParams.ProtoReflect.Descriptor instead.
 func (*ProcessInspectParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ProcessInspectParams) GetContext() *CallContext {
@@ -1544,7 +1737,7 @@ type ProcessInspectResult struct {
 
 func (x *ProcessInspectResult) Reset() {
 	*x = ProcessInspectResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[20]
+	mi := &file_eip_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1749,7 @@ func (x *ProcessInspectResult) String() string {
 func (*ProcessInspectResult) ProtoMessage() {}
 
 func (x *ProcessInspectResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[20]
+	mi := &file_eip_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1762,7 @@ func (x *ProcessInspectResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessInspectResult.ProtoReflect.Descriptor instead.
 func (*ProcessInspectResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProcessInspectResult) GetProcess() *ProcessInfo {
@@ -1587,7 +1780,7 @@ type WaitCondition struct {
 
 func (x *WaitCondition) Reset() {
 	*x = WaitCondition{}
-	mi := &file_eip_v1_process_proto_msgTypes[21]
+	mi := &file_eip_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1599,7 +1792,7 @@ func (x *WaitCondition) String() string {
 func (*WaitCondition) ProtoMessage() {}
 
 func (x *WaitCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[21]
+	mi := &file_eip_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1612,7 +1805,7 @@ func (x *WaitCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitCondition.ProtoReflect.Descriptor instead.
 func (*WaitCondition) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 type ProcessWaitParams struct {
@@ -1626,7 +1819,7 @@ type ProcessWaitParams struct {
 
 func (x *ProcessWaitParams) Reset() {
 	*x = ProcessWaitParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[22]
+	mi := &file_eip_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1831,7 @@ func (x *ProcessWaitParams) String() string {
 func (*ProcessWaitParams) ProtoMessage() {}
 
 func (x *ProcessWaitParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[22]
+	mi := &file_eip_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1844,7 @@ func (x *ProcessWaitParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessWaitParams.ProtoReflect.Descriptor instead.
 func (*ProcessWaitParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ProcessWaitParams) GetContext() *CallContext {
@@ -1684,7 +1877,7 @@ type ProcessWaitResult struct {
 
 func (x *ProcessWaitResult) Reset() {
 	*x = ProcessWaitResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[23]
+	mi := &file_eip_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1696,7 +1889,7 @@ func (x *ProcessWaitResult) String() string {
 func (*ProcessWaitResult) ProtoMessage() {}
 
 func (x *ProcessWaitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[23]
+	mi := &file_eip_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1709,7 +1902,7 @@ func (x *ProcessWaitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessWaitResult.ProtoReflect.Descriptor instead.
 func (*ProcessWaitResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ProcessWaitResult) GetProcess() *ProcessInfo {
@@ -1731,7 +1924,7 @@ type ProcessWriteStdinParams struct {
 
 func (x *ProcessWriteStdinParams) Reset() {
 	*x = ProcessWriteStdinParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[24]
+	mi := &file_eip_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1936,7 @@ func (x *ProcessWriteStdinParams) String() string {
 func (*ProcessWriteStdinParams) ProtoMessage() {}
 
 func (x *ProcessWriteStdinParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[24]
+	mi := &file_eip_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1949,7 @@ func (x *ProcessWriteStdinParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessWriteStdinParams.ProtoReflect.Descriptor instead.
 func (*ProcessWriteStdinParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ProcessWriteStdinParams) GetContext() *CallContext {
@@ -1798,7 +1991,7 @@ type ProcessWriteStdinResult struct {
 
 func (x *ProcessWriteStdinResult) Reset() {
 	*x = ProcessWriteStdinResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[25]
+	mi := &file_eip_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +2003,7 @@ func (x *ProcessWriteStdinResult) String() string {
 func (*ProcessWriteStdinResult) ProtoMessage() {}
 
 func (x *ProcessWriteStdinResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[25]
+	mi := &file_eip_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +2016,7 @@ func (x *ProcessWriteStdinResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessWriteStdinResult.ProtoReflect.Descriptor instead.
 func (*ProcessWriteStdinResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ProcessWriteStdinResult) GetAcceptedBytes() uint64 {
@@ -1857,7 +2050,7 @@ type ProcessCloseStdinParams struct {
 
 func (x *ProcessCloseStdinParams) Reset() {
 	*x = ProcessCloseStdinParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[26]
+	mi := &file_eip_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1869,7 +2062,7 @@ func (x *ProcessCloseStdinParams) String() string {
 func (*ProcessCloseStdinParams) ProtoMessage() {}
 
 func (x *ProcessCloseStdinParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[26]
+	mi := &file_eip_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1882,7 +2075,7 @@ func (x *ProcessCloseStdinParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessCloseStdinParams.ProtoReflect.Descriptor instead.
 func (*ProcessCloseStdinParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ProcessCloseStdinParams) GetContext() *CallContext {
@@ -1909,7 +2102,7 @@ type ProcessCloseStdinResult struct {
 
 func (x *ProcessCloseStdinResult) Reset() {
 	*x = ProcessCloseStdinResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[27]
+	mi := &file_eip_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +2114,7 @@ func (x *ProcessCloseStdinResult) String() string {
 func (*ProcessCloseStdinResult) ProtoMessage() {}
 
 func (x *ProcessCloseStdinResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[27]
+	mi := &file_eip_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2127,7 @@ func (x *ProcessCloseStdinResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessCloseStdinResult.ProtoReflect.Descriptor instead.
 func (*ProcessCloseStdinResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ProcessCloseStdinResult) GetStdinOpen() bool {
@@ -1963,7 +2156,7 @@ type ProcessSignalParams struct {
 
 func (x *ProcessSignalParams) Reset() {
 	*x = ProcessSignalParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[28]
+	mi := &file_eip_v1_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1975,7 +2168,7 @@ func (x *ProcessSignalParams) String() string {
 func (*ProcessSignalParams) ProtoMessage() {}
 
 func (x *ProcessSignalParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[28]
+	mi := &file_eip_v1_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1988,7 +2181,7 @@ func (x *ProcessSignalParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessSignalParams.ProtoReflect.Descriptor instead.
 func (*ProcessSignalParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{28}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ProcessSignalParams) GetContext() *CallContext {
@@ -2024,7 +2217,7 @@ type ProcessSignalResult struct {
 
 func (x *ProcessSignalResult) Reset() {
 	*x = ProcessSignalResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[29]
+	mi := &file_eip_v1_process_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2229,7 @@ func (x *ProcessSignalResult) String() string {
 func (*ProcessSignalResult) ProtoMessage() {}
 
 func (x *ProcessSignalResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[29]
+	mi := &file_eip_v1_process_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2242,7 @@ func (x *ProcessSignalResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessSignalResult.ProtoReflect.Descriptor instead.
 func (*ProcessSignalResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{29}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ProcessSignalResult) GetAccepted() bool {
@@ -2083,7 +2276,7 @@ type ProcessKillParams struct {
 
 func (x *ProcessKillParams) Reset() {
 	*x = ProcessKillParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[30]
+	mi := &file_eip_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2095,7 +2288,7 @@ func (x *ProcessKillParams) String() string {
 func (*ProcessKillParams) ProtoMessage() {}
 
 func (x *ProcessKillParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[30]
+	mi := &file_eip_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2108,7 +2301,7 @@ func (x *ProcessKillParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessKillParams.ProtoReflect.Descriptor instead.
 func (*ProcessKillParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{30}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ProcessKillParams) GetContext() *CallContext {
@@ -2135,7 +2328,7 @@ type ProcessKillResult struct {
 
 func (x *ProcessKillResult) Reset() {
 	*x = ProcessKillResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[31]
+	mi := &file_eip_v1_process_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2340,7 @@ func (x *ProcessKillResult) String() string {
 func (*ProcessKillResult) ProtoMessage() {}
 
 func (x *ProcessKillResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[31]
+	mi := &file_eip_v1_process_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2353,7 @@ func (x *ProcessKillResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessKillResult.ProtoReflect.Descriptor instead.
 func (*ProcessKillResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{31}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ProcessKillResult) GetProcess() *ProcessInfo {
@@ -2187,7 +2380,7 @@ type ProcessReleaseParams struct {
 
 func (x *ProcessReleaseParams) Reset() {
 	*x = ProcessReleaseParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[32]
+	mi := &file_eip_v1_process_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2392,7 @@ func (x *ProcessReleaseParams) String() string {
 func (*ProcessReleaseParams) ProtoMessage() {}
 
 func (x *ProcessReleaseParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[32]
+	mi := &file_eip_v1_process_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2405,7 @@ func (x *ProcessReleaseParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessReleaseParams.ProtoReflect.Descriptor instead.
 func (*ProcessReleaseParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{32}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ProcessReleaseParams) GetContext() *CallContext {
@@ -2239,7 +2432,7 @@ type ProcessReleaseResult struct {
 
 func (x *ProcessReleaseResult) Reset() {
 	*x = ProcessReleaseResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[33]
+	mi := &file_eip_v1_process_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2444,7 @@ func (x *ProcessReleaseResult) String() string {
 func (*ProcessReleaseResult) ProtoMessage() {}
 
 func (x *ProcessReleaseResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[33]
+	mi := &file_eip_v1_process_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2457,7 @@ func (x *ProcessReleaseResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessReleaseResult.ProtoReflect.Descriptor instead.
 func (*ProcessReleaseResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{33}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ProcessReleaseResult) GetReleased() bool {
@@ -2294,7 +2487,7 @@ type OutputReadParams struct {
 
 func (x *OutputReadParams) Reset() {
 	*x = OutputReadParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[34]
+	mi := &file_eip_v1_process_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +2499,7 @@ func (x *OutputReadParams) String() string {
 func (*OutputReadParams) ProtoMessage() {}
 
 func (x *OutputReadParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[34]
+	mi := &file_eip_v1_process_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +2512,7 @@ func (x *OutputReadParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputReadParams.ProtoReflect.Descriptor instead.
 func (*OutputReadParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{34}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *OutputReadParams) GetContext() *CallContext {
@@ -2362,7 +2555,7 @@ type OutputReadResult struct {
 
 func (x *OutputReadResult) Reset() {
 	*x = OutputReadResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[35]
+	mi := &file_eip_v1_process_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2567,7 @@ func (x *OutputReadResult) String() string {
 func (*OutputReadResult) ProtoMessage() {}
 
 func (x *OutputReadResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[35]
+	mi := &file_eip_v1_process_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2580,7 @@ func (x *OutputReadResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputReadResult.ProtoReflect.Descriptor instead.
 func (*OutputReadResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{35}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *OutputReadResult) GetStartOffset() uint64 {
@@ -2428,7 +2621,7 @@ type OutputReleaseParams struct {
 
 func (x *OutputReleaseParams) Reset() {
 	*x = OutputReleaseParams{}
-	mi := &file_eip_v1_process_proto_msgTypes[36]
+	mi := &file_eip_v1_process_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2440,7 +2633,7 @@ func (x *OutputReleaseParams) String() string {
 func (*OutputReleaseParams) ProtoMessage() {}
 
 func (x *OutputReleaseParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[36]
+	mi := &file_eip_v1_process_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2453,7 +2646,7 @@ func (x *OutputReleaseParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputReleaseParams.ProtoReflect.Descriptor instead.
 func (*OutputReleaseParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{36}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *OutputReleaseParams) GetContext() *CallContext {
@@ -2480,7 +2673,7 @@ type OutputReleaseResult struct {
 
 func (x *OutputReleaseResult) Reset() {
 	*x = OutputReleaseResult{}
-	mi := &file_eip_v1_process_proto_msgTypes[37]
+	mi := &file_eip_v1_process_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2492,7 +2685,7 @@ func (x *OutputReleaseResult) String() string {
 func (*OutputReleaseResult) ProtoMessage() {}
 
 func (x *OutputReleaseResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_process_proto_msgTypes[37]
+	mi := &file_eip_v1_process_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2505,7 +2698,7 @@ func (x *OutputReleaseResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputReleaseResult.ProtoReflect.Descriptor instead.
 func (*OutputReleaseResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_process_proto_rawDescGZIP(), []int{37}
+	return file_eip_v1_process_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *OutputReleaseResult) GetReleased() bool {
@@ -2526,14 +2719,21 @@ var File_eip_v1_process_proto protoreflect.FileDescriptor
 
 const file_eip_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x02\n" +
+	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x03\n" +
 	"\x0eCommandRequest\x12)\n" +
 	"\acommand\x18\x01 \x01(\v2\x0f.eip.v1.CommandR\acommand\x12\x1a\n" +
 	"\x03cwd\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01 \x02R\x03cwd\x12D\n" +
 	"\venvironment\x18\x03 \x01(\v2\x1a.eip.v1.CommandEnvironmentB\x06\xa2\x86\x19\x02\b\x01R\venvironment\x125\n" +
 	"\x06limits\x18\x04 \x01(\v2\x15.eip.v1.CommandLimitsB\x06\xa2\x86\x19\x02\b\x01R\x06limits\x12*\n" +
 	"\rinitial_stdin\x18\x05 \x01(\fB\x05\xaa\x01\x02\b\x01R\finitialStdin\x12.\n" +
-	"\x0fkeep_stdin_open\x18\x06 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\rkeepStdinOpen\"v\n" +
+	"\x0fkeep_stdin_open\x18\x06 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\rkeepStdinOpen\x126\n" +
+	"\bterminal\x18\a \x01(\v2\x10.eip.v1.TerminalB\b\xa2\x86\x19\x04\b\x01@\x01R\bterminal\x12%\n" +
+	"\tkeep_tail\x18\b \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\bkeepTail\"P\n" +
+	"\bTerminal\x12\x1e\n" +
+	"\x04rows\x18\x01 \x01(\rB\n" +
+	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\x04rows\x12$\n" +
+	"\acolumns\x18\x02 \x01(\rB\n" +
+	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\acolumns\"v\n" +
 	"\aCommand\x12)\n" +
 	"\x04argv\x18\x01 \x01(\v2\x13.eip.v1.ArgvCommandH\x00R\x04argv\x12,\n" +
 	"\x05shell\x18\x02 \x01(\v2\x14.eip.v1.ShellCommandH\x00R\x05shell:\n" +
@@ -2604,7 +2804,17 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\bCOMPLETE\x10\x02\x12\x15\n" +
 	"\x11RESIDUAL_CONFINED\x10\x03\x12\n" +
 	"\n" +
-	"\x06FAILED\x10\x04\"\x9b\x03\n" +
+	"\x06FAILED\x10\x04\"h\n" +
+	"\x05Limit\"_\n" +
+	"\x04Enum\x12\x0f\n" +
+	"\vUNSPECIFIED\x10\x00\x12\r\n" +
+	"\tWALL_TIME\x10\x01\x12\f\n" +
+	"\bCPU_TIME\x10\x02\x12\n" +
+	"\n" +
+	"\x06MEMORY\x10\x03\x12\x11\n" +
+	"\rPROCESS_COUNT\x10\x04\x12\n" +
+	"\n" +
+	"\x06OUTPUT\x10\x05\"\xfe\x03\n" +
 	"\rProcessStatus\x12(\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x12.eip.v1.Phase.EnumR\x05phase\x12.\n" +
 	"\acleanup\x18\x02 \x01(\x0e2\x14.eip.v1.Cleanup.EnumR\acleanup\x12U\n" +
@@ -2613,7 +2823,9 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\x06signal\x18\x05 \x01(\x0e2\x13.eip.v1.Signal.EnumB\x06\xa2\x86\x19\x02\b\x01R\x06signal\x12A\n" +
 	"\n" +
 	"started_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampB\x06\xa2\x86\x19\x02\b\x01R\tstartedAt\x12=\n" +
-	"\bended_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampB\x06\xa2\x86\x19\x02\b\x01R\aendedAt\"\xf2\x01\n" +
+	"\bended_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampB\x06\xa2\x86\x19\x02\b\x01R\aendedAt\x12-\n" +
+	"\rsignal_number\x18\b \x01(\rB\b\xa2\x86\x19\x04\b\x01@\x01R\fsignalNumber\x122\n" +
+	"\x05limit\x18\t \x01(\x0e2\x12.eip.v1.Limit.EnumB\b\xa2\x86\x19\x04\b\x01@\x01R\x05limit\"\x9f\x02\n" +
 	"\n" +
 	"OutputInfo\x12$\n" +
 	"\treference\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\treference\x12+\n" +
@@ -2621,7 +2833,8 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\x10content_complete\x18\x03 \x01(\bR\x0fcontentComplete\x12%\n" +
 	"\x0eproduced_bytes\x18\x04 \x01(\x04R\rproducedBytes\x12%\n" +
 	"\x0eretained_bytes\x18\x05 \x01(\x04R\rretainedBytes\x12\x18\n" +
-	"\apreview\x18\x06 \x01(\fR\apreview\"g\n" +
+	"\apreview\x18\x06 \x01(\fR\apreview\x12+\n" +
+	"\ffirst_offset\x18\a \x01(\x04B\b\xa2\x86\x19\x04\b\x01@\x01R\vfirstOffset\"g\n" +
 	"\rProcessOutput\x12*\n" +
 	"\x06stdout\x18\x01 \x01(\v2\x12.eip.v1.OutputInfoR\x06stdout\x12*\n" +
 	"\x06stderr\x18\x02 \x01(\v2\x12.eip.v1.OutputInfoR\x06stderr\"\x9e\x02\n" +
@@ -2733,111 +2946,116 @@ func file_eip_v1_process_proto_rawDescGZIP() []byte {
 	return file_eip_v1_process_proto_rawDescData
 }
 
-var file_eip_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_eip_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_eip_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_eip_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_eip_v1_process_proto_goTypes = []any{
 	(Phase_Enum)(0),                 // 0: eip.v1.Phase.Enum
 	(TerminationReason_Enum)(0),     // 1: eip.v1.TerminationReason.Enum
 	(Signal_Enum)(0),                // 2: eip.v1.Signal.Enum
 	(Cleanup_Enum)(0),               // 3: eip.v1.Cleanup.Enum
-	(WaitCondition_Enum)(0),         // 4: eip.v1.WaitCondition.Enum
-	(*CommandRequest)(nil),          // 5: eip.v1.CommandRequest
-	(*Command)(nil),                 // 6: eip.v1.Command
-	(*ArgvCommand)(nil),             // 7: eip.v1.ArgvCommand
-	(*Executable)(nil),              // 8: eip.v1.Executable
-	(*ShellCommand)(nil),            // 9: eip.v1.ShellCommand
-	(*CommandEnvironment)(nil),      // 10: eip.v1.CommandEnvironment
-	(*CommandLimits)(nil),           // 11: eip.v1.CommandLimits
-	(*Phase)(nil),                   // 12: eip.v1.Phase
-	(*TerminationReason)(nil),       // 13: eip.v1.TerminationReason
-	(*Signal)(nil),                  // 14: eip.v1.Signal
-	(*Cleanup)(nil),                 // 15: eip.v1.Cleanup
-	(*ProcessStatus)(nil),           // 16: eip.v1.ProcessStatus
-	(*OutputInfo)(nil),              // 17: eip.v1.OutputInfo
-	(*ProcessOutput)(nil),           // 18: eip.v1.ProcessOutput
-	(*ProcessInfo)(nil),             // 19: eip.v1.ProcessInfo
-	(*ShellExecParams)(nil),         // 20: eip.v1.ShellExecParams
-	(*ShellExecResult)(nil),         // 21: eip.v1.ShellExecResult
-	(*ProcessStartParams)(nil),      // 22: eip.v1.ProcessStartParams
-	(*ProcessStartResult)(nil),      // 23: eip.v1.ProcessStartResult
-	(*ProcessInspectParams)(nil),    // 24: eip.v1.ProcessInspectParams
-	(*ProcessInspectResult)(nil),    // 25: eip.v1.ProcessInspectResult
-	(*WaitCondition)(nil),           // 26: eip.v1.WaitCondition
-	(*ProcessWaitParams)(nil),       // 27: eip.v1.ProcessWaitParams
-	(*ProcessWaitResult)(nil),       // 28: eip.v1.ProcessWaitResult
-	(*ProcessWriteStdinParams)(nil), // 29: eip.v1.ProcessWriteStdinParams
-	(*ProcessWriteStdinResult)(nil), // 30: eip.v1.ProcessWriteStdinResult
-	(*ProcessCloseStdinParams)(nil), // 31: eip.v1.ProcessCloseStdinParams
-	(*ProcessCloseStdinResult)(nil), // 32: eip.v1.ProcessCloseStdinResult
-	(*ProcessSignalParams)(nil),     // 33: eip.v1.ProcessSignalParams
-	(*ProcessSignalResult)(nil),     // 34: eip.v1.ProcessSignalResult
-	(*ProcessKillParams)(nil),       // 35: eip.v1.ProcessKillParams
-	(*ProcessKillResult)(nil),       // 36: eip.v1.ProcessKillResult
-	(*ProcessReleaseParams)(nil),    // 37: eip.v1.ProcessReleaseParams
-	(*ProcessReleaseResult)(nil),    // 38: eip.v1.ProcessReleaseResult
-	(*OutputReadParams)(nil),        // 39: eip.v1.OutputReadParams
-	(*OutputReadResult)(nil),        // 40: eip.v1.OutputReadResult
-	(*OutputReleaseParams)(nil),     // 41: eip.v1.OutputReleaseParams
-	(*OutputReleaseResult)(nil),     // 42: eip.v1.OutputReleaseResult
-	nil,                             // 43: eip.v1.CommandEnvironment.SetEntry
-	(*timestamppb.Timestamp)(nil),   // 44: google.protobuf.Timestamp
-	(*CallContext)(nil),             // 45: eip.v1.CallContext
-	(*Receipt)(nil),                 // 46: eip.v1.Receipt
+	(Limit_Enum)(0),                 // 4: eip.v1.Limit.Enum
+	(WaitCondition_Enum)(0),         // 5: eip.v1.WaitCondition.Enum
+	(*CommandRequest)(nil),          // 6: eip.v1.CommandRequest
+	(*Terminal)(nil),                // 7: eip.v1.Terminal
+	(*Command)(nil),                 // 8: eip.v1.Command
+	(*ArgvCommand)(nil),             // 9: eip.v1.ArgvCommand
+	(*Executable)(nil),              // 10: eip.v1.Executable
+	(*ShellCommand)(nil),            // 11: eip.v1.ShellCommand
+	(*CommandEnvironment)(nil),      // 12: eip.v1.CommandEnvironment
+	(*CommandLimits)(nil),           // 13: eip.v1.CommandLimits
+	(*Phase)(nil),                   // 14: eip.v1.Phase
+	(*TerminationReason)(nil),       // 15: eip.v1.TerminationReason
+	(*Signal)(nil),                  // 16: eip.v1.Signal
+	(*Cleanup)(nil),                 // 17: eip.v1.Cleanup
+	(*Limit)(nil),                   // 18: eip.v1.Limit
+	(*ProcessStatus)(nil),           // 19: eip.v1.ProcessStatus
+	(*OutputInfo)(nil),              // 20: eip.v1.OutputInfo
+	(*ProcessOutput)(nil),           // 21: eip.v1.ProcessOutput
+	(*ProcessInfo)(nil),             // 22: eip.v1.ProcessInfo
+	(*ShellExecParams)(nil),         // 23: eip.v1.ShellExecParams
+	(*ShellExecResult)(nil),         // 24: eip.v1.ShellExecResult
+	(*ProcessStartParams)(nil),      // 25: eip.v1.ProcessStartParams
+	(*ProcessStartResult)(nil),      // 26: eip.v1.ProcessStartResult
+	(*ProcessInspectParams)(nil),    // 27: eip.v1.ProcessInspectParams
+	(*ProcessInspectResult)(nil),    // 28: eip.v1.ProcessInspectResult
+	(*WaitCondition)(nil),           // 29: eip.v1.WaitCondition
+	(*ProcessWaitParams)(nil),       // 30: eip.v1.ProcessWaitParams
+	(*ProcessWaitResult)(nil),       // 31: eip.v1.ProcessWaitResult
+	(*ProcessWriteStdinParams)(nil), // 32: eip.v1.ProcessWriteStdinParams
+	(*ProcessWriteStdinResult)(nil), // 33: eip.v1.ProcessWriteStdinResult
+	(*ProcessCloseStdinParams)(nil), // 34: eip.v1.ProcessCloseStdinParams
+	(*ProcessCloseStdinResult)(nil), // 35: eip.v1.ProcessCloseStdinResult
+	(*ProcessSignalParams)(nil),     // 36: eip.v1.ProcessSignalParams
+	(*ProcessSignalResult)(nil),     // 37: eip.v1.ProcessSignalResult
+	(*ProcessKillParams)(nil),       // 38: eip.v1.ProcessKillParams
+	(*ProcessKillResult)(nil),       // 39: eip.v1.ProcessKillResult
+	(*ProcessReleaseParams)(nil),    // 40: eip.v1.ProcessReleaseParams
+	(*ProcessReleaseResult)(nil),    // 41: eip.v1.ProcessReleaseResult
+	(*OutputReadParams)(nil),        // 42: eip.v1.OutputReadParams
+	(*OutputReadResult)(nil),        // 43: eip.v1.OutputReadResult
+	(*OutputReleaseParams)(nil),     // 44: eip.v1.OutputReleaseParams
+	(*OutputReleaseResult)(nil),     // 45: eip.v1.OutputReleaseResult
+	nil,                             // 46: eip.v1.CommandEnvironment.SetEntry
+	(*timestamppb.Timestamp)(nil),   // 47: google.protobuf.Timestamp
+	(*CallContext)(nil),             // 48: eip.v1.CallContext
+	(*Receipt)(nil),                 // 49: eip.v1.Receipt
 }
 var file_eip_v1_process_proto_depIdxs = []int32{
-	6,  // 0: eip.v1.CommandRequest.command:type_name -> eip.v1.Command
-	10, // 1: eip.v1.CommandRequest.environment:type_name -> eip.v1.CommandEnvironment
-	11, // 2: eip.v1.CommandRequest.limits:type_name -> eip.v1.CommandLimits
-	7,  // 3: eip.v1.Command.argv:type_name -> eip.v1.ArgvCommand
-	9,  // 4: eip.v1.Command.shell:type_name -> eip.v1.ShellCommand
-	8,  // 5: eip.v1.ArgvCommand.executable_spec:type_name -> eip.v1.Executable
-	43, // 6: eip.v1.CommandEnvironment.set:type_name -> eip.v1.CommandEnvironment.SetEntry
-	0,  // 7: eip.v1.ProcessStatus.phase:type_name -> eip.v1.Phase.Enum
-	3,  // 8: eip.v1.ProcessStatus.cleanup:type_name -> eip.v1.Cleanup.Enum
-	1,  // 9: eip.v1.ProcessStatus.termination_reason:type_name -> eip.v1.TerminationReason.Enum
-	2,  // 10: eip.v1.ProcessStatus.signal:type_name -> eip.v1.Signal.Enum
-	44, // 11: eip.v1.ProcessStatus.started_at:type_name -> google.protobuf.Timestamp
-	44, // 12: eip.v1.ProcessStatus.ended_at:type_name -> google.protobuf.Timestamp
-	17, // 13: eip.v1.ProcessOutput.stdout:type_name -> eip.v1.OutputInfo
-	17, // 14: eip.v1.ProcessOutput.stderr:type_name -> eip.v1.OutputInfo
-	16, // 15: eip.v1.ProcessInfo.status:type_name -> eip.v1.ProcessStatus
-	18, // 16: eip.v1.ProcessInfo.output:type_name -> eip.v1.ProcessOutput
-	45, // 17: eip.v1.ShellExecParams.context:type_name -> eip.v1.CallContext
-	5,  // 18: eip.v1.ShellExecParams.request:type_name -> eip.v1.CommandRequest
-	16, // 19: eip.v1.ShellExecResult.status:type_name -> eip.v1.ProcessStatus
-	18, // 20: eip.v1.ShellExecResult.output:type_name -> eip.v1.ProcessOutput
-	46, // 21: eip.v1.ShellExecResult.receipt:type_name -> eip.v1.Receipt
-	45, // 22: eip.v1.ProcessStartParams.context:type_name -> eip.v1.CallContext
-	5,  // 23: eip.v1.ProcessStartParams.request:type_name -> eip.v1.CommandRequest
-	19, // 24: eip.v1.ProcessStartResult.process:type_name -> eip.v1.ProcessInfo
-	46, // 25: eip.v1.ProcessStartResult.receipt:type_name -> eip.v1.Receipt
-	45, // 26: eip.v1.ProcessInspectParams.context:type_name -> eip.v1.CallContext
-	19, // 27: eip.v1.ProcessInspectResult.process:type_name -> eip.v1.ProcessInfo
-	45, // 28: eip.v1.ProcessWaitParams.context:type_name -> eip.v1.CallContext
-	4,  // 29: eip.v1.ProcessWaitParams.condition:type_name -> eip.v1.WaitCondition.Enum
-	19, // 30: eip.v1.ProcessWaitResult.process:type_name -> eip.v1.ProcessInfo
-	45, // 31: eip.v1.ProcessWriteStdinParams.context:type_name -> eip.v1.CallContext
-	46, // 32: eip.v1.ProcessWriteStdinResult.receipt:type_name -> eip.v1.Receipt
-	45, // 33: eip.v1.ProcessCloseStdinParams.context:type_name -> eip.v1.CallContext
-	46, // 34: eip.v1.ProcessCloseStdinResult.receipt:type_name -> eip.v1.Receipt
-	45, // 35: eip.v1.ProcessSignalParams.context:type_name -> eip.v1.CallContext
-	2,  // 36: eip.v1.ProcessSignalParams.signal:type_name -> eip.v1.Signal.Enum
-	19, // 37: eip.v1.ProcessSignalResult.process:type_name -> eip.v1.ProcessInfo
-	46, // 38: eip.v1.ProcessSignalResult.receipt:type_name -> eip.v1.Receipt
-	45, // 39: eip.v1.ProcessKillParams.context:type_name -> eip.v1.CallContext
-	19, // 40: eip.v1.ProcessKillResult.process:type_name -> eip.v1.ProcessInfo
-	46, // 41: eip.v1.ProcessKillResult.receipt:type_name -> eip.v1.Receipt
-	45, // 42: eip.v1.ProcessReleaseParams.context:type_name -> eip.v1.CallContext
-	46, // 43: eip.v1.ProcessReleaseResult.receipt:type_name -> eip.v1.Receipt
-	45, // 44: eip.v1.OutputReadParams.context:type_name -> eip.v1.CallContext
-	17, // 45: eip.v1.OutputReadResult.output:type_name -> eip.v1.OutputInfo
-	45, // 46: eip.v1.OutputReleaseParams.context:type_name -> eip.v1.CallContext
-	46, // 47: eip.v1.OutputReleaseResult.receipt:type_name -> eip.v1.Receipt
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	8,  // 0: eip.v1.CommandRequest.command:type_name -> eip.v1.Command
+	12, // 1: eip.v1.CommandRequest.environment:type_name -> eip.v1.CommandEnvironment
+	13, // 2: eip.v1.CommandRequest.limits:type_name -> eip.v1.CommandLimits
+	7,  // 3: eip.v1.CommandRequest.terminal:type_name -> eip.v1.Terminal
+	9,  // 4: eip.v1.Command.argv:type_name -> eip.v1.ArgvCommand
+	11, // 5: eip.v1.Command.shell:type_name -> eip.v1.ShellCommand
+	10, // 6: eip.v1.ArgvCommand.executable_spec:type_name -> eip.v1.Executable
+	46, // 7: eip.v1.CommandEnvironment.set:type_name -> eip.v1.CommandEnvironment.SetEntry
+	0,  // 8: eip.v1.ProcessStatus.phase:type_name -> eip.v1.Phase.Enum
+	3,  // 9: eip.v1.ProcessStatus.cleanup:type_name -> eip.v1.Cleanup.Enum
+	1,  // 10: eip.v1.ProcessStatus.termination_reason:type_name -> eip.v1.TerminationReason.Enum
+	2,  // 11: eip.v1.ProcessStatus.signal:type_name -> eip.v1.Signal.Enum
+	47, // 12: eip.v1.ProcessStatus.started_at:type_name -> google.protobuf.Timestamp
+	47, // 13: eip.v1.ProcessStatus.ended_at:type_name -> google.protobuf.Timestamp
+	4,  // 14: eip.v1.ProcessStatus.limit:type_name -> eip.v1.Limit.Enum
+	20, // 15: eip.v1.ProcessOutput.stdout:type_name -> eip.v1.OutputInfo
+	20, // 16: eip.v1.ProcessOutput.stderr:type_name -> eip.v1.OutputInfo
+	19, // 17: eip.v1.ProcessInfo.status:type_name -> eip.v1.ProcessStatus
+	21, // 18: eip.v1.ProcessInfo.output:type_name -> eip.v1.ProcessOutput
+	48, // 19: eip.v1.ShellExecParams.context:type_name -> eip.v1.CallContext
+	6,  // 20: eip.v1.ShellExecParams.request:type_name -> eip.v1.CommandRequest
+	19, // 21: eip.v1.ShellExecResult.status:type_name -> eip.v1.ProcessStatus
+	21, // 22: eip.v1.ShellExecResult.output:type_name -> eip.v1.ProcessOutput
+	49, // 23: eip.v1.ShellExecResult.receipt:type_name -> eip.v1.Receipt
+	48, // 24: eip.v1.ProcessStartParams.context:type_name -> eip.v1.CallContext
+	6,  // 25: eip.v1.ProcessStartParams.request:type_name -> eip.v1.CommandRequest
+	22, // 26: eip.v1.ProcessStartResult.process:type_name -> eip.v1.ProcessInfo
+	49, // 27: eip.v1.ProcessStartResult.receipt:type_name -> eip.v1.Receipt
+	48, // 28: eip.v1.ProcessInspectParams.context:type_name -> eip.v1.CallContext
+	22, // 29: eip.v1.ProcessInspectResult.process:type_name -> eip.v1.ProcessInfo
+	48, // 30: eip.v1.ProcessWaitParams.context:type_name -> eip.v1.CallContext
+	5,  // 31: eip.v1.ProcessWaitParams.condition:type_name -> eip.v1.WaitCondition.Enum
+	22, // 32: eip.v1.ProcessWaitResult.process:type_name -> eip.v1.ProcessInfo
+	48, // 33: eip.v1.ProcessWriteStdinParams.context:type_name -> eip.v1.CallContext
+	49, // 34: eip.v1.ProcessWriteStdinResult.receipt:type_name -> eip.v1.Receipt
+	48, // 35: eip.v1.ProcessCloseStdinParams.context:type_name -> eip.v1.CallContext
+	49, // 36: eip.v1.ProcessCloseStdinResult.receipt:type_name -> eip.v1.Receipt
+	48, // 37: eip.v1.ProcessSignalParams.context:type_name -> eip.v1.CallContext
+	2,  // 38: eip.v1.ProcessSignalParams.signal:type_name -> eip.v1.Signal.Enum
+	22, // 39: eip.v1.ProcessSignalResult.process:type_name -> eip.v1.ProcessInfo
+	49, // 40: eip.v1.ProcessSignalResult.receipt:type_name -> eip.v1.Receipt
+	48, // 41: eip.v1.ProcessKillParams.context:type_name -> eip.v1.CallContext
+	22, // 42: eip.v1.ProcessKillResult.process:type_name -> eip.v1.ProcessInfo
+	49, // 43: eip.v1.ProcessKillResult.receipt:type_name -> eip.v1.Receipt
+	48, // 44: eip.v1.ProcessReleaseParams.context:type_name -> eip.v1.CallContext
+	49, // 45: eip.v1.ProcessReleaseResult.receipt:type_name -> eip.v1.Receipt
+	48, // 46: eip.v1.OutputReadParams.context:type_name -> eip.v1.CallContext
+	20, // 47: eip.v1.OutputReadResult.output:type_name -> eip.v1.OutputInfo
+	48, // 48: eip.v1.OutputReleaseParams.context:type_name -> eip.v1.CallContext
+	49, // 49: eip.v1.OutputReleaseResult.receipt:type_name -> eip.v1.Receipt
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_process_proto_init() }
@@ -2847,11 +3065,11 @@ func file_eip_v1_process_proto_init() {
 	}
 	file_eip_v1_operation_proto_init()
 	file_eip_v1_options_proto_init()
-	file_eip_v1_process_proto_msgTypes[1].OneofWrappers = []any{
+	file_eip_v1_process_proto_msgTypes[2].OneofWrappers = []any{
 		(*Command_Argv)(nil),
 		(*Command_Shell)(nil),
 	}
-	file_eip_v1_process_proto_msgTypes[3].OneofWrappers = []any{
+	file_eip_v1_process_proto_msgTypes[4].OneofWrappers = []any{
 		(*Executable_Name)(nil),
 		(*Executable_Path)(nil),
 	}
@@ -2860,8 +3078,8 @@ func file_eip_v1_process_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_process_proto_rawDesc), len(file_eip_v1_process_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   39,
+			NumEnums:      6,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -104,7 +104,7 @@ func (l *Link) Call(ctx context.Context, params, result proto.Message) error {
 	l.mu.Unlock()
 	defer l.forget(h.id, answers)
 
-	if err := l.socket.send(h, params); err != nil {
+	if err := l.sendWithin(ctx, h, params); err != nil {
 		return err
 	}
 	answer, err := l.await(ctx, h.id, answers)
@@ -120,6 +120,21 @@ func (l *Link) Call(ctx context.Context, params, result proto.Message) error {
 		return err
 	}
 	return failure
+}
+
+// sendWithin closes the link if the peer is still not reading long after ctx has
+// ended: half a message cannot be taken back.
+func (l *Link) sendWithin(ctx context.Context, h header, m proto.Message) error {
+	var sent atomic.Bool
+	defer sent.Store(true)
+	defer context.AfterFunc(ctx, func() {
+		time.AfterFunc(stopGrace, func() {
+			if !sent.Load() {
+				l.Close()
+			}
+		})
+	})()
+	return l.socket.send(h, m)
 }
 
 func (l *Link) await(ctx context.Context, id uint64, answers <-chan *packet) (*packet, error) {

@@ -106,7 +106,7 @@ func (s *socket) send(h header, m proto.Message) error {
 	var rights []byte
 	if carrier, ok := m.(*WithFile); ok {
 		defer carrier.File.Close()
-		m, rights = carrier.Message, unix.UnixRights(int(carrier.File.Fd()))
+		m, rights = carrier.Message, rightsTo(carrier.File)
 	}
 	name, size := proto.MessageName(m), proto.Size(m)
 	buffer := wire.NewBuffer(headerBytes + len(name) + size)
@@ -136,6 +136,14 @@ func (s *socket) send(h header, m proto.Message) error {
 		}
 	}
 	return nil
+}
+
+// rightsTo avoids File.Fd, which could switch a descriptor that both sides then share to blocking.
+func rightsTo(file *os.File) (rights []byte) {
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { rights = unix.UnixRights(int(fd)) })
+	}
+	return rights
 }
 
 func (s *socket) receive() (*packet, error) {

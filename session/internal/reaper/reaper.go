@@ -5,11 +5,14 @@
 package reaper
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,7 +22,8 @@ type Reaper struct {
 	// mayHaveChildren wakes the loop, which sleeps while there is nothing to wait for.
 	mayHaveChildren chan os.Signal
 	// forks is held shared from a fork until its child is in the table.
-	forks sync.RWMutex
+	forks       sync.RWMutex
+	killsGroups atomic.Bool
 
 	mu       sync.Mutex
 	children map[int]func(unix.WaitStatus)
@@ -38,6 +42,11 @@ func Start() (*Reaper, error) {
 // ReapStrangers also collects children that descend from no Spawn, as PID 1
 // gets them from `docker exec`.
 func (r *Reaper) ReapStrangers() { signal.Notify(r.mayHaveChildren, unix.SIGCHLD) }
+
+// KillGroupsOfTheDead makes the death of any child, from now on, the death of its
+// group. That catches a process that keeps forking and exiting, which no scan of
+// /proc is quick enough to find.
+func (r *Reaper) KillGroupsOfTheDead() { r.killsGroups.Store(true) }
 
 // Spawn starts a child. changed is called when it stops, and last when it ends;
 // it must not block.
@@ -76,8 +85,13 @@ func (r *Reaper) loop() {
 
 // reapOne waits for a child to change. It reports false when there is none.
 func (r *Reaper) reapOne() bool {
+	const anyChild = -1
+	next := anyChild
+	if r.killsGroups.Load() {
+		next = cmp.Or(killNextGroup(), anyChild)
+	}
 	var status unix.WaitStatus
-	pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+	pid, err := unix.Wait4(next, &status, unix.WUNTRACED|unix.WALL, nil)
 	if err != nil {
 		return errors.Is(err, unix.EINTR)
 	}
@@ -90,6 +104,21 @@ func (r *Reaper) reapOne() bool {
 		changed(status)
 	}
 	return true
+}
+
+// killNextGroup waits for a child to die, and kills its group while the zombie
+// still names it. It returns the child, or zero.
+func killNextGroup() int {
+	var info unix.Siginfo
+	if unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, nil) != nil {
+		return 0
+	}
+	const pidOffset = 16 // of si_pid on 64-bit Linux, which x/sys does not name
+	pid := int(*(*int32)(unsafe.Add(unsafe.Pointer(&info), pidOffset)))
+	if group, err := unix.Getpgid(pid); err == nil && group > 1 && group != unix.Getpgrp() {
+		_ = unix.Kill(-group, unix.SIGKILL)
+	}
+	return pid
 }
 
 func (r *Reaper) watcher(pid int) func(unix.WaitStatus) {

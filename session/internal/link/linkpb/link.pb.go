@@ -22,6 +22,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Network int32
+
+const (
+	Network_NETWORK_INHERITED Network = 0
+	Network_NETWORK_LOOPBACK  Network = 1
+	Network_NETWORK_GATEWAY   Network = 2
+)
+
+// Enum value maps for Network.
+var (
+	Network_name = map[int32]string{
+		0: "NETWORK_INHERITED",
+		1: "NETWORK_LOOPBACK",
+		2: "NETWORK_GATEWAY",
+	}
+	Network_value = map[string]int32{
+		"NETWORK_INHERITED": 0,
+		"NETWORK_LOOPBACK":  1,
+		"NETWORK_GATEWAY":   2,
+	}
+)
+
+func (x Network) Enum() *Network {
+	p := new(Network)
+	*p = x
+	return p
+}
+
+func (x Network) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Network) Descriptor() protoreflect.EnumDescriptor {
+	return file_linkpb_link_proto_enumTypes[0].Descriptor()
+}
+
+func (Network) Type() protoreflect.EnumType {
+	return &file_linkpb_link_proto_enumTypes[0]
+}
+
+func (x Network) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Network.Descriptor instead.
+func (Network) EnumDescriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{0}
+}
+
 // What commands use up, counted for each Session and for the whole Device.
 type Resource int32
 
@@ -59,11 +108,11 @@ func (x Resource) String() string {
 }
 
 func (Resource) Descriptor() protoreflect.EnumDescriptor {
-	return file_linkpb_link_proto_enumTypes[0].Descriptor()
+	return file_linkpb_link_proto_enumTypes[1].Descriptor()
 }
 
 func (Resource) Type() protoreflect.EnumType {
-	return &file_linkpb_link_proto_enumTypes[0]
+	return &file_linkpb_link_proto_enumTypes[1]
 }
 
 func (x Resource) Number() protoreflect.EnumNumber {
@@ -72,7 +121,83 @@ func (x Resource) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Resource.Descriptor instead.
 func (Resource) EnumDescriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{0}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{1}
+}
+
+type Mount_Kind int32
+
+const (
+	// Source, with all that is mounted below it. A source that is a link is copied.
+	Mount_BIND   Mount_Kind = 0
+	Mount_TMPFS  Mount_Kind = 1
+	Mount_PROC   Mount_Kind = 2
+	Mount_DEVPTS Mount_Kind = 3
+	// Source, under a temporary writable layer.
+	Mount_OVERLAY Mount_Kind = 4
+	// A read-only file with content.
+	Mount_FILE      Mount_Kind = 5
+	Mount_DIRECTORY Mount_Kind = 6
+	// A link to source.
+	Mount_SYMLINK Mount_Kind = 7
+	// Makes target empty and read-only, if it exists.
+	Mount_HIDE Mount_Kind = 8
+	// Makes target read-only, if it exists.
+	Mount_PROTECT Mount_Kind = 9
+)
+
+// Enum value maps for Mount_Kind.
+var (
+	Mount_Kind_name = map[int32]string{
+		0: "BIND",
+		1: "TMPFS",
+		2: "PROC",
+		3: "DEVPTS",
+		4: "OVERLAY",
+		5: "FILE",
+		6: "DIRECTORY",
+		7: "SYMLINK",
+		8: "HIDE",
+		9: "PROTECT",
+	}
+	Mount_Kind_value = map[string]int32{
+		"BIND":      0,
+		"TMPFS":     1,
+		"PROC":      2,
+		"DEVPTS":    3,
+		"OVERLAY":   4,
+		"FILE":      5,
+		"DIRECTORY": 6,
+		"SYMLINK":   7,
+		"HIDE":      8,
+		"PROTECT":   9,
+	}
+)
+
+func (x Mount_Kind) Enum() *Mount_Kind {
+	p := new(Mount_Kind)
+	*p = x
+	return p
+}
+
+func (x Mount_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Mount_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_linkpb_link_proto_enumTypes[2].Descriptor()
+}
+
+func (Mount_Kind) Type() protoreflect.EnumType {
+	return &file_linkpb_link_proto_enumTypes[2]
+}
+
+func (x Mount_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Mount_Kind.Descriptor instead.
+func (Mount_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // The answer to a call that returns nothing.
@@ -125,8 +250,10 @@ type Setup struct {
 	WorkingDirectory string    `protobuf:"bytes,6,opt,name=working_directory,json=workingDirectory" json:"working_directory,omitempty"`
 	Commands         *Commands `protobuf:"bytes,7,opt,name=commands" json:"commands,omitempty"`
 	Limits           *Limits   `protobuf:"bytes,8,opt,name=limits" json:"limits,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Absent unless the worker was started in namespaces of its own.
+	Jail          *Jail `protobuf:"bytes,9,opt,name=jail" json:"jail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Setup) Reset() {
@@ -215,12 +342,21 @@ func (x *Setup) GetLimits() *Limits {
 	return nil
 }
 
+func (x *Setup) GetJail() *Jail {
+	if x != nil {
+		return x.Jail
+	}
+	return nil
+}
+
 type Ready struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With links resolved.
 	WorkingDirectory string `protobuf:"bytes,1,opt,name=working_directory,json=workingDirectory" json:"working_directory,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// How many times to call TakeSocket.
+	GatewaySockets uint32 `protobuf:"varint,2,opt,name=gateway_sockets,json=gatewaySockets" json:"gateway_sockets,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Ready) Reset() {
@@ -260,6 +396,349 @@ func (x *Ready) GetWorkingDirectory() string {
 	return ""
 }
 
+func (x *Ready) GetGatewaySockets() uint32 {
+	if x != nil {
+		return x.GatewaySockets
+	}
+	return 0
+}
+
+// What a worker makes of its namespaces before it gives up its rights.
+type Jail struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The IDs to map, when the worker is in a user namespace of its own.
+	Rootless *Account `protobuf:"bytes,1,opt,name=rootless" json:"rootless,omitempty"`
+	Network  Network  `protobuf:"varint,2,opt,name=network,enum=a13n.link.Network" json:"network,omitempty"`
+	// The daemon's own files, hidden before anything is mounted from anywhere.
+	Private []*Private `protobuf:"bytes,3,rep,name=private" json:"private,omitempty"`
+	// In order. The first makes the root.
+	Mounts []*Mount `protobuf:"bytes,4,rep,name=mounts" json:"mounts,omitempty"`
+	// A bit for each capability that a command may still gain, by sudo or as root.
+	Capabilities  uint64 `protobuf:"varint,5,opt,name=capabilities" json:"capabilities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Jail) Reset() {
+	*x = Jail{}
+	mi := &file_linkpb_link_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Jail) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Jail) ProtoMessage() {}
+
+func (x *Jail) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Jail.ProtoReflect.Descriptor instead.
+func (*Jail) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Jail) GetRootless() *Account {
+	if x != nil {
+		return x.Rootless
+	}
+	return nil
+}
+
+func (x *Jail) GetNetwork() Network {
+	if x != nil {
+		return x.Network
+	}
+	return Network_NETWORK_INHERITED
+}
+
+func (x *Jail) GetPrivate() []*Private {
+	if x != nil {
+		return x.Private
+	}
+	return nil
+}
+
+func (x *Jail) GetMounts() []*Mount {
+	if x != nil {
+		return x.Mounts
+	}
+	return nil
+}
+
+func (x *Jail) GetCapabilities() uint64 {
+	if x != nil {
+		return x.Capabilities
+	}
+	return 0
+}
+
+type Private struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path" json:"path,omitempty"`
+	// When not zero, path must still name this file.
+	Device        uint64 `protobuf:"varint,2,opt,name=device" json:"device,omitempty"`
+	Inode         uint64 `protobuf:"varint,3,opt,name=inode" json:"inode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Private) Reset() {
+	*x = Private{}
+	mi := &file_linkpb_link_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Private) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Private) ProtoMessage() {}
+
+func (x *Private) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Private.ProtoReflect.Descriptor instead.
+func (*Private) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Private) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Private) GetDevice() uint64 {
+	if x != nil {
+		return x.Device
+	}
+	return 0
+}
+
+func (x *Private) GetInode() uint64 {
+	if x != nil {
+		return x.Inode
+	}
+	return 0
+}
+
+type Mount struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Kind     Mount_Kind             `protobuf:"varint,1,opt,name=kind,enum=a13n.link.Mount_Kind" json:"kind,omitempty"`
+	Target   string                 `protobuf:"bytes,2,opt,name=target" json:"target,omitempty"`
+	Source   string                 `protobuf:"bytes,3,opt,name=source" json:"source,omitempty"`
+	ReadOnly bool                   `protobuf:"varint,4,opt,name=read_only,json=readOnly" json:"read_only,omitempty"`
+	// A missing source is no error.
+	Optional bool `protobuf:"varint,5,opt,name=optional" json:"optional,omitempty"`
+	// The source comes from a request, so it is opened with the account's rights.
+	Requested bool `protobuf:"varint,6,opt,name=requested" json:"requested,omitempty"`
+	// Of a tmpfs or a directory.
+	Mode uint32 `protobuf:"varint,7,opt,name=mode" json:"mode,omitempty"`
+	// Belongs to the account.
+	Owned         bool   `protobuf:"varint,8,opt,name=owned" json:"owned,omitempty"`
+	Content       []byte `protobuf:"bytes,9,opt,name=content" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mount) Reset() {
+	*x = Mount{}
+	mi := &file_linkpb_link_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mount) ProtoMessage() {}
+
+func (x *Mount) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mount.ProtoReflect.Descriptor instead.
+func (*Mount) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Mount) GetKind() Mount_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Mount_BIND
+}
+
+func (x *Mount) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Mount) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Mount) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *Mount) GetOptional() bool {
+	if x != nil {
+		return x.Optional
+	}
+	return false
+}
+
+func (x *Mount) GetRequested() bool {
+	if x != nil {
+		return x.Requested
+	}
+	return false
+}
+
+func (x *Mount) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *Mount) GetOwned() bool {
+	if x != nil {
+		return x.Owned
+	}
+	return false
+}
+
+func (x *Mount) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+// Daemon to worker. Answered by Done, which carries the next of the gateway's sockets.
+type TakeSocket struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeSocket) Reset() {
+	*x = TakeSocket{}
+	mi := &file_linkpb_link_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeSocket) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeSocket) ProtoMessage() {}
+
+func (x *TakeSocket) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeSocket.ProtoReflect.Descriptor instead.
+func (*TakeSocket) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{6}
+}
+
+// Daemon to worker: what every later command gets, and no request may change.
+type FixedVariables struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Variables     map[string]string      `protobuf:"bytes,1,rep,name=variables" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FixedVariables) Reset() {
+	*x = FixedVariables{}
+	mi := &file_linkpb_link_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FixedVariables) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FixedVariables) ProtoMessage() {}
+
+func (x *FixedVariables) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FixedVariables.ProtoReflect.Descriptor instead.
+func (*FixedVariables) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *FixedVariables) GetVariables() map[string]string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
 // Daemon to worker: kill every command and start no more.
 type Shutdown struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -269,7 +748,7 @@ type Shutdown struct {
 
 func (x *Shutdown) Reset() {
 	*x = Shutdown{}
-	mi := &file_linkpb_link_proto_msgTypes[3]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +760,7 @@ func (x *Shutdown) String() string {
 func (*Shutdown) ProtoMessage() {}
 
 func (x *Shutdown) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[3]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +773,7 @@ func (x *Shutdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shutdown.ProtoReflect.Descriptor instead.
 func (*Shutdown) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{3}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
 }
 
 type Account struct {
@@ -308,7 +787,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_linkpb_link_proto_msgTypes[4]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -320,7 +799,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[4]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -333,7 +812,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{4}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Account) GetUid() uint32 {
@@ -372,7 +851,7 @@ type Commands struct {
 
 func (x *Commands) Reset() {
 	*x = Commands{}
-	mi := &file_linkpb_link_proto_msgTypes[5]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +863,7 @@ func (x *Commands) String() string {
 func (*Commands) ProtoMessage() {}
 
 func (x *Commands) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[5]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +876,7 @@ func (x *Commands) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commands.ProtoReflect.Descriptor instead.
 func (*Commands) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{5}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Commands) GetEnvironment() []string {
@@ -445,7 +924,7 @@ type Shell struct {
 
 func (x *Shell) Reset() {
 	*x = Shell{}
-	mi := &file_linkpb_link_proto_msgTypes[6]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +936,7 @@ func (x *Shell) String() string {
 func (*Shell) ProtoMessage() {}
 
 func (x *Shell) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[6]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +949,7 @@ func (x *Shell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shell.ProtoReflect.Descriptor instead.
 func (*Shell) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{6}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Shell) GetId() string {
@@ -545,7 +1024,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +1036,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +1049,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Limits) GetResponseBytes() uint64 {
@@ -636,7 +1115,7 @@ type Allowance struct {
 
 func (x *Allowance) Reset() {
 	*x = Allowance{}
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +1127,7 @@ func (x *Allowance) String() string {
 func (*Allowance) ProtoMessage() {}
 
 func (x *Allowance) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +1140,7 @@ func (x *Allowance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
 func (*Allowance) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Allowance) GetLimit() uint64 {
@@ -698,7 +1177,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +1189,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +1202,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lease) GetResource() Resource {
@@ -757,7 +1236,7 @@ type Leased struct {
 
 func (x *Leased) Reset() {
 	*x = Leased{}
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +1248,7 @@ func (x *Leased) String() string {
 func (*Leased) ProtoMessage() {}
 
 func (x *Leased) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +1261,7 @@ func (x *Leased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leased.ProtoReflect.Descriptor instead.
 func (*Leased) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Leased) GetAmount() uint64 {
@@ -803,7 +1282,7 @@ type Return struct {
 
 func (x *Return) Reset() {
 	*x = Return{}
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +1294,7 @@ func (x *Return) String() string {
 func (*Return) ProtoMessage() {}
 
 func (x *Return) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1307,7 @@ func (x *Return) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Return.ProtoReflect.Descriptor instead.
 func (*Return) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Return) GetResource() Resource {
@@ -857,7 +1336,7 @@ type Reclaim struct {
 
 func (x *Reclaim) Reset() {
 	*x = Reclaim{}
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1348,7 @@ func (x *Reclaim) String() string {
 func (*Reclaim) ProtoMessage() {}
 
 func (x *Reclaim) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1361,7 @@ func (x *Reclaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reclaim.ProtoReflect.Descriptor instead.
 func (*Reclaim) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reclaim) GetResource() Resource {
@@ -910,7 +1389,7 @@ type CommandForgotten struct {
 
 func (x *CommandForgotten) Reset() {
 	*x = CommandForgotten{}
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1401,7 @@ func (x *CommandForgotten) String() string {
 func (*CommandForgotten) ProtoMessage() {}
 
 func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1414,7 @@ func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandForgotten.ProtoReflect.Descriptor instead.
 func (*CommandForgotten) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CommandForgotten) GetOperationId() string {
@@ -956,7 +1435,7 @@ type SignalProcess struct {
 
 func (x *SignalProcess) Reset() {
 	*x = SignalProcess{}
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1447,7 @@ func (x *SignalProcess) String() string {
 func (*SignalProcess) ProtoMessage() {}
 
 func (x *SignalProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1460,7 @@ func (x *SignalProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcess.ProtoReflect.Descriptor instead.
 func (*SignalProcess) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SignalProcess) GetSignal() int32 {
@@ -1001,7 +1480,7 @@ type OpenSource struct {
 
 func (x *OpenSource) Reset() {
 	*x = OpenSource{}
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1492,7 @@ func (x *OpenSource) String() string {
 func (*OpenSource) ProtoMessage() {}
 
 func (x *OpenSource) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1505,7 @@ func (x *OpenSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSource.ProtoReflect.Descriptor instead.
 func (*OpenSource) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *OpenSource) GetPath() string {
@@ -1045,7 +1524,7 @@ type SourceOpened struct {
 
 func (x *SourceOpened) Reset() {
 	*x = SourceOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1536,7 @@ func (x *SourceOpened) String() string {
 func (*SourceOpened) ProtoMessage() {}
 
 func (x *SourceOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1549,7 @@ func (x *SourceOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceOpened.ProtoReflect.Descriptor instead.
 func (*SourceOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SourceOpened) GetInfo() *v1.FileInfo {
@@ -1091,7 +1570,7 @@ type OpenStage struct {
 
 func (x *OpenStage) Reset() {
 	*x = OpenStage{}
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1582,7 @@ func (x *OpenStage) String() string {
 func (*OpenStage) ProtoMessage() {}
 
 func (x *OpenStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1595,7 @@ func (x *OpenStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenStage.ProtoReflect.Descriptor instead.
 func (*OpenStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *OpenStage) GetHandle() string {
@@ -1143,7 +1622,7 @@ type StageOpened struct {
 
 func (x *StageOpened) Reset() {
 	*x = StageOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1634,7 @@ func (x *StageOpened) String() string {
 func (*StageOpened) ProtoMessage() {}
 
 func (x *StageOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1647,7 @@ func (x *StageOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageOpened.ProtoReflect.Descriptor instead.
 func (*StageOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StageOpened) GetExistingBytes() uint64 {
@@ -1188,7 +1667,7 @@ type CommitStage struct {
 
 func (x *CommitStage) Reset() {
 	*x = CommitStage{}
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1679,7 @@ func (x *CommitStage) String() string {
 func (*CommitStage) ProtoMessage() {}
 
 func (x *CommitStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1692,7 @@ func (x *CommitStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitStage.ProtoReflect.Descriptor instead.
 func (*CommitStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CommitStage) GetHandle() string {
@@ -1221,6 +1700,60 @@ func (x *CommitStage) GetHandle() string {
 		return x.Handle
 	}
 	return ""
+}
+
+// Daemon to worker: answered when the work behind a stream has ended, with its error.
+type FinishStream struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Handle string                 `protobuf:"bytes,1,opt,name=handle" json:"handle,omitempty"`
+	// The stream was reset, so the work is to be cancelled.
+	Abort         bool `protobuf:"varint,2,opt,name=abort" json:"abort,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinishStream) Reset() {
+	*x = FinishStream{}
+	mi := &file_linkpb_link_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishStream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishStream) ProtoMessage() {}
+
+func (x *FinishStream) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishStream.ProtoReflect.Descriptor instead.
+func (*FinishStream) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *FinishStream) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *FinishStream) GetAbort() bool {
+	if x != nil {
+		return x.Abort
+	}
+	return false
 }
 
 type DiscardStage struct {
@@ -1232,7 +1765,7 @@ type DiscardStage struct {
 
 func (x *DiscardStage) Reset() {
 	*x = DiscardStage{}
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1777,7 @@ func (x *DiscardStage) String() string {
 func (*DiscardStage) ProtoMessage() {}
 
 func (x *DiscardStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1790,7 @@ func (x *DiscardStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardStage.ProtoReflect.Descriptor instead.
 func (*DiscardStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DiscardStage) GetHandle() string {
@@ -1272,7 +1805,7 @@ var File_linkpb_link_proto protoreflect.FileDescriptor
 const file_linkpb_link_proto_rawDesc = "" +
 	"\n" +
 	"\x11linkpb/link.proto\x12\ta13n.link\x1a\x11eip/v1/file.proto\x1a\x15eip/v1/transfer.proto\"\x06\n" +
-	"\x04Done\"\xbc\x02\n" +
+	"\x04Done\"\xe1\x02\n" +
 	"\x05Setup\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12\x1e\n" +
 	"\n" +
@@ -1285,9 +1818,50 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"noNewPrivs\x12+\n" +
 	"\x11working_directory\x18\x06 \x01(\tR\x10workingDirectory\x12/\n" +
 	"\bcommands\x18\a \x01(\v2\x13.a13n.link.CommandsR\bcommands\x12)\n" +
-	"\x06limits\x18\b \x01(\v2\x11.a13n.link.LimitsR\x06limits\"4\n" +
+	"\x06limits\x18\b \x01(\v2\x11.a13n.link.LimitsR\x06limits\x12#\n" +
+	"\x04jail\x18\t \x01(\v2\x0f.a13n.link.JailR\x04jail\"]\n" +
 	"\x05Ready\x12+\n" +
-	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\"\n" +
+	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\x12'\n" +
+	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\"\xe0\x01\n" +
+	"\x04Jail\x12.\n" +
+	"\brootless\x18\x01 \x01(\v2\x12.a13n.link.AccountR\brootless\x12,\n" +
+	"\anetwork\x18\x02 \x01(\x0e2\x12.a13n.link.NetworkR\anetwork\x12,\n" +
+	"\aprivate\x18\x03 \x03(\v2\x12.a13n.link.PrivateR\aprivate\x12(\n" +
+	"\x06mounts\x18\x04 \x03(\v2\x10.a13n.link.MountR\x06mounts\x12\"\n" +
+	"\fcapabilities\x18\x05 \x01(\x04R\fcapabilities\"K\n" +
+	"\aPrivate\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +
+	"\x05inode\x18\x03 \x01(\x04R\x05inode\"\xfa\x02\n" +
+	"\x05Mount\x12)\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x15.a13n.link.Mount.KindR\x04kind\x12\x16\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x12\x1b\n" +
+	"\tread_only\x18\x04 \x01(\bR\breadOnly\x12\x1a\n" +
+	"\boptional\x18\x05 \x01(\bR\boptional\x12\x1c\n" +
+	"\trequested\x18\x06 \x01(\bR\trequested\x12\x12\n" +
+	"\x04mode\x18\a \x01(\rR\x04mode\x12\x14\n" +
+	"\x05owned\x18\b \x01(\bR\x05owned\x12\x18\n" +
+	"\acontent\x18\t \x01(\fR\acontent\"{\n" +
+	"\x04Kind\x12\b\n" +
+	"\x04BIND\x10\x00\x12\t\n" +
+	"\x05TMPFS\x10\x01\x12\b\n" +
+	"\x04PROC\x10\x02\x12\n" +
+	"\n" +
+	"\x06DEVPTS\x10\x03\x12\v\n" +
+	"\aOVERLAY\x10\x04\x12\b\n" +
+	"\x04FILE\x10\x05\x12\r\n" +
+	"\tDIRECTORY\x10\x06\x12\v\n" +
+	"\aSYMLINK\x10\a\x12\b\n" +
+	"\x04HIDE\x10\b\x12\v\n" +
+	"\aPROTECT\x10\t\"\f\n" +
+	"\n" +
+	"TakeSocket\"\x96\x01\n" +
+	"\x0eFixedVariables\x12F\n" +
+	"\tvariables\x18\x01 \x03(\v2(.a13n.link.FixedVariables.VariablesEntryR\tvariables\x1a<\n" +
+	"\x0eVariablesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\n" +
 	"\n" +
 	"\bShutdown\"E\n" +
 	"\aAccount\x12\x10\n" +
@@ -1357,9 +1931,16 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\vStageOpened\x12%\n" +
 	"\x0eexisting_bytes\x18\x01 \x01(\x04R\rexistingBytes\"%\n" +
 	"\vCommitStage\x12\x16\n" +
-	"\x06handle\x18\x01 \x01(\tR\x06handle\"&\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\"<\n" +
+	"\fFinishStream\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\x12\x14\n" +
+	"\x05abort\x18\x02 \x01(\bR\x05abort\"&\n" +
 	"\fDiscardStage\x12\x16\n" +
-	"\x06handle\x18\x01 \x01(\tR\x06handle*v\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle*K\n" +
+	"\aNetwork\x12\x15\n" +
+	"\x11NETWORK_INHERITED\x10\x00\x12\x14\n" +
+	"\x10NETWORK_LOOPBACK\x10\x01\x12\x13\n" +
+	"\x0fNETWORK_GATEWAY\x10\x02*v\n" +
 	"\bResource\x12\x16\n" +
 	"\x12RESOURCE_PROCESSES\x10\x00\x12\x1c\n" +
 	"\x18RESOURCE_PROCESS_RECORDS\x10\x01\x12\x1a\n" +
@@ -1378,52 +1959,68 @@ func file_linkpb_link_proto_rawDescGZIP() []byte {
 	return file_linkpb_link_proto_rawDescData
 }
 
-var file_linkpb_link_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_linkpb_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_linkpb_link_proto_goTypes = []any{
-	(Resource)(0),                   // 0: a13n.link.Resource
-	(*Done)(nil),                    // 1: a13n.link.Done
-	(*Setup)(nil),                   // 2: a13n.link.Setup
-	(*Ready)(nil),                   // 3: a13n.link.Ready
-	(*Shutdown)(nil),                // 4: a13n.link.Shutdown
-	(*Account)(nil),                 // 5: a13n.link.Account
-	(*Commands)(nil),                // 6: a13n.link.Commands
-	(*Shell)(nil),                   // 7: a13n.link.Shell
-	(*Limits)(nil),                  // 8: a13n.link.Limits
-	(*Allowance)(nil),               // 9: a13n.link.Allowance
-	(*Lease)(nil),                   // 10: a13n.link.Lease
-	(*Leased)(nil),                  // 11: a13n.link.Leased
-	(*Return)(nil),                  // 12: a13n.link.Return
-	(*Reclaim)(nil),                 // 13: a13n.link.Reclaim
-	(*CommandForgotten)(nil),        // 14: a13n.link.CommandForgotten
-	(*SignalProcess)(nil),           // 15: a13n.link.SignalProcess
-	(*OpenSource)(nil),              // 16: a13n.link.OpenSource
-	(*SourceOpened)(nil),            // 17: a13n.link.SourceOpened
-	(*OpenStage)(nil),               // 18: a13n.link.OpenStage
-	(*StageOpened)(nil),             // 19: a13n.link.StageOpened
-	(*CommitStage)(nil),             // 20: a13n.link.CommitStage
-	(*DiscardStage)(nil),            // 21: a13n.link.DiscardStage
-	nil,                             // 22: a13n.link.Shell.EnvironmentEntry
-	(*v1.FileInfo)(nil),             // 23: eip.v1.FileInfo
-	(*v1.FileOpenWriterParams)(nil), // 24: eip.v1.FileOpenWriterParams
+	(Network)(0),                    // 0: a13n.link.Network
+	(Resource)(0),                   // 1: a13n.link.Resource
+	(Mount_Kind)(0),                 // 2: a13n.link.Mount.Kind
+	(*Done)(nil),                    // 3: a13n.link.Done
+	(*Setup)(nil),                   // 4: a13n.link.Setup
+	(*Ready)(nil),                   // 5: a13n.link.Ready
+	(*Jail)(nil),                    // 6: a13n.link.Jail
+	(*Private)(nil),                 // 7: a13n.link.Private
+	(*Mount)(nil),                   // 8: a13n.link.Mount
+	(*TakeSocket)(nil),              // 9: a13n.link.TakeSocket
+	(*FixedVariables)(nil),          // 10: a13n.link.FixedVariables
+	(*Shutdown)(nil),                // 11: a13n.link.Shutdown
+	(*Account)(nil),                 // 12: a13n.link.Account
+	(*Commands)(nil),                // 13: a13n.link.Commands
+	(*Shell)(nil),                   // 14: a13n.link.Shell
+	(*Limits)(nil),                  // 15: a13n.link.Limits
+	(*Allowance)(nil),               // 16: a13n.link.Allowance
+	(*Lease)(nil),                   // 17: a13n.link.Lease
+	(*Leased)(nil),                  // 18: a13n.link.Leased
+	(*Return)(nil),                  // 19: a13n.link.Return
+	(*Reclaim)(nil),                 // 20: a13n.link.Reclaim
+	(*CommandForgotten)(nil),        // 21: a13n.link.CommandForgotten
+	(*SignalProcess)(nil),           // 22: a13n.link.SignalProcess
+	(*OpenSource)(nil),              // 23: a13n.link.OpenSource
+	(*SourceOpened)(nil),            // 24: a13n.link.SourceOpened
+	(*OpenStage)(nil),               // 25: a13n.link.OpenStage
+	(*StageOpened)(nil),             // 26: a13n.link.StageOpened
+	(*CommitStage)(nil),             // 27: a13n.link.CommitStage
+	(*FinishStream)(nil),            // 28: a13n.link.FinishStream
+	(*DiscardStage)(nil),            // 29: a13n.link.DiscardStage
+	nil,                             // 30: a13n.link.FixedVariables.VariablesEntry
+	nil,                             // 31: a13n.link.Shell.EnvironmentEntry
+	(*v1.FileInfo)(nil),             // 32: eip.v1.FileInfo
+	(*v1.FileOpenWriterParams)(nil), // 33: eip.v1.FileOpenWriterParams
 }
 var file_linkpb_link_proto_depIdxs = []int32{
-	5,  // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
-	6,  // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
-	8,  // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
-	7,  // 3: a13n.link.Commands.shells:type_name -> a13n.link.Shell
-	22, // 4: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
-	9,  // 5: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
-	0,  // 6: a13n.link.Lease.resource:type_name -> a13n.link.Resource
-	0,  // 7: a13n.link.Return.resource:type_name -> a13n.link.Resource
-	0,  // 8: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
-	23, // 9: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
-	24, // 10: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	12, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
+	13, // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
+	15, // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
+	6,  // 3: a13n.link.Setup.jail:type_name -> a13n.link.Jail
+	12, // 4: a13n.link.Jail.rootless:type_name -> a13n.link.Account
+	0,  // 5: a13n.link.Jail.network:type_name -> a13n.link.Network
+	7,  // 6: a13n.link.Jail.private:type_name -> a13n.link.Private
+	8,  // 7: a13n.link.Jail.mounts:type_name -> a13n.link.Mount
+	2,  // 8: a13n.link.Mount.kind:type_name -> a13n.link.Mount.Kind
+	30, // 9: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
+	14, // 10: a13n.link.Commands.shells:type_name -> a13n.link.Shell
+	31, // 11: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
+	16, // 12: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
+	1,  // 13: a13n.link.Lease.resource:type_name -> a13n.link.Resource
+	1,  // 14: a13n.link.Return.resource:type_name -> a13n.link.Resource
+	1,  // 15: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
+	32, // 16: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
+	33, // 17: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_linkpb_link_proto_init() }
@@ -1436,8 +2033,8 @@ func file_linkpb_link_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_linkpb_link_proto_rawDesc), len(file_linkpb_link_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   22,
+			NumEnums:      3,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

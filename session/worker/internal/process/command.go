@@ -3,7 +3,6 @@ package process
 import (
 	"container/list"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,8 +24,8 @@ type command struct {
 	pid     int
 	stdin   *input
 	started *timestamppb.Timestamp
-	reaped  atomic.Bool
-	exited  chan unix.WaitStatus
+	exited  chan struct{}
+	exit    unix.WaitStatus                   // valid after exited
 	stops   chan eipv1.TerminationReason_Enum // keeps the first reason only
 
 	// done is closed when the group is gone and both streams are complete.
@@ -47,9 +46,11 @@ func (c *command) stop(reason eipv1.TerminationReason_Enum) {
 	}
 }
 
-func (c *command) isDone() bool {
+func (c *command) hasExited() bool { return isClosed(c.exited) }
+
+func isClosed(event <-chan struct{}) bool {
 	select {
-	case <-c.done:
+	case <-event:
 		return true
 	default:
 		return false
@@ -57,7 +58,7 @@ func (c *command) isDone() bool {
 }
 
 func (c *command) status() *eipv1.ProcessStatus {
-	if c.isDone() {
+	if isClosed(c.done) {
 		return c.final
 	}
 	return &eipv1.ProcessStatus{Phase: eipv1.Phase_RUNNING, Cleanup: eipv1.Cleanup_PENDING, StartedAt: c.started}
@@ -82,17 +83,21 @@ func (c *command) loss() error {
 func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*output.Pump) *eipv1.ProcessStatus {
 	timer := time.NewTimer(wallTime)
 	defer timer.Stop()
+	var reason eipv1.TerminationReason_Enum
+	select {
+	case <-c.exited:
+	case reason = <-c.stops:
+	case <-timer.C:
+		reason = eipv1.TerminationReason_TIMEOUT
+	}
 	var (
 		status   *eipv1.ProcessStatus
 		survivor error
 	)
-	select {
-	case exit := <-c.exited:
-		status, survivor = statusOfExit(exit), s.killGroup(c.pid)
-	case reason := <-c.stops:
+	if c.hasExited() { // also if that was just before a stop, which must not cost it its exit code
+		status, survivor = statusOfExit(c.exit), s.killGroup(c.pid)
+	} else {
 		status, survivor = statusOfStop(reason), c.kill(s)
-	case <-timer.C:
-		status, survivor = statusOfStop(eipv1.TerminationReason_TIMEOUT), c.kill(s)
 	}
 	ended := timestamppb.Now()
 	c.stdin.close()

@@ -41,7 +41,7 @@ func (s *Service) WriteStdin(ctx context.Context, params *eipv1.ProcessWriteStdi
 	if err != nil {
 		return nil, err
 	}
-	if err := c.stdin.takeTurn(ctx); err != nil {
+	if err := c.stdin.takeTurn(ctx, patienceOf(params.GetContext())); err != nil {
 		return nil, err
 	}
 	defer c.stdin.endTurn()
@@ -52,11 +52,7 @@ func (s *Service) WriteStdin(ctx context.Context, params *eipv1.ProcessWriteStdi
 		return nil, wire.Errorf(eipv1.ErrorType_OUTPUT_LIMIT_EXCEEDED, "the command's stdin_bytes leaves room for %d bytes", c.stdin.remaining)
 	}
 
-	var patience time.Duration
-	if params.GetContext().GetTimeoutMs() == 0 {
-		patience = stdinPatience
-	}
-	n, err := c.stdin.write(ctx, params.GetData(), patience)
+	n, err := c.stdin.write(ctx, params.GetData(), patienceOf(params.GetContext()))
 	switch {
 	case err != nil && (n > 0 || errors.Is(err, errStalled)):
 		return nil, wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME, "the process took %d of %d bytes: %v", n, len(params.GetData()), err)
@@ -68,13 +64,21 @@ func (s *Service) WriteStdin(ctx context.Context, params *eipv1.ProcessWriteStdi
 	return &eipv1.ProcessWriteStdinResult{AcceptedBytes: uint64(n), StdinOpen: c.stdin.open.Load()}, nil
 }
 
+// patienceOf is zero for a call whose own timeout says how long to wait.
+func patienceOf(call *eipv1.CallContext) time.Duration {
+	if call.GetTimeoutMs() != 0 {
+		return 0
+	}
+	return stdinPatience
+}
+
 // CloseStdin serves process.close_stdin.
 func (s *Service) CloseStdin(ctx context.Context, params *eipv1.ProcessCloseStdinParams) (*eipv1.ProcessCloseStdinResult, error) {
 	c, err := s.table.process(params.GetHandle())
 	if err != nil {
 		return nil, err
 	}
-	if err := c.stdin.takeTurn(ctx); err != nil {
+	if err := c.stdin.takeTurn(ctx, patienceOf(params.GetContext())); err != nil {
 		return nil, err
 	}
 	defer c.stdin.endTurn()
@@ -97,7 +101,7 @@ func (s *Service) Signal(_ context.Context, params *eipv1.ProcessSignalParams) (
 	if err != nil {
 		return nil, err
 	}
-	alive := !c.reaped.Load()
+	alive := !c.hasExited()
 	if alive {
 		if err := s.signaller.signalGroup(c.pid, signal); err != nil {
 			return nil, wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME, "the signal did not reach the whole group: %v", err)

@@ -42,6 +42,8 @@ type planner struct {
 	commands    *linkpb.Commands
 	dir         string
 	maxWallTime time.Duration
+	// fixed variables go to every command, whatever its request says.
+	fixed map[string]string
 }
 
 func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
@@ -151,9 +153,9 @@ func programArgv(command *eipv1.ArgvCommand) ([]string, error) {
 	return append([]string{program}, arguments...), nil
 }
 
-// environment layers the inherited variables, the profile's (if any) and the request's.
+// environment layers the inherited variables, the profile's (if any), the request's and the fixed ones.
 func (p planner) environment(profile *linkpb.Shell, changes *eipv1.CommandEnvironment) ([]string, error) {
-	if err := checkChanges(changes); err != nil {
+	if err := checkChanges(changes, p.fixed); err != nil {
 		return nil, err
 	}
 	roots := p.commands.GetSearchRoots()
@@ -161,7 +163,7 @@ func (p planner) environment(profile *linkpb.Shell, changes *eipv1.CommandEnviro
 		roots = profile.GetSearchRoots()
 	}
 	setsPath := p.commands.GetTrustedRootsOnly() && len(roots) > 0
-	if !setsPath && len(profile.GetEnvironment())+len(changes.GetSet())+len(changes.GetUnset()) == 0 {
+	if !setsPath && len(profile.GetEnvironment())+len(changes.GetSet())+len(changes.GetUnset())+len(p.fixed) == 0 {
 		return p.commands.GetEnvironment(), nil
 	}
 	env := identity.ParseEnvironment(p.commands.GetEnvironment())
@@ -173,11 +175,12 @@ func (p planner) environment(profile *linkpb.Shell, changes *eipv1.CommandEnviro
 		delete(env, name)
 	}
 	maps.Copy(env, changes.GetSet())
+	maps.Copy(env, p.fixed)
 	return env.Entries(), nil
 }
 
 // checkChanges never quotes a value, nor an invalid name, which may be a misplaced value.
-func checkChanges(changes *eipv1.CommandEnvironment) error {
+func checkChanges(changes *eipv1.CommandEnvironment, fixed map[string]string) error {
 	names := slices.AppendSeq(slices.Clone(changes.GetUnset()), maps.Keys(changes.GetSet()))
 	values := slices.Collect(maps.Values(changes.GetSet()))
 	if len(names) > maxVariables || totalBytes(names)+totalBytes(values) > maxVariableBytes {
@@ -189,6 +192,8 @@ func checkChanges(changes *eipv1.CommandEnvironment) error {
 			return invalid("a variable's name must be letters, digits and _, and not start with a digit")
 		case identity.ReservedName(name):
 			return invalid("the variable %s is reserved for the daemon", name)
+		case fixed[name] != "":
+			return invalid("the variable %s belongs to the Session's egress policy", name)
 		case hasNUL(changes.GetSet()[name]):
 			return invalid("the variable %s cannot contain NUL", name)
 		}

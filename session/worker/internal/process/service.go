@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,7 +34,7 @@ type Daemon interface {
 // takes every descendant for its own.
 type Service struct {
 	setup     *linkpb.Setup
-	planner   planner
+	planner   atomic.Pointer[planner]
 	reaper    *reaper.Reaper
 	signaller signaller
 	table     *table
@@ -66,15 +67,24 @@ func New(setup *linkpb.Setup, dir string, spool *os.File, daemon Daemon) (*Servi
 	for resource, allowance := range limits.GetAllowances() {
 		t.budgets = append(t.budgets, budget.New(linkpb.Resource(resource), allowance, daemon))
 	}
-	return &Service{
+	s := &Service{
 		setup:     setup,
-		planner:   planner{setup.GetCommands(), dir, time.Duration(limits.GetWallTimeMs()) * time.Millisecond},
 		reaper:    children,
 		signaller: signaller{daemon.Signal},
 		table:     t,
 		store:     output.NewStore(spool, t, output.Options{StreamBytes: limits.GetStreamBytes(), PreviewBytes: limits.GetPreviewBytes()}),
 		devNull:   devNull,
-	}, nil
+	}
+	s.planner.Store(&planner{commands: setup.GetCommands(), dir: dir, maxWallTime: time.Duration(limits.GetWallTimeMs()) * time.Millisecond})
+	return s, nil
+}
+
+// FixVariables replaces the variables that an egress policy gives every later command.
+func (s *Service) FixVariables(_ context.Context, request *linkpb.FixedVariables) (*linkpb.Done, error) {
+	next := *s.planner.Load()
+	next.fixed = request.GetVariables()
+	s.planner.Store(&next)
+	return new(linkpb.Done), nil
 }
 
 // Close refuses further commands, and kills every descendant of this process.
@@ -86,13 +96,14 @@ func (s *Service) Close() error {
 	if s.reaper.Childless() {
 		return nil
 	}
+	s.reaper.KillGroupsOfTheDead()
 	// Whole groups first, so that no shell goes on to its next command.
 	s.table.eachRunning(func(c *command) {
-		if !c.reaped.Load() {
+		if !c.hasExited() {
 			_ = unix.Kill(-c.pid, unix.SIGKILL)
 		}
 	})
-	return s.signaller.killEverything()
+	return s.signaller.killEverything(s.reaper.Childless)
 }
 
 // Reclaim makes room for another Session.
@@ -103,7 +114,7 @@ func (s *Service) Reclaim(_ context.Context, request *linkpb.Reclaim) (*linkpb.D
 
 // start runs a request. fed is closed once its initial input is in the pipe, or never will be.
 func (s *Service) start(ctx context.Context, operation string, request *eipv1.CommandRequest) (c *command, fed <-chan struct{}, err error) {
-	p, err := s.planner.plan(request)
+	p, err := s.planner.Load().plan(request)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -121,8 +132,8 @@ func (s *Service) start(ctx context.Context, operation string, request *eipv1.Co
 	var started *child
 	if err = s.mayStart(ctx); err == nil {
 		started, err = s.spawn(path, p, func(status unix.WaitStatus) {
-			c.reaped.Store(true)
-			c.exited <- status
+			c.exit = status
+			close(c.exited)
 		})
 	}
 	if err != nil {
@@ -153,7 +164,7 @@ func (s *Service) newCommand(operation string) *command {
 		stdout:    s.store.NewStream("stdout-" + id),
 		stderr:    s.store.NewStream("stderr-" + id),
 		started:   timestamppb.Now(),
-		exited:    make(chan unix.WaitStatus, 1),
+		exited:    make(chan struct{}),
 		stops:     make(chan eipv1.TerminationReason_Enum, 1),
 		done:      make(chan struct{}),
 	}

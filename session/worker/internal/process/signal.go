@@ -35,6 +35,7 @@ func (s signaller) signalGroup(leader int, signal unix.Signal) error {
 
 // killGroup ends what is left of leader's group. Whoever left it meant to stay.
 func (s signaller) killGroup(leader int) error {
+	// The kernel's kill of a group is atomic against fork, as no scan is.
 	if err := unix.Kill(-leader, unix.SIGKILL); errors.Is(err, unix.ESRCH) {
 		return nil
 	}
@@ -53,9 +54,18 @@ func (s signaller) killFamily(leader int) error {
 	return proctree.Kill(pick, s.escalate, killPatience)
 }
 
-// killEverything ends every descendant of the worker.
-func (s signaller) killEverything() error {
-	return proctree.Kill(descendants, s.escalate, killPatience)
+// killEverything ends every descendant of the worker. A scan can miss one that
+// keeps forking and exiting, so only the kernel's word that none is left will do.
+func (s signaller) killEverything(childless func() bool) error {
+	for deadline := time.Now().Add(killPatience); !childless(); time.Sleep(time.Millisecond) {
+		if err := proctree.Kill(descendants, s.escalate, time.Until(deadline)); err != nil {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return proctree.ErrSurvivors
+		}
+	}
+	return nil
 }
 
 func descendants(table proctree.Table) []proctree.Process { return table.Descendants(os.Getpid()) }

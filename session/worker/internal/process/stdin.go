@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 )
 
 var errStalled = errors.New("the process is not reading its stdin")
@@ -29,8 +32,14 @@ func newInput(pipe *os.File, limit uint64) *input {
 	return in
 }
 
-func (in *input) takeTurn(ctx context.Context) error {
+func (in *input) takeTurn(ctx context.Context, patience time.Duration) error {
+	var stalled <-chan time.Time
+	if patience > 0 {
+		stalled = time.After(patience)
+	}
 	select {
+	case <-stalled:
+		return wire.Errorf(eipv1.ErrorType_TIMEOUT, "earlier input is still waiting: %v", errStalled)
 	case in.turn <- struct{}{}:
 		return nil
 	case <-ctx.Done():

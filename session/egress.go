@@ -1,0 +1,108 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"a13n-sandbox/egress"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/link"
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+const (
+	// maxDecisions are kept of each kind, so that allowed traffic cannot push out the denials.
+	maxDecisions = 256
+	// maxGatewaySockets bounds what a worker can make the daemon hold.
+	maxGatewaySockets = 8
+)
+
+// A network is a controlled Session's way out: its gateway, and what that has lately decided.
+type network struct {
+	gateway *egress.Gateway
+	// updating keeps the worker's variables in the order of the policy's revisions.
+	updating sync.Mutex
+
+	mu              sync.Mutex
+	allowed, denied []*eipv1.EgressDecision
+}
+
+// newNetwork validates a policy. No traffic flows until connect.
+func (v *Supervisor) newNetwork(sessionID string, spec Spec) (*network, error) {
+	n := new(network)
+	var err error
+	n.gateway, err = v.egress.NewGateway(spec.Policy, func(d *eipv1.EgressDecision) error {
+		v.log.Info("egress", zap.String("session", sessionID), zap.Stringer("protocol", d.GetProtocol()),
+			zap.String("host", d.GetHost()), zap.Uint32("port", d.GetPort()), zap.Bool("allowed", d.GetAllowed()), zap.String("rule", d.GetRule()))
+		n.remember(d)
+		if spec.Decided == nil {
+			return nil
+		}
+		return spec.Decided(sessionID, d)
+	})
+	return n, err
+}
+
+// connect gives the gateway the sockets that the worker opened in its namespace, before any command can run there.
+func (n *network) connect(ctx context.Context, w *worker) error {
+	var sockets []*os.File
+	for range min(w.ready.GetGatewaySockets(), maxGatewaySockets) {
+		answer := &link.WithFile{Message: new(linkpb.Done)}
+		if err := w.call(ctx, new(linkpb.TakeSocket), answer); err != nil {
+			for _, socket := range sockets {
+				_ = socket.Close()
+			}
+			return err
+		}
+		sockets = append(sockets, answer.File)
+	}
+	return errors.Join(n.gateway.Start(sockets), n.shareVariables(ctx, w))
+}
+
+func (n *network) shareVariables(ctx context.Context, w *worker) error {
+	return w.call(ctx, &linkpb.FixedVariables{Variables: n.gateway.Variables()}, new(linkpb.Done))
+}
+
+// UpdateEgress changes a controlled Session's policy. The next command has the new placeholders.
+func (s *Session) UpdateEgress(ctx context.Context, params *eipv1.EgressUpdateParams) (*eipv1.EgressStatus, error) {
+	n := s.network
+	n.updating.Lock()
+	defer n.updating.Unlock()
+	status, err := n.gateway.Update(params)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), workerPatience)
+	defer cancel()
+	return status, n.shareVariables(ctx, s.worker)
+}
+
+func (n *network) remember(d *eipv1.EgressDecision) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	kept := &n.denied
+	if d.GetAllowed() {
+		kept = &n.allowed
+	}
+	*kept = slices.DeleteFunc(*kept, func(old *eipv1.EgressDecision) bool {
+		return old.GetHost() == d.GetHost() && old.GetPort() == d.GetPort() && old.GetProtocol() == d.GetProtocol() && old.GetRule() == d.GetRule()
+	})
+	*kept = append((*kept)[max(0, len(*kept)+1-maxDecisions):], d)
+}
+
+// decisions serves egress.decisions.
+func (n *network) decisions(params *eipv1.EgressDecisionsParams) *eipv1.EgressDecisionsResult {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	recent := slices.Clone(n.denied)
+	if !params.GetDeniedOnly() {
+		recent = append(recent, n.allowed...)
+	}
+	slices.SortStableFunc(recent, func(a, b *eipv1.EgressDecision) int { return a.GetTime().AsTime().Compare(b.GetTime().AsTime()) })
+	return &eipv1.EgressDecisionsResult{Decisions: recent}
+}

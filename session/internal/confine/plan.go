@@ -1,0 +1,179 @@
+// Package confine gives a worker a file system, a set of capabilities and a set
+// of system calls of its own. The daemon calls Plan, which is pure, and the
+// worker follows the result in Enter.
+package confine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+// Home is the empty, temporary home directory of an unprivileged view.
+const Home = "/tmp/home"
+
+// Root is what a view starts from.
+type Root int
+
+const (
+	// WritableRoot is the machine's own, in which sudo and package managers work.
+	WritableRoot Root = iota
+	// ReadOnlyRoot is the machine's own, unchangeable.
+	ReadOnlyRoot
+	// SystemRoot has only what programs need to run.
+	SystemRoot
+)
+
+// A View is the file system that a Session is to see.
+type View struct {
+	Root Root
+	// Hidden directories show as empty.
+	Hidden []string
+	// Overlays are directories to make writable by a temporary layer.
+	Overlays []string
+	Binds    []Bind
+	// Files are put in place last, read-only.
+	Files map[string][]byte
+	// Executable is the daemon's binary, which root in a WritableRoot must not replace.
+	Executable string
+}
+
+// A Bind shows a directory or file of the machine's.
+type Bind struct {
+	Source, Target string
+	ReadOnly       bool
+	// Requested means that a Host named it, so root must not be the one to open it.
+	Requested bool
+	// Optional means that a missing source is no error.
+	Optional bool
+}
+
+// BindOf returns the Bind that shows a grant in its own place.
+func BindOf(grant *eipv1.Grant, requested bool) Bind {
+	return Bind{Source: grant.GetPath(), Target: grant.GetPath(), ReadOnly: grant.GetAccess() != eipv1.GrantAccess_READ_WRITE, Requested: requested}
+}
+
+// SystemDirectories are read-only or private in every unprivileged view.
+var SystemDirectories = []string{"/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/sbin", "/sys", "/usr"}
+
+// systemFiles are what a SystemRoot shows. Of /etc it has only what holds no secret.
+var systemFiles = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
+	"/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hosts", "/etc/protocols", "/etc/services",
+	"/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/alternatives",
+	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates",
+	"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/crypto-policies",
+	"/etc/localtime", "/etc/os-release", "/etc/mime.types", "/etc/terminfo",
+}
+
+// A fresh /proc lacks the masks that a container engine put on the old one.
+var (
+	hiddenInProc    = []string{"acpi", "asound", "interrupts", "kcore", "keys", "latency_stats", "sched_debug", "scsi", "timer_list", "timer_stats"}
+	protectedInProc = []string{"bus", "fs", "irq", "sys", "sysrq-trigger"}
+)
+
+// Plan returns the mounts that make the view, in the order to make them.
+func Plan(view View) []*linkpb.Mount {
+	var p plan
+	p.root(view)
+	p.kernel()
+	p.scratch(view)
+	p.chosen(view)
+	for _, path := range slices.Sorted(maps.Keys(view.Files)) {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_FILE, Target: path, Content: view.Files[path]})
+	}
+	if view.Root == WritableRoot && view.Executable != "" {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_PROTECT, Target: view.Executable})
+	}
+	return p
+}
+
+type plan []*linkpb.Mount
+
+func (p *plan) add(m *linkpb.Mount) { *p = append(*p, m) }
+
+func (p *plan) tmpfs(target string, mode uint32, readOnly bool) {
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_TMPFS, Target: target, Mode: mode, ReadOnly: readOnly})
+}
+
+func (p *plan) root(view View) {
+	switch {
+	case view.Root == SystemRoot:
+		p.tmpfs("/", 0o755, true)
+		for _, path := range systemFiles {
+			p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: path, Target: path, ReadOnly: true, Optional: true})
+		}
+	case slices.Contains(view.Overlays, "/"):
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: "/", Target: "/"})
+	default:
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: "/", Target: "/", ReadOnly: view.Root == ReadOnlyRoot})
+	}
+}
+
+// kernel replaces the file systems through which the machine itself shows.
+func (p *plan) kernel() {
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_PROC, Target: "/proc"})
+	for _, name := range hiddenInProc {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: "/proc/" + name})
+	}
+	for _, name := range protectedInProc {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_PROTECT, Target: "/proc/" + name})
+	}
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: "/sys"})
+
+	p.tmpfs("/dev", 0o755, true)
+	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: "/dev/" + name, Target: "/dev/" + name, ReadOnly: true, Optional: true})
+	}
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_DEVPTS, Target: "/dev/pts"})
+	p.tmpfs("/dev/shm", 0o1777, false)
+	for _, link := range [][2]string{
+		{"ptmx", "pts/ptmx"}, {"fd", "/proc/self/fd"}, {"stdin", "fd/0"}, {"stdout", "fd/1"}, {"stderr", "fd/2"},
+	} {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_SYMLINK, Target: "/dev/" + link[0], Source: link[1]})
+	}
+}
+
+// scratch makes private the directories in which the machine's services keep
+// their sockets: each would be a way around the Session's network.
+func (p *plan) scratch(view View) {
+	p.tmpfs("/tmp", 0o1777, false)
+	p.tmpfs("/run", 0o755, view.Root != WritableRoot)
+	if view.Root == WritableRoot {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_DIRECTORY, Target: "/run/lock", Mode: 0o1777})
+		return
+	}
+	p.tmpfs("/var/tmp", 0o1777, false)
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_DIRECTORY, Target: Home, Mode: 0o700, Owned: true})
+}
+
+// chosen adds what the operator and the Host asked for, parents before what lies in them.
+func (p *plan) chosen(view View) {
+	var mounts []*linkpb.Mount
+	for _, path := range view.Hidden {
+		mounts = append(mounts, &linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: path})
+	}
+	for _, path := range view.Overlays {
+		if path != "/" {
+			mounts = append(mounts, &linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: path, Target: path})
+		}
+	}
+	for _, b := range view.Binds {
+		mounts = append(mounts, &linkpb.Mount{
+			Kind: linkpb.Mount_BIND, Source: b.Source, Target: b.Target, ReadOnly: b.ReadOnly, Requested: b.Requested, Optional: b.Optional,
+		})
+	}
+	slices.SortStableFunc(mounts, func(a, b *linkpb.Mount) int {
+		return cmp.Compare(strings.Count(a.GetTarget(), "/"), strings.Count(b.GetTarget(), "/"))
+	})
+	*p = append(*p, mounts...)
+}
+
+// Within reports whether path is directory or lies in it. Both are clean and absolute.
+func Within(directory, path string) bool {
+	return path == directory || strings.HasPrefix(path, strings.TrimSuffix(directory, "/")+"/")
+}

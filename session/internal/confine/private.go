@@ -1,0 +1,89 @@
+package confine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+// PrivateFiles are the daemon's own files and directories. They are held open,
+// because root in one Session could rename a parent directory and so take them
+// out from under the next Session's masks.
+type PrivateFiles struct {
+	paths []string
+	held  []*os.File
+}
+
+// HoldPrivate takes hold of those paths that exist.
+func HoldPrivate(paths []string) (*PrivateFiles, error) {
+	p := &PrivateFiles{paths: paths}
+	for _, path := range paths {
+		file, err := os.OpenFile(path, unix.O_PATH, 0)
+		if errors.Is(err, os.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		p.held = append(p.held, file)
+		var stat unix.Stat_t
+		if unix.Fstat(int(file.Fd()), &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink > 1 {
+			return nil, fmt.Errorf("%s has a second hard link, by which Sessions could read it: remove that one", path)
+		}
+	}
+	return p, nil
+}
+
+// Locate says what to hide now: each file where it has got to, and whatever has its name.
+func (p *PrivateFiles) Locate() ([]*linkpb.Private, error) {
+	var private []*linkpb.Private
+	for _, file := range p.held {
+		var stat unix.Stat_t
+		path, err := os.Readlink(pathOf(int(file.Fd())))
+		if err = errors.Join(err, unix.Fstat(int(file.Fd()), &stat)); err != nil {
+			return nil, err
+		}
+		// Overlay file systems keep counting the link of a deleted file.
+		if _, err := os.Lstat(path); err == nil || stat.Nlink > 0 && !strings.HasSuffix(path, " (deleted)") {
+			private = append(private, &linkpb.Private{Path: path, Device: stat.Dev, Inode: stat.Ino})
+		}
+	}
+	for _, path := range p.paths {
+		private = append(private, &linkpb.Private{Path: path})
+	}
+	return private, nil
+}
+
+// hidePrivate masks the daemon's files in the old root. Every view is copied
+// from that, so the masks go wherever the files would have.
+func (b *builder) hidePrivate(private []*linkpb.Private) error {
+	// All are opened first, since one may lie in another.
+	found := map[[2]uint64]int{}
+	for _, p := range private {
+		fd, err := b.keep(openPath(unix.AT_FDCWD, p.GetPath(), 0, 0))
+		var stat unix.Stat_t
+		if err == nil {
+			err = unix.Fstat(fd, &stat)
+		}
+		switch {
+		case p.GetInode() != 0 && (stat.Dev != p.GetDevice() || stat.Ino != p.GetInode()):
+			return fmt.Errorf("cannot hide %s: it has just been moved", p.GetPath())
+		case err == nil:
+			found[[2]uint64{stat.Dev, stat.Ino}] = fd
+		case !isAbsent(err):
+			return fmt.Errorf("cannot hide %s: %w", p.GetPath(), err)
+		}
+	}
+	for _, fd := range found {
+		if err := b.hide(fd, true); err != nil {
+			return fmt.Errorf("cannot hide the daemon's own files: %w", err)
+		}
+	}
+	return nil
+}
+
+func isAbsent(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
