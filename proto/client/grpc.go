@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -58,6 +60,8 @@ func dialGRPC(ctx context.Context, address *url.URL, endpoint Endpoint, options 
 	settings := []grpc.DialOption{
 		grpc.WithTransportCredentials(g.security),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
+		// Without pings, a call would wait hours on a link that has gone silent.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: time.Minute, Timeout: connectPatience}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			// Calls fail at once during a pause, so the first ones are short.
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 2 * time.Second},
@@ -122,8 +126,10 @@ func (g *overGRPC) explain(ctx context.Context, err error) error {
 		return errConnection(*handshake)
 	case failure.Code() == codes.Unavailable, failure.Code() == codes.Canceled, failure.Code() == codes.Internal:
 		return errConnection(errors.New(failure.Message()))
+	case strings.Contains(failure.Message(), "HTTP status code received from server: 3"): // gRPC keeps only this text
+		return fmt.Errorf("no redirect is followed, so give the daemon's own URL: %s", failure.Message())
 	default:
-		return fmt.Errorf("the call was refused outside EIP, and no redirect is followed: %w", err)
+		return fmt.Errorf("gRPC refused the call: %w", err)
 	}
 }
 

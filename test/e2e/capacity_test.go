@@ -110,7 +110,7 @@ func TestFilesHaveACeiling(t *testing.T) {
 
 func TestAnAnswerTooLargeToSendIsAnError(t *testing.T) {
 	t.Parallel()
-	s := harness.Open(t, harness.Config{Limits: harness.Limits{"max_response_bytes": 8192, "max_output_preview_bytes": 16}})
+	s := harness.Open(t, harness.Config{Carrier: harness.Stdio, Limits: harness.Limits{"max_response_bytes": 8192, "max_output_preview_bytes": 16}})
 	// Each control character takes six bytes of JSON, and the answer repeats the path.
 	deep := s.Path(strings.Repeat(strings.Repeat("\x01", 200)+"/", 10))
 	require.NoError(t, os.MkdirAll(deep, 0o755))

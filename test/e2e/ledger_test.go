@@ -103,7 +103,7 @@ func TestAReadLeavesItsOperationIDFree(t *testing.T) {
 
 func TestAReceiptNamesItsOperation(t *testing.T) {
 	t.Parallel()
-	s := harness.Open(t, harness.Config{Version: eipv1.Version_EIP_0_2})
+	s := harness.Open(t, harness.Config{Carrier: harness.Stdio, Version: eipv1.Version_EIP_0_2})
 	got := try(s.FileMkdir(s.Ctx, &eipv1.FileMkdirParams{Context: named("mkdir"), Path: s.Path("d")})).ok(t).GetReceipt()
 	requireSame(t, &eipv1.Receipt{
 		OperationId: "mkdir", Method: "file.mkdir",

@@ -123,18 +123,28 @@ func (s *Server) host(t testing.TB) (address string) {
 
 func (s *Server) start(t testing.TB) {
 	s.Cmd.WaitDelay = Patience
+	// A group, since a launcher may not pass signals on. Unlike stdio, nothing else ends it if the test dies.
+	s.Cmd.SysProcAttr.Setpgid, s.Cmd.SysProcAttr.Pdeathsig = true, syscall.SIGTERM
 	require.NoError(t, s.Cmd.Start())
 	go func() {
 		defer close(s.exited)
 		s.exitErr = s.Cmd.Wait()
 	}()
 	s.stop = sync.OnceValue(func() error {
-		_ = s.Cmd.Process.Signal(syscall.SIGTERM) // it may have gone
-		defer time.AfterFunc(Patience, func() { _ = s.Cmd.Process.Kill() }).Stop()
+		s.signal(syscall.SIGTERM)
+		defer time.AfterFunc(Patience, func() { s.signal(syscall.SIGKILL) }).Stop()
 		<-s.exited
 		return s.exitErr
 	})
 	t.Cleanup(func() { assert.NoError(t, s.stop(), "the daemon's exit") })
+}
+
+func (s *Server) signal(signal syscall.Signal) {
+	select {
+	case <-s.exited:
+	default:
+		_ = syscall.Kill(-s.Cmd.Process.Pid, signal) // it may just have gone
+	}
 }
 
 // Address waits for the daemon to log a message, and returns the address in it.
