@@ -17,6 +17,9 @@ import (
 
 const insideVariable = "EGRESS_TEST_INSIDE"
 
+// The main thread cannot end, so it must never be one that enters a Session.
+func init() { runtime.LockOSThread() }
+
 // TestMain runs the tests again in a closed network namespace, where all of
 // 10/8 is this machine and nothing else exists.
 func TestMain(m *testing.M) {
@@ -26,7 +29,6 @@ func TestMain(m *testing.M) {
 		}
 		goleak.VerifyTestMain(m)
 	}
-	runtime.LockOSThread() // Pdeathsig follows the thread.
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 	cmd.Env = append(os.Environ(), insideVariable+"=true")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
