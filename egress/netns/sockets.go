@@ -40,6 +40,9 @@ func prepareStream(fd int) error {
 	if err := bindTransparent(fd); err != nil {
 		return err
 	}
+	// This hop is only memory, which a default such as BBR would pace with
+	// timers. Reno is in every kernel, and failing to get it costs only speed.
+	_ = unix.SetsockoptString(fd, unix.SOL_TCP, unix.TCP_CONGESTION, "reno")
 	return unix.Listen(fd, unix.SOMAXCONN)
 }
 
