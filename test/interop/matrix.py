@@ -19,8 +19,8 @@ CLIENT = "a13n-envd-client"
 RELEASES = {"0.8.5": "0.4", "0.5.1": "0.3", "0.4.1": "0.2", "0.2.0": "0.1", "0.0.33": "0.1"}
 # Published, but not on every index.
 OPTIONAL_RELEASE = "0.8.5"
-# Tests of the image itself do not depend on the client, so they run with this release alone.
-IMAGE_RELEASE = "0.5.1"
+# Tests of the image itself and of capacity do not depend on the client, so they run with this release alone.
+THOROUGH_RELEASE = "0.5.1"
 # The keys of targets.TARGETS, which cannot be imported without a client.
 TARGETS = ("stdio", "http", "websocket", "image-stdio")
 # Each is tested by hosts/test_NAME.py.
@@ -34,11 +34,11 @@ PASSED, FAILED, NOTHING_SELECTED = "pass", "FAIL", "-"
 PYTEST_NO_TESTS = 5
 
 
-def install(venv: Path, *packages: str | Path) -> Path:
+def install(venv: Path, *packages: str) -> Path:
     """Returns the Python of an environment that holds pytest and the packages."""
-    subprocess.run(
-        [ROOT / ".tools/venv", sys.executable, venv, "-r", SUITE / "requirements.txt", *packages], check=True
-    )
+    # Files are named from the suite's directory, so that another checkout can use the same environment.
+    command: list[str | Path] = [ROOT / ".tools/venv", sys.executable, venv, "-r", "requirements.txt", *packages]
+    subprocess.run(command, cwd=SUITE, check=True)
     return venv / "bin/python"
 
 
@@ -90,12 +90,15 @@ def main() -> int:
                 notes[release] = note
                 continue
             python = install(venvs / f"client-{release}", f"{CLIENT}=={release}")
-            selection = ["--ignore=hosts", *([] if release == IMAGE_RELEASE else ["-m", "not image"])]
+            selection = [
+                "--ignore=hosts",
+                *([] if release == THOROUGH_RELEASE else ["-m", "not image and not capacity"]),
+            ]
             for target in targets:
                 arguments = [f"--target={target}", f"--eip={RELEASES[release]}", *selection, *pytest_arguments]
                 row.append(pool.submit(run_tests, f"{CLIENT} {release}, {target}", python, arguments))
         for host in hosts:
-            packages = ("-r", SUITE / "hosts/requirements.txt", "-c", SUITE / "hosts/constraints.txt")
+            packages = ("-r", "hosts/requirements.txt", "-c", "hosts/constraints.txt")
             arguments = [f"hosts/test_{host}.py", *pytest_arguments]
             host_rows[host] = pool.submit(run_tests, HOSTS[host], install(venvs / "hosts", *packages), arguments)
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 
+import pytest
 from a13n_envd_client import EIPDeviceConnection
 from a13n_envd_client.eip import v1 as eip
 
@@ -32,6 +33,7 @@ async def test_every_advertised_method(target: Target, device: EIPDeviceConnecti
     }
 
 
+@pytest.mark.capacity
 async def test_100_sessions_are_open_at_once(device: EIPDeviceConnection) -> None:
     hosts = [await open_host(device) for _ in range(100)]
     echoes = [await host.start(shell("cat", keep_stdin_open=True)) for host in hosts]

@@ -11,6 +11,7 @@ from a13n_harness.providers.environment.local_envd.provider import LOCAL_ENVD
 from a13n_harness.providers.environment.local_envd.runtime import (
     LocalEnvdProviderRuntime,
     TemporaryLocalEnvdRuntimeAllocator,
+    resolve_a13n_envd_executable,
 )
 
 from targets import DAEMON
@@ -19,14 +20,15 @@ from work import run, work
 
 def local_runtime(workspace: Path, **settings: object) -> LocalEnvdProviderRuntime:
     return LocalEnvdProviderRuntime(
-        executable=DAEMON,
+        executable=resolve_a13n_envd_executable(),
         allocate_private_runtime=TemporaryLocalEnvdRuntimeAllocator(),
         configuration=LocalEnvdLaunchConfiguration(default_working_directory=workspace, **settings),
     )
 
 
 @pytest.fixture(autouse=True)
-def report_the_clients_version(monkeypatch: pytest.MonkeyPatch) -> None:
+def choose_our_daemon(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("A13N_ENVD_EXECUTABLE", str(DAEMON))
     monkeypatch.setenv("ENVD_REPORT_VERSION", a13n_envd_client.__version__)
 
 
