@@ -43,6 +43,32 @@ func (w workerFiles) DiscardStage(handle string) error {
 	return w.call(ctx, &linkpb.DiscardStage{Handle: handle}, new(linkpb.Done))
 }
 
+// FinishStream has no deadline unless it aborts: work that was fed to its end may take long.
+func (w workerFiles) FinishStream(handle string, abort bool) error {
+	ctx := context.Background()
+	if abort {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, workerPatience)
+		defer cancel()
+	}
+	return w.call(ctx, &linkpb.FinishStream{Handle: handle, Abort: abort}, new(linkpb.Done))
+}
+
+// openStream serves every method whose result is a stream. It accepts only a pipe or a socket.
+func (s *Session) openStream(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
+	answer := &link.WithFile{Message: method.NewResult()}
+	return answer.Message, s.transfers.OpenStream(method.GetStream(), func() (*eipv1.Stream, *os.File, error) {
+		if err := s.worker.call(ctx, params, answer); err != nil {
+			return nil, nil, err
+		}
+		result, hasStream := answer.Message.(interface{ GetStream() *eipv1.Stream })
+		if info, err := answer.File.Stat(); !hasStream || err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+			return nil, nil, errors.Join(errors.New("the worker opened no stream"), answer.File.Close())
+		}
+		return result.GetStream(), answer.File, nil
+	})
+}
+
 // open accepts only a regular file: the daemon does I/O on it as root.
 func (w workerFiles) open(ctx context.Context, request, result proto.Message) (*os.File, error) {
 	answer := &link.WithFile{Message: result}

@@ -135,7 +135,12 @@ func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.M
 		return s.transfers.CommitWriter(ctx, params)
 	case *eipv1.FileAbortWriterParams:
 		return s.transfers.AbortWriter(ctx, params)
+	case *eipv1.StreamCloseParams:
+		return s.transfers.CloseStream(ctx, params)
 	default:
+		if method.GetStream() != eipv1.Direction_UNSPECIFIED {
+			return s.openStream(ctx, method, params)
+		}
 		result := method.NewResult()
 		return result, s.worker.call(ctx, params, result)
 	}

@@ -91,6 +91,7 @@ type Limits struct {
 	Operations, OperationRecords Quota
 	Processes, ProcessRecords    Quota
 	Transfers, TransferRecords   Quota
+	Streams                      Quota
 	SpoolBytes, SpoolObjects     Quota
 	StagedBytes, StagedObjects   Quota
 
@@ -112,6 +113,7 @@ func DefaultLimits() Limits {
 		ProcessRecords:   Quota{1024, 4096},
 		Transfers:        Quota{64, 128},
 		TransferRecords:  Quota{512, 2048},
+		Streams:          Quota{256, 1024},
 		SpoolBytes:       Quota{1 << 30, 4 << 30},
 		SpoolObjects:     Quota{16384, 65536},
 		StagedBytes:      Quota{8 << 30, 32 << 30},

@@ -79,6 +79,7 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 	}
 	s.transferQuotas = transfer.Quotas{
 		Transfers:     v.transfers.Child(limits.Transfers.Session),
+		Streams:       v.streams.Child(limits.Streams.Session),
 		Records:       v.transferRecords.Child(limits.TransferRecords.Session),
 		StagedBytes:   v.stagedBytes.Child(limits.StagedBytes.Session),
 		StagedObjects: v.stagedObjects.Child(limits.StagedObjects.Session),

@@ -38,9 +38,9 @@ type Supervisor struct {
 	jailer  *jailer
 	egress  *egress.Service // nil unless Sessions can be controlled
 
-	sessions, operations, browsers *quota.Pool
-	transfers, transferRecords     *quota.Pool
-	stagedBytes, stagedObjects     *quota.Pool
+	sessions, operations, browsers      *quota.Pool
+	transfers, transferRecords, streams *quota.Pool
+	stagedBytes, stagedObjects          *quota.Pool
 }
 
 // maxBrowsers bounds the workers that serve directory.list.
@@ -95,6 +95,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		operations:      quota.New(limits.Operations.Device),
 		browsers:        quota.New(maxBrowsers),
 		transfers:       quota.New(limits.Transfers.Device),
+		streams:         quota.New(limits.Streams.Device),
 		transferRecords: quota.New(limits.TransferRecords.Device),
 		stagedBytes:     quota.New(limits.StagedBytes.Device),
 		stagedObjects:   quota.New(limits.StagedObjects.Device),

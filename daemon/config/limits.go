@@ -25,7 +25,7 @@ func relations(l *session.Limits) []relation {
 	}
 	for _, q := range []*session.Quota{
 		&l.Operations, &l.OperationRecords, &l.Processes, &l.ProcessRecords, &l.Transfers,
-		&l.TransferRecords, &l.SpoolBytes, &l.SpoolObjects, &l.StagedBytes, &l.StagedObjects,
+		&l.TransferRecords, &l.SpoolBytes, &l.SpoolObjects, &l.StagedBytes, &l.StagedObjects, &l.Streams,
 	} {
 		all = append(all, relation{&q.Session, &q.Device, 1})
 	}

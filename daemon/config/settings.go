@@ -66,6 +66,8 @@ func (d *draft) settings() table {
 		{key: "limits.max_device_file_transfers", bind: count.to(&limits.Transfers.Device), help: allSessions},
 		{key: "limits.max_file_transfer_records", bind: count.to(&limits.TransferRecords.Session), help: "Transfers, open or ended, that a Session holds"},
 		{key: "limits.max_device_file_transfer_records", bind: count.to(&limits.TransferRecords.Device), help: allSessions},
+		{key: "limits.max_streams", bind: count.to(&limits.Streams.Session), help: "Open stream handles in a Session: followers, watches, copies and two for each forwarded connection"},
+		{key: "limits.max_device_streams", bind: count.to(&limits.Streams.Device), help: allSessions},
 		{key: "limits.max_spool_bytes", bind: count.to(&limits.SpoolBytes.Session), help: "Command output that a Session holds"},
 		{key: "limits.max_device_spool_bytes", bind: count.to(&limits.SpoolBytes.Device), help: allSessions},
 		{key: "limits.max_spool_objects", bind: count.to(&limits.SpoolObjects.Session), help: "Output streams that a Session holds"},

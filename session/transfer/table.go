@@ -19,6 +19,8 @@ type Files interface {
 	OpenStage(ctx context.Context, handle string, params *eipv1.FileOpenWriterParams) (file *os.File, existing uint64, err error)
 	CommitStage(ctx context.Context, handle string) (*eipv1.FileInfo, error)
 	DiscardStage(handle string) error
+	// FinishStream waits for the work behind a stream, and returns its error.
+	FinishStream(handle string, abort bool) error
 }
 
 // Limits bound one Session's transfers.
@@ -28,7 +30,7 @@ type Limits struct {
 }
 
 // Quotas are the Session's own pools.
-type Quotas struct{ Transfers, Records, StagedBytes, StagedObjects *quota.Pool }
+type Quotas struct{ Transfers, Streams, Records, StagedBytes, StagedObjects *quota.Pool }
 
 // A Table is one Session's transfers.
 type Table struct {
@@ -96,9 +98,6 @@ func (tb *Table) Wait() { tb.cleanups.Wait() }
 func (tb *Table) reserve(upload bool) error {
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
-	for len(tb.finished) > 0 && time.Since(tb.finished[0].lastUse) >= tb.limits.RecordTTL {
-		tb.evictOldest()
-	}
 	if !tb.quotas.Transfers.Take(1) {
 		return wire.Errorf(eipv1.ErrorType_BUSY, "max_concurrent_file_transfers is used up: finish or abort a transfer")
 	}
@@ -107,12 +106,20 @@ func (tb *Table) reserve(upload bool) error {
 		return wire.Errorf(eipv1.ErrorType_QUOTA_EXCEEDED, "max_staged_file_objects is used up: finish or abort an upload").
 			WithHint(eipv1.RetryHint_AFTER_CAPACITY)
 	}
+	tb.makeRecord()
+	return nil
+}
+
+// makeRecord needs the lock.
+func (tb *Table) makeRecord() {
+	for len(tb.finished) > 0 && time.Since(tb.finished[0].lastUse) >= tb.limits.RecordTTL {
+		tb.evictOldest()
+	}
 	// Other Sessions' finished records never keep a transfer out: a Session with
 	// none of its own to evict goes uncharged, and the cap on open transfers bounds it.
 	for !tb.quotas.Records.Take(1) && len(tb.finished) > 0 {
 		tb.evictOldest()
 	}
-	return nil
 }
 
 func (tb *Table) unreserve(upload bool) {
@@ -140,13 +147,21 @@ func (tb *Table) add(t *Transfer, timeoutMs uint64) error {
 	if timeoutMs != 0 && timeoutMs < uint64(life.Milliseconds()) {
 		life = time.Duration(timeoutMs) * time.Millisecond
 	}
-	t.table, t.digest, t.failure, t.discarded = tb, sha256.New(), make(chan struct{}), make(chan struct{})
+	if t.stream {
+		life = streamLife
+	} else {
+		t.digest = sha256.New()
+	}
+	t.table, t.failure, t.discarded = tb, make(chan struct{}), make(chan struct{})
 
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
 	t.lastUse = time.Now()
 	t.expires = t.lastUse.Add(life)
 	t.timer = time.AfterFunc(time.Until(t.deadline()), t.checkExpiry)
+	if tb.byHandle[t.handle] != nil { // a stream's handle is the worker's choice
+		return t.fail(Resetf(wire.ResetInternal, "its handle is taken")).asError()
+	}
 	tb.byHandle[t.handle] = t
 	if tb.closed {
 		return t.fail(Resetf(wire.ResetCancelled, "its Session has closed")).asError()
@@ -156,7 +171,7 @@ func (tb *Table) add(t *Transfer, timeoutMs uint64) error {
 
 // lookup needs the lock.
 func (tb *Table) lookup(handle string, upload bool) (*Transfer, error) {
-	if t := tb.byHandle[handle]; t != nil && t.upload == upload {
+	if t := tb.byHandle[handle]; t != nil && t.upload == upload && !t.stream {
 		return t, nil
 	}
 	return nil, wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "this Session has no such transfer, or it goes the other way")

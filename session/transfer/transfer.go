@@ -69,12 +69,13 @@ type Transfer struct {
 	table   *Table
 	handle  string
 	upload  bool
+	stream  bool
 	file    *os.File
 	start   int64  // of a download, in the file
 	limit   uint64 // the most that may move
 	expires time.Time
-	digest  hash.Hash // the carrier's until End
-	// failure is closed on a reset, and discarded once its stage file is gone too.
+	digest  hash.Hash // the carrier's until End; nil for a stream
+	// failure is closed on a reset, and discarded once its stage file is gone or its work has ended.
 	failure, discarded chan struct{}
 
 	// These are under the table's lock.
@@ -116,6 +117,9 @@ func (t *Transfer) Read(p []byte) (int, error) {
 	if err := t.Err(); err != nil {
 		return 0, err
 	}
+	if t.stream {
+		return t.readStream(p)
+	}
 	offset := t.Offset()
 	if offset == t.limit {
 		return 0, io.EOF
@@ -136,7 +140,7 @@ func (t *Transfer) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	if _, err := t.file.Write(p); err != nil {
-		return 0, t.Fail(Resetf(wire.ResetSource, "cannot write the file: %v", errors.Unwrap(err)))
+		return 0, t.Fail(Resetf(wire.ResetSource, "cannot write: %v", errors.Unwrap(err)))
 	}
 	t.moved(p)
 	return len(p), nil
@@ -148,6 +152,8 @@ func (t *Transfer) charge(n uint64) error {
 	switch {
 	case t.state != attached:
 		return t.fail(Resetf(wire.ResetProtocol, "bytes came after the end"))
+	case t.stream:
+		return nil
 	case n > t.limit-t.offset:
 		return t.fail(Resetf(wire.ResetLimit, "the upload may have %d bytes", t.limit))
 	case !t.table.quotas.StagedBytes.Take(n):
@@ -158,7 +164,9 @@ func (t *Transfer) charge(n uint64) error {
 }
 
 func (t *Transfer) moved(p []byte) {
-	t.digest.Write(p)
+	if !t.stream {
+		t.digest.Write(p)
+	}
 	t.table.mu.Lock()
 	defer t.table.mu.Unlock()
 	t.offset += uint64(len(p))
@@ -168,6 +176,9 @@ func (t *Transfer) moved(p []byte) {
 // End says that every byte has moved, which makes the transfer ready to be
 // closed or committed. Its error is a *Reset.
 func (t *Transfer) End() error {
+	if t.stream && t.upload {
+		t.halfClose()
+	}
 	// Before a commit, no copy of a writable descriptor may be left here.
 	closeErr := t.file.Close()
 	t.table.mu.Lock()
@@ -178,7 +189,12 @@ func (t *Transfer) End() error {
 	case closeErr != nil:
 		return t.fail(Resetf(wire.ResetSource, "cannot close the file: %v", errors.Unwrap(closeErr)))
 	}
-	t.state, t.sum, t.lastUse = ended, hex.EncodeToString(t.digest.Sum(nil)), time.Now()
+	t.state, t.lastUse = ended, time.Now()
+	if t.stream {
+		t.timer.Reset(time.Until(t.deadline()))
+	} else {
+		t.sum = hex.EncodeToString(t.digest.Sum(nil))
+	}
 	return nil
 }
 
@@ -207,21 +223,38 @@ func (t *Transfer) fail(reset *Reset) *Reset {
 	t.reset = reset
 	t.finish(failed)
 	close(t.failure)
+	t.cleanUp(true)
+	return reset
+}
+
+// cleanUp settles with the worker, off the lock.
+func (t *Transfer) cleanUp(aborted bool) {
 	t.table.cleanups.Go(func() {
 		defer close(t.discarded)
-		_ = t.file.Close() // may wait for a read or write, hence not under the lock
-		if t.upload {
+		switch {
+		case t.stream:
+			// The work is told first, so that it takes the pipe's closing for no proper end.
+			_ = t.file.SetDeadline(time.Now())
+			t.discardErr = t.table.files.FinishStream(t.handle, aborted)
+			_ = t.file.Close()
+		case t.upload:
+			_ = t.file.Close() // may wait for a write
 			t.discardErr = t.table.files.DiscardStage(t.handle)
+		default:
+			_ = t.file.Close()
 		}
 	})
-	return reset
 }
 
 // finish frees everything but the record, which answers late calls.
 func (t *Transfer) finish(last state) {
 	t.state, t.lastUse = last, time.Now()
 	t.timer.Stop()
-	t.table.release(t.upload, t.staged)
+	if t.stream {
+		t.table.quotas.Streams.Give(1)
+	} else {
+		t.table.release(t.upload, t.staged)
+	}
 	t.table.finished = append(t.table.finished, t)
 }
 
@@ -236,6 +269,9 @@ func (t *Transfer) deadline() time.Time {
 func (t *Transfer) checkExpiry() {
 	t.table.mu.Lock()
 	defer t.table.mu.Unlock()
+	if t.neverExpires() {
+		return
+	}
 	if left := time.Until(t.deadline()); left <= 0 {
 		_ = t.fail(Resetf(wire.ResetExpired, "it sat idle, or took longer than its timeout"))
 	} else if t.state < committing {

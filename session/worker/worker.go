@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/worker/internal/files"
 	"a13n-sandbox/session/worker/internal/outline"
+	"a13n-sandbox/session/worker/internal/overlay"
 	"a13n-sandbox/session/worker/internal/ports"
 	"a13n-sandbox/session/worker/internal/process"
 	"a13n-sandbox/session/worker/internal/search"
@@ -42,6 +43,7 @@ func Run() error {
 		err = errors.Join(err, s.processes.Close())
 		l.Wait()
 		s.stages.discardAll()
+		s.streams.abortAll()
 	}
 	return err
 }
@@ -73,6 +75,9 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 	}
 	s.outline = outline.New(s.files, outline.Options{ResponseBytes: limits.GetResponseBytes()})
 	s.stages = newStages(s.files)
+	for _, layer := range entered.Layers {
+		s.layers = append(s.layers, overlay.Layer(layer))
+	}
 	for _, socket := range entered.Sockets {
 		s.sockets <- socket
 	}
@@ -88,6 +93,8 @@ type services struct {
 	search    *search.Service
 	outline   *outline.Service
 	stages    *stages
+	streams   streams
+	layers    []overlay.Layer
 	// sockets are the gateway's, until the daemon has taken them.
 	sockets chan *os.File
 }
@@ -135,6 +142,18 @@ func (s *services) handlers() link.Handlers {
 
 	link.Handle(h, ports.Inspect)
 	link.Handle(h, ports.Wait)
+
+	link.Handle(h, s.processes.List)
+	link.Handle(h, s.processes.Resize)
+	link.Handle(h, s.followOutput)
+	link.Handle(h, s.openInput)
+	link.Handle(h, connectPort)
+	link.Handle(h, s.readArchive)
+	link.Handle(h, s.writeArchive)
+	link.Handle(h, s.exportOverlays)
+	link.Handle(h, s.importOverlays)
+	link.Handle(h, s.openWatch)
+	link.Handle(h, s.streams.finish)
 	return h
 }
 

@@ -1,6 +1,7 @@
 package http
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	nethttp "net/http"
@@ -67,9 +68,25 @@ func (h *handler) hasEmptyBody(w nethttp.ResponseWriter, r *nethttp.Request) boo
 
 func download(w nethttp.ResponseWriter, t *transfer.Transfer) {
 	w.Header().Set("Content-Type", bytesType)
-	if move(w, t, t, nethttp.NewResponseController(w).SetWriteDeadline) != nil {
+	controller, body := nethttp.NewResponseController(w), io.Writer(w)
+	if t.IsStream() {
+		body = flushingWriter{w, controller}
+		_ = controller.Flush() // the status says "attached", perhaps long before the first byte
+	}
+	if move(body, t, t, controller.SetWriteDeadline) != nil {
 		panic(nethttp.ErrAbortHandler) // drops the connection, so that the body cannot look whole
 	}
+}
+
+// A flushingWriter holds no bytes back.
+type flushingWriter struct {
+	io.Writer
+	controller *nethttp.ResponseController
+}
+
+func (w flushingWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	return n, cmp.Or(err, w.controller.Flush())
 }
 
 func (h *handler) upload(w nethttp.ResponseWriter, r *nethttp.Request, t *transfer.Transfer) int {

@@ -42,8 +42,7 @@ func Info(path string, stat *unix.Stat_t) *eipv1.FileInfo {
 // Error words a failure to do action, such as "read", on path. EIP errors, a
 // context's errors and nil pass unchanged.
 func Error(action, path string, err error) error {
-	if err == nil || wire.TypeOf(err) != eipv1.ErrorType_UNSPECIFIED ||
-		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+	if needsNoWords(err) {
 		return err
 	}
 	errno, ok := errors.AsType[unix.Errno](err)
@@ -55,6 +54,23 @@ func Error(action, path string, err error) error {
 		return failure.WithHint(eipv1.RetryHint_RECONCILE_FIRST)
 	}
 	return failure
+}
+
+// TreeError is Error for a failure whose own words name the entry at fault. One
+// with no errno is the fault of the data.
+func TreeError(err error) error {
+	if needsNoWords(err) {
+		return err
+	}
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return wire.Errorf(errorType(errno), "%v", err)
+	}
+	return wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "%v", err)
+}
+
+func needsNoWords(err error) bool {
+	return err == nil || wire.TypeOf(err) != eipv1.ErrorType_UNSPECIFIED ||
+		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }
 
 func errorType(errno unix.Errno) eipv1.ErrorType_Enum {

@@ -53,7 +53,7 @@ func TestStreamsThatShareTheSpoolKeepTheirOwnBytes(t *testing.T) {
 			store.memory = quota.New(memory)
 			const size, chunk = headBytes + 2*extentBytes + 7, 30_011
 			for round := range byte(2) {
-				a, b := store.NewStream("a"), store.NewStream("b")
+				a, b := store.NewStream("a", NoTail), store.NewStream("b", NoTail)
 				forA, forB := noise(2*round, size), noise(2*round+1, size)
 				for at := 0; at < size; at += chunk {
 					require.NoError(t, a.append(forA[at:min(size, at+chunk)]))
@@ -78,7 +78,7 @@ func TestAStreamKeepsNothingAfterALoss(t *testing.T) {
 	}{"max_output_bytes_per_stream": {6, plenty, "abcdef"}, "max_spool_bytes": {plenty, 6, "abcd"}} {
 		t.Run(setting, func(t *testing.T) {
 			store, meter := newStore(t, c.stream, c.spool)
-			s := store.NewStream("s")
+			s := store.NewStream("s", NoTail)
 			require.NoError(t, s.append([]byte("abcd")))
 			require.ErrorContains(t, s.append([]byte("efg")), setting)
 			require.ErrorIs(t, s.append([]byte("h")), ErrLimit)
@@ -96,7 +96,7 @@ func TestAFullDiskCostsOnlyWhatCouldNotBeWritten(t *testing.T) {
 	require.NoError(t, err)
 	defer full.Close()
 	meter := quota.New(plenty)
-	s := NewStore(full, meter, Options{StreamBytes: plenty}).NewStream("s")
+	s := NewStore(full, meter, Options{StreamBytes: plenty}).NewStream("s", NoTail)
 	data := noise(0, 2*headBytes)
 	require.ErrorIs(t, s.append(data), unix.ENOSPC)
 	requireHolds(t, s, data[:headBytes])
@@ -106,7 +106,7 @@ func TestAFullDiskCostsOnlyWhatCouldNotBeWritten(t *testing.T) {
 // A client takes a preview that shrinks for a broken protocol.
 func TestEvictionLeavesThePreview(t *testing.T) {
 	store, _ := newStore(t, plenty, plenty)
-	s, data := store.NewStream("s"), noise(0, 2*headBytes)
+	s, data := store.NewStream("s", NoTail), noise(0, 2*headBytes)
 	require.NoError(t, s.append(data))
 	s.finish(nil)
 	s.Release()
@@ -126,7 +126,7 @@ func TestACutTakesWhatThePipeHolds(t *testing.T) {
 			if want == nil {
 				require.NoError(t, w.Close())
 			}
-			s, done := store.NewStream("s"), make(chan struct{})
+			s, done := store.NewStream("s", NoTail), make(chan struct{})
 			pump := NewPump(s, r, func() { t.Error("bytes were lost") })
 			pump.Cut()
 			go func() { defer close(done); pump.Run() }()

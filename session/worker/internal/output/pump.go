@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,26 +15,36 @@ import (
 // ErrStillOpen means that a stream was cut off while some process could still write to it.
 var ErrStillOpen = errors.New("a process that left the command's group still holds the pipe")
 
-const readBytes = 256 << 10
+const (
+	readBytes   = 256 << 10
+	defaultPipe = 64 << 10
+	// largestPipe is the most that an unprivileged process can have waiting in a pipe or a terminal.
+	largestPipe = 1 << 20
+)
 
-// A Pump moves a pipe's bytes into a Stream.
+// A Pump moves the bytes of a pipe, or of a terminal's master, into a Stream.
 type Pump struct {
 	stream *Stream
 	pipe   *os.File
 	lost   func()
+
+	cut     chan struct{}
+	cutOnce sync.Once
+	widened bool
 }
 
 // NewPump takes over pipe, which must be non-blocking. lost is called, perhaps
-// often, when the stream drops bytes.
+// often, when the stream fails to keep new bytes.
 func NewPump(stream *Stream, pipe *os.File, lost func()) *Pump {
-	return &Pump{stream: stream, pipe: pipe, lost: lost}
+	return &Pump{stream: stream, pipe: pipe, lost: lost, cut: make(chan struct{})}
 }
 
-// Run returns when the last writer closes the pipe.
+// Run returns when the last writer closes the pipe. A terminal is hung up at the Cut instead.
 func (p *Pump) Run() {
 	defer p.pipe.Close()
 	raw, err := p.pipe.SyscallConn()
 	for open := true; open && err == nil; {
+		p.stream.keepPace(p.cut)
 		// The buffer is taken only when there is something to read.
 		err = raw.Read(func(fd uintptr) bool {
 			_, readErr := p.move(int(fd))
@@ -46,17 +57,28 @@ func (p *Pump) Run() {
 		return
 	}
 	_ = raw.Control(func(fd uintptr) { p.stream.finish(p.moveLast(int(fd))) })
-	// A server that made itself a daemon should not die of SIGPIPE for logging.
-	_ = p.pipe.SetReadDeadline(time.Time{})
-	_, _ = io.Copy(io.Discard, p.pipe)
+	if p.stream.tail != TerminalTail {
+		// A server that made itself a daemon should not die of SIGPIPE for logging.
+		_ = p.pipe.SetReadDeadline(time.Time{})
+		_, _ = io.Copy(io.Discard, p.pipe)
+	}
 }
 
-// Cut completes the stream with what is in the pipe now, though a writer remains.
-func (p *Pump) Cut() { _ = p.pipe.SetReadDeadline(time.Now()) }
+// Cut completes the stream with what is in the pipe now, though a writer may remain.
+func (p *Pump) Cut() {
+	p.cutOnce.Do(func() {
+		_ = p.pipe.SetReadDeadline(time.Now())
+		close(p.cut)
+	})
+}
 
-// move makes one read, which does not block.
+// move makes one read, which does not block. A terminal ends with EIO, which is an end like any other.
 func (p *Pump) move(fd int) (int, error) {
-	buffer := wire.NewBuffer(readBytes)
+	size := uint64(readBytes)
+	if p.stream.tail != NoTail {
+		size = min(size, max(1, p.stream.ceiling()/2)) // never past a follower that keepPace waited for
+	}
+	buffer := wire.NewBuffer(int(size))
 	defer buffer.Release()
 	n, err := unix.Read(fd, buffer.Bytes)
 	switch {
@@ -67,20 +89,24 @@ func (p *Pump) move(fd int) (int, error) {
 	case p.stream.append(buffer.Bytes[:n]) != nil:
 		p.lost()
 	}
+	// Wide pipes count against the account, so only a command that fills its own gets one.
+	if n >= defaultPipe && !p.widened {
+		p.widened = true
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, largestPipe)
+	}
 	return n, nil
 }
 
 // moveLast takes what was written before the cut, and tells whether more could have come.
 func (p *Pump) moveLast(fd int) error {
-	pending, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
-	for pending >= 0 {
+	for moved := 0; moved <= largestPipe; {
 		n, err := p.move(fd)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			break
 		}
-		pending -= n
+		moved += n
 	}
 	return ErrStillOpen
 }

@@ -15,24 +15,30 @@ import (
 var ErrLimit = errors.New("the output limit was reached")
 
 // A Stream is an append-only range of bytes, with one writer and any readers.
-// Once it has dropped a byte it keeps no later one, so it never has a gap.
+// What it keeps never has a gap: it drops either all that is new, or with a Tail what is old.
 type Stream struct {
 	store     *Store
 	reference string
+	tail      Tail
 	completed chan struct{}
 
-	mu                 sync.Mutex
-	head               []byte  // the first bytes
-	extents            []int64 // where the rest is in the spool
-	produced, retained uint64
-	loss               error // why the stream lacks something
-	complete, released bool
-	grew               chan struct{} // closed on any change; nil while nobody waits
+	mu sync.Mutex
+	// The bytes from first to retained are kept.
+	first, retained, produced uint64
+	owed                      uint64 // by how much first moves when the bytes being appended are in
+	head                      []byte // the bytes up to headEnd, until a tail has left them behind
+	headEnd                   uint64
+	extents                   []int64 // where the rest is in the spool
+	droppedExtents            int
+	loss                      error // why the stream lacks its end
+	complete, released        bool
+	grew, followed            event
+	followers                 map[*Follower]struct{}
 }
 
 // NewStream returns an empty Stream.
-func (s *Store) NewStream(reference string) *Stream {
-	return &Stream{store: s, reference: reference, completed: make(chan struct{})}
+func (s *Store) NewStream(reference string, tail Tail) *Stream {
+	return &Stream{store: s, reference: reference, tail: tail, completed: make(chan struct{})}
 }
 
 // Reference returns the name by which the Host knows the stream.
@@ -54,11 +60,14 @@ func (s *Stream) append(data []byte) error {
 	loss, room := s.loss, s.store.options.StreamBytes-s.retained
 	s.mu.Unlock()
 
-	keep := data[:min(uint64(len(data)), room)]
+	keep, charge := data, s.chargeTail
+	if s.tail == NoTail {
+		keep, charge = data[:min(uint64(len(data)), room)], s.store.meter.Take
+	}
 	switch {
 	case loss != nil:
 		keep = nil
-	case !s.store.meter.Take(uint64(len(keep))):
+	case !charge(uint64(len(keep))):
 		keep, loss = nil, fmt.Errorf("%w: running commands fill the spool (max_spool_bytes)", ErrLimit)
 	case len(keep) < len(data):
 		loss = fmt.Errorf("%w: a stream may have %d bytes (max_output_bytes_per_stream)", ErrLimit, s.store.options.StreamBytes)
@@ -68,22 +77,28 @@ func (s *Stream) append(data []byte) error {
 	defer s.mu.Unlock()
 	s.produced += uint64(len(data))
 	if rest, err := s.retain(keep); err != nil {
-		s.store.meter.Give(uint64(len(rest)))
+		unowed := min(s.owed, uint64(len(rest)))
+		s.owed -= unowed
+		s.store.meter.Give(uint64(len(rest)) - unowed)
 		loss = fmt.Errorf("cannot spool the output: %w", err)
 	}
+	if s.owed > 0 {
+		s.dropOwed()
+	}
 	s.loss = loss
-	s.wakeReaders()
+	s.grew.signal()
 	return loss
 }
 
 // retain stores data, and on an error returns the part that it could not.
 func (s *Stream) retain(data []byte) (rest []byte, err error) {
-	if n := min(len(data), headBytes-len(s.head)); len(s.extents) == 0 && s.store.memory.Take(uint64(n)) {
+	if n := min(len(data), headBytes-len(s.head)); s.first == 0 && s.retained == s.headEnd && s.store.memory.Take(uint64(n)) {
 		s.head, data = append(s.head, data[:n]...), data[n:]
 		s.retained += uint64(n)
+		s.headEnd = s.retained
 	}
 	for len(data) > 0 {
-		if s.retained-uint64(len(s.head)) == uint64(len(s.extents))*extentBytes {
+		if s.retained-s.headEnd == uint64(s.droppedExtents+len(s.extents))*extentBytes {
 			s.extents = append(s.extents, s.store.takeExtent())
 		}
 		offset, room := s.locate(s.retained)
@@ -98,9 +113,9 @@ func (s *Stream) retain(data []byte) (rest []byte, err error) {
 
 // locate finds a byte past the head in the spool, and tells how much of its extent follows.
 func (s *Stream) locate(position uint64) (offset int64, room int) {
-	position -= uint64(len(s.head))
+	position -= s.headEnd
 	within := int(position % extentBytes)
-	return s.extents[position/extentBytes] + int64(within), extentBytes - within
+	return s.extents[int(position/extentBytes)-s.droppedExtents] + int64(within), extentBytes - within
 }
 
 // cause strips the name of the spool file, which means nothing to a Host.
@@ -119,16 +134,12 @@ func (s *Stream) finish(loss error) {
 		s.loss = loss
 	}
 	s.complete = true
-	s.wakeReaders()
+	s.grew.signal()
 	close(s.completed)
 }
 
-func (s *Stream) wakeReaders() {
-	if s.grew != nil {
-		close(s.grew)
-		s.grew = nil
-	}
-}
+// Complete ends a stream that has no Pump.
+func (s *Stream) Complete() { s.finish(nil) }
 
 // Info describes the stream as it is now.
 func (s *Stream) Info() *eipv1.OutputInfo {
@@ -141,7 +152,8 @@ func (s *Stream) info() *eipv1.OutputInfo {
 	return &eipv1.OutputInfo{
 		Reference:        s.reference,
 		ProducerComplete: s.complete,
-		ContentComplete:  s.complete && s.loss == nil,
+		ContentComplete:  s.complete && s.loss == nil && s.first == 0,
+		FirstOffset:      s.first,
 		ProducedBytes:    s.produced,
 		RetainedBytes:    s.retained,
 		Preview:          s.preview(),
@@ -152,6 +164,9 @@ func (s *Stream) info() *eipv1.OutputInfo {
 func (s *Stream) preview() []byte {
 	if s.released {
 		return s.head
+	}
+	if s.first > 0 {
+		return nil
 	}
 	preview, _ := s.bytes(0, s.store.options.PreviewBytes)
 	return preview
@@ -165,10 +180,7 @@ func (s *Stream) Await(ctx context.Context, start uint64) {
 			s.mu.Unlock()
 			return
 		}
-		if s.grew == nil {
-			s.grew = make(chan struct{})
-		}
-		grew := s.grew
+		grew := s.grew.wait()
 		s.mu.Unlock()
 		select {
 		case <-grew:
@@ -177,16 +189,14 @@ func (s *Stream) Await(ctx context.Context, start uint64) {
 	}
 }
 
-// Read returns up to limit bytes from start, with the description that held at that moment.
+// Read returns up to limit bytes from start, or from the oldest kept, with the description that held at that moment.
 func (s *Stream) Read(start, limit uint64) (*eipv1.OutputReadResult, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.released {
-		return nil, wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "the output has been released")
+	if err := s.checkStart(start); err != nil {
+		return nil, err
 	}
-	if start > s.retained {
-		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "start_offset %d lies past the %d bytes retained", start, s.retained)
-	}
+	start = max(start, s.first)
 	data, err := s.bytes(start, limit)
 	if err != nil {
 		return nil, err
@@ -194,21 +204,39 @@ func (s *Stream) Read(start, limit uint64) (*eipv1.OutputReadResult, error) {
 	return &eipv1.OutputReadResult{StartOffset: start, NextOffset: start + uint64(len(data)), Data: data, Output: s.info()}, nil
 }
 
+func (s *Stream) checkStart(start uint64) error {
+	switch {
+	case s.released:
+		return wire.Errorf(eipv1.ErrorType_INVALID_HANDLE, "the output has been released")
+	case start > s.retained:
+		return wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "start_offset %d lies past the %d bytes retained", start, s.retained)
+	default:
+		return nil
+	}
+}
+
 // bytes may return a slice of the head, whose bytes never change.
 func (s *Stream) bytes(start, limit uint64) ([]byte, error) {
-	end, inMemory := start+min(limit, s.retained-start), uint64(len(s.head))
-	if end <= inMemory {
+	end := start + min(limit, s.retained-start)
+	if end <= uint64(len(s.head)) {
 		return s.head[start:end:end], nil
 	}
 	data := make([]byte, end-start)
-	for done := copy(data, s.head[min(start, inMemory):]); done < len(data); {
+	n, err := s.copyAt(data, start)
+	return data[:n], err
+}
+
+// copyAt fills data with kept bytes.
+func (s *Stream) copyAt(data []byte, start uint64) (int, error) {
+	done := copy(data, s.head[min(start, uint64(len(s.head))):])
+	for done < len(data) {
 		offset, room := s.locate(start + uint64(done))
 		n, err := s.store.spool.ReadAt(data[done:min(len(data), done+room)], offset)
 		if done += n; err != nil {
-			return data[:done], wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "cannot read the spool: %v", cause(err))
+			return done, wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "cannot read the spool: %v", cause(err))
 		}
 	}
-	return data, nil
+	return done, nil
 }
 
 // Release frees a complete stream's bytes. It must be called once. The preview
@@ -219,6 +247,6 @@ func (s *Stream) Release() {
 	preview := s.preview()
 	s.store.memory.Give(uint64(len(s.head)))
 	s.store.freeExtents(s.extents)
-	s.store.meter.Give(s.retained)
+	s.store.meter.Give(s.retained - s.first)
 	s.head, s.extents, s.released = preview, nil, true
 }

@@ -1,11 +1,13 @@
-// Package ports tells whether a TCP port of the Session's own network accepts connections.
+// Package ports looks at, and connects to, the TCP ports of the Session's own network.
 package ports
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +22,8 @@ const (
 	// The kernel has no event for a new listener.
 	pollInterval = 25 * time.Millisecond
 )
+
+var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // Inspect serves port.inspect.
 func Inspect(ctx context.Context, params *eipv1.PortInspectParams) (*eipv1.PortInspectResult, error) {
@@ -50,7 +54,7 @@ func Wait(ctx context.Context, params *eipv1.PortWaitParams) (*eipv1.PortWaitRes
 // to 0.0.0.0 to mean loopback.
 func observe(ctx context.Context, target *eipv1.PortTarget) *eipv1.PortObservation {
 	port := uint16(target.GetPort())
-	status := probe(ctx, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
+	status := probe(ctx, netip.AddrPortFrom(loopback4, port))
 	// A server told "localhost" may have bound ::1 alone.
 	if status != eipv1.PortStatus_LISTENING && probe(ctx, netip.AddrPortFrom(netip.IPv6Loopback(), port)) == eipv1.PortStatus_LISTENING {
 		status = eipv1.PortStatus_LISTENING
@@ -70,4 +74,23 @@ func probe(ctx context.Context, address netip.AddrPort) eipv1.PortStatus_Enum {
 	default:
 		return eipv1.PortStatus_UNKNOWN
 	}
+}
+
+// Connect returns a non-blocking connection to a port on the loopback.
+func Connect(ctx context.Context, port uint16) (*os.File, error) {
+	var dialer net.Dialer
+	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(loopback4, port))
+	if errors.Is(err, unix.ECONNREFUSED) {
+		if conn6, err6 := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(netip.IPv6Loopback(), port)); err6 == nil {
+			conn, err = conn6, nil
+		}
+	}
+	switch {
+	case errors.Is(err, unix.ECONNREFUSED):
+		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "nothing listens on port %d of the Session's loopback", port)
+	case err != nil:
+		return nil, cmp.Or[error](ctx.Err(), wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%v", err))
+	}
+	defer conn.Close()
+	return conn.File()
 }

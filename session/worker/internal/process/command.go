@@ -18,8 +18,8 @@ const drainTime = 250 * time.Millisecond
 // A command is one started request, from its exec until the last of its handle
 // and outputs is released.
 type command struct {
-	operation, handle string
-	stdout, stderr    *output.Stream
+	operation, handle, title string
+	stdout, stderr           *output.Stream
 
 	pid     int
 	stdin   *input
@@ -142,7 +142,7 @@ func statusOfExit(exit unix.WaitStatus) *eipv1.ProcessStatus {
 			Phase: eipv1.Phase_EXITED, TerminationReason: eipv1.TerminationReason_EXIT, ExitCode: new(int32(exit.ExitStatus())),
 		}
 	}
-	status := &eipv1.ProcessStatus{Phase: eipv1.Phase_SIGNALED, TerminationReason: eipv1.TerminationReason_SIGNAL}
+	status := &eipv1.ProcessStatus{Phase: eipv1.Phase_SIGNALED, TerminationReason: eipv1.TerminationReason_SIGNAL, SignalNumber: uint32(exit.Signal())}
 	switch exit.Signal() {
 	case unix.SIGINT:
 		status.Signal = eipv1.Signal_INTERRUPT
@@ -158,7 +158,7 @@ func statusOfStop(reason eipv1.TerminationReason_Enum) *eipv1.ProcessStatus {
 	status := &eipv1.ProcessStatus{Phase: eipv1.Phase_FAILED, TerminationReason: reason}
 	switch reason {
 	case eipv1.TerminationReason_SIGNAL:
-		status.Phase, status.Signal = eipv1.Phase_SIGNALED, eipv1.Signal_KILL
+		status.Phase, status.Signal, status.SignalNumber = eipv1.Phase_SIGNALED, eipv1.Signal_KILL, uint32(unix.SIGKILL)
 	case eipv1.TerminationReason_TIMEOUT:
 		status.Phase = eipv1.Phase_TIMED_OUT
 	case eipv1.TerminationReason_CANCELLED:

@@ -45,11 +45,8 @@ func (s *Service) WriteStdin(ctx context.Context, params *eipv1.ProcessWriteStdi
 		return nil, err
 	}
 	defer c.stdin.endTurn()
-	switch {
-	case !c.stdin.open.Load():
-		return nil, wire.Errorf(eipv1.ErrorType_CONFLICT, "the process's stdin is closed")
-	case uint64(len(params.GetData())) > c.stdin.remaining:
-		return nil, wire.Errorf(eipv1.ErrorType_OUTPUT_LIMIT_EXCEEDED, "the command's stdin_bytes leaves room for %d bytes", c.stdin.remaining)
+	if err := c.stdin.checkRoom(params.GetData()); err != nil {
+		return nil, err
 	}
 
 	n, err := c.stdin.write(ctx, params.GetData(), patienceOf(params.GetContext()))
@@ -59,7 +56,7 @@ func (s *Service) WriteStdin(ctx context.Context, params *eipv1.ProcessWriteStdi
 	case err != nil:
 		return nil, err
 	case params.GetCloseAfterWrite():
-		c.stdin.close()
+		c.stdin.end(ctx)
 	}
 	return &eipv1.ProcessWriteStdinResult{AcceptedBytes: uint64(n), StdinOpen: c.stdin.open.Load()}, nil
 }
@@ -82,7 +79,7 @@ func (s *Service) CloseStdin(ctx context.Context, params *eipv1.ProcessCloseStdi
 		return nil, err
 	}
 	defer c.stdin.endTurn()
-	c.stdin.close()
+	c.stdin.end(ctx)
 	return new(eipv1.ProcessCloseStdinResult), nil
 }
 

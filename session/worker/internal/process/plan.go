@@ -13,6 +13,7 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/worker/internal/output"
 )
 
 const (
@@ -35,6 +36,11 @@ type plan struct {
 	initialStdin  []byte
 	keepStdinOpen bool
 	stdinBytes    uint64
+
+	terminal *eipv1.Terminal // nil for pipes
+	tail     output.Tail
+	// title is for people, in a list of processes.
+	title string
 }
 
 // A planner turns requests into plans. It makes no system call.
@@ -50,7 +56,14 @@ func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
 	result := &plan{
 		dir:           cmp.Or(request.GetCwd(), p.dir),
 		initialStdin:  request.GetInitialStdin(),
-		keepStdinOpen: request.GetKeepStdinOpen(),
+		keepStdinOpen: request.GetKeepStdinOpen() || request.GetTerminal() != nil,
+		terminal:      request.GetTerminal(),
+	}
+	changes := request.GetEnvironment()
+	if result.terminal != nil {
+		result.tail, changes = output.TerminalTail, withTerm(changes)
+	} else if request.GetKeepTail() {
+		result.tail = output.PipeTail
 	}
 	if err := result.setLimits(request.GetLimits(), p.maxWallTime); err != nil {
 		return nil, err
@@ -69,9 +82,33 @@ func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	result.executable = result.argv[0]
-	result.env, err = p.environment(profile, request.GetEnvironment())
+	result.executable, result.title = result.argv[0], titleOf(request.GetCommand().GetShell(), result.argv)
+	result.env, err = p.environment(profile, changes)
 	return result, err
+}
+
+// withTerm sets TERM unless the request does: the daemon's own says nothing of the Host's terminal.
+func withTerm(changes *eipv1.CommandEnvironment) *eipv1.CommandEnvironment {
+	set := map[string]string{}
+	if !slices.Contains(changes.GetUnset(), "TERM") {
+		set["TERM"] = defaultTerm
+	}
+	maps.Copy(set, changes.GetSet())
+	return &eipv1.CommandEnvironment{Set: set, Unset: changes.GetUnset()}
+}
+
+// titleOf is short, so that a list of every process that a Session may hold fits a response.
+func titleOf(script *eipv1.ShellCommand, argv []string) string {
+	const maxBytes = 100
+	words := argv
+	if script != nil {
+		words = []string{script.GetScript()}
+	}
+	var title []byte
+	for i := 0; i < len(words) && len(title) < maxBytes; i++ {
+		title = append(append(title, words[i][:min(len(words[i]), maxBytes-len(title))]...), ' ')
+	}
+	return strings.ToValidUTF8(strings.TrimSpace(string(title)), "")
 }
 
 func (p *plan) setLimits(limits *eipv1.CommandLimits, maxWallTime time.Duration) error {

@@ -128,7 +128,7 @@ func (s *Service) start(ctx context.Context, operation string, request *eipv1.Co
 
 	s.starting.RLock()
 	defer s.starting.RUnlock()
-	c = s.newCommand(operation)
+	c = s.newCommand(operation, p)
 	var started *child
 	if err = s.mayStart(ctx); err == nil {
 		started, err = s.spawn(path, p, func(status unix.WaitStatus) {
@@ -156,13 +156,14 @@ func (s *Service) mayStart(ctx context.Context) error {
 }
 
 // newCommand names a command at random, so that no name returns after a restart.
-func (s *Service) newCommand(operation string) *command {
+func (s *Service) newCommand(operation string, p *plan) *command {
 	id := rand.Text()
 	return &command{
 		operation: operation,
+		title:     p.title,
 		handle:    "process-" + id,
-		stdout:    s.store.NewStream("stdout-" + id),
-		stderr:    s.store.NewStream("stderr-" + id),
+		stdout:    s.store.NewStream("stdout-"+id, p.tail),
+		stderr:    s.store.NewStream("stderr-"+id, p.tail),
 		started:   timestamppb.Now(),
 		exited:    make(chan struct{}),
 		stops:     make(chan eipv1.TerminationReason_Enum, 1),
@@ -172,7 +173,7 @@ func (s *Service) newCommand(operation string) *command {
 
 // attend starts the goroutines of a running command, which end when it and its pipes do.
 func (s *Service) attend(c *command, started *child, p *plan) <-chan struct{} {
-	c.pid, c.stdin = started.pid, newInput(started.stdin, p.stdinBytes)
+	c.pid, c.stdin = started.pid, newInput(started.stdin, p.terminal != nil, p.stdinBytes)
 	fed := make(chan struct{})
 	if len(p.initialStdin) == 0 {
 		close(fed)
@@ -186,10 +187,16 @@ func (s *Service) attend(c *command, started *child, p *plan) <-chan struct{} {
 	s.table.add(c)
 
 	lost := func() { c.stop(eipv1.TerminationReason_OUTPUT_LIMIT) }
-	stdout, stderr := output.NewPump(c.stdout, started.stdout, lost), output.NewPump(c.stderr, started.stderr, lost)
-	go stdout.Run()
-	go stderr.Run()
-	go func() { s.table.finish(c, c.supervise(s.signaller, p.wallTime, stdout, stderr)) }()
+	pumps := []*output.Pump{output.NewPump(c.stdout, started.stdout, lost)}
+	if started.stderr != nil {
+		pumps = append(pumps, output.NewPump(c.stderr, started.stderr, lost))
+	} else {
+		c.stderr.Complete()
+	}
+	for _, pump := range pumps {
+		go pump.Run()
+	}
+	go func() { s.table.finish(c, c.supervise(s.signaller, p.wallTime, pumps...)) }()
 	return fed
 }
 

@@ -13,9 +13,10 @@ import (
 
 // A child is a started process and the worker's ends of its pipes.
 type child struct {
-	pid            int
-	stdin          *os.File // nil when the command reads /dev/null
-	stdout, stderr *os.File
+	pid    int
+	stdin  *os.File // nil when the command reads /dev/null
+	stdout *os.File
+	stderr *os.File // nil on a terminal
 }
 
 // spawn starts path as the leader of a new session and process group, and calls
@@ -23,18 +24,23 @@ type child struct {
 func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*child, error) {
 	var pipes pipeSet
 	defer pipes.closeChildEnds()
-	// Unlike an empty pipe, /dev/null tells tools such as ripgrep that no input is meant.
-	c, stdin := new(child), s.devNull.Fd()
-	if p.keepStdinOpen || len(p.initialStdin) > 0 {
-		c.stdin, stdin = pipes.open(writeEnd)
+	c := new(child)
+	var stdin, stdout, stderr uintptr
+	if p.terminal != nil {
+		c.stdin, c.stdout, stdin = pipes.openTerminal(p.terminal)
+		stdout, stderr = stdin, stdin
+	} else {
+		// Unlike an empty pipe, /dev/null tells tools such as ripgrep that no input is meant.
+		if stdin = s.devNull.Fd(); p.keepStdinOpen || len(p.initialStdin) > 0 {
+			c.stdin, stdin = pipes.open(writeEnd)
+		}
+		c.stdout, stdout = pipes.open(readEnd)
+		c.stderr, stderr = pipes.open(readEnd)
 	}
-	var stdout, stderr uintptr
-	c.stdout, stdout = pipes.open(readEnd)
-	c.stderr, stderr = pipes.open(readEnd)
 
 	err := pipes.err
 	if err == nil {
-		attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: []uintptr{stdin, stdout, stderr}, Sys: &syscall.SysProcAttr{Setsid: true}}
+		attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: []uintptr{stdin, stdout, stderr}, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: p.terminal != nil}}
 		c.pid, err = s.reaper.Spawn(path, p.argv, attr, func(_ int, status unix.WaitStatus) {
 			if !status.Stopped() {
 				exited(status)
@@ -81,9 +87,14 @@ func (s *pipeSet) open(ourEnd int) (*os.File, uintptr) {
 		return nil, 0
 	}
 	_, s.err = unix.FcntlInt(uintptr(ends[ourEnd]), unix.F_SETFL, unix.O_NONBLOCK)
-	ours, theirs := os.NewFile(uintptr(ends[ourEnd]), "pipe"), ends[1-ourEnd]
-	s.ours, s.theirs = append(s.ours, ours), append(s.theirs, theirs)
-	return ours, uintptr(theirs)
+	s.theirs = append(s.theirs, ends[1-ourEnd])
+	return s.keep(ends[ourEnd]), uintptr(ends[1-ourEnd])
+}
+
+func (s *pipeSet) keep(fd int) *os.File {
+	ours := os.NewFile(uintptr(fd), "pipe")
+	s.ours = append(s.ours, ours)
+	return ours
 }
 
 func (s *pipeSet) closeChildEnds() {

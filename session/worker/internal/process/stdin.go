@@ -18,16 +18,17 @@ var errStalled = errors.New("the process is not reading its stdin")
 
 // An input is a command's stdin. There is no buffer, so what a write accepted is in the pipe.
 type input struct {
-	pipe *os.File // nil when the command never had one
-	open atomic.Bool
+	pipe     *os.File // nil when the command never had one
+	terminal bool
+	open     atomic.Bool
 
 	// turn is held through each write or orderly close, and guards remaining.
 	turn      chan struct{}
 	remaining uint64
 }
 
-func newInput(pipe *os.File, limit uint64) *input {
-	in := &input{pipe: pipe, turn: make(chan struct{}, 1), remaining: limit}
+func newInput(pipe *os.File, terminal bool, limit uint64) *input {
+	in := &input{pipe: pipe, terminal: terminal, turn: make(chan struct{}, 1), remaining: limit}
 	in.open.Store(pipe != nil)
 	return in
 }
@@ -110,3 +111,46 @@ func (in *input) feed(data []byte, keepOpen bool) (finish func()) {
 		}
 	}
 }
+
+// forward writes all of data, however long the process takes.
+func (in *input) forward(ctx context.Context, data []byte) error {
+	if err := in.takeTurn(ctx, 0); err != nil {
+		return err
+	}
+	defer in.endTurn()
+	if err := in.checkRoom(data); err != nil {
+		return err
+	}
+	n, err := in.write(ctx, data, 0)
+	if err == nil && n < len(data) {
+		return errStdinClosed()
+	}
+	return err
+}
+
+// checkRoom needs the turn.
+func (in *input) checkRoom(data []byte) error {
+	switch {
+	case !in.open.Load():
+		return errStdinClosed()
+	case uint64(len(data)) > in.remaining:
+		return wire.Errorf(eipv1.ErrorType_OUTPUT_LIMIT_EXCEEDED, "the command's stdin_bytes leaves room for %d bytes", in.remaining)
+	default:
+		return nil
+	}
+}
+
+func errStdinClosed() error {
+	return wire.Errorf(eipv1.ErrorType_CONFLICT, "the process's stdin is closed")
+}
+
+// end needs the turn. A terminal cannot be half closed, so it gets a Ctrl-D and stays open.
+func (in *input) end(ctx context.Context) {
+	if !in.terminal {
+		in.close()
+	} else if in.open.Load() && in.remaining > 0 {
+		_, _ = in.write(ctx, []byte{ctrlD}, stdinPatience)
+	}
+}
+
+const ctrlD = 4

@@ -2,6 +2,8 @@ package process
 
 import (
 	"container/list"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -104,6 +106,14 @@ func (t *table) eachRunning(visit func(*command)) {
 	for c := range t.running {
 		visit(c)
 	}
+}
+
+// held returns the commands whose handles have not been released.
+func (t *table) held() []*command {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.expire()
+	return slices.Collect(maps.Values(t.byHandle))
 }
 
 func (t *table) process(handle string) (*command, error) {

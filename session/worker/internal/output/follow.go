@@ -1,0 +1,162 @@
+package output
+
+import (
+	"context"
+	"io"
+	"time"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+const (
+	// terminalLead is how far a terminal may run ahead of its fastest follower.
+	terminalLead = 64 << 10
+	// terminalPatience is how long a follower that reads nothing can hold a terminal back.
+	terminalPatience = time.Second
+)
+
+// A Follower copies a stream as it grows. A slow one costs the others nothing.
+type Follower struct {
+	stream *Stream
+	start  uint64
+
+	// These are under the stream's lock.
+	offset   uint64
+	progress time.Time
+}
+
+// Follow returns a Follower from start, or from the oldest byte kept if that is later.
+func (s *Stream) Follow(start uint64) (*Follower, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.checkStart(start); err != nil {
+		return nil, err
+	}
+	start = max(start, s.first)
+	return &Follower{stream: s, start: start, offset: start}, nil
+}
+
+// Start returns the offset of the first byte that Run writes.
+func (f *Follower) Start() uint64 { return f.start }
+
+// Interactive reports whether the stream is a terminal's.
+func (f *Follower) Interactive() bool { return f.stream.tail == TerminalTail }
+
+// Run writes to w until the stream is complete, ctx ends, or the bytes that come next are no longer kept.
+func (f *Follower) Run(ctx context.Context, w io.Writer) error {
+	s := f.stream
+	s.mu.Lock()
+	if s.followers == nil {
+		s.followers = map[*Follower]struct{}{}
+	}
+	s.followers[f], f.progress = struct{}{}, time.Now()
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.followers, f)
+		s.followed.signal()
+	}()
+
+	for offset := f.start; ; {
+		if s.Await(ctx, offset); ctx.Err() != nil {
+			return ctx.Err()
+		}
+		n, err := f.copyNext(w)
+		if n == 0 || err != nil {
+			return err
+		}
+		offset += uint64(n)
+	}
+}
+
+// copyNext holds a buffer only while it has bytes to move.
+func (f *Follower) copyNext(w io.Writer) (int, error) {
+	size := readBytes
+	if f.Interactive() {
+		size = terminalLead
+	}
+	buffer := wire.NewBuffer(size)
+	defer buffer.Release()
+	n, err := f.take(buffer.Bytes)
+	if n == 0 || err != nil {
+		return 0, err
+	}
+	return w.Write(buffer.Bytes[:n])
+}
+
+func (f *Follower) take(buffer []byte) (int, error) {
+	s := f.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.checkStart(f.offset); err != nil {
+		return 0, err
+	}
+	if f.offset < s.first {
+		return 0, wire.Errorf(eipv1.ErrorType_OUTPUT_LIMIT_EXCEEDED, "the follower fell behind: the output is kept from offset %d, and it was at %d", s.first, f.offset)
+	}
+	n, err := s.copyAt(buffer[:min(uint64(len(buffer)), s.retained-f.offset)], f.offset)
+	f.offset, f.progress = f.offset+uint64(n), time.Now()
+	s.followed.signal()
+	return n, err
+}
+
+// keepPace holds the writer of a tail back while it is too far ahead, until cut is closed.
+func (s *Stream) keepPace(cut <-chan struct{}) {
+	for s.tail != NoTail {
+		s.mu.Lock()
+		fastest := s.fastestFollower()
+		if fastest == nil || s.retained-fastest.offset <= s.lead() {
+			s.mu.Unlock()
+			return
+		}
+		followed, patience := s.followed.wait(), terminalPatience-time.Since(fastest.progress)
+		s.mu.Unlock()
+
+		var gaveUp <-chan time.Time
+		if s.tail == TerminalTail {
+			gaveUp = time.After(patience)
+		}
+		select {
+		case <-followed:
+		case <-gaveUp:
+			return
+		case <-cut:
+			return
+		}
+	}
+}
+
+func (s *Stream) lead() uint64 {
+	if s.tail == TerminalTail {
+		return min(terminalLead, s.ceiling()/2)
+	}
+	return s.ceiling() / 2
+}
+
+func (s *Stream) fastestFollower() (fastest *Follower) {
+	for f := range s.followers {
+		if fastest == nil || f.offset > fastest.offset {
+			fastest = f
+		}
+	}
+	return fastest
+}
+
+// An event wakes whoever waits for it, and costs nothing while nobody does. Its user's lock guards it.
+type event struct{ happened chan struct{} }
+
+func (e *event) wait() <-chan struct{} {
+	if e.happened == nil {
+		e.happened = make(chan struct{})
+	}
+	return e.happened
+}
+
+func (e *event) signal() {
+	if e.happened != nil {
+		close(e.happened)
+		e.happened = nil
+	}
+}
