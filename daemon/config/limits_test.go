@@ -21,7 +21,7 @@ func TestEachLimitReachesItsField(t *testing.T) {
 	assert.Equal(t, session.Limits{
 		Sessions: 1, Operations: quota(2, 3), OperationRecords: quota(4, 5), Processes: quota(6, 7), ProcessRecords: quota(8, 9),
 		Transfers: quota(10, 11), TransferRecords: quota(12, 13), SpoolBytes: quota(140, 150), SpoolObjects: quota(16, 17),
-		StagedBytes: quota(18, 19), StagedObjects: quota(20, 21),
+		StagedBytes: quota(18, 19), StagedObjects: quota(20, 21), Streams: quota(30, 31),
 		RequestBytes: 22, ResponseBytes: 23, FrameBytes: 26, FileBytes: 27, StreamBytes: 29, PreviewBytes: 28,
 		OperationDuration: time.Second, OperationRecordTTL: 2 * time.Second,
 		TransferDuration: 3 * time.Second, TransferIdle: 4 * time.Second, TransferRecordTTL: 5 * time.Second,
@@ -31,7 +31,7 @@ func TestEachLimitReachesItsField(t *testing.T) {
 		"max_file_transfer_records":12,"max_device_file_transfer_records":13,"max_spool_bytes":140,"max_device_spool_bytes":150,
 		"max_spool_objects":16,"max_device_spool_objects":17,"max_staged_file_bytes":18,"max_device_staged_file_bytes":19,
 		"max_staged_file_objects":20,"max_device_staged_file_objects":21,"max_request_bytes":22,"max_response_bytes":23,
-		"max_transfer_frame_bytes":26,"max_file_bytes":27,"max_output_bytes_per_stream":29,"max_output_preview_bytes":28,
+		"max_streams":30,"max_device_streams":31,"max_transfer_frame_bytes":26,"max_file_bytes":27,"max_output_bytes_per_stream":29,"max_output_preview_bytes":28,
 		"max_operation_duration_ms":1000,"operation_record_ttl_ms":2000,"max_file_transfer_duration_ms":3000,
 		"file_transfer_idle_ttl_ms":4000,"file_transfer_record_ttl_ms":5000`).load(t).Sessions.Limits)
 }
