@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 )
 
 // Main runs a command line and returns its exit code.
@@ -25,6 +27,7 @@ func Main(version string, args []string) int {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(newExecCommand())
+	root.AddCommand(trail.NewCommand())
 	root.SetArgs(args)
 
 	err := root.Execute()
