@@ -1,0 +1,151 @@
+package tartree
+
+import (
+	"archive/tar"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Target is a directory that entries are unpacked into.
+type Target struct {
+	at        cursor
+	sameMount bool
+	buffer    []byte
+}
+
+// OpenTarget opens the directory at path.
+func OpenTarget(path string) (*Target, error) {
+	fd, err := unix.Open(path, searchOnly|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return newTarget(fd, false)
+}
+
+func newTarget(fd int, sameMount bool) (*Target, error) {
+	t := &Target{at: cursor{times: map[string]time.Time{}}, sameMount: sameMount, buffer: make([]byte, bufferBytes)}
+	if err := t.at.push(fd, "."); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Close gives the directories that are still open their modes and times.
+func (t *Target) Close() error { return t.at.close() }
+
+// Enter opens the directory name, and makes it if need be. The descriptor is t's,
+// and valid until its next call.
+func (t *Target) Enter(name string) (int, error) {
+	name, err := cleanName(name)
+	if err == nil {
+		err = t.at.moveTo(name, 0o777, t.sameMount)
+	}
+	return t.at.current().fd, err
+}
+
+// Put writes an entry that came from Read.
+func (t *Target) Put(header *tar.Header, content io.Reader) error {
+	dir, err := t.Enter(path.Dir(header.Name))
+	if err != nil {
+		return err
+	}
+	base := path.Base(header.Name)
+	switch {
+	case header.Typeflag == tar.TypeDir:
+		return t.putDirectory(header)
+	case base == ".":
+		return unix.EISDIR
+	case header.Typeflag == tar.TypeLink:
+		return t.putHardLink(dir, base, header.Linkname)
+	case header.Typeflag == tar.TypeSymlink:
+		return place(dir, base, func(name string) error {
+			if err := unix.Symlinkat(header.Linkname, dir, name); err != nil {
+				return err
+			}
+			return removeOnError(dir, name, setTime(dir, name, header.ModTime))
+		})
+	default:
+		return place(dir, base, func(name string) error {
+			file, err := openFile(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+			if err != nil {
+				return err
+			}
+			if err = errors.Join(t.fill(file, header, content), file.Close()); err == nil {
+				err = setTime(dir, name, header.ModTime)
+			}
+			return removeOnError(dir, name, err)
+		})
+	}
+}
+
+func (t *Target) putDirectory(header *tar.Header) error {
+	if err := t.at.moveTo(header.Name, 0o700, t.sameMount); err != nil {
+		return err
+	}
+	entered := t.at.current()
+	// A directory that a group shares stays so.
+	entered.final = uint32(header.Mode&keptMode) | entered.mode&unix.S_ISGID
+	t.at.times[entered.name] = header.ModTime
+	return nil
+}
+
+func (t *Target) fill(file *os.File, header *tar.Header, content io.Reader) error {
+	// The wrapper hides ReadFrom, which would allocate a buffer for each file.
+	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, content, t.buffer); err != nil {
+		return err
+	}
+	return unix.Fchmod(int(file.Fd()), uint32(header.Mode&keptMode))
+}
+
+func (t *Target) putHardLink(dir int, base, source string) error {
+	top, err := openDirectory(t.at.levels[0].fd, ".", t.sameMount)
+	if err != nil {
+		return err
+	}
+	from := cursor{levels: []level{{fd: top, name: "."}}}
+	if source, err = cleanName(source); err == nil {
+		err = from.moveTo(path.Dir(source), 0, t.sameMount)
+	}
+	if err == nil {
+		err = place(dir, base, func(name string) error {
+			return unix.Linkat(from.current().fd, path.Base(source), dir, name, 0)
+		})
+	}
+	if err = errors.Join(err, from.close()); err != nil {
+		return fmt.Errorf("link to %s: %w", printable(source), err)
+	}
+	return nil
+}
+
+// place has create make base. If that exists, create makes a stage file beside
+// it, which takes its place once it is whole.
+func place(dir int, base string, create func(name string) error) error {
+	if err := create(base); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	var id [16]byte
+	rand.Read(id[:])
+	stage := ".eip-stage-" + hex.EncodeToString(id[:]) // a name that listings and watches leave out
+	if err := create(stage); err != nil {
+		return err
+	}
+	// Also after a rename, which does nothing when both names are of one file.
+	defer unix.Unlinkat(dir, stage, 0) //nolint:errcheck // it is usually gone
+	return unix.Renameat(dir, stage, dir, base)
+}
+
+func removeOnError(dir int, name string, err error) error {
+	if err != nil {
+		_ = unix.Unlinkat(dir, name, 0)
+	}
+	return err
+}
