@@ -1,21 +1,46 @@
 // Package overlay carries the changes in a Session's overlays to another Session.
+//
+// The archive is an OCI layer: a tar stream with names relative to "/", in which
+// an empty ".wh.NAME" deletes NAME, and ".wh..wh..opq" hides all that its directory
+// had. A marker comes before the entries that take the place of what it hides. A
+// real file whose name starts with ".wh." has the PAX record A13N.literal=1.
 package overlay
 
 import (
-	"context"
-	"errors"
-	"io"
 	"os"
+	"path"
+	"strconv"
+	"strings"
 )
 
-// A Layer is one overlay.
+const (
+	whiteoutPrefix = ".wh."
+	opaqueMarker   = ".wh..wh..opq"
+	literalRecord  = "A13N.literal"
+)
+
+// A Layer is one overlay, mounted with userxattr.
 type Layer struct {
-	Path  string
+	// Path is where it is mounted.
+	Path string
+	// Upper is the directory that has its changes. O_PATH is enough.
 	Upper *os.File
 }
 
-// Export writes the changes in layers to w.
-func Export(ctx context.Context, w io.Writer, layers []Layer) error { return errors.ErrUnsupported }
+// name returns what an archive calls the layer's top.
+func (l Layer) name() string { return path.Join(".", l.Path) }
 
-// Import applies the changes in r.
-func Import(ctx context.Context, r io.Reader, layers []Layer) error { return errors.ErrUnsupported }
+// relative returns name as seen from directory, if it is that or lies in it.
+func relative(directory, name string) (string, bool) {
+	switch directory {
+	case name:
+		return ".", true
+	case ".":
+		return name, true
+	default:
+		return strings.CutPrefix(name, directory+"/")
+	}
+}
+
+// pathOf names an O_PATH descriptor, for the calls that refuse one.
+func pathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
