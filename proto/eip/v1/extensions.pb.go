@@ -1563,33 +1563,33 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\vdenied_only\x18\x02 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\n" +
 	"deniedOnly\"M\n" +
 	"\x15EgressDecisionsResult\x124\n" +
-	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions2\xe1\t\n" +
-	"\x10ExtensionService\x12_\n" +
-	"\vProcessList\x12\x19.eip.v1.ProcessListParams\x1a\x19.eip.v1.ProcessListResult\"\x1a\xa2\x86\x19\x16\n" +
-	"\fprocess.list\x10\x02\x18\x01 \x01X\x01\x12v\n" +
+	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions2\xef\t\n" +
+	"\x10ExtensionService\x12a\n" +
+	"\vProcessList\x12\x19.eip.v1.ProcessListParams\x1a\x19.eip.v1.ProcessListResult\"\x1c\xa2\x86\x19\x18\n" +
+	"\fprocess.list\x10\x02\x18\x01 \x01X\x01p\x01\x12v\n" +
 	"\x10ProcessOpenInput\x12\x1e.eip.v1.ProcessOpenInputParams\x1a\x1e.eip.v1.ProcessOpenInputResult\"\"\xa2\x86\x19\x1e\n" +
 	"\x12process.open_input\x10\x02\x18\x01 \x01X\x01h\x02\x12k\n" +
 	"\x0eTerminalResize\x12\x1c.eip.v1.TerminalResizeParams\x1a\x1c.eip.v1.TerminalResizeResult\"\x1d\xa2\x86\x19\x19\n" +
-	"\x0fterminal.resize\x10\x02\x18\x01 \x01X\x01\x12e\n" +
-	"\fOutputFollow\x12\x1a.eip.v1.OutputFollowParams\x1a\x1a.eip.v1.OutputFollowResult\"\x1d\xa2\x86\x19\x19\n" +
-	"\routput.follow\x10\x02\x18\x01 \x01X\x01h\x01\x12_\n" +
+	"\x0fterminal.resize\x10\x02\x18\x01 \x01X\x01\x12g\n" +
+	"\fOutputFollow\x12\x1a.eip.v1.OutputFollowParams\x1a\x1a.eip.v1.OutputFollowResult\"\x1f\xa2\x86\x19\x1b\n" +
+	"\routput.follow\x10\x02\x18\x01 \x01X\x01h\x01p\x01\x12_\n" +
 	"\vPortConnect\x12\x19.eip.v1.PortConnectParams\x1a\x19.eip.v1.PortConnectResult\"\x1a\xa2\x86\x19\x16\n" +
-	"\fport.connect\x10\x02\x18\x01X\x01h\x03\x12_\n" +
-	"\vArchiveRead\x12\x19.eip.v1.ArchiveReadParams\x1a\x19.eip.v1.ArchiveReadResult\"\x1a\xa2\x86\x19\x16\n" +
-	"\farchive.read\x10\x02\x18\x01X\x01h\x01\x12c\n" +
+	"\fport.connect\x10\x02\x18\x01X\x01h\x03\x12a\n" +
+	"\vArchiveRead\x12\x19.eip.v1.ArchiveReadParams\x1a\x19.eip.v1.ArchiveReadResult\"\x1c\xa2\x86\x19\x18\n" +
+	"\farchive.read\x10\x02\x18\x01X\x01h\x01p\x01\x12c\n" +
 	"\fArchiveWrite\x12\x1a.eip.v1.ArchiveWriteParams\x1a\x1a.eip.v1.ArchiveWriteResult\"\x1b\xa2\x86\x19\x17\n" +
-	"\rarchive.write\x10\x02\x18\x01X\x01h\x02\x12g\n" +
-	"\rOverlayExport\x12\x1b.eip.v1.OverlayExportParams\x1a\x1b.eip.v1.OverlayExportResult\"\x1c\xa2\x86\x19\x18\n" +
-	"\x0eoverlay.export\x10\x02\x18\x01X\x01h\x01\x12g\n" +
+	"\rarchive.write\x10\x02\x18\x01X\x01h\x02\x12i\n" +
+	"\rOverlayExport\x12\x1b.eip.v1.OverlayExportParams\x1a\x1b.eip.v1.OverlayExportResult\"\x1e\xa2\x86\x19\x1a\n" +
+	"\x0eoverlay.export\x10\x02\x18\x01X\x01h\x01p\x01\x12g\n" +
 	"\rOverlayImport\x12\x1b.eip.v1.OverlayImportParams\x1a\x1b.eip.v1.OverlayImportResult\"\x1c\xa2\x86\x19\x18\n" +
-	"\x0eoverlay.import\x10\x02\x18\x01X\x01h\x02\x12W\n" +
-	"\tWatchOpen\x12\x17.eip.v1.WatchOpenParams\x1a\x17.eip.v1.WatchOpenResult\"\x18\xa2\x86\x19\x14\n" +
+	"\x0eoverlay.import\x10\x02\x18\x01X\x01h\x02\x12Y\n" +
+	"\tWatchOpen\x12\x17.eip.v1.WatchOpenParams\x1a\x17.eip.v1.WatchOpenResult\"\x1a\xa2\x86\x19\x16\n" +
 	"\n" +
-	"watch.open\x10\x02\x18\x01X\x01h\x01\x12]\n" +
-	"\vStreamClose\x12\x19.eip.v1.StreamCloseParams\x1a\x19.eip.v1.StreamCloseResult\"\x18\xa2\x86\x19\x14\n" +
-	"\fstream.close\x10\x02\x18\x01X\x01\x12o\n" +
-	"\x0fEgressDecisions\x12\x1d.eip.v1.EgressDecisionsParams\x1a\x1d.eip.v1.EgressDecisionsResult\"\x1e\xa2\x86\x19\x1a\n" +
-	"\x10egress.decisions\x10\x02\x18\x01 \x04X\x01B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
+	"watch.open\x10\x02\x18\x01X\x01h\x01p\x01\x12_\n" +
+	"\vStreamClose\x12\x19.eip.v1.StreamCloseParams\x1a\x19.eip.v1.StreamCloseResult\"\x1a\xa2\x86\x19\x16\n" +
+	"\fstream.close\x10\x02\x18\x01X\x01p\x02\x12q\n" +
+	"\x0fEgressDecisions\x12\x1d.eip.v1.EgressDecisionsParams\x1a\x1d.eip.v1.EgressDecisionsResult\" \xa2\x86\x19\x1c\n" +
+	"\x10egress.decisions\x10\x02\x18\x01 \x04X\x01p\x01B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
 
 var (
 	file_eip_v1_extensions_proto_rawDescOnce sync.Once

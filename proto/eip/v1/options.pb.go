@@ -399,6 +399,58 @@ func (Direction_Enum) EnumDescriptor() ([]byte, []int) {
 	return file_eip_v1_options_proto_rawDescGZIP(), []int{9, 0}
 }
 
+type Access_Enum int32
+
+const (
+	// It may change something, run something or talk to something.
+	Access_UNSPECIFIED Access_Enum = 0
+	// It changes nothing.
+	Access_READS Access_Enum = 1
+	// No Session could live or be drained without it, so no rule refuses it.
+	Access_ESSENTIAL Access_Enum = 2
+)
+
+// Enum value maps for Access_Enum.
+var (
+	Access_Enum_name = map[int32]string{
+		0: "UNSPECIFIED",
+		1: "READS",
+		2: "ESSENTIAL",
+	}
+	Access_Enum_value = map[string]int32{
+		"UNSPECIFIED": 0,
+		"READS":       1,
+		"ESSENTIAL":   2,
+	}
+)
+
+func (x Access_Enum) Enum() *Access_Enum {
+	p := new(Access_Enum)
+	*p = x
+	return p
+}
+
+func (x Access_Enum) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Access_Enum) Descriptor() protoreflect.EnumDescriptor {
+	return file_eip_v1_options_proto_enumTypes[7].Descriptor()
+}
+
+func (Access_Enum) Type() protoreflect.EnumType {
+	return &file_eip_v1_options_proto_enumTypes[7]
+}
+
+func (x Access_Enum) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Access_Enum.Descriptor instead.
+func (Access_Enum) EnumDescriptor() ([]byte, []int) {
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{10, 0}
+}
+
 // A protocol shape that some published client speaks, oldest first.
 type Version struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -882,6 +934,43 @@ func (*Direction) Descriptor() ([]byte, []int) {
 	return file_eip_v1_options_proto_rawDescGZIP(), []int{9}
 }
 
+// What an operator's permission rules go by.
+type Access struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Access) Reset() {
+	*x = Access{}
+	mi := &file_eip_v1_options_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Access) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Access) ProtoMessage() {}
+
+func (x *Access) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_options_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Access.ProtoReflect.Descriptor instead.
+func (*Access) Descriptor() ([]byte, []int) {
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{10}
+}
+
 type MethodRules struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name on the wire.
@@ -905,13 +994,14 @@ type MethodRules struct {
 	// client of that version knows the name, and an unknown one is fatal to it.
 	Unlisted      bool           `protobuf:"varint,12,opt,name=unlisted" json:"unlisted,omitempty"`
 	Stream        Direction_Enum `protobuf:"varint,13,opt,name=stream,enum=eip.v1.Direction_Enum" json:"stream,omitempty"`
+	Access        Access_Enum    `protobuf:"varint,14,opt,name=access,enum=eip.v1.Access_Enum" json:"access,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MethodRules) Reset() {
 	*x = MethodRules{}
-	mi := &file_eip_v1_options_proto_msgTypes[10]
+	mi := &file_eip_v1_options_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1013,7 @@ func (x *MethodRules) String() string {
 func (*MethodRules) ProtoMessage() {}
 
 func (x *MethodRules) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[10]
+	mi := &file_eip_v1_options_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1026,7 @@ func (x *MethodRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MethodRules.ProtoReflect.Descriptor instead.
 func (*MethodRules) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{10}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MethodRules) GetName() string {
@@ -1028,6 +1118,13 @@ func (x *MethodRules) GetStream() Direction_Enum {
 		return x.Stream
 	}
 	return Direction_UNSPECIFIED
+}
+
+func (x *MethodRules) GetAccess() Access_Enum {
+	if x != nil {
+		return x.Access
+	}
+	return Access_UNSPECIFIED
 }
 
 var file_eip_v1_options_proto_extTypes = []protoimpl.ExtensionInfo{
@@ -1159,7 +1256,12 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\vUNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04READ\x10\x01\x12\t\n" +
 	"\x05WRITE\x10\x02\x12\b\n" +
-	"\x04BOTH\x10\x03\"\xff\x03\n" +
+	"\x04BOTH\x10\x03\";\n" +
+	"\x06Access\"1\n" +
+	"\x04Enum\x12\x0f\n" +
+	"\vUNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05READS\x10\x01\x12\r\n" +
+	"\tESSENTIAL\x10\x02\"\xac\x04\n" +
 	"\vMethodRules\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05scope\x18\x02 \x01(\x0e2\x12.eip.v1.Scope.EnumR\x05scope\x120\n" +
@@ -1174,7 +1276,8 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	" \x01(\bR\rstartsCommand\x12\x1c\n" +
 	"\textension\x18\v \x01(\bR\textension\x12\x1a\n" +
 	"\bunlisted\x18\f \x01(\bR\bunlisted\x12.\n" +
-	"\x06stream\x18\r \x01(\x0e2\x16.eip.v1.Direction.EnumR\x06stream:I\n" +
+	"\x06stream\x18\r \x01(\x0e2\x16.eip.v1.Direction.EnumR\x06stream\x12+\n" +
+	"\x06access\x18\x0e \x01(\x0e2\x13.eip.v1.Access.EnumR\x06access:I\n" +
 	"\x05rules\x12\x1d.google.protobuf.FieldOptions\x18\xe4\x90\x03 \x01(\v2\x12.eip.v1.FieldRulesR\x05rules:F\n" +
 	"\x05shape\x12\x1f.google.protobuf.MessageOptions\x18\xe4\x90\x03 \x01(\v2\r.eip.v1.ShapeR\x05shape:M\n" +
 	"\x05error\x12!.google.protobuf.EnumValueOptions\x18\xe4\x90\x03 \x01(\v2\x12.eip.v1.ErrorRulesR\x05error:M\n" +
@@ -1192,8 +1295,8 @@ func file_eip_v1_options_proto_rawDescGZIP() []byte {
 	return file_eip_v1_options_proto_rawDescData
 }
 
-var file_eip_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_eip_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_eip_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
+var file_eip_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_eip_v1_options_proto_goTypes = []any{
 	(Version_Enum)(0),                     // 0: eip.v1.Version.Enum
 	(Format_Enum)(0),                      // 1: eip.v1.Format.Enum
@@ -1202,21 +1305,23 @@ var file_eip_v1_options_proto_goTypes = []any{
 	(Feature_Enum)(0),                     // 4: eip.v1.Feature.Enum
 	(Lane_Enum)(0),                        // 5: eip.v1.Lane.Enum
 	(Direction_Enum)(0),                   // 6: eip.v1.Direction.Enum
-	(*Version)(nil),                       // 7: eip.v1.Version
-	(*Format)(nil),                        // 8: eip.v1.Format
-	(*FieldRules)(nil),                    // 9: eip.v1.FieldRules
-	(*Shape)(nil),                         // 10: eip.v1.Shape
-	(*ErrorRules)(nil),                    // 11: eip.v1.ErrorRules
-	(*Scope)(nil),                         // 12: eip.v1.Scope
-	(*LedgerClass)(nil),                   // 13: eip.v1.LedgerClass
-	(*Feature)(nil),                       // 14: eip.v1.Feature
-	(*Lane)(nil),                          // 15: eip.v1.Lane
-	(*Direction)(nil),                     // 16: eip.v1.Direction
-	(*MethodRules)(nil),                   // 17: eip.v1.MethodRules
-	(*descriptorpb.FieldOptions)(nil),     // 18: google.protobuf.FieldOptions
-	(*descriptorpb.MessageOptions)(nil),   // 19: google.protobuf.MessageOptions
-	(*descriptorpb.EnumValueOptions)(nil), // 20: google.protobuf.EnumValueOptions
-	(*descriptorpb.MethodOptions)(nil),    // 21: google.protobuf.MethodOptions
+	(Access_Enum)(0),                      // 7: eip.v1.Access.Enum
+	(*Version)(nil),                       // 8: eip.v1.Version
+	(*Format)(nil),                        // 9: eip.v1.Format
+	(*FieldRules)(nil),                    // 10: eip.v1.FieldRules
+	(*Shape)(nil),                         // 11: eip.v1.Shape
+	(*ErrorRules)(nil),                    // 12: eip.v1.ErrorRules
+	(*Scope)(nil),                         // 13: eip.v1.Scope
+	(*LedgerClass)(nil),                   // 14: eip.v1.LedgerClass
+	(*Feature)(nil),                       // 15: eip.v1.Feature
+	(*Lane)(nil),                          // 16: eip.v1.Lane
+	(*Direction)(nil),                     // 17: eip.v1.Direction
+	(*Access)(nil),                        // 18: eip.v1.Access
+	(*MethodRules)(nil),                   // 19: eip.v1.MethodRules
+	(*descriptorpb.FieldOptions)(nil),     // 20: google.protobuf.FieldOptions
+	(*descriptorpb.MessageOptions)(nil),   // 21: google.protobuf.MessageOptions
+	(*descriptorpb.EnumValueOptions)(nil), // 22: google.protobuf.EnumValueOptions
+	(*descriptorpb.MethodOptions)(nil),    // 23: google.protobuf.MethodOptions
 }
 var file_eip_v1_options_proto_depIdxs = []int32{
 	1,  // 0: eip.v1.FieldRules.format:type_name -> eip.v1.Format.Enum
@@ -1230,19 +1335,20 @@ var file_eip_v1_options_proto_depIdxs = []int32{
 	0,  // 8: eip.v1.MethodRules.since:type_name -> eip.v1.Version.Enum
 	0,  // 9: eip.v1.MethodRules.until:type_name -> eip.v1.Version.Enum
 	6,  // 10: eip.v1.MethodRules.stream:type_name -> eip.v1.Direction.Enum
-	18, // 11: eip.v1.rules:extendee -> google.protobuf.FieldOptions
-	19, // 12: eip.v1.shape:extendee -> google.protobuf.MessageOptions
-	20, // 13: eip.v1.error:extendee -> google.protobuf.EnumValueOptions
-	21, // 14: eip.v1.method:extendee -> google.protobuf.MethodOptions
-	9,  // 15: eip.v1.rules:type_name -> eip.v1.FieldRules
-	10, // 16: eip.v1.shape:type_name -> eip.v1.Shape
-	11, // 17: eip.v1.error:type_name -> eip.v1.ErrorRules
-	17, // 18: eip.v1.method:type_name -> eip.v1.MethodRules
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	15, // [15:19] is the sub-list for extension type_name
-	11, // [11:15] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	7,  // 11: eip.v1.MethodRules.access:type_name -> eip.v1.Access.Enum
+	20, // 12: eip.v1.rules:extendee -> google.protobuf.FieldOptions
+	21, // 13: eip.v1.shape:extendee -> google.protobuf.MessageOptions
+	22, // 14: eip.v1.error:extendee -> google.protobuf.EnumValueOptions
+	23, // 15: eip.v1.method:extendee -> google.protobuf.MethodOptions
+	10, // 16: eip.v1.rules:type_name -> eip.v1.FieldRules
+	11, // 17: eip.v1.shape:type_name -> eip.v1.Shape
+	12, // 18: eip.v1.error:type_name -> eip.v1.ErrorRules
+	19, // 19: eip.v1.method:type_name -> eip.v1.MethodRules
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	16, // [16:20] is the sub-list for extension type_name
+	12, // [12:16] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_options_proto_init() }
@@ -1255,8 +1361,8 @@ func file_eip_v1_options_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_options_proto_rawDesc), len(file_eip_v1_options_proto_rawDesc)),
-			NumEnums:      7,
-			NumMessages:   11,
+			NumEnums:      8,
+			NumMessages:   12,
 			NumExtensions: 4,
 			NumServices:   0,
 		},

@@ -24,55 +24,55 @@ var File_eip_v1_service_proto protoreflect.FileDescriptor
 
 const file_eip_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x14eip/v1/service.proto\x12\x06eip.v1\x1a\x13eip/v1/device.proto\x1a\x13eip/v1/egress.proto\x1a\x11eip/v1/file.proto\x1a\x14eip/v1/metrics.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/outline.proto\x1a\x11eip/v1/port.proto\x1a\x14eip/v1/process.proto\x1a\x13eip/v1/search.proto\x1a\x14eip/v1/session.proto\x1a\x15eip/v1/transfer.proto2\xf3\x03\n" +
-	"\rDeviceService\x12T\n" +
+	"\x14eip/v1/service.proto\x12\x06eip.v1\x1a\x13eip/v1/device.proto\x1a\x13eip/v1/egress.proto\x1a\x11eip/v1/file.proto\x1a\x14eip/v1/metrics.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/outline.proto\x1a\x11eip/v1/port.proto\x1a\x14eip/v1/process.proto\x1a\x13eip/v1/search.proto\x1a\x14eip/v1/session.proto\x1a\x15eip/v1/transfer.proto2\xfd\x03\n" +
+	"\rDeviceService\x12V\n" +
 	"\n" +
-	"Initialize\x12\x18.eip.v1.InitializeParams\x1a\x18.eip.v1.InitializeResult\"\x12\xa2\x86\x19\x0e\n" +
+	"Initialize\x12\x18.eip.v1.InitializeParams\x1a\x18.eip.v1.InitializeResult\"\x14\xa2\x86\x19\x10\n" +
 	"\n" +
-	"initialize\x10\x01\x12e\n" +
-	"\x0eDeviceDescribe\x12\x1c.eip.v1.DeviceDescribeParams\x1a\x1c.eip.v1.DeviceDescribeResult\"\x17\xa2\x86\x19\x13\n" +
-	"\x0fdevice.describe\x10\x01\x12c\n" +
-	"\rDirectoryList\x12\x1b.eip.v1.DirectoryListParams\x1a\x1b.eip.v1.DirectoryListResult\"\x18\xa2\x86\x19\x14\n" +
-	"\x0edirectory.list\x10\x01 \x02\x12e\n" +
-	"\rDeviceMetrics\x12\x1b.eip.v1.DeviceMetricsParams\x1a\x1b.eip.v1.DeviceMetricsResult\"\x1a\xa2\x86\x19\x16\n" +
-	"\x0edevice.metrics\x10\x01 \x030\x03\x12Y\n" +
-	"\vSessionOpen\x12\x19.eip.v1.SessionOpenParams\x1a\x19.eip.v1.SessionOpenResult\"\x14\xa2\x86\x19\x10\n" +
-	"\fsession.open\x10\x012\xdd\x1f\n" +
-	"\x0eSessionService\x12e\n" +
-	"\rSessionAttach\x12\x1b.eip.v1.SessionAttachParams\x1a\x1b.eip.v1.SessionAttachResult\"\x1a\xa2\x86\x19\x16\n" +
-	"\x0esession.attach\x10\x02(\x01@\x01\x12g\n" +
-	"\rSessionDetach\x12\x1b.eip.v1.SessionDetachParams\x1a\x1b.eip.v1.SessionDetachResult\"\x1c\xa2\x86\x19\x18\n" +
-	"\x0esession.detach\x10\x02(\x010\x05@\x01\x12q\n" +
-	"\x10SessionKeepalive\x12\x1e.eip.v1.SessionKeepaliveParams\x1a\x1e.eip.v1.SessionKeepaliveResult\"\x1d\xa2\x86\x19\x19\n" +
-	"\x11session.keepalive\x10\x02(\x02@\x01\x12a\n" +
-	"\fSessionClose\x12\x1a.eip.v1.SessionCloseParams\x1a\x1a.eip.v1.SessionCloseResult\"\x19\xa2\x86\x19\x15\n" +
-	"\rsession.close\x10\x02(\x01@\x01\x12\x81\x01\n" +
-	"\x14EnvironmentReadiness\x12\".eip.v1.EnvironmentReadinessParams\x1a\".eip.v1.EnvironmentReadinessResult\"!\xa2\x86\x19\x1d\n" +
-	"\x15environment.readiness\x10\x02\x18\x01@\x01\x12{\n" +
-	"\x13EnvironmentDescribe\x12!.eip.v1.EnvironmentDescribeParams\x1a!.eip.v1.EnvironmentDescribeResult\"\x1e\xa2\x86\x19\x1a\n" +
-	"\x14environment.describe\x10\x02\x18\x01\x12o\n" +
-	"\x0fOperationCancel\x12\x1d.eip.v1.OperationCancelParams\x1a\x1d.eip.v1.OperationCancelResult\"\x1e\xa2\x86\x19\x1a\n" +
-	"\x10operation.cancel\x10\x02\x18\x01(\x01H\x01\x12Y\n" +
+	"initialize\x10\x01p\x02\x12g\n" +
+	"\x0eDeviceDescribe\x12\x1c.eip.v1.DeviceDescribeParams\x1a\x1c.eip.v1.DeviceDescribeResult\"\x19\xa2\x86\x19\x15\n" +
+	"\x0fdevice.describe\x10\x01p\x02\x12e\n" +
+	"\rDirectoryList\x12\x1b.eip.v1.DirectoryListParams\x1a\x1b.eip.v1.DirectoryListResult\"\x1a\xa2\x86\x19\x16\n" +
+	"\x0edirectory.list\x10\x01 \x02p\x01\x12g\n" +
+	"\rDeviceMetrics\x12\x1b.eip.v1.DeviceMetricsParams\x1a\x1b.eip.v1.DeviceMetricsResult\"\x1c\xa2\x86\x19\x18\n" +
+	"\x0edevice.metrics\x10\x01 \x030\x03p\x01\x12[\n" +
+	"\vSessionOpen\x12\x19.eip.v1.SessionOpenParams\x1a\x19.eip.v1.SessionOpenResult\"\x16\xa2\x86\x19\x12\n" +
+	"\fsession.open\x10\x01p\x022\x91 \n" +
+	"\x0eSessionService\x12g\n" +
+	"\rSessionAttach\x12\x1b.eip.v1.SessionAttachParams\x1a\x1b.eip.v1.SessionAttachResult\"\x1c\xa2\x86\x19\x18\n" +
+	"\x0esession.attach\x10\x02(\x01@\x01p\x02\x12i\n" +
+	"\rSessionDetach\x12\x1b.eip.v1.SessionDetachParams\x1a\x1b.eip.v1.SessionDetachResult\"\x1e\xa2\x86\x19\x1a\n" +
+	"\x0esession.detach\x10\x02(\x010\x05@\x01p\x02\x12s\n" +
+	"\x10SessionKeepalive\x12\x1e.eip.v1.SessionKeepaliveParams\x1a\x1e.eip.v1.SessionKeepaliveResult\"\x1f\xa2\x86\x19\x1b\n" +
+	"\x11session.keepalive\x10\x02(\x02@\x01p\x02\x12c\n" +
+	"\fSessionClose\x12\x1a.eip.v1.SessionCloseParams\x1a\x1a.eip.v1.SessionCloseResult\"\x1b\xa2\x86\x19\x17\n" +
+	"\rsession.close\x10\x02(\x01@\x01p\x02\x12\x83\x01\n" +
+	"\x14EnvironmentReadiness\x12\".eip.v1.EnvironmentReadinessParams\x1a\".eip.v1.EnvironmentReadinessResult\"#\xa2\x86\x19\x1f\n" +
+	"\x15environment.readiness\x10\x02\x18\x01@\x01p\x02\x12}\n" +
+	"\x13EnvironmentDescribe\x12!.eip.v1.EnvironmentDescribeParams\x1a!.eip.v1.EnvironmentDescribeResult\" \xa2\x86\x19\x1c\n" +
+	"\x14environment.describe\x10\x02\x18\x01p\x02\x12q\n" +
+	"\x0fOperationCancel\x12\x1d.eip.v1.OperationCancelParams\x1a\x1d.eip.v1.OperationCancelResult\" \xa2\x86\x19\x1c\n" +
+	"\x10operation.cancel\x10\x02\x18\x01(\x01H\x01p\x02\x12[\n" +
 	"\n" +
-	"ReceiptGet\x12\x18.eip.v1.ReceiptGetParams\x1a\x18.eip.v1.ReceiptGetResult\"\x17\xa2\x86\x19\x13\n" +
-	"\vreceipt.get\x10\x02\x18\x01H\x01\x12_\n" +
+	"ReceiptGet\x12\x18.eip.v1.ReceiptGetParams\x1a\x18.eip.v1.ReceiptGetResult\"\x19\xa2\x86\x19\x15\n" +
+	"\vreceipt.get\x10\x02\x18\x01H\x01p\x02\x12_\n" +
 	"\fEgressUpdate\x12\x1a.eip.v1.EgressUpdateParams\x1a\x1a.eip.v1.EgressUpdateResult\"\x17\xa2\x86\x19\x13\n" +
-	"\regress.update\x10\x02 \x04\x12O\n" +
-	"\bFileStat\x12\x16.eip.v1.FileStatParams\x1a\x16.eip.v1.FileStatResult\"\x13\xa2\x86\x19\x0f\n" +
-	"\tfile.stat\x10\x02\x18\x01\x12`\n" +
-	"\fFileReadText\x12\x1a.eip.v1.FileReadTextParams\x1a\x1a.eip.v1.FileReadTextResult\"\x18\xa2\x86\x19\x14\n" +
-	"\x0efile.read_text\x10\x02\x18\x01\x12O\n" +
-	"\bFileList\x12\x16.eip.v1.FileListParams\x1a\x16.eip.v1.FileListResult\"\x13\xa2\x86\x19\x0f\n" +
-	"\tfile.list\x10\x02\x18\x01\x12O\n" +
-	"\bFileFind\x12\x16.eip.v1.FileFindParams\x1a\x16.eip.v1.FileFindResult\"\x13\xa2\x86\x19\x0f\n" +
-	"\tfile.find\x10\x02\x18\x01\x12W\n" +
+	"\regress.update\x10\x02 \x04\x12Q\n" +
+	"\bFileStat\x12\x16.eip.v1.FileStatParams\x1a\x16.eip.v1.FileStatResult\"\x15\xa2\x86\x19\x11\n" +
+	"\tfile.stat\x10\x02\x18\x01p\x01\x12b\n" +
+	"\fFileReadText\x12\x1a.eip.v1.FileReadTextParams\x1a\x1a.eip.v1.FileReadTextResult\"\x1a\xa2\x86\x19\x16\n" +
+	"\x0efile.read_text\x10\x02\x18\x01p\x01\x12Q\n" +
+	"\bFileList\x12\x16.eip.v1.FileListParams\x1a\x16.eip.v1.FileListResult\"\x15\xa2\x86\x19\x11\n" +
+	"\tfile.list\x10\x02\x18\x01p\x01\x12Q\n" +
+	"\bFileFind\x12\x16.eip.v1.FileFindParams\x1a\x16.eip.v1.FileFindResult\"\x15\xa2\x86\x19\x11\n" +
+	"\tfile.find\x10\x02\x18\x01p\x01\x12Y\n" +
 	"\n" +
-	"FileSearch\x12\x18.eip.v1.FileSearchParams\x1a\x18.eip.v1.FileSearchResult\"\x15\xa2\x86\x19\x11\n" +
-	"\vfile.search\x10\x02\x18\x01\x12S\n" +
-	"\bFileTree\x12\x16.eip.v1.FileTreeParams\x1a\x16.eip.v1.FileTreeResult\"\x17\xa2\x86\x19\x13\n" +
-	"\tfile.tree\x10\x02\x18\x010\x05`\x01\x12\x88\x01\n" +
-	"\x15FileDiscoverDocuments\x12#.eip.v1.FileDiscoverDocumentsParams\x1a#.eip.v1.FileDiscoverDocumentsResult\"%\xa2\x86\x19!\n" +
-	"\x17file.discover_documents\x10\x02\x18\x010\x05`\x01\x12d\n" +
+	"FileSearch\x12\x18.eip.v1.FileSearchParams\x1a\x18.eip.v1.FileSearchResult\"\x17\xa2\x86\x19\x13\n" +
+	"\vfile.search\x10\x02\x18\x01p\x01\x12U\n" +
+	"\bFileTree\x12\x16.eip.v1.FileTreeParams\x1a\x16.eip.v1.FileTreeResult\"\x19\xa2\x86\x19\x15\n" +
+	"\tfile.tree\x10\x02\x18\x010\x05`\x01p\x01\x12\x8a\x01\n" +
+	"\x15FileDiscoverDocuments\x12#.eip.v1.FileDiscoverDocumentsParams\x1a#.eip.v1.FileDiscoverDocumentsResult\"'\xa2\x86\x19#\n" +
+	"\x17file.discover_documents\x10\x02\x18\x010\x05`\x01p\x01\x12d\n" +
 	"\rFileWriteText\x12\x1b.eip.v1.FileWriteTextParams\x1a\x1b.eip.v1.FileWriteTextResult\"\x19\xa2\x86\x19\x15\n" +
 	"\x0ffile.write_text\x10\x02\x18\x02\x12d\n" +
 	"\rFilePatchText\x12\x1b.eip.v1.FilePatchTextParams\x1a\x1b.eip.v1.FilePatchTextResult\"\x19\xa2\x86\x19\x15\n" +
@@ -86,45 +86,45 @@ const file_eip_v1_service_proto_rawDesc = "" +
 	"\tfile.move\x10\x02\x18\x02\x12W\n" +
 	"\n" +
 	"FileRemove\x12\x18.eip.v1.FileRemoveParams\x1a\x18.eip.v1.FileRemoveResult\"\x15\xa2\x86\x19\x11\n" +
-	"\vfile.remove\x10\x02\x18\x02\x12h\n" +
-	"\x0eFileOpenReader\x12\x1c.eip.v1.FileOpenReaderParams\x1a\x1c.eip.v1.FileOpenReaderResult\"\x1a\xa2\x86\x19\x16\n" +
-	"\x10file.open_reader\x10\x02\x18\x01\x12n\n" +
-	"\x0fFileCloseReader\x12\x1d.eip.v1.FileCloseReaderParams\x1a\x1d.eip.v1.FileCloseReaderResult\"\x1d\xa2\x86\x19\x19\n" +
-	"\x11file.close_reader\x10\x02\x18\x01(\x01\x12h\n" +
+	"\vfile.remove\x10\x02\x18\x02\x12j\n" +
+	"\x0eFileOpenReader\x12\x1c.eip.v1.FileOpenReaderParams\x1a\x1c.eip.v1.FileOpenReaderResult\"\x1c\xa2\x86\x19\x18\n" +
+	"\x10file.open_reader\x10\x02\x18\x01p\x01\x12p\n" +
+	"\x0fFileCloseReader\x12\x1d.eip.v1.FileCloseReaderParams\x1a\x1d.eip.v1.FileCloseReaderResult\"\x1f\xa2\x86\x19\x1b\n" +
+	"\x11file.close_reader\x10\x02\x18\x01(\x01p\x02\x12h\n" +
 	"\x0eFileOpenWriter\x12\x1c.eip.v1.FileOpenWriterParams\x1a\x1c.eip.v1.FileOpenWriterResult\"\x1a\xa2\x86\x19\x16\n" +
 	"\x10file.open_writer\x10\x02\x18\x01\x12p\n" +
 	"\x10FileCommitWriter\x12\x1e.eip.v1.FileCommitWriterParams\x1a\x1e.eip.v1.FileCommitWriterResult\"\x1c\xa2\x86\x19\x18\n" +
-	"\x12file.commit_writer\x10\x02\x18\x02\x12n\n" +
-	"\x0fFileAbortWriter\x12\x1d.eip.v1.FileAbortWriterParams\x1a\x1d.eip.v1.FileAbortWriterResult\"\x1d\xa2\x86\x19\x19\n" +
-	"\x11file.abort_writer\x10\x02\x18\x01(\x01\x12W\n" +
+	"\x12file.commit_writer\x10\x02\x18\x02\x12p\n" +
+	"\x0fFileAbortWriter\x12\x1d.eip.v1.FileAbortWriterParams\x1a\x1d.eip.v1.FileAbortWriterResult\"\x1f\xa2\x86\x19\x1b\n" +
+	"\x11file.abort_writer\x10\x02\x18\x01(\x01p\x02\x12W\n" +
 	"\tShellExec\x12\x17.eip.v1.ShellExecParams\x1a\x17.eip.v1.ShellExecResult\"\x18\xa2\x86\x19\x14\n" +
 	"\n" +
 	"shell.exec\x10\x02\x18\x02 \x01P\x01\x12c\n" +
 	"\fProcessStart\x12\x1a.eip.v1.ProcessStartParams\x1a\x1a.eip.v1.ProcessStartResult\"\x1b\xa2\x86\x19\x17\n" +
-	"\rprocess.start\x10\x02\x18\x02 \x01P\x01\x12k\n" +
-	"\x0eProcessInspect\x12\x1c.eip.v1.ProcessInspectParams\x1a\x1c.eip.v1.ProcessInspectResult\"\x1d\xa2\x86\x19\x19\n" +
-	"\x0fprocess.inspect\x10\x02\x18\x01 \x01H\x01\x12]\n" +
-	"\vProcessWait\x12\x19.eip.v1.ProcessWaitParams\x1a\x19.eip.v1.ProcessWaitResult\"\x18\xa2\x86\x19\x14\n" +
-	"\fprocess.wait\x10\x02\x18\x01 \x01\x12v\n" +
+	"\rprocess.start\x10\x02\x18\x02 \x01P\x01\x12m\n" +
+	"\x0eProcessInspect\x12\x1c.eip.v1.ProcessInspectParams\x1a\x1c.eip.v1.ProcessInspectResult\"\x1f\xa2\x86\x19\x1b\n" +
+	"\x0fprocess.inspect\x10\x02\x18\x01 \x01H\x01p\x01\x12_\n" +
+	"\vProcessWait\x12\x19.eip.v1.ProcessWaitParams\x1a\x19.eip.v1.ProcessWaitResult\"\x1a\xa2\x86\x19\x16\n" +
+	"\fprocess.wait\x10\x02\x18\x01 \x01p\x01\x12v\n" +
 	"\x11ProcessWriteStdin\x12\x1f.eip.v1.ProcessWriteStdinParams\x1a\x1f.eip.v1.ProcessWriteStdinResult\"\x1f\xa2\x86\x19\x1b\n" +
 	"\x13process.write_stdin\x10\x02\x18\x02 \x01\x12v\n" +
 	"\x11ProcessCloseStdin\x12\x1f.eip.v1.ProcessCloseStdinParams\x1a\x1f.eip.v1.ProcessCloseStdinResult\"\x1f\xa2\x86\x19\x1b\n" +
 	"\x13process.close_stdin\x10\x02\x18\x02 \x01\x12e\n" +
 	"\rProcessSignal\x12\x1b.eip.v1.ProcessSignalParams\x1a\x1b.eip.v1.ProcessSignalResult\"\x1a\xa2\x86\x19\x16\n" +
-	"\x0eprocess.signal\x10\x02\x18\x02 \x01\x12a\n" +
-	"\vProcessKill\x12\x19.eip.v1.ProcessKillParams\x1a\x19.eip.v1.ProcessKillResult\"\x1c\xa2\x86\x19\x18\n" +
-	"\fprocess.kill\x10\x02\x18\x02 \x01(\x01H\x01\x12m\n" +
-	"\x0eProcessRelease\x12\x1c.eip.v1.ProcessReleaseParams\x1a\x1c.eip.v1.ProcessReleaseResult\"\x1f\xa2\x86\x19\x1b\n" +
-	"\x0fprocess.release\x10\x02\x18\x02 \x01(\x01H\x01\x12[\n" +
+	"\x0eprocess.signal\x10\x02\x18\x02 \x01\x12c\n" +
+	"\vProcessKill\x12\x19.eip.v1.ProcessKillParams\x1a\x19.eip.v1.ProcessKillResult\"\x1e\xa2\x86\x19\x1a\n" +
+	"\fprocess.kill\x10\x02\x18\x02 \x01(\x01H\x01p\x02\x12o\n" +
+	"\x0eProcessRelease\x12\x1c.eip.v1.ProcessReleaseParams\x1a\x1c.eip.v1.ProcessReleaseResult\"!\xa2\x86\x19\x1d\n" +
+	"\x0fprocess.release\x10\x02\x18\x02 \x01(\x01H\x01p\x02\x12]\n" +
 	"\n" +
-	"OutputRead\x12\x18.eip.v1.OutputReadParams\x1a\x18.eip.v1.OutputReadResult\"\x19\xa2\x86\x19\x15\n" +
-	"\voutput.read\x10\x02\x18\x01 \x01H\x01\x12i\n" +
-	"\rOutputRelease\x12\x1b.eip.v1.OutputReleaseParams\x1a\x1b.eip.v1.OutputReleaseResult\"\x1e\xa2\x86\x19\x1a\n" +
-	"\x0eoutput.release\x10\x02\x18\x02 \x01(\x01H\x01\x12[\n" +
-	"\vPortInspect\x12\x19.eip.v1.PortInspectParams\x1a\x19.eip.v1.PortInspectResult\"\x16\xa2\x86\x19\x12\n" +
-	"\fport.inspect\x10\x02\x18\x01\x12O\n" +
-	"\bPortWait\x12\x16.eip.v1.PortWaitParams\x1a\x16.eip.v1.PortWaitResult\"\x13\xa2\x86\x19\x0f\n" +
-	"\tport.wait\x10\x02\x18\x01B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
+	"OutputRead\x12\x18.eip.v1.OutputReadParams\x1a\x18.eip.v1.OutputReadResult\"\x1b\xa2\x86\x19\x17\n" +
+	"\voutput.read\x10\x02\x18\x01 \x01H\x01p\x01\x12k\n" +
+	"\rOutputRelease\x12\x1b.eip.v1.OutputReleaseParams\x1a\x1b.eip.v1.OutputReleaseResult\" \xa2\x86\x19\x1c\n" +
+	"\x0eoutput.release\x10\x02\x18\x02 \x01(\x01H\x01p\x02\x12]\n" +
+	"\vPortInspect\x12\x19.eip.v1.PortInspectParams\x1a\x19.eip.v1.PortInspectResult\"\x18\xa2\x86\x19\x14\n" +
+	"\fport.inspect\x10\x02\x18\x01p\x01\x12Q\n" +
+	"\bPortWait\x12\x16.eip.v1.PortWaitParams\x1a\x16.eip.v1.PortWaitResult\"\x15\xa2\x86\x19\x11\n" +
+	"\tport.wait\x10\x02\x18\x01p\x01B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
 
 var file_eip_v1_service_proto_goTypes = []any{
 	(*InitializeParams)(nil),            // 0: eip.v1.InitializeParams
