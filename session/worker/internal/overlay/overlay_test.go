@@ -158,10 +158,10 @@ func TestChangesAccumulateOverRuns(t *testing.T) {
 	}
 	m.run(`mkdir -p tree/sub again/sub was-dir ro; for f in gone edited was-file tree/sub/f again/sub/f was-dir/f ro/f .wh.old; do echo old >$f; done
 		ln -s tree was-link; chmod 555 ro`)
-	real := m.view()
+	original := m.view()
 	var (
 		archive []byte
-		want    = real
+		want    = original
 	)
 	for _, script := range []string{
 		`rm -r gone tree again was-dir was-file was-link .wh.old; echo new >>edited; mkdir again was-file was-link; echo new >again/-f; echo new >was-dir`,
@@ -180,7 +180,7 @@ func TestChangesAccumulateOverRuns(t *testing.T) {
 	}
 	require.Subset(t, m.names(archive), []string{"/.wh.gone", "/.wh.tree", "/again/.wh..wh..opq", "/ro/.wh.f", "/shut/in/f"})
 	require.NoError(t, unix.Unmount(m.work, unix.MNT_DETACH))
-	require.Equal(t, real, m.view())
+	require.Equal(t, original, m.view())
 }
 
 func TestTheOneDeletionThatHasNoMarkerIsRefused(t *testing.T) {
@@ -248,8 +248,8 @@ func TestImportWritesOnlyInOverlays(t *testing.T) {
 	m.nextRun()
 	require.NoError(t, unix.Mount(m.dir+"/real", m.work+"/d/bound", "", unix.MS_BIND, ""))
 	require.NoError(t, unix.Mount(m.dir+"/real/f", m.work+"/file", "", unix.MS_BIND, ""))
-	real := func() string { return m.shell(0, `find ../real -printf '%p %m %n %s %C@\n'`) }
-	before := real()
+	original := func() string { return m.shell(0, `find ../real -printf '%p %m %n %s %C@\n'`) }
+	before := original()
 
 	hardLink := func(to string) tar.Header {
 		return tar.Header{Name: "work/h", Typeflag: tar.TypeLink, Linkname: m.dir[1:] + to}
@@ -280,5 +280,5 @@ func TestImportWritesOnlyInOverlays(t *testing.T) {
 
 	require.NoError(t, unix.Mount(m.dir+"/real", m.work, "", unix.MS_BIND, ""))
 	require.ErrorContains(t, m.apply(m.archive(tar.Header{Name: "work/f"})), "covered by another mount")
-	require.Equal(t, before, real())
+	require.Equal(t, before, original())
 }
