@@ -1,0 +1,125 @@
+// Package egressflags turns command-line flags into a Session's egress policy,
+// and reports what that policy denied.
+package egressflags
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// maxSecret is the longest value that EIP carries.
+const maxSecret = 8192
+
+// Flags are the egress flags of one command. The zero value is ready.
+type Flags struct {
+	hosts   []string
+	secrets []string
+	public  bool
+}
+
+// Register adds --allow-host and --secret to cmd.
+func (f *Flags) Register(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&f.hosts, "allow-host", nil,
+		"let commands reach this `host`, and none that is not allowed: name, *.name or address, with an optional :port")
+	cmd.Flags().StringArrayVar(&f.secrets, "secret", nil,
+		"`NAME:HOST[,HOST]` allows those hosts, and sends them your variable NAME, or the file that NAME_FILE names; commands see a placeholder")
+}
+
+// RegisterAllowEgress adds --allow-egress to cmd.
+func (f *Flags) RegisterAllowEgress(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.public, "allow-egress", false, "let commands reach every public host")
+}
+
+// Policy returns the policy that the flags ask for, or nil if they ask for none.
+// It reads the secrets. With --allow-egress the hosts are all that is public.
+func (f *Flags) Policy() (*eipv1.EgressPolicy, error) {
+	// A list that is empty but not nil is --allow-host "": nothing is allowed.
+	if f.hosts == nil && f.secrets == nil && !f.public {
+		return nil, nil
+	}
+	policy, hosts := new(eipv1.EgressPolicy), slices.Clone(f.hosts)
+	for _, flag := range f.secrets {
+		secret, err := parseSecret(flag)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(policy.Secrets, func(s *eipv1.EgressSecret) bool { return s.Env == secret.Env }) {
+			return nil, fmt.Errorf("--secret %s is given twice: list its hosts in one flag, with commas", secret.Env)
+		}
+		policy.Secrets, hosts = append(policy.Secrets, secret), append(hosts, secret.InjectHosts...)
+	}
+	policy.Destinations = new(eipv1.EgressDestinations)
+	switch {
+	case f.public && f.hosts != nil:
+		return nil, errors.New("--allow-egress and --allow-host exclude each other")
+	case f.public:
+		policy.Destinations.Mode = &eipv1.EgressDestinations_Public{Public: new(eipv1.PublicDestinations)}
+	default:
+		policy.Destinations.Mode = &eipv1.EgressDestinations_Allowlist{Allowlist: &eipv1.AllowedDestinations{Hosts: hosts}}
+	}
+	return policy, nil
+}
+
+func parseSecret(flag string) (*eipv1.EgressSecret, error) {
+	name, list, _ := strings.Cut(flag, ":")
+	hosts := strings.Split(list, ",")
+	if !isVariable(name) || slices.Contains(hosts, "") {
+		// Not quoted: it may be NAME=VALUE.
+		return nil, errors.New("--secret takes NAME:HOST[,HOST], where NAME is the variable that holds the value")
+	}
+	value, err := valueOf(name)
+	if err != nil {
+		return nil, fmt.Errorf("--secret %s: %w", name, err)
+	}
+	return &eipv1.EgressSecret{Env: name, Value: value, InjectHosts: hosts}, nil
+}
+
+func isVariable(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
+		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+	})
+}
+
+func valueOf(name string) (value string, err error) {
+	value, file := os.Getenv(name), os.Getenv(name+"_FILE")
+	switch {
+	case value != "" && file != "":
+		return "", fmt.Errorf("both %s and %[1]s_FILE are set", name)
+	case value == "" && file == "":
+		return "", fmt.Errorf("set %s, or name a file in %[1]s_FILE", name)
+	case file != "":
+		if value, err = readValue(file); err != nil {
+			return "", fmt.Errorf("%s_FILE: %w", name, err)
+		}
+	}
+	if len(value) > maxSecret {
+		return "", fmt.Errorf("the value is longer than %d bytes", maxSecret)
+	}
+	return value, nil
+}
+
+// readValue returns a file's text as an editor saved it: less a byte order mark and a final newline.
+func readValue(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, 2*maxSecret))
+	if err != nil {
+		return "", err
+	}
+	value := strings.TrimPrefix(string(text), "\ufeff")
+	if value = strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r"); value == "" {
+		return "", fmt.Errorf("%q is empty", path)
+	}
+	return value, nil
+}
