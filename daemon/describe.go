@@ -38,7 +38,7 @@ func (d *Device) describeSession(t *tenancy, dialect wire.Dialect) *eipv1.Sessio
 		Limits:            d.supervisor.Limits(),
 		Lifecycle:         d.lifecycle(t.terms),
 		ShellProfiles:     t.ShellProfiles(),
-		ExecutionFeatures: &eipv1.ExecutionFeatures{SignalInterrupt: t.commands, SignalTerminate: t.commands},
+		ExecutionFeatures: t.ExecutionFeatures(),
 		Boundary:          d.supervisor.Describe(t.boundary),
 		Egress:            statusIn(t.Egress(), dialect),
 		OwnerEpoch:        epoch,

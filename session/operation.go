@@ -84,6 +84,9 @@ func (o *Operation) enterLedger(call *eipv1.CallContext) (err error) {
 
 func (o *Operation) leavesEvidence() bool { return o.Method.GetLedger() == eipv1.LedgerClass_EVIDENCE }
 
+// Replays reports whether Run will return the answer that an earlier try got.
+func (o *Operation) Replays() bool { return o.replay != nil }
+
 // Run does the work with handle, or returns the answer that an earlier try got.
 func (o *Operation) Run(handle Handler) (proto.Message, error) {
 	switch {

@@ -43,6 +43,7 @@ type Session struct {
 	supervisor *Supervisor
 	worker     *worker
 	network    *network // nil unless controlled
+	commands   bool
 	shells     []Shell
 	ledger     *ledger.Ledger
 	transfers  *transfer.Table
@@ -63,7 +64,7 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 	if !v.sessions.Take(1) {
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "max_sessions is %d, and all are open: close one", limits.Sessions)
 	}
-	s := &Session{id: "session-" + rand.Text(), supervisor: v, ledger: v.ledgers.NewLedger()}
+	s := &Session{id: "session-" + rand.Text(), supervisor: v, commands: spec.Commands, ledger: v.ledgers.NewLedger()}
 	if spec.Commands {
 		s.shells = v.options.Commands.shells()
 	}

@@ -103,6 +103,7 @@ func (v *Supervisor) setupFor(spec workerSpec) (*linkpb.Setup, error) {
 			PreviewBytes:  limits.PreviewBytes,
 			StreamBytes:   limits.StreamBytes,
 			WallTimeMs:    uint64(limits.OperationDuration.Milliseconds()),
+			Session:       v.options.Confinement.GetLimits(),
 			RecordTtlMs:   uint64(limits.OperationRecordTTL.Milliseconds()),
 		},
 	}

@@ -14,6 +14,7 @@ import (
 	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/internal/ledger"
 	"a13n-sandbox/session/internal/proctree"
 	"a13n-sandbox/session/internal/quota"
@@ -36,6 +37,7 @@ type Supervisor struct {
 	ledgers *ledger.Store
 	lender  *lender
 	jailer  *jailer
+	cgroups func() *cgroup.Machine
 	egress  *egress.Service // nil unless Sessions can be controlled
 
 	sessions, operations, browsers      *quota.Pool
@@ -54,6 +56,10 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		}
 	}
 	if err := errors.Join(options.resolveSources(), options.checkFacilities()); err != nil {
+		return nil, err
+	}
+	cgroups := findCgroups(log)
+	if err := options.tryLimits(cgroups); err != nil {
 		return nil, err
 	}
 	jailer, err := newJailer(&options)
@@ -84,6 +90,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		sweeper:    &sweeper{reaper: children},
 		lender:     newLender(*limits),
 		jailer:     jailer,
+		cgroups:    cgroups,
 		egress:     gateways,
 		ledgers: ledger.NewStore(ledger.Limits{
 			SessionRecords: limits.OperationRecords.Session,

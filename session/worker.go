@@ -32,6 +32,7 @@ type worker struct {
 	supervisor *Supervisor
 	link       *link.Link
 	borrower   *borrower
+	limiter    *limiter
 	process    *workerProcess
 	ready      *linkpb.Ready
 
@@ -61,6 +62,7 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot start a worker process: %v", err)
 	}
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
+	w.limiter = newLimiter(v.cgroups(), &v.options, spec.Boundary)
 	go w.serve(spec.commandForgotten)
 
 	spool, err := openSpool(v.options.SpoolDirectory)
@@ -102,6 +104,9 @@ func (w *worker) serve(commandForgotten func(operation string)) {
 	link.Handle(h, w.borrower.lease)
 	link.Listen(h, w.borrower.giveBack)
 	link.HandleWithFile(h, w.signalProcess)
+	link.Handle(h, w.limiter.start)
+	link.Handle(h, w.limiter.openDoor)
+	link.Handle(h, w.limiter.end)
 	link.Listen(h, func(notice *linkpb.CommandForgotten) { commandForgotten(notice.GetOperationId()) })
 	w.link.SetHandlers(h)
 	if err := w.link.Serve(); err != nil {
@@ -126,7 +131,7 @@ func (w *worker) end() error {
 	w.link.Close()
 	<-w.gone
 	w.link.Wait()
-	return errors.Join(err, w.supervisor.sweeper.sweep(w.process.started))
+	return errors.Join(err, w.limiter.cgroups.Close(), w.supervisor.sweeper.sweep(w.process.started))
 }
 
 // call asks the worker, and words a broken link as an EIP error.

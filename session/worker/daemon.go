@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
 
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
@@ -12,6 +13,10 @@ import (
 
 // daemon is the far end of the link, as a process.Daemon.
 type daemon struct{ link *link.Link }
+
+func (d daemon) Call(ctx context.Context, params, result proto.Message) error {
+	return d.link.Call(ctx, params, result)
+}
 
 func (d daemon) Lease(resource linkpb.Resource, need, slack uint64) uint64 {
 	var leased linkpb.Leased

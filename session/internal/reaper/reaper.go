@@ -51,9 +51,14 @@ func (r *Reaper) KillGroupsOfTheDead() { r.killsGroups.Store(true) }
 // Spawn starts a child. changed is called when it stops, and last when it ends;
 // it must not block.
 func (r *Reaper) Spawn(path string, argv []string, attr *syscall.ProcAttr, changed func(pid int, status unix.WaitStatus)) (int, error) {
+	return r.SpawnWith(func() (int, error) { return syscall.ForkExec(path, argv, attr) }, changed)
+}
+
+// SpawnWith is Spawn for a child that fork makes.
+func (r *Reaper) SpawnWith(fork func() (int, error), changed func(pid int, status unix.WaitStatus)) (int, error) {
 	r.forks.RLock()
 	defer r.forks.RUnlock()
-	pid, err := syscall.ForkExec(path, argv, attr)
+	pid, err := fork()
 	if err != nil {
 		return 0, err
 	}

@@ -1017,7 +1017,9 @@ type Limits struct {
 	WallTimeMs    uint64                 `protobuf:"varint,5,opt,name=wall_time_ms,json=wallTimeMs" json:"wall_time_ms,omitempty"`
 	RecordTtlMs   uint64                 `protobuf:"varint,6,opt,name=record_ttl_ms,json=recordTtlMs" json:"record_ttl_ms,omitempty"`
 	// Indexed by Resource.
-	Allowances    []*Allowance `protobuf:"bytes,7,rep,name=allowances" json:"allowances,omitempty"`
+	Allowances []*Allowance `protobuf:"bytes,7,rep,name=allowances" json:"allowances,omitempty"`
+	// The worker enforces the wall time and the output. The rest take a cgroup.
+	Session       *v1.SessionLimits `protobuf:"bytes,8,opt,name=session" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1097,6 +1099,13 @@ func (x *Limits) GetRecordTtlMs() uint64 {
 func (x *Limits) GetAllowances() []*Allowance {
 	if x != nil {
 		return x.Allowances
+	}
+	return nil
+}
+
+func (x *Limits) GetSession() *v1.SessionLimits {
+	if x != nil {
+		return x.Session
 	}
 	return nil
 }
@@ -1470,6 +1479,280 @@ func (x *SignalProcess) GetSignal() int32 {
 	return 0
 }
 
+// Worker to daemon: make a cgroup for a command, with these limits beside its
+// Session's. Zero means none. Answered by CgroupStarted.
+type StartCgroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ProcessCount  uint64                 `protobuf:"varint,1,opt,name=process_count,json=processCount" json:"process_count,omitempty"`
+	MemoryBytes   uint64                 `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes" json:"memory_bytes,omitempty"`
+	CpuTimeMs     uint64                 `protobuf:"varint,3,opt,name=cpu_time_ms,json=cpuTimeMs" json:"cpu_time_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartCgroup) Reset() {
+	*x = StartCgroup{}
+	mi := &file_linkpb_link_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartCgroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartCgroup) ProtoMessage() {}
+
+func (x *StartCgroup) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartCgroup.ProtoReflect.Descriptor instead.
+func (*StartCgroup) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *StartCgroup) GetProcessCount() uint64 {
+	if x != nil {
+		return x.ProcessCount
+	}
+	return 0
+}
+
+func (x *StartCgroup) GetMemoryBytes() uint64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *StartCgroup) GetCpuTimeMs() uint64 {
+	if x != nil {
+		return x.CpuTimeMs
+	}
+	return 0
+}
+
+type CgroupStarted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
+	// How many times to call OpenCgroupDoor.
+	Doors         uint32 `protobuf:"varint,2,opt,name=doors" json:"doors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CgroupStarted) Reset() {
+	*x = CgroupStarted{}
+	mi := &file_linkpb_link_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CgroupStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CgroupStarted) ProtoMessage() {}
+
+func (x *CgroupStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CgroupStarted.ProtoReflect.Descriptor instead.
+func (*CgroupStarted) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *CgroupStarted) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *CgroupStarted) GetDoors() uint32 {
+	if x != nil {
+		return x.Doors
+	}
+	return 0
+}
+
+// Worker to daemon. Answered by Done, which carries a file that moves its writer in.
+type OpenCgroupDoor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
+	Index         uint32                 `protobuf:"varint,2,opt,name=index" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenCgroupDoor) Reset() {
+	*x = OpenCgroupDoor{}
+	mi := &file_linkpb_link_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenCgroupDoor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenCgroupDoor) ProtoMessage() {}
+
+func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenCgroupDoor.ProtoReflect.Descriptor instead.
+func (*OpenCgroupDoor) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *OpenCgroupDoor) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *OpenCgroupDoor) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+// Worker to daemon: the command has exited, or is to be killed. Answered by CgroupEnded.
+type EndCgroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
+	Exited        bool                   `protobuf:"varint,2,opt,name=exited" json:"exited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndCgroup) Reset() {
+	*x = EndCgroup{}
+	mi := &file_linkpb_link_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndCgroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndCgroup) ProtoMessage() {}
+
+func (x *EndCgroup) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndCgroup.ProtoReflect.Descriptor instead.
+func (*EndCgroup) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *EndCgroup) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *EndCgroup) GetExited() bool {
+	if x != nil {
+		return x.Exited
+	}
+	return false
+}
+
+type CgroupEnded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The limit at which the daemon killed the command, if any.
+	Limit         v1.Limit_Enum `protobuf:"varint,1,opt,name=limit,enum=eip.v1.Limit_Enum" json:"limit,omitempty"`
+	Survivors     bool          `protobuf:"varint,2,opt,name=survivors" json:"survivors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CgroupEnded) Reset() {
+	*x = CgroupEnded{}
+	mi := &file_linkpb_link_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CgroupEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CgroupEnded) ProtoMessage() {}
+
+func (x *CgroupEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CgroupEnded.ProtoReflect.Descriptor instead.
+func (*CgroupEnded) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CgroupEnded) GetLimit() v1.Limit_Enum {
+	if x != nil {
+		return x.Limit
+	}
+	return v1.Limit_Enum(0)
+}
+
+func (x *CgroupEnded) GetSurvivors() bool {
+	if x != nil {
+		return x.Survivors
+	}
+	return false
+}
+
 // Daemon to worker. Answered by SourceOpened, which carries the file.
 type OpenSource struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1480,7 +1763,7 @@ type OpenSource struct {
 
 func (x *OpenSource) Reset() {
 	*x = OpenSource{}
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1492,7 +1775,7 @@ func (x *OpenSource) String() string {
 func (*OpenSource) ProtoMessage() {}
 
 func (x *OpenSource) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1788,7 @@ func (x *OpenSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSource.ProtoReflect.Descriptor instead.
 func (*OpenSource) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *OpenSource) GetPath() string {
@@ -1524,7 +1807,7 @@ type SourceOpened struct {
 
 func (x *SourceOpened) Reset() {
 	*x = SourceOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1819,7 @@ func (x *SourceOpened) String() string {
 func (*SourceOpened) ProtoMessage() {}
 
 func (x *SourceOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1832,7 @@ func (x *SourceOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceOpened.ProtoReflect.Descriptor instead.
 func (*SourceOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SourceOpened) GetInfo() *v1.FileInfo {
@@ -1570,7 +1853,7 @@ type OpenStage struct {
 
 func (x *OpenStage) Reset() {
 	*x = OpenStage{}
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1865,7 @@ func (x *OpenStage) String() string {
 func (*OpenStage) ProtoMessage() {}
 
 func (x *OpenStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1878,7 @@ func (x *OpenStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenStage.ProtoReflect.Descriptor instead.
 func (*OpenStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *OpenStage) GetHandle() string {
@@ -1622,7 +1905,7 @@ type StageOpened struct {
 
 func (x *StageOpened) Reset() {
 	*x = StageOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +1917,7 @@ func (x *StageOpened) String() string {
 func (*StageOpened) ProtoMessage() {}
 
 func (x *StageOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +1930,7 @@ func (x *StageOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageOpened.ProtoReflect.Descriptor instead.
 func (*StageOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *StageOpened) GetExistingBytes() uint64 {
@@ -1667,7 +1950,7 @@ type CommitStage struct {
 
 func (x *CommitStage) Reset() {
 	*x = CommitStage{}
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1962,7 @@ func (x *CommitStage) String() string {
 func (*CommitStage) ProtoMessage() {}
 
 func (x *CommitStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1975,7 @@ func (x *CommitStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitStage.ProtoReflect.Descriptor instead.
 func (*CommitStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CommitStage) GetHandle() string {
@@ -1714,7 +1997,7 @@ type FinishStream struct {
 
 func (x *FinishStream) Reset() {
 	*x = FinishStream{}
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +2009,7 @@ func (x *FinishStream) String() string {
 func (*FinishStream) ProtoMessage() {}
 
 func (x *FinishStream) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +2022,7 @@ func (x *FinishStream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishStream.ProtoReflect.Descriptor instead.
 func (*FinishStream) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FinishStream) GetHandle() string {
@@ -1765,7 +2048,7 @@ type DiscardStage struct {
 
 func (x *DiscardStage) Reset() {
 	*x = DiscardStage{}
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +2060,7 @@ func (x *DiscardStage) String() string {
 func (*DiscardStage) ProtoMessage() {}
 
 func (x *DiscardStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +2073,7 @@ func (x *DiscardStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardStage.ProtoReflect.Descriptor instead.
 func (*DiscardStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DiscardStage) GetHandle() string {
@@ -1804,7 +2087,7 @@ var File_linkpb_link_proto protoreflect.FileDescriptor
 
 const file_linkpb_link_proto_rawDesc = "" +
 	"\n" +
-	"\x11linkpb/link.proto\x12\ta13n.link\x1a\x11eip/v1/file.proto\x1a\x15eip/v1/transfer.proto\"\x06\n" +
+	"\x11linkpb/link.proto\x12\ta13n.link\x1a\x18eip/v1/confinement.proto\x1a\x11eip/v1/file.proto\x1a\x14eip/v1/process.proto\x1a\x15eip/v1/transfer.proto\"\x06\n" +
 	"\x04Done\"\xe1\x02\n" +
 	"\x05Setup\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12\x1e\n" +
@@ -1887,7 +2170,7 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x05posix\x18\b \x01(\bR\x05posix\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x92\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc3\x02\n" +
 	"\x06Limits\x12%\n" +
 	"\x0eresponse_bytes\x18\x01 \x01(\x04R\rresponseBytes\x12\x1d\n" +
 	"\n" +
@@ -1899,7 +2182,8 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\rrecord_ttl_ms\x18\x06 \x01(\x04R\vrecordTtlMs\x124\n" +
 	"\n" +
 	"allowances\x18\a \x03(\v2\x14.a13n.link.AllowanceR\n" +
-	"allowances\"Q\n" +
+	"allowances\x12/\n" +
+	"\asession\x18\b \x01(\v2\x15.eip.v1.SessionLimitsR\asession\"Q\n" +
 	"\tAllowance\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\x04R\x05limit\x12\x14\n" +
 	"\x05slack\x18\x02 \x01(\x04R\x05slack\x12\x18\n" +
@@ -1919,7 +2203,23 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x10CommandForgotten\x12!\n" +
 	"\foperation_id\x18\x01 \x01(\tR\voperationId\"'\n" +
 	"\rSignalProcess\x12\x16\n" +
-	"\x06signal\x18\x01 \x01(\x05R\x06signal\" \n" +
+	"\x06signal\x18\x01 \x01(\x05R\x06signal\"u\n" +
+	"\vStartCgroup\x12#\n" +
+	"\rprocess_count\x18\x01 \x01(\x04R\fprocessCount\x12!\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x04R\vmemoryBytes\x12\x1e\n" +
+	"\vcpu_time_ms\x18\x03 \x01(\x04R\tcpuTimeMs\"5\n" +
+	"\rCgroupStarted\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
+	"\x05doors\x18\x02 \x01(\rR\x05doors\"6\n" +
+	"\x0eOpenCgroupDoor\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\rR\x05index\"3\n" +
+	"\tEndCgroup\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
+	"\x06exited\x18\x02 \x01(\bR\x06exited\"U\n" +
+	"\vCgroupEnded\x12(\n" +
+	"\x05limit\x18\x01 \x01(\x0e2\x12.eip.v1.Limit.EnumR\x05limit\x12\x1c\n" +
+	"\tsurvivors\x18\x02 \x01(\bR\tsurvivors\" \n" +
 	"\n" +
 	"OpenSource\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\"4\n" +
@@ -1960,7 +2260,7 @@ func file_linkpb_link_proto_rawDescGZIP() []byte {
 }
 
 var file_linkpb_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_linkpb_link_proto_goTypes = []any{
 	(Network)(0),                    // 0: a13n.link.Network
 	(Resource)(0),                   // 1: a13n.link.Resource
@@ -1985,17 +2285,24 @@ var file_linkpb_link_proto_goTypes = []any{
 	(*Reclaim)(nil),                 // 20: a13n.link.Reclaim
 	(*CommandForgotten)(nil),        // 21: a13n.link.CommandForgotten
 	(*SignalProcess)(nil),           // 22: a13n.link.SignalProcess
-	(*OpenSource)(nil),              // 23: a13n.link.OpenSource
-	(*SourceOpened)(nil),            // 24: a13n.link.SourceOpened
-	(*OpenStage)(nil),               // 25: a13n.link.OpenStage
-	(*StageOpened)(nil),             // 26: a13n.link.StageOpened
-	(*CommitStage)(nil),             // 27: a13n.link.CommitStage
-	(*FinishStream)(nil),            // 28: a13n.link.FinishStream
-	(*DiscardStage)(nil),            // 29: a13n.link.DiscardStage
-	nil,                             // 30: a13n.link.FixedVariables.VariablesEntry
-	nil,                             // 31: a13n.link.Shell.EnvironmentEntry
-	(*v1.FileInfo)(nil),             // 32: eip.v1.FileInfo
-	(*v1.FileOpenWriterParams)(nil), // 33: eip.v1.FileOpenWriterParams
+	(*StartCgroup)(nil),             // 23: a13n.link.StartCgroup
+	(*CgroupStarted)(nil),           // 24: a13n.link.CgroupStarted
+	(*OpenCgroupDoor)(nil),          // 25: a13n.link.OpenCgroupDoor
+	(*EndCgroup)(nil),               // 26: a13n.link.EndCgroup
+	(*CgroupEnded)(nil),             // 27: a13n.link.CgroupEnded
+	(*OpenSource)(nil),              // 28: a13n.link.OpenSource
+	(*SourceOpened)(nil),            // 29: a13n.link.SourceOpened
+	(*OpenStage)(nil),               // 30: a13n.link.OpenStage
+	(*StageOpened)(nil),             // 31: a13n.link.StageOpened
+	(*CommitStage)(nil),             // 32: a13n.link.CommitStage
+	(*FinishStream)(nil),            // 33: a13n.link.FinishStream
+	(*DiscardStage)(nil),            // 34: a13n.link.DiscardStage
+	nil,                             // 35: a13n.link.FixedVariables.VariablesEntry
+	nil,                             // 36: a13n.link.Shell.EnvironmentEntry
+	(*v1.SessionLimits)(nil),        // 37: eip.v1.SessionLimits
+	(v1.Limit_Enum)(0),              // 38: eip.v1.Limit.Enum
+	(*v1.FileInfo)(nil),             // 39: eip.v1.FileInfo
+	(*v1.FileOpenWriterParams)(nil), // 40: eip.v1.FileOpenWriterParams
 }
 var file_linkpb_link_proto_depIdxs = []int32{
 	12, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
@@ -2007,20 +2314,22 @@ var file_linkpb_link_proto_depIdxs = []int32{
 	7,  // 6: a13n.link.Jail.private:type_name -> a13n.link.Private
 	8,  // 7: a13n.link.Jail.mounts:type_name -> a13n.link.Mount
 	2,  // 8: a13n.link.Mount.kind:type_name -> a13n.link.Mount.Kind
-	30, // 9: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
+	35, // 9: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
 	14, // 10: a13n.link.Commands.shells:type_name -> a13n.link.Shell
-	31, // 11: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
+	36, // 11: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
 	16, // 12: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
-	1,  // 13: a13n.link.Lease.resource:type_name -> a13n.link.Resource
-	1,  // 14: a13n.link.Return.resource:type_name -> a13n.link.Resource
-	1,  // 15: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
-	32, // 16: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
-	33, // 17: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	37, // 13: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
+	1,  // 14: a13n.link.Lease.resource:type_name -> a13n.link.Resource
+	1,  // 15: a13n.link.Return.resource:type_name -> a13n.link.Resource
+	1,  // 16: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
+	38, // 17: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
+	39, // 18: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
+	40, // 19: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_linkpb_link_proto_init() }
@@ -2034,7 +2343,7 @@ func file_linkpb_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_linkpb_link_proto_rawDesc), len(file_linkpb_link_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   29,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

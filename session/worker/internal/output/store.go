@@ -5,6 +5,7 @@ package output
 import (
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -26,8 +27,12 @@ type Meter interface {
 	Give(n uint64)
 }
 
-// Options bound each stream.
-type Options struct{ StreamBytes, PreviewBytes uint64 }
+// Options bound a Store's streams.
+type Options struct {
+	StreamBytes, PreviewBytes uint64
+	// TotalBytes, unless zero, is how much all streams together may ever be given.
+	TotalBytes uint64
+}
 
 // A Store holds one Session's streams. One file serves them all, so that
 // thousands of them cost one descriptor.
@@ -36,6 +41,8 @@ type Store struct {
 	meter   Meter
 	memory  *quota.Pool
 	spool   *os.File
+	// given counts towards TotalBytes.
+	given atomic.Uint64
 
 	mu   sync.Mutex
 	free []int64 // offsets of extents to use again
@@ -45,6 +52,16 @@ type Store struct {
 // NewStore returns a Store that spills to spool, an empty file.
 func NewStore(spool *os.File, meter Meter, options Options) *Store {
 	return &Store{options: options, meter: meter, memory: quota.New(memoryBytes), spool: spool}
+}
+
+// admit returns the part of data that is within TotalBytes.
+func (s *Store) admit(data []byte) []byte {
+	total, n := s.options.TotalBytes, uint64(len(data))
+	if total == 0 {
+		return data
+	}
+	before := s.given.Add(n) - n
+	return data[:min(n, total-min(before, total))]
 }
 
 func (s *Store) takeExtent() int64 {

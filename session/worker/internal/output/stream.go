@@ -60,17 +60,20 @@ func (s *Stream) append(data []byte) error {
 	loss, room := s.loss, s.store.options.StreamBytes-s.retained
 	s.mu.Unlock()
 
-	keep, charge := data, s.chargeTail
+	admitted := s.store.admit(data)
+	keep, charge := admitted, s.chargeTail
 	if s.tail == NoTail {
-		keep, charge = data[:min(uint64(len(data)), room)], s.store.meter.Take
+		keep, charge = keep[:min(uint64(len(keep)), room)], s.store.meter.Take
 	}
 	switch {
 	case loss != nil:
 		keep = nil
 	case !charge(uint64(len(keep))):
 		keep, loss = nil, fmt.Errorf("%w: running commands fill the spool (max_spool_bytes)", ErrLimit)
-	case len(keep) < len(data):
+	case len(keep) < len(admitted):
 		loss = fmt.Errorf("%w: a stream may have %d bytes (max_output_bytes_per_stream)", ErrLimit, s.store.options.StreamBytes)
+	case len(keep) < len(data):
+		loss = fmt.Errorf("%w: the Session's commands may print %d bytes in all (output_bytes)", ErrLimit, s.store.options.TotalBytes)
 	}
 
 	s.mu.Lock()

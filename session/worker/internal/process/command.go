@@ -22,6 +22,7 @@ type command struct {
 	stdout, stderr           *output.Stream
 
 	pid     int
+	cell    *cell
 	stdin   *input
 	started *timestamppb.Timestamp
 	exited  chan struct{}
@@ -83,22 +84,15 @@ func (c *command) loss() error {
 func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*output.Pump) *eipv1.ProcessStatus {
 	timer := time.NewTimer(wallTime)
 	defer timer.Stop()
-	var reason eipv1.TerminationReason_Enum
+	var stop *eipv1.ProcessStatus
 	select {
 	case <-c.exited:
-	case reason = <-c.stops:
+	case reason := <-c.stops:
+		stop = statusOfStop(reason)
 	case <-timer.C:
-		reason = eipv1.TerminationReason_TIMEOUT
+		stop = statusOfLimit(eipv1.Limit_WALL_TIME)
 	}
-	var (
-		status   *eipv1.ProcessStatus
-		survivor error
-	)
-	if c.hasExited() { // also if that was just before a stop, which must not cost it its exit code
-		status, survivor = statusOfExit(c.exit), s.killGroup(c.pid)
-	} else {
-		status, survivor = statusOfStop(reason), c.kill(s)
-	}
+	status, survivor := c.end(s, stop)
 	ended := timestamppb.Now()
 	c.stdin.close()
 
@@ -113,7 +107,7 @@ func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*outpu
 
 	// Lost output outranks an exit, which may have come before the loss was seen.
 	if loss := c.loss(); errors.Is(loss, output.ErrLimit) {
-		status = statusOfStop(eipv1.TerminationReason_OUTPUT_LIMIT)
+		status = statusOfLimit(eipv1.Limit_OUTPUT)
 	} else if loss != nil {
 		status = statusOfStop(eipv1.TerminationReason_BACKEND_LOST)
 	}
@@ -122,6 +116,24 @@ func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*outpu
 		status.Cleanup = eipv1.Cleanup_FAILED
 	}
 	return status
+}
+
+// end kills what is left of the command, and returns how it ended: by itself, or else as stop says.
+func (c *command) end(s signaller, stop *eipv1.ProcessStatus) (status *eipv1.ProcessStatus, survivor error) {
+	var limit eipv1.Limit_Enum
+	var cellErr error
+	if c.hasExited() { // also if that was just before a stop, which must not cost it its exit code
+		status, survivor = statusOfExit(c.exit), s.killGroup(c.pid)
+		limit, cellErr = c.cell.end(true)
+	} else {
+		limit, cellErr = c.cell.end(false)
+		status, survivor = stop, c.kill(s)
+	}
+	// A shell may exit for a refused fork before it can be killed for it.
+	if limit != eipv1.Limit_UNSPECIFIED {
+		status = statusOfLimit(limit)
+	}
+	return status, errors.Join(survivor, cellErr)
 }
 
 func (c *command) kill(s signaller) error {
@@ -151,6 +163,20 @@ func statusOfExit(exit unix.WaitStatus) *eipv1.ProcessStatus {
 	case unix.SIGKILL:
 		status.Signal = eipv1.Signal_KILL
 	}
+	return status
+}
+
+// statusOfLimit keeps to the phases and reasons that every client knows.
+func statusOfLimit(limit eipv1.Limit_Enum) *eipv1.ProcessStatus {
+	reason := eipv1.TerminationReason_SIGNAL
+	switch limit {
+	case eipv1.Limit_WALL_TIME:
+		reason = eipv1.TerminationReason_TIMEOUT
+	case eipv1.Limit_OUTPUT:
+		reason = eipv1.TerminationReason_OUTPUT_LIMIT
+	}
+	status := statusOfStop(reason)
+	status.Limit = limit
 	return status
 }
 

@@ -32,6 +32,7 @@ type plan struct {
 	argv, env  []string
 	dir        string
 	wallTime   time.Duration
+	cgroup     *linkpb.StartCgroup // nil if the command has no limit of its own that takes one
 
 	initialStdin  []byte
 	keepStdinOpen bool
@@ -117,7 +118,10 @@ func (p *plan) setLimits(limits *eipv1.CommandLimits, maxWallTime time.Duration)
 		return nil
 	}
 	if limits.ProcessCount != nil || limits.MemoryBytes != nil || limits.CpuTimeMs != nil {
-		return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "process_count, memory_bytes and cpu_time_ms cannot be enforced here")
+		if slices.ContainsFunc([]*uint64{limits.ProcessCount, limits.MemoryBytes, limits.CpuTimeMs}, func(n *uint64) bool { return n != nil && *n == 0 }) {
+			return invalid("process_count, memory_bytes and cpu_time_ms must be positive: leave one out for no limit")
+		}
+		p.cgroup = &linkpb.StartCgroup{ProcessCount: limits.GetProcessCount(), MemoryBytes: limits.GetMemoryBytes(), CpuTimeMs: limits.GetCpuTimeMs()}
 	}
 	if ms := limits.GetWallTimeMs(); limits.WallTimeMs != nil {
 		if ms == 0 || ms > uint64(maxWallTime.Milliseconds()) {

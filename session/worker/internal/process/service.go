@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -28,6 +29,8 @@ type Daemon interface {
 	Signal(pidfd *os.File, signal unix.Signal) error
 	// Forget lets the ledger evict the operation that started a command.
 	Forget(operation string)
+	// Call makes one of the calls about cgroups.
+	Call(ctx context.Context, params, result proto.Message) error
 }
 
 // A Service is one Session's commands. A process can have only one, as it
@@ -40,6 +43,10 @@ type Service struct {
 	table     *table
 	store     *output.Store
 	devNull   *os.File
+	daemon    Daemon
+	clock     sessionClock
+	// entering is held while a command enters a Session that limits its processes, so that two cannot take the last place.
+	entering sync.Mutex
 
 	// starting is held shared through each start, and guards closed.
 	starting sync.RWMutex
@@ -72,8 +79,11 @@ func New(setup *linkpb.Setup, dir string, spool *os.File, daemon Daemon) (*Servi
 		reaper:    children,
 		signaller: signaller{daemon.Signal},
 		table:     t,
-		store:     output.NewStore(spool, t, output.Options{StreamBytes: limits.GetStreamBytes(), PreviewBytes: limits.GetPreviewBytes()}),
-		devNull:   devNull,
+		store: output.NewStore(spool, t, output.Options{
+			StreamBytes: limits.GetStreamBytes(), PreviewBytes: limits.GetPreviewBytes(), TotalBytes: limits.GetSession().GetOutputBytes(),
+		}),
+		devNull: devNull,
+		daemon:  daemon,
 	}
 	s.planner.Store(&planner{commands: setup.GetCommands(), dir: dir, maxWallTime: time.Duration(limits.GetWallTimeMs()) * time.Millisecond})
 	return s, nil
@@ -131,6 +141,9 @@ func (s *Service) start(ctx context.Context, operation string, request *eipv1.Co
 	c = s.newCommand(operation, p)
 	var started *child
 	if err = s.mayStart(ctx); err == nil {
+		err = s.fitWallTime(p)
+	}
+	if err == nil {
 		started, err = s.spawn(path, p, func(status unix.WaitStatus) {
 			c.exit = status
 			close(c.exited)
@@ -173,7 +186,7 @@ func (s *Service) newCommand(operation string, p *plan) *command {
 
 // attend starts the goroutines of a running command, which end when it and its pipes do.
 func (s *Service) attend(c *command, started *child, p *plan) <-chan struct{} {
-	c.pid, c.stdin = started.pid, newInput(started.stdin, p.terminal != nil, p.stdinBytes)
+	c.pid, c.cell, c.stdin = started.pid, started.cell, newInput(started.stdin, p.terminal != nil, p.stdinBytes)
 	fed := make(chan struct{})
 	if len(p.initialStdin) == 0 {
 		close(fed)

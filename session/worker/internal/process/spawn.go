@@ -9,11 +9,13 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/cgroup"
 )
 
 // A child is a started process and the worker's ends of its pipes.
 type child struct {
 	pid    int
+	cell   *cell
 	stdin  *os.File // nil when the command reads /dev/null
 	stdout *os.File
 	stderr *os.File // nil on a terminal
@@ -22,9 +24,17 @@ type child struct {
 // spawn starts path as the leader of a new session and process group, and calls
 // exited from the reaper.
 func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*child, error) {
+	if s.setup.GetLimits().GetSession().GetProcessCount() > 0 {
+		s.entering.Lock()
+		defer s.entering.Unlock()
+	}
+	cell, err := s.openCell(p.cgroup)
+	if err != nil {
+		return nil, err
+	}
 	var pipes pipeSet
 	defer pipes.closeChildEnds()
-	c := new(child)
+	c := &child{cell: cell}
 	var stdin, stdout, stderr uintptr
 	if p.terminal != nil {
 		c.stdin, c.stdout, stdin = pipes.openTerminal(p.terminal)
@@ -38,20 +48,38 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 		c.stderr, stderr = pipes.open(readEnd)
 	}
 
-	err := pipes.err
-	if err == nil {
+	if err = pipes.err; err == nil {
 		attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: []uintptr{stdin, stdout, stderr}, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: p.terminal != nil}}
-		c.pid, err = s.reaper.Spawn(path, p.argv, attr, func(_ int, status unix.WaitStatus) {
+		c.pid, err = s.forkExec(cell, path, p.argv, attr, func(_ int, status unix.WaitStatus) {
 			if !status.Stopped() {
 				exited(status)
 			}
 		})
 	}
+	if cell != nil {
+		cell.closeDoors()
+	}
 	if err != nil {
 		pipes.closeOurEnds()
+		_, _ = cell.end(false)
 		return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "cannot start %q: %v%s", path, err, startRemedy(err))
 	}
 	return c, nil
+}
+
+func (s *Service) forkExec(cell *cell, path string, argv []string, attr *syscall.ProcAttr, changed func(int, unix.WaitStatus)) (int, error) {
+	if cell == nil {
+		return s.reaper.Spawn(path, argv, attr, changed)
+	}
+	var executed func() error
+	pid, err := s.reaper.SpawnWith(func() (pid int, err error) {
+		pid, executed, err = cgroup.ForkExec(cell.doors, path, argv, attr)
+		return pid, err
+	}, changed)
+	if err != nil {
+		return 0, err
+	}
+	return pid, executed()
 }
 
 // startRemedy explains the errors of execve whose own words mislead.
@@ -63,6 +91,8 @@ func startRemedy(err error) string {
 		return " (a script needs a #! line)"
 	case errors.Is(err, unix.EAGAIN):
 		return " (the limit on processes is reached)"
+	case errors.Is(err, unix.ENOMEM):
+		return " (a limit on memory may be too low to start it)"
 	default:
 		return ""
 	}

@@ -1,0 +1,3 @@
+package openfiles
+
+const sysPrlimit = 302

@@ -1,0 +1,144 @@
+package cgroup
+
+import (
+	"math"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// v1Pause is how often v1's counters are read. It announces no refused fork,
+	// and a shortage of memory only before it has chosen whom to kill.
+	v1Pause = 50 * time.Millisecond
+	// leastCPUPause bounds the readings of a command that idles just short of its CPU time.
+	leastCPUPause = 10 * time.Millisecond
+)
+
+// watch kills the whole command once it meets a limit. By itself the kernel
+// would refuse one fork or kill one process, and let the rest limp on.
+func (c *Command) watch() {
+	var listeners sync.WaitGroup
+	defer listeners.Wait()
+	changed, longest := make(chan struct{}, 1), never
+	for _, path := range c.counters() {
+		if file, err := os.Open(path); err != nil {
+			longest = v1Pause
+		} else {
+			defer file.Close()
+			listeners.Go(func() { listen(file, changed) })
+		}
+	}
+	if c.limited(Processes) && !c.groups[Processes].v2 || c.limited(Memory) && !c.groups[Memory].v2 {
+		longest = v1Pause
+	}
+	for {
+		select {
+		case <-c.over:
+			return
+		case <-changed:
+		case <-time.After(min(longest, c.look())):
+		}
+	}
+}
+
+// counters lists the files whose changes v2 announces.
+func (c *Command) counters() (paths []string) {
+	if g := c.groups[Memory]; g.v2 {
+		paths = append(paths, g.file("memory.events"))
+	}
+	if g := c.groups[Processes]; g.v2 {
+		paths = append(paths, g.file("pids.events"), g.file("../pids.events"))
+	}
+	return paths
+}
+
+// listen signals each change to file, until that is closed.
+func listen(file *os.File, changed chan<- struct{}) {
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+			return false
+		})
+	}
+}
+
+// look checks every limit, and returns when to look again: as soon as the CPU time could run out.
+func (c *Command) look() time.Duration {
+	s := c.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.stopped() {
+		// The first process may have come in only after the kill.
+		if c.kill(); c.ended {
+			c.removeIfEmpty()
+		}
+		return v1Pause
+	}
+	c.review()
+	left := never
+	if limit := c.limits[CPUTime]; limit > 0 {
+		left = c.groups[CPUTime].cpuLeft(limit)
+	}
+	if limit := s.limits[CPUTime]; limit > 0 {
+		left = min(left, s.groups[CPUTime].cpuLeft(limit))
+	}
+	if left <= 0 {
+		c.stop(eipv1.Limit_CPU_TIME)
+	}
+	return max(left/time.Duration(runtime.NumCPU()), leastCPUPause)
+}
+
+// review stops the command if the kernel has held it to a limit.
+func (c *Command) review() {
+	if g := c.groups[Memory]; g.count(g.either("memory.oom_control", "memory.events"), "oom_kill") > 0 {
+		c.stop(eipv1.Limit_MEMORY)
+	}
+	if c.limited(Processes) && c.groups[Processes].count("pids.events", "max") > 0 {
+		c.stop(eipv1.Limit_PROCESS_COUNT)
+	}
+	c.session.blameRefusedForks()
+}
+
+func (c *Command) stop(limit eipv1.Limit_Enum) {
+	if !c.concluded && !c.stopped() {
+		c.stoppedBy = limit
+		c.kill()
+	}
+}
+
+// blameRefusedForks stops the command that has had the most processes. From
+// Linux 6.11, v2 counts a refused fork where the limit is, and not who tried it.
+func (s *Session) blameRefusedForks() {
+	if s.limits[Processes] == 0 || !s.groups[Processes].v2 {
+		return
+	}
+	refused := s.groups[Processes].count("pids.events.local", "max")
+	if refused <= s.refusedForks {
+		return
+	}
+	s.refusedForks = refused
+	var (
+		culprit *Command
+		most    uint64
+	)
+	for _, c := range s.commands {
+		measure := "pids.peak" // a shell that cannot fork may be gone already
+		if c.ended && !c.stopped() {
+			measure = "pids.current"
+		}
+		if n := c.groups[Processes].count(measure, ""); n > most {
+			culprit, most = c, n
+		}
+	}
+	if culprit != nil {
+		culprit.stop(eipv1.Limit_PROCESS_COUNT)
+	}
+}

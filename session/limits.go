@@ -1,0 +1,175 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/cgroup"
+	"a13n-sandbox/session/internal/link"
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+var errOwnCgroups = errors.New("commands run as the daemon's own account, so they could leave their cgroup: " +
+	"confine Sessions (sandbox.mode or confinement), or run the daemon as root")
+
+// ProbeCgroups reports whether this process could enforce every limit that
+// takes a cgroup, and if not, what would help. It changes nothing.
+func ProbeCgroups() (available bool, detail string) {
+	machine := cgroup.Discover()
+	var (
+		causes []string
+		denied = map[string][]string{}
+	)
+	for r := range cgroup.Resources() {
+		if err := machine.Check(r); err != nil {
+			if denied[err.Error()] == nil {
+				causes = append(causes, err.Error())
+			}
+			denied[err.Error()] = append(denied[err.Error()], r.String())
+		}
+	}
+	if len(causes) == 0 {
+		return true, fmt.Sprintf("cgroup v%d can limit processes, memory and CPU", machine.Version(cgroup.Memory))
+	}
+	for i, cause := range causes {
+		causes[i] = "no " + strings.Join(denied[cause], ", ") + ": " + cause
+	}
+	return false, strings.Join(causes, "; ")
+}
+
+// findCgroups looks at the machine, and clears away what dead daemons left, while start-up goes on.
+func findCgroups(log *zap.Logger) func() *cgroup.Machine {
+	find := sync.OnceValue(func() *cgroup.Machine {
+		machine := cgroup.Discover()
+		if err := machine.Sweep(); err != nil {
+			log.Warn("cannot remove the cgroups of a daemon that died", zap.Error(err))
+		}
+		return machine
+	})
+	go find()
+	return find
+}
+
+// cgroupLimits returns those of a Session's limits that take a cgroup.
+func (o *Options) cgroupLimits() cgroup.Limits {
+	limits := o.Confinement.GetLimits()
+	return cgroup.Limits{
+		cgroup.Processes: limits.GetProcessCount(),
+		cgroup.Memory:    limits.GetMemoryBytes(),
+		cgroup.CPUTime:   limits.GetCpuTimeMs(),
+		cgroup.CPURate:   limits.GetCpuMillicores(),
+	}
+}
+
+// A limiter is one Session's cgroups, as its worker may use them.
+type limiter struct {
+	machine *cgroup.Machine
+	cgroups *cgroup.Session
+	// ownsCgroups is whether commands, without sudo, could write the files that limit them.
+	ownsCgroups bool
+}
+
+func newLimiter(machine *cgroup.Machine, o *Options, b Boundary) *limiter {
+	uid := uint32(os.Geteuid())
+	return &limiter{
+		machine:     machine,
+		cgroups:     machine.NewSession(o.cgroupLimits()),
+		ownsCgroups: uid != 0 && uid == o.Execution.UID && !o.confines(b),
+	}
+}
+
+// tryLimits sets the limits of every Session once, so that start-up fails if they cannot be.
+func (o *Options) tryLimits(machine func() *cgroup.Machine) error {
+	limits := o.cgroupLimits()
+	if limits == (cgroup.Limits{}) {
+		return nil
+	}
+	l := newLimiter(machine(), o, Boundary{restricted: o.Restricted})
+	err := l.check(limits)
+	if err == nil {
+		_, err = l.cgroups.Start(cgroup.Limits{})
+	}
+	if err = errors.Join(err, l.cgroups.Close()); err != nil {
+		return fmt.Errorf("confinement.limits: %w", err)
+	}
+	return nil
+}
+
+// lack tells why r cannot be limited.
+func (l *limiter) lack(r cgroup.Resource) error {
+	if err := l.machine.Check(r); err != nil || !l.ownsCgroups {
+		return err
+	}
+	return errOwnCgroups
+}
+
+func (l *limiter) check(limits cgroup.Limits) error {
+	for r := range cgroup.Resources() {
+		if err := l.lack(r); err != nil && limits[r] > 0 {
+			return fmt.Errorf("%s cannot be enforced: %w", r, err)
+		}
+	}
+	return nil
+}
+
+// ExecutionFeatures tells which signals and limits the Session's commands can have.
+func (s *Session) ExecutionFeatures() *eipv1.ExecutionFeatures {
+	offers := func(r cgroup.Resource) bool { return s.commands && s.worker.limiter.lack(r) == nil }
+	return &eipv1.ExecutionFeatures{
+		ProcessCountLimit: offers(cgroup.Processes),
+		MemoryBytesLimit:  offers(cgroup.Memory),
+		CpuTimeLimit:      offers(cgroup.CPUTime),
+		SignalInterrupt:   s.commands,
+		SignalTerminate:   s.commands,
+	}
+}
+
+func (l *limiter) start(_ context.Context, request *linkpb.StartCgroup) (*linkpb.CgroupStarted, error) {
+	limits := cgroup.Limits{
+		cgroup.Processes: request.GetProcessCount(),
+		cgroup.Memory:    request.GetMemoryBytes(),
+		cgroup.CPUTime:   request.GetCpuTimeMs(),
+	}
+	if err := l.check(limits); err != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%v", err)
+	}
+	switch c, err := l.cgroups.Start(limits); {
+	case errors.Is(err, cgroup.ErrFull):
+		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "%v: wait for a process to end, or kill one", err)
+	case errors.Is(err, cgroup.ErrSpent):
+		return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "%v: open a new Session", err)
+	case err != nil:
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%v", err)
+	default:
+		return &linkpb.CgroupStarted{Id: c.ID(), Doors: uint32(c.Doors())}, nil
+	}
+}
+
+func (l *limiter) openDoor(_ context.Context, request *linkpb.OpenCgroupDoor) (*link.WithFile, error) {
+	c, err := l.cgroups.Command(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	door, err := c.OpenDoor(int(request.GetIndex()))
+	if err != nil {
+		return nil, err
+	}
+	return &link.WithFile{Message: new(linkpb.Done), File: door}, nil
+}
+
+func (l *limiter) end(_ context.Context, request *linkpb.EndCgroup) (*linkpb.CgroupEnded, error) {
+	c, err := l.cgroups.Command(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	limit, err := c.End(request.GetExited())
+	return &linkpb.CgroupEnded{Limit: limit, Survivors: err != nil}, nil
+}

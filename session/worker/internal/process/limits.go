@@ -1,0 +1,110 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/link"
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+// A cell is a command's cgroup, which the daemon keeps. When the command meets
+// a limit the daemon kills it, and end tells why. Without one a command has nil.
+type cell struct {
+	daemon Daemon
+	id     uint64
+	doors  []*os.File // until the command has started
+}
+
+// openCell returns nil if neither the command nor its Session has a limit that takes a cgroup.
+func (s *Service) openCell(own *linkpb.StartCgroup) (*cell, error) {
+	shared := s.setup.GetLimits().GetSession()
+	if own == nil && max(shared.GetProcessCount(), shared.GetMemoryBytes(), shared.GetCpuTimeMs(), shared.GetCpuMillicores()) == 0 {
+		return nil, nil
+	}
+	request, started := new(linkpb.StartCgroup), new(linkpb.CgroupStarted)
+	proto.Merge(request, own)
+	if err := s.daemon.Call(context.Background(), request, started); err != nil {
+		return nil, err
+	}
+	c := &cell{daemon: s.daemon, id: started.GetId()}
+	for index := range started.GetDoors() {
+		door := &link.WithFile{Message: new(linkpb.Done)}
+		if err := s.daemon.Call(context.Background(), &linkpb.OpenCgroupDoor{Id: c.id, Index: index}, door); err != nil {
+			c.closeDoors()
+			_, _ = c.end(false)
+			return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "cannot open the command's cgroup: %v", err)
+		}
+		c.doors = append(c.doors, door.File)
+	}
+	return c, nil
+}
+
+func (c *cell) closeDoors() {
+	for _, door := range c.doors {
+		_ = door.Close()
+	}
+	c.doors = nil
+}
+
+// end gives the cgroup up, and returns the limit that stopped the command, if any.
+func (c *cell) end(exited bool) (eipv1.Limit_Enum, error) {
+	if c == nil {
+		return eipv1.Limit_UNSPECIFIED, nil
+	}
+	var ended linkpb.CgroupEnded
+	err := c.daemon.Call(context.Background(), &linkpb.EndCgroup{Id: c.id, Exited: exited}, &ended)
+	if ended.GetSurvivors() {
+		err = errors.New("the command's cgroup is not empty")
+	}
+	return ended.GetLimit(), err
+}
+
+// A sessionClock is the wall time of a Session, which runs from its first command.
+type sessionClock struct {
+	started  sync.Once
+	deadline time.Time
+}
+
+// fitWallTime shortens a command's wall time to what its Session has left.
+func (s *Service) fitWallTime(p *plan) error {
+	const longest = 1 << 42 // in milliseconds: over a century, and still a Duration
+	ms := s.setup.GetLimits().GetSession().GetWallTimeMs()
+	if ms == 0 {
+		return nil
+	}
+	left := time.Duration(min(ms, longest)) * time.Millisecond
+	first := false
+	s.clock.started.Do(func() {
+		first, s.clock.deadline = true, time.Now().Add(left)
+		time.AfterFunc(left, s.endStrays)
+	})
+	if !first {
+		left = time.Until(s.clock.deadline)
+	}
+	if left <= 0 {
+		return wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "the Session has used up its wall_time_ms of %d: open a new Session", ms)
+	}
+	p.wallTime = min(p.wallTime, left)
+	return nil
+}
+
+// endStrays lets the last commands time out by themselves, so that they name the cause, and then kills the rest.
+func (s *Service) endStrays() {
+	var running []*command
+	s.starting.Lock()
+	s.table.eachRunning(func(c *command) { running = append(running, c) })
+	s.starting.Unlock()
+	for _, c := range running {
+		<-c.done
+	}
+	s.reaper.KillGroupsOfTheDead()
+	_ = s.signaller.killEverything(s.reaper.Childless) // the Session's end tries again, and reports
+}
