@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"a13n-sandbox/daemon/audit"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/transfer"
@@ -12,10 +13,11 @@ import (
 
 // A Connection is one Host on one carrier. It holds the Sessions that it opened or attached.
 type Connection struct {
-	device  *Device
-	ctx     context.Context
-	cancel  context.CancelFunc
-	sharing sharing
+	device    *Device
+	ctx       context.Context
+	cancel    context.CancelFunc
+	sharing   sharing
+	principal audit.Principal
 	// dialect is that of the latest initialize, and nil while one is awaited.
 	dialect atomic.Pointer[wire.Dialect]
 	// shape01 is what "0.1" last meant, on a shared Connection.
@@ -23,11 +25,11 @@ type Connection struct {
 }
 
 // Connect returns a Connection that awaits initialize. The caller closes it.
-func (d *Device) Connect() *Connection {
+func (d *Device) Connect(principal audit.Principal) *Connection {
 	ctx, cancel := context.WithCancel(d.ctx)
 	d.connections.Add(1)
 	context.AfterFunc(ctx, func() { d.connections.Add(-1) })
-	return &Connection{device: d, ctx: ctx, cancel: cancel}
+	return &Connection{device: d, ctx: ctx, cancel: cancel, sharing: exclusive, principal: principal}
 }
 
 // Initialized reports whether the handshake has succeeded.

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"a13n-sandbox/daemon/audit"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session"
@@ -18,6 +19,8 @@ type Request struct {
 	Method string
 	// Extensions opts this one request in, on a Connection that Hosts share.
 	Extensions bool
+	// Principal, if set, names the caller more exactly than its Connection does.
+	Principal audit.Principal
 	// Caller, if set, cancels the call when it ends, unless the call has side effects.
 	Caller context.Context
 	// Params decodes and validates the params. It is called last, if at all,
@@ -38,6 +41,7 @@ type Call struct {
 	onDevice  bool
 
 	tenancy *tenancy // set with operation
+	entry   *entry   // nil without an audit log
 	result  proto.Message
 	err     error
 }
@@ -45,7 +49,7 @@ type Call struct {
 // Admit checks a request and takes what it needs to run, without blocking. A
 // carrier calls it in the order of arrival, and Run on any goroutine.
 func (c *Connection) Admit(request Request) *Call {
-	call := c.newCall(request.Envelope)
+	call := c.newCall(request)
 	if c.sharing == sharedJSON {
 		call.dialect = c.dialectOf(request)
 	}
@@ -53,10 +57,13 @@ func (c *Connection) Admit(request Request) *Call {
 	return call
 }
 
-func (c *Connection) newCall(envelope wire.Envelope) *Call {
-	call := &Call{connection: c, envelope: envelope, dialect: wire.Newest}
+func (c *Connection) newCall(request Request) *Call {
+	call := &Call{connection: c, envelope: request.Envelope, dialect: wire.Newest}
 	if dialect := c.dialect.Load(); dialect != nil {
 		call.dialect = *dialect
+	}
+	if c.device.options.Audit != nil {
+		call.entry = newEntry(cmp.Or(request.Principal, c.principal), request)
 	}
 	return call
 }
@@ -66,6 +73,14 @@ func (call *Call) Dialect() wire.Dialect { return call.dialect }
 
 // Run does the call's work and returns its answer.
 func (call *Call) Run() (proto.Message, error) {
+	result, err := call.run()
+	if call.entry != nil {
+		call.record(result, err)
+	}
+	return result, err
+}
+
+func (call *Call) run() (proto.Message, error) {
 	switch {
 	case call.operation != nil:
 		return call.operation.Run(call.serveSession)
@@ -105,6 +120,10 @@ func (call *Call) admit(request Request) (err error) {
 		return err
 	}
 	if call.params, err = request.Params(call.dialect, call.method); err != nil {
+		return err
+	}
+	// After the params, for the audit log to have the target. Before the ledger, which would keep the refusal.
+	if err := call.authorize(); err != nil {
 		return err
 	}
 
@@ -148,6 +167,9 @@ func (call *Call) checkAccess() (err error) {
 	t, err := d.find(call.envelope.Session)
 	if err != nil {
 		return err
+	}
+	if call.entry != nil {
+		call.entry.trail = t.trail
 	}
 	checkOwner := t.checkHolder
 	if call.method == wire.MethodOf((*eipv1.SessionAttachParams)(nil)) {

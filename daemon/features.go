@@ -61,7 +61,9 @@ func (f features) require(names []string, dialect wire.Dialect) error {
 	return nil
 }
 
-// advertise returns, sorted, the available methods of the given scopes.
+// advertise returns, sorted, the available methods of the given scopes. Permission
+// rules leave it alone: a client refuses an unlisted method by itself, so the
+// Host would not learn the rule, nor the operator of the attempt.
 func (f features) advertise(dialect wire.Dialect, scopes ...eipv1.Scope_Enum) []string {
 	var names []string
 	for _, method := range wire.Methods() {

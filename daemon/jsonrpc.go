@@ -12,7 +12,7 @@ import (
 func (c *Connection) AdmitJSON(text []byte, extensions bool) *Call {
 	request, err := wire.ParseRequest(text)
 	if err != nil {
-		call := c.newCall(request.Envelope)
+		call := c.newCall(Request{Envelope: request.Envelope})
 		call.err = err
 		return call
 	}

@@ -33,6 +33,9 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 // serveSession does the work of the methods about a Session's tenancy, and leaves the rest to the Session.
 func (call *Call) serveSession(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
 	d, t := call.connection.device, call.tenancy
+	if call.entry != nil {
+		call.entry.served = true
+	}
 	switch params := params.(type) {
 	case *eipv1.SessionKeepaliveParams:
 		return &eipv1.SessionKeepaliveResult{Alive: true}, nil
@@ -81,6 +84,9 @@ func (call *Call) attach() error {
 		t.handOver(c)
 	}
 	t.epoch = max(t.epoch, epoch)
+	if t.trail != nil {
+		t.trail.holder.Store(new(call.entry.Principal))
+	}
 	return nil
 }
 

@@ -25,16 +25,22 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	if err := agreed.features().require(params.GetRequiredMethods(), call.dialect); err != nil {
 		return nil, err
 	}
-	s, err := d.supervisor.Open(ctx, session.Spec{
+	spec := session.Spec{
 		WorkingDirectory: cmp.Or(params.GetConfiguration().GetWorkingDirectory(), d.options.DefaultWorkingDirectory),
 		Commands:         agreed.commands,
 		Boundary:         agreed.boundary,
 		Policy:           currentPolicy(params.GetConfiguration().GetEgress()),
-	})
+	}
+	var trail *trail
+	if call.entry != nil {
+		trail = d.newTrail(agreed.boundary, call.entry.Principal)
+		call.entry.trail, spec.Decided = trail, d.recordEgress(trail)
+	}
+	s, err := d.supervisor.Open(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	t, err := d.add(s, agreed, call.connection)
+	t, err := d.add(s, agreed, trail, call.connection)
 	if err != nil {
 		return nil, err
 	}

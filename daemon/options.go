@@ -3,7 +3,9 @@ package daemon
 import (
 	"time"
 
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/metrics"
+	"a13n-sandbox/daemon/permission"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/session"
 )
@@ -32,6 +34,10 @@ type Options struct {
 
 	// Shape01 pins which of its two shapes "0.1" means. Unspecified goes by the client's release.
 	Shape01 eipv1.Version_Enum
+
+	Permissions permission.Rules
+	// Audit is nil to keep no trail. It must stay open until every call has run.
+	Audit *audit.Log
 
 	// Monitoring is nil to offer no metrics.
 	Monitoring *metrics.Options

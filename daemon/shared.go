@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 
+	"a13n-sandbox/daemon/audit"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -21,14 +22,18 @@ const (
 
 // ShareJSON returns the one Connection of a listener such as HTTP's. It needs no
 // initialize and takes any number, and each Session keeps the dialect that opened it.
-func (d *Device) ShareJSON() *Connection { return d.share(sharedJSON) }
+func (d *Device) ShareJSON(principal audit.Principal) *Connection {
+	return d.share(sharedJSON, principal)
+}
 
 // ShareTyped is ShareJSON for gRPC. All its calls are in the newest dialect, with
 // extensions, and an owner epoch is checked only where one is given.
-func (d *Device) ShareTyped() *Connection { return d.share(sharedTyped) }
+func (d *Device) ShareTyped(principal audit.Principal) *Connection {
+	return d.share(sharedTyped, principal)
+}
 
-func (d *Device) share(how sharing) *Connection {
-	c := d.Connect()
+func (d *Device) share(how sharing, principal audit.Principal) *Connection {
+	c := d.Connect(principal)
 	c.sharing = how
 	c.dialect.Store(new(wire.Newest))
 	c.shape01.Store(int32(cmp.Or(d.options.Shape01, eipv1.Version_EARLY_0_1)))

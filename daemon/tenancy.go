@@ -17,6 +17,7 @@ type tenancy struct {
 	*session.Session
 	terms
 	opened time.Time
+	trail  *trail // nil without an audit log
 
 	// These are under the Device's lock.
 	owner      *Connection // nil while detached
@@ -42,9 +43,9 @@ func milliseconds(ms uint64) time.Duration {
 }
 
 // add makes owner the holder of a new Session.
-func (d *Device) add(s *session.Session, agreed terms, owner *Connection) (*tenancy, error) {
+func (d *Device) add(s *session.Session, agreed terms, trail *trail, owner *Connection) (*tenancy, error) {
 	now := time.Now()
-	t := &tenancy{Session: s, terms: agreed, opened: now, owner: owner, epoch: 1, lastUse: now}
+	t := &tenancy{Session: s, terms: agreed, opened: now, trail: trail, owner: owner, epoch: 1, lastUse: now}
 	d.log.Info("session opened", zap.String("session", s.ID()))
 
 	d.mu.Lock()

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/grpc"
 	"a13n-sandbox/daemon/carrier/http"
 	"a13n-sandbox/daemon/carrier/stdio"
@@ -21,16 +23,21 @@ import (
 )
 
 // start runs the daemon until a signal or its carrier ends it.
-func start(command config.Command, args []string) error {
-	ctx, stop := handleSignals()
-	defer stop()
-
+func start(command config.Command, args []string) (err error) {
 	settings, err := config.Load(command, args, os.Environ())
 	if err != nil {
 		return err
 	}
 	settings.Daemon.Version = version
 	log := newLogger(settings.LogLevel)
+	if as := settings.Daemon.Sessions.Execution; settings.AuditLog != "" {
+		if settings.Daemon.Audit, err = audit.Open(settings.AuditLog, as.UID, as.GID, log); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, settings.Daemon.Audit.Close()) }()
+	}
+	ctx, stop := handleSignals(settings)
+	defer stop()
 	if settings.HealthBind != "" {
 		checks, err := health.Start(settings.HealthBind, log)
 		if err != nil {
@@ -73,10 +80,21 @@ func serve(ctx context.Context, settings *config.Config, log *zap.Logger) error 
 }
 
 // handleSignals is the one place that gives signals a meaning. Its context ends when the daemon is to stop.
-func handleSignals() (context.Context, context.CancelFunc) {
+func handleSignals(settings *config.Config) (context.Context, context.CancelFunc) {
 	// Caught, a closed stdout or stderr is a failed write rather than sudden death.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-	return signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	trail := settings.Daemon.Audit
+	if trail == nil {
+		return signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, unix.SIGHUP)
+	go func() {
+		for range hangups { // until the process exits, so that a late one cannot end it
+			trail.Reopen()
+		}
+	}()
+	return signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM)
 }
 
 // newLogger writes JSON lines to stderr.

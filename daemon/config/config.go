@@ -6,6 +6,7 @@ package config
 
 import (
 	"os"
+	"slices"
 	"time"
 
 	"go.uber.org/zap/zapcore"
@@ -39,9 +40,11 @@ const (
 
 // A Config is everything that the daemon was told at launch.
 type Config struct {
-	// Daemon lacks Version and Sessions.SpoolDirectory, which are not settings.
+	// Daemon lacks Version, Audit and Sessions.SpoolDirectory, which are not settings.
 	Daemon   daemon.Options
 	LogLevel zapcore.Level
+	// AuditLog is an absolute path, audit.Stderr, or empty for none.
+	AuditLog string
 	// HealthBind is empty for no health listener.
 	HealthBind string
 
@@ -89,6 +92,8 @@ func Load(command Command, args, environ []string) (*Config, error) {
 		d.settleStateDirectory,
 		d.settleCarrier,
 		d.settleOperations,
+		d.settlePermissions,
+		d.settleAudit,
 		d.listPrivatePaths,
 	} {
 		if err := step(); err != nil {
@@ -126,7 +131,7 @@ func newDraft(command Command) *draft {
 			Limits:    session.DefaultLimits(),
 		},
 	}
-	d.table = append(d.settings(), d.containmentSettings()...)
+	d.table = slices.Concat(d.settings(), d.containmentSettings(), d.oversightSettings())
 	if command == Connect {
 		d.Pairing.Instance = "default"
 		d.table = append(d.pairingSettings(), d.table...)

@@ -152,6 +152,23 @@ func list[T any](item form[T]) form[[]T] {
 	}}
 }
 
+// words are a JSON list, or in a variable are separated by commas or spaces.
+func words[T any](item form[T]) form[[]T] {
+	return form[[]T]{placeholder: item.placeholder + ",…", parse: func(in input) (values []T, err error) {
+		if in.kind == '[' {
+			return list(item).parse(in)
+		}
+		for i, word := range strings.Fields(strings.ReplaceAll(in.text, ",", " ")) {
+			value, err := item.parse(input{text: word})
+			if err != nil {
+				return nil, fmt.Errorf("item %d: %w", i+1, err)
+			}
+			values = append(values, value)
+		}
+		return values, nil
+	}}
+}
+
 // object maps names of the user's choice to strings.
 func object(check func(name, value string) error) form[map[string]string] {
 	return form[map[string]string]{placeholder: "{…}", parse: func(in input) (map[string]string, error) {

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/websocket"
 	"a13n-sandbox/daemon/carrier/websocket/outbound"
 )
@@ -57,7 +58,9 @@ func Run(ctx context.Context, options Options, settings daemon.Options, terminal
 	}
 
 	say(terminal, "Serving %s as %q, saved as %s.", host.base, host.Name, host.label)
-	err = websocket.Serve(ctx, device, websocket.Options{URL: host.socket, CredentialFile: host.path(credentialFile), CAFile: host.caFile()}, log)
+	err = websocket.Serve(ctx, device, websocket.Options{
+		URL: host.socket, CredentialFile: host.path(credentialFile), CAFile: host.caFile(), Principal: audit.SavedHost(host.label),
+	}, log)
 	if errors.Is(err, websocket.ErrRefused) {
 		return fmt.Errorf("%w. The Host has revoked or forgotten this Device. %s", err, host.howToPairAgain())
 	}

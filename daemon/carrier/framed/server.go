@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -38,11 +39,11 @@ type Server struct {
 	reset   recentKeys // of the transfers whose RESET has been sent
 }
 
-// NewServer returns a Server for device on conn.
-func NewServer(device *daemon.Device, conn wire.MessageConn) *Server {
+// NewServer returns a Server for device on conn, at whose other end is principal.
+func NewServer(device *daemon.Device, conn wire.MessageConn, principal audit.Principal) *Server {
 	return &Server{
 		conn:       conn,
-		connection: device.Connect(),
+		connection: device.Connect(principal),
 		frameBytes: device.MessageLimits().DataBytes,
 		unsent:     make(chan struct{}, maxUnsent),
 		broken:     make(chan struct{}),

@@ -42,11 +42,11 @@ func (st *stream) deliver(in inbound) {
 		case st.inbox <- in:
 			return
 		default:
-			st.transfer.Fail(transfer.Resetf(wire.ResetLimit, "the Host sent more than its window"))
+			_ = st.transfer.Fail(transfer.Resetf(wire.ResetLimit, "the Host sent more than its window"))
 		}
 	} else if !st.transfer.Committed() {
 		st.hostReset = in.Frame
-		st.transfer.Fail(resetFor(in.Frame))
+		_ = st.transfer.Fail(resetFor(in.Frame))
 	}
 	in.message.Release()
 }

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/tap"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/listen"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/grpcwire"
@@ -28,6 +29,7 @@ import (
 )
 
 const (
+	carrierName = "grpc"
 	// maxStreams, of one connection, is above what the Device's default limits admit, so that those speak first.
 	maxStreams = 1024
 	// maxHeaderBytes has room for the longest token and a proxy's own headers.
@@ -50,7 +52,11 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	if err != nil {
 		return errors.Join(err, device.Close())
 	}
-	connection := device.ShareTyped()
+	var principal audit.Principal // on a Unix socket each call has its own
+	if tcp, ok := listener.(*listen.Listener); ok {
+		principal = tcp.Principal(carrierName)
+	}
+	connection := device.ShareTyped(principal)
 	defer connection.Close()
 	server := newServer(connection, device.MessageLimits(), guard)
 	listen.WarnIfExposed(log, device.Execution(), options.CredentialFile, options.TLSKeyFile, options.Socket)
@@ -113,7 +119,7 @@ func (o Options) listen(log *zap.Logger) (net.Listener, grpc.ServerOption, error
 			return nil, nil, errors.New("a gRPC socket takes no address, credential file, TLS or plaintext scope: those are for TCP")
 		}
 		listener, err := listen.Unix(o.Socket)
-		return listener, grpc.EmptyServerOption{}, err
+		return listen.NamingUsers(listener, carrierName), grpc.EmptyServerOption{}, err
 	}
 	listener, err := listen.TCP(o.Options, "h2", log)
 	if err != nil {

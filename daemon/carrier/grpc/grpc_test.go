@@ -231,7 +231,7 @@ func TestTCPTakesTLSAndTheCredential(t *testing.T) {
 	}}
 	listener, guard, err := options.listen(zap.NewNop())
 	require.NoError(t, err)
-	server := newServer(shared.Device.ShareTyped(), shared.Device.MessageLimits(), guard)
+	server := newServer(shared.Device.ShareTyped(""), shared.Device.MessageLimits(), guard)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.close)
 	token, err := os.ReadFile(options.CredentialFile)

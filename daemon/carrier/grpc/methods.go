@@ -7,10 +7,12 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/carrier/listen"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/grpcwire"
 	"a13n-sandbox/proto/wire"
@@ -50,6 +52,11 @@ func call(ctx context.Context, connection *daemon.Connection, method *wire.Metho
 			fillOperationID(params)
 			return params, wire.ValidateParams(d, params)
 		},
+	}
+	if from, ok := peer.FromContext(ctx); ok {
+		if user, ok := from.Addr.(listen.UserAddr); ok {
+			request.Principal = user.Principal
+		}
 	}
 	// Device methods ignore the metadata, so that a client may send it with every call.
 	if method.GetScope() == eipv1.Scope_SESSION {

@@ -54,7 +54,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	if err != nil {
 		return errors.Join(err, device.Close())
 	}
-	connection := device.ShareJSON()
+	connection := device.ShareJSON(listener.Principal("http"))
 	defer connection.Close()
 	server := newServer(&handler{
 		listener:     listener,

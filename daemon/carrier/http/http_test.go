@@ -26,7 +26,7 @@ import (
 func serveAnother(t *testing.T, options listen.Options, grace time.Duration) (*handler, *host) {
 	listener, err := listen.TCP(options, "http/1.1", zap.NewNop())
 	require.NoError(t, err)
-	h := &handler{listener: listener, connection: shared.Device.ShareJSON(), requestBytes: carriertest.RequestBytes, pace: pace{grace, 1 << 20}}
+	h := &handler{listener: listener, connection: shared.Device.ShareJSON(listener.Principal("http")), requestBytes: carriertest.RequestBytes, pace: pace{grace, 1 << 20}}
 	server := newServer(h, zap.NewNop())
 	server.ReadHeaderTimeout = 0 // a short grace is for bodies
 	go func() { _ = server.Serve(listener) }()

@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/internal/credential"
 )
 
@@ -90,6 +91,11 @@ func TCP(options Options, protocol string, log *zap.Logger) (*Listener, error) {
 		})
 	}
 	return l, nil
+}
+
+// Principal names the Hosts that Authenticate lets in on carrier.
+func (l *Listener) Principal(carrier string) audit.Principal {
+	return audit.Bearer(carrier, l.tokenDigest)
 }
 
 func (o Options) check() (netip.AddrPort, error) {

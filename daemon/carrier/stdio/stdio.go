@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/framed"
 	"a13n-sandbox/proto/wire"
 )
@@ -34,7 +35,7 @@ func Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
 	in, out := adopt(unix.Stdin, "stdin"), adopt(unix.Stdout, "stdout")
 	defer in.restore()
 	defer out.restore()
-	server := framed.NewServer(device, wire.NewStream(in, out, device.MessageLimits()))
+	server := framed.NewServer(device, wire.NewStream(in, out, device.MessageLimits()), audit.User("stdio", uint32(os.Getuid())))
 
 	// A read of a regular file cannot be interrupted, so this goroutine may be left to the process's exit.
 	served, flushed := make(chan error, 1), make(chan struct{})

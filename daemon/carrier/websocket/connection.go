@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/framed"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/proto/wsconn"
@@ -30,11 +31,11 @@ func isTransient(err error) bool {
 }
 
 // serve returns why the connection ended, and whether the Host had used it for more than a greeting.
-func (c *carrier) serve(ctx context.Context, conn *wsconn.Conn) (worked bool, err error) {
+func (c *carrier) serve(ctx context.Context, conn *wsconn.Conn, principal audit.Principal) (worked bool, err error) {
 	// The connection outlives ctx a little, for the answers that say how operations ended.
 	open, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	host := &peer{conn: conn, open: open, end: end, inbox: make(chan message)}
-	server := framed.NewServer(c.device, host)
+	server := framed.NewServer(c.device, host, principal)
 
 	var helpers sync.WaitGroup
 	defer helpers.Wait()

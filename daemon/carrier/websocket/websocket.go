@@ -2,7 +2,9 @@
 package websocket
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/websocket/outbound"
 	"a13n-sandbox/daemon/internal/credential"
 	"a13n-sandbox/proto/wsconn"
@@ -32,6 +35,8 @@ type Options struct {
 	CredentialFile string
 	// CAFile, if any, holds more roots to trust.
 	CAFile string
+	// Principal names the Host in the audit log. Empty goes by the token.
+	Principal audit.Principal
 }
 
 type carrier struct {
@@ -110,6 +115,6 @@ func (c *carrier) attempt(ctx context.Context) (worked, transient bool, err erro
 		return false, transient, err
 	}
 	c.log.Info("connected")
-	worked, err = c.serve(ctx, conn)
+	worked, err = c.serve(ctx, conn, cmp.Or(c.Principal, audit.Bearer("reverse_websocket", sha256.Sum256([]byte(token)))))
 	return worked, isTransient(err), err
 }

@@ -1,0 +1,131 @@
+package daemon
+
+import (
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"a13n-sandbox/daemon/audit"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session"
+)
+
+// An entry is a call's audit Record in the making.
+type entry struct {
+	audit.Record
+	// trail is nil until the call's Session is known.
+	trail    *trail
+	reserved bool
+	// served means that the call reached its Session's handler.
+	served  bool
+	arrived time.Time
+}
+
+// newEntry has no action yet: a Host could make one up that passes for the daemon's own.
+func newEntry(principal audit.Principal, request Request) *entry {
+	return &entry{
+		Record:  audit.Record{Principal: principal, Session: request.Session, Action: "unknown", Target: request.Method, Result: audit.Undecided},
+		arrived: time.Now(),
+	}
+}
+
+// A trail is what the audit log needs to know of a Session, or of the Device's default for one.
+type trail struct {
+	view      audit.View
+	processes audit.Processes
+	// holder is the last to have opened or attached the Session, and answers for its traffic.
+	holder atomic.Pointer[audit.Principal]
+}
+
+func (d *Device) newTrail(boundary session.Boundary, holder audit.Principal) *trail {
+	sessions := &d.options.Sessions
+	t := &trail{view: audit.View{Boundary: d.supervisor.Describe(boundary), Confinement: sessions.Confinement, Private: sessions.Private}}
+	t.holder.Store(&holder)
+	return t
+}
+
+// attribute completes the Record of something that happened in the Session outside any call.
+func (t *trail) attribute(r audit.Record, sessionID string) audit.Record {
+	r.Principal, r.Session, r.Profile = *t.holder.Load(), sessionID, t.view.Profile()
+	return r
+}
+
+// recordEgress returns a session.Spec's Decided.
+func (d *Device) recordEgress(t *trail) func(string, *eipv1.EgressDecision) error {
+	log := d.options.Audit
+	return func(sessionID string, decision *eipv1.EgressDecision) error {
+		r := t.attribute(audit.Egress(decision), sessionID)
+		if err := log.Reserve(); err != nil {
+			if decision.GetAllowed() {
+				r.Outcome = audit.Refused(unwritable)
+			}
+			log.Write(r)
+			return err
+		}
+		log.Commit(r)
+		return nil
+	}
+}
+
+const unwritable = "audit log unwritable"
+
+// authorize refuses a call that the operator's rules forbid, or that could not be recorded.
+func (call *Call) authorize() error {
+	options, e, name := &call.connection.device.options, call.entry, call.method.GetName()
+	if rule := options.Permissions.Refusal(call.method); rule != "" {
+		if e != nil {
+			e.Result, e.Outcome = audit.Denied, audit.Refused(rule)
+		}
+		return wire.Errorf(eipv1.ErrorType_DENIED, "%s is denied by the daemon's permission rule %q", name, rule)
+	}
+	if e == nil {
+		return nil
+	}
+	e.Result = audit.Allowed
+	err := options.Audit.Reserve()
+	e.reserved = err == nil
+	// The Sessions that there are can still be kept, drained and closed.
+	if _, opens := call.params.(*eipv1.SessionOpenParams); e.reserved || call.method.GetAccess() == eipv1.Access_ESSENTIAL && !opens {
+		return nil
+	}
+	e.Outcome = audit.Refused(unwritable)
+	return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%s was not run, because the audit log cannot be written: %v", name, err)
+}
+
+// record writes the call's line, before its Host can see the answer.
+func (call *Call) record(result proto.Message, err error) {
+	d, e := call.connection.device, call.entry
+	if err != nil {
+		result = nil
+	}
+	if e.trail == nil {
+		e.trail = d.newTrail(d.defaultTerms(call.dialect).boundary, e.Principal)
+	}
+	if call.method != nil {
+		e.Action, e.Target = call.method.GetName(), audit.Target(call.params, result)
+	}
+	if opened, ok := result.(*eipv1.SessionOpenResult); ok {
+		e.Session = opened.GetSession().GetSessionId()
+	}
+	e.Profile = e.trail.view.Profile()
+	switch {
+	case e.Outcome != "":
+	case call.err != nil:
+		e.Outcome = audit.Rejected(err)
+	case call.operation != nil && !e.served && receiptOf(result, err).GetObservedAt().AsTime().Before(e.arrived):
+		// The ledger answered, and not for a first try that was cancelled before it could start.
+		e.Outcome = audit.Replayed(e.trail.view.Outcome(call.params, result, err))
+	default:
+		e.Outcome = e.trail.view.Outcome(call.params, result, err)
+	}
+	if e.reserved {
+		d.options.Audit.Commit(e.Record)
+	} else {
+		d.options.Audit.Write(e.Record)
+	}
+	for _, end := range e.trail.processes.Ended(call.params, result, err) {
+		d.options.Audit.Write(e.trail.attribute(end, e.Session))
+	}
+}

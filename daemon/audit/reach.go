@@ -1,0 +1,84 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/identity"
+)
+
+// maxLinks is the kernel's own limit.
+const maxLinks = 40
+
+// prepareDirectory makes an absolute directory if need be, and refuses one in
+// which stranger could make a file, or for which it could put another.
+func prepareDirectory(directory string, stranger *identity.Account) error {
+	if stranger == nil {
+		return os.MkdirAll(directory, 0o700)
+	}
+	// From the root down, so that nothing is checked through what stranger could still change.
+	reached, ahead := "/", namesIn(directory)
+	for links := 0; len(ahead) > 0; {
+		path := filepath.Join(reached, ahead[0])
+		ahead = ahead[1:]
+		var stat unix.Stat_t
+		err := unix.Lstat(path, &stat)
+		if errors.Is(err, unix.ENOENT) {
+			if err = unix.Mkdir(path, 0o700); err == nil {
+				err = unix.Lstat(path, &stat)
+			}
+		}
+		isLink := stat.Mode&unix.S_IFMT == unix.S_IFLNK
+		switch {
+		case err != nil:
+			return &fs.PathError{Op: "reach", Path: path, Err: err}
+		case stat.Uid == stranger.UID:
+			return errReachable(path, stranger)
+		case isLink:
+			target, err := os.Readlink(path)
+			if links++; err != nil || links > maxLinks {
+				return fmt.Errorf("the link %s cannot be followed", path)
+			}
+			if ahead = append(namesIn(target), ahead...); filepath.IsAbs(target) {
+				reached = "/"
+			}
+		// In a sticky directory it can replace only its own entries, but could take the log's name during a rotation.
+		case canWrite(stranger, path, &stat) && (stat.Mode&unix.S_ISVTX == 0 || len(ahead) == 0):
+			return errReachable(path, stranger)
+		default:
+			reached = path
+		}
+	}
+	return nil
+}
+
+// namesIn starts with the directory from which path is read, so that it is checked too.
+func namesIn(path string) []string {
+	return append([]string{"."}, strings.FieldsFunc(path, func(r rune) bool { return r == '/' })...)
+}
+
+// canWrite takes a nil account for none.
+func canWrite(account *identity.Account, path string, stat *unix.Stat_t) bool {
+	switch {
+	case account == nil:
+		return false
+	case account.UID == stat.Uid, stat.Mode&unix.S_IWOTH != 0: // an owner can change the mode
+		return true
+	case stat.Mode&unix.S_IWGRP == 0: // which also caps every entry of an ACL
+		return false
+	default:
+		_, noACL := unix.Lgetxattr(path, "system.posix_acl_access", nil)
+		return noACL == nil || slices.Contains(account.Groups, stat.Gid)
+	}
+}
+
+func errReachable(path string, stranger *identity.Account) error {
+	return fmt.Errorf("commands run as user %d, who could write or replace %s: keep the log in a directory that is the daemon's alone", stranger.UID, path)
+}

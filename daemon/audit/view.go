@@ -1,0 +1,92 @@
+package audit
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// A View is the containment in force for a call.
+type View struct {
+	Boundary    *eipv1.Boundary
+	Confinement *eipv1.Confinement
+	// Private are the daemon's own paths.
+	Private []string
+}
+
+// standardDirectories are those of which a restricted Session has at least a part.
+var standardDirectories = []string{
+	"/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/sbin", "/sys", "/tmp", "/usr", "/var/tmp",
+}
+
+// Profile names the View, as sandbox/network.
+func (v *View) Profile() string {
+	sandbox := "none"
+	switch restricted := v.Boundary.GetSandbox().GetRestricted(); {
+	case restricted.GetFullDiskRead():
+		sandbox = "read-only"
+	case restricted != nil:
+		sandbox = "restricted"
+	case v.confines():
+		sandbox = "managed"
+	}
+	if v.Confinement.GetLimits() != nil {
+		sandbox += "+limits"
+	}
+	return sandbox + "/" + word(v.Boundary.GetEgress())
+}
+
+func (v *View) confines() bool { return v.Boundary.GetBackend() == eipv1.Backend_LINUX_MANAGED }
+
+// obstacle says how the View made a file call fail, or is empty unless it surely
+// did. It goes by names alone, since the daemon opens no path that a request gives.
+func (v *View) obstacle(paths []string, failure *eipv1.Error) string {
+	kind := failure.GetData().GetErrorType()
+	if !v.confines() || kind != eipv1.ErrorType_DENIED && kind != eipv1.ErrorType_NOT_FOUND_OR_DENIED {
+		return ""
+	}
+	// EIP has no field for an errno. The worker ends its message with it, after the quoted path.
+	readOnly := strings.HasSuffix(failure.GetMessage(), ": "+unix.EROFS.Error())
+	switch {
+	case slices.ContainsFunc(paths, v.hides):
+		return "hidden path"
+	case readOnly && slices.ContainsFunc(paths, v.protects):
+		return "read-only path"
+	default:
+		return ""
+	}
+}
+
+func (v *View) hides(path string) bool {
+	inside := func(directory string) bool { return within(directory, path) }
+	overlaps := func(directory string) bool { return within(directory, path) || within(path, directory) }
+	restricted := v.Boundary.GetSandbox().GetRestricted()
+	shown := slices.Clone(v.Confinement.GetOverlays())
+	for _, mount := range v.Confinement.GetMounts() {
+		shown = append(shown, mount.GetDestination())
+	}
+	for _, grant := range restricted.GetGrants() {
+		shown = append(shown, grant.GetPath())
+	}
+	hiddenBy := func(hidden string) bool {
+		return path != hidden && inside(hidden) &&
+			!slices.ContainsFunc(shown, func(directory string) bool { return within(hidden, directory) && overlaps(directory) })
+	}
+	if slices.ContainsFunc(v.Private, inside) || slices.ContainsFunc(v.Confinement.GetHidden(), hiddenBy) {
+		return true
+	}
+	return restricted != nil && !restricted.GetFullDiskRead() && !slices.ContainsFunc(append(shown, standardDirectories...), overlaps)
+}
+
+func (v *View) protects(path string) bool {
+	return v.Boundary.GetSandbox().GetRestricted() != nil || slices.ContainsFunc(v.Confinement.GetMounts(), func(mount *eipv1.BindMount) bool {
+		return mount.GetReadOnly() && within(mount.GetDestination(), path)
+	})
+}
+
+func within(directory, path string) bool {
+	return path == directory || strings.HasPrefix(path, strings.TrimSuffix(directory, "/")+"/")
+}

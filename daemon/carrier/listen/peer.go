@@ -1,0 +1,61 @@
+package listen
+
+import (
+	"errors"
+	"net"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/daemon/audit"
+)
+
+// A UserAddr is a peer's address, with the account that the kernel says it has.
+type UserAddr struct {
+	net.Addr
+	Principal audit.Principal
+}
+
+// NamingUsers makes a UserAddr the RemoteAddr of each connection that a Unix listener accepts.
+func NamingUsers(listener net.Listener, carrier string) net.Listener {
+	return userListener{listener, carrier}
+}
+
+type userListener struct {
+	net.Listener
+	carrier string
+}
+
+func (l userListener) Accept() (net.Conn, error) {
+	for {
+		accepted, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		socket := accepted.(*net.UnixConn)
+		if uid, err := userOf(socket); err == nil {
+			return userConn{socket, UserAddr{socket.RemoteAddr(), audit.User(l.carrier, uid)}}, nil
+		}
+		_ = socket.Close() // nobody is served unnamed
+	}
+}
+
+func userOf(socket *net.UnixConn) (uid uint32, err error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	controlErr := raw.Control(func(fd uintptr) {
+		var peer *unix.Ucred
+		if peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			uid = peer.Uid
+		}
+	})
+	return uid, errors.Join(controlErr, err)
+}
+
+type userConn struct {
+	*net.UnixConn
+	remote UserAddr
+}
+
+func (c userConn) RemoteAddr() net.Addr { return c.remote }
