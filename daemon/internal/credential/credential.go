@@ -2,6 +2,7 @@
 package credential
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -17,15 +18,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const maxBytes = 8192
+const (
+	maxBytes = 8192
+	maxLinks = 8
+)
 
 // Read returns the token in a regular file, less one final line ending.
 func Read(path string) (string, error) {
-	// O_NONBLOCK: a FIFO with no writer would park this thread.
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if errors.Is(err, unix.ELOOP) {
-		return "", fmt.Errorf("the credential file %s is a symbolic link: name the file itself", path)
-	} else if err != nil {
+	file, err := open(path)
+	if err != nil {
 		return "", fmt.Errorf("cannot read the credential file: %w", err)
 	}
 	defer func() { _ = file.Close() }()
@@ -41,6 +42,45 @@ func Read(path string) (string, error) {
 		return "", fmt.Errorf("the credential file %s %w", path, err)
 	}
 	return token, nil
+}
+
+// open follows links, as Kubernetes mounts a Secret through them.
+func open(path string) (*os.File, error) {
+	for links := 0; ; links++ {
+		// O_NONBLOCK: a FIFO with no writer would park this thread.
+		file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+		if !errors.Is(err, unix.ELOOP) || links == maxLinks {
+			return file, err
+		}
+		if path, err = follow(path); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// follow returns where a link of root's or of ours leads. Anyone else's could
+// name a secret that only we can read, and have it sent to the Host.
+func follow(path string) (string, error) {
+	// One descriptor gives both owner and target, so the link cannot be swapped in between.
+	link, err := os.OpenFile(path, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = link.Close() }()
+	var status unix.Stat_t
+	target := make([]byte, unix.PathMax)
+	size, err := unix.Readlinkat(int(link.Fd()), "", target)
+	switch err := cmp.Or(err, unix.Fstat(int(link.Fd()), &status)); {
+	case err != nil:
+		return "", &fs.PathError{Op: "follow", Path: path, Err: err}
+	case status.Uid != 0 && int(status.Uid) != os.Geteuid():
+		return "", fmt.Errorf("%s is a symbolic link that belongs to uid %d: name the file itself", path, status.Uid)
+	case target[0] == '/':
+		return string(target[:size]), nil
+	default:
+		directory, _ := filepath.Split(path) // uncleaned, so that the kernel resolves ".."
+		return directory + string(target[:size]), nil
+	}
 }
 
 func parse(content string) (string, error) {

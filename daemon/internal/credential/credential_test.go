@@ -40,11 +40,42 @@ func TestReadSaysWhatIsWrongWithoutQuotingIt(t *testing.T) {
 
 func TestReadTakesOnlyARegularFile(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, os.Symlink(fileOf(t, "abc"), dir+"/link"))
+	require.NoError(t, os.Symlink("loop", dir+"/loop"))
 	require.NoError(t, unix.Mkfifo(dir+"/fifo", 0o600))
-	for name, want := range map[string]string{"link": "symbolic link", "fifo": "not a regular file", ".": "not a regular file", "absent": "no such file"} {
+	for name, want := range map[string]string{"loop": "too many levels", "fifo": "not a regular file", ".": "not a regular file", "absent": "no such file"} {
 		_, err := Read(filepath.Join(dir, name))
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestReadFollowsARotatingKubernetesSecret(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.Symlink("..data/token", dir+"/token"))
+	require.NoError(t, os.Symlink(dir+"/token", dir+"/absolute"))
+	for _, want := range []string{"first", "second"} {
+		require.NoError(t, os.Symlink(filepath.Dir(fileOf(t, want)), dir+"/..next"))
+		require.NoError(t, os.Rename(dir+"/..next", dir+"/..data"))
+		for _, name := range []string{"/token", "/absolute"} {
+			require.NoError(t, CreateIfAbsent(dir+name))
+			token, err := Read(dir + name)
+			require.NoError(t, err)
+			assert.Equal(t, want, token)
+		}
+	}
+}
+
+func TestReadRefusesAnotherAccountsLink(t *testing.T) {
+	if os.Geteuid() != 0 {
+		require.NotEqual(t, "true", os.Getenv("CI"), "needs root")
+		t.Skip("needs root, to give a link away")
+	}
+	dir := t.TempDir()
+	require.NoError(t, os.Symlink(fileOf(t, "s3cret"), dir+"/theirs"))
+	require.NoError(t, os.Lchown(dir+"/theirs", 1000, 1000))
+	require.NoError(t, os.Symlink("theirs", dir+"/ours"))
+	for _, name := range []string{"/theirs", "/ours"} {
+		_, err := Read(dir + name)
+		assert.ErrorContains(t, err, "/theirs is a symbolic link that belongs to uid 1000")
 	}
 }
 
