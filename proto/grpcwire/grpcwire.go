@@ -3,8 +3,11 @@
 package grpcwire
 
 import (
+	"strings"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -20,17 +23,49 @@ const (
 	OwnerEpochKey = "eip-owner-epoch"
 )
 
-// ToStatus returns err as a gRPC status whose detail is the whole EIP error. Nil stays nil.
+// A status travels in trailers, in base64, and most clients lose the whole of it past 8 KiB.
+const (
+	maxDetailBytes = 3 << 10
+	maxTextBytes   = 512 // of the status's own message, and of each text in a detail that was too large
+)
+
+// ToStatus returns err as a gRPC status whose detail is the EIP error. One too
+// large for a status has its message and output previews shortened. Nil stays nil.
 func ToStatus(err error) error {
 	if err == nil {
 		return nil
 	}
 	failure := wire.AsError(err)
-	plain := status.New(codeOf(failure.GetData().GetErrorType()), failure.Error())
+	plain := status.New(codeOf(failure.GetData().GetErrorType()), shorten(failure.Error()))
+	if proto.Size(failure) > maxDetailBytes {
+		failure = abridged(failure)
+	}
 	if detailed, err := plain.WithDetails(failure); err == nil {
 		return detailed.Err()
 	}
 	return plain.Err()
+}
+
+// abridged works on a copy, as the ledger may keep the original.
+func abridged(whole *eipv1.Error) *eipv1.Error {
+	failure := proto.CloneOf(whole)
+	failure.Message = shorten(failure.GetMessage())
+	for _, output := range []*eipv1.ProcessOutput{failure.GetData().GetOutput(), failure.GetData().GetProcess().GetOutput()} {
+		for _, stream := range []*eipv1.OutputInfo{output.GetStdout(), output.GetStderr()} {
+			if len(stream.GetPreview()) > maxTextBytes {
+				stream.Preview = stream.GetPreview()[:maxTextBytes]
+			}
+		}
+	}
+	return failure
+}
+
+// shorten drops the middle, since the cause usually comes last.
+func shorten(text string) string {
+	if len(text) <= maxTextBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxTextBytes/2]+"…"+text[len(text)-maxTextBytes/2:], "")
 }
 
 // FromStatus returns the *eipv1.Error in a status's details. An error without
