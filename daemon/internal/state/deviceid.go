@@ -50,8 +50,7 @@ func readDeviceID(path string) (string, error) {
 		return "", err
 	}
 	id := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
-	digits, ok := strings.CutPrefix(id, deviceIDPrefix)
-	if !ok || len(digits) != 2*deviceIDBytes || strings.Trim(digits, "0123456789abcdef") != "" {
+	if !isRandomName(id, deviceIDPrefix) {
 		return "", fmt.Errorf("%s must hold %q and %d lower-case hex digits: restore it, or delete it to become a new Device",
 			path, deviceIDPrefix, 2*deviceIDBytes)
 	}
@@ -75,6 +74,12 @@ func randomHex() string {
 	random := make([]byte, deviceIDBytes)
 	rand.Read(random)
 	return hex.EncodeToString(random)
+}
+
+// isRandomName reports whether name is prefix and a result of randomHex.
+func isRandomName(name, prefix string) bool {
+	digits, ok := strings.CutPrefix(name, prefix)
+	return ok && len(digits) == 2*deviceIDBytes && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
 // unusable words a failure to use one of the two directories, with its remedies.

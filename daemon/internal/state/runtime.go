@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -99,7 +98,7 @@ func makePrivate(path string) error {
 func removeGenerations(directory string) error {
 	entries, err := os.ReadDir(directory)
 	for _, entry := range entries {
-		if entry.IsDir() && strings.HasPrefix(entry.Name(), generationPrefix) {
+		if entry.IsDir() && isRandomName(entry.Name(), generationPrefix) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(directory, entry.Name())))
 		}
 	}

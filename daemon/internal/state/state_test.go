@@ -206,3 +206,15 @@ func TestRuntimeOfAnotherUserIsRefused(t *testing.T) {
 	_, err := LockRuntime(directory)
 	require.ErrorContains(t, err, "it belongs to uid")
 }
+
+func TestLockRuntimeRemovesOnlyWhatADaemonMade(t *testing.T) {
+	directory := t.TempDir()
+	ours, theirs := filepath.Join(directory, generationPrefix+randomHex()), filepath.Join(directory, "generation-notes")
+	require.NoError(t, os.Mkdir(ours, 0o700))
+	require.NoError(t, os.Mkdir(theirs, 0o700))
+	held, err := LockRuntime(directory)
+	require.NoError(t, err)
+	require.NoError(t, held.Close())
+	require.NoDirExists(t, ours)
+	require.DirExists(t, theirs)
+}
