@@ -53,6 +53,12 @@ func move(ctx context.Context, source, destination string, replace bool) (*unix.
 	if isDirectory(moved) && (contains(source, destination) || contains(destination, source)) {
 		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "cannot move %q to %q: one is inside the other", source, destination)
 	}
+	if exists && isDirectory(existing) && !isDirectory(moved) {
+		return nil, unix.EISDIR // for a directory above source, rename would say only that it is not empty
+	}
+	if exists && !isDirectory(existing) && fsmap.Kind(moved.Mode) == eipv1.FileKind_SYMLINK && leadsTo(source, destination) {
+		return nil, conflict("%q is a link to %q, which would be lost to a link that leads nowhere", source, destination)
+	}
 	if exists && sameInode(moved, existing) && !isDirectory(moved) && moved.Nlink > 1 && keyOf(source) != keyOf(destination) {
 		// rename would report success and leave both.
 		return nil, conflict("%q and %q are hard links to one file; remove the source instead", source, destination)
@@ -91,6 +97,12 @@ func replaceTree(ctx context.Context, source, destination string) error {
 			"%q was replaced, but some of its old content is left at %q: %s", destination, source, wire.AsError(err).GetMessage())
 	}
 	return nil
+}
+
+// leadsTo reports whether following link ends at the entry path.
+func leadsTo(link, path string) bool {
+	target, err := filepath.EvalSymlinks(link)
+	return err == nil && keyOf(target) == keyOf(path)
 }
 
 // contains reports whether the entry inner lies below the entry outer.

@@ -170,3 +170,19 @@ func TestRemoveGoesOnPastWhatItMayNotDelete(t *testing.T) {
 	require.Equal(t, eipv1.RetryHint_RECONCILE_FIRST, wire.AsError(err).GetData().GetRetryHint())
 	require.FileExists(t, f.path("tree/locked/kept"))
 }
+
+func TestMoveDestroysNothingThatItsSourceDependsOn(t *testing.T) {
+	f := newFixture(t)
+	file := f.put("dir/file", "kept", 0o644)
+	move := func(source, destination string) error {
+		_, err := f.Move(t.Context(), &eipv1.FileMoveParams{Source: source, Destination: destination, Replace: true})
+		return err
+	}
+	requireFails(t, move(f.link("link", "dir/file"), file), eipv1.ErrorType_CONFLICT, "is a link to")
+	requireFails(t, move(file, f.path("dir")), eipv1.ErrorType_DENIED, "is a directory")
+	require.Equal(t, "kept", f.text("dir/file"))
+
+	require.NoError(t, move(f.link("next", "dir/file"), f.path("link")), "one link may replace another to the same file")
+	require.NoError(t, move(file, f.path("link")), "and a file its link")
+	require.Equal(t, "kept", f.text("link"))
+}
