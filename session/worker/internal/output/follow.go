@@ -14,6 +14,10 @@ const (
 	terminalLead = 64 << 10
 	// terminalPatience is how long a follower that reads nothing can hold a terminal back.
 	terminalPatience = time.Second
+	// pipeLead is far below a ceiling, so that a spool that fills drops only what has been followed.
+	pipeLead = 2 << 20
+	// firstPatience is how long a pipe waits for its first follower, which can come only after the start.
+	firstPatience = 10 * time.Second
 )
 
 // A Follower copies a stream as it grows. A slow one costs the others nothing.
@@ -51,6 +55,7 @@ func (f *Follower) Run(ctx context.Context, w io.Writer) error {
 		s.followers = map[*Follower]struct{}{}
 	}
 	s.followers[f], f.progress = struct{}{}, time.Now()
+	s.followed.signal()
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
@@ -106,17 +111,17 @@ func (f *Follower) take(buffer []byte) (int, error) {
 func (s *Stream) keepPace(cut <-chan struct{}) {
 	for s.tail != NoTail {
 		s.mu.Lock()
-		fastest := s.fastestFollower()
-		if fastest == nil || s.retained-fastest.offset <= s.lead() {
+		ahead, until := s.aheadUntil()
+		if !ahead {
 			s.mu.Unlock()
 			return
 		}
-		followed, patience := s.followed.wait(), terminalPatience-time.Since(fastest.progress)
+		followed := s.followed.wait()
 		s.mu.Unlock()
 
 		var gaveUp <-chan time.Time
-		if s.tail == TerminalTail {
-			gaveUp = time.After(patience)
+		if !until.IsZero() {
+			gaveUp = time.After(time.Until(until))
 		}
 		select {
 		case <-followed:
@@ -128,11 +133,23 @@ func (s *Stream) keepPace(cut <-chan struct{}) {
 	}
 }
 
-func (s *Stream) lead() uint64 {
+// aheadUntil reports whether the writer should wait, and until when at most: zero is for good. It needs the lock.
+func (s *Stream) aheadUntil() (ahead bool, until time.Time) {
+	// A quarter each for the lead and the next read leaves half for what the pipe holds at a Cut.
+	lead, patience := min(pipeLead, s.ceiling()/4), firstPatience
 	if s.tail == TerminalTail {
-		return min(terminalLead, s.ceiling()/2)
+		lead, patience = min(lead, terminalLead), terminalPatience
 	}
-	return s.ceiling() / 2
+	switch fastest := s.fastestFollower(); {
+	case s.followers == nil: // there never was one
+		return s.retained > s.ceiling()/4, s.created.Add(patience)
+	case fastest == nil:
+		return false, time.Time{}
+	case s.tail == TerminalTail:
+		return s.retained-fastest.offset > lead, fastest.progress.Add(patience)
+	default:
+		return s.retained-fastest.offset > lead, time.Time{}
+	}
 }
 
 func (s *Stream) fastestFollower() (fastest *Follower) {

@@ -76,7 +76,7 @@ func (p *Pump) Cut() {
 func (p *Pump) move(fd int) (int, error) {
 	size := uint64(readBytes)
 	if p.stream.tail != NoTail {
-		size = min(size, max(1, p.stream.ceiling()/2)) // never past a follower that keepPace waited for
+		size = min(size, max(1, p.stream.ceiling()/4)) // never past a follower that keepPace waited for
 	}
 	buffer := wire.NewBuffer(int(size))
 	defer buffer.Release()
@@ -90,7 +90,8 @@ func (p *Pump) move(fd int) (int, error) {
 		p.lost()
 	}
 	// Wide pipes count against the account, so only a command that fills its own gets one.
-	if n >= defaultPipe && !p.widened {
+	// What one holds at a Cut must fit a tail.
+	if n >= defaultPipe && !p.widened && (p.stream.tail == NoTail || p.stream.ceiling() >= 2*largestPipe) {
 		p.widened = true
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, largestPipe)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -20,6 +21,7 @@ type Stream struct {
 	store     *Store
 	reference string
 	tail      Tail
+	created   time.Time
 	completed chan struct{}
 
 	mu sync.Mutex
@@ -38,7 +40,7 @@ type Stream struct {
 
 // NewStream returns an empty Stream.
 func (s *Store) NewStream(reference string, tail Tail) *Stream {
-	return &Stream{store: s, reference: reference, tail: tail, completed: make(chan struct{})}
+	return &Stream{store: s, reference: reference, tail: tail, created: time.Now(), completed: make(chan struct{})}
 }
 
 // Reference returns the name by which the Host knows the stream.
