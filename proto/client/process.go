@@ -2,20 +2,12 @@ package client
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"reflect"
 	"sync"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
-)
-
-const (
-	stdinChunkBytes = 256 << 10
-	// outputWaitMs is how long the daemon may hold a read of a silent stream.
-	outputWaitMs = 60_000
 )
 
 // Streams connect a command to the caller.
@@ -26,12 +18,16 @@ type Streams struct {
 	// Stdout and Stderr may be the same writer, which gets one Write at a time.
 	// Nil discards a stream.
 	Stdout, Stderr io.Writer
+	// Gap is as in [Session.Follow]. A terminal, which does not wait long for a
+	// writer that has stopped, should have one.
+	Gap func(missing uint64)
 }
 
 // A Process is a command whose streams are being copied.
 type Process struct {
-	session *Session
-	handle  string
+	session  *Session
+	handle   string
+	terminal bool
 
 	done chan struct{}
 	// final and err are set before done is closed.
@@ -49,17 +45,23 @@ func (s *Session) Run(ctx context.Context, request *eipv1.CommandRequest, stream
 }
 
 // Start starts a command and copies its streams as they come. The command is
-// killed if ctx ends or a stream fails.
+// killed if ctx ends or a stream fails. With extensions its output has no
+// ceiling: it is pushed, and a slow writer holds the command back.
 func (s *Session) Start(ctx context.Context, request *eipv1.CommandRequest, streams Streams) (*Process, error) {
-	if streams.Stdin != nil {
-		request = shallowCopy(request)
-		request.KeepStdinOpen = true
+	if request.GetTerminal() != nil && !s.route.dialect.Extensions {
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "a terminal needs a daemon with extensions, and a connection that asked for them")
+	}
+	request = shallowCopy(request)
+	request.KeepStdinOpen = request.GetKeepStdinOpen() || streams.Stdin != nil
+	request.KeepTail = s.route.dialect.Extensions
+	if request.GetTerminal() != nil {
+		streams.Stderr = nil // there is nothing to follow
 	}
 	started, err := s.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: request})
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{session: s, handle: started.GetProcess().GetHandle(), done: make(chan struct{})}
+	p := &Process{session: s, handle: started.GetProcess().GetHandle(), terminal: request.GetTerminal() != nil, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
 		output := started.GetProcess().GetOutput()
@@ -75,7 +77,7 @@ func (p *Process) Handle() string { return p.handle }
 
 // Wait returns once the command has ended, its output has been written, and
 // the daemon has forgotten both. However the command ended is no error: that
-// is in the status, and the output's content_complete says whether any was lost.
+// is in the status, as is output that was cut at a limit.
 func (p *Process) Wait() (*eipv1.ProcessInfo, error) {
 	<-p.done
 	return p.final, p.err
@@ -91,6 +93,15 @@ func (p *Process) Signal(ctx context.Context, signal eipv1.Signal_Enum) (err err
 	}
 	if wire.TypeOf(err) == eipv1.ErrorType_NOT_FOUND_OR_DENIED {
 		return nil // ended, and already released
+	}
+	return err
+}
+
+// Resize sets the size of the command's terminal. It does nothing to a command that has ended.
+func (p *Process) Resize(ctx context.Context, size *eipv1.Terminal) error {
+	_, err := p.session.TerminalResize(ctx, &eipv1.TerminalResizeParams{Handle: p.handle, Rows: size.GetRows(), Columns: size.GetColumns()})
+	if kind := wire.TypeOf(err); kind == eipv1.ErrorType_NOT_FOUND_OR_DENIED || kind == eipv1.ErrorType_CONFLICT && p.terminal {
+		return nil
 	}
 	return err
 }
@@ -111,12 +122,16 @@ func (p *Process) attend(ctx context.Context, output *eipv1.ProcessOutput, strea
 		streams.Stdout, streams.Stderr = shared, shared
 	}
 	var copying sync.WaitGroup
-	if streams.Stdout != nil {
-		copying.Go(func() { check(p.follow(ctx, output.GetStdout().GetReference(), streams.Stdout)) })
+	follow := func(output *eipv1.OutputInfo, w io.Writer) {
+		if w != nil {
+			copying.Go(func() {
+				_, err := p.session.Follow(ctx, w, output.GetReference(), 0, streams.Gap)
+				check(err)
+			})
+		}
 	}
-	if streams.Stderr != nil {
-		copying.Go(func() { check(p.follow(ctx, output.GetStderr().GetReference(), streams.Stderr)) })
-	}
+	follow(output.GetStdout(), streams.Stdout)
+	follow(output.GetStderr(), streams.Stderr)
 
 	ended, err := p.session.ProcessWait(ctx, &eipv1.ProcessWaitParams{Handle: p.handle, Condition: eipv1.WaitCondition_TREE_CLEANED})
 	check(err)
@@ -130,57 +145,6 @@ func (p *Process) attend(ctx context.Context, output *eipv1.ProcessOutput, strea
 		return nil, context.Cause(ctx)
 	}
 	return ended.GetProcess(), nil
-}
-
-func (p *Process) follow(ctx context.Context, reference string, w io.Writer) error {
-	params := &eipv1.OutputReadParams{Reference: reference, WaitMs: outputWaitMs}
-	for {
-		page, err := p.session.OutputRead(ctx, params)
-		if err != nil {
-			return err
-		}
-		if len(page.GetData()) > 0 {
-			if _, err := w.Write(page.GetData()); err != nil {
-				return err
-			}
-		}
-		params.StartOffset = page.GetNextOffset()
-		if info := page.GetOutput(); info.GetProducerComplete() && params.GetStartOffset() >= info.GetRetainedBytes() {
-			return nil
-		}
-	}
-}
-
-// feed copies r to stdin, for as long as the command takes it.
-func (p *Process) feed(ctx context.Context, r io.Reader) error {
-	limits := p.session.route.limits
-	// Half a request leaves room for base64 and the envelope.
-	chunk := make([]byte, max(min(stdinChunkBytes, limits.GetMaxRequestBytes()/2), 1))
-	for {
-		n, err := r.Read(chunk)
-		atEnd := errors.Is(err, io.EOF)
-		switch {
-		case err != nil && !atEnd:
-			// Closing stdin instead would pass a part off as the whole.
-			return fmt.Errorf("read the command's input: %w", err)
-		case n > 0:
-			var written *eipv1.ProcessWriteStdinResult
-			written, err = p.session.ProcessWriteStdin(ctx, &eipv1.ProcessWriteStdinParams{
-				// Without a timeout of its own, a write gives up on a command that is slow to read.
-				Context: &eipv1.CallContext{TimeoutMs: limits.GetMaxOperationDurationMs()},
-				Handle:  p.handle, Data: chunk[:n], CloseAfterWrite: atEnd,
-			})
-			atEnd = !written.GetStdinOpen()
-		case atEnd:
-			_, err = p.session.ProcessCloseStdin(ctx, &eipv1.ProcessCloseStdinParams{Handle: p.handle})
-		}
-		if kind := wire.TypeOf(err); kind == eipv1.ErrorType_CONFLICT || kind == eipv1.ErrorType_UNKNOWN_OUTCOME {
-			return nil // the command closed its stdin, or ended
-		}
-		if err != nil || atEnd {
-			return err
-		}
-	}
 }
 
 // release frees the command's records. What it cannot free, the daemon evicts in time.

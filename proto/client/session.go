@@ -26,6 +26,8 @@ type SessionOptions struct {
 // the daemon's answer, so that it reports what really happened.
 type Session struct {
 	eipv1.SessionServiceClient
+	// ExtensionServiceClient needs [Options.Extensions].
+	eipv1.ExtensionServiceClient
 
 	device        *Device
 	descriptor    *eipv1.SessionDescriptor
@@ -85,6 +87,7 @@ func (d *Device) AttachSession(ctx context.Context, last *eipv1.SessionDescripto
 func (d *Device) JoinSession(descriptor *eipv1.SessionDescriptor) *Session {
 	s := &Session{device: d, descriptor: descriptor, route: d.route, stopKeepalive: func() {}}
 	s.SessionServiceClient = eipv1.NewSessionServiceClient(s)
+	s.ExtensionServiceClient = eipv1.NewExtensionServiceClient(s)
 	s.route.session = descriptor.GetSessionId()
 	s.route.limits = cmp.Or(descriptor.GetLimits(), d.route.limits)
 	if d.Dialect().HasOwnerEpochs() {

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"hash"
 	"io"
-	"time"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -24,9 +23,8 @@ func (s *Session) Download(ctx context.Context, w io.Writer, source *eipv1.FileO
 		return nil, err
 	}
 	// Closing frees the transfer's slot, so it is done even if ctx has just ended.
-	closing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	closing, giveUp := outlasting(ctx)
 	defer giveUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
 	closed, err := s.FileCloseReader(closing, &eipv1.FileCloseReaderParams{Reader: opened.GetReader()})
 	if err != nil {
 		return nil, err

@@ -109,6 +109,8 @@ func TestExecSaysWhyItFailed(t *testing.T) {
 		cause string
 	}{
 		{local("--", "sh", "-c", "kill -TERM $$"), 143, `^$`},
+		{local("--", "sh", "-c", "kill -USR1 $$"), 128 + int(syscall.SIGUSR1), `^$`},
+		{local("--session", "session-1", "--", "true"), 125, "--session needs --url"},
 		{local("--timeout", "50ms", "--", "sleep", "600"), 124, "timed out"},
 		{local("--", "no-such-program"), 127, "no-such-program"},
 		{local("--", "./absent"), 127, "absent"},
@@ -130,13 +132,12 @@ func TestExecSaysWhyItFailed(t *testing.T) {
 	}
 }
 
-func TestExecReportsOutputThatWasCut(t *testing.T) {
+func TestExecPassesMoreOutputThanTheDaemonKeeps(t *testing.T) {
 	t.Parallel()
-	c := newCLI(t, "--local", "--", "yes")
-	c.Env = append(c.Env, `A13N_ENVD_CONFIG_JSON={"limits": {"max_output_bytes_per_stream": 100000}}`)
-	require.Equal(t, 125, c.exitCode(t))
-	require.Equal(t, 100_000, c.stdout.Len())
-	require.Contains(t, c.stderr.String(), "cut at 100000 bytes")
+	c, data := newCLI(t, "--local", "--", "cat"), noise(8<<20)
+	c.Env, c.Stdin = append(c.Env, `A13N_ENVD_CONFIG_JSON={"limits": {"max_output_bytes_per_stream": 200000}}`), bytes.NewReader(data)
+	require.Zero(t, c.exitCode(t))
+	require.Equal(t, digest(data), digest([]byte(c.stdout.String())))
 }
 
 func TestExecForwardsSignals(t *testing.T) {

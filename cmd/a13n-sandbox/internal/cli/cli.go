@@ -2,14 +2,11 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 )
 
@@ -29,27 +26,5 @@ func Main(version string, args []string) int {
 	root.AddCommand(newExecCommand())
 	root.AddCommand(trail.NewCommand())
 	root.SetArgs(args)
-
-	err := root.Execute()
-	if err == nil {
-		return 0
-	}
-	exit, ok := errors.AsType[*exitError](err)
-	if !ok {
-		exit = &exitError{exitOwnFailure, err}
-	}
-	if exit.cause != nil {
-		complain(exit.cause)
-	}
-	return exit.code
-}
-
-// complain prints an error, which may quote a sandbox, without letting it drive the terminal.
-func complain(err error) {
-	fmt.Fprintln(os.Stderr, "a13n-sandbox:", strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, err.Error()))
+	return exit.Report(root.Execute())
 }

@@ -8,11 +8,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+
+	"a13n-sandbox/proto/client"
 )
 
 const daemonName = "a13n-envd"
 
-func connectLocal(ctx context.Context) (*Target, error) {
+func connectLocal(ctx context.Context, settings []string, options client.Options) (*Target, error) {
 	daemon, err := findDaemon()
 	if err != nil {
 		return nil, err
@@ -32,14 +34,14 @@ func connectLocal(ctx context.Context) (*Target, error) {
 	cmd := exec.Command(daemon)
 	// The last value of a name wins, so the caller's own settings can restrict
 	// the daemon, but cannot move it off stdio or onto lasting state.
-	cmd.Env = slices.Concat([]string{"A13N_ENVD_FULL_CONTROL=true"}, os.Environ(), []string{
+	cmd.Env = slices.Concat([]string{"A13N_ENVD_FULL_CONTROL=true"}, os.Environ(), settings, []string{
 		"A13N_ENVD_TRANSPORT=stdio",
 		"A13N_ENVD_DEVICE_ID=local",
 		"A13N_ENVD_RUNTIME_DIR=" + filepath.Join(scratch, "run"),
 		"A13N_ENVD_STATE_DIR=" + filepath.Join(scratch, "state"),
 		"A13N_ENVD_DEFAULT_WORKING_DIRECTORY=" + workingDirectory,
 	})
-	device, err := start(ctx, cmd)
+	device, err := start(ctx, cmd, options)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(scratch))
 	}

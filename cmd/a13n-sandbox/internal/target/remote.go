@@ -36,7 +36,7 @@ func (r *remote) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&r.allowPlaintext, "allow-plaintext", false, "let http:// and grpc:// send the token beyond loopback")
 }
 
-func (r *remote) connect(ctx context.Context) (_ *Target, err error) {
+func (r *remote) connect(ctx context.Context, options client.Options) (_ *Target, err error) {
 	endpoint := client.Endpoint{URL: r.url, Token: strings.TrimSpace(os.Getenv(tokenVariable)), AllowPlaintext: r.allowPlaintext}
 	if r.tokenFile != "" {
 		if endpoint.Token, err = readToken(r.tokenFile); err != nil {
@@ -48,7 +48,7 @@ func (r *remote) connect(ctx context.Context) (_ *Target, err error) {
 			return nil, fmt.Errorf("--ca-file: %w", err)
 		}
 	}
-	device, err := client.Dial(ctx, endpoint, client.Options{})
+	device, err := client.Dial(ctx, endpoint, options)
 	if err != nil {
 		return nil, fmt.Errorf("--url: %w", err)
 	}

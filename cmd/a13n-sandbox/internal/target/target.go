@@ -12,13 +12,16 @@ import (
 	"github.com/spf13/pflag"
 
 	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 )
 
 // Flags name a target. There is no default, so that nothing runs on this machine by accident.
 type Flags struct {
-	via    string
-	local  bool
-	remote remote
+	via     string
+	local   bool
+	remote  remote
+	session string
 }
 
 // Register adds the flags to a command.
@@ -26,6 +29,11 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.via, "via", "", "reach the sandbox through a `command` that speaks EIP on stdio")
 	flags.BoolVar(&f.local, "local", false, "start a daemon on this machine, with NO CONTAINMENT")
 	f.remote.register(flags)
+}
+
+// RegisterSession adds --session, for a command that works through [Flags.InSession].
+func (f *Flags) RegisterSession(flags *pflag.FlagSet) {
+	flags.StringVar(&f.session, "session", "", "join the open Session with this `ID`, instead of opening one")
 }
 
 // A Target is a connected daemon.
@@ -36,20 +44,34 @@ type Target struct {
 }
 
 // Connect reaches the target that the flags name. ctx bounds only that.
-func (f *Flags) Connect(ctx context.Context) (*Target, error) {
+func (f *Flags) Connect(ctx context.Context) (*Target, error) { return f.connect(ctx, nil) }
+
+func (f *Flags) connect(ctx context.Context, localSettings []string) (*Target, error) {
 	switch {
 	case f.local && f.via != "", f.remote.url != "" && (f.local || f.via != ""):
 		return nil, errors.New("--via, --url and --local are different targets: choose one")
 	case f.remote.url != "":
-		return f.remote.connect(ctx)
+		return greet(func(options client.Options) (*Target, error) { return f.remote.connect(ctx, options) })
 	case f.remote != remote{}:
 		return nil, errors.New("--token-file, --ca-file and --allow-plaintext need --url")
 	case f.local:
-		return connectLocal(ctx)
+		return greet(func(options client.Options) (*Target, error) { return connectLocal(ctx, localSettings, options) })
 	case f.via != "":
-		return connectVia(ctx, f.via)
+		return greet(func(options client.Options) (*Target, error) { return connectVia(ctx, f.via, options) })
 	default:
 		return nil, errors.New("name a target: --via 'docker run --rm -i a13n-sandbox:local', --url https://HOST:PORT, or --local for this machine with no containment")
+	}
+}
+
+// greet asks for everything. A daemon that refuses is asked for plain EIP, on a
+// new connection since it may have hung up.
+func greet(connect func(client.Options) (*Target, error)) (*Target, error) {
+	sandbox, err := connect(client.Options{Version: wire.Newest.Version, Extensions: true})
+	switch wire.TypeOf(err) {
+	case eipv1.ErrorType_INVALID_PARAMS, eipv1.ErrorType_INVALID_REQUEST, eipv1.ErrorType_PROTOCOL_INCOMPATIBLE:
+		return connect(client.Options{})
+	default:
+		return sandbox, err
 	}
 }
 
@@ -62,20 +84,20 @@ func (t *Target) Close() error {
 	return err
 }
 
-func connectVia(ctx context.Context, command string) (*Target, error) {
+func connectVia(ctx context.Context, command string, options client.Options) (*Target, error) {
 	words, err := splitWords(command)
 	if err != nil {
 		return nil, fmt.Errorf("--via: %w", err)
 	}
-	device, err := start(ctx, exec.Command(words[0], words[1:]...))
+	device, err := start(ctx, exec.Command(words[0], words[1:]...), options)
 	if err != nil {
 		return nil, err
 	}
 	return &Target{Device: device}, nil
 }
 
-func start(ctx context.Context, cmd *exec.Cmd) (*client.Device, error) {
+func start(ctx context.Context, cmd *exec.Cmd, options client.Options) (*client.Device, error) {
 	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	return client.Start(ctx, cmd, client.Options{})
+	return client.Start(ctx, cmd, options)
 }

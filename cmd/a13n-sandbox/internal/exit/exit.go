@@ -1,0 +1,57 @@
+// Package exit says how a13n-sandbox ends.
+package exit
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"unicode"
+)
+
+// These follow timeout(1), env(1) and the shell.
+const (
+	TimedOut   = 124
+	OwnFailure = 125
+	CannotRun  = 126
+	NotFound   = 127
+	SignalBase = 128
+)
+
+// An Error ends the program with a code of its own.
+type Error struct {
+	Code int
+	// Cause is printed, unless it is nil.
+	Cause error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("exit code %d", e.Code) }
+
+// KilledBy ends the program silently, with the code that a shell gives to a signal.
+func KilledBy(signal syscall.Signal) error { return &Error{Code: SignalBase + int(signal)} }
+
+// Report prints what there is to say of err, and returns the program's exit code.
+func Report(err error) int {
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[*Error](err)
+	if !ok {
+		exit = &Error{OwnFailure, err}
+	}
+	if exit.Cause != nil {
+		Complain(exit.Cause)
+	}
+	return exit.Code
+}
+
+// Complain prints an error, which may quote a sandbox, without letting it drive the terminal.
+func Complain(err error) {
+	fmt.Fprintln(os.Stderr, "a13n-sandbox:", strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, err.Error()))
+}

@@ -1,0 +1,156 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+const (
+	// closePatience covers the ten seconds that a daemon may take to close a Session.
+	closePatience = 12 * time.Second
+	// partingPatience is what is left of that once the user has given up.
+	partingPatience = time.Second
+	// maxEpoch bounds the search for a Session's owner epoch, which only an attach raises.
+	maxEpoch = 1000
+)
+
+// Options say what a command needs of its target.
+type Options struct {
+	// RequiredMethods are those that a new Session must offer.
+	RequiredMethods []string
+	// Extensions refuses a daemon that has none.
+	Extensions bool
+	// Egress is the policy of a new Session, or nil.
+	Egress *eipv1.EgressPolicy
+	// Keep leaves a new Session open, if the work succeeds.
+	Keep bool
+}
+
+// Joins reports whether the flags name a Session that is already open.
+func (f *Flags) Joins() bool { return f.session != "" }
+
+// Shared reports whether other processes can reach the target's Sessions.
+func (f *Flags) Shared() bool { return f.remote.url != "" }
+
+// InSession runs work in the Session that the flags name, or else in a new one
+// that it closes afterwards. If ctx ends, its cause is the error.
+func (f *Flags) InSession(ctx context.Context, options Options, work func(*client.Session) error) (err error) {
+	defer func() {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
+	if f.Joins() && (f.local || f.via != "") {
+		return errors.New("--session needs --url: the daemon behind --via or --local serves one process, and ends with it")
+	}
+	if f.Joins() && options.Egress != nil {
+		return errors.New("--allow-host and --secret are for a new Session: the one that --session names has its policy")
+	}
+	sandbox, err := f.connect(ctx, prepareEgress(options.Egress))
+	if err != nil {
+		return err
+	}
+	defer func() {
+		switch closeErr := sandbox.Close(); {
+		case closeErr == nil, errors.Is(err, client.ErrDisconnected): // which has the same cause
+		case err == nil:
+			err = closeErr
+		default:
+			exit.Complain(closeErr)
+		}
+	}()
+	switch server := sandbox.Server(); {
+	case options.Extensions && !sandbox.Dialect().Extensions:
+		return fmt.Errorf("this needs a13n-envd's extensions to EIP, which %s %s does not offer", server.GetName(), server.GetVersion())
+	case f.Joins():
+		return f.inJoined(ctx, sandbox, work)
+	}
+	configuration := new(eipv1.SessionConfiguration)
+	egressflags.Apply(options.Egress, sandbox.Device, configuration)
+	session, err := sandbox.OpenSession(ctx, client.SessionOptions{Configuration: configuration, RequiredMethods: options.RequiredMethods})
+	if err != nil {
+		return fmt.Errorf("open a Session: %w", err)
+	}
+	if err = work(session); err != nil || !options.Keep {
+		closeSession(ctx, session)
+	}
+	return err
+}
+
+// prepareEgress keeps the policy's secrets from a daemon that this program
+// starts, whose commands would inherit them, and returns the settings for --local.
+func prepareEgress(policy *eipv1.EgressPolicy) []string {
+	if policy == nil {
+		return nil
+	}
+	for _, secret := range policy.GetSecrets() {
+		_, _ = os.Unsetenv(secret.GetEnv()), os.Unsetenv(secret.GetEnv()+"_FILE") // never fails on Unix
+	}
+	return []string{"A13N_ENVD_EGRESS_ENABLED=true"}
+}
+
+// closeSession is for a daemon that outlives the connection. One that does not ends the Session anyway.
+func closeSession(ctx context.Context, session *client.Session) {
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), closePatience)
+	defer cancel()
+	if ctx.Err() != nil {
+		time.AfterFunc(partingPatience, cancel)
+	}
+	_ = session.Close(closing) // failing that, it idles out
+}
+
+func (f *Flags) inJoined(ctx context.Context, sandbox *Target, work func(*client.Session) error) error {
+	session, err := join(ctx, sandbox.Device, f.session)
+	if wire.TypeOf(err) == eipv1.ErrorType_INVALID_REQUEST {
+		// Over HTTP a Session keeps the version that opened it, and the older ones take no epoch.
+		older, dialErr := f.remote.connect(ctx, client.Options{Extensions: true})
+		if dialErr != nil {
+			return dialErr
+		}
+		defer older.Close()
+		session, err = join(ctx, older.Device, f.session)
+	}
+	if err != nil {
+		return fmt.Errorf("join the Session: %w", err)
+	}
+	joined, leave := context.WithCancel(ctx)
+	defer leave()
+	go keepAlive(joined, session)
+	return work(session)
+}
+
+// join uses a Session beside its owner. It does not attach, which would cut the owner off.
+func join(ctx context.Context, device *client.Device, id string) (*client.Session, error) {
+	for epoch := uint64(1); ; epoch++ {
+		guess := &eipv1.SessionDescriptor{SessionId: id, OwnerEpoch: epoch}
+		described, err := device.JoinSession(guess).EnvironmentDescribe(ctx, &eipv1.EnvironmentDescribeParams{})
+		switch kind := wire.TypeOf(err); {
+		case err == nil:
+			return device.JoinSession(described.GetSession()), nil
+		case kind != eipv1.ErrorType_CONFLICT || epoch == maxEpoch:
+			return nil, err
+		}
+	}
+}
+
+func keepAlive(ctx context.Context, session *client.Session) {
+	const longestIntervalMs = 600_000
+	interval := time.Duration(min(max(session.Descriptor().GetLifecycle().GetIdleTimeoutMs()/3, 1), longestIntervalMs)) * time.Millisecond
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+			_, _ = session.SessionKeepalive(ctx, &eipv1.SessionKeepaliveParams{}) // the work finds out if it has gone
+		}
+	}
+}
