@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"sync/atomic"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -18,17 +17,11 @@ type entry struct {
 	// trail is nil until the call's Session is known.
 	trail    *trail
 	reserved bool
-	// served means that the call reached its Session's handler.
-	served  bool
-	arrived time.Time
 }
 
 // newEntry has no action yet: a Host could make one up that passes for the daemon's own.
 func newEntry(principal audit.Principal, request Request) *entry {
-	return &entry{
-		Record:  audit.Record{Principal: principal, Session: request.Session, Action: "unknown", Target: request.Method, Result: audit.Undecided},
-		arrived: time.Now(),
-	}
+	return &entry{Record: audit.Record{Principal: principal, Session: request.Session, Action: "unknown", Target: request.Method, Result: audit.Undecided}}
 }
 
 // A trail is what the audit log needs to know of a Session, or of the Device's default for one.
@@ -114,8 +107,7 @@ func (call *Call) record(result proto.Message, err error) {
 	case e.Outcome != "":
 	case call.err != nil:
 		e.Outcome = audit.Rejected(err)
-	case call.operation != nil && !e.served && receiptOf(result, err).GetObservedAt().AsTime().Before(e.arrived):
-		// The ledger answered, and not for a first try that was cancelled before it could start.
+	case call.operation != nil && call.operation.Replays():
 		e.Outcome = audit.Replayed(e.trail.view.Outcome(call.params, result, err))
 	default:
 		e.Outcome = e.trail.view.Outcome(call.params, result, err)

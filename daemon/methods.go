@@ -33,9 +33,6 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 // serveSession does the work of the methods about a Session's tenancy, and leaves the rest to the Session.
 func (call *Call) serveSession(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
 	d, t := call.connection.device, call.tenancy
-	if call.entry != nil {
-		call.entry.served = true
-	}
 	switch params := params.(type) {
 	case *eipv1.SessionKeepaliveParams:
 		return &eipv1.SessionKeepaliveResult{Alive: true}, nil

@@ -50,6 +50,16 @@ func TestDeniedContainedAndFailedReadDifferently(t *testing.T) {
 	assert.Regexp(t, `^TIME .*\n.* file\.mkdir +denied +refused: deny file\.mkdir +/.*/a\n$`, string(table))
 }
 
+func TestALimitIsNamed(t *testing.T) {
+	t.Parallel()
+	log := newLog(t)
+	s := harness.Open(t, log.config())
+	endless := client.Argv("sleep", "600")
+	endless.Limits = &eipv1.CommandLimits{WallTimeMs: new(uint64(1))}
+	s.Exec(t, endless)
+	assert.Equal(t, []string{"sleep | allowed | contained: wall_time limit"}, log.story(t, "shell.exec"))
+}
+
 func TestRetriesAndFaultyRequestsAreRecordedAsSuch(t *testing.T) {
 	t.Parallel()
 	log := newLog(t)
