@@ -47,6 +47,11 @@ func (c *command) stop(reason eipv1.TerminationReason_Enum) {
 	}
 }
 
+func (c *command) reaped(status unix.WaitStatus) {
+	c.exit = status
+	close(c.exited)
+}
+
 func (c *command) hasExited() bool { return isClosed(c.exited) }
 
 func isClosed(event <-chan struct{}) bool {

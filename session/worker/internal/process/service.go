@@ -144,10 +144,7 @@ func (s *Service) start(ctx context.Context, operation string, request *eipv1.Co
 		err = s.fitWallTime(p)
 	}
 	if err == nil {
-		started, err = s.spawn(path, p, func(status unix.WaitStatus) {
-			c.exit = status
-			close(c.exited)
-		})
+		started, err = s.spawn(path, p, c.reaped)
 	}
 	if err != nil {
 		s.table.unreserve()
