@@ -45,12 +45,35 @@ func (v *Supervisor) Narrow(b Boundary, asked *eipv1.Sandbox) (Boundary, error) 
 		if err := checkGrant(grant.GetPath()); err != nil {
 			return b, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "%v", err)
 		}
+		if v.options.withholds(grant.GetPath()) {
+			return b, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "%q cannot be granted: the Device's confinement hides or replaces it", grant.GetPath())
+		}
 		if b.restricted != nil && !covers(b.restricted.GetGrants(), grant) {
 			return b, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "the Device's own grants do not give that access to %q", grant.GetPath())
 		}
 	}
 	b.restricted = asked.GetRestricted()
 	return b, nil
+}
+
+// withholds reports whether the Device's Sessions see something else at path than
+// the machine has there. A mount of it for a Host would go around that.
+func (o *Options) withholds(path string) bool {
+	replaced := slices.Concat(o.Confinement.GetHidden(), o.Confinement.GetOverlays())
+	for _, mount := range o.Confinement.GetMounts() {
+		if mount.GetReadOnly() || mount.GetSource() != mount.GetDestination() {
+			replaced = append(replaced, mount.GetDestination())
+		}
+	}
+	if path == "/tmp" && o.confines(Boundary{restricted: o.Restricted}) {
+		replaced = append(replaced, path)
+	}
+	return slices.ContainsFunc(replaced, func(directory string) bool {
+		// A grant that lies in it shows the machine's files again, and one of an overlay's own path has that overlay.
+		return confine.Within(directory, path) && !slices.ContainsFunc(o.Restricted.GetGrants(), func(own *eipv1.Grant) bool {
+			return own.GetPath() == path || own.GetPath() != directory && confine.Within(directory, own.GetPath()) && confine.Within(own.GetPath(), path)
+		})
+	})
 }
 
 // covers reports whether held allows all that wanted would show. What is
@@ -133,8 +156,16 @@ func (o *Options) resolveSources() error {
 	for _, mount := range o.Confinement.GetMounts() {
 		sources = append(sources, &mount.Source)
 	}
-	for i := range o.Confinement.GetOverlays() {
-		sources = append(sources, &o.Confinement.Overlays[i])
+	for i, path := range o.Confinement.GetOverlays() {
+		if !slices.ContainsFunc(o.Confinement.GetMounts(), func(m *eipv1.BindMount) bool { return m.GetDestination() == path }) {
+			sources = append(sources, &o.Confinement.Overlays[i])
+		}
+	}
+	for _, path := range o.Confinement.GetHidden() {
+		// In the view the link may be gone, and what it leads to still there.
+		if resolved, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(o.Confinement.GetHidden(), resolved) {
+			o.Confinement.Hidden = append(o.Confinement.Hidden, resolved)
+		}
 	}
 	for _, source := range sources {
 		resolved, err := filepath.EvalSymlinks(*source)

@@ -91,7 +91,7 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustBundle []byte) c
 		Files:      map[string][]byte{},
 		Executable: j.executable,
 	}
-	if view.Root == confine.WritableRoot && workingDirectory != "/tmp" && confine.Within("/tmp", workingDirectory) {
+	if view.Root == confine.WritableRoot && workingDirectory != "/tmp" && confine.Within("/tmp", workingDirectory) && !o.withholds(workingDirectory) {
 		// The view's own /tmp would cover it.
 		view.Binds = append(view.Binds, confine.Bind{Source: workingDirectory, Target: workingDirectory, Requested: true, Optional: true})
 	}

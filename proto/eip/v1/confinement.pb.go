@@ -31,6 +31,7 @@ type Confinement struct {
 	Hidden []string     `protobuf:"bytes,2,rep,name=hidden" json:"hidden,omitempty"`
 	Mounts []*BindMount `protobuf:"bytes,3,rep,name=mounts" json:"mounts,omitempty"`
 	// Directories made writable by a temporary layer, which ends with the Session.
+	// One at a mount's destination, or at a grant, covers that.
 	Overlays      []string       `protobuf:"bytes,4,rep,name=overlays" json:"overlays,omitempty"`
 	Limits        *SessionLimits `protobuf:"bytes,5,opt,name=limits" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields

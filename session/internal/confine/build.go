@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 
@@ -141,7 +142,7 @@ func (b *builder) apply(m *linkpb.Mount, from source) error {
 	case linkpb.Mount_FILE:
 		mount, err = b.stageFile(m.GetContent())
 	case linkpb.Mount_OVERLAY:
-		return b.overlay(m.GetTarget(), from)
+		return b.overlay(m, from)
 	case linkpb.Mount_DIRECTORY:
 		return b.directory(m)
 	case linkpb.Mount_SYMLINK:
@@ -169,7 +170,8 @@ func (b *builder) stageFile(content []byte) (int, error) {
 }
 
 // overlay gives lower a writable layer on the stage.
-func (b *builder) overlay(target string, lower source) error {
+func (b *builder) overlay(m *linkpb.Mount, lower source) error {
+	target := m.GetTarget()
 	var stat unix.Stat_t
 	if err := unix.Fstat(lower.fd, &stat); err != nil {
 		return err
@@ -177,6 +179,11 @@ func (b *builder) overlay(target string, lower source) error {
 	upper, work := b.stagedName(), b.stagedName()
 	if err := errors.Join(unix.Mkdirat(b.stage, upper, stat.Mode&0o7777), unix.Mkdirat(b.stage, work, 0o700)); err != nil {
 		return err
+	}
+	// Owning a directory that all may read gains the account only the right to write in the layer.
+	const readByAll = 0o555
+	if m.GetOwned() && b.account != nil && stat.Mode&readByAll == readByAll {
+		stat.Uid, stat.Gid = b.account.GetUid(), b.account.GetGid()
 	}
 	// The overlay's top shows the upper directory's owner, which in a user namespace can only be ours.
 	if err := unix.Fchownat(b.stage, upper, int(stat.Uid), int(stat.Gid), 0); err != nil && !errors.Is(err, unix.EINVAL) {
@@ -196,7 +203,7 @@ func (b *builder) overlay(target string, lower source) error {
 	}
 	for _, sub := range lower.below {
 		if err == nil {
-			err = b.mountAt(sub.path, sub.tree)
+			err = b.mountAt(path.Join(target, strings.TrimPrefix(sub.path, m.GetSource())), sub.tree)
 		}
 	}
 	return err

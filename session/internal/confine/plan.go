@@ -33,7 +33,7 @@ type View struct {
 	Root Root
 	// Hidden directories show as empty.
 	Hidden []string
-	// Overlays are directories to make writable by a temporary layer.
+	// Overlays are directories to make writable by a temporary layer. One at a Bind's target covers that Bind.
 	Overlays []string
 	Binds    []Bind
 	// Files are put in place last, read-only.
@@ -108,7 +108,7 @@ func (p *plan) root(view View) {
 			p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: path, Target: path, ReadOnly: true, Optional: true})
 		}
 	case slices.Contains(view.Overlays, "/"):
-		p.add(&linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: "/", Target: "/"})
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: "/", Target: "/", Owned: view.Root != WritableRoot})
 	default:
 		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: "/", Target: "/", ReadOnly: view.Root == ReadOnlyRoot})
 	}
@@ -157,12 +157,20 @@ func (p *plan) chosen(view View) {
 	for _, path := range view.Hidden {
 		mounts = append(mounts, &linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: path})
 	}
+	overlay := func(source, target string) {
+		// Where sudo works, the owner of a system directory could become root.
+		mounts = append(mounts, &linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: source, Target: target, Owned: view.Root != WritableRoot})
+	}
 	for _, path := range view.Overlays {
-		if path != "/" {
-			mounts = append(mounts, &linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: path, Target: path})
+		if path != "/" && !slices.ContainsFunc(view.Binds, func(b Bind) bool { return b.Target == path }) {
+			overlay(path, path)
 		}
 	}
 	for _, b := range view.Binds {
+		if slices.Contains(view.Overlays, b.Target) {
+			overlay(b.Source, b.Target)
+			continue
+		}
 		mounts = append(mounts, &linkpb.Mount{
 			Kind: linkpb.Mount_BIND, Source: b.Source, Target: b.Target, ReadOnly: b.ReadOnly, Requested: b.Requested, Optional: b.Optional,
 		})
