@@ -34,6 +34,10 @@ func run(args []string) error {
 		_, err = fmt.Println("a13n-envd", cmp.Or(os.Getenv("ENVD_REPORT_VERSION"), version))
 	case slices.Contains(args, "--help") || slices.Contains(args, "-h"):
 		_, err = fmt.Print(config.Usage(command))
+	case command == plan:
+		err = printPlan(args)
+	case command == probe:
+		err = printProbe(args)
 	default:
 		err = start(command, args)
 	}
@@ -45,7 +49,7 @@ func splitCommand(args []string) (config.Command, []string, error) {
 		return config.Serve, nil, nil
 	}
 	switch command := config.Command(args[0]); command {
-	case config.Serve, config.Connect:
+	case config.Serve, config.Connect, plan, probe:
 		return command, args[1:], nil
 	case "connect-service":
 		return "", nil, errors.New("this daemon has no connect-service command: start it with A13N_ENVD_TRANSPORT=http, and let the Service dial it")

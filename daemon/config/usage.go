@@ -9,6 +9,8 @@ import (
 const serveSynopsis = `Usage:
   a13n-envd [daemon] [flags]          Serve Hosts over stdio, HTTP, a reverse WebSocket or gRPC
   a13n-envd connect URL|NAME [flags]  Pair with a Host, and serve it; see connect --help
+  a13n-envd plan [flags]              Print, as JSON, what a Session would get, and create nothing
+  a13n-envd probe                     Try what confinement needs, and print the results as JSON
   a13n-envd --version                 Print the version
   a13n-envd --help                    Print this
 

@@ -101,7 +101,7 @@ func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err err
 	if err := identity.Bound(jail.GetCapabilities()); err != nil {
 		return entered, err
 	}
-	return entered, installFilter()
+	return entered, installFilter(everyThread)
 }
 
 // mapOwnIDs is left to the worker: the daemon forbids inspection, and until the

@@ -99,16 +99,20 @@ func filter(arch uint32) program {
 	return append(p, allow)
 }
 
-// installFilter filters every thread. With CAP_SYS_ADMIN that takes no
-// no_new_privs, and so sudo still works.
-func installFilter() error {
+// The threads that installFilter can filter.
+const (
+	thisThread  = 0
+	everyThread = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+)
+
+// installFilter takes no no_new_privs when it has CAP_SYS_ADMIN, and so sudo still works.
+func installFilter(threads uintptr) error {
 	arch, known := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	if !known {
 		return errors.New("there is no seccomp filter for " + runtime.GOARCH)
 	}
 	p := filter(arch)
-	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, threads,
 		uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]})))
 	if errno != 0 {
 		return os.NewSyscallError("seccomp", errno)
