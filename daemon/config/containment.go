@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -52,7 +51,6 @@ func message[T any, M interface {
 	}}
 }
 
-// ranges are a JSON list, or in a variable are separated by commas or spaces.
 func ranges() form[[]netip.Prefix] {
 	one := form[netip.Prefix]{placeholder: "CIDR", parse: func(in input) (netip.Prefix, error) {
 		if address, err := netip.ParseAddr(in.word()); err == nil {
@@ -64,19 +62,7 @@ func ranges() form[[]netip.Prefix] {
 		}
 		return prefix.Masked(), nil
 	}}
-	return form[[]netip.Prefix]{placeholder: "CIDR,…", parse: func(in input) (prefixes []netip.Prefix, err error) {
-		if in.kind == '[' {
-			return list(one).parse(in)
-		}
-		for i, word := range strings.Fields(strings.ReplaceAll(in.text, ",", " ")) {
-			prefix, err := one.parse(input{text: word})
-			if err != nil {
-				return nil, fmt.Errorf("item %d: %w", i+1, err)
-			}
-			prefixes = append(prefixes, prefix)
-		}
-		return prefixes, nil
-	}}
+	return words(one)
 }
 
 // reconcileEgress treats egress.enabled and egress.mode as two spellings of
@@ -111,9 +97,6 @@ func (d *draft) settleContainment() error {
 		sessions.Restricted = &eipv1.RestrictedSandbox{Grants: d.grants}
 	case len(d.grants) > 0:
 		return fmt.Errorf("%s: would restrict nothing, since sandbox.mode is disabled", d.table.of(&d.grants).origin)
-	}
-	if sessions.Confinement.GetLimits() != nil {
-		return fmt.Errorf("%s: limits cannot be enforced here", d.table.of(&sessions.Confinement).origin)
 	}
 	return nil
 }
