@@ -1,0 +1,79 @@
+//go:build linux
+
+package limits
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/test/internal/harness"
+)
+
+func TestWithoutLimitsNoCgroupIsTouched(t *testing.T) {
+	s, pen := asRoot.open(t, "")
+	s.Spawn(t, sh("sleep 600", wallTime(600_000)))
+	require.Empty(t, pen.holds("*"))
+}
+
+func TestALimitThatCannotBeEnforcedIsRefused(t *testing.T) {
+	const readOnly = `for m in $(awk '$3 ~ /^cgroup/ {print $2}' /proc/mounts); do mount -o remount,bind,ro $m; done`
+	for _, c := range []struct {
+		name, words string
+		config      func(*testing.T, *pen) harness.Config
+	}{
+		{"read-only, as in a container", "writable-cgroups", func(t *testing.T, p *pen) harness.Config {
+			return p.config(t, harness.Config{}, readOnly)
+		}},
+		{"not delegated", "uid ", func(*testing.T, *pen) harness.Config {
+			return harness.Config{Ordinary: true}
+		}},
+		{"commands own the cgroups", "confine Sessions", func(t *testing.T, p *pen) harness.Config {
+			p.delegate(t)
+			return p.config(t, harness.Config{Ordinary: true})
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			config := c.config(t, newPen(t))
+			s := harness.Open(t, config)
+			features := s.Descriptor().GetExecutionFeatures()
+			require.False(t, features.GetProcessCountLimit() || features.GetMemoryBytesLimit() || features.GetCpuTimeLimit(), "%v", features)
+			for _, limit := range roomy {
+				requireRefused(t, s, sh("true", limit), eipv1.ErrorType_UNSUPPORTED, c.words)
+			}
+			require.Equal(t, "unlimited\n", s.Sh(t, "echo unlimited"))
+
+			config.JSON = `{"confinement":{"limits":{"memory_bytes":100000000}}}`
+			launch := harness.Prepare(t, config)
+			_, err := client.Start(harness.Context(t), launch.Cmd, client.Options{})
+			require.Error(t, err)
+			require.Contains(t, launch.Log.String(), "memory_bytes cannot be enforced")
+			require.Contains(t, launch.Log.String(), c.words)
+		})
+	}
+}
+
+func TestTheNextRunRemovesADeadDaemonsCgroupsAndNoOthers(t *testing.T) {
+	live, pen := asRoot.open(t, "")
+	// Its cgroup is empty now, so only its lock protects it.
+	live.Stdout(t, sh("true", roomy...))
+	kept := pen.holds("a13n-envd-*")
+	require.NotEmpty(t, kept)
+
+	launch := harness.Prepare(t, pen.config(t, harness.Config{}))
+	doomed, err := client.Start(live.Ctx, launch.Cmd, client.Options{})
+	require.NoError(t, err)
+	session, err := doomed.OpenSession(live.Ctx, client.SessionOptions{})
+	require.NoError(t, err)
+	_, err = session.ProcessStart(live.Ctx, &eipv1.ProcessStartParams{Request: sh("sleep 600", roomy...)})
+	require.NoError(t, err)
+	require.NoError(t, launch.Cmd.Process.Kill())
+	require.Error(t, doomed.Close())
+	require.NotEmpty(t, pen.holds("command-*"))
+
+	harness.Open(t, pen.config(t, harness.Config{}))
+	require.Equal(t, kept, pen.holds("a13n-envd-*"))
+	require.Equal(t, "alive\n", live.Stdout(t, sh("echo alive", roomy...)))
+}
