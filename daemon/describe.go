@@ -19,7 +19,7 @@ func (d *Device) describe(dialect wire.Dialect) *eipv1.DeviceDescriptor {
 		DirectoryDiscovery:      d.options.DirectoryDiscovery,
 		AvailableMethods:        d.features(dialect).advertise(dialect, eipv1.Scope_DEVICE, eipv1.Scope_SESSION),
 		Limits:                  d.supervisor.Limits(),
-		Lifecycle:               d.lifecycle(defaults),
+		Lifecycle:               d.lifecycle(defaults, dialect),
 		Boundary:                d.supervisor.Describe(defaults.boundary),
 		SystemInfo:              d.systemInfo(),
 	}
@@ -36,7 +36,7 @@ func (d *Device) describeSession(t *tenancy, dialect wire.Dialect) *eipv1.Sessio
 		WorkingDirectory:  t.WorkingDirectory(),
 		AvailableMethods:  t.features().advertise(dialect, eipv1.Scope_SESSION),
 		Limits:            d.supervisor.Limits(),
-		Lifecycle:         d.lifecycle(t.terms),
+		Lifecycle:         d.lifecycle(t.terms, dialect),
 		ShellProfiles:     t.ShellProfiles(),
 		ExecutionFeatures: t.ExecutionFeatures(),
 		Boundary:          d.supervisor.Describe(t.boundary),
@@ -47,10 +47,10 @@ func (d *Device) describeSession(t *tenancy, dialect wire.Dialect) *eipv1.Sessio
 	}
 }
 
-func (d *Device) lifecycle(t terms) *eipv1.Lifecycle {
-	return &eipv1.Lifecycle{
-		IdleTimeoutMs:     t.idleMs,
-		MaxLifetimeMs:     t.maxLifetimeMs,
-		DisconnectGraceMs: uint64(d.options.DisconnectGrace.Milliseconds()),
+func (d *Device) lifecycle(t terms, dialect wire.Dialect) *eipv1.Lifecycle {
+	lifecycle := &eipv1.Lifecycle{IdleTimeoutMs: t.idleMs, MaxLifetimeMs: t.maxLifetimeMs}
+	if !dialect.HasOwnerEpochs() { // gRPC has no codec to leave it out
+		lifecycle.DisconnectGraceMs = uint64(d.options.DisconnectGrace.Milliseconds())
 	}
+	return lifecycle
 }

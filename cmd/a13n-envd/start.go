@@ -84,14 +84,16 @@ func handleSignals(settings *config.Config) (context.Context, context.CancelFunc
 	// Caught, a closed stdout or stderr is a failed write rather than sudden death.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 	trail := settings.Daemon.Audit
-	if trail == nil {
+	if trail == nil && !signal.Ignored(unix.SIGHUP) { // as it is under nohup
 		return signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 	}
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, unix.SIGHUP)
 	go func() {
 		for range hangups { // until the process exits, so that a late one cannot end it
-			trail.Reopen()
+			if trail != nil {
+				trail.Reopen()
+			}
 		}
 	}()
 	return signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM)

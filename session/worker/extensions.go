@@ -99,9 +99,7 @@ func (s *services) openWatch(_ context.Context, params *eipv1.WatchOpenParams) (
 	result := &eipv1.WatchOpenResult{Stream: new(eipv1.Stream)}
 	answer, err := s.streams.produce(result, result.GetStream(), prompt, w.Run)
 	if err != nil {
-		ended, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = w.Run(ended, io.Discard) // releases the watches
+		w.Close()
 	}
 	return answer, err
 }

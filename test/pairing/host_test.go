@@ -60,7 +60,7 @@ func newHost(t *testing.T) *host {
 }
 
 // newSecureHost also returns the file that makes it trusted.
-func newSecureHost(t *testing.T) (h *host, caFile string) {
+func newSecureHost(t *testing.T, adjust ...func(*tls.Config)) (h *host, caFile string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4zero}}
@@ -68,6 +68,9 @@ func newSecureHost(t *testing.T) (h *host, caFile string) {
 	require.NoError(t, err)
 	h = unstartedHost(t)
 	h.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}
+	for _, change := range adjust {
+		change(h.TLS)
+	}
 	h.StartTLS()
 	return h, writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})))
 }

@@ -1,6 +1,7 @@
 package pairing
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"io/fs"
@@ -150,6 +151,12 @@ func TestOnlyATrustedCertificateGetsTheCredential(t *testing.T) {
 	h.device()
 	d.stop()
 	s.connect(t, "lab", "--ca-file", otherCA).fails("certificate is not trusted")
+}
+
+func TestAHostThatRefusesTheHandshakeIsNotRetried(t *testing.T) {
+	t.Parallel()
+	h, caFile := newSecureHost(t, func(c *tls.Config) { c.ClientAuth, c.MaxVersion = tls.RequireAnyClientCert, tls.VersionTLS12 })
+	newState(t).connect(t, h.URL, "--ca-file", caFile).fails("refused the TLS handshake")
 }
 
 func TestPairingAndServingGoThroughTheProxy(t *testing.T) {

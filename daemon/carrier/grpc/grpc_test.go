@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -209,16 +210,7 @@ func TestACancelledUploadCannotBeCommitted(t *testing.T) {
 	ctx, cancel := context.WithCancel(h.ctx)
 	h.attach(ctx, writer)
 	cancel()
-	// Until the daemon has heard, a second attach is a conflict.
-	kind := eipv1.ErrorType_CONFLICT
-	for kind == eipv1.ErrorType_CONFLICT {
-		stream, err := h.Attach(h.ctx)
-		require.NoError(t, err)
-		require.NoError(t, stream.Send(&eipv1.AttachRequest{Handle: writer}))
-		_, err = stream.Recv()
-		kind = typeOf(err)
-	}
-	assert.Equal(t, eipv1.ErrorType_CANCELLED, kind)
+	assert.Equal(t, eipv1.ErrorType_CANCELLED, h.awaitReset(writer))
 	_, err := h.FileCommitWriter(h.ctx, &eipv1.FileCommitWriterParams{Writer: writer, TransferDigest: fmt.Sprintf("%x", sha256.Sum256(nil))})
 	require.Error(t, err)
 	assert.NoFileExists(t, path)
@@ -251,4 +243,29 @@ func TestTCPTakesTLSAndTheCredential(t *testing.T) {
 	options.Socket = filepath.Join(t.TempDir(), "socket")
 	_, _, err = options.listen(zap.NewNop())
 	assert.ErrorContains(t, err, "those are for TCP")
+}
+
+func TestAnIdleStreamIsResetWhenItsHostLeaves(t *testing.T) {
+	h := openSession(t)
+	watch, err := eipv1.NewExtensionServiceClient(h.conn).WatchOpen(h.ctx, &eipv1.WatchOpenParams{Path: t.TempDir()})
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(h.ctx)
+	h.attach(ctx, watch.GetStream().GetReader())
+	cancel()
+	assert.Equal(t, eipv1.ErrorType_CANCELLED, h.awaitReset(watch.GetStream().GetReader()))
+}
+
+// awaitReset returns what attaching says once the daemon has heard. Until then that is a conflict.
+func (h *host) awaitReset(handle string) eipv1.ErrorType_Enum {
+	ctx, cancel := context.WithTimeout(h.ctx, time.Minute)
+	defer cancel()
+	kind := eipv1.ErrorType_CONFLICT
+	for kind == eipv1.ErrorType_CONFLICT {
+		stream, err := h.Attach(ctx)
+		require.NoError(h, err)
+		require.NoError(h, stream.Send(&eipv1.AttachRequest{Handle: handle}))
+		_, err = stream.Recv()
+		kind = typeOf(err)
+	}
+	return kind
 }

@@ -48,6 +48,8 @@ func (s *streamService) Attach(stream eipv1.StreamService_AttachServer) error {
 	case err = <-moved:
 	case <-t.Failed():
 		err = t.Err()
+	case <-stream.Context().Done(): // an idle stream has no Send by which to notice
+		err = stream.Context().Err()
 	}
 	if err != nil {
 		return toStatus(t.Fail(transfer.Resetf(wire.ResetCancelled, "its stream broke off"))) // an earlier reset wins

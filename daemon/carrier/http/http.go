@@ -30,8 +30,8 @@ const (
 )
 
 const (
-	// maxRequests is above what the Device's default limits admit, so that those speak first.
-	maxRequests = 1024
+	// maxRequests is above what the Device's default limits admit, streams included, so that those speak first.
+	maxRequests = 4096
 	// maxHeaderBytes has room for the longest token and a proxy's own headers.
 	maxHeaderBytes = 32 << 10
 	// idleTimeout outlasts the pools of common clients, which then never reuse a connection as it closes.

@@ -2,6 +2,7 @@ package http
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	nethttp "net/http"
@@ -51,6 +52,8 @@ func (h *handler) transfer(w nethttp.ResponseWriter, r *nethttp.Request) int {
 	if _, err := table.Attach(handle); err != nil {
 		return nethttp.StatusConflict
 	}
+	// An idle stream has no write by which to notice that its Host has left.
+	defer context.AfterFunc(r.Context(), func() { _ = t.Fail(transfer.Resetf(wire.ResetCancelled, brokenBody)) })()
 	if isUpload {
 		return h.upload(w, r, t)
 	}

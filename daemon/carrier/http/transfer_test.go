@@ -8,14 +8,17 @@ import (
 	nethttp "net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"a13n-sandbox/daemon/carrier/internal/carriertest"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 )
 
 const chunked = "Transfer-Encoding: chunked\r\n\r\n"
@@ -130,4 +133,24 @@ func TestAFailedUploadSaysHowAndCannotBeCommitted(t *testing.T) {
 		assert.NotNil(t, h.try(&eipv1.FileCommitWriterParams{Context: operation(), Writer: writer, TransferDigest: fmt.Sprintf("%x", sha256.Sum256(nil))}).Error)
 		assert.NoFileExists(t, path)
 	}
+}
+
+func TestAnIdleStreamIsResetWhenItsHostLeaves(t *testing.T) {
+	h := openSession(t)
+	opened, err := wire.ParseResponse(h.do(h.controlRequest(&eipv1.WatchOpenParams{Context: operation(), Path: t.TempDir()}, extensionsHeader, "true")).body, wire.Newest)
+	require.NoError(t, err)
+	var watch eipv1.WatchOpenResult
+	require.NoError(t, wire.UnmarshalJSON(opened.Result, wire.Newest, &watch))
+	response, err := nethttp.DefaultClient.Do(h.transfer("POST", watch.GetStream().GetReader(), "read", nil))
+	require.NoError(t, err)
+	require.Equal(t, nethttp.StatusOK, response.StatusCode)
+
+	// The watch's goroutine is the only one here that reads a stream.
+	reading := func() bool {
+		stacks := make([]byte, 1<<20)
+		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("readStream"))
+	}
+	require.Eventually(t, reading, time.Minute, 10*time.Millisecond)
+	require.NoError(t, response.Body.Close())
+	assert.Eventually(t, func() bool { return !reading() }, time.Minute, 10*time.Millisecond)
 }

@@ -11,7 +11,7 @@ import (
 	"a13n-sandbox/session"
 )
 
-// WarnIfExposed logs each of paths that commands could open without sudo, and
+// WarnIfExposed logs each of paths that commands could open or replace without sudo, and
 // with it act as a Host. It goes by owners and modes, and skips empty paths.
 func WarnIfExposed(log *zap.Logger, execution session.Execution, paths ...string) {
 	account, err := identity.Lookup(execution.UID, execution.GID)
@@ -19,8 +19,13 @@ func WarnIfExposed(log *zap.Logger, execution session.Execution, paths ...string
 		account = &identity.Account{UID: execution.UID, Groups: []uint32{execution.GID}}
 	}
 	for _, path := range paths {
-		if path != "" && canRead(account, path) {
+		switch {
+		case path == "":
+		case canRead(account, path):
 			log.Warn("commands can open this file: run them as an account of their own, and keep the file to the daemon's with mode 0600",
+				zap.String("path", path), zap.Uint32("uid", account.UID))
+		case canReplace(account, path):
+			log.Warn("commands can replace this file, through a directory above it: keep it where only the daemon can write",
 				zap.String("path", path), zap.Uint32("uid", account.UID))
 		}
 	}
@@ -40,6 +45,19 @@ func canRead(account *identity.Account, path string) bool {
 		}
 	}
 	return true
+}
+
+// canReplace trusts a sticky directory of another's, such as /tmp.
+func canReplace(account *identity.Account, path string) bool {
+	path, err := filepath.Abs(path)
+	for err == nil && path != "/" {
+		path = filepath.Dir(path)
+		var stat unix.Stat_t
+		if unix.Stat(path, &stat) == nil && (stat.Mode&unix.S_ISVTX == 0 || stat.Uid == account.UID) && permits(account, path, unix.W_OK) {
+			return true
+		}
+	}
+	return false
 }
 
 func permits(account *identity.Account, path string, access uint32) bool {

@@ -181,6 +181,8 @@ func TestAFileThatCommandsCanReadIsWarnedOf(t *testing.T) {
 		{colleague, 0o755, 0o640, 1},
 		{other, 0o755, 0o644, 1},
 		{other, 0o700, 0o644, 0},
+		{other, 0o777, 0o600, 1},
+		{other, 0o777 | os.ModeSticky, 0o600, 0},
 	} {
 		require.NoError(t, os.Chmod(dir, c.dir))
 		require.NoError(t, os.Chmod(path, c.file))

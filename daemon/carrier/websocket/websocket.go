@@ -16,6 +16,7 @@ import (
 
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
+	"a13n-sandbox/daemon/carrier/listen"
 	"a13n-sandbox/daemon/carrier/websocket/outbound"
 	"a13n-sandbox/daemon/internal/credential"
 	"a13n-sandbox/proto/wsconn"
@@ -73,6 +74,7 @@ func (c *carrier) prepare() (err error) {
 	if c.host.Scheme == "ws" && !outbound.IsLoopback(c.host) {
 		c.log.Warn("the credential and all calls cross the network without TLS: prefer wss")
 	}
+	listen.WarnIfExposed(c.log, c.device.Execution(), c.CredentialFile)
 	c.transport, err = outbound.NewTransport(c.CAFile)
 	return err
 }

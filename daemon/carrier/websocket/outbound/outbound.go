@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -48,7 +49,15 @@ func IsLoopback(u *url.URL) bool {
 
 // NewTransport trusts the system's roots and those in caFile, if one is named.
 func NewTransport(caFile string) (*http.Transport, error) {
-	transport := &http.Transport{Proxy: tunnel, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
+	transport := &http.Transport{
+		Proxy: tunnel,
+		// A dial outlives the request that began it, so it needs limits of its own.
+		DialContext:            (&net.Dialer{Timeout: Patience}).DialContext,
+		TLSHandshakeTimeout:    Patience,
+		IdleConnTimeout:        3 * Patience,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 64 << 10,
+	}
 	if caFile == "" {
 		return transport, nil
 	}
@@ -92,6 +101,8 @@ func Assess(host *url.URL, err error) (transient bool, explained error) {
 	case untrusted:
 		return false, fmt.Errorf("the Host's certificate is not trusted: %s; if a private CA signed it, "+
 			"name that with connect's --ca-file or A13N_ENVD_REVERSE_WS_CA_FILE", Printable(err.Error()))
+	case refusedHandshake(err):
+		return false, fmt.Errorf("the Host refused the TLS handshake, as it would if it demands a client certificate: %w", err)
 	case notTLS, errors.Is(err, http.ErrSchemeMismatch):
 		return false, fmt.Errorf("the Host does not speak TLS on that port: %w", err)
 	case errors.Is(err, unix.ECONNREFUSED) && IsLoopback(host) && InContainer():
@@ -100,6 +111,12 @@ func Assess(host *url.URL, err error) (transient bool, explained error) {
 	default:
 		return !errors.Is(err, wsconn.ErrProtocol), err
 	}
+}
+
+// refusedHandshake recognises a TLS alert, for which crypto/tls has no exported type. An internal error may pass.
+func refusedHandshake(err error) bool {
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Op == "remote error" && !strings.HasSuffix(alert.Error(), "internal error")
 }
 
 // Printable replaces what a terminal would obey rather than show.
