@@ -1,0 +1,143 @@
+package do
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+const scratchPrefix = "a13n-sandbox-do-"
+
+func (s *sandbox) run(ctx context.Context) (err error) {
+	signals, ctx := run.CatchSignals(ctx)
+	defer signals.Close()
+	defer func() {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
+	if s.exportTar != "" {
+		if err := checkExport(s.exportTar); err != nil {
+			return err
+		}
+	}
+	scratch, err := claimDirectory(s.temporary, scratchPrefix)
+	if err != nil {
+		return fmt.Errorf("make a directory in TMPDIR: %w", err)
+	}
+	defer func() { err = afterwards(err, scratch.remove()) }()
+	var sweeping sync.WaitGroup
+	defer sweeping.Wait()
+	sweeping.Go(func() { sweep(s.temporary, scratchPrefix) })
+
+	device, err := s.start(ctx, scratch.Name())
+	if err != nil {
+		return err
+	}
+	// The daemon ends the Session, and all that runs in it, before it exits.
+	defer func() { err = afterwards(err, device.Close()) }()
+	configuration := new(eipv1.SessionConfiguration)
+	egressflags.Apply(s.policy, device, configuration)
+	session, err := device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
+	if wire.TypeOf(err) == eipv1.ErrorType_UNSUPPORTED {
+		return fmt.Errorf("%s (a13n-sandbox doctor tells more)", wire.AsError(err).GetMessage())
+	} else if err != nil {
+		return fmt.Errorf("open the sandbox: %w", err)
+	}
+	return s.work(ctx, session, signals)
+}
+
+// afterwards returns what to end with when tidying up fails: the first failure decides, and neither goes unsaid.
+func afterwards(first, second error) error {
+	if first == nil {
+		return second
+	}
+	if second != nil && !errors.Is(first, client.ErrDisconnected) { // which has the same cause
+		exit.Complain(second)
+	}
+	return first
+}
+
+func (s *sandbox) start(ctx context.Context, scratch string) (*client.Device, error) {
+	daemon, err := envd.Find()
+	if err != nil {
+		return nil, err
+	}
+	staged := filepath.Join(scratch, "payload")
+	env, err := s.daemonEnvironment(staged)
+	if err != nil {
+		return nil, err
+	}
+	if s.files != nil {
+		if err := s.files.Stage(ctx, staged, s.account.UID, s.account.GID); err != nil {
+			return nil, err
+		}
+	}
+	cmd := exec.Command(daemon)
+	cmd.Env = append(env, "A13N_ENVD_RUNTIME_DIR="+filepath.Join(scratch, "run"))
+	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if s.audit == "-" {
+		cmd.Stderr = os.Stderr
+	}
+	return client.Start(ctx, cmd, client.Options{Version: wire.Newest.Version, Extensions: true})
+}
+
+func (s *sandbox) work(ctx context.Context, session *client.Session, signals *run.Signals) error {
+	if s.note != "" {
+		exit.Complain(errors.New(s.note))
+	}
+	if s.importTar != "" {
+		if err := importChanges(ctx, session, s.importTar); err != nil {
+			return fmt.Errorf("cannot import %s: %w", s.importTar, err)
+		}
+	}
+	ending := s.command.Run(ctx, session, signals)
+	if ctx.Err() != nil || errors.Is(ending, client.ErrDisconnected) {
+		return ending
+	}
+	if s.policy != nil {
+		ending = afterwards(ending, egressflags.ReportDenied(ctx, session, os.Stderr))
+	}
+	if refusal, ok := errors.AsType[*exit.Error](ending); ok && refusal.Cause != nil && (refusal.Code == exit.NotFound || refusal.Code == exit.CannotRun) {
+		if path := s.hiddenProgram(); path != "" && refusal.Code == exit.NotFound {
+			refusal.Cause = fmt.Errorf("%s is hidden in the sandbox: %s", path, payloadHint)
+		}
+		return refusal
+	}
+	if s.exportTar != "" {
+		if err := exportChanges(ctx, session, s.exportTar); err != nil {
+			exit.Report(ending)
+			return fmt.Errorf("cannot export to %s, which is as it was: %w", s.exportTar, err)
+		}
+	}
+	return ending
+}
+
+// hiddenProgram returns what the command would be outside the sandbox, if the sandbox hides that.
+func (s *sandbox) hiddenProgram() string {
+	path, err := exec.LookPath(s.command.Argv[0])
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		return ""
+	}
+	if resolved, err := filepath.EvalSymlinks(path); s.hides(path) || err == nil && s.hides(resolved) {
+		return path
+	}
+	return ""
+}

@@ -1,0 +1,102 @@
+// Package doctor reports which of the facilities that sandboxes use this machine has.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// patience is how long a facility may take to answer before it counts as unknown.
+const patience = 20 * time.Second
+
+// NewCommand returns `a13n-sandbox doctor`.
+func NewCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "doctor [--json]",
+		Short: "Report what this machine offers to sandboxes",
+		Long: `Try each facility, and report it as available, as missing with a remedy, or as
+unknown if it could not be tried. The exit code is 0 whatever is found.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), patience)
+			defer cancel()
+			report := examine(ctx)
+			if asJSON {
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s\n", wire.AppendJSON(nil, wire.Newest, report))
+				return err
+			}
+			return printTable(cmd.OutOrStdout(), report)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func examine(ctx context.Context) *eipv1.FacilityReport {
+	var checks sync.WaitGroup
+	programs := make([]*eipv1.Facility, len(tools))
+	for i, t := range tools {
+		checks.Go(func() { programs[i] = t.check(ctx) })
+	}
+	kernel := probeKernel(ctx)
+	checks.Wait()
+	return &eipv1.FacilityReport{Facilities: append(kernel, programs...)}
+}
+
+func probeKernel(ctx context.Context) []*eipv1.Facility {
+	report := new(eipv1.FacilityReport)
+	err := envd.Ask(ctx, "probe", envd.Environment("TMPDIR"), report)
+	if err == nil {
+		return report.GetFacilities()
+	}
+	var facilities []*eipv1.Facility
+	for _, name := range []string{"namespaces", "overlay", "cgroups", "seccomp", "egress"} {
+		if runtime.GOOS == "linux" {
+			facilities = append(facilities, unknown(name, err.Error()))
+		} else {
+			facilities = append(facilities, missing(name, "only Linux has it", "run sandboxes in a container"))
+		}
+	}
+	return facilities
+}
+
+func missing(name, detail, remedy string) *eipv1.Facility {
+	return &eipv1.Facility{Name: name, State: eipv1.Availability_MISSING, Detail: oneLine(detail), Remedy: remedy}
+}
+
+func unknown(name, detail string) *eipv1.Facility {
+	return &eipv1.Facility{Name: name, State: eipv1.Availability_UNKNOWN, Detail: oneLine(detail)}
+}
+
+// oneLine makes another program's words fit for a table.
+func oneLine(text string) string {
+	const longest = 500
+	return fmt.Sprintf("%.*s", longest, strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "?"), func(r rune) bool {
+		return r == ' ' || !unicode.IsPrint(r)
+	}), " "))
+}
+
+func printTable(out io.Writer, report *eipv1.FacilityReport) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, f := range report.GetFacilities() {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", f.GetName(), strings.ToLower(f.GetState().String()), oneLine(f.GetDetail()))
+		if f.GetRemedy() != "" {
+			fmt.Fprintf(table, "\t\tremedy: %s\n", f.GetRemedy())
+		}
+	}
+	return table.Flush()
+}

@@ -1,0 +1,65 @@
+// Package envd finds and asks this machine's a13n-envd.
+package envd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"a13n-sandbox/proto/wire"
+)
+
+const name = "a13n-envd"
+
+// Find prefers the daemon that was built with this program.
+func Find() (string, error) {
+	if self, err := os.Executable(); err == nil {
+		if daemon, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+			return daemon, nil
+		}
+	}
+	daemon, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%s must be beside this program or on PATH: %w", name, err)
+	}
+	return daemon, nil
+}
+
+// Environment returns, of this program's variables, only those named and those that steer the Go runtime.
+func Environment(names ...string) []string {
+	env := []string{} // nil would mean all
+	for _, name := range append(names, "GOTRACEBACK", "GORACE", "GOCOVERDIR") {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+// Ask runs one of the daemon's commands that print a report.
+func Ask(ctx context.Context, command string, env []string, report proto.Message) error {
+	daemon, err := Find()
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, daemon, command)
+	cmd.Env, cmd.WaitDelay = env, time.Second
+	output, err := cmd.Output()
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok && len(failure.Stderr) > 0 {
+		return errors.New(strings.TrimSpace(string(failure.Stderr)))
+	}
+	if err == nil {
+		err = wire.UnmarshalJSON(output, wire.Newest, report)
+	}
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", name, command, err)
+	}
+	return nil
+}
