@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/do"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/doctor"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 )
@@ -23,7 +25,8 @@ func Main(version string, args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newExecCommand())
+	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
+	root.AddCommand(do.NewCommand(), doctor.NewCommand())
 	root.AddCommand(trail.NewCommand())
 	root.SetArgs(args)
 	return exit.Report(root.Execute())

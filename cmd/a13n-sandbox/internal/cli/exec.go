@@ -14,7 +14,7 @@ import (
 	"a13n-sandbox/proto/client"
 )
 
-const execHelp = `Run a command in a new Session, passing its input, output and exit code through.
+const execHelp = `Run a command in a Session, passing its input, output and exit code through.
 
 The target is always explicit. --via takes any command that speaks EIP on stdin
 and stdout. --local starts a13n-envd on this machine, in the current directory:
@@ -24,7 +24,7 @@ there is no containment, and the command can do whatever you can.
 with a host and port, or unix:///PATH. Its token comes from --token-file, or else
 from the variable A13N_SANDBOX_TOKEN.
 
-Ctrl-C goes to the command, and a second one kills it.
+Ctrl-C goes to the command, and a second one kills it. With -t every key does.
 
 The exit code is the command's, or 128 plus the signal that ended it, or:
   124  --timeout passed

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
+	"a13n-sandbox/proto/client"
+)
+
+// A sandbox is the target of a command that needs extensions, and that a signal simply ends.
+type sandbox struct{ target.Flags }
+
+func (s *sandbox) register(cmd *cobra.Command) {
+	s.Register(cmd.Flags())
+	s.RegisterSession(cmd.Flags())
+}
+
+func (s *sandbox) do(ctx context.Context, work func(context.Context, *client.Session) error) error {
+	signals, ctx := run.CatchSignals(ctx)
+	defer signals.Close()
+	return s.InSession(ctx, target.Options{Extensions: true}, func(session *client.Session) error { return work(ctx, session) })
+}
+
+// printLine ends the program silently, as in any pipeline, if the reader has left.
+func printLine(out io.Writer, line string) error {
+	_, err := io.WriteString(out, line+"\n")
+	if errors.Is(err, syscall.EPIPE) {
+		return exit.KilledBy(syscall.SIGPIPE)
+	}
+	return err
+}
+
+// printable quotes a sandbox's text if it could drive a terminal, or pass for more than one line.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"a13n-sandbox/proto/client"
+)
+
+const shellHelp = `Open a shell in a sandbox, on a terminal of its own. Every key goes to it, Ctrl-C
+and Ctrl-Z too. The targets and exit codes are those of exec.
+
+With --url it prints the Session's ID, which other commands take as --session.`
+
+// pickShell starts the account's shell, unless that only refuses logins.
+const pickShell = `case $SHELL in ''|*/nologin|*/false) SHELL=$(command -v bash || echo /bin/sh); export SHELL; esac; exec "$SHELL"`
+
+func newShellCommand() *cobra.Command {
+	var f execFlags
+	cmd := &cobra.Command{
+		Use:     "shell (--via COMMAND | --url URL | --local) [flags]",
+		Short:   "Open a shell in a sandbox",
+		Long:    shellHelp,
+		Example: `  a13n-sandbox shell --via 'docker run --rm -i a13n-sandbox:local'`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// As with ssh, a script on stdin gets no terminal, which would echo it.
+			f.command.Argv, f.command.Terminal = []string{"/bin/sh", "-c", pickShell}, term.IsTerminal(syscall.Stdin)
+			return f.run(cmd.Context(), func(session *client.Session) {
+				if f.command.Terminal && f.target.Shared() && !f.target.Joins() {
+					cmd.PrintErrf("a13n-sandbox: others can join with --session %s\n", printable(session.Descriptor().GetSessionId()))
+				}
+			})
+		},
+	}
+	f.register(cmd)
+	f.command.RegisterEnv(cmd.Flags())
+	return cmd
+}

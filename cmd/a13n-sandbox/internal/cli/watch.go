@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+const watchHelp = `Print the changes below a path of a sandbox, which is its working directory by default,
+until Ctrl-C or the path is gone.
+
+Each line is created, modified or removed, and a path; a directory's ends in a slash.
+A line that starts with overflow means that changes were lost: read the tree again.`
+
+func newWatchCommand() *cobra.Command {
+	var (
+		box    sandbox
+		asJSON bool
+		params = &eipv1.WatchOpenParams{Recursive: new(true)}
+	)
+	cmd := &cobra.Command{
+		Use:     "watch (--via COMMAND | --url URL | --local) [flags] [PATH]",
+		Short:   "Print the changes to a sandbox's files",
+		Long:    watchHelp,
+		Example: `  a13n-sandbox watch --url "$url" --ignore node_modules/ --ignore '*.tmp' src`,
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return box.do(cmd.Context(), func(ctx context.Context, session *client.Session) error {
+				params.Path = run.Resolve(session.Descriptor().GetWorkingDirectory(), strings.Join(args, ""))
+				watcher, err := session.Watch(ctx, params)
+				if err != nil {
+					return err
+				}
+				defer watcher.Close()
+				cmd.PrintErrf("a13n-sandbox: watching %s\n", printable(params.GetPath()))
+				return printChanges(cmd.OutOrStdout(), watcher, asJSON)
+			})
+		},
+	}
+	box.register(cmd)
+	cmd.Flags().StringArrayVar(&params.Ignore, "ignore", nil, "leave out what this `pattern` matches, as in a .gitignore file")
+	cmd.Flags().BoolVar(params.Recursive, "recursive", true, "watch subdirectories too")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON lines")
+	return cmd
+}
+
+func printChanges(out io.Writer, watcher *client.Watcher, asJSON bool) error {
+	for {
+		event, err := watcher.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		line := describeChange(event)
+		if asJSON {
+			line = string(wire.AppendJSON(nil, wire.Newest, event))
+		}
+		if err := printLine(out, line); err != nil {
+			return err
+		}
+	}
+}
+
+func describeChange(event *eipv1.WatchEvent) string {
+	name := event.GetPath()
+	if event.GetDirectory() {
+		name = strings.TrimSuffix(name, "/") + "/"
+	}
+	return fmt.Sprintf("%-8s %s", strings.ToLower(event.GetChange().String()), printable(name))
+}
