@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -25,5 +26,9 @@ func Accept(w http.ResponseWriter, r *http.Request, token string, options Option
 	if err != nil {
 		return nil, errConnection(err)
 	}
-	return Connect(r.Context(), conn, options)
+	device, err := Connect(r.Context(), conn, options)
+	if errors.Is(err, context.Canceled) { // as net/http has it when the connection breaks
+		return nil, errConnection(err)
+	}
+	return device, err
 }

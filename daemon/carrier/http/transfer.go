@@ -106,8 +106,10 @@ func (h *handler) upload(w nethttp.ResponseWriter, r *nethttp.Request, t *transf
 	case reset.Status == wire.ResetExpired:
 		return nethttp.StatusRequestTimeout
 	case reset.Status == wire.ResetSource:
-		// A Host hears no answer until it has sent everything.
-		_, _ = io.Copy(io.Discard, h.pace.reader(w, r))
+		// A published client hears no answer until it has sent everything. A stream may never end.
+		if !t.IsStream() {
+			_, _ = io.Copy(io.Discard, h.pace.reader(w, r))
+		}
 		return nethttp.StatusInternalServerError
 	default:
 		return nethttp.StatusConflict
