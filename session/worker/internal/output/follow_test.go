@@ -1,0 +1,106 @@
+package output
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+func followAll(t *testing.T, s *Stream, from uint64) (start uint64, data []byte) {
+	t.Helper()
+	follower, err := s.Follow(from)
+	require.NoError(t, err)
+	var got bytes.Buffer
+	require.NoError(t, follower.Run(t.Context(), &got))
+	return follower.Start(), got.Bytes()
+}
+
+func TestATailKeepsExactlyTheNewestBytes(t *testing.T) {
+	const size, chunk = headBytes + 5*extentBytes + 7, 30_011
+	data := noise(1, size)
+	for name, limits := range map[string]struct{ stream, spool uint64 }{
+		"below the head": {headBytes - 1, plenty}, "across extents": {extentBytes + 3, plenty}, "a full spool": {plenty, 10 * chunk},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store, meter := newStore(t, limits.stream, limits.spool)
+			s, kept := store.NewStream("s", PipeTail), min(limits.stream, limits.spool)
+			for at := 0; at < size; at += chunk {
+				require.NoError(t, s.append(data[at:min(size, at+chunk)]))
+				require.LessOrEqual(t, uint64(len(s.extents)), kept/extentBytes+2, "extents that were left behind are freed")
+			}
+			s.Complete()
+			start, got := followAll(t, s, 0)
+			require.Equal(t, size-kept, start)
+			require.True(t, bytes.Equal(data[start:], got))
+			require.Equal(t, start, s.Info().GetFirstOffset())
+			require.False(t, s.Info().GetContentComplete())
+
+			s.Release()
+			require.True(t, meter.Take(limits.spool), "all that was charged is given back")
+		})
+	}
+}
+
+func TestAFollowerThatFallsBehindIsTold(t *testing.T) {
+	store, _ := newStore(t, 100, plenty)
+	s := store.NewStream("s", PipeTail)
+	follower, err := s.Follow(0)
+	require.NoError(t, err)
+	for range 11 {
+		require.NoError(t, s.append(make([]byte, 10)))
+	}
+	require.Equal(t, eipv1.ErrorType_OUTPUT_LIMIT_EXCEEDED, wire.TypeOf(follower.Run(t.Context(), io.Discard)))
+	_, err = s.Follow(111)
+	require.Equal(t, eipv1.ErrorType_INVALID_PARAMS, wire.TypeOf(err))
+
+	follower, err = s.Follow(110)
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	go cancel()
+	require.ErrorIs(t, follower.Run(ctx, io.Discard), context.Canceled)
+}
+
+// startPump pumps data into s as fast as it is taken.
+func startPump(t *testing.T, s *Stream, data []byte) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	go NewPump(s, r, func() { t.Error("the stream lost new bytes") }).Run()
+	go func() {
+		defer w.Close()
+		_, err := w.Write(data)
+		assert.NoError(t, err)
+	}()
+}
+
+func TestAPipeWaitsForItsFirstFollowerAndThenKeepsItsPace(t *testing.T) {
+	store, _ := newStore(t, 200_000, plenty)
+	s, data := store.NewStream("s", PipeTail), noise(2, 4<<20)
+	s.created = time.Now().Add(time.Hour)
+	startPump(t, s, data)
+	for heldBack := false; !heldBack; time.Sleep(time.Millisecond) {
+		s.mu.Lock()
+		heldBack = s.followed.happened != nil || s.complete
+		s.mu.Unlock()
+	}
+	start, got := followAll(t, s, 0)
+	require.Zero(t, start)
+	require.True(t, bytes.Equal(data, got))
+}
+
+func TestATailThatNobodyFollowsIsNotHeldForGood(t *testing.T) {
+	store, _ := newStore(t, 200_000, plenty)
+	s := store.NewStream("s", PipeTail)
+	s.created = time.Now().Add(-firstPatience)
+	startPump(t, s, noise(3, 1<<20))
+	<-s.Completed()
+	require.EqualValues(t, 1<<20-200_000, s.Info().GetFirstOffset())
+}
