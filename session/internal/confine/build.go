@@ -44,13 +44,16 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, os.NewSyscallError("mount", err)
 	}
+	parents, err := b.openParents(jail.GetPrivate())
+	if err != nil {
+		return nil, err
+	}
 	if err := b.hidePrivate(jail.GetPrivate()); err != nil {
 		return nil, err
 	}
 	sources := make([]source, len(jail.GetMounts()))
 	for i, m := range jail.GetMounts() {
 		if m.GetKind() == linkpb.Mount_BIND || m.GetKind() == linkpb.Mount_OVERLAY {
-			var err error
 			if sources[i], err = b.openSource(m); err != nil {
 				return nil, &SourceError{Path: m.GetSource(), Err: err}
 			}
@@ -63,6 +66,9 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 		if err := b.apply(m, sources[i]); err != nil {
 			return nil, fmt.Errorf("cannot make %s (%s): %w", m.GetTarget(), strings.ToLower(m.GetKind().String()), err)
 		}
+	}
+	if err := b.pin(parents); err != nil {
+		return nil, err
 	}
 	return b.layers, b.enter()
 }

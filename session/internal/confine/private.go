@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -12,8 +13,8 @@ import (
 )
 
 // PrivateFiles are the daemon's own files and directories. They are held open,
-// because root in one Session could rename a parent directory and so take them
-// out from under the next Session's masks.
+// because renaming a parent directory would take them out from under the next
+// Session's masks.
 type PrivateFiles struct {
 	paths []string
 	held  []*os.File
@@ -81,6 +82,37 @@ func (b *builder) hidePrivate(private []*linkpb.Private) error {
 	for _, fd := range found {
 		if err := b.hide(fd, true); err != nil {
 			return fmt.Errorf("cannot hide the daemon's own files: %w", err)
+		}
+	}
+	return nil
+}
+
+// openParents opens, in the old root, the directories and links that lead to the daemon's files.
+func (b *builder) openParents(private []*linkpb.Private) (map[string]int, error) {
+	parents := map[string]int{}
+	for _, p := range private {
+		if Within("/dev", p.GetPath()) || Within("/proc", p.GetPath()) {
+			continue // no view has the machine's
+		}
+		for parent := filepath.Dir(p.GetPath()); len(parent) > 1 && parents[parent] == 0; parent = filepath.Dir(parent) {
+			fd, err := b.keep(openPath(unix.AT_FDCWD, parent, unix.O_NOFOLLOW, 0))
+			if err == nil {
+				parents[parent] = fd
+			} else if !isAbsent(err) {
+				return nil, fmt.Errorf("cannot hide %s: %w", p.GetPath(), err)
+			}
+		}
+	}
+	return parents, nil
+}
+
+// pin keeps the Session from moving parents aside, and putting its own files where
+// the daemon looks for a token or writes output. The kernel renames and removes nothing
+// that is a mount point anywhere in the namespace, so the mounts can go in the old root, unseen.
+func (b *builder) pin(parents map[string]int) error {
+	for parent, fd := range parents {
+		if err := b.hide(fd, true); err != nil {
+			return fmt.Errorf("cannot hold %s in place: %w", parent, err)
 		}
 	}
 	return nil
