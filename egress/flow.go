@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -109,8 +110,19 @@ func (g *Gateway) answer(query []byte) []byte {
 			_ = g.record(eipv1.EgressProtocol_DNS, policy.Target{Name: strconv.QuoteToASCII(asked)}, "", policy.Deny("not a host name"))
 			return "", false
 		}
-		target := policy.Target{Name: name}
-		rule, denial := g.policy.Load().Decide(target)
+		target, current := policy.Target{Name: name}, g.policy.Load()
+		rule, denial := current.Decide(target)
+		if _, err := current.Decide(policy.Target{Name: hostOfService(name)}); denial != nil && err == nil {
+			return "", false // apt-get and others ask in passing, and are denied nothing.
+		}
 		return name, g.record(eipv1.EgressProtocol_DNS, target, rule, denial) == nil
 	})
+}
+
+// hostOfService returns example.com for _http._tcp.example.com, and any other name as it is.
+func hostOfService(name string) string {
+	if labels := strings.SplitN(name, ".", 3); len(labels) == 3 && labels[0][0] == '_' && (labels[1] == "_tcp" || labels[1] == "_udp") {
+		return labels[2]
+	}
+	return name
 }
