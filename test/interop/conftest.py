@@ -10,7 +10,7 @@ from host import Host, open_host  # noqa: E402
 from targets import TARGETS, Image, Target, docker, unique_name  # noqa: E402
 
 # A test with one of these markers runs only against these targets.
-MARKED_TARGETS = {"image": ("image-stdio",), "networked": ("http", "websocket")}
+MARKED_TARGETS = {"egress": ("image-stdio",), "image": ("image-stdio",), "networked": ("http", "websocket")}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
