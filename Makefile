@@ -12,7 +12,7 @@ GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(V
 TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
-SCRIPTS  := .ci/run .ci/docker-engine .tools/venv image/check
+SCRIPTS  := .ci/run .ci/docker-engine .tools/venv image/check test/limits/guest
 
 .PHONY: help
 help: ## List these targets
@@ -30,8 +30,12 @@ demo: build ## Run a command and a file round trip through the daemon
 test: ## Run the Go tests; RACE=1 adds the race detector
 	go test $(if $(filter 1,$(RACE)),-race) ./...
 
+.PHONY: test-cgroup2
+test-cgroup2: ## Run the tests of limits on cgroup v2, in a QEMU guest
+	test/limits/guest
+
 .PHONY: bench
-bench: build ## Measure start-up and the command round trip
+bench: build ## Measure the hot paths against their floors
 	go run ./test/bench
 
 .PHONY: lint lint-go lint-proto lint-scripts
