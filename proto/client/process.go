@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"errors"
 	"io"
 	"reflect"
+	"slices"
 	"sync"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -45,8 +47,9 @@ func (s *Session) Run(ctx context.Context, request *eipv1.CommandRequest, stream
 }
 
 // Start starts a command and copies its streams as they come. The command is
-// killed if ctx ends or a stream fails. With extensions its output has no
-// ceiling: it is pushed, and a slow writer holds the command back.
+// killed if ctx ends or a stream fails, but a terminal outlives a lost
+// connection. With extensions the output has no ceiling: it is pushed, and a
+// slow writer holds the command back.
 func (s *Session) Start(ctx context.Context, request *eipv1.CommandRequest, streams Streams) (*Process, error) {
 	if request.GetTerminal() != nil && !s.route.dialect.Extensions {
 		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "a terminal needs a daemon with extensions, and a connection that asked for them")
@@ -54,21 +57,47 @@ func (s *Session) Start(ctx context.Context, request *eipv1.CommandRequest, stre
 	request = shallowCopy(request)
 	request.KeepStdinOpen = request.GetKeepStdinOpen() || streams.Stdin != nil
 	request.KeepTail = s.route.dialect.Extensions
-	if request.GetTerminal() != nil {
-		streams.Stderr = nil // there is nothing to follow
-	}
 	started, err := s.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: request})
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{session: s, handle: started.GetProcess().GetHandle(), terminal: request.GetTerminal() != nil, done: make(chan struct{})}
+	return s.adopt(ctx, started.GetProcess(), request.GetTerminal() != nil, streams), nil
+}
+
+// AttachTerminal is [Session.Start] for a command that is already on a terminal,
+// such as one whose connection was lost. It replays the output that is kept.
+func (s *Session) AttachTerminal(ctx context.Context, handle string, streams Streams) (*Process, error) {
+	listed, err := s.ProcessList(ctx, &eipv1.ProcessListParams{})
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(listed.GetProcesses(), func(p *eipv1.ProcessSummary) bool { return p.GetHandle() == handle && p.GetTerminal() }) {
+		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "the Session has no process %q on a terminal", handle)
+	}
+	found, err := s.ProcessInspect(ctx, &eipv1.ProcessInspectParams{Handle: handle})
+	if err != nil {
+		return nil, err
+	}
+	return s.adopt(ctx, found.GetProcess(), true, streams), nil
+}
+
+func (s *Session) adopt(ctx context.Context, info *eipv1.ProcessInfo, terminal bool, streams Streams) *Process {
+	if terminal {
+		streams.Stderr = nil // there is nothing to follow
+	}
+	p := &Process{session: s, handle: info.GetHandle(), terminal: terminal, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
-		output := started.GetProcess().GetOutput()
-		p.final, p.err = p.attend(ctx, output, streams)
-		p.release(ctx, output)
+		if p.final, p.err = p.attend(ctx, info.GetOutput(), streams); !p.outlives(p.err) {
+			p.release(ctx, info.GetOutput())
+		}
 	}()
-	return p, nil
+	return p
+}
+
+// outlives reports whether the command is to be left as it is after a failure.
+func (p *Process) outlives(failure error) bool {
+	return p.terminal && errors.Is(failure, ErrDisconnected)
 }
 
 // Handle returns the name of the process in EIP's process methods. It is
@@ -135,7 +164,7 @@ func (p *Process) attend(ctx context.Context, output *eipv1.ProcessOutput, strea
 
 	ended, err := p.session.ProcessWait(ctx, &eipv1.ProcessWaitParams{Handle: p.handle, Condition: eipv1.WaitCondition_TREE_CLEANED})
 	check(err)
-	if err != nil {
+	if err != nil && !p.outlives(context.Cause(ctx)) {
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
 		_ = p.Signal(ctx, eipv1.Signal_KILL) // failing that, it ends with the Session

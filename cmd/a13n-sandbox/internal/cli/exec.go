@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -81,11 +82,15 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 		return err
 	}
 	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy}
+	options.Keep = func(err error) bool { return f.resumable(err) != nil }
 	signals, ctx := run.CatchSignals(ctx)
 	defer signals.Close()
 	return f.target.InSession(ctx, options, func(session *client.Session) error {
 		opened(session)
 		ending := f.command.Run(ctx, session, signals)
+		if left := f.resumable(ending); left != nil {
+			return fmt.Errorf("%w\nThe terminal runs on: come back with shell --session %s --attach %s", ending, session.Descriptor().GetSessionId(), left.Handle)
+		}
 		if policy != nil && ctx.Err() == nil {
 			if err := egressflags.ReportDenied(ctx, session, os.Stderr); err != nil {
 				exit.Complain(err)
@@ -93,4 +98,12 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 		}
 		return ending
 	})
+}
+
+// resumable returns the terminal that err left running, if another process could reach it.
+func (f *execFlags) resumable(err error) *run.LeftError {
+	if left, ok := errors.AsType[*run.LeftError](err); ok && f.target.Shared() {
+		return left
+	}
+	return nil
 }

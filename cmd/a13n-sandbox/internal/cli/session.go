@@ -59,7 +59,8 @@ func newSessionOpenCommand() *cobra.Command {
 			}
 			signals, ctx := run.CatchSignals(cmd.Context())
 			defer signals.Close()
-			return flags.InSession(ctx, target.Options{Egress: policy, Keep: true}, func(session *client.Session) error {
+			printed := func(err error) bool { return err == nil }
+			return flags.InSession(ctx, target.Options{Egress: policy, Keep: printed}, func(session *client.Session) error {
 				return printLine(cmd.OutOrStdout(), printable(session.Descriptor().GetSessionId()))
 			})
 		},
@@ -92,9 +93,10 @@ func listProcesses(ctx context.Context, cmd *cobra.Command, session *client.Sess
 		return err
 	}
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "HANDLE\tPHASE\tCOMMAND") // held until Flush
+	_, _ = fmt.Fprintln(table, "HANDLE\tPHASE\tTERMINAL\tCOMMAND") // held until Flush
 	for _, p := range listed.GetProcesses() {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", printable(p.GetHandle()), strings.ToLower(p.GetStatus().GetPhase().String()), printable(p.GetCommand()))
+		phase := strings.ToLower(p.GetStatus().GetPhase().String())
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%t\t%s\n", printable(p.GetHandle()), phase, p.GetTerminal(), printable(p.GetCommand()))
 	}
 	return table.Flush()
 }

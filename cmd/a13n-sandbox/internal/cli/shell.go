@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,8 @@ import (
 const shellHelp = `Open a shell in a sandbox, on a terminal of its own. Every key goes to it, Ctrl-C
 and Ctrl-Z too. The targets and exit codes are those of exec.
 
-With --url it prints the Session's ID, which other commands take as --session.`
+With --url it prints the Session's ID, which other commands take as --session. If
+the connection is lost the shell runs on, and --attach comes back to it.`
 
 // pickShell starts the account's shell, unless that only refuses logins.
 const pickShell = `case $SHELL in ''|*/nologin|*/false) SHELL=$(command -v bash || echo /bin/sh); export SHELL; esac; exec "$SHELL"`
@@ -26,8 +28,12 @@ func newShellCommand() *cobra.Command {
 		Example: `  a13n-sandbox shell --via 'docker run --rm -i a13n-sandbox:local'`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if f.command.Attach != "" && !f.target.Joins() {
+				return errors.New("--attach needs the --session that has the terminal")
+			}
 			// As with ssh, a script on stdin gets no terminal, which would echo it.
-			f.command.Argv, f.command.Terminal = []string{"/bin/sh", "-c", pickShell}, term.IsTerminal(syscall.Stdin)
+			f.command.Terminal = term.IsTerminal(syscall.Stdin) || f.command.Attach != ""
+			f.command.Argv = []string{"/bin/sh", "-c", pickShell}
 			return f.run(cmd.Context(), func(session *client.Session) {
 				if f.command.Terminal && f.target.Shared() && !f.target.Joins() {
 					cmd.PrintErrf("a13n-sandbox: others can join with --session %s\n", printable(session.Descriptor().GetSessionId()))
@@ -37,5 +43,9 @@ func newShellCommand() *cobra.Command {
 	}
 	f.register(cmd)
 	f.command.RegisterEnv(cmd.Flags())
+	cmd.Flags().StringVar(&f.command.Attach, "attach", "", "come back to the terminal with this `handle`, which session ps lists")
+	for _, forNewShell := range []string{"env", "workdir"} {
+		cmd.MarkFlagsMutuallyExclusive("attach", forNewShell)
+	}
 	return cmd
 }

@@ -32,6 +32,8 @@ type Command struct {
 	// Timeout is zero for none.
 	Timeout  time.Duration
 	Terminal bool
+	// Attach is the handle of a terminal to come back to, in place of starting Argv. It needs Terminal.
+	Attach string
 	// Limits may be nil. Timeout replaces its wall time.
 	Limits *eipv1.CommandLimits
 	// Stdout and Stderr default to this program's.
@@ -79,9 +81,9 @@ func (c *Command) Run(ctx context.Context, session *client.Session, signals *Sig
 		defer local.release()
 		request.Terminal, streams.Gap = size(), markGap
 	}
-	process, err := signals.start(ctx, session, request, streams)
+	process, err := signals.start(func() (*client.Process, error) { return c.start(ctx, session, request, streams) })
 	if err != nil {
-		return explainRefusal(ctx, session, c.program(request.GetCwd()), err)
+		return err
 	}
 	if c.Terminal {
 		local.passResizes(process)
@@ -90,12 +92,37 @@ func (c *Command) Run(ctx context.Context, session *client.Session, signals *Sig
 	switch {
 	case errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrDisconnected):
 		return exit.KilledBy(syscall.SIGPIPE) // silently, as in any pipeline
+	case c.Terminal && errors.Is(err, client.ErrDisconnected):
+		return &LeftError{err, process.Handle()}
 	case err != nil:
 		return err
 	default:
 		return exitLike(ended)
 	}
 }
+
+func (c *Command) start(ctx context.Context, session *client.Session, request *eipv1.CommandRequest, streams client.Streams) (*client.Process, error) {
+	if c.Attach != "" {
+		process, err := session.AttachTerminal(ctx, c.Attach, streams)
+		if err == nil {
+			_ = process.Resize(ctx, request.GetTerminal()) // a lost connection shows in Wait
+		}
+		return process, err
+	}
+	process, err := session.Start(ctx, request, streams)
+	if err != nil {
+		return nil, explainRefusal(ctx, session, c.program(request.GetCwd()), err)
+	}
+	return process, nil
+}
+
+// A LeftError is a lost connection, which has left a terminal running.
+type LeftError struct {
+	error
+	Handle string
+}
+
+func (e *LeftError) Unwrap() error { return e.error }
 
 // checkDirectory keeps a wrong directory from being reported as a missing program.
 func checkDirectory(ctx context.Context, session *client.Session, given, resolved string) error {

@@ -45,9 +45,9 @@ func CatchSignals(parent context.Context) (*Signals, context.Context) {
 }
 
 // start starts the command that signals go to.
-func (s *Signals) start(ctx context.Context, session *client.Session, request *eipv1.CommandRequest, streams client.Streams) (*client.Process, error) {
+func (s *Signals) start(begin func() (*client.Process, error)) (*client.Process, error) {
 	s.starting.Store(true)
-	process, err := session.Start(ctx, request, streams)
+	process, err := begin()
 	if err == nil {
 		s.command <- process
 	}

@@ -9,15 +9,14 @@ import (
 	"path/filepath"
 	"slices"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/proto/client"
 )
 
-const daemonName = "a13n-envd"
-
 func connectLocal(ctx context.Context, settings []string, options client.Options) (*Target, error) {
-	daemon, err := findDaemon()
+	daemon, err := envd.Find()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--local: %w", err)
 	}
 	workingDirectory, err := os.Getwd()
 	if err != nil {
@@ -46,18 +45,4 @@ func connectLocal(ctx context.Context, settings []string, options client.Options
 		return nil, errors.Join(err, os.RemoveAll(scratch))
 	}
 	return &Target{Device: device, scratch: scratch}, nil
-}
-
-// findDaemon prefers the daemon that was built with this program.
-func findDaemon() (string, error) {
-	if self, err := os.Executable(); err == nil {
-		if daemon, err := exec.LookPath(filepath.Join(filepath.Dir(self), daemonName)); err == nil {
-			return daemon, nil
-		}
-	}
-	daemon, err := exec.LookPath(daemonName)
-	if err != nil {
-		return "", fmt.Errorf("--local needs %s beside this program or on PATH: %w", daemonName, err)
-	}
-	return daemon, nil
 }

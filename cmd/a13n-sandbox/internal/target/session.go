@@ -31,8 +31,8 @@ type Options struct {
 	Extensions bool
 	// Egress is the policy of a new Session, or nil.
 	Egress *eipv1.EgressPolicy
-	// Keep leaves a new Session open, if the work succeeds.
-	Keep bool
+	// Keep, if set, tells from the work's error whether to leave a new Session open.
+	Keep func(error) bool
 }
 
 // Joins reports whether the flags name a Session that is already open.
@@ -80,7 +80,7 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 	if err != nil {
 		return fmt.Errorf("open a Session: %w", err)
 	}
-	if err = work(session); err != nil || !options.Keep {
+	if err = work(session); options.Keep == nil || !options.Keep(err) {
 		closeSession(ctx, session)
 	}
 	return err
