@@ -38,10 +38,15 @@ type wish struct {
 	// current is the caller's directory, or empty if that is gone.
 	current string
 	// homes are to be hidden.
-	homes    []string
+	homes []string
+	// canEnter tells of one directory, whatever its parents allow.
 	canEnter func(directory string) bool
 	// resolve follows a directory's links. It returns "" for what is no directory.
 	resolve func(path string) string
+}
+
+func (w wish) canReach(directory string) bool {
+	return w.canEnter(directory) && (directory == "/" || w.canReach(filepath.Dir(directory)))
 }
 
 // A layout is the file system that a command gets, less the payload's mount, whose source is made later.
@@ -90,7 +95,7 @@ func decide(w wish) (*layout, error) {
 	}
 
 	switch brought := l.isMounted(l.directory) || slices.Contains(l.overlays, l.directory); {
-	case w.workdir == "" && !brought && (l.hides(l.directory) || !w.canEnter(l.directory)):
+	case w.workdir == "" && !brought && (l.hides(l.directory) || !w.canReach(l.directory)):
 		l.directory = temporaryHome
 	case w.workdir != "" && onMachine != "" && l.hides(l.directory) && !slices.Contains(scratchDirectories, l.directory):
 		return nil, fmt.Errorf("the working directory %q is hidden in the sandbox: %s", l.directory, payloadHint)
@@ -108,11 +113,13 @@ func (l *layout) addOverlays(w wish, directory string) error {
 	}
 	obstacle := l.obstacleToOverlay(directory)
 	switch {
-	case obstacle == "" && (w.rootless || l.hides(directory) || w.canEnter(directory)):
+	case obstacle == "" && (l.hides(directory) && w.canEnter(directory) || w.canReach(directory)):
 		if l.hides(directory) {
 			l.note = fmt.Sprintf("--write shows %s, which is otherwise hidden", directory)
 		}
 		l.overlays = append(l.overlays, directory)
+	case obstacle == "" && !w.rootless:
+		l.note = fmt.Sprintf("--write leaves out %s, which the sandbox's account cannot enter: see --payload and --user", directory)
 	case !w.rootless, w.payload:
 	case l.isMounted(l.directory) && !w.archives:
 		l.note = "without root, --write covers only the working directory, which here is a --mount and stays as that says"

@@ -61,7 +61,7 @@ func lookUpAccount(text string) (account, error) {
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
-// canEnter goes by the modes of a directory and its parents, and by the account's first group alone.
+// canEnter goes by the directory's own mode, and by the account's first group alone.
 func (a account) canEnter(directory string) bool {
 	info, err := os.Stat(directory)
 	if err != nil {
@@ -73,7 +73,7 @@ func (a account) canEnter(directory string) bool {
 	} else if ok && int(owner.Gid) == a.GID {
 		mode >>= 3
 	}
-	return mode&1 != 0 && (directory == "/" || a.canEnter(filepath.Dir(directory)))
+	return mode&1 != 0
 }
 
 // findHomes returns the directories that hold people's own files, with their links resolved.

@@ -93,7 +93,11 @@ func (s *sandbox) start(ctx context.Context, scratch string) (*client.Device, er
 	if s.audit == "-" {
 		cmd.Stderr = os.Stderr
 	}
-	return client.Start(ctx, cmd, client.Options{Version: wire.Newest.Version, Extensions: true})
+	device, err := client.Start(ctx, cmd, client.Options{Version: wire.Newest.Version, Extensions: true})
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the sandbox: %w", err)
+	}
+	return device, nil
 }
 
 func (s *sandbox) work(ctx context.Context, session *client.Session, signals *run.Signals) error {

@@ -1,0 +1,2 @@
+// Package containment tests restricted Sessions, `a13n-sandbox do` and `doctor`, through the built binaries.
+package containment

@@ -1,0 +1,103 @@
+//go:build linux
+
+package containment
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestSyncTarCarriesChangesAndLeavesTheRealFiles(t *testing.T) {
+	asEach(t, func(t *testing.T, c *caller) {
+		c.write("old/file", "")
+		sync := []string{"--write", "--sync-tar", "s.tar"}
+		first := c.run(sh("echo 1 >made; rm -r notes old; exit 3", sync...)...)
+		require.Equal(t, 3, first.code, first.stderr)
+		if c.ordinary {
+			require.Contains(t, first.stderr, "covers only "+c.project+"; system directories stay read-only")
+			require.Contains(t, c.output(sh("touch /usr/new 2>&1; true", "--write")...), "Read-only")
+		}
+		require.Equal(t, "made\ns.tar\n1\n", c.output(sh("ls; cat made; echo 2 >>made", sync...)...))
+		require.Equal(t, "made\ns.tar\n1\n2\n", c.output(sh("ls; cat made", "--import-tar", "s.tar")...))
+		require.Equal(t, []string{"notes", "old", "s.tar"}, c.list("."))
+
+		var zipped bytes.Buffer
+		zipper := gzip.NewWriter(&zipped)
+		_, err := zipper.Write([]byte(c.read("s.tar")))
+		require.NoError(t, err)
+		require.NoError(t, zipper.Close())
+		require.Equal(t, "1\n2\n", c.output(sh("cat made", "--import-tar", c.write("../s.tgz", zipped.String()))...))
+		require.Equal(t, "granted\n", c.output(sh("cat notes", "--sync-tar", c.write("empty.tar", ""))...))
+	})
+}
+
+func TestAsRootTheWholeRootIsOverlaid(t *testing.T) {
+	t.Parallel()
+	c := newCaller(t, false)
+	// On the root file system itself: those mounted below it stay read-only.
+	system, err := os.MkdirTemp("/", "a13n-test-")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(system)) })
+	c.write(system+"/old", "")
+	flags := []string{"--user", "root", "--sync-tar", "s.tar"}
+	c.output(sh("cd "+system+" && touch made && rm old", flags...)...)
+	require.Equal(t, "made\n", c.output(sh("ls "+system, flags...)...))
+	require.Equal(t, []string{"old"}, c.list(system))
+}
+
+func TestNobodyCanWriteInRootsDirectoryAndReadsNoMore(t *testing.T) {
+	t.Parallel()
+	c := newCaller(t, false)
+	require.NoError(t, os.Chown(c.project, 0, 0))
+	require.NoError(t, os.WriteFile(c.path("private"), []byte(secret), 0o600))
+	c.output(sh("touch new /new && rm notes && ! cat private && ! touch /etc/new", "--write")...)
+
+	require.NoError(t, os.Chmod(c.project, 0o700))
+	got := c.run(sh("pwd; cat "+c.path("notes"), "--write")...)
+	require.Equal(t, "/tmp/home\n", got.stdout)
+	require.Contains(t, got.stderr, "cannot enter")
+}
+
+func TestWriteShowsAProjectButNeverAWholeHome(t *testing.T) {
+	asEach(t, func(t *testing.T, c *caller) {
+		c.directory = filepath.Dir(c.write(c.home+"/code/file", "mine"))
+		require.Equal(t, "minecode\n", c.output(sh("touch new && cat file && ls -A ..", "--write")...))
+
+		c.directory = filepath.Dir(c.home)
+		require.Empty(t, c.output(sh("touch new && ls -A home", "--write")...))
+
+		c.directory = c.home
+		if c.ordinary {
+			c.fails(sh("true", "--write"), 125, "the whole of "+c.home, "--payload")
+		} else {
+			require.Equal(t, "/tmp/home\n", c.output(sh("pwd; ls -A "+c.home, "--write")...))
+		}
+	})
+}
+
+func TestAnArchiveWritesOnlyInTheOverlay(t *testing.T) {
+	asEach(t, func(t *testing.T, c *caller) {
+		mounted := c.mkdir("../mounted")
+		for name, headers := range map[string][]*tar.Header{
+			"into a mount":   {{Name: "out/planted"}},
+			"through a link": {{Name: c.project[1:] + "/link", Typeflag: tar.TypeSymlink, Linkname: "/out"}, {Name: c.project[1:] + "/link/planted"}},
+			"upwards":        {{Name: c.project[1:] + "/../../../../out/planted"}},
+		} {
+			var archive bytes.Buffer
+			writer := tar.NewWriter(&archive)
+			for _, header := range headers {
+				require.NoError(t, writer.WriteHeader(header))
+			}
+			require.NoError(t, writer.Close())
+			c.fails(sh("true", "--sync-tar", c.write("s.tar", archive.String()), "--mount", "src="+mounted+",dst=/out"), 125, "cannot import")
+			require.Empty(t, c.list(mounted), name)
+			require.Equal(t, archive.String(), c.read("s.tar"), name)
+		}
+	})
+}
