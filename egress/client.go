@@ -43,6 +43,11 @@ func (c *client) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 func isWeb(port uint16) bool { return port == httpPort || port == policy.HTTPSPort }
 
+// speaksTLS gives the benefit of the doubt to other protocols, except on the port that is TLS's own.
+func speaksTLS(r *bufio.Reader, port uint16) bool {
+	return port == policy.HTTPSPort && inspect.MayBeTLS(r) || inspect.IsTLS(r)
+}
+
 // speaks waits a little, and reports whether c has sent anything.
 func (c *client) speaks() bool {
 	patience := otherPatience
@@ -67,7 +72,7 @@ func (c *client) refuse(target policy.Target, cause error) {
 	if c.speaks() {
 		_ = c.SetDeadline(time.Now().Add(lingerTime))
 		status, body := intercept.Explain(target, cause)
-		if inspect.IsTLS(c.reader) {
+		if speaksTLS(c.reader, target.Port) {
 			if status == http.StatusForbidden {
 				farewell = accessDenied
 			}

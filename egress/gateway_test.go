@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -110,6 +111,34 @@ func TestTheNameInsideMustBeTheNameDialled(t *testing.T) {
 	require.Equal(t, http.StatusOK, send(t, client, upload).StatusCode)
 	fetch(t, client, "http://ok.test/", "Host", "other.test").requireRefusal(t, http.StatusForbidden, `host "other.test" is not`)
 	require.Equal(t, 1, strings.Count(s.decisions(), "TCP ok.test:80 true"), "both requests shared a connection")
+}
+
+// An alteredOpening changes the first bytes that are written to it.
+type alteredOpening struct {
+	net.Conn
+	alter func(hello []byte) []byte
+}
+
+func (c *alteredOpening) Write(p []byte) (int, error) {
+	sent := p
+	if c.alter != nil {
+		sent, c.alter = c.alter(slices.Clone(p)), nil
+	}
+	_, err := c.Conn.Write(sent)
+	return len(p), err
+}
+
+func TestAnOddOpeningDoesNotHideTheServerName(t *testing.T) {
+	w := newWorld(t)
+	w.serveWeb(sayHello)
+	s := w.open(allow("ok.test"))
+	for oddity, alter := range map[string]func([]byte) []byte{
+		"a warning first":         func(hello []byte) []byte { return append([]byte("\x15\x03\x01\x00\x02\x01\x5a"), hello...) },
+		"a future record version": func(hello []byte) []byte { hello[1] = 4; return hello },
+	} {
+		conn := &alteredOpening{s.connect("tcp", "ok.test:443"), alter}
+		require.ErrorContains(t, tls.Client(conn, &tls.Config{ServerName: "other.test"}).Handshake(), "access denied", oddity)
+	}
 }
 
 func TestTheServerMaySpeakFirstAndLast(t *testing.T) {

@@ -162,7 +162,7 @@ func (g *Gateway) check(f *flow, r *bufio.Reader) (*inspect.Request, error) {
 	switch {
 	case f.target.Name == "":
 		return nil, nil
-	case inspect.IsTLS(r):
+	case speaksTLS(r, f.target.Port):
 		name, err := inspect.ServerName(r)
 		if err != nil {
 			return nil, g.record(f.protocol, f.target, "", policy.Deny("the TLS hello cannot be read"))

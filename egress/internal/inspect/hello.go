@@ -8,7 +8,12 @@ import (
 	"net"
 )
 
-const handshakeRecord = 0x16
+// The first bytes of TLS records.
+const (
+	lowestRecord    = 0x14
+	handshakeRecord = 0x16
+	highestRecord   = 0x18
+)
 
 // IsTLS reports whether r is at a TLS handshake. It waits for the first byte.
 func IsTLS(r *bufio.Reader) bool {
@@ -18,6 +23,13 @@ func IsTLS(r *bufio.Reader) bool {
 	}
 	start, _ := r.Peek(2)
 	return len(start) == 2 && start[1] <= 3 // the major version
+}
+
+// MayBeTLS reports whether r is at anything like a TLS record. Servers skip some
+// records before a hello, but other protocols may start with the same byte.
+func MayBeTLS(r *bufio.Reader) bool {
+	first, _ := r.Peek(1)
+	return len(first) == 1 && lowestRecord <= first[0] && first[0] <= highestRecord
 }
 
 // ServerName returns the name, if any, in the TLS hello at which r stands. It
