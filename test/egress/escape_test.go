@@ -146,6 +146,15 @@ func TestRootCannotReadTheDaemon(t *testing.T) {
 			require.Contains(t, s.fails(t, ": </proc/1/mem"), "Permission denied")
 		}
 	})
+	t.Run("behind a link", func(t *testing.T) {
+		t.Parallel()
+		file, link := filepath.Join(harness.Directory(t), "config.json"), filepath.Join(harness.Directory(t), "link")
+		require.NoError(t, os.WriteFile(file, []byte("{}"), 0o600))
+		require.NoError(t, os.Symlink(file, link))
+		s := bareRoot.start(t, harness.Config{Launcher: []string{"sh", "-c", `exec "$0" --config ` + link}}).open(t, usual())
+		require.Empty(t, s.sh(t, "cat "+link+" "+file))
+		require.Contains(t, s.fails(t, "rm "+link), "busy")
+	})
 	t.Run("image", func(t *testing.T) {
 		t.Parallel()
 		d := imageSudo.start(t, harness.Config{})

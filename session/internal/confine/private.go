@@ -94,7 +94,11 @@ func (b *builder) openParents(private []*linkpb.Private) (map[string]int, error)
 		if Within("/dev", p.GetPath()) || Within("/proc", p.GetPath()) {
 			continue // no view has the machine's
 		}
-		for parent := filepath.Dir(p.GetPath()); len(parent) > 1 && parents[parent] == 0; parent = filepath.Dir(parent) {
+		parent := p.GetPath()
+		if _, err := os.Readlink(parent); err != nil { // a mask covers what a link leads to, and not the link
+			parent = filepath.Dir(parent)
+		}
+		for ; len(parent) > 1 && parents[parent] == 0; parent = filepath.Dir(parent) {
 			fd, err := b.keep(openPath(unix.AT_FDCWD, parent, unix.O_NOFOLLOW, 0))
 			if err == nil {
 				parents[parent] = fd
