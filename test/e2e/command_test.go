@@ -110,16 +110,20 @@ func TestEveryEndingHasItsStatus(t *testing.T) {
 	exited := func(code int32) *eipv1.ProcessStatus {
 		return &eipv1.ProcessStatus{Phase: eipv1.Phase_EXITED, TerminationReason: eipv1.TerminationReason_EXIT, ExitCode: &code}
 	}
-	signaled := func(signal eipv1.Signal_Enum) *eipv1.ProcessStatus {
-		return &eipv1.ProcessStatus{Phase: eipv1.Phase_SIGNALED, TerminationReason: eipv1.TerminationReason_SIGNAL, Signal: signal}
+	signaled := func(signal eipv1.Signal_Enum, number syscall.Signal) *eipv1.ProcessStatus {
+		status := &eipv1.ProcessStatus{Phase: eipv1.Phase_SIGNALED, TerminationReason: eipv1.TerminationReason_SIGNAL, Signal: signal}
+		if s.Daemon.Dialect().Extensions {
+			status.SignalNumber = uint32(number)
+		}
+		return status
 	}
 	for script, want := range map[string]*eipv1.ProcessStatus{
 		"true":          exited(0),
 		"exit 255":      exited(255),
-		"kill -INT $$":  signaled(eipv1.Signal_INTERRUPT),
-		"kill -TERM $$": signaled(eipv1.Signal_TERMINATE),
-		"kill -KILL $$": signaled(eipv1.Signal_KILL),
-		"kill -USR1 $$": signaled(eipv1.Signal_UNSPECIFIED),
+		"kill -INT $$":  signaled(eipv1.Signal_INTERRUPT, syscall.SIGINT),
+		"kill -TERM $$": signaled(eipv1.Signal_TERMINATE, syscall.SIGTERM),
+		"kill -KILL $$": signaled(eipv1.Signal_KILL, syscall.SIGKILL),
+		"kill -USR1 $$": signaled(eipv1.Signal_UNSPECIFIED, syscall.SIGUSR1),
 	} {
 		result := s.Exec(t, harness.Sh(script))
 		got := result.GetStatus()
