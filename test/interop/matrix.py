@@ -28,6 +28,7 @@ HOSTS = {
     "local": "a13n-harness launches the daemon",
     "http": "a13n-harness reaches the image over HTTP",
     "pairing": "a13n-harness-ui pairs with the image",
+    "check": "a13n-harness-ui checks its envd and sandbox profiles",
 }
 
 PASSED, FAILED, NOTHING_SELECTED = "pass", "FAIL", "-"

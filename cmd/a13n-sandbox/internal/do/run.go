@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -87,7 +88,7 @@ func (s *sandbox) start(ctx context.Context, scratch string) (*client.Device, er
 		}
 	}
 	cmd := exec.Command(daemon)
-	cmd.Env = append(env, "A13N_ENVD_RUNTIME_DIR="+filepath.Join(scratch, "run"))
+	cmd.Env = slices.Concat(env, []string{"A13N_ENVD_RUNTIME_DIR=" + filepath.Join(scratch, "run")})
 	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if s.audit == "-" {
