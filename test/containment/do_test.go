@@ -230,7 +230,8 @@ func TestAKilledRunLeavesNothingAfterTheNext(t *testing.T) {
 			require.Equal(t, living, c.list(c.temporary), "a living run keeps its own")
 			require.Equal(t, mounts, c.read("/proc/self/mountinfo"))
 			for _, directory := range cgroups {
-				require.NoDirExists(t, directory)
+				// Another test's daemon may have got to it first, and still be removing it.
+				harness.Until(t, directory+" is gone", func() bool { _, err := os.Stat(directory); return os.IsNotExist(err) })
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
@@ -120,10 +121,13 @@ func (s *sandbox) daemonEnvironment(stagedPayload string) ([]string, error) {
 	if i := slices.IndexFunc(paths, func(path string) bool { return !utf8.ValidString(path) }); i >= 0 {
 		return nil, fmt.Errorf("%q is not UTF-8, and so cannot be named to the daemon", paths[i])
 	}
+	// The daemon's own bound on a command, a day, must not cut a longer --timeout short.
+	limits := map[string]uint64{"max_operation_duration_ms": max(s.limits.GetWallTimeMs(), uint64((24 * time.Hour).Milliseconds()))}
 	settings, err := json.Marshal(struct {
-		Execution   account         `json:"execution"`
-		Confinement json.RawMessage `json:"confinement"`
-	}{s.account, wire.AppendJSON(nil, wire.Newest, confinement)})
+		Execution   account           `json:"execution"`
+		Limits      map[string]uint64 `json:"limits"`
+		Confinement json.RawMessage   `json:"confinement"`
+	}{s.account, limits, wire.AppendJSON(nil, wire.Newest, confinement)})
 	if err != nil {
 		return nil, err
 	}
