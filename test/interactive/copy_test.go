@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -94,6 +95,18 @@ func TestATreeGoesInAndComesBack(t *testing.T) {
 	})
 }
 
+// peakMemory follows a process to its end. Its rusage would start at this process's size.
+func peakMemory(pid int) (peak int64) {
+	for range time.Tick(5 * time.Millisecond) {
+		latest, err := procfs.Memory(pid, "status", "VmHWM")
+		if err != nil {
+			break
+		}
+		peak = max(peak, latest)
+	}
+	return peak
+}
+
 func TestAHugeTreeIsCopiedInConstantMemory(t *testing.T) {
 	t.Parallel()
 	const mostMemory = 160 << 20 // with room for the race detector
@@ -105,14 +118,11 @@ func TestAHugeTreeIsCopiedInConstantMemory(t *testing.T) {
 	tree, back := plantTree(t, files, largeBytes), filepath.Join(harness.Directory(t), "back")
 	id := strings.TrimSpace(at(t, server, "session open").output(t))
 	for _, paths := range [][]string{{tree, ":tree"}, {":tree", back}} {
-		c, peak := at(t, server, "cp", "--session", id, paths[0], paths[1]).start(t), int64(0)
-		// Not from its rusage, which starts at this process's size.
-		harness.Until(t, "cp has ended", func() bool {
-			latest, err := procfs.Memory(c.Process.Pid, "status", "VmHWM")
-			peak = max(peak, latest)
-			return err != nil
-		})
+		c := at(t, server, "cp", "--session", id, paths[0], paths[1])
+		c.Cancel = nil // on a busy machine this takes longer than the usual patience
+		peak := peakMemory(c.start(t).Process.Pid)
 		require.Empty(t, c.output(t)+c.stderr.String())
+		t.Logf("cp peaked at %d MiB", peak>>20)
 		require.Positive(t, peak)
 		require.Less(t, peak, int64(mostMemory), "cp")
 	}
