@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,17 +74,29 @@ func (o *Options) cgroupLimits() cgroup.Limits {
 type limiter struct {
 	machine *cgroup.Machine
 	cgroups *cgroup.Session
-	// ownsCgroups is whether commands, without sudo, could write the files that limit them.
-	ownsCgroups bool
+	// wayOut says how commands, without sudo, could write the files that limit them.
+	wayOut error
 }
 
 func newLimiter(machine *cgroup.Machine, o *Options, b Boundary) *limiter {
+	return &limiter{machine: machine, cgroups: machine.NewSession(o.cgroupLimits()), wayOut: o.wayOut(machine, b)}
+}
+
+// wayOut is nil unless commands own their cgroups and can see them. Confinement hides /sys.
+func (o *Options) wayOut(machine *cgroup.Machine, b Boundary) error {
 	uid := uint32(os.Geteuid())
-	return &limiter{
-		machine:     machine,
-		cgroups:     machine.NewSession(o.cgroupLimits()),
-		ownsCgroups: uid != 0 && uid == o.Execution.UID && !o.confines(b),
+	if uid != o.Execution.UID {
+		return nil
 	}
+	if uid != 0 && !o.confines(b) {
+		return errOwnCgroups
+	}
+	for _, mount := range o.Confinement.GetMounts() {
+		if !mount.GetReadOnly() && machine.ShowsThrough(mount.GetSource()) {
+			return fmt.Errorf("commands could leave their cgroup through the mount of %s: make it read-only, or mount less", mount.GetSource())
+		}
+	}
+	return nil
 }
 
 // tryLimits sets the limits of every Session once, so that start-up fails if they cannot be.
@@ -105,10 +118,7 @@ func (o *Options) tryLimits(machine func() *cgroup.Machine) error {
 
 // lack tells why r cannot be limited.
 func (l *limiter) lack(r cgroup.Resource) error {
-	if err := l.machine.Check(r); err != nil || !l.ownsCgroups {
-		return err
-	}
-	return errOwnCgroups
+	return cmp.Or(l.machine.Check(r), l.wayOut)
 }
 
 func (l *limiter) check(limits cgroup.Limits) error {

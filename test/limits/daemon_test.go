@@ -3,6 +3,8 @@
 package limits
 
 import (
+	"fmt"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -76,4 +78,31 @@ func TestTheNextRunRemovesADeadDaemonsCgroupsAndNoOthers(t *testing.T) {
 	harness.Open(t, pen.config(t, harness.Config{}))
 	require.Equal(t, kept, pen.holds("a13n-envd-*"))
 	require.Equal(t, "alive\n", live.Stdout(t, sh("echo alive", roomy...)))
+}
+
+func TestAnOperatorsCgroupWithALikeNameIsLeftAlone(t *testing.T) {
+	pen := newPen(t)
+	for _, directory := range pen.directories {
+		require.NoError(t, os.Mkdir(directory+"/a13n-envd-pool", 0o755))
+	}
+	harness.Open(t, pen.config(t, harness.Config{}))
+	require.Len(t, pen.holds("a13n-envd-pool"), len(pen.directories))
+}
+
+func TestAWritableMountOfTheCgroupsRulesLimitsOut(t *testing.T) {
+	for _, readOnly := range []bool{false, true} {
+		pen := newPen(t)
+		pen.delegate(t)
+		s := harness.Open(t, pen.config(t, harness.Config{
+			Ordinary: true,
+			Env:      []string{"A13N_ENVD_DEFAULT_WORKING_DIRECTORY=/"},
+			JSON: fmt.Sprintf(`{"confinement":{"read_only_root":true,"mounts":[{"source":%q,"destination":"/tmp/shown","read_only":%t}]}}`,
+				mountPoint, readOnly),
+		}))
+		if readOnly {
+			require.Equal(t, "limited\n", s.Stdout(t, sh("echo limited", roomy...)))
+		} else {
+			requireRefused(t, s, sh("true", roomy...), eipv1.ErrorType_UNSUPPORTED, "through the mount of "+mountPoint)
+		}
+	}
 }

@@ -71,6 +71,14 @@ func Discover() *Machine {
 // Check tells why a resource cannot be limited, and what would help.
 func (m *Machine) Check(r Resource) error { return m.lacks[r] }
 
+// ShowsThrough reports whether a mount of source, a resolved path, would show cgroups that limit commands.
+func (m *Machine) ShowsThrough(source string) bool {
+	return slices.ContainsFunc(m.homes[:], func(home group) bool {
+		below, err := filepath.Rel(source, home.path)
+		return err == nil && filepath.IsLocal(below)
+	})
+}
+
 // Version is that of the hierarchy that holds a resource.
 func (m *Machine) Version(r Resource) int {
 	if m.homes[r].v2 {

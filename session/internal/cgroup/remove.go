@@ -1,10 +1,12 @@
 package cgroup
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +18,20 @@ import (
 // patience is how long killed processes get to be gone.
 const patience = 5 * time.Second
 
-// sessionPrefix starts the name of every Session's cgroup.
-const sessionPrefix = "a13n-envd-"
+// A Session's cgroup is named by a prefix and a number of random letters.
+const (
+	sessionPrefix  = "a13n-envd-"
+	sessionLetters = 26
+)
+
+func newSessionName() string { return sessionPrefix + rand.Text()[:sessionLetters] }
+
+// isSessions is strict, because an operator may well call a cgroup a13n-envd-pool.
+func (g group) isSessions() bool {
+	const base32 = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+	letters, ok := strings.CutPrefix(filepath.Base(g.path), sessionPrefix)
+	return ok && len(letters) == sessionLetters && strings.Trim(letters, base32) == ""
+}
 
 // Sweep removes the cgroups of daemons that died, with whatever still runs in
 // them. A live daemon, in whichever PID namespace, holds a lock on each of its own.
@@ -29,7 +43,10 @@ func (m *Machine) Sweep() (err error) {
 		}
 	}
 	for _, home := range writable.distinct() {
-		for _, g := range home.children(sessionPrefix) {
+		for _, g := range home.children() {
+			if !g.isSessions() {
+				continue
+			}
 			if lock, lockErr := g.lock(); lockErr == nil {
 				err = errors.Join(err, g.destroy(), lock.Close())
 			}
@@ -68,10 +85,10 @@ func (g group) lock() (*os.File, error) {
 	return directory, nil
 }
 
-func (g group) children(prefix string) (groups []group) {
+func (g group) children() (groups []group) {
 	entries, _ := os.ReadDir(g.path)
 	for _, entry := range entries {
-		if entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
+		if entry.IsDir() {
 			groups = append(groups, g.child(entry.Name()))
 		}
 	}
@@ -88,7 +105,7 @@ func (g group) kill() {
 	for pids := range slices.Chunk(g.words("cgroup.procs"), mostOpen) {
 		g.killListed(pids)
 	}
-	for _, child := range g.children("") {
+	for _, child := range g.children() {
 		child.kill()
 	}
 }
@@ -119,7 +136,7 @@ func (g group) remove() bool {
 	if gone() {
 		return true
 	}
-	for _, child := range g.children("") {
+	for _, child := range g.children() {
 		child.remove()
 	}
 	return gone()

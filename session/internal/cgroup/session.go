@@ -2,7 +2,6 @@ package cgroup
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -39,7 +38,7 @@ type Session struct {
 // NewSession returns a Session whose commands are held to limits together.
 func (m *Machine) NewSession(limits Limits) *Session {
 	return &Session{
-		machine: m, limits: limits, name: sessionPrefix + rand.Text(),
+		machine: m, limits: limits, name: newSessionName(),
 		locks: map[group]*os.File{}, commands: map[uint64]*Command{},
 	}
 }
@@ -133,6 +132,9 @@ func (s *Session) Close() (err error) {
 	if g := s.groups[CPURate]; g.path != "" {
 		// Dying takes CPU time too.
 		_ = g.write(g.either("cpu.cfs_quota_us", "cpu.max"), g.either("-1", "max"))
+	}
+	if g := s.groups[Processes]; g.path != "" {
+		g.kill() // first, since on v1 forks can outrun a kill in any other hierarchy
 	}
 	for g, lock := range s.locks {
 		err = errors.Join(err, g.destroy(), lock.Close())
