@@ -123,6 +123,9 @@ func (v *Supervisor) Describe(b Boundary) *eipv1.Boundary {
 	return described
 }
 
+// SystemPaths returns what every restricted Session sees beside its grants.
+func SystemPaths() []string { return confine.SystemPaths() }
+
 // confines reports whether a Session gets namespaces of its own. Once egress is
 // enabled all do: the daemon then has capabilities that sudo would hand to any of them.
 func (o *Options) confines(b Boundary) bool {

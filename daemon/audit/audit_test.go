@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/encoding/protojson"
 	"pgregory.net/rapid"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -50,7 +51,7 @@ func TestOnlyWhatTheViewSurelyStoppedIsContained(t *testing.T) {
 		Hidden: []string{"/home"}, Mounts: []*eipv1.BindMount{{Destination: "/home/shown", ReadOnly: true}},
 	}}
 	absent := wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "cannot: %v", unix.ENOENT)
-	readOnly := wire.Errorf(eipv1.ErrorType_DENIED, "cannot: %v", unix.EROFS)
+	readOnly := wire.Errorf(eipv1.ErrorType_DENIED, "cannot").WithField("", wire.DetailReadOnly)
 	for _, c := range []struct {
 		view *View
 		path string
@@ -61,6 +62,10 @@ func TestOnlyWhatTheViewSurelyStoppedIsContained(t *testing.T) {
 		{restricted, "/work/state/a", absent, "contained: hidden path"},
 		{restricted, "/work/a", absent, "failed: not_found_or_denied"},
 		{restricted, "/usr/a", absent, "failed: not_found_or_denied"},
+		{restricted, "/etc/shadow", absent, "contained: hidden path"},
+		{restricted, "/etc/ssl/certs/a", absent, "failed: not_found_or_denied"},
+		{restricted, "/tmp/a", absent, "failed: not_found_or_denied"},
+		{restricted, "/usr/a", wire.Errorf(eipv1.ErrorType_DENIED, "cannot: %v", unix.EROFS), "failed: denied"},
 		{restricted, "/usr/a", readOnly, "contained: read-only path"},
 		{managed, "/home/ada", absent, "contained: hidden path"},
 		{managed, "/home/shown/a", absent, "failed: not_found_or_denied"},
@@ -70,6 +75,19 @@ func TestOnlyWhatTheViewSurelyStoppedIsContained(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, c.view.Outcome(&eipv1.FileMkdirParams{Path: c.path}, nil, c.err), c.path)
 	}
+}
+
+func TestOnlyALimitThatIsSetShowsInTheProfile(t *testing.T) {
+	view := &View{Confinement: new(eipv1.Confinement)}
+	require.NoError(t, protojson.Unmarshal([]byte(`{"limits": {}}`), view.Confinement))
+	assert.NotContains(t, view.Profile(), "+limits")
+	require.NoError(t, protojson.Unmarshal([]byte(`{"limits": {"process_count": 1}}`), view.Confinement))
+	assert.Contains(t, view.Profile(), "+limits")
+}
+
+func TestAURLGivenForAHostStaysOut(t *testing.T) {
+	hosts := []string{"*.a.test", "https://ada:hunter2@b.test", "c.test/?key=hunter2", "192.0.2.0/24"}
+	assert.Equal(t, "hosts=*.a.test,…,…,192.0.2.0/24", Target(&eipv1.EgressUpdateParams{AllowHosts: &eipv1.AllowHosts{Hosts: hosts}}, nil))
 }
 
 func TestAnEndIsRecordedOnce(t *testing.T) {

@@ -3,6 +3,8 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -15,6 +17,9 @@ import (
 // patterns, variables and data can all hold secrets. params and result may be nil.
 func Target(params, result proto.Message) string {
 	target := subjectOf(params)
+	if _, runs := params.(commandParams); runs && result == nil {
+		return firstWord(target)
+	}
 	switch result := result.(type) {
 	case *eipv1.ProcessStartResult:
 		return as(target, result.GetProcess().GetHandle())
@@ -35,6 +40,17 @@ func Target(params, result proto.Message) string {
 	}
 }
 
+type commandParams interface{ GetRequest() *eipv1.CommandRequest }
+
+// firstWord is for a program that may not exist. A common mistake is to give a
+// whole command line as its name, with arguments and variables.
+func firstWord(program string) string {
+	if end := strings.IndexAny(program, " \t\r\n="); end >= 0 {
+		return program[:end] + "…"
+	}
+	return program
+}
+
 func as(name, handle string) string {
 	if name == "" || handle == "" {
 		return name + handle
@@ -44,7 +60,7 @@ func as(name, handle string) string {
 
 func subjectOf(params proto.Message) string {
 	switch params := params.(type) {
-	case interface{ GetRequest() *eipv1.CommandRequest }:
+	case commandParams:
 		return programOf(params.GetRequest().GetCommand())
 	case *eipv1.SessionOpenParams:
 		asked := params.GetConfiguration()
@@ -112,12 +128,23 @@ type policy interface {
 func hostsOf(p policy) string {
 	switch listed := p.GetDestinations().GetAllowlist(); {
 	case listed != nil:
-		return "hosts=" + strings.Join(listed.GetHosts(), ",")
+		return listHosts(listed.GetHosts())
 	case p.GetAllowHosts() != nil:
-		return "hosts=" + strings.Join(p.GetAllowHosts().GetHosts(), ",")
+		return listHosts(p.GetAllowHosts().GetHosts())
 	case p.GetDestinations().GetPublic() != nil:
 		return "hosts=*"
 	default:
 		return ""
 	}
+}
+
+// listHosts leaves out a URL that was given for a host, since it can hold a password or a token.
+func listHosts(hosts []string) string {
+	hosts = slices.Clone(hosts)
+	for i, host := range hosts {
+		if _, err := netip.ParsePrefix(host); err != nil && strings.ContainsAny(host, "@/?#=") {
+			hosts[i] = "…"
+		}
+	}
+	return "hosts=" + strings.Join(hosts, ",")
 }

@@ -4,9 +4,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session"
 )
 
 // A View is the containment in force for a call.
@@ -15,11 +17,6 @@ type View struct {
 	Confinement *eipv1.Confinement
 	// Private are the daemon's own paths.
 	Private []string
-}
-
-// standardDirectories are those of which a restricted Session has at least a part.
-var standardDirectories = []string{
-	"/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/sbin", "/sys", "/tmp", "/usr", "/var/tmp",
 }
 
 // Profile names the View, as sandbox/network.
@@ -33,7 +30,7 @@ func (v *View) Profile() string {
 	case v.confines():
 		sandbox = "managed"
 	}
-	if v.Confinement.GetLimits() != nil {
+	if proto.Size(v.Confinement.GetLimits()) > 0 {
 		sandbox += "+limits"
 	}
 	return sandbox + "/" + word(v.Boundary.GetEgress())
@@ -48,12 +45,10 @@ func (v *View) obstacle(paths []string, failure *eipv1.Error) string {
 	if !v.confines() || kind != eipv1.ErrorType_DENIED && kind != eipv1.ErrorType_NOT_FOUND_OR_DENIED {
 		return ""
 	}
-	// EIP has no field for an errno. The worker ends its message with it, after the quoted path.
-	readOnly := strings.HasSuffix(failure.GetMessage(), ": "+unix.EROFS.Error())
 	switch {
 	case slices.ContainsFunc(paths, v.hides):
 		return "hidden path"
-	case readOnly && slices.ContainsFunc(paths, v.protects):
+	case failure.GetData().GetSafeDetail() == wire.DetailReadOnly && slices.ContainsFunc(paths, v.protects):
 		return "read-only path"
 	default:
 		return ""
@@ -78,7 +73,7 @@ func (v *View) hides(path string) bool {
 	if slices.ContainsFunc(v.Private, inside) || slices.ContainsFunc(v.Confinement.GetHidden(), hiddenBy) {
 		return true
 	}
-	return restricted != nil && !restricted.GetFullDiskRead() && !slices.ContainsFunc(append(shown, standardDirectories...), overlaps)
+	return restricted != nil && !restricted.GetFullDiskRead() && !slices.ContainsFunc(append(shown, session.SystemPaths()...), overlaps)
 }
 
 func (v *View) protects(path string) bool {

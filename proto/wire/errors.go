@@ -76,3 +76,6 @@ func option[T proto.Message](d protoreflect.Descriptor, extension protoreflect.E
 	value, _ := proto.GetExtension(d.Options(), extension).(T)
 	return value
 }
+
+// DetailReadOnly is the safe_detail of a file call that met a read-only file system.
+const DetailReadOnly = "read_only_file_system"

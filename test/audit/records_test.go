@@ -90,7 +90,12 @@ func TestWhatCouldBeSecretStaysOut(t *testing.T) {
 	require.NoError(t, err)
 	_, err = s.FilePatchText(s.Ctx, &eipv1.FilePatchTextParams{Path: s.Path("a"), Patch: "@@ -1 +1 @@\n-" + secret + "!\n+b\n"})
 	require.Error(t, err)
+	for _, mistaken := range []string{"curl -u ada:" + secret, "KEY=" + secret + " make"} {
+		_, err = s.ShellExec(s.Ctx, &eipv1.ShellExecParams{Request: client.Argv(mistaken)})
+		require.Error(t, err)
+	}
 
+	assert.Equal(t, "curl…", log.records(t, "shell.exec")[2]["target"])
 	assert.Equal(t, "echo", log.records(t, "shell.exec")[0]["target"])
 	assert.Equal(t, s.Path("a"), log.records(t, "file.patch_text")[0]["target"])
 	assert.NotContains(t, log.text(t), secret)

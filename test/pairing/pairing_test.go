@@ -65,6 +65,16 @@ func TestPairingIsNeededOnceAndEndsWithRevocation(t *testing.T) {
 	assert.NotEqual(t, descriptor.GetDeviceId(), h.device().Descriptor().GetDeviceId())
 }
 
+func TestTheAuditLogNamesTheSavedHost(t *testing.T) {
+	t.Parallel()
+	h, log := newHost(t), t.TempDir()+"/logs/audit.log"
+	newState(t).connect(t, h.URL, "--audit-log", log)
+	h.device()
+	records, err := os.ReadFile(log)
+	require.NoError(t, err)
+	assert.Contains(t, string(records), `"principal":"connect:host=lab","session":"","action":"initialize"`)
+}
+
 func TestSavedStateOpens(t *testing.T) {
 	t.Parallel()
 	h, s := newHost(t), newState(t)

@@ -185,3 +185,13 @@ func (p *plan) chosen(view View) {
 func Within(directory, path string) bool {
 	return path == directory || strings.HasPrefix(path, strings.TrimSuffix(directory, "/")+"/")
 }
+
+// SystemPaths returns what a SystemRoot shows before anything is granted.
+func SystemPaths() (paths []string) {
+	for _, m := range Plan(View{Root: SystemRoot}) {
+		if m.GetTarget() != "/" && m.GetKind() != linkpb.Mount_HIDE {
+			paths = append(paths, m.GetTarget())
+		}
+	}
+	return paths
+}

@@ -4,6 +4,7 @@ package fsmap
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -49,7 +50,7 @@ func Error(action, path string, err error) error {
 	if ok {
 		err = errno // drops the path of a stage file, which would only confuse
 	}
-	failure := wire.Errorf(errorType(errno), "cannot %s %q: %v", action, path, err)
+	failure := errorOf(errno, fmt.Sprintf("cannot %s %q: %v", action, path, err))
 	if errno == unix.EEXIST {
 		return failure.WithHint(eipv1.RetryHint_RECONCILE_FIRST)
 	}
@@ -63,7 +64,7 @@ func TreeError(err error) error {
 		return err
 	}
 	if errno, ok := errors.AsType[unix.Errno](err); ok {
-		return wire.Errorf(errorType(errno), "%v", err)
+		return errorOf(errno, err.Error())
 	}
 	return wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "%v", err)
 }
@@ -71,6 +72,14 @@ func TreeError(err error) error {
 func needsNoWords(err error) bool {
 	return err == nil || wire.TypeOf(err) != eipv1.ErrorType_UNSPECIFIED ||
 		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
+func errorOf(errno unix.Errno, message string) *eipv1.Error {
+	failure := wire.Errorf(errorType(errno), "%s", message)
+	if errno == unix.EROFS {
+		failure.Data.SafeDetail = wire.DetailReadOnly
+	}
+	return failure
 }
 
 func errorType(errno unix.Errno) eipv1.ErrorType_Enum {
