@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
@@ -28,6 +29,8 @@ func newEntry(principal audit.Principal, request Request) *entry {
 type trail struct {
 	view      audit.View
 	processes audit.Processes
+	// ending keeps a Host from seeing an end whose line another goroutine has yet to write.
+	ending sync.Mutex
 	// holder is the last to have opened or attached the Session, and answers for its traffic.
 	holder atomic.Pointer[audit.Principal]
 }
@@ -117,7 +120,22 @@ func (call *Call) record(result proto.Message, err error) {
 	} else {
 		d.options.Audit.Write(e.Record)
 	}
-	for _, end := range e.trail.processes.Ended(call.params, result, err) {
-		d.options.Audit.Write(e.trail.attribute(end, e.Session))
+	d.recordEnds(e.trail, e.Session, call.params, result, err)
+}
+
+// recordEnds writes a line for each background command whose end this answer is the first to show.
+func (d *Device) recordEnds(t *trail, sessionID string, params, result proto.Message, err error) {
+	t.ending.Lock()
+	defer t.ending.Unlock()
+	for _, end := range t.processes.Ended(params, result, err) {
+		d.options.Audit.Write(t.attribute(end, sessionID))
+	}
+}
+
+// recordEnd returns a session.Spec's Ended, for the ends that no Host asks about.
+func (d *Device) recordEnd(t *trail) func(*eipv1.Command, *eipv1.ProcessInfo) {
+	return func(command *eipv1.Command, process *eipv1.ProcessInfo) {
+		start := &eipv1.ProcessStartParams{Request: &eipv1.CommandRequest{Command: command}}
+		d.recordEnds(t, process.GetSessionId(), start, &eipv1.ProcessStartResult{Process: process}, nil)
 	}
 }

@@ -86,8 +86,8 @@ func newGeneration() uint64 {
 // ID returns the Device's lasting identity.
 func (d *Device) ID() string { return d.id }
 
-// Execution returns who commands run as.
-func (d *Device) Execution() session.Execution { return d.options.Sessions.Execution }
+// SessionOptions returns how Sessions run.
+func (d *Device) SessionOptions() session.Options { return d.options.Sessions }
 
 // MessageLimits returns the largest messages that a carrier may take from a Host.
 func (d *Device) MessageLimits() wire.MessageLimits {

@@ -34,7 +34,7 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	var trail *trail
 	if call.entry != nil {
 		trail = d.newTrail(agreed.boundary, call.entry.Principal)
-		call.entry.trail, spec.Decided = trail, d.recordEgress(trail)
+		call.entry.trail, spec.Decided, spec.Ended = trail, d.recordEgress(trail), d.recordEnd(trail)
 	}
 	s, err := d.supervisor.Open(ctx, spec)
 	if err != nil {

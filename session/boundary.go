@@ -126,6 +126,9 @@ func (v *Supervisor) Describe(b Boundary) *eipv1.Boundary {
 // SystemPaths returns what every restricted Session sees beside its grants.
 func SystemPaths() []string { return confine.SystemPaths() }
 
+// ConfinesAll reports whether every Session gets namespaces of its own, and so sees nothing Private.
+func (o *Options) ConfinesAll() bool { return o.confines(Boundary{restricted: o.Restricted}) }
+
 // confines reports whether a Session gets namespaces of its own. Once egress is
 // enabled all do: the daemon then has capabilities that sudo would hand to any of them.
 func (o *Options) confines(b Boundary) bool {

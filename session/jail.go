@@ -41,7 +41,7 @@ func newJailer(options *Options) (*jailer, error) {
 
 // checkFacilities fails early for what every Session, or one with a policy, would lack.
 func (o *Options) checkFacilities() error {
-	if !o.confines(Boundary{restricted: o.Restricted}) {
+	if !o.ConfinesAll() {
 		return nil
 	}
 	network := linkpb.Network_NETWORK_INHERITED

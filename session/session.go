@@ -35,6 +35,8 @@ type Spec struct {
 	Policy *eipv1.EgressPolicy
 	// Decided, if set, hears of each egress decision first. If it fails, the traffic is refused.
 	Decided func(sessionID string, decision *eipv1.EgressDecision) error
+	// Ended, if set, hears of each background command's end. The command has no script or arguments.
+	Ended func(*eipv1.Command, *eipv1.ProcessInfo)
 }
 
 // A Session is a worker and all that the daemon remembers for it.

@@ -96,6 +96,7 @@ func (v *Supervisor) setupFor(spec workerSpec) (*linkpb.Setup, error) {
 		Generation:       v.generation,
 		SessionId:        spec.sessionID,
 		NoNewPrivs:       v.options.blocksPrivileges(spec.Boundary),
+		ReportsEnds:      spec.Ended != nil,
 		WorkingDirectory: spec.WorkingDirectory,
 		Limits: &linkpb.Limits{
 			ResponseBytes: limits.ResponseBytes,

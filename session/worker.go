@@ -63,7 +63,7 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	}
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
 	w.limiter = newLimiter(v.cgroups(), &v.options, spec.Boundary)
-	go w.serve(spec.commandForgotten)
+	go w.serve(spec)
 
 	spool, err := openSpool(v.options.SpoolDirectory)
 	if err == nil {
@@ -98,7 +98,7 @@ func (v *Supervisor) launch(setup *linkpb.Setup) (*worker, error) {
 	return w, nil
 }
 
-func (w *worker) serve(commandForgotten func(operation string)) {
+func (w *worker) serve(spec workerSpec) {
 	defer close(w.gone)
 	h := link.Handlers{}
 	link.Handle(h, w.borrower.lease)
@@ -107,7 +107,13 @@ func (w *worker) serve(commandForgotten func(operation string)) {
 	link.Handle(h, w.limiter.start)
 	link.Handle(h, w.limiter.openDoor)
 	link.Handle(h, w.limiter.end)
-	link.Listen(h, func(notice *linkpb.CommandForgotten) { commandForgotten(notice.GetOperationId()) })
+	link.Listen(h, func(notice *linkpb.CommandForgotten) { spec.commandForgotten(notice.GetOperationId()) })
+	if spec.Ended != nil {
+		link.Handle(h, func(_ context.Context, end *linkpb.ProcessEnded) (*linkpb.Done, error) {
+			spec.Ended(end.GetCommand(), &eipv1.ProcessInfo{Handle: end.GetHandle(), SessionId: spec.sessionID, Status: end.GetStatus()})
+			return new(linkpb.Done), nil
+		})
+	}
 	w.link.SetHandlers(h)
 	if err := w.link.Serve(); err != nil {
 		w.supervisor.log.Warn("a worker broke its link", zap.Error(err))

@@ -50,6 +50,18 @@ func TestDeniedContainedAndFailedReadDifferently(t *testing.T) {
 	assert.Regexp(t, `^TIME .*\n.* file\.mkdir +denied +refused: deny file\.mkdir +/.*/a\n$`, string(table))
 }
 
+func TestAnEndThatNoHostAsksAboutIsRecorded(t *testing.T) {
+	t.Parallel()
+	log := newLog(t)
+	s := harness.Open(t, log.config())
+	request := harness.Sh("sleep 600")
+	request.Limits = &eipv1.CommandLimits{WallTimeMs: new(uint64(200))}
+	process := s.Spawn(t, request)
+	harness.Until(t, "the end is recorded", func() bool { return len(log.story(t, "process.end")) > 0 })
+	s.Await(t, process)
+	assert.Equal(t, []string{"shell:default as " + process.GetHandle() + " | allowed | contained: wall_time limit"}, log.story(t, "process.end"))
+}
+
 func TestALimitIsNamed(t *testing.T) {
 	t.Parallel()
 	log := newLog(t)

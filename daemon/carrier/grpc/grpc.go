@@ -59,7 +59,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	connection := device.ShareTyped(principal)
 	defer connection.Close()
 	server := newServer(connection, device.MessageLimits(), guard)
-	listen.WarnIfExposed(log, device.Execution(), options.CredentialFile, options.TLSKeyFile, options.Socket)
+	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile, options.Socket)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
 	var accepting sync.WaitGroup

@@ -63,7 +63,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 		requestBytes: int64(min(device.MessageLimits().ControlBytes, 1<<40)),
 		pace:         pace{grace: 30 * time.Second, bytesPerSecond: 64 << 10},
 	}, log)
-	listen.WarnIfExposed(log, device.Execution(), options.CredentialFile, options.TLSKeyFile)
+	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
 	var accepting sync.WaitGroup

@@ -13,7 +13,11 @@ import (
 
 // WarnIfExposed logs each of paths that commands could open or replace without sudo, and
 // with it act as a Host. It goes by owners and modes, and skips empty paths.
-func WarnIfExposed(log *zap.Logger, execution session.Execution, paths ...string) {
+func WarnIfExposed(log *zap.Logger, sessions session.Options, paths ...string) {
+	if sessions.ConfinesAll() {
+		return
+	}
+	execution := sessions.Execution
 	account, err := identity.Lookup(execution.UID, execution.GID)
 	if err != nil {
 		account = &identity.Account{UID: execution.UID, Groups: []uint32{execution.GID}}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/daemon/carrier/internal/carriertest"
+	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/session"
 )
 
@@ -187,7 +188,8 @@ func TestAFileThatCommandsCanReadIsWarnedOf(t *testing.T) {
 		require.NoError(t, os.Chmod(dir, c.dir))
 		require.NoError(t, os.Chmod(path, c.file))
 		core, logs := observer.New(zap.WarnLevel)
-		WarnIfExposed(zap.New(core), c.as, "", path)
+		WarnIfExposed(zap.New(core), session.Options{Execution: c.as}, "", path)
+		WarnIfExposed(zap.New(core), session.Options{Execution: c.as, Egress: session.Egress{Mode: eipv1.EgressMode_DENY}}, path) // hidden there
 		assert.Equal(t, c.warnings, logs.Len(), "%+v", c)
 	}
 }

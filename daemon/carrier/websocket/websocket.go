@@ -74,7 +74,7 @@ func (c *carrier) prepare() (err error) {
 	if c.host.Scheme == "ws" && !outbound.IsLoopback(c.host) {
 		c.log.Warn("the credential and all calls cross the network without TLS: prefer wss")
 	}
-	listen.WarnIfExposed(c.log, c.device.Execution(), c.CredentialFile)
+	listen.WarnIfExposed(c.log, c.device.SessionOptions(), c.CredentialFile)
 	c.transport, err = outbound.NewTransport(c.CAFile)
 	return err
 }

@@ -251,7 +251,9 @@ type Setup struct {
 	Commands         *Commands `protobuf:"bytes,7,opt,name=commands" json:"commands,omitempty"`
 	Limits           *Limits   `protobuf:"bytes,8,opt,name=limits" json:"limits,omitempty"`
 	// Absent unless the worker was started in namespaces of its own.
-	Jail          *Jail `protobuf:"bytes,9,opt,name=jail" json:"jail,omitempty"`
+	Jail *Jail `protobuf:"bytes,9,opt,name=jail" json:"jail,omitempty"`
+	// The daemon wants a ProcessEnded for each background command.
+	ReportsEnds   bool `protobuf:"varint,10,opt,name=reports_ends,json=reportsEnds" json:"reports_ends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -347,6 +349,13 @@ func (x *Setup) GetJail() *Jail {
 		return x.Jail
 	}
 	return nil
+}
+
+func (x *Setup) GetReportsEnds() bool {
+	if x != nil {
+		return x.ReportsEnds
+	}
+	return false
 }
 
 type Ready struct {
@@ -1433,6 +1442,68 @@ func (x *CommandForgotten) GetOperationId() string {
 	return ""
 }
 
+// Worker to daemon: a background command has ended, whether or not a Host asks.
+type ProcessEnded struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Handle string                 `protobuf:"bytes,1,opt,name=handle" json:"handle,omitempty"`
+	// Without its script or arguments.
+	Command       *v1.Command       `protobuf:"bytes,2,opt,name=command" json:"command,omitempty"`
+	Status        *v1.ProcessStatus `protobuf:"bytes,3,opt,name=status" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProcessEnded) Reset() {
+	*x = ProcessEnded{}
+	mi := &file_linkpb_link_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProcessEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProcessEnded) ProtoMessage() {}
+
+func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
+func (*ProcessEnded) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ProcessEnded) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *ProcessEnded) GetCommand() *v1.Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *ProcessEnded) GetStatus() *v1.ProcessStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 // Worker to daemon: signal the process whose pidfd this carries, which became
 // root and so is out of the worker's reach.
 type SignalProcess struct {
@@ -1444,7 +1515,7 @@ type SignalProcess struct {
 
 func (x *SignalProcess) Reset() {
 	*x = SignalProcess{}
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1527,7 @@ func (x *SignalProcess) String() string {
 func (*SignalProcess) ProtoMessage() {}
 
 func (x *SignalProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1540,7 @@ func (x *SignalProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcess.ProtoReflect.Descriptor instead.
 func (*SignalProcess) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SignalProcess) GetSignal() int32 {
@@ -1492,7 +1563,7 @@ type StartCgroup struct {
 
 func (x *StartCgroup) Reset() {
 	*x = StartCgroup{}
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1575,7 @@ func (x *StartCgroup) String() string {
 func (*StartCgroup) ProtoMessage() {}
 
 func (x *StartCgroup) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1588,7 @@ func (x *StartCgroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCgroup.ProtoReflect.Descriptor instead.
 func (*StartCgroup) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StartCgroup) GetProcessCount() uint64 {
@@ -1552,7 +1623,7 @@ type CgroupStarted struct {
 
 func (x *CgroupStarted) Reset() {
 	*x = CgroupStarted{}
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1635,7 @@ func (x *CgroupStarted) String() string {
 func (*CgroupStarted) ProtoMessage() {}
 
 func (x *CgroupStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1648,7 @@ func (x *CgroupStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CgroupStarted.ProtoReflect.Descriptor instead.
 func (*CgroupStarted) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CgroupStarted) GetId() uint64 {
@@ -1605,7 +1676,7 @@ type OpenCgroupDoor struct {
 
 func (x *OpenCgroupDoor) Reset() {
 	*x = OpenCgroupDoor{}
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +1688,7 @@ func (x *OpenCgroupDoor) String() string {
 func (*OpenCgroupDoor) ProtoMessage() {}
 
 func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +1701,7 @@ func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenCgroupDoor.ProtoReflect.Descriptor instead.
 func (*OpenCgroupDoor) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *OpenCgroupDoor) GetId() uint64 {
@@ -1658,7 +1729,7 @@ type EndCgroup struct {
 
 func (x *EndCgroup) Reset() {
 	*x = EndCgroup{}
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1741,7 @@ func (x *EndCgroup) String() string {
 func (*EndCgroup) ProtoMessage() {}
 
 func (x *EndCgroup) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1754,7 @@ func (x *EndCgroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndCgroup.ProtoReflect.Descriptor instead.
 func (*EndCgroup) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EndCgroup) GetId() uint64 {
@@ -1711,7 +1782,7 @@ type CgroupEnded struct {
 
 func (x *CgroupEnded) Reset() {
 	*x = CgroupEnded{}
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1794,7 @@ func (x *CgroupEnded) String() string {
 func (*CgroupEnded) ProtoMessage() {}
 
 func (x *CgroupEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1807,7 @@ func (x *CgroupEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CgroupEnded.ProtoReflect.Descriptor instead.
 func (*CgroupEnded) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CgroupEnded) GetLimit() v1.Limit_Enum {
@@ -1763,7 +1834,7 @@ type OpenSource struct {
 
 func (x *OpenSource) Reset() {
 	*x = OpenSource{}
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +1846,7 @@ func (x *OpenSource) String() string {
 func (*OpenSource) ProtoMessage() {}
 
 func (x *OpenSource) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +1859,7 @@ func (x *OpenSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSource.ProtoReflect.Descriptor instead.
 func (*OpenSource) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *OpenSource) GetPath() string {
@@ -1807,7 +1878,7 @@ type SourceOpened struct {
 
 func (x *SourceOpened) Reset() {
 	*x = SourceOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1819,7 +1890,7 @@ func (x *SourceOpened) String() string {
 func (*SourceOpened) ProtoMessage() {}
 
 func (x *SourceOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1832,7 +1903,7 @@ func (x *SourceOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceOpened.ProtoReflect.Descriptor instead.
 func (*SourceOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SourceOpened) GetInfo() *v1.FileInfo {
@@ -1853,7 +1924,7 @@ type OpenStage struct {
 
 func (x *OpenStage) Reset() {
 	*x = OpenStage{}
-	mi := &file_linkpb_link_proto_msgTypes[27]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +1936,7 @@ func (x *OpenStage) String() string {
 func (*OpenStage) ProtoMessage() {}
 
 func (x *OpenStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[27]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +1949,7 @@ func (x *OpenStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenStage.ProtoReflect.Descriptor instead.
 func (*OpenStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{27}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *OpenStage) GetHandle() string {
@@ -1905,7 +1976,7 @@ type StageOpened struct {
 
 func (x *StageOpened) Reset() {
 	*x = StageOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[28]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +1988,7 @@ func (x *StageOpened) String() string {
 func (*StageOpened) ProtoMessage() {}
 
 func (x *StageOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[28]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +2001,7 @@ func (x *StageOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageOpened.ProtoReflect.Descriptor instead.
 func (*StageOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{28}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *StageOpened) GetExistingBytes() uint64 {
@@ -1950,7 +2021,7 @@ type CommitStage struct {
 
 func (x *CommitStage) Reset() {
 	*x = CommitStage{}
-	mi := &file_linkpb_link_proto_msgTypes[29]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2033,7 @@ func (x *CommitStage) String() string {
 func (*CommitStage) ProtoMessage() {}
 
 func (x *CommitStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[29]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2046,7 @@ func (x *CommitStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitStage.ProtoReflect.Descriptor instead.
 func (*CommitStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{29}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CommitStage) GetHandle() string {
@@ -1997,7 +2068,7 @@ type FinishStream struct {
 
 func (x *FinishStream) Reset() {
 	*x = FinishStream{}
-	mi := &file_linkpb_link_proto_msgTypes[30]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2080,7 @@ func (x *FinishStream) String() string {
 func (*FinishStream) ProtoMessage() {}
 
 func (x *FinishStream) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[30]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2093,7 @@ func (x *FinishStream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishStream.ProtoReflect.Descriptor instead.
 func (*FinishStream) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{30}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *FinishStream) GetHandle() string {
@@ -2048,7 +2119,7 @@ type DiscardStage struct {
 
 func (x *DiscardStage) Reset() {
 	*x = DiscardStage{}
-	mi := &file_linkpb_link_proto_msgTypes[31]
+	mi := &file_linkpb_link_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +2131,7 @@ func (x *DiscardStage) String() string {
 func (*DiscardStage) ProtoMessage() {}
 
 func (x *DiscardStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[31]
+	mi := &file_linkpb_link_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +2144,7 @@ func (x *DiscardStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardStage.ProtoReflect.Descriptor instead.
 func (*DiscardStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{31}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DiscardStage) GetHandle() string {
@@ -2088,7 +2159,7 @@ var File_linkpb_link_proto protoreflect.FileDescriptor
 const file_linkpb_link_proto_rawDesc = "" +
 	"\n" +
 	"\x11linkpb/link.proto\x12\ta13n.link\x1a\x18eip/v1/confinement.proto\x1a\x11eip/v1/file.proto\x1a\x14eip/v1/process.proto\x1a\x15eip/v1/transfer.proto\"\x06\n" +
-	"\x04Done\"\xe1\x02\n" +
+	"\x04Done\"\x84\x03\n" +
 	"\x05Setup\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12\x1e\n" +
 	"\n" +
@@ -2102,7 +2173,9 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x11working_directory\x18\x06 \x01(\tR\x10workingDirectory\x12/\n" +
 	"\bcommands\x18\a \x01(\v2\x13.a13n.link.CommandsR\bcommands\x12)\n" +
 	"\x06limits\x18\b \x01(\v2\x11.a13n.link.LimitsR\x06limits\x12#\n" +
-	"\x04jail\x18\t \x01(\v2\x0f.a13n.link.JailR\x04jail\"]\n" +
+	"\x04jail\x18\t \x01(\v2\x0f.a13n.link.JailR\x04jail\x12!\n" +
+	"\freports_ends\x18\n" +
+	" \x01(\bR\vreportsEnds\"]\n" +
 	"\x05Ready\x12+\n" +
 	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\x12'\n" +
 	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\"\xe0\x01\n" +
@@ -2201,7 +2274,11 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\bresource\x18\x01 \x01(\x0e2\x13.a13n.link.ResourceR\bresource\x12\x16\n" +
 	"\x06amount\x18\x02 \x01(\x04R\x06amount\"5\n" +
 	"\x10CommandForgotten\x12!\n" +
-	"\foperation_id\x18\x01 \x01(\tR\voperationId\"'\n" +
+	"\foperation_id\x18\x01 \x01(\tR\voperationId\"\x80\x01\n" +
+	"\fProcessEnded\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\tR\x06handle\x12)\n" +
+	"\acommand\x18\x02 \x01(\v2\x0f.eip.v1.CommandR\acommand\x12-\n" +
+	"\x06status\x18\x03 \x01(\v2\x15.eip.v1.ProcessStatusR\x06status\"'\n" +
 	"\rSignalProcess\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\x05R\x06signal\"u\n" +
 	"\vStartCgroup\x12#\n" +
@@ -2260,7 +2337,7 @@ func file_linkpb_link_proto_rawDescGZIP() []byte {
 }
 
 var file_linkpb_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_linkpb_link_proto_goTypes = []any{
 	(Network)(0),                    // 0: a13n.link.Network
 	(Resource)(0),                   // 1: a13n.link.Resource
@@ -2284,25 +2361,28 @@ var file_linkpb_link_proto_goTypes = []any{
 	(*Return)(nil),                  // 19: a13n.link.Return
 	(*Reclaim)(nil),                 // 20: a13n.link.Reclaim
 	(*CommandForgotten)(nil),        // 21: a13n.link.CommandForgotten
-	(*SignalProcess)(nil),           // 22: a13n.link.SignalProcess
-	(*StartCgroup)(nil),             // 23: a13n.link.StartCgroup
-	(*CgroupStarted)(nil),           // 24: a13n.link.CgroupStarted
-	(*OpenCgroupDoor)(nil),          // 25: a13n.link.OpenCgroupDoor
-	(*EndCgroup)(nil),               // 26: a13n.link.EndCgroup
-	(*CgroupEnded)(nil),             // 27: a13n.link.CgroupEnded
-	(*OpenSource)(nil),              // 28: a13n.link.OpenSource
-	(*SourceOpened)(nil),            // 29: a13n.link.SourceOpened
-	(*OpenStage)(nil),               // 30: a13n.link.OpenStage
-	(*StageOpened)(nil),             // 31: a13n.link.StageOpened
-	(*CommitStage)(nil),             // 32: a13n.link.CommitStage
-	(*FinishStream)(nil),            // 33: a13n.link.FinishStream
-	(*DiscardStage)(nil),            // 34: a13n.link.DiscardStage
-	nil,                             // 35: a13n.link.FixedVariables.VariablesEntry
-	nil,                             // 36: a13n.link.Shell.EnvironmentEntry
-	(*v1.SessionLimits)(nil),        // 37: eip.v1.SessionLimits
-	(v1.Limit_Enum)(0),              // 38: eip.v1.Limit.Enum
-	(*v1.FileInfo)(nil),             // 39: eip.v1.FileInfo
-	(*v1.FileOpenWriterParams)(nil), // 40: eip.v1.FileOpenWriterParams
+	(*ProcessEnded)(nil),            // 22: a13n.link.ProcessEnded
+	(*SignalProcess)(nil),           // 23: a13n.link.SignalProcess
+	(*StartCgroup)(nil),             // 24: a13n.link.StartCgroup
+	(*CgroupStarted)(nil),           // 25: a13n.link.CgroupStarted
+	(*OpenCgroupDoor)(nil),          // 26: a13n.link.OpenCgroupDoor
+	(*EndCgroup)(nil),               // 27: a13n.link.EndCgroup
+	(*CgroupEnded)(nil),             // 28: a13n.link.CgroupEnded
+	(*OpenSource)(nil),              // 29: a13n.link.OpenSource
+	(*SourceOpened)(nil),            // 30: a13n.link.SourceOpened
+	(*OpenStage)(nil),               // 31: a13n.link.OpenStage
+	(*StageOpened)(nil),             // 32: a13n.link.StageOpened
+	(*CommitStage)(nil),             // 33: a13n.link.CommitStage
+	(*FinishStream)(nil),            // 34: a13n.link.FinishStream
+	(*DiscardStage)(nil),            // 35: a13n.link.DiscardStage
+	nil,                             // 36: a13n.link.FixedVariables.VariablesEntry
+	nil,                             // 37: a13n.link.Shell.EnvironmentEntry
+	(*v1.SessionLimits)(nil),        // 38: eip.v1.SessionLimits
+	(*v1.Command)(nil),              // 39: eip.v1.Command
+	(*v1.ProcessStatus)(nil),        // 40: eip.v1.ProcessStatus
+	(v1.Limit_Enum)(0),              // 41: eip.v1.Limit.Enum
+	(*v1.FileInfo)(nil),             // 42: eip.v1.FileInfo
+	(*v1.FileOpenWriterParams)(nil), // 43: eip.v1.FileOpenWriterParams
 }
 var file_linkpb_link_proto_depIdxs = []int32{
 	12, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
@@ -2314,22 +2394,24 @@ var file_linkpb_link_proto_depIdxs = []int32{
 	7,  // 6: a13n.link.Jail.private:type_name -> a13n.link.Private
 	8,  // 7: a13n.link.Jail.mounts:type_name -> a13n.link.Mount
 	2,  // 8: a13n.link.Mount.kind:type_name -> a13n.link.Mount.Kind
-	35, // 9: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
+	36, // 9: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
 	14, // 10: a13n.link.Commands.shells:type_name -> a13n.link.Shell
-	36, // 11: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
+	37, // 11: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
 	16, // 12: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
-	37, // 13: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
+	38, // 13: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
 	1,  // 14: a13n.link.Lease.resource:type_name -> a13n.link.Resource
 	1,  // 15: a13n.link.Return.resource:type_name -> a13n.link.Resource
 	1,  // 16: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
-	38, // 17: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
-	39, // 18: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
-	40, // 19: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	39, // 17: a13n.link.ProcessEnded.command:type_name -> eip.v1.Command
+	40, // 18: a13n.link.ProcessEnded.status:type_name -> eip.v1.ProcessStatus
+	41, // 19: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
+	42, // 20: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
+	43, // 21: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_linkpb_link_proto_init() }
@@ -2343,7 +2425,7 @@ func file_linkpb_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_linkpb_link_proto_rawDesc), len(file_linkpb_link_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

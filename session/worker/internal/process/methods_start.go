@@ -7,6 +7,7 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/link/linkpb"
 )
 
 // stdinPatience is how long a call with no timeout of its own waits for a process to read.
@@ -54,6 +55,9 @@ func (s *Service) Start(ctx context.Context, params *eipv1.ProcessStartParams) (
 	if err != nil {
 		return nil, err
 	}
+	if s.setup.GetReportsEnds() {
+		go s.reportEnd(c, programOnly(params.GetRequest().GetCommand()))
+	}
 	select {
 	case <-fed:
 	case <-time.After(stdinPatience):
@@ -67,6 +71,19 @@ func (s *Service) Start(ctx context.Context, params *eipv1.ProcessStartParams) (
 		return nil, s.failureAbout(c, eipv1.ErrorType_UNKNOWN_OUTCOME, "the start was abandoned, and some of its processes would not die")
 	}
 	return &eipv1.ProcessStartResult{Process: s.describe(c), Receipt: &eipv1.Receipt{Stage: eipv1.ReceiptStage_EXEC_CONFIRMED}}, nil
+}
+
+func (s *Service) reportEnd(c *command, program *eipv1.Command) {
+	<-c.done
+	// It fails only if the daemon is gone.
+	_ = s.daemon.Call(context.Background(), &linkpb.ProcessEnded{Handle: c.handle, Command: program, Status: c.status()}, new(linkpb.Done))
+}
+
+func programOnly(command *eipv1.Command) *eipv1.Command {
+	if shell := command.GetShell(); shell != nil {
+		return &eipv1.Command{Kind: &eipv1.Command_Shell{Shell: &eipv1.ShellCommand{ProfileId: shell.GetProfileId()}}}
+	}
+	return &eipv1.Command{Kind: &eipv1.Command_Argv{Argv: &eipv1.ArgvCommand{ExecutableSpec: command.GetArgv().GetExecutableSpec()}}}
 }
 
 func (s *Service) failureAbout(c *command, kind eipv1.ErrorType_Enum, message string) error {

@@ -29,7 +29,7 @@ type Daemon interface {
 	Signal(pidfd *os.File, signal unix.Signal) error
 	// Forget lets the ledger evict the operation that started a command.
 	Forget(operation string)
-	// Call makes one of the calls about cgroups.
+	// Call makes any other call, such as those about cgroups.
 	Call(ctx context.Context, params, result proto.Message) error
 }
 
