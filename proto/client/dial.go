@@ -105,5 +105,5 @@ func errConnection(cause error) error {
 	if _, ok := errors.AsType[tls.RecordHeaderError](cause); ok || errors.Is(cause, http.ErrSchemeMismatch) {
 		return errors.New("the daemon does not speak TLS at this address")
 	}
-	return fmt.Errorf("%w: %w", ErrDisconnected, cause)
+	return disconnected(cause)
 }

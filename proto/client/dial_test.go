@@ -1,6 +1,7 @@
 package client
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -60,4 +61,23 @@ func TestAnHTTPRefusalSaysWhetherToTryAgain(t *testing.T) {
 	require.ErrorIs(t, dial(http.StatusBadGateway), ErrDisconnected)
 	require.ErrorContains(t, dial(http.StatusNotFound), "404 Not Found")
 	require.ErrorContains(t, dial(http.StatusOK), "does not speak EIP")
+}
+
+func TestALostConnectionIsNoCleanEnd(t *testing.T) {
+	p, s := connectToPeer(t, eipv1.Version_EIP_0_4)
+	done := stat(t.Context(), s, &eipv1.FileStatParams{Path: "/a"})
+	p.expect(new(eipv1.FileStatParams))
+	require.NoError(t, p.Close())
+
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		panic(http.ErrAbortHandler)
+	}))
+	defer server.Close()
+	_, overHTTP := Dial(t.Context(), Endpoint{URL: server.URL}, Options{})
+
+	for _, err := range []error{done(), overHTTP} {
+		require.ErrorIs(t, err, ErrDisconnected)
+		require.NotErrorIs(t, err, io.EOF)
+	}
 }

@@ -70,7 +70,7 @@ func (f *framed) close() error {
 
 // fail ends the connection. Whatever closing it reports is kept for close.
 func (f *framed) fail(cause error) {
-	f.end(fmt.Errorf("%w: %w", ErrDisconnected, cause))
+	f.end(disconnected(cause))
 	_ = f.closeConn()
 }
 

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -14,6 +15,14 @@ import (
 
 // ErrDisconnected is in the chain of every error that comes of a lost or closed connection.
 var ErrDisconnected = errors.New("disconnected from the daemon")
+
+// disconnected never has io.EOF in its chain, which would pass for the clean end of a stream.
+func disconnected(cause error) error {
+	if errors.Is(cause, io.EOF) {
+		cause = errors.New(cause.Error())
+	}
+	return fmt.Errorf("%w: %w", ErrDisconnected, cause)
+}
 
 // grace is how long the daemon has to confirm that it stopped something, once
 // the caller's context has ended.
