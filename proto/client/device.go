@@ -57,7 +57,7 @@ func newDevice(ctx context.Context, t transport, options Options) (*Device, erro
 		_ = t.close() // it could only repeat err
 		return nil, err
 	}
-	d.DeviceServiceClient = eipv1.NewDeviceServiceClient(d)
+	d.DeviceServiceClient = eipv1.NewDeviceServiceClient(caller(d.call))
 	d.open, d.closing = context.WithCancel(context.Background())
 	return d, nil
 }
@@ -119,32 +119,27 @@ func (d *Device) Close() error {
 	return err
 }
 
-// Invoke implements [grpc.ClientConnInterface]. The type of params decides the method.
-func (d *Device) Invoke(ctx context.Context, _ string, params, result any, _ ...grpc.CallOption) error {
-	in, out, err := messages(params, result)
-	if err != nil {
-		return err
+func (d *Device) call(ctx context.Context, params, result proto.Message) error {
+	return d.transport.call(ctx, d.route, params, result)
+}
+
+// A caller is the [grpc.ClientConnInterface] behind the generated methods, on any carrier.
+type caller func(ctx context.Context, params, result proto.Message) error
+
+// Invoke lets the type of params decide the method.
+func (call caller) Invoke(ctx context.Context, _ string, params, result any, _ ...grpc.CallOption) error {
+	in, _ := params.(proto.Message)
+	out, _ := result.(proto.Message)
+	if in == nil || out == nil || wire.MethodOf(in) == nil {
+		return fmt.Errorf("%T and %T are not the params and result of an EIP method", params, result)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return d.transport.call(ctx, d.route, in, out)
+	return call(ctx, in, out)
 }
 
-// NewStream implements [grpc.ClientConnInterface]. No method of a Device streams.
-func (*Device) NewStream(_ context.Context, _ *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	return nil, errNoStream(method)
-}
-
-func errNoStream(method string) error {
-	return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%s cannot be streamed over this connection", method)
-}
-
-func messages(params, result any) (in, out proto.Message, err error) {
-	in, _ = params.(proto.Message)
-	out, _ = result.(proto.Message)
-	if in == nil || out == nil || wire.MethodOf(in) == nil {
-		return nil, nil, fmt.Errorf("%T and %T are not the params and result of an EIP method", params, result)
-	}
-	return in, out, nil
+// NewStream is never called: no method of a Device or a Session streams.
+func (caller) NewStream(_ context.Context, _ *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+	return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%s cannot be streamed over this connection", method)
 }

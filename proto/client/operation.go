@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -24,24 +23,11 @@ type operation interface {
 	GetContext() *eipv1.CallContext
 }
 
-// Invoke implements [grpc.ClientConnInterface]. The type of params decides the method.
-func (s *Session) Invoke(ctx context.Context, _ string, params, result any, _ ...grpc.CallOption) error {
-	in, out, err := messages(params, result)
-	if err != nil {
-		return err
+func (s *Session) call(ctx context.Context, params, result proto.Message) error {
+	if op, ok := params.(operation); ok {
+		return s.operate(ctx, op, result)
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if op, ok := in.(operation); ok {
-		return s.operate(ctx, op, out)
-	}
-	return s.device.transport.call(ctx, s.route, in, out)
-}
-
-// NewStream implements [grpc.ClientConnInterface]. No method of a Session streams.
-func (*Session) NewStream(_ context.Context, _ *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	return nil, errNoStream(method)
+	return s.device.transport.call(ctx, s.route, params, result)
 }
 
 func (s *Session) operate(ctx context.Context, op operation, result proto.Message) error {

@@ -86,8 +86,8 @@ func (d *Device) AttachSession(ctx context.Context, last *eipv1.SessionDescripto
 // needs the ID and, from EIP 0.4 on, the owner epoch.
 func (d *Device) JoinSession(descriptor *eipv1.SessionDescriptor) *Session {
 	s := &Session{device: d, descriptor: descriptor, route: d.route, stopKeepalive: func() {}}
-	s.SessionServiceClient = eipv1.NewSessionServiceClient(s)
-	s.ExtensionServiceClient = eipv1.NewExtensionServiceClient(s)
+	s.SessionServiceClient = eipv1.NewSessionServiceClient(caller(s.call))
+	s.ExtensionServiceClient = eipv1.NewExtensionServiceClient(caller(s.call))
 	s.route.session = descriptor.GetSessionId()
 	s.route.limits = cmp.Or(descriptor.GetLimits(), d.route.limits)
 	if d.Dialect().HasOwnerEpochs() {
