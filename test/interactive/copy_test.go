@@ -166,6 +166,9 @@ func TestCpNamesItsCopiesAsCpDoes(t *testing.T) {
 	here := harness.Directory(t)
 	sh(t, here, fixture)
 	at(t, server, "cp", ":"+here+"/d", here+"/other").fails(t, "cannot replace")
+	for _, through := range []string{"/door/", "/door/."} {
+		at(t, server, "cp", ":"+here+through, here+"/other").fails(t, "is a link")
+	}
 	at(t, server, "cp", "f", "g").fails(t, "colon")
 	at(t, server, "cp", ":f", ":g").fails(t, "colon")
 	at(t, server, "cp", "box:/f", ".").fails(t, "ambiguous")

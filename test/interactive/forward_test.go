@@ -23,6 +23,7 @@ import (
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/procfs"
 )
 
 // serveVariable makes the test binary a web server.
@@ -159,4 +160,16 @@ func TestASecondProcessForwardsIntoASessionWithNoNetwork(t *testing.T) {
 		require.Error(t, try(fetch()).err)
 		second.fails(t, "the Session has ended")
 	})
+}
+
+func TestAForwardEndsWithTheDaemonThatItStarted(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t, "forward", "--local", fmt.Sprint("0:", reservePort(t))).start(t)
+	awaitText(t, c.stdout, "\n")
+	for _, p := range procfs.Descendants(c.Process.Pid) {
+		_ = syscall.Kill(p.PID, syscall.SIGKILL) // the worker may have left with the daemon
+	}
+	conn := try(net.Dial("tcp", strings.Fields(c.stdout.String())[1])).ok(t)
+	defer conn.Close()
+	c.fails(t, "disconnected")
 }

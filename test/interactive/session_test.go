@@ -4,6 +4,7 @@ package interactive
 
 import (
 	"io"
+	"os"
 	"strings"
 	"testing"
 
@@ -26,6 +27,8 @@ func TestCommandsShareASessionByItsID(t *testing.T) {
 		require.Equal(t, "no terminal\n", script.output(t))
 		require.Regexp(t, `\nprocess-\w+ +running +false +`+string(nap)+"\n$", at(t, server, "session ps", "--session", id).output(t))
 		at(t, server, "exec", "--session", id, "--allow-host", "ok.test", "--", "true").fails(t, "for a new Session")
+		at(t, server, "exec", "--session", "", "--", "true").fails(t, "the ID is empty")
+		at(t, server, "shell", "--session", id, "--attach", "").fails(t, "a terminal's handle")
 
 		at(t, server, "session close", "--session", id).output(t)
 		require.Zero(t, nap.Count())
@@ -79,4 +82,20 @@ func TestAShellOutlivesItsConnection(t *testing.T) {
 		require.Equal(t, 42, second.exitCode(t))
 		at(t, server, "shell", strings.Fields(flags)...).fails(t, "no process")
 	})
+}
+
+func TestExecRunsWithTheStdinThatNohupLeaves(t *testing.T) {
+	t.Parallel()
+	unreadable := try(os.OpenFile(os.DevNull, os.O_WRONLY, 0)).ok(t)
+	defer unreadable.Close()
+	c := newCLI(t, "exec", "--local", "--", "sh", "-c", "cat; echo done")
+	c.Stdin = unreadable
+	require.Equal(t, "done\n", c.output(t))
+}
+
+func TestExecSaysOnceThatItCannotRunAFile(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t, "exec", "--local", "--", "/etc/passwd")
+	require.Equal(t, 126, c.exitCode(t))
+	require.Equal(t, `a13n-sandbox: cannot run "/etc/passwd": permission denied`+"\n", c.stderr.String())
 }

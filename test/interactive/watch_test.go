@@ -76,12 +76,17 @@ func TestAWatchThatIsNotReadSaysThatItOverflowed(t *testing.T) {
 
 func TestWatchPrintsOneSafeLineForAChange(t *testing.T) {
 	t.Parallel()
-	c := newCLI(t, "watch", "--local", "--ignore", "*.o").start(t)
-	awaitText(t, c.stderr, "watching")
-	require.NoError(t, os.WriteFile(c.Dir+"/main.o", nil, 0o644))
-	require.NoError(t, os.Mkdir(c.Dir+"/two\nlines\x1b[2J", 0o755))
-	awaitText(t, c.stdout, "\n")
-	require.NoError(t, c.Process.Signal(syscall.SIGINT))
-	require.Equal(t, 130, c.exitCode(t))
-	require.Equal(t, `created  "`+c.Dir+`/two\nlines\x1b[2J/"`+"\n", c.stdout.String())
+	for flag, want := range map[string]string{
+		"--json=false": `created  "%s/two\nlines\x1b[2J\u009bé/"`,
+		"--json":       `{"change":"created","directory":true,"path":"%s/two\nlines\u001b[2J\u009bé"}`,
+	} {
+		c := newCLI(t, "watch", "--local", "--ignore", "*.o", flag).start(t)
+		awaitText(t, c.stderr, "watching")
+		require.NoError(t, os.WriteFile(c.Dir+"/main.o", nil, 0o644))
+		require.NoError(t, os.Mkdir(c.Dir+"/two\nlines\x1b[2J\u009bé", 0o755))
+		awaitText(t, c.stdout, "\n")
+		require.NoError(t, c.Process.Signal(syscall.SIGINT))
+		require.Equal(t, 130, c.exitCode(t))
+		require.Equal(t, fmt.Sprintf(want, c.Dir)+"\n", c.stdout.String())
+	}
 }

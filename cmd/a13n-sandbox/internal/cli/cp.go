@@ -83,6 +83,9 @@ func (j *copyJob) run(ctx context.Context, session *client.Session) error {
 		if !into && (len(j.sources) > 1 || strings.HasSuffix(j.destination, "/") && !from.isDirectory(ctx, source)) {
 			return fmt.Errorf("the destination %q is not a directory", j.destination)
 		}
+		if !j.inward && (remoteSide{session}).passesThroughLink(ctx, source) {
+			return fmt.Errorf("%q is a link, which is not followed in the sandbox: name the directory that it leads to", source)
+		}
 		destination := j.destination
 		if into {
 			destination = to.join(destination, nameOfCopy(source))
@@ -137,6 +140,15 @@ func (remoteSide) join(directory, name string) string { return path.Join(directo
 
 func (r remoteSide) isDirectory(ctx context.Context, name string) bool {
 	return r.stat(ctx, name).GetKind() == eipv1.FileKind_DIRECTORY
+}
+
+// passesThroughLink reports a name like "link/" or "link/.", of which EIP's clean paths would leave the link itself.
+func (r remoteSide) passesThroughLink(ctx context.Context, name string) bool {
+	if _, last := path.Split(name); last != "" && last != "." {
+		return false
+	}
+	found, _ := r.FileStat(ctx, &eipv1.FileStatParams{Path: r.resolve(name), FollowSymlinks: new(false)})
+	return found.GetInfo().GetKind() == eipv1.FileKind_SYMLINK
 }
 
 func (r remoteSide) size(ctx context.Context, name string) int64 {

@@ -51,7 +51,10 @@ func newForwardCommand() *cobra.Command {
 				}
 			}
 			return box.do(cmd.Context(), func(ctx context.Context, session *client.Session) error {
-				return serveForwards(ctx, cmd.OutOrStdout(), session, forwards)
+				return serveForwards(ctx, cmd.OutOrStdout(), session, forwards, func(err error) bool {
+					// Only --url makes another connection.
+					return wire.TypeOf(err) == eipv1.ErrorType_NOT_INITIALIZED || errors.Is(err, client.ErrDisconnected) && !box.Shared()
+				})
 			})
 		},
 	}
@@ -76,8 +79,8 @@ func parseForward(text string) (forward, error) {
 	return forward{net.JoinHostPort(cmp.Or(host, "127.0.0.1"), local), uint16(port)}, nil
 }
 
-// serveForwards returns when ctx ends, or a connection finds that the Session has.
-func serveForwards(ctx context.Context, out io.Writer, session *client.Session, forwards []forward) error {
+// serveForwards returns when ctx ends, or a connection fails in a way that is final.
+func serveForwards(ctx context.Context, out io.Writer, session *client.Session, forwards []forward, isFinal func(error) bool) error {
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
@@ -93,7 +96,7 @@ func serveForwards(ctx context.Context, out io.Writer, session *client.Session, 
 		}
 		serving.Go(func() {
 			accept(ctx, listener, func(near net.Conn) {
-				if err := relay(ctx, near, session, f.port); wire.TypeOf(err) == eipv1.ErrorType_NOT_INITIALIZED {
+				if err := relay(ctx, near, session, f.port); isFinal(err) {
 					fail(err)
 				} else if err != nil && ctx.Err() == nil {
 					exit.Complain(err)

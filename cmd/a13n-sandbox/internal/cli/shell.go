@@ -28,8 +28,8 @@ func newShellCommand() *cobra.Command {
 		Example: `  a13n-sandbox shell --via 'docker run --rm -i a13n-sandbox:local'`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if f.command.Attach != "" && !f.target.Joins() {
-				return errors.New("--attach needs the --session that has the terminal")
+			if cmd.Flags().Changed("attach") && (f.command.Attach == "" || !f.target.Joins()) {
+				return errors.New("--attach needs a terminal's handle, and the --session that has it")
 			}
 			// As with ssh, a script on stdin gets no terminal, which would echo it.
 			f.command.Terminal = term.IsTerminal(syscall.Stdin) || f.command.Attach != ""

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -63,12 +65,25 @@ func printChanges(out io.Writer, watcher *client.Watcher, asJSON bool) error {
 		}
 		line := describeChange(event)
 		if asJSON {
-			line = string(wire.AppendJSON(nil, wire.Newest, event))
+			line = escapeControls(wire.AppendJSON(nil, wire.Newest, event))
 		}
 		if err := printLine(out, line); err != nil {
 			return err
 		}
 	}
+}
+
+// escapeControls spells out those that JSON may leave bare, and that a terminal would obey.
+func escapeControls(json []byte) string {
+	var line []byte
+	for _, r := range string(json) {
+		if unicode.IsControl(r) {
+			line = fmt.Appendf(line, `\u%04x`, r)
+		} else {
+			line = utf8.AppendRune(line, r)
+		}
+	}
+	return string(line)
 }
 
 func describeChange(event *eipv1.WatchEvent) string {

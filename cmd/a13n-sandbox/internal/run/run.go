@@ -71,7 +71,7 @@ func (c *Command) Run(ctx context.Context, session *client.Session, signals *Sig
 	if err := checkDirectory(ctx, session, c.Directory, request.GetCwd()); err != nil {
 		return err
 	}
-	streams := client.Streams{Stdin: os.Stdin, Stdout: cmp.Or[io.Writer](c.Stdout, os.Stdout), Stderr: cmp.Or[io.Writer](c.Stderr, os.Stderr)}
+	streams := client.Streams{Stdin: stdin{}, Stdout: cmp.Or[io.Writer](c.Stdout, os.Stdout), Stderr: cmp.Or[io.Writer](c.Stderr, os.Stderr)}
 	var local *terminal
 	if c.Terminal {
 		signals.leaveToTerminal()
@@ -114,6 +114,17 @@ func (c *Command) start(ctx context.Context, session *client.Session, request *e
 		return nil, explainRefusal(ctx, session, c.program(request.GetCwd()), err)
 	}
 	return process, nil
+}
+
+// stdin is this program's. One that is not open for reading, as nohup leaves it, is empty.
+type stdin struct{}
+
+func (stdin) Read(p []byte) (int, error) {
+	n, err := os.Stdin.Read(p)
+	if errors.Is(err, syscall.EBADF) {
+		err = io.EOF
+	}
+	return n, err
 }
 
 // A LeftError is a lost connection, which has left a terminal running.

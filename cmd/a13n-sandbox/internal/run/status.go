@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 	"syscall"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
@@ -54,7 +55,8 @@ func exitLikeSignal(status *eipv1.ProcessStatus) error {
 
 // explainRefusal gives a failed start the exit code that a shell would.
 func explainRefusal(ctx context.Context, session *client.Session, program string, refusal error) error {
-	cannotRun := &exit.Error{Code: exit.CannotRun, Cause: fmt.Errorf("cannot run %q: %s", program, wire.AsError(refusal).GetMessage())}
+	lead := fmt.Sprintf("cannot run %q: ", program) // which the daemon may have said too
+	cannotRun := &exit.Error{Code: exit.CannotRun, Cause: errors.New(lead + strings.TrimPrefix(wire.AsError(refusal).GetMessage(), lead))}
 	switch wire.TypeOf(refusal) {
 	case eipv1.ErrorType_COMMAND_START_FAILED:
 		return cannotRun

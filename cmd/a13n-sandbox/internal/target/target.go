@@ -33,7 +33,13 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 
 // RegisterSession adds --session, for a command that works through [Flags.InSession].
 func (f *Flags) RegisterSession(flags *pflag.FlagSet) {
-	flags.StringVar(&f.session, "session", "", "join the open Session with this `ID`, instead of opening one")
+	flags.Func("session", "join the open Session with this `ID`, instead of opening one", func(id string) error {
+		if f.session = id; id == "" {
+			// As after a "session open" that failed. A new Session would lack that one's policy.
+			return errors.New("the ID is empty")
+		}
+		return nil
+	})
 }
 
 // A Target is a connected daemon.
@@ -43,9 +49,7 @@ type Target struct {
 	scratch string
 }
 
-// Connect reaches the target that the flags name. ctx bounds only that.
-func (f *Flags) Connect(ctx context.Context) (*Target, error) { return f.connect(ctx, nil) }
-
+// connect reaches the target that the flags name. ctx bounds only that.
 func (f *Flags) connect(ctx context.Context, localSettings []string) (*Target, error) {
 	switch {
 	case f.local && f.via != "", f.remote.url != "" && (f.local || f.via != ""):
