@@ -30,8 +30,8 @@ func start(command config.Command, args []string) (err error) {
 	}
 	settings.Daemon.Version = version
 	log := newLogger(settings.LogLevel)
-	if as := settings.Daemon.Sessions.Execution; settings.AuditLog != "" {
-		if settings.Daemon.Audit, err = audit.Open(settings.AuditLog, as.UID, as.GID, log); err != nil {
+	if settings.AuditLog != "" {
+		if settings.Daemon.Audit, err = audit.Open(settings.AuditLog, &settings.Daemon.Sessions, log); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, settings.Daemon.Audit.Close()) }()

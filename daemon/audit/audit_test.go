@@ -18,6 +18,7 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session"
 )
 
 func TestTheFormat(t *testing.T) {
@@ -101,8 +102,14 @@ func TestAnEndIsRecordedOnce(t *testing.T) {
 	assert.Empty(t, p.Ended(nil, listed, nil))
 }
 
+const strangerID = 54321
+
+func sessionsOf(uid uint32) *session.Options {
+	return &session.Options{Execution: session.Execution{UID: uid, GID: uint32(os.Getegid())}}
+}
+
 func open(t *testing.T, path string) *Log {
-	log, err := Open(path, uint32(os.Geteuid()), uint32(os.Getegid()), zap.NewNop())
+	log, err := Open(path, sessionsOf(uint32(os.Geteuid())), zap.NewNop())
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = log.Close() })
 	return log
@@ -155,7 +162,6 @@ func TestCloseTellsOfUnwrittenRecords(t *testing.T) {
 }
 
 func TestALogWithinReachIsRefused(t *testing.T) {
-	const stranger = 54321
 	for name, c := range map[string]struct {
 		prepare func(root, directory, path string) error
 		want    string
@@ -182,12 +188,40 @@ func TestALogWithinReachIsRefused(t *testing.T) {
 		require.NoError(t, os.Chmod(root, 0o700))
 		require.NoError(t, open(t, path).Close())
 		require.NoError(t, c.prepare(root, directory, path))
-		log, err := Open(path, stranger, uint32(os.Getegid()), zap.NewNop())
+		log, err := Open(path, sessionsOf(strangerID), zap.NewNop())
 		if c.want == "" {
 			require.NoError(t, err, name)
 			require.NoError(t, log.Close())
 		} else {
 			assert.ErrorContains(t, err, c.want, name)
+		}
+	}
+}
+
+func TestAStickyDirectoryWillDoIfNoSessionCanWriteIt(t *testing.T) {
+	root := t.TempDir()
+	require.NoError(t, os.Chmod(root, 0o700))
+	directory, link := root+"/logs", root+"/link"
+	require.NoError(t, os.Mkdir(directory, 0o700))
+	require.NoError(t, os.Symlink("logs", link))
+	for name, c := range map[string]struct {
+		mode    uint32
+		mount   *eipv1.BindMount
+		refused bool
+	}{
+		"shown read-only":   {0o1777, &eipv1.BindMount{Source: directory, ReadOnly: true}, false},
+		"another writable":  {0o1777, &eipv1.BindMount{Source: t.TempDir()}, false},
+		"parent writable":   {0o1777, &eipv1.BindMount{Source: root}, true},
+		"writable, by link": {0o1777, &eipv1.BindMount{Source: link}, true},
+		"not sticky":        {0o777, &eipv1.BindMount{Source: directory, ReadOnly: true}, true},
+	} {
+		require.NoError(t, unix.Chmod(directory, c.mode))
+		sessions := sessionsOf(strangerID)
+		sessions.Confinement = &eipv1.Confinement{ReadOnlyRoot: true, Mounts: []*eipv1.BindMount{c.mount}}
+		if log, err := Open(directory+"/log", sessions, zap.NewNop()); c.refused {
+			assert.ErrorContains(t, err, "could write or replace", name)
+		} else if assert.NoError(t, err, name) {
+			require.NoError(t, log.Close())
 		}
 	}
 }

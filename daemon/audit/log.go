@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"a13n-sandbox/identity"
+	"a13n-sandbox/session"
 )
 
 // Stderr is the path that stands for the daemon's stderr.
@@ -22,7 +22,7 @@ const maxBacklog = 1024
 type Log struct {
 	path string
 	// stranger is the execution account, if that is not the daemon's own.
-	stranger *identity.Account
+	stranger *stranger
 	log      *zap.Logger
 
 	mu       sync.Mutex
@@ -35,16 +35,11 @@ type Log struct {
 	failing  bool
 }
 
-// Open appends to the file at path, unless the execution account, with these IDs,
+// Open appends to the file at path, unless the execution account of sessions
 // is a separate one that could tamper with it. The caller closes the Log.
-func Open(path string, uid, gid uint32, log *zap.Logger) (*Log, error) {
-	l := &Log{path: path, log: log}
+func Open(path string, sessions *session.Options, log *zap.Logger) (*Log, error) {
+	l := &Log{path: path, stranger: strangerOf(sessions), log: log}
 	var err error
-	if uid != uint32(os.Geteuid()) {
-		if l.stranger, err = identity.Lookup(uid, gid); err != nil {
-			l.stranger = &identity.Account{UID: uid, Groups: []uint32{gid}}
-		}
-	}
 	if l.sink, err = openSink(path, l.stranger); err != nil {
 		return nil, fmt.Errorf("cannot keep the audit log: %w", err)
 	}

@@ -12,14 +12,42 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/identity"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session"
 )
 
 // maxLinks is the kernel's own limit.
 const maxLinks = 40
 
+// A stranger is an execution account that is not the daemon's own.
+type stranger struct {
+	*identity.Account
+	confinement *eipv1.Confinement
+}
+
+func strangerOf(sessions *session.Options) *stranger {
+	as := sessions.Execution
+	if as.UID == uint32(os.Geteuid()) {
+		return nil
+	}
+	account, err := identity.Lookup(as.UID, as.GID)
+	if err != nil {
+		account = &identity.Account{UID: as.UID, Groups: []uint32{as.GID}}
+	}
+	return &stranger{account, sessions.Confinement}
+}
+
+// isKeptOutOf reports whether no Session can write directory, whatever its mode. It has no links.
+func (s *stranger) isKeptOutOf(directory string) bool {
+	return s.confinement.GetReadOnlyRoot() && !slices.ContainsFunc(s.confinement.GetMounts(), func(mount *eipv1.BindMount) bool {
+		source, err := filepath.EvalSymlinks(mount.GetSource())
+		return !mount.GetReadOnly() && (err != nil || within(source, directory))
+	})
+}
+
 // prepareDirectory makes an absolute directory if need be, and refuses one in
 // which stranger could make a file, or for which it could put another.
-func prepareDirectory(directory string, stranger *identity.Account) error {
+func prepareDirectory(directory string, stranger *stranger) error {
 	if stranger == nil {
 		return os.MkdirAll(directory, 0o700)
 	}
@@ -50,7 +78,7 @@ func prepareDirectory(directory string, stranger *identity.Account) error {
 				reached = "/"
 			}
 		// In a sticky directory it can replace only its own entries, but could take the log's name during a rotation.
-		case canWrite(stranger, path, &stat) && (stat.Mode&unix.S_ISVTX == 0 || len(ahead) == 0):
+		case canWrite(stranger, path, &stat) && (stat.Mode&unix.S_ISVTX == 0 || len(ahead) == 0 && !stranger.isKeptOutOf(path)):
 			return errReachable(path, stranger)
 		default:
 			reached = path
@@ -65,7 +93,7 @@ func namesIn(path string) []string {
 }
 
 // canWrite takes a nil account for none.
-func canWrite(account *identity.Account, path string, stat *unix.Stat_t) bool {
+func canWrite(account *stranger, path string, stat *unix.Stat_t) bool {
 	switch {
 	case account == nil:
 		return false
@@ -79,6 +107,6 @@ func canWrite(account *identity.Account, path string, stat *unix.Stat_t) bool {
 	}
 }
 
-func errReachable(path string, stranger *identity.Account) error {
+func errReachable(path string, stranger *stranger) error {
 	return fmt.Errorf("commands run as user %d, who could write or replace %s: keep the log in a directory that is the daemon's alone", stranger.UID, path)
 }

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"a13n-sandbox/identity"
 )
 
 // readerPatience is how long a slow reader of stderr holds operations back before they are refused.
@@ -24,7 +22,7 @@ type sink struct {
 	torn bool
 }
 
-func openSink(path string, stranger *identity.Account) (*sink, error) {
+func openSink(path string, stranger *stranger) (*sink, error) {
 	if path == Stderr {
 		return adoptStderr()
 	}
@@ -47,7 +45,7 @@ func openSink(path string, stranger *identity.Account) (*sink, error) {
 }
 
 // claim checks that the file is the daemon's alone, and keeps it so.
-func (s *sink) claim(path string, stranger *identity.Account) error {
+func (s *sink) claim(path string, stranger *stranger) error {
 	var stat unix.Stat_t
 	switch err := unix.Fstat(s.fd, &stat); {
 	case err != nil:
