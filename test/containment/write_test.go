@@ -101,3 +101,32 @@ func TestAnArchiveWritesOnlyInTheOverlay(t *testing.T) {
 		}
 	})
 }
+
+func TestACommandCannotRedirectItsExport(t *testing.T) {
+	asEach(t, func(t *testing.T, c *caller) {
+		key, out := c.home+"/.ssh/id_ed25519", c.mkdir("../out")
+		mount := "src=" + out + ",dst=/out"
+		c.output(sh("touch made && ln -s "+key+" /out/s.tar", "--mount", mount, "--export-tar", out+"/s.tar")...)
+		c.output(sh("test -f made", "--import-tar", out+"/s.tar")...)
+
+		c.output(sh("cd /out && mv in moved && ln -s "+filepath.Dir(key)+" in", "--mount", mount, "--export-tar", c.mkdir(out+"/in")+"/id_ed25519")...)
+		require.Equal(t, []string{"id_ed25519"}, c.list(out+"/moved"))
+
+		if !c.ordinary { // whose sandboxes' links are its own
+			for _, flag := range []string{"--export-tar=", "--import-tar=", "--mount=dst=/key,src="} {
+				c.fails(sh("true", flag+out+"/in/id_ed25519"), 125, "root does not follow")
+			}
+		}
+		require.Equal(t, secret, c.read(key))
+	})
+}
+
+func TestACommandThatIsRefusedLeavesTheArchive(t *testing.T) {
+	t.Parallel()
+	c := newCaller(t, true)
+	c.write("s.tar", "earlier work")
+	c.fails(sh("true", "--export-tar", "s.tar", "-e", "A13N_ENVD_X=1"), 125, "reserved", "s.tar is as it was")
+	c.fails(sh("echo \xff", "--export-tar", "s.tar"), 125, "UTF-8")
+	c.fails([]string{"do", "--export-tar", "s.tar", "--", "no-such-program"}, 127)
+	require.Equal(t, "earlier work", c.read("s.tar"))
+}

@@ -20,7 +20,11 @@ import (
 const partialPrefix = ".a13n-sandbox-export-"
 
 func importChanges(ctx context.Context, session *client.Session, path string) error {
-	file, err := os.Open(path)
+	found, err := followLinks(path)
+	if err != nil {
+		return err
+	}
+	file, err := openFollowed(path, found)
 	if err != nil {
 		return err
 	}
@@ -47,67 +51,73 @@ func importChanges(ctx context.Context, session *client.Session, path string) er
 	return cmp.Or(err, stream.Close())
 }
 
-// checkExport finds out before the work is done that it could not be saved.
-func checkExport(path string) error {
-	r, err := newReplacement(path)
-	if err != nil {
-		return fmt.Errorf("cannot export to %s: %w", path, err)
-	}
-	defer sweep(filepath.Dir(r.target), partialPrefix)
-	return r.remove()
-}
-
-func exportChanges(ctx context.Context, session *client.Session, path string) error {
+func exportChanges(ctx context.Context, session *client.Session, to *destination) error {
 	opened, err := session.OverlayExport(ctx, new(eipv1.OverlayExportParams))
 	if err != nil {
 		return err
 	}
 	stream := session.ReadStream(ctx, opened.GetStream())
 	defer stream.Close()
-	return replace(path, stream)
+	return to.replace(stream)
 }
 
-// replace gives path the whole of content, or leaves it as it was.
-func replace(path string, content io.Reader) error {
-	r, err := newReplacement(path)
+// A destination is an export's place. It is settled before the command runs,
+// which through a writable mount could put a link there.
+type destination struct {
+	directory *os.File
+	name      string
+	mode      fs.FileMode
+}
+
+// openDestination finds out before the work is done that it could not be saved. The caller closes it.
+func openDestination(path string) (*destination, error) {
+	path, err := followLinks(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &destination{name: filepath.Base(path), mode: 0o600} // the changes may hold anything that the command saw
+	if old, err := os.Lstat(path); err == nil && !old.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	} else if err == nil {
+		d.mode = old.Mode().Perm()
+	}
+	if d.directory, err = openFollowed(filepath.Dir(path), filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	sweep(pathOf(d.directory), partialPrefix)
+	trial, err := d.claimPartial()
+	if err == nil {
+		err = trial.remove()
+	}
+	if err != nil {
+		d.close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *destination) close() { _ = d.directory.Close() }
+
+// replace gives the archive the whole of content, or leaves it as it was.
+func (d *destination) replace(content io.Reader) error {
+	partial, err := d.claimPartial()
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(r, content); err == nil {
-		err = r.Sync()
+	_ = partial.Chmod(d.mode) // some file systems have no modes
+	if _, err = io.Copy(partial, content); err == nil {
+		err = partial.Sync()
 	}
 	if err == nil {
-		err = os.Rename(r.Name(), r.target)
+		err = os.Rename(partial.Name(), filepath.Join(pathOf(d.directory), d.name))
 	}
-	return errors.Join(err, r.remove())
+	return errors.Join(err, partial.remove())
 }
 
-// A replacement is a file beside the one whose place it is to take.
-type replacement struct {
-	claim
-	target string
-}
-
-func newReplacement(path string) (*replacement, error) {
-	mode := fs.FileMode(0o600) // the changes may hold anything that the command saw
-	switch old, err := os.Stat(path); {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
-		return nil, err
-	case !old.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
-	default:
-		mode = old.Mode().Perm()
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return nil, err
-		}
-	}
-	partial, err := claimFile(filepath.Dir(path), partialPrefix)
+func (d *destination) claimPartial() (claim, error) {
+	partial, err := claimFile(pathOf(d.directory), partialPrefix)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("make a file in %s: %w", filepath.Dir(path), failure.Err)
-	} else if err != nil {
-		return nil, err
+		err = fmt.Errorf("make a file in %s: %w", d.directory.Name(), failure.Err)
 	}
-	_ = partial.Chmod(mode) // some file systems have no modes
-	return &replacement{partial, path}, nil
+	return partial, err
 }

@@ -27,20 +27,43 @@ func TestAnArchiveIsReplacedWholeOrNotAtAll(t *testing.T) {
 		require.Len(t, entries, 2)
 	}
 
-	require.ErrorIs(t, replace(link, io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))), io.ErrUnexpectedEOF)
+	to, err := openDestination(link)
+	require.NoError(t, err)
+	defer to.close()
+	nextRun := func() {
+		t.Helper()
+		next, err := openDestination(link)
+		require.NoError(t, err)
+		next.close()
+	}
+
+	require.ErrorIs(t, to.replace(io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))), io.ErrUnexpectedEOF)
 	requireOnly("old")
 
-	killed, err := newReplacement(link)
+	killed, err := to.claimPartial()
 	require.NoError(t, err)
-	require.NoError(t, checkExport(link))
+	nextRun()
 	require.FileExists(t, killed.Name(), "its run is still alive")
 	require.NoError(t, killed.Close())
-	require.NoError(t, checkExport(link))
+	nextRun()
 	requireOnly("old")
 
-	require.NoError(t, replace(link, strings.NewReader("new")))
+	require.NoError(t, to.replace(strings.NewReader("new")))
 	requireOnly("new")
 	info, err := os.Stat(archive)
 	require.NoError(t, err)
 	require.EqualValues(t, 0o640, info.Mode())
+}
+
+func TestASweepEmptiesNothingThatWasOnlyGivenAClaimsName(t *testing.T) {
+	parent := t.TempDir()
+	for _, prefix := range []string{partialPrefix, scratchPrefix} {
+		require.NoError(t, os.MkdirAll(filepath.Join(parent, prefix+"1", "kept"), 0o700))
+	}
+	require.NoError(t, os.MkdirAll(filepath.Join(parent, scratchPrefix+"2", payloadName, "copied"), 0o700))
+	sweep(parent, partialPrefix)
+	sweep(parent, scratchPrefix, payloadName, runtimeName)
+	require.DirExists(t, filepath.Join(parent, partialPrefix+"1", "kept"))
+	require.DirExists(t, filepath.Join(parent, scratchPrefix+"1", "kept"))
+	require.NoDirExists(t, filepath.Join(parent, scratchPrefix+"2"))
 }

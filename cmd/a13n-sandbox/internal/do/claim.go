@@ -2,6 +2,7 @@ package do
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,7 +19,7 @@ func claimDirectory(parent, prefix string) (claim, error) {
 		if err != nil {
 			return nil, err
 		}
-		directory, err := os.Open(path)
+		directory, err := openOwn(path)
 		if errors.Is(err, os.ErrNotExist) {
 			return nil, errSwept
 		}
@@ -52,10 +53,20 @@ func newClaim(create func() (*os.File, error)) (claim, error) {
 	return claim{}, errSwept
 }
 
-func (c claim) remove() error { return errors.Join(os.RemoveAll(c.Name()), c.Close()) }
+// remove deletes no tree but the contents that it is told of: whoever can write
+// the parent can give a claim's name to a directory that they could not empty.
+func (c claim) remove(contents ...string) (err error) {
+	for _, name := range contents {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(pathOf(c.File), name)))
+	}
+	if failure := os.Remove(c.Name()); !errors.Is(failure, os.ErrNotExist) {
+		err = errors.Join(err, failure)
+	}
+	return errors.Join(err, c.Close())
+}
 
 // sweep removes this user's dead claims. What it cannot is left for the next run.
-func sweep(parent, prefix string) {
+func sweep(parent, prefix string, contents ...string) {
 	directory, err := os.Open(parent)
 	if err != nil {
 		return
@@ -64,19 +75,33 @@ func sweep(parent, prefix string) {
 	names, _ := directory.Readdirnames(0)
 	for _, name := range names {
 		if random, ok := strings.CutPrefix(name, prefix); ok && isNumber(random) {
-			removeIfDead(filepath.Join(parent, name))
+			removeIfDead(filepath.Join(parent, name), contents)
 		}
 	}
 }
 
-func removeIfDead(path string) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+func removeIfDead(path string, contents []string) {
+	file, err := openOwn(path)
 	if err != nil {
 		return
 	}
-	defer file.Close()
-	var stat syscall.Stat_t
-	if fd := int(file.Fd()); syscall.Fstat(fd, &stat) == nil && int(stat.Uid) == os.Geteuid() && syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-		_ = os.RemoveAll(path)
+	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		_ = file.Close()
+		return
 	}
+	_ = claim{file}.remove(contents...)
+}
+
+// openOwn refuses a link, and what belongs to another user.
+func openOwn(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	var stat syscall.Stat_t
+	if syscall.Fstat(int(file.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() {
+		_ = file.Close()
+		return nil, fmt.Errorf("%s belongs to another user", path)
+	}
+	return file, nil
 }

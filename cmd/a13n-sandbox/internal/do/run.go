@@ -20,7 +20,12 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-const scratchPrefix = "a13n-sandbox-do-"
+// A run's directory, and all that is in it.
+const (
+	scratchPrefix = "a13n-sandbox-do-"
+	payloadName   = "payload"
+	runtimeName   = "run"
+)
 
 func (s *sandbox) run(ctx context.Context) (err error) {
 	signals, ctx := run.CatchSignals(ctx)
@@ -31,20 +36,21 @@ func (s *sandbox) run(ctx context.Context) (err error) {
 		}
 	}()
 	if s.exportTar != "" {
-		if err := checkExport(s.exportTar); err != nil {
-			return err
+		if s.export, err = openDestination(s.exportTar); err != nil {
+			return fmt.Errorf("cannot export to %s: %w", s.exportTar, err)
 		}
+		defer s.export.close()
 	}
 	scratch, err := claimDirectory(s.temporary, scratchPrefix)
 	if err != nil {
 		return fmt.Errorf("make a directory in TMPDIR: %w", err)
 	}
-	defer func() { err = afterwards(err, scratch.remove()) }()
+	defer func() { err = afterwards(err, scratch.remove(payloadName, runtimeName)) }()
 	var sweeping sync.WaitGroup
 	defer sweeping.Wait()
-	sweeping.Go(func() { sweep(s.temporary, scratchPrefix) })
+	sweeping.Go(func() { sweep(s.temporary, scratchPrefix, payloadName, runtimeName) })
 
-	device, err := s.start(ctx, scratch.Name())
+	device, err := s.start(ctx, scratch)
 	if err != nil {
 		return err
 	}
@@ -72,23 +78,23 @@ func afterwards(first, second error) error {
 	return first
 }
 
-func (s *sandbox) start(ctx context.Context, scratch string) (*client.Device, error) {
+func (s *sandbox) start(ctx context.Context, scratch claim) (*client.Device, error) {
 	daemon, err := envd.Find()
 	if err != nil {
 		return nil, err
 	}
-	staged := filepath.Join(scratch, "payload")
-	env, err := s.daemonEnvironment(staged)
+	env, err := s.daemonEnvironment(filepath.Join(scratch.Name(), payloadName))
 	if err != nil {
 		return nil, err
 	}
 	if s.files != nil {
-		if err := s.files.Stage(ctx, staged, s.account.UID, s.account.GID); err != nil {
+		// Not by name: TMPDIR may be another account's, and root gives the copy away.
+		if err := s.files.Stage(ctx, filepath.Join(pathOf(scratch.File), payloadName), s.account.UID, s.account.GID); err != nil {
 			return nil, err
 		}
 	}
 	cmd := exec.Command(daemon)
-	cmd.Env = slices.Concat(env, []string{"A13N_ENVD_RUNTIME_DIR=" + filepath.Join(scratch, "run")})
+	cmd.Env = slices.Concat(env, []string{"A13N_ENVD_RUNTIME_DIR=" + filepath.Join(scratch.Name(), runtimeName)})
 	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if s.audit == "-" {
@@ -111,7 +117,11 @@ func (s *sandbox) work(ctx context.Context, session *client.Session, signals *ru
 		}
 	}
 	ending := s.command.Run(ctx, session, signals)
-	if ctx.Err() != nil || errors.Is(ending, client.ErrDisconnected) {
+	// With an error of the daemon's the command may never have run, and an export would only empty the archive.
+	if _, refused := errors.AsType[*eipv1.Error](ending); refused || ctx.Err() != nil || errors.Is(ending, client.ErrDisconnected) {
+		if s.export != nil {
+			exit.Complain(fmt.Errorf("nothing is exported, and %s is as it was", s.exportTar))
+		}
 		return ending
 	}
 	if s.policy != nil {
@@ -123,8 +133,8 @@ func (s *sandbox) work(ctx context.Context, session *client.Session, signals *ru
 		}
 		return refusal
 	}
-	if s.exportTar != "" {
-		if err := exportChanges(ctx, session, s.exportTar); err != nil {
+	if s.export != nil {
+		if err := exportChanges(ctx, session, s.export); err != nil {
 			exit.Report(ending)
 			return fmt.Errorf("cannot export to %s, which is as it was: %w", s.exportTar, err)
 		}

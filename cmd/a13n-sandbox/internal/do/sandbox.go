@@ -25,6 +25,7 @@ type sandbox struct {
 	account account
 	policy  *eipv1.EgressPolicy // nil for no network
 	files   *payload.Payload    // nil for none
+	export  *destination        // nil for none, and until run
 	// temporary is the directory in which to make the run's own.
 	temporary string
 }

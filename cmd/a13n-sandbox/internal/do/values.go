@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -113,6 +114,8 @@ func parseMount(text, directory string) (*eipv1.BindMount, error) {
 	case !filepath.IsAbs(mount.GetSource()):
 		mount.Source = filepath.Join(directory, mount.GetSource())
 	}
-	mount.Source, err = filepath.EvalSymlinks(mount.GetSource())
+	if mount.Source, err = followLinks(mount.GetSource()); err == nil {
+		_, err = os.Lstat(mount.GetSource())
+	}
 	return mount, err
 }
