@@ -28,7 +28,11 @@ demo: build ## Run a command and a file round trip through the daemon
 
 .PHONY: test
 test: ## Run the Go tests; RACE=1 adds the race detector
-	go test $(if $(filter 1,$(RACE)),-race) ./...
+	go test -timeout 30m $(if $(filter 1,$(RACE)),-race) ./...
+
+.PHONY: test-large
+test-large: ## Copy a tree of 50,000 files and 1 GiB in and out
+	SANDBOX_TEST_LARGE=1 go test -timeout 30m -run HugeTree ./test/interactive
 
 .PHONY: test-cgroup2
 test-cgroup2: ## Run the tests of limits on cgroup v2, in a QEMU guest

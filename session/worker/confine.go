@@ -3,7 +3,6 @@ package worker
 import (
 	"errors"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"unicode/utf8"
 	"unsafe"
@@ -64,20 +63,17 @@ func setUpFailure(err error) error {
 	return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot set up the Session: %v", err)
 }
 
-// restoreSignals undoes what the daemon's launcher ignored, as nohup and a
-// shell's & do: commands would inherit it, and shrug off Ctrl-C. Go has put its
-// own handler on every other signal, and exec resets those.
+// restoreSignals undoes whatever the daemon's launcher ignored, as nohup, a shell's &
+// and posix_spawn do: commands would inherit it, and shrug off Ctrl-C. It asks the
+// kernel, since Go knows nothing of some of these signals.
 func restoreSignals() {
-	signals := []unix.Signal{unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT}
-	for _, s := range []unix.Signal{unix.SIGHUP, unix.SIGINT} {
-		if signal.Ignored(s) {
-			signals = append(signals, s)
+	const lastSignal, maskBytes, ignore = 64, 8, 1
+	for signal := uintptr(1); signal <= lastSignal; signal++ {
+		var current, byDefault [4]uint64 // each a struct sigaction, with the handler first
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, 0, uintptr(unsafe.Pointer(&current)), maskBytes, 0, 0)
+		if errno == 0 && current[0] == ignore {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&byDefault)), 0, maskBytes, 0, 0)
 		}
-	}
-	const maskBytes = 8
-	var byDefault [4]uint64 // a struct sigaction for SIG_DFL
-	for _, s := range signals {
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&byDefault)), 0, maskBytes, 0, 0)
 	}
 }
 

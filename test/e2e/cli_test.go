@@ -100,6 +100,14 @@ func TestExecReachesADaemonThroughAnyCommand(t *testing.T) {
 	require.Empty(t, c.stderr.String())
 }
 
+func TestTheTokenForURLsReachesNoOtherDaemonsCommands(t *testing.T) {
+	t.Parallel()
+	c := localScript(t, "", `echo "${A13N_SANDBOX_TOKEN-unset}"`)
+	c.Env = append(c.Env, "A13N_SANDBOX_TOKEN=made-up")
+	require.Zero(t, c.exitCode(t))
+	require.Equal(t, "unset\n", c.stdout.String())
+}
+
 func TestExecSaysWhyItFailed(t *testing.T) {
 	t.Parallel()
 	local := func(args ...string) []string { return append([]string{"--local"}, args...) }

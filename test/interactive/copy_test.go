@@ -111,7 +111,7 @@ func TestAHugeTreeIsCopiedInConstantMemory(t *testing.T) {
 	t.Parallel()
 	const mostMemory = 160 << 20 // with room for the race detector
 	files, largeBytes := 2000, int64(256<<20)
-	if os.Getenv("CI") == "true" {
+	if os.Getenv("SANDBOX_TEST_LARGE") != "" { // minutes under the race detector, hence "make test-large"
 		files, largeBytes = 50_000, 1<<30
 	}
 	server := harness.Serve(t, harness.Config{Carrier: harness.GRPC})

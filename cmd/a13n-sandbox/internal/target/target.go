@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -103,5 +105,7 @@ func connectVia(ctx context.Context, command string, options client.Options) (*T
 func start(ctx context.Context, cmd *exec.Cmd, options client.Options) (*client.Device, error) {
 	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	// The token is another daemon's, and this one's commands would inherit it.
+	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
 	return client.Start(ctx, cmd, options)
 }
