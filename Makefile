@@ -6,7 +6,10 @@ DOCKER_BUILD_FLAGS ?=
 PYTHON             ?= python3.13
 VENVS              ?= .cache/venvs
 
-export SANDBOX_TEST_IMAGE
+# Property tests draw the same cases in every run. RAPID_SEED=0 draws new ones.
+RAPID_SEED ?= 1
+
+export SANDBOX_TEST_IMAGE RAPID_SEED
 
 GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 TOOL     := go tool -modfile=.tools/go.mod

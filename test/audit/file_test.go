@@ -28,7 +28,7 @@ func requireUnwritable(t *testing.T, err error) {
 
 func TestAFullDiskRefusesOperationsBeforeTheyRun(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
+	harness.NeedNamespaces(t)
 	// The small disk exists only in the daemon's mount namespace.
 	disk := t.TempDir()
 	config := logFile(disk + "/audit.log").config()
@@ -120,7 +120,7 @@ func TestALinkInTheLogsPlaceStopsOperationsUntilItGoes(t *testing.T) {
 
 func TestCommandsCannotReachTheLog(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
+	harness.NeedNamespaces(t)
 	assert.Contains(t, failureToStart(t, logFile(harness.Directory(t)+"/audit.log").config()), "could write or replace")
 
 	// Even under the daemon's own account, and inside a grant, a confined Session has only a mask.

@@ -134,7 +134,7 @@ func TestThePrincipalIsWhomTheCarrierAuthenticated(t *testing.T) {
 
 func TestARestrictedViewsRefusalsAreContained(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
+	harness.NeedNamespaces(t)
 	log, granted := newLog(t), harness.Directory(t)
 	config := log.config("A13N_ENVD_DEFAULT_WORKING_DIRECTORY=" + granted)
 	config.JSON = fmt.Sprintf(`{"sandbox": {"mode": "restricted", "grants": [{"path": %q, "access": "read_only"}]}}`, granted)
@@ -152,7 +152,7 @@ func TestARestrictedViewsRefusalsAreContained(t *testing.T) {
 
 func TestAnEgressDenialIsRecorded(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
+	harness.NeedNamespaces(t)
 	log := newLog(t)
 	daemon, ctx := harness.Start(t, log.config("A13N_ENVD_EGRESS_MODE=controlled")), harness.Context(t)
 	session, err := daemon.OpenSession(ctx, client.SessionOptions{Configuration: &eipv1.SessionConfiguration{Egress: &eipv1.EgressPolicy{

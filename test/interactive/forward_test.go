@@ -122,7 +122,7 @@ func reservePort(t *testing.T) uint16 {
 
 func TestASecondProcessForwardsIntoASessionWithNoNetwork(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
+	harness.NeedNamespaces(t)
 	curl := needProgram(t, "curl")
 	harness.Over(t, []harness.Carrier{harness.HTTP, harness.GRPC}, func(t *testing.T) {
 		server, ctx := harness.Serve(t, harness.Config{Env: []string{"A13N_ENVD_EGRESS_ENABLED=true"}}), harness.Context(t)

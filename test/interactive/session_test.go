@@ -50,7 +50,7 @@ func TestJoiningLeavesTheOwnerInPlace(t *testing.T) {
 
 func TestExecListsWhatWasDeniedAndHidesTheSecret(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
+	harness.NeedNamespaces(t)
 	c := newCLI(t, "exec", "--local", "--secret", "TOKEN:ok.test", "--", "sh", "-c", "env; getent hosts no.test; exit 4")
 	c.Env = append(c.Env, "TOKEN=made-up-value")
 	require.Equal(t, 4, c.exitCode(t))

@@ -19,6 +19,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -133,6 +134,17 @@ func NeedRoot(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		Lacks(t, "root")
+	}
+}
+
+// NeedNamespaces calls Lacks unless the tests are a root that can make namespaces, as one in a container cannot.
+func NeedNamespaces(t testing.TB) {
+	t.Helper()
+	NeedRoot(t)
+	cmd := exec.Command("true")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	if err := cmd.Run(); err != nil {
+		Lacks(t, "namespaces: "+err.Error())
 	}
 }
 

@@ -34,13 +34,13 @@ func splitWords(command string) ([]string, error) {
 			}
 			word.WriteByte(command[i])
 			inWord = true
-		case isOneOf(c, "$`"), quote == 0 && (isOneOf(c, "|&;<>()") || !inWord && isOneOf(c, "~#")):
+		case isOneOf(c, "$`"), quote == 0 && (isOneOf(c, "|&;<>()\n") || !inWord && isOneOf(c, "~#")):
 			return nil, fmt.Errorf("no shell runs the command, so %q would do nothing: put a backslash before it, or use sh -c", c)
 		case quote != 0:
 			word.WriteByte(c)
 		case isOneOf(c, `'"`):
 			quote, inWord = c, true
-		case !isOneOf(c, " \t\n"):
+		case !isOneOf(c, " \t"):
 			word.WriteByte(c)
 			inWord = true
 		case inWord:

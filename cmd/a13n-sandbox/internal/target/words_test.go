@@ -29,6 +29,7 @@ func TestWhatNeedsAShellIsRefused(t *testing.T) {
 		`docker run -v "$PWD":/w`: "'$'",
 		"envd 2>log":              "'>'",
 		"a | b":                   "'|'",
+		"a\nb":                    `'\n'`,
 		"~/bin/envd":              "'~'",
 		"ssh 'host":               "never closed",
 		`envd \`:                  "backslash",
