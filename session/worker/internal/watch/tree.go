@@ -205,8 +205,9 @@ func (t *tree) arrive(dir *directory, name string, isDir bool) error {
 
 func (t *tree) depart(dir *directory, n notice) error {
 	name := path.Join(dir.path, n.name)
+	// A scan may have run ahead of this notice, and found a directory where it speaks of a file.
+	t.report(removed, name, n.is(unix.IN_ISDIR) || dir.children[n.name] != nil)
 	t.forget(dir.children[n.name])
-	t.report(removed, name, n.is(unix.IN_ISDIR))
 	if n.is(unix.IN_MOVED_FROM) {
 		// When two names are exchanged, one's departure is told after its arrival.
 		if info, err := os.Lstat(path.Join(t.real, name)); err == nil && t.admits(dir, n.name, info.IsDir()) {
@@ -233,10 +234,13 @@ func (t *tree) watch(parent *directory, name string) error {
 		if err != nil || other.path == dir.path || t.leadsTo(other.path, info) || parent.isWithin(other) {
 			return nil
 		}
-		t.forget(other)
+		t.disown(other)
 		return t.watch(parent, name)
 	}
-	t.forget(parent.children[name])
+	if replaced := parent.children[name]; replaced != nil {
+		t.disown(replaced)
+		t.report(created, dir.path, true)
+	}
 	if parent.children == nil {
 		parent.children = map[string]*directory{}
 	}
@@ -271,6 +275,13 @@ func unlessOutOfReach(err error) error {
 		return nil
 	}
 	return err
+}
+
+// disown forgets a directory ahead of the notice of its going. Its own last notices
+// will now go unheard, so all that was in it is reported gone.
+func (t *tree) disown(dir *directory) {
+	t.report(removed, dir.path, true)
+	t.forget(dir)
 }
 
 // forget stops following dir, which may be nil, and all below it.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -142,6 +143,14 @@ func TestDirectoriesAreFollowedAsTheyMove(t *testing.T) {
 		f.do(step.script)
 		require.Equal(t, step.want, strings.Join(f.events(), ", "), step.script)
 	}
+}
+
+func TestADirectoryReplacedBeforeItsNoticesAreReadLeavesNoGhost(t *testing.T) {
+	f := watching(t, `mkdir d e; touch d/f`)
+	f.do(`chmod 700 d; rm d/f; mv -T e d`)
+	events := f.events()
+	require.Contains(t, events, "REMOVED /d/")
+	require.Contains(t, events[slices.Index(events, "REMOVED /d/"):], "CREATED /d/")
 }
 
 func TestEventsLeadToTheTreeAsItIs(t *testing.T) {
