@@ -61,10 +61,19 @@ func newBench(ctx context.Context, o options) (_ *bench, err error) {
 	return b, err
 }
 
-func (b *bench) close() (err error) {
-	for _, cleanup := range slices.Backward(b.cleanups) {
+func (b *bench) close() error { return b.cleanUpTo(0) }
+
+// apart runs one row, and then the cleanups that it added, so that it leaves no load on the next.
+func (b *bench) apart(row func() error) error {
+	shared := len(b.cleanups)
+	return errors.Join(row(), b.cleanUpTo(shared))
+}
+
+func (b *bench) cleanUpTo(kept int) (err error) {
+	for _, cleanup := range slices.Backward(b.cleanups[kept:]) {
 		err = errors.Join(err, cleanup())
 	}
+	b.cleanups = b.cleanups[:kept]
 	return err
 }
 

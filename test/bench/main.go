@@ -1,7 +1,7 @@
 // Bench measures the built daemon from a separate process, through the Go
 // client. Each case takes turns with its floor: the same work with no daemon.
 //
-//	make build && go run ./test/bench [-json] [-run REGEXP]
+//	make build && go run ./test/bench [-json] [-run REGEXP] [-time DURATION]
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"strings"
 	"time"
 )
 
@@ -29,9 +30,9 @@ func main() {
 	flag.StringVar(&o.tmpfs, "tmpfs", "/dev/shm", "a directory in memory, for transfers")
 	flag.DurationVar(&o.budget, "time", 2*time.Second, "how long to repeat each case")
 	flag.IntVar(&o.transferBytes, "transfer-bytes", 256<<20, "the size of a download or upload")
-	flag.BoolVar(&o.asJSON, "json", false, "print JSON instead of a table")
+	flag.BoolVar(&o.asJSON, "json", false, "print JSON instead of Markdown")
 	flag.Func("run", "measure only the cases whose names match this `regexp`", func(s string) (err error) {
-		o.filter, err = regexp.Compile(s)
+		o.filter, err = regexp.Compile("(?i)" + s)
 		return err
 	})
 	flag.Parse()
@@ -45,7 +46,9 @@ func main() {
 	}
 }
 
-func (o options) wants(name string) bool { return o.filter == nil || o.filter.MatchString(name) }
+func (o options) wants(name string) bool {
+	return o.filter == nil || o.filter.MatchString(strings.ReplaceAll(name, "`", ""))
+}
 
 func run(ctx context.Context, o options) (err error) {
 	b, err := newBench(ctx, o)
@@ -54,25 +57,41 @@ func run(ctx context.Context, o options) (err error) {
 	}
 	defer func() { err = errors.Join(err, b.close()) }()
 
-	r := newReport()
+	r := &report{Machine: describeMachine()}
 	for _, c := range b.cases() {
-		if !o.wants(c.name) {
-			continue
-		}
-		timing, err := c.measure(ctx, o.budget)
-		if err == nil {
-			r.Timings = append(r.Timings, timing)
-		} else if !r.skips(c.name, err) {
-			return fmt.Errorf("%s: %w", c.name, err)
+		if err := addRow(b, r, &r.Timings, c.name, func() (timing, error) { return c.measure(ctx, o.budget) }); err != nil {
+			return err
 		}
 	}
-	if name := "idle memory"; o.wants(name) {
-		if r.Memory, err = b.idleMemory(); err != nil && !r.skips(name, err) {
-			return fmt.Errorf("%s: %w", name, err)
+	for _, g := range b.gauges() {
+		if err := addRow(b, r, &r.Readings, g.name, g.measure); err != nil {
+			return err
 		}
+	}
+	if len(r.Timings)+len(r.Readings)+len(r.Skipped) == 0 {
+		return errors.New("-run matches no row")
 	}
 	if o.asJSON {
 		return r.writeJSON(os.Stdout)
 	}
-	return r.writeTable(os.Stdout)
+	return r.writeMarkdown(os.Stdout)
+}
+
+// addRow measures a row if it is wanted, and adds it to rows or notes why this machine cannot run it.
+func addRow[Row any](b *bench, r *report, rows *[]Row, name string, measure func() (Row, error)) error {
+	if !b.wants(name) {
+		return nil
+	}
+	return b.apart(func() error {
+		row, err := measure()
+		if reason, ok := errors.AsType[unavailable](err); ok {
+			r.Skipped = append(r.Skipped, name+": "+reason.Error())
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		*rows = append(*rows, row)
+		return nil
+	})
 }

@@ -32,8 +32,20 @@ type benchCase struct {
 	// rate is set where the ratio compares work per second, so that more is better.
 	rate   bool
 	target float64
-	// prepare makes whatever the trials need.
+	// prepare makes whatever the trials need. The cleanups that it adds run when the row is done.
 	prepare func() (ours, floor trial, err error)
+}
+
+// A gauge is a row with no floor: an amount that must stay at or below its target.
+type gauge struct {
+	name, unit string
+	target     float64
+	read       func() (float64, error)
+}
+
+func (g gauge) measure() (reading, error) {
+	value, err := g.read()
+	return reading{Case: g.name, Value: value, Unit: g.unit, Target: g.target, Met: value <= g.target}, err
 }
 
 // measure alternates the two trials, so that a change in the machine's load meets both.

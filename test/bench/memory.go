@@ -8,35 +8,58 @@ import (
 	"a13n-sandbox/test/internal/procfs"
 )
 
-func (b *bench) idleMemory() (_ []footprint, err error) {
-	const furtherSessions = 20
+const mebibyte = 1 << 20
+
+func (b *bench) memoryGauges() []gauge {
+	return []gauge{
+		{name: "Memory of the idle daemon, RSS", unit: "MiB", target: 13, read: b.daemonMemory},
+		{name: "Memory of each further Session, PSS", unit: "MiB", target: 4, read: b.sessionMemory},
+	}
+}
+
+// idleDaemon starts a daemon that lasts until the row is done.
+func (b *bench) idleDaemon() (_ *client.Device, pid int, _ error) {
 	cmd := b.daemon("idle")
 	device, err := client.Start(b.ctx, cmd, client.Options{})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	defer func() { err = errors.Join(err, device.Close()) }()
-	daemon, err := procfs.Memory(cmd.Process.Pid, "status", "VmRSS")
+	b.cleanups = append(b.cleanups, device.Close)
+	return device, cmd.Process.Pid, nil
+}
+
+func (b *bench) daemonMemory() (float64, error) {
+	_, pid, err := b.idleDaemon()
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	rows := []footprint{{"idle daemon, RSS", daemon, 13 << 20}}
+	rss, err := procfs.Memory(pid, "status", "VmRSS")
+	return float64(rss) / mebibyte, err
+}
+
+// sessionMemory is what the daemon and all below it grow by for a Session that has run a command.
+func (b *bench) sessionMemory() (float64, error) {
+	const furtherSessions = 20
+	device, pid, err := b.idleDaemon()
+	if err != nil {
+		return 0, err
+	}
 	var totals [2]int64
 	for i, sessions := range []int{1, furtherSessions} {
 		for range sessions {
 			if _, err := b.openAndRun(device); err != nil {
-				return nil, err
+				return 0, err
 			}
 		}
-		totals[i], err = familyPSS(cmd.Process.Pid)
+		totals[i], err = familyPSS(pid)
 		if errors.Is(err, os.ErrPermission) {
-			return rows, unavailable("only a fully privileged root can read a Session's PSS")
+			return 0, unavailable("only a fully privileged root can read a Session's PSS")
 		}
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
 	}
-	return append(rows, footprint{"each further Session, PSS", (totals[1] - totals[0]) / furtherSessions, 4 << 20}), nil
+	return float64(totals[1]-totals[0]) / furtherSessions / mebibyte, nil
 }
 
 func familyPSS(pid int) (total int64, err error) {

@@ -2,19 +2,19 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"runtime"
+	"math"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
 
 type report struct {
-	Machine string      `json:"machine"`
-	Timings []timing    `json:"timings"`
-	Memory  []footprint `json:"memory"`
-	Skipped []string    `json:"skipped,omitempty"`
+	Machine  string    `json:"machine"`
+	Timings  []timing  `json:"timings"`
+	Readings []reading `json:"readings"`
+	Skipped  []string  `json:"skipped,omitempty"`
 }
 
 type percentiles struct {
@@ -35,23 +35,12 @@ type timing struct {
 	Met    bool    `json:"met"`
 }
 
-type footprint struct {
-	Case        string `json:"case"`
-	Bytes       int64  `json:"bytes"`
-	TargetBytes int64  `json:"target_bytes"`
-}
-
-func newReport() *report {
-	return &report{Machine: fmt.Sprintf("%s/%s, %d CPUs, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())}
-}
-
-// skips notes a case that this machine cannot run, and reports whether err says so.
-func (r *report) skips(name string, err error) bool {
-	reason, ok := errors.AsType[unavailable](err)
-	if ok {
-		r.Skipped = append(r.Skipped, name+": "+reason.Error())
-	}
-	return ok
+type reading struct {
+	Case   string  `json:"case"`
+	Value  float64 `json:"value"`
+	Unit   string  `json:"unit"`
+	Target float64 `json:"target"`
+	Met    bool    `json:"met"`
 }
 
 func (r *report) writeJSON(w io.Writer) error {
@@ -60,25 +49,36 @@ func (r *report) writeJSON(w io.Writer) error {
 	return encoder.Encode(r)
 }
 
-func (r *report) writeTable(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s\n\ncase\tp50\tp99\tfloor\tp50\tp99\tratio\ttarget\n", r.Machine)
-	for _, t := range r.Timings {
-		bound := "≤"
-		if t.Rate {
-			bound = "≥"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%.2f×\t%s %g×%s\n",
-			t.Case, short(t.Ours.P50), short(t.Ours.P99), t.FloorName, short(t.Floor.P50), short(t.Floor.P99), t.Ratio, bound, t.Target, verdict(t.Met))
+// writeMarkdown writes the tables of docs/performance.md, aligned so that a terminal shows them well too.
+func (r *report) writeMarkdown(w io.Writer) error {
+	page := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
+	row := func(cells ...string) { fmt.Fprintf(page, "| %s\t|\n", strings.Join(cells, "\t| ")) }
+	heading := func(cells ...string) {
+		fmt.Fprintln(page)
+		row(cells...)
+		fmt.Fprintln(page, strings.Repeat("| -\t", len(cells))+"|")
 	}
-	fmt.Fprintln(table)
-	for _, m := range r.Memory {
-		fmt.Fprintf(table, "%s\t%.1f MiB\t≤ %d MiB%s\n", m.Case, float64(m.Bytes)/(1<<20), m.TargetBytes>>20, verdict(m.Bytes <= m.TargetBytes))
+	fmt.Fprintf(page, "Measured on %s:\n", r.Machine)
+	if len(r.Timings) > 0 {
+		heading("Case", "p50", "p99", "Floor", "Its p50", "Ratio", "Target")
+	}
+	for _, t := range r.Timings {
+		ratio, bound := fmt.Sprintf("%.2f×", t.Ratio), "≤"
+		if t.Rate {
+			ratio, bound = ratio+" its rate", "≥"
+		}
+		row(t.Case, short(t.Ours.P50), short(t.Ours.P99), t.FloorName, short(t.Floor.P50), ratio, fmt.Sprintf("%s %g×%s", bound, t.Target, verdict(t.Met)))
+	}
+	if len(r.Readings) > 0 {
+		heading("Case", "Measured", "Target")
+	}
+	for _, m := range r.Readings {
+		row(m.Case, fmt.Sprintf("%g %s", math.Round(m.Value*10)/10, m.Unit), fmt.Sprintf("≤ %g %s%s", m.Target, m.Unit, verdict(m.Met)))
 	}
 	for _, skipped := range r.Skipped {
-		fmt.Fprintln(table, "skipped", skipped)
+		fmt.Fprintf(page, "\nSkipped: %s.\n", skipped)
 	}
-	return table.Flush()
+	return page.Flush()
 }
 
 func verdict(met bool) string {

@@ -11,6 +11,14 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
+func (b *bench) searchCases() []benchCase {
+	const name = "`file.search` of Go's source, "
+	return []benchCase{
+		{name: name + "a literal", floorName: "ripgrep", target: 1.5, prepare: b.search(eipv1.SearchMode_LITERAL, "ErrUnexpectedEOF")},
+		{name: name + "a regex", floorName: "ripgrep", target: 1.5, prepare: b.search(eipv1.SearchMode_REGEX, `func \w+Deadline\(`)},
+	}
+}
+
 // search prepares to find every match in the Go source tree, as ripgrep does.
 func (b *bench) search(mode eipv1.SearchMode_Enum, query string) func() (ours, floor trial, err error) {
 	return func() (ours, floor trial, err error) {
