@@ -10,6 +10,12 @@ import (
 	"unicode"
 )
 
+// A confirmation that does not succeed ends with one of these.
+const (
+	Declined  = 1
+	CannotAsk = 2
+)
+
 // These follow timeout(1), env(1) and the shell.
 const (
 	TimedOut   = 124
@@ -47,11 +53,14 @@ func Report(err error) int {
 }
 
 // Complain prints an error, which may quote a sandbox, without letting it drive the terminal.
-func Complain(err error) {
-	fmt.Fprintln(os.Stderr, "a13n-sandbox:", strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+func Complain(err error) { fmt.Fprintln(os.Stderr, "a13n-sandbox:", Printable(err.Error())) }
+
+// Printable replaces what would drive a terminal, or reorder the text on it. Lines and tabs stay.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) {
 			return unicode.ReplacementChar
 		}
 		return r
-	}, err.Error()))
+	}, text)
 }

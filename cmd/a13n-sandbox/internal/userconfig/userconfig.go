@@ -1,0 +1,79 @@
+// Package userconfig reads the user's own settings. Nothing in a project has a
+// say in them: they can skip confirmations, and name a program to run.
+package userconfig
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// DefaultImage is what `make image` builds.
+const DefaultImage = "a13n-sandbox:local"
+
+// A Config is the user's file, under the variables that override it.
+type Config struct {
+	// Trusted skips confirmations.
+	Trusted bool `toml:"trusted"`
+	// Engine is the container engine's program, or empty to look for one.
+	Engine string `toml:"engine"`
+	// Image is what sandboxes are made from. It is never empty.
+	Image string `toml:"image"`
+	// BuildNetwork is the network for image builds, or empty for the engine's default.
+	BuildNetwork string `toml:"build_network"`
+}
+
+// Load returns the user's settings. The file need not exist.
+func Load() (Config, error) {
+	var config Config
+	if path := Path(); path != "" {
+		text, err := readOwn(path)
+		if err == nil {
+			config, err = parse(text)
+		}
+		// A service's HOME may be /dev/null.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return Config{}, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	config.Engine = cmp.Or(os.Getenv("A13N_SANDBOX_ENGINE"), config.Engine)
+	config.Image = cmp.Or(os.Getenv("A13N_SANDBOX_IMAGE"), config.Image, DefaultImage)
+	config.BuildNetwork = cmp.Or(os.Getenv("A13N_SANDBOX_BUILD_NETWORK"), config.BuildNetwork)
+	return config, nil
+}
+
+// Path returns where the user's file would be, or "" for a user without a home.
+// A relative directory is ignored, since it would lie in whatever project is current.
+func Path() string {
+	for _, directory := range []string{os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config")} {
+		if filepath.IsAbs(directory) {
+			return filepath.Join(directory, "a13n-sandbox", "config.toml")
+		}
+	}
+	return ""
+}
+
+func parse(text []byte) (config Config, err error) {
+	if bytes.IndexByte(text, 0) >= 0 {
+		return config, errors.New("save it as UTF-8, not UTF-16")
+	}
+	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))).DisallowUnknownFields().Decode(&config)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		first := unknown.Errors[0]
+		line, _ := first.Position()
+		return config, fmt.Errorf("line %d: unknown key %q: the keys are trusted, engine, image and build_network", line, strings.Join(first.Key(), "."))
+	}
+	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := malformed.Position()
+		return config, fmt.Errorf("line %d: %w", line, err)
+	}
+	return config, err
+}
