@@ -1,0 +1,77 @@
+// Package engine drives Docker or Podman through its command, so that the user's
+// contexts, credentials and remote engines work as they do in a shell.
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// stopPatience is how long a cancelled command may take to tell the engine so.
+const stopPatience = 3 * time.Second
+
+// An Engine is a container engine.
+type Engine struct {
+	// Program is the path of docker, podman or a command that takes their arguments.
+	Program string
+}
+
+// Find returns the engine that choice names or, if it is empty, Docker or else Podman.
+func Find(choice string) (*Engine, error) {
+	if choice != "" {
+		program, err := exec.LookPath(choice)
+		if err != nil {
+			return nil, fmt.Errorf("the chosen container engine cannot be run: %w", err)
+		}
+		return &Engine{program}, nil
+	}
+	for _, name := range []string{"docker", "podman"} {
+		if program, err := exec.LookPath(name); err == nil {
+			return &Engine{program}, nil
+		}
+	}
+	return nil, errors.New("this needs a container engine: install Docker or Podman, or name one in A13N_SANDBOX_ENGINE")
+}
+
+// Name is what the user calls the engine.
+func (e *Engine) Name() string { return filepath.Base(e.Program) }
+
+// Command prepares a command, which ctx ends and a terminal's Ctrl-C does not.
+func (e *Engine) Command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, e.Program, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = stopPatience
+	return cmd
+}
+
+// Run returns a command's output, less the space around it.
+func (e *Engine) Run(ctx context.Context, args ...string) (string, error) {
+	var out strings.Builder
+	err := e.Pipe(ctx, nil, &out, args...)
+	return strings.TrimSpace(out.String()), err
+}
+
+// Pipe runs a command between in and out, of which either may be nil. Its error holds what the engine said.
+func (e *Engine) Pipe(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
+	var said bytes.Buffer
+	cmd := e.Command(ctx, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out, &said
+	switch err := cmd.Run(); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	default:
+		return fmt.Errorf("%s %s: %s", e.Name(), args[0], cmp.Or(strings.TrimSpace(said.String()), err.Error()))
+	}
+}
