@@ -1,0 +1,128 @@
+// Package hostfs is all of this machine's file system that an agent can name.
+//
+// A path is opened through an [os.Root], and from there on by descriptor, so
+// that no link leads out of a folder, even one that is put in place meanwhile.
+package hostfs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+)
+
+// A Folder is a directory that the operator offers.
+type Folder struct {
+	// Path is absolute, and has no link in it.
+	Path     string
+	Writable bool
+
+	// given is the absolute path as the operator wrote it, which an agent may know it by.
+	given string
+	root  *os.Root
+}
+
+// Folders are what is offered. Relative paths start in the first.
+type Folders []*Folder
+
+// Open opens the folders. The caller closes them.
+func Open(writable, readOnly []string) (Folders, error) {
+	var folders Folders
+	for i, path := range slices.Concat(writable, readOnly) {
+		folder, err := openFolder(path, i < len(writable))
+		if err != nil {
+			folders.Close()
+			return nil, fmt.Errorf("cannot offer the folder %q: %w", path, err)
+		}
+		folders = append(folders, folder)
+		for _, other := range folders {
+			if other.Writable && !folder.Writable && holds(other.Path, folder.Path) {
+				folders.Close()
+				return nil, fmt.Errorf("%q cannot be read-only: it is in %q, which is writable", path, other.Path)
+			}
+		}
+	}
+	return folders, nil
+}
+
+func openFolder(path string, writable bool) (f *Folder, err error) {
+	if path == "" {
+		return nil, errors.New("the path is empty")
+	}
+	f = &Folder{Writable: writable}
+	if f.given, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	if f.Path, err = filepath.EvalSymlinks(f.given); err != nil {
+		return nil, err
+	}
+	f.root, err = os.OpenRoot(f.Path)
+	return f, err
+}
+
+// Close releases the folders.
+func (fs Folders) Close() {
+	for _, f := range fs {
+		_ = f.root.Close() // only read
+	}
+}
+
+// HoldsHome reports whether directory is the root, a home directory of the user's, or above one.
+func HoldsHome(directory string) bool {
+	homes := []string{"/", os.Getenv("HOME")}
+	if account, err := user.Current(); err == nil {
+		homes = append(homes, account.HomeDir)
+	}
+	return slices.ContainsFunc(homes, func(home string) bool { return home != "" && holds(directory, home) })
+}
+
+// holds compares files and not names, of which a directory can have many.
+func holds(directory, path string) bool {
+	outer, err := os.Stat(directory)
+	if err != nil {
+		return false
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	for ; ; path = filepath.Dir(path) {
+		if info, err := os.Stat(path); err == nil && os.SameFile(outer, info) {
+			return true
+		} else if path == filepath.Dir(path) {
+			return false
+		}
+	}
+}
+
+// A Place is a name in a Folder. It need not exist.
+type Place struct {
+	Folder *Folder
+	// Name is relative to the folder.
+	Name string
+}
+
+func (p Place) String() string { return filepath.Join(p.Folder.Path, p.Name) }
+
+// Locate finds the folder that has unsafePath, a writable one if it can. It asks
+// the file system nothing, so a refusal tells nothing of what is outside.
+func (fs Folders) Locate(unsafePath string) (Place, error) {
+	if len(fs) == 0 {
+		return Place{}, errors.New("this server offers no folder of the host: its operator can name one with --folder")
+	}
+	path := unsafePath
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(fs[0].Path, path)
+	}
+	var offered []string
+	for _, folder := range fs {
+		for _, base := range []string{folder.Path, folder.given} {
+			if name, err := filepath.Rel(base, path); err == nil && filepath.IsLocal(name) {
+				return Place{folder, name}, nil
+			}
+		}
+		offered = append(offered, folder.Path)
+	}
+	return Place{}, fmt.Errorf("%q is outside the host's folders that this server offers, %q: its operator can add one with --folder", unsafePath, offered)
+}
