@@ -28,8 +28,11 @@ func OpenTarget(path string) (*Target, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return newTarget(fd, false)
+	return NewTarget(fd)
 }
+
+// NewTarget takes over the directory fd.
+func NewTarget(fd int) (*Target, error) { return newTarget(fd, false) }
 
 func newTarget(fd int, sameMount bool) (*Target, error) {
 	t := &Target{at: cursor{times: map[string]time.Time{}}, sameMount: sameMount, buffer: make([]byte, bufferBytes)}
