@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/do"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/doctor"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 )
 
@@ -26,7 +26,7 @@ func Main(version string, args []string) int {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
-	root.AddCommand(do.NewCommand(), doctor.NewCommand())
+	root.AddCommand(route.NewCommand(), doctor.NewCommand())
 	root.AddCommand(trail.NewCommand())
 	root.SetArgs(args)
 	return exit.Report(root.Execute())

@@ -4,59 +4,58 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// printPlan shows what the daemon says it would do.
-func (s *sandbox) printPlan(ctx context.Context, out io.Writer) error {
+// Describe adds to p what the daemon says it would do.
+func (s *Sandbox) Describe(ctx context.Context, p *plan.Plan) error {
 	// The copy is not made, so the directory that would hold it stands in.
 	env, err := s.daemonEnvironment(s.temporary)
 	if err != nil {
 		return err
 	}
-	plan := new(eipv1.SessionPlan)
-	if err := envd.Ask(ctx, "plan", env, plan); err != nil {
+	session := new(eipv1.SessionPlan)
+	if err := envd.Ask(ctx, "plan", env, session); err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	identity := plan.GetBoundary().GetIdentity()
-	for _, row := range [][2]string{
-		{"command", quoteAll(s.command.Argv)},
-		{"directory", quote(s.directory)},
-		{"user", fmt.Sprintf("%d:%d", identity.GetUid(), identity.GetGid())},
-		{"network", s.describeNetwork()},
-		{"limits", describeLimits(plan.GetLimits())},
-		{"variables", quoteAll(s.variableNames(plan))},
-		{"import", quoteIfSet(s.importTar)},
-		{"export", quoteIfSet(s.exportTar)},
-		{"audit", quoteIfSet(s.audit)},
-		{"note", strings.Trim(strconv.Quote(s.note), `"`)},
-	} {
-		if row[1] != "" {
-			fmt.Fprintf(table, "%s\t%s\n", row[0], row[1])
-		}
+	identity := session.GetBoundary().GetIdentity()
+	p.Add("payload", s.describePayload())
+	p.Add("directory", plan.Quote(s.directory))
+	p.Add("user", fmt.Sprintf("%d:%d", identity.GetUid(), identity.GetGid()))
+	p.Add("network", s.describeNetwork())
+	p.Add("limits", describeLimits(session.GetLimits()))
+	p.Add("variables", plan.Quote(s.variableNames(session)...))
+	p.Add("import", plan.QuoteIfSet(s.importTar))
+	p.Add("export", plan.QuoteIfSet(s.exportTar))
+	p.Add("audit", plan.QuoteIfSet(s.audit))
+	p.Add("note", strings.Trim(strconv.Quote(s.note), `"`))
+	for _, m := range session.GetMounts() {
+		p.Mounts = append(p.Mounts, plan.Row{Name: plan.Quote(m.GetTarget()), Value: s.describeMount(m)})
 	}
-	fmt.Fprintln(table, "\nmounts, in order")
-	for _, m := range plan.GetMounts() {
-		fmt.Fprintf(table, "  %s\t%s\n", quote(m.GetTarget()), s.describeMount(m))
-	}
-	return table.Flush()
+	return nil
 }
 
-func (s *sandbox) describeNetwork() string {
-	switch destinations := s.policy.GetDestinations(); {
+func (s *Sandbox) describePayload() string {
+	if s.files == nil {
+		return "none"
+	}
+	entries, bytes := s.files.Size()
+	return fmt.Sprintf("a copy of %s (entries: %d, size: %s)", plan.Quote(s.Payloads...), entries, formatSize(uint64(bytes)))
+}
+
+func (s *Sandbox) describeNetwork() string {
+	switch destinations := s.Policy.GetDestinations(); {
 	case destinations.GetPublic() != nil:
 		return "public hosts"
 	case len(destinations.GetAllowlist().GetHosts()) > 0:
-		return "only " + quoteAll(destinations.GetAllowlist().GetHosts())
+		return "only " + plan.Quote(destinations.GetAllowlist().GetHosts()...)
 	default:
 		return "none"
 	}
@@ -77,24 +76,19 @@ func describeLimits(limits *eipv1.SessionLimits) string {
 	return cmp.Or(strings.Join(set, ", "), "none")
 }
 
-func (s *sandbox) variableNames(plan *eipv1.SessionPlan) []string {
-	names := slices.Clone(plan.GetVariables())
-	for _, variable := range s.command.Variables {
-		name, _, _ := strings.Cut(variable, "=")
-		names = append(names, name)
-	}
-	for _, secret := range s.policy.GetSecrets() {
+func (s *Sandbox) variableNames(session *eipv1.SessionPlan) []string {
+	names := slices.Concat(session.GetVariables(), s.Command.VariableNames())
+	for _, secret := range s.Policy.GetSecrets() {
 		names = append(names, secret.GetEnv())
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func (s *sandbox) describeMount(m *eipv1.PlannedMount) string {
-	source, access := quote(m.GetSource()), "writable"
+func (s *Sandbox) describeMount(m *eipv1.PlannedMount) string {
+	source, access := plan.Quote(m.GetSource()), "writable"
 	if s.files != nil && m.GetTarget() == workspace {
-		entries, bytes := s.files.Size()
-		source = fmt.Sprintf("a copy of %s (entries: %d, size: %s)", quoteAll(s.payloads), entries, formatSize(uint64(bytes)))
+		source = s.describePayload()
 	}
 	if m.GetReadOnly() {
 		access = "read-only"
@@ -115,27 +109,4 @@ func (s *sandbox) describeMount(m *eipv1.PlannedMount) string {
 	default:
 		return "the sandbox's own"
 	}
-}
-
-// quote leaves plain words as they are, and keeps the rest from driving a terminal.
-func quote(word string) string {
-	if quoted := strconv.Quote(word); word == "" || quoted != `"`+word+`"` || strings.Contains(word, " ") {
-		return quoted
-	}
-	return word
-}
-
-func quoteIfSet(word string) string {
-	if word == "" {
-		return ""
-	}
-	return quote(word)
-}
-
-func quoteAll(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = quote(word)
-	}
-	return strings.Join(quoted, " ")
 }

@@ -1,6 +1,7 @@
 package do
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,8 @@ const (
 	runtimeName   = "run"
 )
 
-func (s *sandbox) run(ctx context.Context) (err error) {
+// Run runs the command as if it were this program, and removes the sandbox.
+func (s *Sandbox) Run(ctx context.Context) (err error) {
 	signals, ctx := run.CatchSignals(ctx)
 	defer signals.Close()
 	defer func() {
@@ -41,30 +43,56 @@ func (s *sandbox) run(ctx context.Context) (err error) {
 		}
 		defer s.export.close()
 	}
-	scratch, err := claimDirectory(s.temporary, scratchPrefix)
-	if err != nil {
-		return fmt.Errorf("make a directory in TMPDIR: %w", err)
-	}
-	defer func() { err = afterwards(err, scratch.remove(payloadName, runtimeName)) }()
-	var sweeping sync.WaitGroup
-	defer sweeping.Wait()
-	sweeping.Go(func() { sweep(s.temporary, scratchPrefix, payloadName, runtimeName) })
-
-	device, err := s.start(ctx, scratch)
+	session, remove, err := s.open(ctx, afterwards)
 	if err != nil {
 		return err
 	}
-	// The daemon ends the Session, and all that runs in it, before it exits.
-	defer func() { err = afterwards(err, device.Close()) }()
+	return remove(s.work(ctx, session, signals))
+}
+
+// Start starts the command on streams. The end of ctx kills it.
+func (s *Sandbox) Start(ctx context.Context, streams client.Streams) (run.Process, error) {
+	session, remove, err := s.open(ctx, func(first, second error) error { return cmp.Or(first, second) })
+	if err != nil {
+		return nil, err
+	}
+	return s.Command.StartWith(ctx, session, streams, func(err error) error {
+		if err == nil && streams.Stderr != nil {
+			err = egressflags.ReportDenied(ctx, session, streams.Stderr)
+		}
+		return remove(err)
+	})
+}
+
+// open makes the sandbox. remove takes how the work ended, and adds its own failures to that by join.
+func (s *Sandbox) open(ctx context.Context, join func(first, second error) error) (_ *client.Session, remove func(error) error, _ error) {
+	scratch, err := claimDirectory(s.temporary, scratchPrefix)
+	if err != nil {
+		return nil, nil, fmt.Errorf("make a directory in TMPDIR: %w", err)
+	}
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() { sweep(s.temporary, scratchPrefix, payloadName, runtimeName) })
+	device, err := s.startDaemon(ctx, scratch)
+	remove = func(err error) error {
+		if device != nil {
+			// The daemon ends the Session, and all that runs in it, before it exits.
+			err = join(err, device.Close())
+		}
+		sweeping.Wait()
+		return join(err, scratch.remove(payloadName, runtimeName))
+	}
+	if err != nil {
+		return nil, nil, remove(err)
+	}
 	configuration := new(eipv1.SessionConfiguration)
-	egressflags.Apply(s.policy, device, configuration)
+	egressflags.Apply(s.Policy, device, configuration)
 	session, err := device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
 	if wire.TypeOf(err) == eipv1.ErrorType_UNSUPPORTED {
-		return fmt.Errorf("%s (a13n-sandbox doctor tells more)", wire.AsError(err).GetMessage())
+		return nil, nil, remove(fmt.Errorf("%s (a13n-sandbox doctor tells more)", wire.AsError(err).GetMessage()))
 	} else if err != nil {
-		return fmt.Errorf("open the sandbox: %w", err)
+		return nil, nil, remove(fmt.Errorf("open the sandbox: %w", err))
 	}
-	return s.work(ctx, session, signals)
+	return session, remove, nil
 }
 
 // afterwards returns what to end with when tidying up fails: the first failure decides, and neither goes unsaid.
@@ -78,7 +106,7 @@ func afterwards(first, second error) error {
 	return first
 }
 
-func (s *sandbox) start(ctx context.Context, scratch claim) (*client.Device, error) {
+func (s *Sandbox) startDaemon(ctx context.Context, scratch claim) (*client.Device, error) {
 	daemon, err := envd.Find()
 	if err != nil {
 		return nil, err
@@ -107,7 +135,7 @@ func (s *sandbox) start(ctx context.Context, scratch claim) (*client.Device, err
 	return device, nil
 }
 
-func (s *sandbox) work(ctx context.Context, session *client.Session, signals *run.Signals) error {
+func (s *Sandbox) work(ctx context.Context, session *client.Session, signals *run.Signals) error {
 	if s.note != "" {
 		exit.Complain(errors.New(s.note))
 	}
@@ -116,7 +144,7 @@ func (s *sandbox) work(ctx context.Context, session *client.Session, signals *ru
 			return fmt.Errorf("cannot import %s: %w", s.importTar, err)
 		}
 	}
-	ending := s.command.Run(ctx, session, signals)
+	ending := s.Command.Run(ctx, session, signals)
 	// With an error of the daemon's the command may never have run, and an export would only empty the archive.
 	if _, refused := errors.AsType[*eipv1.Error](ending); refused || ctx.Err() != nil || errors.Is(ending, client.ErrDisconnected) {
 		if s.export != nil {
@@ -124,7 +152,7 @@ func (s *sandbox) work(ctx context.Context, session *client.Session, signals *ru
 		}
 		return ending
 	}
-	if s.policy != nil {
+	if s.Policy != nil {
 		ending = afterwards(ending, egressflags.ReportDenied(ctx, session, os.Stderr))
 	}
 	if refusal, ok := errors.AsType[*exit.Error](ending); ok && refusal.Cause != nil && (refusal.Code == exit.NotFound || refusal.Code == exit.CannotRun) {
@@ -143,8 +171,8 @@ func (s *sandbox) work(ctx context.Context, session *client.Session, signals *ru
 }
 
 // hiddenProgram returns what the command would be outside the sandbox, if the sandbox hides that.
-func (s *sandbox) hiddenProgram() string {
-	path, err := exec.LookPath(s.command.Argv[0])
+func (s *Sandbox) hiddenProgram() string {
+	path, err := exec.LookPath(s.Command.Argv[0])
 	if err == nil {
 		path, err = filepath.Abs(path)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -18,39 +17,38 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// A sandbox is what the flags come to. Nothing of it exists until run.
-type sandbox struct {
-	*flags
+// A Sandbox is what Options come to. Nothing of it exists until Run or Start, of which it serves one.
+type Sandbox struct {
+	*Options
 	*layout
 	account account
-	policy  *eipv1.EgressPolicy // nil for no network
-	files   *payload.Payload    // nil for none
-	export  *destination        // nil for none, and until run
+	files   *payload.Payload // nil for none
+	export  *destination     // nil for none, and until run
 	// temporary is the directory in which to make the run's own.
 	temporary string
 }
 
-func (f *flags) sandbox() (_ *sandbox, err error) {
-	if runtime.GOOS != "linux" {
-		return nil, errors.New("do confines commands with Linux's namespaces: here, use exec with a container")
-	}
-	s := &sandbox{flags: f, temporary: resolveDirectory(os.TempDir())}
+// New checks the options against this machine.
+func New(o *Options) (_ *Sandbox, err error) {
+	s := &Sandbox{Options: o, temporary: resolveDirectory(os.TempDir())}
 	if s.temporary == "" {
 		return nil, fmt.Errorf("TMPDIR, which is %q, is no directory", os.TempDir())
 	}
-	if err := cmp.Or(f.command.Check(), f.settleFiles()); err != nil {
+	if err := cmp.Or(o.Command.Check(), o.settleFiles()); err != nil {
 		return nil, err
 	}
-	if s.account, err = chooseAccount(f.user); err != nil {
+	if s.account, err = chooseAccount(o.user); err != nil {
 		return nil, err
 	}
-	if s.policy, err = f.egress.Policy(); err != nil {
+	policy, err := o.egress.Policy()
+	if err != nil {
 		return nil, err
 	}
-	archives := f.importTar != "" || f.exportTar != ""
+	o.Policy = cmp.Or(policy, o.Policy)
+	archives := o.importTar != "" || o.exportTar != ""
 	w := wish{
-		payload: f.payloads != nil, write: f.write || archives, archives: archives, workdir: f.workdir,
-		rootless: os.Geteuid() != 0, current: resolveDirectory("."),
+		payload: o.Payloads != nil, write: o.Write || archives, archives: archives, workdir: o.Workdir,
+		rootless: os.Geteuid() != 0, current: resolveDirectory(cmp.Or(o.Current, ".")),
 		// TMPDIR has other runs' payloads.
 		homes:    append(findHomes(), s.temporary),
 		canEnter: s.account.canEnter, resolve: resolveDirectory,
@@ -58,38 +56,43 @@ func (f *flags) sandbox() (_ *sandbox, err error) {
 	if w.rootless {
 		w.canEnter = func(directory string) bool { return resolveDirectory(directory) != "" }
 	}
-	for _, text := range f.mounts {
+	for _, text := range o.mounts {
 		mount, err := parseMount(text, w.current)
 		if err != nil {
 			return nil, fmt.Errorf("--mount %s: %w", text, err)
 		}
 		w.mounts = append(w.mounts, mount)
 	}
-	if s.layout, err = decide(w); err != nil {
+	if o.Narrow {
+		s.layout, err = decideNarrow(w, o.Folders)
+	} else {
+		s.layout, err = decide(w)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if w.payload {
-		s.files, err = payload.Survey(cmp.Or(w.current, "."), f.payloads)
+		s.files, err = payload.Survey(cmp.Or(w.current, "."), o.Payloads)
 	}
 	return s, err
 }
 
 // settleFiles turns --sync-tar into the other two.
-func (f *flags) settleFiles() (err error) {
-	if f.audit != "" && f.audit != "-" {
-		if f.audit, err = filepath.Abs(f.audit); err != nil {
+func (o *Options) settleFiles() (err error) {
+	if o.audit != "" && o.audit != "-" {
+		if o.audit, err = filepath.Abs(o.audit); err != nil {
 			return fmt.Errorf("--audit: %w", err)
 		}
 	}
-	if f.syncTar == "" {
+	if o.syncTar == "" {
 		return nil
 	}
-	if f.importTar != "" || f.exportTar != "" {
+	if o.importTar != "" || o.exportTar != "" {
 		return errors.New("--sync-tar is --import-tar and --export-tar in one: give it alone")
 	}
-	f.exportTar = f.syncTar
-	if _, err := os.Stat(f.syncTar); !errors.Is(err, os.ErrNotExist) {
-		f.importTar = f.syncTar
+	o.exportTar = o.syncTar
+	if _, err := os.Stat(o.syncTar); !errors.Is(err, os.ErrNotExist) {
+		o.importTar = o.syncTar
 	}
 	return nil
 }
@@ -110,8 +113,8 @@ func resolveDirectory(path string) string {
 }
 
 // daemonEnvironment returns all that a13n-envd is started with. No value of --env or --secret is in it.
-func (s *sandbox) daemonEnvironment(stagedPayload string) ([]string, error) {
-	confinement := &eipv1.Confinement{ReadOnlyRoot: true, Hidden: s.hidden, Overlays: s.overlays, Mounts: s.layout.mounts, Limits: &s.limits}
+func (s *Sandbox) daemonEnvironment(stagedPayload string) ([]string, error) {
+	confinement := &eipv1.Confinement{ReadOnlyRoot: !s.Narrow, Hidden: s.hidden, Overlays: s.overlays, Mounts: s.layout.mounts, Limits: &s.Limits}
 	if s.files != nil {
 		confinement.Mounts = append(slices.Clone(confinement.Mounts), &eipv1.BindMount{Source: stagedPayload, Destination: workspace, ReadOnly: true})
 	}
@@ -123,17 +126,22 @@ func (s *sandbox) daemonEnvironment(stagedPayload string) ([]string, error) {
 		return nil, fmt.Errorf("%q is not UTF-8, and so cannot be named to the daemon", paths[i])
 	}
 	// The daemon's own bound on a command, a day, must not cut a longer --timeout short.
-	limits := map[string]uint64{"max_operation_duration_ms": max(s.limits.GetWallTimeMs(), uint64((24 * time.Hour).Milliseconds()))}
+	limits := map[string]uint64{"max_operation_duration_ms": max(s.Limits.GetWallTimeMs(), uint64((24 * time.Hour).Milliseconds()))}
+	var sandbox map[string]string
+	if s.Narrow {
+		sandbox = map[string]string{"mode": "restricted"}
+	}
 	settings, err := json.Marshal(struct {
 		Execution   account           `json:"execution"`
 		Limits      map[string]uint64 `json:"limits"`
+		Sandbox     map[string]string `json:"sandbox,omitempty"`
 		Confinement json.RawMessage   `json:"confinement"`
-	}{s.account, limits, wire.AppendJSON(nil, wire.Newest, confinement)})
+	}{s.account, limits, sandbox, wire.AppendJSON(nil, wire.Newest, confinement)})
 	if err != nil {
 		return nil, err
 	}
 	env, network := envd.Environment(), "deny"
-	if s.policy != nil {
+	if s.Policy != nil {
 		// These are for the gateway. Commands inherit none of them.
 		env, network = envd.Environment("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
 			"A13N_ENVD_EGRESS_PRIVATE_RANGES", "A13N_ENVD_EGRESS_INTERCEPT_ALL"), "controlled"
