@@ -22,29 +22,8 @@ type recipe map[string][]byte
 // recipe returns nil if p adds nothing to the base.
 func (p *Preset) recipe() recipe {
 	r := recipe{"provision": presets.Provision}
-	var steps, path []string
 	// Packages come first, so that presets which include the same one share its layer.
-	for _, f := range p.files {
-		if len(f.Packages) > 0 {
-			steps = append(steps, provision("packages", f.Packages...))
-		}
-		path = append(path, f.Path...)
-	}
-	env := p.env()
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		steps = append(steps, fmt.Sprintf(`ENV %s="%s"`, name, literal.Replace(env[name])))
-	}
-	// At the end: the account may write these directories, and root finds the daemon by the same PATH.
-	if len(path) > 0 {
-		steps = append(steps, fmt.Sprintf(`ENV PATH="$PATH:%s"`, literal.Replace(strings.Join(path, ":"))))
-	}
-	for i, f := range p.files {
-		if strings.TrimSpace(f.Script) != "" {
-			name := fmt.Sprintf("script-%d", i+1)
-			r[name] = []byte(f.Script)
-			steps = append(steps, "COPY "+name+" "+stage, provision("script", stage+name))
-		}
-	}
+	steps := slices.Concat(p.packageSteps(), p.pathSteps(r), p.variableSteps(), p.scriptSteps(r))
 	if len(steps) == 0 {
 		return nil
 	}
@@ -54,6 +33,59 @@ func (p *Preset) recipe() recipe {
 		[]string{"RUN rm -r " + stage, ""},
 	), "\n"))
 	return r
+}
+
+func (p *Preset) packageSteps() (steps []string) {
+	for _, f := range p.files {
+		if len(f.Packages) > 0 {
+			steps = append(steps, provision("packages", f.Packages...))
+		}
+	}
+	return steps
+}
+
+// pathSteps add to the end of PATH: the account may write these directories, and root finds the daemon by the same PATH.
+func (p *Preset) pathSteps(r recipe) []string {
+	var added string
+	for _, f := range p.files {
+		for _, directory := range f.Path {
+			added += ":" + directory
+		}
+	}
+	if added == "" {
+		return nil
+	}
+	// A login shell starts from a PATH of its own.
+	r["profile"] = fmt.Appendf(nil, "PATH=$PATH'%s'\n", strings.ReplaceAll(added, `'`, `'\''`))
+	return []string{
+		fmt.Sprintf(`ENV PATH="${PATH}%s"`, literal.Replace(added)),
+		"COPY profile " + stage,
+		provision("profile", stage+"profile"),
+	}
+}
+
+func (p *Preset) variableSteps() (steps []string) {
+	env := p.env()
+	if len(env) == 0 {
+		return nil
+	}
+	names := slices.Sorted(maps.Keys(env))
+	for _, name := range names {
+		steps = append(steps, fmt.Sprintf(`ENV %s="%s"`, name, literal.Replace(env[name])))
+	}
+	// Under a network policy, commands inherit only the variables that are named here.
+	return append(steps, fmt.Sprintf(`ENV %s="${%[1]s} %s"`, "A13N_ENVD_PUBLIC_VARIABLES", strings.Join(names, " ")))
+}
+
+func (p *Preset) scriptSteps(r recipe) (steps []string) {
+	for i, f := range p.files {
+		if strings.TrimSpace(f.Script) != "" {
+			name := fmt.Sprintf("script-%d", i+1)
+			r[name] = []byte(f.Script)
+			steps = append(steps, "COPY "+name+" "+stage, provision("script", stage+name))
+		}
+	}
+	return steps
 }
 
 // literal escapes what a Dockerfile would interpret between double quotes.
