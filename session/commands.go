@@ -41,7 +41,7 @@ func (o *Options) environment(spec Spec, account *identity.Account) identity.Env
 	}
 	// The daemon's other variables may be credentials, or name a proxy that the Session cannot reach.
 	kept := []string{"TMPDIR=/tmp", "HOME=" + spec.WorkingDirectory}
-	for _, name := range []string{"PATH", "LANG", "LC_ALL", "LC_CTYPE", "TERM", "COLORTERM"} {
+	for _, name := range append([]string{"PATH", "LANG", "LC_ALL", "LC_CTYPE", "TERM", "COLORTERM"}, o.Commands.PublicVariables...) {
 		if value, ok := os.LookupEnv(name); ok {
 			kept = append(kept, name+"="+value)
 		}

@@ -60,6 +60,8 @@ type Commands struct {
 	// TrustedRoots are searched, in order, for an executable's name.
 	TrustedRoots []string
 	Shells       []Shell
+	// PublicVariables names more of the daemon's variables for Sessions that inherit only a few.
+	PublicVariables []string
 }
 
 // Enabled reports whether any command can be run.

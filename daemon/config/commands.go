@@ -29,6 +29,10 @@ func searchRoots() form[[]string] {
 	}}
 }
 
+func variableNames() form[[]string] {
+	return words(text("NAME", func(name string) error { return checkChildVariable(name, "") }))
+}
+
 func shellProfiles() form[[]session.Shell] {
 	return list(form[session.Shell]{placeholder: "PROFILE", parse: parseShell})
 }

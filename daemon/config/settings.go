@@ -41,6 +41,8 @@ func (d *draft) settings() table {
 		{key: "full_control", variable: "FULL_CONTROL", bind: flag.to(&commands.FullControl), help: "Offers every program on the daemon's PATH, and the system's shells"},
 		{key: "trusted_executable_roots", bind: searchRoots().to(&commands.TrustedRoots), help: "Directories whose programs may be run, in search order"},
 		{key: "shell_profiles", bind: shellProfiles().to(&commands.Shells), help: "Shells under which scripts may be run"},
+		{key: "public_variables", variable: "PUBLIC_VARIABLES", bind: variableNames().to(&commands.PublicVariables),
+			help: "The daemon's variables that commands inherit even under a network policy or in a restricted view"},
 		{key: "execution.uid", variable: "EXECUTION_UID", flag: "execution-uid", bind: accountID.to(&execution.UID),
 			help: "The user that commands and file calls run as", fallback: "the daemon's own"},
 		{key: "execution.gid", variable: "EXECUTION_GID", flag: "execution-gid", bind: accountID.to(&execution.GID),
