@@ -11,7 +11,6 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/do"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 )
 
 const help = `Run a command in a fresh sandbox, and remove the sandbox afterwards.
@@ -92,18 +91,20 @@ func (f *flags) run(cmd *cobra.Command, argv []string) error {
 	if err != nil {
 		return err
 	}
-	if f.dryRun {
-		text, err := chosen.describe(cmd.Context(), l, argv)
-		if err == nil {
-			_, err = io.WriteString(cmd.OutOrStdout(), text)
-		}
+	if chosen.Exposure == "" && !f.dryRun {
+		return l.Run(cmd.Context())
+	}
+	text, err := chosen.describe(cmd.Context(), l, argv)
+	if err != nil {
 		return err
 	}
-	if chosen.Exposure != "" {
-		confirm.Warn(chosen.Exposure)
-		if err := f.confirm.Ask(cmd.Context(), fmt.Sprintf("This will run in %s: %s", chosen.Boundary, plan.Quote(argv...))); err != nil {
-			return err
-		}
+	if f.dryRun {
+		_, err = io.WriteString(cmd.OutOrStdout(), chosen.withExposure(text))
+		return err
+	}
+	confirm.Warn(chosen.Exposure)
+	if err := f.confirm.Ask(cmd.Context(), text); err != nil {
+		return err
 	}
 	return l.Run(cmd.Context())
 }

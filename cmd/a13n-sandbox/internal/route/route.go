@@ -24,6 +24,7 @@ import (
 	"strings"
 	"time"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/devcontainer"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/do"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
@@ -77,7 +78,7 @@ func Plan(ctx context.Context, request Request) (Route, string, error) {
 		return Route{}, "", err
 	}
 	text, err := chosen.describe(ctx, l, request.Argv)
-	return chosen, text, err
+	return chosen, chosen.withExposure(text), err
 }
 
 // Start makes a fresh sandbox and starts the command in it. The end of ctx kills the command.
@@ -146,16 +147,22 @@ func (r Route) prepare(o *do.Options) (launch, error) {
 	if r.Property == LinuxCompatibility {
 		return newLocal(command, directory)
 	}
-	return nil, fmt.Errorf("%s has no route here", r.Property)
+	return devcontainer.New(command, directory)
 }
 
 func (r Route) describe(ctx context.Context, l launch, argv []string) (string, error) {
 	p := new(plan.Plan)
 	p.Add("route", fmt.Sprintf("%s: %s, since %s", r.Property, r.Boundary, r.Reason))
-	p.Add("warning", r.Exposure)
 	p.Add("command", plan.Quote(argv...))
 	if err := l.Describe(ctx, p); err != nil {
 		return "", err
 	}
 	return p.String(), nil
+}
+
+func (r Route) withExposure(plan string) string {
+	if r.Exposure == "" || plan == "" {
+		return plan
+	}
+	return plan + "\n" + r.Exposure + "\n"
 }
