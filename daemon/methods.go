@@ -25,6 +25,8 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 		return d.measure(ctx, params)
 	case *eipv1.SessionOpenParams:
 		return call.openSession(ctx, params)
+	case *eipv1.SessionFindParams:
+		return call.findSession(params.GetName())
 	default:
 		return nil, wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "%s has no handler", call.method.GetName())
 	}

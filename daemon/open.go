@@ -47,9 +47,21 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	return &eipv1.SessionOpenResult{Session: d.describeSession(t, call.dialect)}, nil
 }
 
+func (call *Call) findSession(name string) (*eipv1.SessionFindResult, error) {
+	d := call.connection.device
+	d.mu.Lock()
+	t := d.named(name)
+	d.mu.Unlock()
+	if t == nil {
+		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "no Session is named %q", name)
+	}
+	return &eipv1.SessionFindResult{Session: d.describeSession(t, call.dialect)}, nil
+}
+
 // agree decides a Session's terms. What the Host asks for is enforced or refused, never ignored.
 func (d *Device) agree(asked *eipv1.SessionConfiguration, dialect wire.Dialect) (terms, error) {
 	agreed := d.defaultTerms(dialect)
+	agreed.name = asked.GetName()
 	if lifecycle := asked.GetLifecycle(); lifecycle != nil {
 		agreed.idleMs, agreed.maxLifetimeMs = lifecycle.GetIdleTimeoutMs(), lifecycle.GetMaxLifetimeMs()
 	}

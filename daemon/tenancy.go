@@ -30,6 +30,7 @@ type tenancy struct {
 
 // terms are what was agreed when the Session opened.
 type terms struct {
+	name          string // empty unless others may find it
 	boundary      session.Boundary
 	version       eipv1.Version_Enum
 	commands      bool
@@ -50,6 +51,7 @@ func (d *Device) add(s *session.Session, agreed terms, trail *trail, owner *Conn
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	namesake := d.named(t.name)
 	d.sessions[s.ID()] = t
 	t.timer = time.AfterFunc(milliseconds(t.idleMs), func() {
 		d.mu.Lock()
@@ -65,6 +67,10 @@ func (d *Device) add(s *session.Session, agreed terms, trail *trail, owner *Conn
 	if d.closing || owner.ctx.Err() != nil {
 		d.end(t, "nobody was left to be told of it")
 		return nil, errShuttingDown()
+	}
+	if namesake != nil {
+		d.end(t, "its name was taken")
+		return nil, wire.Errorf(eipv1.ErrorType_CONFLICT, "a Session named %q is open: find it with session.find", t.name)
 	}
 	d.checkExpiry(t)
 	return t, nil
@@ -112,6 +118,19 @@ func (d *Device) find(id string) (*tenancy, error) {
 		return nil, wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "the Session has ended, because %s: open a new one", why)
 	}
 	return nil, wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "there is no such Session: open one")
+}
+
+// named returns the Session of that name, or nil. It needs the lock.
+func (d *Device) named(name string) *tenancy {
+	if name == "" {
+		return nil
+	}
+	for _, t := range d.sessions {
+		if t.name == name {
+			return t
+		}
+	}
+	return nil
 }
 
 // checkHolder tells why c may not use t under epoch, if so. The caller holds the Device's lock.

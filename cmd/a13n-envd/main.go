@@ -38,6 +38,8 @@ func run(args []string) error {
 		err = printPlan(args)
 	case command == probe:
 		err = printProbe(args)
+	case command == relay:
+		err = runRelay(args)
 	default:
 		err = start(command, args)
 	}
@@ -49,7 +51,7 @@ func splitCommand(args []string) (config.Command, []string, error) {
 		return config.Serve, nil, nil
 	}
 	switch command := config.Command(args[0]); command {
-	case config.Serve, config.Connect, plan, probe:
+	case config.Serve, config.Connect, plan, probe, relay:
 		return command, args[1:], nil
 	case "connect-service":
 		return "", nil, errors.New("this daemon has no connect-service command: start it with A13N_ENVD_TRANSPORT=http, and let the Service dial it")

@@ -11,6 +11,7 @@ const serveSynopsis = `Usage:
   a13n-envd connect URL|NAME [flags]  Pair with a Host, and serve it; see connect --help
   a13n-envd plan [flags]              Print, as JSON, what a Session would get, and create nothing
   a13n-envd probe                     Try what confinement needs, and print the results as JSON
+  a13n-envd relay                     Join stdin and stdout to the daemon at A13N_ENVD_GRPC_SOCKET
   a13n-envd --version                 Print the version
   a13n-envd --help                    Print this
 

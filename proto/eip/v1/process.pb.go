@@ -377,9 +377,11 @@ type CommandRequest struct {
 	Terminal *Terminal `protobuf:"bytes,7,opt,name=terminal" json:"terminal,omitempty"`
 	// At the output ceiling the oldest bytes go, and the command lives. It is held
 	// back, as by a pipe, before even its fastest follower would lose any.
-	KeepTail      bool `protobuf:"varint,8,opt,name=keep_tail,json=keepTail" json:"keep_tail,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	KeepTail bool `protobuf:"varint,8,opt,name=keep_tail,json=keepTail" json:"keep_tail,omitempty"`
+	// If the command ends by itself, the rest of its process group lives until the Session ends.
+	KeepBackground bool `protobuf:"varint,9,opt,name=keep_background,json=keepBackground" json:"keep_background,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *CommandRequest) Reset() {
@@ -464,6 +466,13 @@ func (x *CommandRequest) GetTerminal() *Terminal {
 func (x *CommandRequest) GetKeepTail() bool {
 	if x != nil {
 		return x.KeepTail
+	}
+	return false
+}
+
+func (x *CommandRequest) GetKeepBackground() bool {
+	if x != nil {
+		return x.KeepBackground
 	}
 	return false
 }
@@ -2719,7 +2728,7 @@ var File_eip_v1_process_proto protoreflect.FileDescriptor
 
 const file_eip_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x03\n" +
+	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x03\n" +
 	"\x0eCommandRequest\x12)\n" +
 	"\acommand\x18\x01 \x01(\v2\x0f.eip.v1.CommandR\acommand\x12\x1a\n" +
 	"\x03cwd\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01 \x02R\x03cwd\x12D\n" +
@@ -2728,7 +2737,8 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\rinitial_stdin\x18\x05 \x01(\fB\x05\xaa\x01\x02\b\x01R\finitialStdin\x12.\n" +
 	"\x0fkeep_stdin_open\x18\x06 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\rkeepStdinOpen\x126\n" +
 	"\bterminal\x18\a \x01(\v2\x10.eip.v1.TerminalB\b\xa2\x86\x19\x04\b\x01@\x01R\bterminal\x12%\n" +
-	"\tkeep_tail\x18\b \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\bkeepTail\"P\n" +
+	"\tkeep_tail\x18\b \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\bkeepTail\x121\n" +
+	"\x0fkeep_background\x18\t \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\x0ekeepBackground\"P\n" +
 	"\bTerminal\x12\x1e\n" +
 	"\x04rows\x18\x01 \x01(\rB\n" +
 	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\x04rows\x12$\n" +

@@ -24,6 +24,7 @@ const (
 	DeviceService_DirectoryList_FullMethodName  = "/eip.v1.DeviceService/DirectoryList"
 	DeviceService_DeviceMetrics_FullMethodName  = "/eip.v1.DeviceService/DeviceMetrics"
 	DeviceService_SessionOpen_FullMethodName    = "/eip.v1.DeviceService/SessionOpen"
+	DeviceService_SessionFind_FullMethodName    = "/eip.v1.DeviceService/SessionFind"
 )
 
 // DeviceServiceClient is the client API for DeviceService service.
@@ -42,6 +43,8 @@ type DeviceServiceClient interface {
 	DeviceMetrics(ctx context.Context, in *DeviceMetricsParams, opts ...grpc.CallOption) (*DeviceMetricsResult, error)
 	// Opens a Session.
 	SessionOpen(ctx context.Context, in *SessionOpenParams, opts ...grpc.CallOption) (*SessionOpenResult, error)
+	// Describes the Session that was opened with a name.
+	SessionFind(ctx context.Context, in *SessionFindParams, opts ...grpc.CallOption) (*SessionFindResult, error)
 }
 
 type deviceServiceClient struct {
@@ -102,6 +105,16 @@ func (c *deviceServiceClient) SessionOpen(ctx context.Context, in *SessionOpenPa
 	return out, nil
 }
 
+func (c *deviceServiceClient) SessionFind(ctx context.Context, in *SessionFindParams, opts ...grpc.CallOption) (*SessionFindResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SessionFindResult)
+	err := c.cc.Invoke(ctx, DeviceService_SessionFind_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DeviceServiceServer is the server API for DeviceService service.
 // All implementations must embed UnimplementedDeviceServiceServer
 // for forward compatibility.
@@ -118,6 +131,8 @@ type DeviceServiceServer interface {
 	DeviceMetrics(context.Context, *DeviceMetricsParams) (*DeviceMetricsResult, error)
 	// Opens a Session.
 	SessionOpen(context.Context, *SessionOpenParams) (*SessionOpenResult, error)
+	// Describes the Session that was opened with a name.
+	SessionFind(context.Context, *SessionFindParams) (*SessionFindResult, error)
 	mustEmbedUnimplementedDeviceServiceServer()
 }
 
@@ -142,6 +157,9 @@ func (UnimplementedDeviceServiceServer) DeviceMetrics(context.Context, *DeviceMe
 }
 func (UnimplementedDeviceServiceServer) SessionOpen(context.Context, *SessionOpenParams) (*SessionOpenResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method SessionOpen not implemented")
+}
+func (UnimplementedDeviceServiceServer) SessionFind(context.Context, *SessionFindParams) (*SessionFindResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method SessionFind not implemented")
 }
 func (UnimplementedDeviceServiceServer) mustEmbedUnimplementedDeviceServiceServer() {}
 func (UnimplementedDeviceServiceServer) testEmbeddedByValue()                       {}
@@ -254,6 +272,24 @@ func _DeviceService_SessionOpen_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DeviceService_SessionFind_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SessionFindParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeviceServiceServer).SessionFind(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DeviceService_SessionFind_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeviceServiceServer).SessionFind(ctx, req.(*SessionFindParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // DeviceService_ServiceDesc is the grpc.ServiceDesc for DeviceService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -280,6 +316,10 @@ var DeviceService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SessionOpen",
 			Handler:    _DeviceService_SessionOpen_Handler,
+		},
+		{
+			MethodName: "SessionFind",
+			Handler:    _DeviceService_SessionFind_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -480,8 +480,10 @@ type SessionConfiguration struct {
 	Sandbox          *Sandbox               `protobuf:"bytes,5,opt,name=sandbox" json:"sandbox,omitempty"`
 	EgressMode       EgressMode_Enum        `protobuf:"varint,6,opt,name=egress_mode,json=egressMode,enum=eip.v1.EgressMode_Enum" json:"egress_mode,omitempty"`
 	Isolation        *Isolation             `protobuf:"bytes,7,opt,name=isolation" json:"isolation,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Lets any Host of the same listener find the Session. One that is taken is a conflict.
+	Name          string `protobuf:"bytes,8,opt,name=name" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SessionConfiguration) Reset() {
@@ -561,6 +563,13 @@ func (x *SessionConfiguration) GetIsolation() *Isolation {
 		return x.Isolation
 	}
 	return nil
+}
+
+func (x *SessionConfiguration) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
 }
 
 type SessionOpenParams struct {
@@ -683,6 +692,94 @@ func (x *SessionOpenResult) GetSession() *SessionDescriptor {
 	return nil
 }
 
+type SessionFindParams struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionFindParams) Reset() {
+	*x = SessionFindParams{}
+	mi := &file_eip_v1_session_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionFindParams) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionFindParams) ProtoMessage() {}
+
+func (x *SessionFindParams) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_session_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionFindParams.ProtoReflect.Descriptor instead.
+func (*SessionFindParams) Descriptor() ([]byte, []int) {
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SessionFindParams) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type SessionFindResult struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       *SessionDescriptor     `protobuf:"bytes,1,opt,name=session" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionFindResult) Reset() {
+	*x = SessionFindResult{}
+	mi := &file_eip_v1_session_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionFindResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionFindResult) ProtoMessage() {}
+
+func (x *SessionFindResult) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_session_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionFindResult.ProtoReflect.Descriptor instead.
+func (*SessionFindResult) Descriptor() ([]byte, []int) {
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SessionFindResult) GetSession() *SessionDescriptor {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 type SessionAttachParams struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -691,7 +788,7 @@ type SessionAttachParams struct {
 
 func (x *SessionAttachParams) Reset() {
 	*x = SessionAttachParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[9]
+	mi := &file_eip_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +800,7 @@ func (x *SessionAttachParams) String() string {
 func (*SessionAttachParams) ProtoMessage() {}
 
 func (x *SessionAttachParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[9]
+	mi := &file_eip_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +813,7 @@ func (x *SessionAttachParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAttachParams.ProtoReflect.Descriptor instead.
 func (*SessionAttachParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 type SessionAttachResult struct {
@@ -728,7 +825,7 @@ type SessionAttachResult struct {
 
 func (x *SessionAttachResult) Reset() {
 	*x = SessionAttachResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[10]
+	mi := &file_eip_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +837,7 @@ func (x *SessionAttachResult) String() string {
 func (*SessionAttachResult) ProtoMessage() {}
 
 func (x *SessionAttachResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[10]
+	mi := &file_eip_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +850,7 @@ func (x *SessionAttachResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAttachResult.ProtoReflect.Descriptor instead.
 func (*SessionAttachResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SessionAttachResult) GetSession() *SessionDescriptor {
@@ -771,7 +868,7 @@ type SessionDetachParams struct {
 
 func (x *SessionDetachParams) Reset() {
 	*x = SessionDetachParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[11]
+	mi := &file_eip_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +880,7 @@ func (x *SessionDetachParams) String() string {
 func (*SessionDetachParams) ProtoMessage() {}
 
 func (x *SessionDetachParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[11]
+	mi := &file_eip_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +893,7 @@ func (x *SessionDetachParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionDetachParams.ProtoReflect.Descriptor instead.
 func (*SessionDetachParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 type SessionDetachResult struct {
@@ -808,7 +905,7 @@ type SessionDetachResult struct {
 
 func (x *SessionDetachResult) Reset() {
 	*x = SessionDetachResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[12]
+	mi := &file_eip_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +917,7 @@ func (x *SessionDetachResult) String() string {
 func (*SessionDetachResult) ProtoMessage() {}
 
 func (x *SessionDetachResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[12]
+	mi := &file_eip_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +930,7 @@ func (x *SessionDetachResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionDetachResult.ProtoReflect.Descriptor instead.
 func (*SessionDetachResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SessionDetachResult) GetDetached() bool {
@@ -851,7 +948,7 @@ type SessionKeepaliveParams struct {
 
 func (x *SessionKeepaliveParams) Reset() {
 	*x = SessionKeepaliveParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[13]
+	mi := &file_eip_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +960,7 @@ func (x *SessionKeepaliveParams) String() string {
 func (*SessionKeepaliveParams) ProtoMessage() {}
 
 func (x *SessionKeepaliveParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[13]
+	mi := &file_eip_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +973,7 @@ func (x *SessionKeepaliveParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionKeepaliveParams.ProtoReflect.Descriptor instead.
 func (*SessionKeepaliveParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 type SessionKeepaliveResult struct {
@@ -888,7 +985,7 @@ type SessionKeepaliveResult struct {
 
 func (x *SessionKeepaliveResult) Reset() {
 	*x = SessionKeepaliveResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[14]
+	mi := &file_eip_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +997,7 @@ func (x *SessionKeepaliveResult) String() string {
 func (*SessionKeepaliveResult) ProtoMessage() {}
 
 func (x *SessionKeepaliveResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[14]
+	mi := &file_eip_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +1010,7 @@ func (x *SessionKeepaliveResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionKeepaliveResult.ProtoReflect.Descriptor instead.
 func (*SessionKeepaliveResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SessionKeepaliveResult) GetAlive() bool {
@@ -931,7 +1028,7 @@ type SessionCloseParams struct {
 
 func (x *SessionCloseParams) Reset() {
 	*x = SessionCloseParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[15]
+	mi := &file_eip_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1040,7 @@ func (x *SessionCloseParams) String() string {
 func (*SessionCloseParams) ProtoMessage() {}
 
 func (x *SessionCloseParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[15]
+	mi := &file_eip_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1053,7 @@ func (x *SessionCloseParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCloseParams.ProtoReflect.Descriptor instead.
 func (*SessionCloseParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 type SessionCloseResult struct {
@@ -968,7 +1065,7 @@ type SessionCloseResult struct {
 
 func (x *SessionCloseResult) Reset() {
 	*x = SessionCloseResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[16]
+	mi := &file_eip_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1077,7 @@ func (x *SessionCloseResult) String() string {
 func (*SessionCloseResult) ProtoMessage() {}
 
 func (x *SessionCloseResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[16]
+	mi := &file_eip_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1090,7 @@ func (x *SessionCloseResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCloseResult.ProtoReflect.Descriptor instead.
 func (*SessionCloseResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SessionCloseResult) GetClosed() bool {
@@ -1012,7 +1109,7 @@ type EnvironmentReadinessParams struct {
 
 func (x *EnvironmentReadinessParams) Reset() {
 	*x = EnvironmentReadinessParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[17]
+	mi := &file_eip_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1121,7 @@ func (x *EnvironmentReadinessParams) String() string {
 func (*EnvironmentReadinessParams) ProtoMessage() {}
 
 func (x *EnvironmentReadinessParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[17]
+	mi := &file_eip_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1134,7 @@ func (x *EnvironmentReadinessParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentReadinessParams.ProtoReflect.Descriptor instead.
 func (*EnvironmentReadinessParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{17}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *EnvironmentReadinessParams) GetContext() *CallContext {
@@ -1059,7 +1156,7 @@ type EnvironmentReadinessResult struct {
 
 func (x *EnvironmentReadinessResult) Reset() {
 	*x = EnvironmentReadinessResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[18]
+	mi := &file_eip_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1168,7 @@ func (x *EnvironmentReadinessResult) String() string {
 func (*EnvironmentReadinessResult) ProtoMessage() {}
 
 func (x *EnvironmentReadinessResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[18]
+	mi := &file_eip_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1181,7 @@ func (x *EnvironmentReadinessResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentReadinessResult.ProtoReflect.Descriptor instead.
 func (*EnvironmentReadinessResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{18}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EnvironmentReadinessResult) GetReady() bool {
@@ -1124,7 +1221,7 @@ type EnvironmentDescribeParams struct {
 
 func (x *EnvironmentDescribeParams) Reset() {
 	*x = EnvironmentDescribeParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[19]
+	mi := &file_eip_v1_session_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1233,7 @@ func (x *EnvironmentDescribeParams) String() string {
 func (*EnvironmentDescribeParams) ProtoMessage() {}
 
 func (x *EnvironmentDescribeParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[19]
+	mi := &file_eip_v1_session_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1246,7 @@ func (x *EnvironmentDescribeParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentDescribeParams.ProtoReflect.Descriptor instead.
 func (*EnvironmentDescribeParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{19}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EnvironmentDescribeParams) GetContext() *CallContext {
@@ -1168,7 +1265,7 @@ type EnvironmentDescribeResult struct {
 
 func (x *EnvironmentDescribeResult) Reset() {
 	*x = EnvironmentDescribeResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[20]
+	mi := &file_eip_v1_session_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1277,7 @@ func (x *EnvironmentDescribeResult) String() string {
 func (*EnvironmentDescribeResult) ProtoMessage() {}
 
 func (x *EnvironmentDescribeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[20]
+	mi := &file_eip_v1_session_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1290,7 @@ func (x *EnvironmentDescribeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentDescribeResult.ProtoReflect.Descriptor instead.
 func (*EnvironmentDescribeResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{20}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EnvironmentDescribeResult) GetSession() *SessionDescriptor {
@@ -1249,7 +1346,7 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\x04modeB\x06\n" +
 	"\x04mode\"\x11\n" +
 	"\x0fNativeIsolation\"\r\n" +
-	"\vVMIsolation\"\x9b\x03\n" +
+	"\vVMIsolation\"\xbc\x03\n" +
 	"\x14SessionConfiguration\x125\n" +
 	"\x11working_directory\x18\x01 \x01(\tB\b\xa2\x86\x19\x04\b\x01 \x01R\x10workingDirectory\x124\n" +
 	"\x06egress\x18\x02 \x01(\v2\x14.eip.v1.EgressPolicyB\x06\xa2\x86\x19\x02\b\x01R\x06egress\x129\n" +
@@ -1258,7 +1355,8 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\asandbox\x18\x05 \x01(\v2\x0f.eip.v1.SandboxB\b\xa2\x86\x19\x04\b\x01(\x05R\asandbox\x12B\n" +
 	"\vegress_mode\x18\x06 \x01(\x0e2\x17.eip.v1.EgressMode.EnumB\b\xa2\x86\x19\x04\b\x01(\x05R\n" +
 	"egressMode\x129\n" +
-	"\tisolation\x18\a \x01(\v2\x11.eip.v1.IsolationB\b\xa2\x86\x19\x04\b\x01(\x05R\tisolation\"\xac\x02\n" +
+	"\tisolation\x18\a \x01(\v2\x11.eip.v1.IsolationB\b\xa2\x86\x19\x04\b\x01(\x05R\tisolation\x12\x1f\n" +
+	"\x04name\x18\b \x01(\tB\v\xa2\x86\x19\a\b\x01\x18\x80\x02@\x01R\x04name\"\xac\x02\n" +
 	"\x11SessionOpenParams\x124\n" +
 	"\x12expected_device_id\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x10expectedDeviceId\x127\n" +
 	"\x13expected_generation\x18\x02 \x01(\x04B\x06\xa2\x86\x19\x02\x10\x01R\x12expectedGeneration\x121\n" +
@@ -1266,6 +1364,11 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\x10required_methods\x18\x04 \x03(\tR\x0frequiredMethods\x12J\n" +
 	"\rconfiguration\x18\x05 \x01(\v2\x1c.eip.v1.SessionConfigurationB\x06\xa2\x86\x19\x028\x04R\rconfiguration\"Z\n" +
 	"\x11SessionOpenResult\x12E\n" +
+	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
+	"descriptorR\asession\"/\n" +
+	"\x11SessionFindParams\x12\x1a\n" +
+	"\x04name\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x04name\"Z\n" +
+	"\x11SessionFindResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
 	"descriptorR\asession\"\x15\n" +
 	"\x13SessionAttachParams\"\\\n" +
@@ -1309,7 +1412,7 @@ func file_eip_v1_session_proto_rawDescGZIP() []byte {
 	return file_eip_v1_session_proto_rawDescData
 }
 
-var file_eip_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_eip_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_eip_v1_session_proto_goTypes = []any{
 	(*ShellProfile)(nil),               // 0: eip.v1.ShellProfile
 	(*ExecutionFeatures)(nil),          // 1: eip.v1.ExecutionFeatures
@@ -1320,56 +1423,59 @@ var file_eip_v1_session_proto_goTypes = []any{
 	(*SessionConfiguration)(nil),       // 6: eip.v1.SessionConfiguration
 	(*SessionOpenParams)(nil),          // 7: eip.v1.SessionOpenParams
 	(*SessionOpenResult)(nil),          // 8: eip.v1.SessionOpenResult
-	(*SessionAttachParams)(nil),        // 9: eip.v1.SessionAttachParams
-	(*SessionAttachResult)(nil),        // 10: eip.v1.SessionAttachResult
-	(*SessionDetachParams)(nil),        // 11: eip.v1.SessionDetachParams
-	(*SessionDetachResult)(nil),        // 12: eip.v1.SessionDetachResult
-	(*SessionKeepaliveParams)(nil),     // 13: eip.v1.SessionKeepaliveParams
-	(*SessionKeepaliveResult)(nil),     // 14: eip.v1.SessionKeepaliveResult
-	(*SessionCloseParams)(nil),         // 15: eip.v1.SessionCloseParams
-	(*SessionCloseResult)(nil),         // 16: eip.v1.SessionCloseResult
-	(*EnvironmentReadinessParams)(nil), // 17: eip.v1.EnvironmentReadinessParams
-	(*EnvironmentReadinessResult)(nil), // 18: eip.v1.EnvironmentReadinessResult
-	(*EnvironmentDescribeParams)(nil),  // 19: eip.v1.EnvironmentDescribeParams
-	(*EnvironmentDescribeResult)(nil),  // 20: eip.v1.EnvironmentDescribeResult
-	(*Limits)(nil),                     // 21: eip.v1.Limits
-	(*Lifecycle)(nil),                  // 22: eip.v1.Lifecycle
-	(*Boundary)(nil),                   // 23: eip.v1.Boundary
-	(PathStyle_Enum)(0),                // 24: eip.v1.PathStyle.Enum
-	(*SystemInfo)(nil),                 // 25: eip.v1.SystemInfo
-	(*EgressStatus)(nil),               // 26: eip.v1.EgressStatus
-	(*EgressPolicy)(nil),               // 27: eip.v1.EgressPolicy
-	(*Sandbox)(nil),                    // 28: eip.v1.Sandbox
-	(EgressMode_Enum)(0),               // 29: eip.v1.EgressMode.Enum
-	(*CallContext)(nil),                // 30: eip.v1.CallContext
+	(*SessionFindParams)(nil),          // 9: eip.v1.SessionFindParams
+	(*SessionFindResult)(nil),          // 10: eip.v1.SessionFindResult
+	(*SessionAttachParams)(nil),        // 11: eip.v1.SessionAttachParams
+	(*SessionAttachResult)(nil),        // 12: eip.v1.SessionAttachResult
+	(*SessionDetachParams)(nil),        // 13: eip.v1.SessionDetachParams
+	(*SessionDetachResult)(nil),        // 14: eip.v1.SessionDetachResult
+	(*SessionKeepaliveParams)(nil),     // 15: eip.v1.SessionKeepaliveParams
+	(*SessionKeepaliveResult)(nil),     // 16: eip.v1.SessionKeepaliveResult
+	(*SessionCloseParams)(nil),         // 17: eip.v1.SessionCloseParams
+	(*SessionCloseResult)(nil),         // 18: eip.v1.SessionCloseResult
+	(*EnvironmentReadinessParams)(nil), // 19: eip.v1.EnvironmentReadinessParams
+	(*EnvironmentReadinessResult)(nil), // 20: eip.v1.EnvironmentReadinessResult
+	(*EnvironmentDescribeParams)(nil),  // 21: eip.v1.EnvironmentDescribeParams
+	(*EnvironmentDescribeResult)(nil),  // 22: eip.v1.EnvironmentDescribeResult
+	(*Limits)(nil),                     // 23: eip.v1.Limits
+	(*Lifecycle)(nil),                  // 24: eip.v1.Lifecycle
+	(*Boundary)(nil),                   // 25: eip.v1.Boundary
+	(PathStyle_Enum)(0),                // 26: eip.v1.PathStyle.Enum
+	(*SystemInfo)(nil),                 // 27: eip.v1.SystemInfo
+	(*EgressStatus)(nil),               // 28: eip.v1.EgressStatus
+	(*EgressPolicy)(nil),               // 29: eip.v1.EgressPolicy
+	(*Sandbox)(nil),                    // 30: eip.v1.Sandbox
+	(EgressMode_Enum)(0),               // 31: eip.v1.EgressMode.Enum
+	(*CallContext)(nil),                // 32: eip.v1.CallContext
 }
 var file_eip_v1_session_proto_depIdxs = []int32{
-	21, // 0: eip.v1.SessionDescriptor.limits:type_name -> eip.v1.Limits
-	22, // 1: eip.v1.SessionDescriptor.lifecycle:type_name -> eip.v1.Lifecycle
+	23, // 0: eip.v1.SessionDescriptor.limits:type_name -> eip.v1.Limits
+	24, // 1: eip.v1.SessionDescriptor.lifecycle:type_name -> eip.v1.Lifecycle
 	0,  // 2: eip.v1.SessionDescriptor.shell_profiles:type_name -> eip.v1.ShellProfile
 	1,  // 3: eip.v1.SessionDescriptor.execution_features:type_name -> eip.v1.ExecutionFeatures
-	23, // 4: eip.v1.SessionDescriptor.boundary:type_name -> eip.v1.Boundary
-	24, // 5: eip.v1.SessionDescriptor.path_style:type_name -> eip.v1.PathStyle.Enum
-	25, // 6: eip.v1.SessionDescriptor.system_info:type_name -> eip.v1.SystemInfo
-	26, // 7: eip.v1.SessionDescriptor.egress:type_name -> eip.v1.EgressStatus
+	25, // 4: eip.v1.SessionDescriptor.boundary:type_name -> eip.v1.Boundary
+	26, // 5: eip.v1.SessionDescriptor.path_style:type_name -> eip.v1.PathStyle.Enum
+	27, // 6: eip.v1.SessionDescriptor.system_info:type_name -> eip.v1.SystemInfo
+	28, // 7: eip.v1.SessionDescriptor.egress:type_name -> eip.v1.EgressStatus
 	4,  // 8: eip.v1.Isolation.native:type_name -> eip.v1.NativeIsolation
 	5,  // 9: eip.v1.Isolation.vm:type_name -> eip.v1.VMIsolation
-	27, // 10: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
-	22, // 11: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
-	28, // 12: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
-	29, // 13: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
+	29, // 10: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
+	24, // 11: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
+	30, // 12: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
+	31, // 13: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
 	3,  // 14: eip.v1.SessionConfiguration.isolation:type_name -> eip.v1.Isolation
 	6,  // 15: eip.v1.SessionOpenParams.configuration:type_name -> eip.v1.SessionConfiguration
 	2,  // 16: eip.v1.SessionOpenResult.session:type_name -> eip.v1.SessionDescriptor
-	2,  // 17: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
-	30, // 18: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
-	30, // 19: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
-	2,  // 20: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	2,  // 17: eip.v1.SessionFindResult.session:type_name -> eip.v1.SessionDescriptor
+	2,  // 18: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
+	32, // 19: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
+	32, // 20: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
+	2,  // 21: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_session_proto_init() }
@@ -1392,7 +1498,7 @@ func file_eip_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_session_proto_rawDesc), len(file_eip_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -20,6 +20,7 @@ const drainTime = 250 * time.Millisecond
 type command struct {
 	operation, handle, title string
 	stdout, stderr           *output.Stream
+	keepBackground           bool
 
 	pid     int
 	cell    *cell
@@ -128,7 +129,9 @@ func (c *command) end(s signaller, stop *eipv1.ProcessStatus) (status *eipv1.Pro
 	var limit eipv1.Limit_Enum
 	var cellErr error
 	if c.hasExited() { // also if that was just before a stop, which must not cost it its exit code
-		status, survivor = statusOfExit(c.exit), s.killGroup(c.pid)
+		if status = statusOfExit(c.exit); !c.keepBackground {
+			survivor = s.killGroup(c.pid)
+		}
 		limit, cellErr = c.cell.end(true)
 	} else {
 		limit, cellErr = c.cell.end(false)

@@ -40,6 +40,8 @@ type plan struct {
 
 	terminal *eipv1.Terminal // nil for pipes
 	tail     output.Tail
+	// keepBackground spares the process group when its leader exits.
+	keepBackground bool
 	// title is for people, in a list of processes.
 	title string
 }
@@ -59,6 +61,8 @@ func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
 		initialStdin:  request.GetInitialStdin(),
 		keepStdinOpen: request.GetKeepStdinOpen() || request.GetTerminal() != nil,
 		terminal:      request.GetTerminal(),
+
+		keepBackground: request.GetKeepBackground(),
 	}
 	changes := request.GetEnvironment()
 	if result.terminal != nil {

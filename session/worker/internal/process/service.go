@@ -178,6 +178,8 @@ func (s *Service) newCommand(operation string, p *plan) *command {
 		exited:    make(chan struct{}),
 		stops:     make(chan eipv1.TerminationReason_Enum, 1),
 		done:      make(chan struct{}),
+
+		keepBackground: p.keepBackground,
 	}
 }
 

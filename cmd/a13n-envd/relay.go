@@ -1,0 +1,51 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/daemon/config"
+)
+
+// relay lets whoever may run a command as the daemon's user, as through docker exec, speak gRPC to it.
+const relay config.Command = "relay"
+
+const (
+	socketVariable = "A13N_ENVD_GRPC_SOCKET"
+	// A relay may be started right after its container, before the daemon listens.
+	listenPatience = 15 * time.Second
+	listenPause    = 5 * time.Millisecond
+)
+
+func runRelay(args []string) error {
+	path := os.Getenv(socketVariable)
+	if len(args) > 0 || path == "" {
+		return errors.New("relay takes no arguments, and finds the daemon through " + socketVariable)
+	}
+	socket, err := awaitSocket(path)
+	if err != nil {
+		return fmt.Errorf("cannot reach the daemon: %w", err)
+	}
+	defer socket.Close()
+	go func() {
+		_, _ = io.Copy(socket, os.Stdin) // however that ends, the daemon is told, and hangs up
+		_ = socket.CloseWrite()
+	}()
+	_, err = io.Copy(os.Stdout, socket)
+	return err
+}
+
+func awaitSocket(path string) (*net.UnixConn, error) {
+	for deadline := time.Now().Add(listenPatience); ; time.Sleep(listenPause) {
+		socket, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+		if early := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ECONNREFUSED); !early || time.Now().After(deadline) {
+			return socket, err
+		}
+	}
+}
