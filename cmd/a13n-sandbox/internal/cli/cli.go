@@ -25,6 +25,8 @@ func Main(version string, args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
+	root.AddCommand(newCreateCommand(), newListCommand(), newResetCommand(), newDeleteCommand())
+	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand())
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
 	root.AddCommand(route.NewCommand(), doctor.NewCommand())
 	root.AddCommand(trail.NewCommand())

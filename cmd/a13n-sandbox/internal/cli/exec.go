@@ -17,9 +17,12 @@ import (
 
 const execHelp = `Run a command in a Session, passing its input, output and exit code through.
 
-The target is always explicit. --via takes any command that speaks EIP on stdin
-and stdout. --local starts a13n-envd on this machine, in the current directory:
-there is no containment, and the command can do whatever you can.
+The target is always explicit. NAME is a sandbox that create made, where what a
+command starts in the background keeps running.
+
+--via takes any command that speaks EIP on stdin and stdout. --local starts
+a13n-envd on this machine, in the current directory: there is no containment,
+and the command can do whatever you can.
 
 --url reaches a daemon that is running: http://, https://, grpc:// or grpcs://
 with a host and port, or unix:///PATH. Its token comes from --token-file, or else
@@ -43,20 +46,20 @@ type execFlags struct {
 func newExecCommand() *cobra.Command {
 	var f execFlags
 	cmd := &cobra.Command{
-		Use:   "exec (--via COMMAND | --url URL | --local) [flags] -- CMD [ARG...]",
+		Use:   "exec (NAME | --via COMMAND | --url URL | --local) [flags] -- CMD [ARG...]",
 		Short: "Run a command in a sandbox",
 		Long:  execHelp,
-		Example: `  a13n-sandbox exec --via 'docker run --rm -i a13n-sandbox:local' -- id
+		Example: `  a13n-sandbox exec box -- make test
+  a13n-sandbox exec --via 'docker run --rm -i a13n-sandbox:local' -- id
   a13n-sandbox exec --url https://sandbox.internal:8888 --token-file token -- id
   a13n-sandbox exec --local -e CI=true --timeout 10m -- make test`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if cmd.ArgsLenAtDash() != 0 || len(args) == 0 {
-				return errors.New("put the command after --, as in: a13n-sandbox exec --local -- ls -l")
-			}
-			return nil
-		},
+		ValidArgsFunction: completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.command.Argv = args
+			dash := cmd.ArgsLenAtDash()
+			if dash < 0 || dash == len(args) || len(f.target.TakeName(args[:dash])) > 0 {
+				return errors.New("put the command after --, as in: a13n-sandbox exec NAME -- ls -l")
+			}
+			f.command.Argv = args[dash:]
 			return f.run(cmd.Context(), func(*client.Session) {})
 		},
 	}
@@ -83,16 +86,22 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 	}
 	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy}
 	options.Keep = func(err error) bool { return f.resumable(err) != nil }
+	f.command.KeepBackground = f.target.Named()
 	signals, ctx := run.CatchSignals(ctx)
 	defer signals.Close()
 	return f.target.InSession(ctx, options, func(session *client.Session) error {
 		opened(session)
+		denials := egressflags.WatchDenials(ctx, session)
 		ending := f.command.Run(ctx, session, signals)
 		if left := f.resumable(ending); left != nil {
-			return fmt.Errorf("%w\nThe terminal runs on: come back with shell --session %s --attach %s", ending, session.Descriptor().GetSessionId(), left.Handle)
+			place := "--session " + session.Descriptor().GetSessionId()
+			if f.target.Named() {
+				place = "NAME"
+			}
+			return fmt.Errorf("%w\nThe terminal runs on, if its sandbox does: come back with shell %s --attach %s", ending, place, left.Handle)
 		}
-		if policy != nil && ctx.Err() == nil {
-			if err := egressflags.ReportDenied(ctx, session, os.Stderr); err != nil {
+		if ctx.Err() == nil && !errors.Is(ending, client.ErrDisconnected) {
+			if err := denials.Report(ctx, os.Stderr); err != nil {
 				exit.Complain(err)
 			}
 		}

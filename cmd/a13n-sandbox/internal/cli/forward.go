@@ -21,7 +21,7 @@ import (
 )
 
 const forwardHelp = `Listen on a port of this machine, and pass each connection to a port on the loopback of
-a Session, until Ctrl-C. With --session that works although the Session has no network.
+a Session, until Ctrl-C. With a NAME or --session that works although it has no network.
 
 A forward is PORT, LOCAL:REMOTE or ADDRESS:LOCAL:REMOTE. It listens on 127.0.0.1 unless
 ADDRESS says otherwise. A LOCAL of 0 takes any free port, and prints it.`
@@ -36,29 +36,31 @@ type forward struct {
 }
 
 func newForwardCommand() *cobra.Command {
-	var box sandbox
+	var place sandbox
 	cmd := &cobra.Command{
-		Use:     "forward (--via COMMAND | --url URL | --local) [flags] [ADDRESS:]LOCAL:REMOTE...",
-		Short:   "Reach a sandbox's ports from this machine",
-		Long:    forwardHelp,
-		Example: `  a13n-sandbox forward --url "$url" --session "$id" 8080:3000`,
-		Args:    cobra.MinimumNArgs(1),
+		Use:               "forward (NAME | --via COMMAND | --url URL | --local) [flags] [ADDRESS:]LOCAL:REMOTE...",
+		Short:             "Reach a sandbox's ports from this machine",
+		Long:              forwardHelp,
+		Example:           `  a13n-sandbox forward box 8080:3000`,
+		ValidArgsFunction: completeName,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if args = place.TakeName(args); len(args) == 0 {
+				return errors.New("name a target and a port, as in: a13n-sandbox forward NAME 8080:3000")
+			}
 			forwards := make([]forward, len(args))
 			for i, arg := range args {
 				if forwards[i], err = parseForward(arg); err != nil {
 					return err
 				}
 			}
-			return box.do(cmd.Context(), func(ctx context.Context, session *client.Session) error {
+			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error {
 				return serveForwards(ctx, cmd.OutOrStdout(), session, forwards, func(err error) bool {
-					// Only --url makes another connection.
-					return wire.TypeOf(err) == eipv1.ErrorType_NOT_INITIALIZED || errors.Is(err, client.ErrDisconnected) && !box.Shared()
+					return wire.TypeOf(err) == eipv1.ErrorType_NOT_INITIALIZED || errors.Is(err, client.ErrDisconnected) && !place.Redials()
 				})
 			})
 		},
 	}
-	box.register(cmd)
+	place.register(cmd)
 	return cmd
 }
 

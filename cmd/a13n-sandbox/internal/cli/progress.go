@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"context"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -10,18 +8,20 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/term"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 )
 
-// A progress is a bar on stderr. Where that is no terminal it is nil, and does nothing.
+// A progress is a bar on stderr.
 type progress struct {
 	screen *mpb.Progress
 	bar    *mpb.Bar
 }
 
-// newProgress shows a spinner if the size is zero, which is unknown.
-func newProgress(name string, size func() int64) *progress {
+// newProgress shows a spinner if the size is zero, which is unknown, and nothing if stderr is no terminal.
+func newProgress(name string, size func() int64) copying.Meter {
 	if !term.IsTerminal(syscall.Stderr) {
-		return nil
+		return copying.Unmetered{}
 	}
 	total := size()
 	var style mpb.BarFillerBuilder = mpb.BarStyle()
@@ -39,34 +39,13 @@ func newProgress(name string, size func() int64) *progress {
 	return p
 }
 
-func (p *progress) add(bytes int) {
-	if p != nil {
-		p.bar.IncrBy(bytes)
-	}
-}
+func (p *progress) Add(bytes int) { p.bar.IncrBy(bytes) }
 
-func (p *progress) finish(err error) {
-	if p == nil {
-		return
-	}
+func (p *progress) Finish(err error) {
 	if err != nil {
 		p.bar.Abort(false)
 	} else {
 		p.bar.SetTotal(-1, true)
 	}
 	p.screen.Wait()
-}
-
-func (localSide) size(ctx context.Context, name string) (total int64) {
-	// An entry has a header, an extended one for its time, and on average half a block of padding.
-	const entryBytes = 3*512 + 256
-	_ = filepath.WalkDir(name, func(_ string, entry fs.DirEntry, err error) error { // the copy reports what cannot be read
-		if total += entryBytes; err == nil && entry.Type().IsRegular() {
-			if info, err := entry.Info(); err == nil {
-				total += info.Size()
-			}
-		}
-		return ctx.Err()
-	})
-	return total
 }

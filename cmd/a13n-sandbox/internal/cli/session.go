@@ -3,9 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +13,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 )
 
 const sessionHelp = `Keep a Session open on a daemon that --url reaches, for other commands to join with
@@ -32,7 +32,7 @@ func newSessionCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		newSessionOpenCommand(),
-		newJoiningCommand("ps", "List a Session's processes", listProcesses),
+		newPsCommand(),
 		newJoiningCommand("close", "End a Session and its processes", func(ctx context.Context, _ *cobra.Command, session *client.Session) error {
 			return session.Close(ctx)
 		}),
@@ -71,32 +71,42 @@ func newSessionOpenCommand() *cobra.Command {
 }
 
 func newJoiningCommand(name, summary string, work func(context.Context, *cobra.Command, *client.Session) error) *cobra.Command {
-	var box sandbox
+	var place sandbox
 	cmd := &cobra.Command{
-		Use:   name + " --url URL --session ID",
-		Short: summary,
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !box.Joins() {
-				return errors.New("name the Session with --session")
+		Use:               name + " (NAME | --url URL --session ID)",
+		Short:             summary,
+		ValidArgsFunction: completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(place.TakeName(args)) > 0 || !place.Joins() {
+				return errors.New("name a sandbox, or the Session with --session")
 			}
-			return box.do(cmd.Context(), func(ctx context.Context, session *client.Session) error { return work(ctx, cmd, session) })
+			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error { return work(ctx, cmd, session) })
 		},
 	}
-	box.register(cmd)
+	place.register(cmd)
 	return cmd
 }
 
-func listProcesses(ctx context.Context, cmd *cobra.Command, session *client.Session) error {
+func newPsCommand() *cobra.Command {
+	var asJSON bool
+	cmd := newJoiningCommand("ps", "List a Session's processes", func(ctx context.Context, cmd *cobra.Command, session *client.Session) error {
+		return listProcesses(ctx, cmd, session, asJSON)
+	})
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func listProcesses(ctx context.Context, cmd *cobra.Command, session *client.Session, asJSON bool) error {
 	listed, err := session.ProcessList(ctx, &eipv1.ProcessListParams{})
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "HANDLE\tPHASE\tTERMINAL\tCOMMAND") // held until Flush
-	for _, p := range listed.GetProcesses() {
-		phase := strings.ToLower(p.GetStatus().GetPhase().String())
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%t\t%s\n", printable(p.GetHandle()), phase, p.GetTerminal(), printable(p.GetCommand()))
+	if asJSON {
+		return printLine(cmd.OutOrStdout(), escapeControls(wire.AppendJSON(nil, wire.Newest, listed)))
 	}
-	return table.Flush()
+	table := [][]string{{"HANDLE", "PHASE", "TERMINAL", "COMMAND"}}
+	for _, p := range listed.GetProcesses() {
+		table = append(table, []string{p.GetHandle(), strings.ToLower(p.GetStatus().GetPhase().String()), strconv.FormatBool(p.GetTerminal()), p.GetCommand()})
+	}
+	return printTable(cmd.OutOrStdout(), table)
 }

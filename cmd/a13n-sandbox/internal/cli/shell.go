@@ -13,8 +13,8 @@ import (
 const shellHelp = `Open a shell in a sandbox, on a terminal of its own. Every key goes to it, Ctrl-C
 and Ctrl-Z too. The targets and exit codes are those of exec.
 
-With --url it prints the Session's ID, which other commands take as --session. If
-the connection is lost the shell runs on, and --attach comes back to it.`
+With --url it prints the Session's ID, which other commands take as --session. There
+and in a named sandbox the shell outlives a lost connection, and --attach comes back to it.`
 
 // pickShell starts the account's shell, unless that only refuses logins.
 const pickShell = `case $SHELL in ''|*/nologin|*/false) SHELL=$(command -v bash || echo /bin/sh); export SHELL; esac; exec "$SHELL"`
@@ -22,14 +22,18 @@ const pickShell = `case $SHELL in ''|*/nologin|*/false) SHELL=$(command -v bash 
 func newShellCommand() *cobra.Command {
 	var f execFlags
 	cmd := &cobra.Command{
-		Use:     "shell (--via COMMAND | --url URL | --local) [flags]",
-		Short:   "Open a shell in a sandbox",
-		Long:    shellHelp,
-		Example: `  a13n-sandbox shell --via 'docker run --rm -i a13n-sandbox:local'`,
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use:   "shell (NAME | --via COMMAND | --url URL | --local) [flags]",
+		Short: "Open a shell in a sandbox",
+		Long:  shellHelp,
+		Example: `  a13n-sandbox shell box
+  a13n-sandbox shell --via 'docker run --rm -i a13n-sandbox:local'`,
+		ValidArgsFunction: completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := cobra.NoArgs(cmd, f.target.TakeName(args)); err != nil {
+				return err
+			}
 			if cmd.Flags().Changed("attach") && (f.command.Attach == "" || !f.target.Joins()) {
-				return errors.New("--attach needs a terminal's handle, and the --session that has it")
+				return errors.New("--attach needs a terminal's handle, and the sandbox or the --session that has it")
 			}
 			// As with ssh, a script on stdin gets no terminal, which would echo it.
 			f.command.Terminal = term.IsTerminal(syscall.Stdin) || f.command.Attach != ""

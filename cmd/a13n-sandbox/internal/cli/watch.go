@@ -25,18 +25,21 @@ A line that starts with overflow means that changes were lost: read the tree aga
 
 func newWatchCommand() *cobra.Command {
 	var (
-		box    sandbox
+		place  sandbox
 		asJSON bool
 		params = &eipv1.WatchOpenParams{Recursive: new(true)}
 	)
 	cmd := &cobra.Command{
-		Use:     "watch (--via COMMAND | --url URL | --local) [flags] [PATH]",
-		Short:   "Print the changes to a sandbox's files",
-		Long:    watchHelp,
-		Example: `  a13n-sandbox watch --url "$url" --ignore node_modules/ --ignore '*.tmp' src`,
-		Args:    cobra.MaximumNArgs(1),
+		Use:               "watch (NAME | --via COMMAND | --url URL | --local) [flags] [PATH]",
+		Short:             "Print the changes to a sandbox's files",
+		Long:              watchHelp,
+		Example:           `  a13n-sandbox watch box --ignore node_modules/ --ignore '*.tmp' src`,
+		ValidArgsFunction: completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return box.do(cmd.Context(), func(ctx context.Context, session *client.Session) error {
+			if args = place.TakeName(args); len(args) > 1 {
+				return errors.New("watch takes one path")
+			}
+			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error {
 				params.Path = run.Resolve(session.Descriptor().GetWorkingDirectory(), strings.Join(args, ""))
 				watcher, err := session.Watch(ctx, params)
 				if err != nil {
@@ -48,7 +51,7 @@ func newWatchCommand() *cobra.Command {
 			})
 		},
 	}
-	box.register(cmd)
+	place.register(cmd)
 	cmd.Flags().StringArrayVar(&params.Ignore, "ignore", nil, "leave out what this `pattern` matches, as in a .gitignore file")
 	cmd.Flags().BoolVar(params.Recursive, "recursive", true, "watch subdirectories too")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON lines")

@@ -38,48 +38,82 @@ func (f *Flags) RegisterAllowEgress(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.public, "allow-egress", false, "let commands reach every public host")
 }
 
-// Policy returns the policy that the flags ask for, or nil if they ask for none.
-// It reads the secrets. With --allow-egress the hosts are all that is public.
-func (f *Flags) Policy() (*eipv1.EgressPolicy, error) {
-	// A list that is empty but not nil is --allow-host "": nothing is allowed.
-	if f.hosts == nil && f.secrets == nil && !f.public {
+// A Binding names a secret and its hosts. It never holds the value.
+type Binding struct {
+	Name  string   `json:"name"`
+	Hosts []string `json:"hosts"`
+}
+
+// A Request is a policy whose secrets are yet to be read.
+type Request struct {
+	// Public allows every public host, in place of Hosts and those of the Secrets.
+	Public  bool
+	Hosts   []string
+	Secrets []Binding
+}
+
+// Request returns what the flags ask for, or nil if that is no policy.
+func (f *Flags) Request() (*Request, error) {
+	switch {
+	case f.hosts == nil && f.secrets == nil && !f.public: // A list that is empty but not nil is --allow-host "": nothing is allowed.
 		return nil, nil
+	case f.public && f.hosts != nil:
+		return nil, errors.New("--allow-egress and --allow-host exclude each other")
 	}
-	policy, hosts := new(eipv1.EgressPolicy), slices.Clone(f.hosts)
+	request := &Request{Public: f.public, Hosts: f.hosts}
 	for _, flag := range f.secrets {
-		secret, err := parseSecret(flag)
+		secret, err := ParseBinding(flag)
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(policy.Secrets, func(s *eipv1.EgressSecret) bool { return s.Env == secret.Env }) {
-			return nil, fmt.Errorf("--secret %s is given twice: list its hosts in one flag, with commas", secret.Env)
+		if slices.ContainsFunc(request.Secrets, func(b Binding) bool { return b.Name == secret.Name }) {
+			return nil, fmt.Errorf("--secret %s is given twice: list its hosts in one flag, with commas", secret.Name)
 		}
-		policy.Secrets, hosts = append(policy.Secrets, secret), append(hosts, secret.InjectHosts...)
+		request.Secrets = append(request.Secrets, secret)
 	}
-	policy.Destinations = new(eipv1.EgressDestinations)
-	switch {
-	case f.public && f.hosts != nil:
-		return nil, errors.New("--allow-egress and --allow-host exclude each other")
-	case f.public:
+	return request, nil
+}
+
+// Policy is that of [Flags.Request].
+func (f *Flags) Policy() (*eipv1.EgressPolicy, error) {
+	request, err := f.Request()
+	if err != nil {
+		return nil, err
+	}
+	return request.Policy()
+}
+
+// Policy reads the secrets. It is nil for a nil Request.
+func (r *Request) Policy() (*eipv1.EgressPolicy, error) {
+	if r == nil {
+		return nil, nil
+	}
+	policy, hosts := &eipv1.EgressPolicy{Destinations: new(eipv1.EgressDestinations)}, slices.Clone(r.Hosts)
+	for _, secret := range r.Secrets {
+		value, err := valueOf(secret.Name)
+		if err != nil {
+			return nil, fmt.Errorf("--secret %s: %w", secret.Name, err)
+		}
+		policy.Secrets = append(policy.Secrets, &eipv1.EgressSecret{Env: secret.Name, Value: value, InjectHosts: secret.Hosts})
+		hosts = append(hosts, secret.Hosts...)
+	}
+	if r.Public {
 		policy.Destinations.Mode = &eipv1.EgressDestinations_Public{Public: new(eipv1.PublicDestinations)}
-	default:
+	} else {
 		policy.Destinations.Mode = &eipv1.EgressDestinations_Allowlist{Allowlist: &eipv1.AllowedDestinations{Hosts: hosts}}
 	}
 	return policy, nil
 }
 
-func parseSecret(flag string) (*eipv1.EgressSecret, error) {
+// ParseBinding reads the value of --secret.
+func ParseBinding(flag string) (Binding, error) {
 	name, list, _ := strings.Cut(flag, ":")
 	hosts := strings.Split(list, ",")
 	if !isVariable(name) || slices.Contains(hosts, "") {
 		// Not quoted: it may be NAME=VALUE.
-		return nil, errors.New("--secret takes NAME:HOST[,HOST], where NAME is the variable that holds the value")
+		return Binding{}, errors.New("--secret takes NAME:HOST[,HOST], where NAME is the variable that holds the value")
 	}
-	value, err := valueOf(name)
-	if err != nil {
-		return nil, fmt.Errorf("--secret %s: %w", name, err)
-	}
-	return &eipv1.EgressSecret{Env: name, Value: value, InjectHosts: hosts}, nil
+	return Binding{name, hosts}, nil
 }
 
 func isVariable(name string) bool {

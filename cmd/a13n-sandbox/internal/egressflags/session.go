@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -24,19 +25,49 @@ func Apply(policy *eipv1.EgressPolicy, device *client.Device, configuration *eip
 	}
 }
 
-// ReportDenied writes a line for each thing that session's policy has lately
-// denied. It writes nothing for a Session that cannot say: one without a policy,
-// or on a connection without extensions.
+// ReportDenied writes a line for each thing that session's policy has lately denied.
 func ReportDenied(ctx context.Context, session *client.Session, out io.Writer) error {
-	if descriptor := session.Descriptor(); descriptor.GetEgress() == nil || !slices.Contains(descriptor.GetAvailableMethods(), "egress.decisions") {
-		return nil
+	return (&Denials{session: session}).Report(ctx, out)
+}
+
+// Denials are what a Session's policy denies from some time on.
+type Denials struct {
+	session *client.Session
+	// after is by the daemon's clock, which may not be ours.
+	after time.Time
+}
+
+// WatchDenials leaves out what session has denied so far.
+func WatchDenials(ctx context.Context, session *client.Session) *Denials {
+	watch := &Denials{session: session}
+	earlier, _ := watch.list(ctx) // Report meets the same failure, once the command has had its turn
+	for _, denial := range earlier {
+		if at := denial.GetTime().AsTime(); at.After(watch.after) {
+			watch.after = at
+		}
 	}
-	result, err := session.EgressDecisions(ctx, &eipv1.EgressDecisionsParams{DeniedOnly: true})
-	if err != nil {
-		return fmt.Errorf("ask what was denied: %w", err)
+	return watch
+}
+
+// Report writes a line for each.
+func (d *Denials) Report(ctx context.Context, out io.Writer) error {
+	denials, err := d.list(ctx)
+	if err == nil && len(denials) > 0 {
+		_, err = io.WriteString(out, describe(denials))
 	}
-	_, err = io.WriteString(out, describe(result.GetDecisions()))
 	return err
+}
+
+// list is empty for a Session that cannot say: one without a policy, or on a connection without extensions.
+func (d *Denials) list(ctx context.Context) ([]*eipv1.EgressDecision, error) {
+	if descriptor := d.session.Descriptor(); descriptor.GetEgress() == nil || !slices.Contains(descriptor.GetAvailableMethods(), "egress.decisions") {
+		return nil, nil
+	}
+	result, err := d.session.EgressDecisions(ctx, &eipv1.EgressDecisionsParams{DeniedOnly: true})
+	if err != nil {
+		return nil, fmt.Errorf("ask what was denied: %w", err)
+	}
+	return slices.DeleteFunc(result.GetDecisions(), func(denial *eipv1.EgressDecision) bool { return !denial.GetTime().AsTime().After(d.after) }), nil
 }
 
 func describe(denials []*eipv1.EgressDecision) string {

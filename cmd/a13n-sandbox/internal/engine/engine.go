@@ -75,3 +75,9 @@ func (e *Engine) Pipe(ctx context.Context, in io.Reader, out io.Writer, args ...
 		return fmt.Errorf("%s %s: %s", e.Name(), args[0], cmp.Or(strings.TrimSpace(said.String()), err.Error()))
 	}
 }
+
+// IsPodman asks the program, since Podman is often installed as docker.
+func (e *Engine) IsPodman(ctx context.Context) bool {
+	help, _ := e.Run(ctx, "--help") // one that cannot say fails at its next command
+	return strings.Contains(help, "Manage pods")
+}

@@ -34,6 +34,8 @@ type Command struct {
 	Terminal bool
 	// Attach is the handle of a terminal to come back to, in place of starting Argv. It needs Terminal.
 	Attach string
+	// KeepBackground lets what the command starts in the background outlive it. It needs extensions.
+	KeepBackground bool
 	// Limits may be nil. Timeout replaces its wall time.
 	Limits *eipv1.CommandLimits
 	// Stdout and Stderr default to this program's.
@@ -152,7 +154,7 @@ func checkDirectory(ctx context.Context, session *client.Session, given, resolve
 func (c *Command) request(workingDirectory string) (*eipv1.CommandRequest, error) {
 	directory := Resolve(workingDirectory, c.Directory)
 	request := client.Argv(c.program(directory), c.Argv[1:]...)
-	request.Cwd, request.Limits = directory, c.Limits
+	request.Cwd, request.Limits, request.KeepBackground = directory, c.Limits, c.KeepBackground
 	if c.Timeout > 0 {
 		request.Limits = cmp.Or(c.Limits, new(eipv1.CommandLimits))
 		request.Limits.WallTimeMs = new(uint64(max(c.Timeout.Milliseconds(), 1)))

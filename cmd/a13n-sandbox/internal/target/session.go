@@ -36,10 +36,13 @@ type Options struct {
 }
 
 // Joins reports whether the flags name a Session that is already open.
-func (f *Flags) Joins() bool { return f.session != "" }
+func (f *Flags) Joins() bool { return f.session != "" || f.Named() }
 
 // Shared reports whether other processes can reach the target's Sessions.
-func (f *Flags) Shared() bool { return f.remote.url != "" }
+func (f *Flags) Shared() bool { return f.Redials() || f.Named() }
+
+// Redials reports whether a lost connection is made again by the next call.
+func (f *Flags) Redials() bool { return f.remote.url != "" }
 
 // InSession runs work in the Session that the flags name, or else in a new one
 // that it closes afterwards. If ctx ends, its cause is the error.
@@ -49,6 +52,9 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 			err = context.Cause(ctx)
 		}
 	}()
+	if f.Named() {
+		return f.inNamed(ctx, options, work)
+	}
 	if f.Joins() && (f.local || f.via != "") {
 		return errors.New("--session needs --url: the daemon behind --via or --local serves one process, and ends with it")
 	}

@@ -24,6 +24,8 @@ type Flags struct {
 	local   bool
 	remote  remote
 	session string
+	// name is that of a named sandbox, or nil.
+	name *string
 }
 
 // Register adds the flags to a command.
@@ -33,8 +35,12 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	f.remote.register(flags)
 }
 
-// RegisterSession adds --session, for a command that works through [Flags.InSession].
+// RegisterSession adds --sandbox and --session, for a command that can work in a Session that is open.
 func (f *Flags) RegisterSession(flags *pflag.FlagSet) {
+	flags.Func("sandbox", "use the sandbox with this `name`, even one that starts with a dash", func(name string) error {
+		f.Name(name)
+		return nil
+	})
 	flags.Func("session", "join the open Session with this `ID`, instead of opening one", func(id string) error {
 		if f.session = id; id == "" {
 			// As after a "session open" that failed. A new Session would lack that one's policy.
@@ -65,7 +71,7 @@ func (f *Flags) connect(ctx context.Context, localSettings []string) (*Target, e
 	case f.via != "":
 		return greet(func(options client.Options) (*Target, error) { return connectVia(ctx, f.via, options) })
 	default:
-		return nil, errors.New("name a target: --via 'docker run --rm -i a13n-sandbox:local', --url https://HOST:PORT, or --local for this machine with no containment")
+		return nil, errors.New("name a target: a sandbox that create made, --via 'docker run --rm -i a13n-sandbox:local', --url https://HOST:PORT, or --local for this machine with no containment")
 	}
 }
 

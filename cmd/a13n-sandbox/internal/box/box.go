@@ -1,0 +1,108 @@
+// Package box keeps named sandboxes: containers of our image, each driven through
+// the daemon inside it. The engine's labels are the only record.
+//
+// Nothing here asks the user anything, or writes to stdout.
+package box
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/engine"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+)
+
+// ErrNotFound is in the error for a name that no sandbox has.
+var ErrNotFound = errors.New("there is no sandbox")
+
+// A Manager has the sandboxes of one engine. It is safe for concurrent use.
+type Manager struct {
+	engine   *engine.Engine
+	config   userconfig.Config
+	progress io.Writer
+}
+
+// Open finds the user's engine. The output of image builds goes to progress.
+func Open(progress io.Writer) (*Manager, error) {
+	config, err := userconfig.Load()
+	if err != nil {
+		return nil, err
+	}
+	found, err := engine.Find(config.Engine)
+	if err != nil {
+		return nil, err
+	}
+	return &Manager{found, config, progress}, nil
+}
+
+// A Sandbox is one as it was when it was looked up. It is not safe for concurrent use.
+type Sandbox struct {
+	Name string `json:"name"`
+	// ID is its Device's identity, which lasts through resets and rollbacks.
+	ID string `json:"id"`
+	// State is the engine's word, such as running or exited. One that has stopped starts on use.
+	State   string    `json:"state"`
+	Created time.Time `json:"created"`
+	Spec
+
+	manager *Manager
+	// container is the engine's ID, which a reset or a rollback changes.
+	container string
+}
+
+// List returns the sandboxes in the order of their names.
+func (m *Manager) List(ctx context.Context) ([]*Sandbox, error) {
+	containers, err := m.containers(ctx, labelName)
+	if err != nil {
+		return nil, err
+	}
+	// A replacement stands for its sandbox only once the original has gone.
+	slices.SortFunc(containers, func(a, b *container) int {
+		return cmp.Or(strings.Compare(a.sandboxName(), b.sandboxName()), cmp.Compare(len(a.Name), len(b.Name)), b.Created.Compare(a.Created))
+	})
+	containers = slices.CompactFunc(containers, func(a, b *container) bool { return a.sandboxName() == b.sandboxName() })
+	sandboxes := make([]*Sandbox, len(containers))
+	for i, c := range containers {
+		if sandboxes[i], err = m.sandboxIn(c); err != nil {
+			return nil, err
+		}
+	}
+	return sandboxes, nil
+}
+
+// Find returns the sandbox of that name.
+func (m *Manager) Find(ctx context.Context, name string) (*Sandbox, error) {
+	if err := CheckName(name); err != nil {
+		return nil, err
+	}
+	if found, err := m.inspect(ctx, containerName(name)); err == nil && found.sandboxName() == name {
+		return m.sandboxIn(found)
+	}
+	// This tells a missing sandbox from an engine that is down, and finds one whose replacement was interrupted.
+	all, err := m.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(all, func(s *Sandbox) bool { return s.Name == name }); i >= 0 {
+		return all[i], nil
+	}
+	return nil, fmt.Errorf("%w named %q", ErrNotFound, name)
+}
+
+// CheckFree says why a new sandbox cannot have that name, if so.
+func (m *Manager) CheckFree(ctx context.Context, name string) error {
+	switch _, err := m.Find(ctx, name); {
+	case err == nil:
+		return fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)
+	case errors.Is(err, ErrNotFound):
+		return nil
+	default:
+		return err
+	}
+}

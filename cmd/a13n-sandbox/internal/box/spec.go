@@ -1,0 +1,166 @@
+package box
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
+)
+
+// Where things are in a sandbox.
+const (
+	Workspace = "/workspace"
+	HomePath  = "/mnt/home"
+)
+
+// Home says what a sandbox may do with the user's home directory.
+type Home string
+
+// The ways to mount it.
+const (
+	HomeNone      Home = "none"
+	HomeReadOnly  Home = "ro"
+	HomeReadWrite Home = "rw"
+)
+
+// Network says what a sandbox can reach.
+type Network string
+
+// The networks.
+const (
+	// NetworkOpen is the engine's default network or, with secrets, every public host.
+	NetworkOpen Network = "open"
+	NetworkNone Network = "none"
+	// NetworkListed is the allowed hosts and those of the secrets.
+	NetworkListed Network = "listed"
+)
+
+// A Secret is a variable of this program's, and the hosts that get its value.
+type Secret = egressflags.Binding
+
+// A Spec is what a sandbox is made of, and what it exposes. Its JSON is stored in a label.
+type Spec struct {
+	// Preset is a built-in name or a file. Empty is blank.
+	Preset string `json:"preset"`
+	// Home is none if empty.
+	Home Home `json:"home_mount"`
+	// HomeDirectory is what Home mounts. Empty is the user's own.
+	HomeDirectory string `json:"home_directory,omitempty"`
+	// Network, if empty, is listed when there are hosts or secrets, and else open.
+	Network    Network  `json:"network"`
+	AllowHosts []string `json:"allow_hosts,omitempty"`
+	Secrets    []Secret `json:"secrets,omitempty"`
+	// Each limit is zero for none.
+	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
+	Millicores  uint64 `json:"cpu_millicores,omitempty"`
+	PIDs        uint64 `json:"pids,omitempty"`
+	// MadeBy is "mcp" for an agent's sandbox.
+	MadeBy string `json:"made_by,omitempty"`
+}
+
+// The daemon and its worker count against the container's limits, and abort when they reach one.
+const (
+	minMemoryBytes = 32 << 20
+	minPIDs        = 64
+)
+
+// Settle fills in the defaults, and refuses what contradicts itself.
+func (s Spec) Settle() (Spec, error) {
+	s.Preset, s.Home = cmp.Or(s.Preset, "blank"), cmp.Or(s.Home, HomeNone)
+	if s.Network == "" {
+		if s.Network = NetworkOpen; s.AllowHosts != nil || len(s.Secrets) > 0 {
+			s.Network = NetworkListed
+		}
+	}
+	switch {
+	case !slices.Contains([]Home{HomeNone, HomeReadOnly, HomeReadWrite}, s.Home):
+		return s, fmt.Errorf("the home mount %q is none of none, ro and rw", s.Home)
+	case !slices.Contains([]Network{NetworkOpen, NetworkNone, NetworkListed}, s.Network):
+		return s, fmt.Errorf("the network %q is none of open, none and listed", s.Network)
+	case s.Network != NetworkListed && len(s.AllowHosts) > 0:
+		return s, fmt.Errorf("the network is either %s or limited to allowed hosts: choose one", s.Network)
+	case s.Network == NetworkNone && len(s.Secrets) > 0:
+		return s, errors.New("a secret is sent to its hosts, which takes a network")
+	case s.MemoryBytes != 0 && s.MemoryBytes < minMemoryBytes:
+		return s, fmt.Errorf("the memory limit covers the daemon too, and must be at least %s", quantity.FormatSize(minMemoryBytes))
+	case s.PIDs != 0 && s.PIDs < minPIDs:
+		return s, fmt.Errorf("the limit on processes covers the daemon's threads too, and must be at least %d", minPIDs)
+	}
+	if s.Home != HomeNone && s.HomeDirectory == "" {
+		home, err := os.UserHomeDir()
+		if err != nil || !filepath.IsAbs(home) {
+			return s, errors.New("there is no home directory to mount: HOME must be an absolute path")
+		}
+		s.HomeDirectory = filepath.Clean(home)
+	}
+	return s, nil
+}
+
+// egress is nil unless the daemon controls the network.
+func (s Spec) egress() *egressflags.Request {
+	if s.Network != NetworkListed && len(s.Secrets) == 0 {
+		return nil
+	}
+	return &egressflags.Request{Public: s.Network == NetworkOpen, Hosts: s.AllowHosts, Secrets: s.Secrets}
+}
+
+// Capabilities are those that the container has beyond the engine's defaults.
+func (s Spec) Capabilities() []string {
+	if s.egress() == nil {
+		return nil
+	}
+	return []string{"SYS_ADMIN", "NET_ADMIN"}
+}
+
+// Hosts are all that a listed network reaches.
+func (s Spec) Hosts() []string {
+	hosts := slices.Clone(s.AllowHosts)
+	for _, secret := range s.Secrets {
+		hosts = append(hosts, secret.Hosts...)
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+// Exposure tells people what the sandbox can reach, a subject on each line.
+func (s Spec) Exposure() []string {
+	lines := []string{"home: " + s.describeHome(), "network: " + s.describeNetwork()}
+	for _, secret := range s.Secrets {
+		lines = append(lines, fmt.Sprintf("secret: %s is sent to %s, and commands see a placeholder", secret.Name, strings.Join(secret.Hosts, ", ")))
+	}
+	added := "none"
+	if capabilities := s.Capabilities(); capabilities != nil {
+		added = strings.Join(capabilities, ", ") + " and no AppArmor profile, for the daemon alone"
+	}
+	return append(lines, "added capabilities: "+added)
+}
+
+func (s Spec) describeHome() string {
+	switch s.Home {
+	case HomeReadOnly:
+		return fmt.Sprintf("%q can be read at %s", s.HomeDirectory, HomePath)
+	case HomeReadWrite:
+		return fmt.Sprintf("%q can be read and changed at %s", s.HomeDirectory, HomePath)
+	default:
+		return "not mounted"
+	}
+}
+
+func (s Spec) describeNetwork() string {
+	switch hosts := s.Hosts(); {
+	case s.Network == NetworkOpen && len(s.Secrets) > 0:
+		return "every public host"
+	case s.Network == NetworkOpen:
+		return "open, to all that the engine's network reaches, this machine and its neighbours included"
+	case len(hosts) == 0:
+		return "none"
+	default:
+		return "only " + strings.Join(hosts, ", ")
+	}
+}

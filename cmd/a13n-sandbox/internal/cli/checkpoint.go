@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
+)
+
+const checkpointHelp = `Save a sandbox's file system, workspace included, and print the checkpoint's tag. Without
+a TAG it is the next number. Processes are paused meanwhile, and are not saved.`
+
+func newCheckpointCommand() *cobra.Command {
+	var list, asJSON bool
+	cmd := &cobra.Command{
+		Use:               "checkpoint NAME [TAG]",
+		Short:             "Save a sandbox's files, or list what was saved",
+		Long:              checkpointHelp,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: completeName,
+		RunE: onSandbox(func(cmd *cobra.Command, sandbox *box.Sandbox, args []string) error {
+			switch {
+			case list && len(args) == 0:
+				return listCheckpoints(cmd, sandbox, asJSON)
+			case list || asJSON:
+				return errors.New("--json goes with --list, which takes no tag")
+			}
+			checkpoint, err := sandbox.Checkpoint(cmd.Context(), strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			return printLine(cmd.OutOrStdout(), checkpoint.Tag)
+		}),
+	}
+	cmd.Flags().BoolVar(&list, "list", false, "list the checkpoints, and make none")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "list them as a JSON array")
+	return cmd
+}
+
+func listCheckpoints(cmd *cobra.Command, sandbox *box.Sandbox, asJSON bool) error {
+	checkpoints, err := sandbox.Checkpoints(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), checkpoints)
+	}
+	table := [][]string{{"TAG", "CREATED"}}
+	for _, checkpoint := range checkpoints {
+		table = append(table, []string{checkpoint.Tag, timeCell(checkpoint.Created)})
+	}
+	return printTable(cmd.OutOrStdout(), table)
+}
+
+func newForkCommand() *cobra.Command {
+	var consent confirm.Flags
+	cmd := &cobra.Command{
+		Use:               "fork NAME NEW",
+		Short:             "Make a second sandbox with the same files and settings",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeName,
+		RunE: managing(func(cmd *cobra.Command, manager *box.Manager, args []string) error {
+			ctx := cmd.Context()
+			original, err := manager.Find(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			if err := askForHome(ctx, &consent, manager, args[1], original.Spec); err != nil {
+				return err
+			}
+			twin, err := original.Fork(ctx, args[1])
+			if err != nil {
+				return err
+			}
+			return announce(cmd, twin)
+		}),
+	}
+	consent.Register(cmd.Flags())
+	return cmd
+}
+
+func newExportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "export NAME FILE",
+		Short:             "Write a sandbox's file system as a tar file, or to stdout if FILE is -",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: completeName,
+		RunE: onSandbox(func(cmd *cobra.Command, sandbox *box.Sandbox, args []string) error {
+			switch {
+			case args[0] != "-":
+				return exportToFile(cmd.Context(), sandbox, args[0])
+			case term.IsTerminal(syscall.Stdout):
+				return errors.New("a terminal cannot take a tar stream: name a file, or redirect stdout")
+			default:
+				return sandbox.Export(cmd.Context(), os.Stdout)
+			}
+		}),
+	}
+}
+
+// exportToFile replaces an earlier export only with a whole one.
+func exportToFile(ctx context.Context, sandbox *box.Sandbox, path string) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%q is not a regular file: name one, or write - for stdout", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".a13n-export-")
+	if err != nil {
+		return fmt.Errorf("cannot write beside %q: %w", path, err)
+	}
+	defer os.Remove(draft.Name())
+	if err := errors.Join(sandbox.Export(ctx, draft), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+)
+
+type runner = func(*cobra.Command, []string) error
+
+// managing runs work with the engine's sandboxes. A signal ends the command's context, so that the work can clean up.
+func managing(work func(*cobra.Command, *box.Manager, []string) error) runner {
+	return func(cmd *cobra.Command, args []string) error {
+		manager, err := box.Open(os.Stderr)
+		if err != nil {
+			return err
+		}
+		signals, ctx := run.CatchSignals(cmd.Context())
+		defer signals.Close()
+		cmd.SetContext(ctx)
+		return work(cmd, manager, args)
+	}
+}
+
+// onSandbox runs work on the sandbox that the first argument names, and hands it the rest.
+func onSandbox(work func(*cobra.Command, *box.Sandbox, []string) error) runner {
+	return managing(func(cmd *cobra.Command, manager *box.Manager, args []string) error {
+		found, err := manager.Find(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return work(cmd, found, args[1:])
+	})
+}
+
+// completeName offers sandboxes as the first argument.
+func completeName(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	var names []cobra.Completion
+	for _, found := range knownSandboxes(cmd.Context()) {
+		if strings.HasPrefix(found.Name, typed) {
+			names = append(names, found.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeCheckpoint offers a sandbox, and then its checkpoints.
+func completeCheckpoint(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return completeName(cmd, args, typed)
+	}
+	var tags []cobra.Completion
+	for _, found := range knownSandboxes(cmd.Context()) {
+		if len(args) == 1 && found.Name == args[0] {
+			checkpoints, _ := found.Checkpoints(cmd.Context())
+			for _, checkpoint := range checkpoints {
+				tags = append(tags, checkpoint.Tag)
+			}
+		}
+	}
+	return tags, cobra.ShellCompDirectiveNoFileComp
+}
+
+// knownSandboxes hides errors, which a completion has nowhere to show.
+func knownSandboxes(ctx context.Context) []*box.Sandbox {
+	manager, err := box.Open(io.Discard)
+	if err != nil {
+		return nil
+	}
+	all, _ := manager.List(ctx)
+	return all
+}
+
+func printJSON[T listed | box.Checkpoint](out io.Writer, rows []T) error {
+	text, err := json.Marshal(rows)
+	if err != nil {
+		return err
+	}
+	return printLine(out, escapeControls(text))
+}
