@@ -2,35 +2,42 @@ package box
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
 // checkReadOnly asks the kernel, because older engines leave the mounts below a read-only one writable.
 func checkReadOnly(ctx context.Context, session *client.Session) error {
-	var mounts strings.Builder
-	if _, err := session.Run(ctx, client.Argv("cat", "/proc/self/mountinfo"), client.Streams{Stdout: &mounts}); err != nil {
+	const plenty = 1 << 16
+	mounts, err := session.FileReadText(ctx, &eipv1.FileReadTextParams{Path: "/proc/self/mountinfo", LineLimit: plenty, MaxLineLength: plenty})
+	if err == nil && mounts.GetHasMore() {
+		err = errors.New("there are too many mounts")
+	}
+	if err != nil {
 		return fmt.Errorf("check that the home directory is read-only: %w", err)
 	}
-	if below, found := writableInHome(mounts.String()); found {
-		return fmt.Errorf("the engine left %q of the home directory writable, since it is a mount of its own: that takes Docker 25 and Linux 5.12", below)
-	}
-	return nil
+	return checkHomeMounts(mounts.GetText())
 }
 
-func writableInHome(mountinfo string) (below string, found bool) {
+func checkHomeMounts(mountinfo string) error {
 	const pointField, optionsField = 4, 5
+	mounted := false
 	for line := range strings.Lines(mountinfo) {
 		fields := strings.Fields(line)
-		if len(fields) <= optionsField || slices.Contains(strings.Split(fields[optionsField], ","), "ro") {
+		if len(fields) <= optionsField || !strings.HasPrefix(fields[pointField]+"/", HomePath+"/") {
 			continue
 		}
-		if below, found := strings.CutPrefix(fields[pointField]+"/", HomePath+"/"); found {
-			return "./" + below, true
+		if mounted = true; !slices.Contains(strings.Split(fields[optionsField], ","), "ro") {
+			return fmt.Errorf("the engine left %s writable: a mount below the home directory is read-only only from Docker 25 and Linux 5.12 on", fields[pointField])
 		}
 	}
-	return "", false
+	if !mounted {
+		return fmt.Errorf("the home directory is not mounted at %s", HomePath)
+	}
+	return nil
 }
