@@ -10,6 +10,7 @@ import (
 
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
+	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -27,7 +28,7 @@ type Server struct {
 	frameBytes uint64
 
 	unsent  chan struct{}
-	senders sync.WaitGroup
+	senders handoff.Crew
 	// broken is closed by the first write that fails, which sets writeErr.
 	broken   chan struct{}
 	writeErr error
@@ -84,7 +85,7 @@ func (s *Server) Err() error { return s.writeErr }
 
 // Wait returns when every call that Serve read has run, and its answer is sent or
 // cannot be. Call it after Serve.
-func (s *Server) Wait() { s.senders.Wait() }
+func (s *Server) Wait() { s.senders.Close() }
 
 func (s *Server) takeCall(request *wire.Buffer) error {
 	call := s.connection.AdmitJSON(request.Bytes, false)

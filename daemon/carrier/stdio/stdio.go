@@ -13,6 +13,7 @@ import (
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/framed"
+	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -68,7 +69,7 @@ func Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
 
 // An end is stdin or stdout, on the runtime's poller where it can be.
 type end struct {
-	*os.File
+	*handoff.File
 	// restore undoes the change of mode, which whoever else has the pipe would see.
 	restore func()
 }
@@ -81,5 +82,5 @@ func adopt(fd int, name string) end {
 			restore = func() { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) }
 		}
 	}
-	return end{os.NewFile(uintptr(fd), name), restore}
+	return end{handoff.NewFile(os.NewFile(uintptr(fd), name)), restore}
 }

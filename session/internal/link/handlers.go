@@ -18,8 +18,11 @@ type WithFile struct {
 // Handlers serve what a peer sends, by the type of its message.
 type Handlers map[protoreflect.FullName]handler
 
-// A handler decodes a packet, which it must not keep, and returns the work to do.
-type handler func(*packet) (work, error)
+type handler struct {
+	// prepare decodes a packet, which it must not keep, and returns the work to do.
+	prepare func(*packet) (work, error)
+	brief   bool
+}
 
 type work func(context.Context) (proto.Message, error)
 
@@ -31,7 +34,17 @@ type pointerTo[T any] interface {
 
 // Handle binds serve to calls whose message is a P. Each runs on its own goroutine.
 func Handle[T any, P pointerTo[T], R proto.Message](h Handlers, serve func(context.Context, P) (R, error)) {
-	h[proto.MessageName(P(nil))] = func(p *packet) (work, error) {
+	h[proto.MessageName(P(nil))] = handler{prepare: preparer(serve)}
+}
+
+// HandleBrief is Handle for a serve that spends little time computing or in system
+// calls, however long it sleeps. It starts sooner, at the price that package handoff names.
+func HandleBrief[T any, P pointerTo[T], R proto.Message](h Handlers, serve func(context.Context, P) (R, error)) {
+	h[proto.MessageName(P(nil))] = handler{prepare: preparer(serve), brief: true}
+}
+
+func preparer[T any, P pointerTo[T], R proto.Message](serve func(context.Context, P) (R, error)) func(*packet) (work, error) {
+	return func(p *packet) (work, error) {
 		params := P(new(T))
 		return func(ctx context.Context) (proto.Message, error) { return serve(ctx, params) }, p.decode(params)
 	}
@@ -39,11 +52,11 @@ func Handle[T any, P pointerTo[T], R proto.Message](h Handlers, serve func(conte
 
 // HandleWithFile is Handle for calls that bring a descriptor, which serve owns.
 func HandleWithFile[T any, P pointerTo[T], R proto.Message](h Handlers, serve func(context.Context, P, *os.File) (R, error)) {
-	h[proto.MessageName(P(nil))] = func(p *packet) (work, error) {
+	h[proto.MessageName(P(nil))] = handler{prepare: func(p *packet) (work, error) {
 		params := P(new(T))
 		carrier := &WithFile{Message: params}
 		return func(ctx context.Context) (proto.Message, error) { return serve(ctx, params, carrier.File) }, p.decode(carrier)
-	}
+	}}
 }
 
 // Listen binds note to notices whose message is a P. It runs before anything

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -51,13 +51,22 @@ type Link struct {
 	socket   *socket
 	maxCalls int
 	handlers atomic.Pointer[Handlers]
-	serving  sync.WaitGroup
+	// The crew serves the brief calls, and serving counts the others.
+	crew    handoff.Crew
+	serving sync.WaitGroup
+	bells   handoff.Bells
 
 	mu      sync.Mutex
 	closed  bool
 	lastID  uint64
-	waiting map[uint64]chan *packet       // our calls
+	waiting map[uint64]waiter             // our calls
 	running map[uint64]context.CancelFunc // the peer's
+}
+
+// A waiter is a call that has no answer yet.
+type waiter struct {
+	answers chan *packet
+	bell    *handoff.Bell
 }
 
 // Pair returns the two ends of a new socket.
@@ -75,14 +84,14 @@ func New(end *os.File, limits Limits) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Link{socket: s, maxCalls: limits.Calls, waiting: map[uint64]chan *packet{}, running: map[uint64]context.CancelFunc{}}, nil
+	return &Link{socket: s, maxCalls: limits.Calls, waiting: map[uint64]waiter{}, running: map[uint64]context.CancelFunc{}}, nil
 }
 
 // SetHandlers replaces what serves the peer. It must first be called before Serve.
 func (l *Link) SetHandlers(h Handlers) { l.handlers.Store(&h) }
 
 // Close makes Serve return, and with that fails every call in flight.
-func (l *Link) Close() { _ = l.socket.conn.Close() }
+func (l *Link) Close() { l.socket.close() }
 
 // Notify sends a message that gets no answer. If the link is closed, nobody is left to care.
 func (l *Link) Notify(notice proto.Message) { _ = l.socket.send(header{kind: kindNotice}, notice) }
@@ -94,20 +103,22 @@ func (l *Link) Call(ctx context.Context, params, result proto.Message) error {
 	if deadline, ok := ctx.Deadline(); ok {
 		h.timeout = max(time.Until(deadline), 1)
 	}
-	answers := make(chan *packet, 1)
+	w := waiter{make(chan *packet, 1), l.bells.Get()}
+	defer l.bells.Put(w.bell)
 	l.mu.Lock()
 	l.lastID++
 	h.id = l.lastID
 	if !l.closed { // or else the send fails
-		l.waiting[h.id] = answers
+		l.waiting[h.id] = w
 	}
 	l.mu.Unlock()
-	defer l.forget(h.id, answers)
+	defer l.forget(h.id, w.answers)
 
 	if err := l.sendWithin(ctx, h, params); err != nil {
 		return err
 	}
-	answer, err := l.await(ctx, h.id, answers)
+	w.bell.Wait(ctx, func() bool { return len(w.answers) > 0 })
+	answer, err := l.await(ctx, h.id, w.answers)
 	if err != nil {
 		return err
 	}
@@ -180,7 +191,7 @@ func (l *Link) Serve() error {
 			err = l.dispatch(p)
 		}
 		switch {
-		case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed), errors.Is(err, unix.ECONNRESET):
+		case errors.Is(err, io.EOF), errors.Is(err, os.ErrClosed), errors.Is(err, unix.ECONNRESET):
 			return nil
 		case err != nil:
 			return err
@@ -189,16 +200,20 @@ func (l *Link) Serve() error {
 }
 
 // Wait returns once Serve's last handler has. Call it after Serve.
-func (l *Link) Wait() { l.serving.Wait() }
+func (l *Link) Wait() {
+	l.crew.Close()
+	l.serving.Wait()
+}
 
 func (l *Link) shutDown() {
 	l.Close()
 	l.socket.closeUnclaimed()
+	l.bells.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	for id, answers := range l.waiting {
-		close(answers)
+	for id, w := range l.waiting {
+		close(w.answers)
 		delete(l.waiting, id)
 	}
 	for _, cancel := range l.running {
@@ -220,11 +235,11 @@ func (l *Link) dispatch(p *packet) error {
 		}
 		return nil
 	}
-	prepare := (*l.handlers.Load())[p.name]
-	if prepare == nil {
+	h, ok := (*l.handlers.Load())[p.name]
+	if !ok {
 		return fmt.Errorf("the link has no handler for %q", p.name)
 	}
-	run, err := prepare(p)
+	run, err := h.prepare(p)
 	if err != nil {
 		run = func(context.Context) (proto.Message, error) { return nil, err }
 	}
@@ -232,21 +247,25 @@ func (l *Link) dispatch(p *packet) error {
 		_, err := run(context.Background())
 		return err
 	}
-	return l.start(p.header, run)
+	if h.brief {
+		return l.start(p.header, run, l.crew.Go)
+	}
+	return l.start(p.header, run, l.serving.Go)
 }
 
 func (l *Link) deliver(answer *packet) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if answers, ok := l.waiting[answer.id]; ok {
+	if w, ok := l.waiting[answer.id]; ok {
 		delete(l.waiting, answer.id)
-		answers <- answer
+		w.answers <- answer
+		w.bell.Ring()
 	} else {
 		answer.release()
 	}
 }
 
-func (l *Link) start(call header, run work) error {
+func (l *Link) start(call header, run work, spawn func(func())) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if _, repeated := l.running[call.id]; repeated || len(l.running) >= l.maxCalls {
@@ -254,7 +273,7 @@ func (l *Link) start(call header, run work) error {
 	}
 	ctx, cancel := callContext(call.timeout)
 	l.running[call.id] = cancel
-	l.serving.Go(func() {
+	spawn(func() {
 		defer cancel()
 		result, err := run(ctx)
 		l.answer(call.id, result, err)
@@ -263,13 +282,6 @@ func (l *Link) start(call header, run work) error {
 		delete(l.running, call.id)
 	})
 	return nil
-}
-
-func callContext(timeout time.Duration) (context.Context, context.CancelFunc) {
-	if timeout > 0 {
-		return context.WithTimeout(context.Background(), timeout)
-	}
-	return context.WithCancel(context.Background())
 }
 
 func (l *Link) answer(id uint64, result proto.Message, err error) {

@@ -135,3 +135,23 @@ func TestAResultThatCannotBeEncodedIsStillAnswered(t *testing.T) {
 	caller, _ := connect(t, h)
 	require.Equal(t, eipv1.ErrorType_INTERNAL_ERROR, wire.TypeOf(caller.Call(t.Context(), new(text), new(text))))
 }
+
+func TestACallsDeadlineHoldsHoweverItIsAskedAfter(t *testing.T) {
+	polled, cancel := callContext(time.Nanosecond)
+	defer cancel()
+	require.Eventually(t, func() bool { return polled.Err() != nil }, time.Minute, time.Millisecond)
+	require.ErrorIs(t, polled.Err(), context.DeadlineExceeded)
+	<-polled.Done()
+
+	parent, cancel := callContext(time.Millisecond)
+	defer cancel()
+	child, cancel := context.WithCancel(parent)
+	defer cancel()
+	<-child.Done()
+	require.ErrorIs(t, child.Err(), context.DeadlineExceeded)
+
+	cancelled, cancel := callContext(time.Hour)
+	require.NoError(t, cancelled.Err())
+	cancel()
+	require.ErrorIs(t, cancelled.Err(), context.Canceled)
+}

@@ -2,19 +2,23 @@ package link
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -76,7 +80,9 @@ func (p *packet) release() {
 
 // A socket moves packets. One goroutine receives; any may send.
 type socket struct {
-	conn     *net.UnixConn
+	conn     *handoff.File
+	raw      syscall.RawConn
+	closed   atomic.Bool
 	maxBytes uint64
 
 	sending sync.Mutex
@@ -88,17 +94,22 @@ type socket struct {
 
 func newSocket(file *os.File, maxBytes uint64) (*socket, error) {
 	defer file.Close()
-	conn, err := net.FileConn(file)
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return nil, os.NewSyscallError("fcntl", err)
 	}
-	unixConn, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, errors.Join(errors.New("the link is no Unix socket"), conn.Close())
+	if domain, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN); err != nil || domain != unix.AF_UNIX || unix.SetNonblock(fd, true) != nil {
+		return nil, errors.Join(errors.New("the link is no Unix socket"), unix.Close(fd))
 	}
-	s := &socket{conn: unixConn, maxBytes: maxBytes, control: make([]byte, unix.CmsgSpace(4))}
+	s := &socket{conn: handoff.NewFile(os.NewFile(uintptr(fd), "link")), maxBytes: maxBytes, control: make([]byte, unix.CmsgSpace(4))}
 	s.in = bufio.NewReader(s)
-	return s, nil
+	s.raw, err = s.conn.SyscallConn()
+	return s, err
+}
+
+func (s *socket) close() {
+	s.closed.Store(true)
+	_ = s.conn.Close()
 }
 
 // send writes one packet. m may be nil; a WithFile's file is closed in any case.
@@ -126,7 +137,7 @@ func (s *socket) send(h header, m proto.Message) error {
 	defer s.sending.Unlock()
 	n := 0
 	if rights != nil {
-		if n, _, err = s.conn.WriteMsgUnix(data, rights, nil); err != nil {
+		if n, err = s.sendmsg(data, rights); err != nil {
 			return fmt.Errorf("%w: %w", ErrNotSent, err)
 		}
 	}
@@ -136,6 +147,14 @@ func (s *socket) send(h header, m proto.Message) error {
 		}
 	}
 	return nil
+}
+
+func (s *socket) sendmsg(data, rights []byte) (n int, err error) {
+	waitErr := s.raw.Write(func(fd uintptr) bool {
+		n, err = unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return n, cmp.Or(waitErr, err)
 }
 
 // rightsTo avoids File.Fd, which could switch a descriptor that both sides then share to blocking.
@@ -181,11 +200,11 @@ func (s *socket) receive() (*packet, error) {
 
 // Read feeds s.in, and sets aside the descriptors that come with the bytes.
 func (s *socket) Read(p []byte) (int, error) {
-	n, controlBytes, flags, _, err := s.conn.ReadMsgUnix(p, s.control)
+	n, control, flags, err := s.recvmsg(p)
 	if err != nil {
 		return 0, err
 	}
-	messages, _ := unix.ParseSocketControlMessage(s.control[:controlBytes])
+	messages, _ := unix.ParseSocketControlMessage(control)
 	for i := range messages {
 		fds, _ := unix.ParseUnixRights(&messages[i])
 		for _, fd := range fds {
@@ -201,6 +220,34 @@ func (s *socket) Read(p []byte) (int, error) {
 		return 0, errors.New("the peer sends descriptors that no message claims")
 	}
 	return n, nil
+}
+
+// recvmsg keeps its system call from the runtime, as a handoff.File does: this one cannot block either.
+func (s *socket) recvmsg(p []byte) (n int, control []byte, flags int32, err error) {
+	data := unix.Iovec{Base: &p[0]}
+	data.SetLen(len(p))
+	message := unix.Msghdr{Iov: &data, Iovlen: 1, Control: &s.control[0]}
+	message.SetControllen(len(s.control))
+	var (
+		received uintptr
+		errno    unix.Errno
+	)
+	err = s.raw.Read(func(fd uintptr) bool {
+		received, _, errno = unix.RawSyscall(unix.SYS_RECVMSG, fd, uintptr(unsafe.Pointer(&message)), unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+		return errno != unix.EAGAIN
+	})
+	switch {
+	case err != nil && s.closed.Load():
+		return 0, nil, 0, os.ErrClosed
+	case err != nil:
+		return 0, nil, 0, err
+	case errno != 0:
+		return 0, nil, 0, os.NewSyscallError("recvmsg", errno)
+	case received == 0:
+		return 0, nil, 0, io.EOF
+	default:
+		return int(received), s.control[:message.Controllen], message.Flags, nil
+	}
 }
 
 func (s *socket) closeUnclaimed() {
