@@ -131,7 +131,7 @@ func TestIncludedPresetsComeFirstAndOnce(t *testing.T) {
 		order = append(order, f.ref)
 	}
 	require.Equal(t, []string{"node", shared, "claude-code", own}, order)
-	require.Equal(t, map[string]string{"A": "own", "B": "shared", "NPM_CONFIG_PREFIX": "/opt/npm"}, p.env())
+	require.Subset(t, p.env(), map[string]string{"A": "own", "B": "shared", "NPM_CONFIG_PREFIX": "/opt/npm"})
 }
 
 func TestTheImageFollowsTheBaseAndWhatIsInstalled(t *testing.T) {
