@@ -42,7 +42,8 @@ var (
 	packageName  = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?([=/][\w+.:~*-]*[\w+~*])?$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	// The variables of the daemon and of the init that starts it.
-	reservedName = regexp.MustCompile(`(?i)^(A13N_ENVD|EIP|TINI)_`)
+	reservedName  = regexp.MustCompile(`(?i)^(A13N_ENVD|EIP|TINI)_`)
+	passwordInURL = regexp.MustCompile(`://[^/@\s]*:[^/@\s]+@`)
 )
 
 func parse(text []byte) (*file, error) {
@@ -52,15 +53,18 @@ func parse(text []byte) (*file, error) {
 	}
 	// TOML keeps a CRLF inside a string, and Bash would take its CR for part of a word.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("the file is empty")
+	}
 	var f file
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f); err != nil {
-		return nil, explain(err)
+		return nil, explain(err, text)
 	}
 	return &f, f.check()
 }
 
 // explain gives a decoder's error its line, and words it without Go's types.
-func explain(err error) error {
+func explain(err error, text []byte) error {
 	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		first := &strict.Errors[0]
 		line, _ := first.Position()
@@ -75,6 +79,8 @@ func explain(err error) error {
 	problem := strings.TrimPrefix(bad.Error(), "toml: ")
 	if key := bad.Key(); len(key) > 0 && shapes[key[0]] != "" && strings.HasPrefix(problem, "cannot ") {
 		problem = key[0] + " takes " + shapes[key[0]]
+	} else if lines := strings.Split(string(text), "\n"); line <= len(lines) && strings.ContainsRune(lines[line-1], '\u00a0') {
+		problem += "; the line has a no-break space, as text from a web page may"
 	}
 	return fmt.Errorf("line %d: %s", line, problem)
 }
@@ -118,8 +124,6 @@ func checkVariable(name, value string) error {
 	}
 	return nil
 }
-
-var passwordInURL = regexp.MustCompile(`://[^/@\s]*:[^/@\s]+@`)
 
 func oneLine(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r != '\t' && unicode.IsControl(r) })

@@ -85,6 +85,8 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"\nnetwork = 'host'":                      `line 2: unknown key "network": a preset has only description, env,`,
+		"":                                        "the file is empty",
+		"script =\u00a0'true'":                    "no-break space",
 		"trusted = true":                          `unknown key "trusted"`,
 		"entrypoint = ['sh']":                     `unknown key "entrypoint"`,
 		"[[mounts]]\nsource = '/'":                `unknown key "mounts"`,
