@@ -11,7 +11,8 @@ RAPID_SEED ?= 1
 
 export SANDBOX_TEST_IMAGE RAPID_SEED
 
-GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
+GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
