@@ -36,6 +36,7 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 		trail = d.newTrail(agreed.boundary, call.entry.Principal)
 		call.entry.trail, spec.Decided, spec.Ended = trail, d.recordEgress(trail), d.recordEnd(trail)
 	}
+	wire.PrepareSession() // while the worker starts
 	s, err := d.supervisor.Open(ctx, spec)
 	if err != nil {
 		return nil, err

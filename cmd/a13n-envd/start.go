@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
+	_ "a13n-sandbox/cmd/a13n-envd/internal/prefault" // for what it does as the process starts
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/grpc"
@@ -20,10 +21,12 @@ import (
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/daemon/connect"
 	"a13n-sandbox/daemon/health"
+	"a13n-sandbox/proto/wire"
 )
 
 // start runs the daemon until a signal or its carrier ends it.
 func start(command config.Command, args []string) (err error) {
+	wire.PrepareGreeting()
 	settings, err := config.Load(command, args, os.Environ())
 	if err != nil {
 		return err

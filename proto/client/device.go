@@ -52,6 +52,9 @@ func Connect(ctx context.Context, conn Conn, options Options) (*Device, error) {
 }
 
 func newDevice(ctx context.Context, t transport, options Options) (*Device, error) {
+	// Both overlap the wait for the daemon.
+	wire.PrepareGreeting()
+	wire.PrepareSession()
 	d := &Device{transport: t}
 	if err := d.greet(ctx, options); err != nil {
 		_ = t.close() // it could only repeat err

@@ -32,6 +32,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("%s is for the daemon's own use: %w", link.WorkerArgument, err)
 	}
+	go prepareForCommands()
 	w := &worker{link: l}
 	setUp := link.Handlers{}
 	link.HandleWithFile(setUp, w.setUp)
