@@ -128,9 +128,13 @@ func (o Options) listen(log *zap.Logger) (net.Listener, grpc.ServerOption, error
 	// Unlike an interceptor, a tap runs before a stream costs a goroutine or its message is read.
 	return listener, grpc.InTapHandle(func(ctx context.Context, call *tap.Info) (context.Context, error) {
 		from, _ := peer.FromContext(ctx)
-		if err := listener.Authenticate(from.LocalAddr, call.Header[grpcwire.AuthorizationKey]); err != nil {
+		switch err := listener.Authenticate(from.LocalAddr, call.Header[grpcwire.AuthorizationKey]); {
+		case errors.Is(err, listen.ErrFull):
+			return ctx, grpcwire.ToStatus(wire.Errorf(eipv1.ErrorType_BUSY, "%v", err))
+		case err != nil:
 			return ctx, status.Error(codes.Unauthenticated, err.Error())
+		default:
+			return ctx, nil
 		}
-		return ctx, nil
 	}), nil
 }

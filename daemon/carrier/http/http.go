@@ -144,7 +144,11 @@ func (h *handler) route(w nethttp.ResponseWriter, r *nethttp.Request) int {
 		return nethttp.StatusMethodNotAllowed
 	case r.URL.RawQuery != "" || r.URL.ForceQuery:
 		return nethttp.StatusBadRequest
-	case !h.authenticate(w, r):
+	}
+	switch err := h.authenticate(w, r); {
+	case errors.Is(err, listen.ErrFull):
+		return nethttp.StatusTooManyRequests
+	case err != nil:
 		return nethttp.StatusUnauthorized
 	case has(r, "Cookie") || has(r, "Content-Encoding"):
 		return nethttp.StatusBadRequest
@@ -168,15 +172,15 @@ func (h *handler) route(w nethttp.ResponseWriter, r *nethttp.Request) int {
 }
 
 // authenticate gives its reason in a header, as a rejection has no body.
-func (h *handler) authenticate(w nethttp.ResponseWriter, r *nethttp.Request) bool {
+func (h *handler) authenticate(w nethttp.ResponseWriter, r *nethttp.Request) error {
 	local, _ := r.Context().Value(nethttp.LocalAddrContextKey).(net.Addr)
 	err := h.listener.Authenticate(local, r.Header["Authorization"])
 	if errors.Is(err, listen.ErrWrongToken) {
 		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token", error_description="`+err.Error()+`"`)
-	} else if err != nil {
+	} else if errors.Is(err, listen.ErrNoToken) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	return err == nil
+	return err
 }
 
 // has takes a header's canonical name.

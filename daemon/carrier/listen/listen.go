@@ -33,6 +33,7 @@ const refusalLogInterval = 10 * time.Second
 var (
 	ErrNoToken    = errors.New("the request has no bearer token")
 	ErrWrongToken = errors.New("the bearer token is not the one in the daemon's credential file")
+	ErrFull       = fmt.Errorf("%d connections are open already: close some, or reuse them", maxConnections)
 )
 
 // Options describe a TCP listener.
@@ -133,7 +134,9 @@ func (l *Listener) Authenticate(local net.Addr, authorization []string) error {
 	c := local.(localAddr).conn
 	err := l.verify(authorization)
 	if err == nil {
-		c.leaveLobby()
+		err = c.admit()
+	}
+	if err == nil {
 		return nil
 	}
 	now, next := time.Now(), l.nextWarning.Load()

@@ -14,6 +14,9 @@ const (
 	strangerPatience = 10 * time.Second
 )
 
+// maxConnections bounds those that have. It leaves HTTP as many idle ones as it may have requests in flight.
+const maxConnections = 8192
+
 // A lobby bounds strangers in number and in time. When it is full it drops one
 // rather than turn the newcomer away, so that holding connections keeps no Host out.
 type lobby struct {
@@ -22,6 +25,7 @@ type lobby struct {
 
 	mu        sync.Mutex
 	strangers []*conn // oldest first
+	admitted  int
 }
 
 func (l *lobby) Accept() (net.Conn, error) {
@@ -70,22 +74,45 @@ type conn struct {
 	*net.TCPConn
 	lobby *lobby
 	peer  netip.Addr
-	timer *time.Timer // under the lobby's lock, and nil once it has left
+
+	// These are under the lobby's lock.
+	timer    *time.Timer // nil once it has left
+	admitted bool
 }
 
-func (c *conn) leaveLobby() {
+// admit ends c's probation. If there is no room, c stays a stranger and is dropped as one.
+func (c *conn) admit() error {
 	l := c.lobby
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if c.timer == nil {
+		return nil
+	}
+	if l.admitted >= maxConnections {
+		return ErrFull
+	}
+	c.leaveLobby()
+	c.admitted = true
+	l.admitted++
+	return nil
+}
+
+// leaveLobby needs the lobby's lock.
+func (c *conn) leaveLobby() {
 	if c.timer != nil {
 		c.timer.Stop()
 		c.timer = nil
-		l.strangers = slices.DeleteFunc(l.strangers, func(other *conn) bool { return other == c })
+		c.lobby.strangers = slices.DeleteFunc(c.lobby.strangers, func(other *conn) bool { return other == c })
 	}
 }
 
 func (c *conn) Close() error {
-	c.leaveLobby()
+	c.lobby.mu.Lock()
+	if c.leaveLobby(); c.admitted {
+		c.admitted = false
+		c.lobby.admitted--
+	}
+	c.lobby.mu.Unlock()
 	return c.TCPConn.Close()
 }
 

@@ -3,6 +3,8 @@ package listen
 import (
 	"errors"
 	"net"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -16,26 +18,29 @@ type UserAddr struct {
 }
 
 // NamingUsers makes a UserAddr the RemoteAddr of each connection that a Unix listener accepts.
+// Past maxConnections, it closes the new ones.
 func NamingUsers(listener net.Listener, carrier string) net.Listener {
-	return userListener{listener, carrier}
+	return &userListener{Listener: listener, carrier: carrier}
 }
 
 type userListener struct {
 	net.Listener
 	carrier string
+	open    atomic.Int64
 }
 
-func (l userListener) Accept() (net.Conn, error) {
+func (l *userListener) Accept() (net.Conn, error) {
 	for {
 		accepted, err := l.Listener.Accept()
 		if err != nil {
 			return nil, err
 		}
 		socket := accepted.(*net.UnixConn)
-		if uid, err := userOf(socket); err == nil {
-			return userConn{socket, UserAddr{socket.RemoteAddr(), audit.User(l.carrier, uid)}}, nil
+		if uid, err := userOf(socket); err == nil && l.open.Load() < maxConnections {
+			l.open.Add(1)
+			return &userConn{socket, UserAddr{socket.RemoteAddr(), audit.User(l.carrier, uid)}, sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 		}
-		_ = socket.Close() // nobody is served unnamed
+		_ = socket.Close()
 	}
 }
 
@@ -56,6 +61,12 @@ func userOf(socket *net.UnixConn) (uid uint32, err error) {
 type userConn struct {
 	*net.UnixConn
 	remote UserAddr
+	leave  func()
 }
 
-func (c userConn) RemoteAddr() net.Addr { return c.remote }
+func (c *userConn) RemoteAddr() net.Addr { return c.remote }
+
+func (c *userConn) Close() error {
+	c.leave()
+	return c.UnixConn.Close()
+}
