@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,9 +21,6 @@ const insideVariable = "EGRESS_TEST_INSIDE"
 
 // world is nil unless the tests run in a closed network.
 var world *mocks
-
-// The main thread cannot end, so it must never be one that enters a container's network.
-func init() { runtime.LockOSThread() }
 
 // TestMain runs the tests again in a network namespace that has only the mocks.
 // Where it cannot, each test says what it lacks.
@@ -95,23 +91,4 @@ func output(argv ...string) (string, error) {
 		return "", fmt.Errorf("%s: %w: %s", filepath.Base(argv[0]), err, stderr)
 	}
 	return strings.TrimSpace(string(stdout)), nil
-}
-
-// inNetworkOf calls do on a thread in a process's network namespace, where its sockets and children then stay.
-func inNetworkOf(pid string, do func() error) error {
-	namespace, err := os.Open("/proc/" + pid + "/ns/net")
-	if err != nil {
-		return err
-	}
-	defer namespace.Close()
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread() // for good, so that the thread ends with this goroutine
-		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			done <- err
-			return
-		}
-		done <- do()
-	}()
-	return <-done
 }

@@ -9,7 +9,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -91,14 +90,10 @@ func (s site) start(t *testing.T, config harness.Config) *daemon {
 	return &daemon{d.Device, s, d.Log, d.Launch}
 }
 
-func imageName() string { return cmp.Or(os.Getenv("SANDBOX_TEST_IMAGE"), "a13n-sandbox:local") }
-
 // dockerRun returns a command that runs the image's daemon among the mocks.
 func dockerRun(t *testing.T, flags, env []string) *exec.Cmd {
 	t.Helper()
-	if _, err := output("docker", "image", "inspect", imageName()); err != nil {
-		harness.Lacks(t, "Docker on this machine, and make image-sandbox")
-	}
+	harness.NeedImage(t)
 	holder, err := closedContainer()
 	require.NoError(t, err)
 	args := slices.Concat([]string{"run", "--rm", "-i", "--network=container:" + holder}, flags, []string{
@@ -108,7 +103,7 @@ func dockerRun(t *testing.T, flags, env []string) *exec.Cmd {
 	for _, variable := range env {
 		args = append(args, "--env="+variable)
 	}
-	return exec.Command("docker", append(args, imageName())...)
+	return exec.Command("docker", append(args, harness.ImageName())...)
 }
 
 // holderInput closes with this process, which ends the closedContainer.
@@ -117,7 +112,7 @@ var holderInput io.Closer
 // closedContainer returns a container whose network has the mocks and nothing else.
 var closedContainer = sync.OnceValues(func() (name string, err error) {
 	name = "a13n-egress-" + mark()
-	cmd := exec.Command("docker", "run", "--rm", "-i", "--network=none", "--name="+name, imageName(), "sh", "-c", "echo; exec cat")
+	cmd := exec.Command("docker", "run", "--rm", "-i", "--network=none", "--name="+name, harness.ImageName(), "sh", "-c", "echo; exec cat")
 	if holderInput, err = cmd.StdinPipe(); err != nil {
 		return "", err
 	}
@@ -135,7 +130,7 @@ var closedContainer = sync.OnceValues(func() (name string, err error) {
 	if err != nil {
 		return "", err
 	}
-	return name, inNetworkOf(pid, world.furnish)
+	return name, harness.InNetworkOf(pid, world.furnish)
 })
 
 // mark returns a word by which a test knows its own traffic.

@@ -3,7 +3,6 @@
 package interactive
 
 import (
-	"cmp"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -21,10 +20,7 @@ import (
 
 // needImage returns the image's name, and the start of a command line that runs it.
 func needImage(t *testing.T) (image, docker string) {
-	image = cmp.Or(os.Getenv("SANDBOX_TEST_IMAGE"), "a13n-sandbox:local")
-	if exec.Command("docker", "image", "inspect", image).Run() != nil {
-		harness.Lacks(t, "Docker with the image "+image+": run make image-sandbox")
-	}
+	image = harness.NeedImage(t)
 	name := "a13n-test-" + rand.Text()
 	t.Cleanup(func() { _ = exec.Command("docker", "rm", "--force", name).Run() }) // normally it has gone
 	return image, "docker run --rm -i --network none --name " + name

@@ -16,18 +16,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A Certificate is for 127.0.0.1, and is its own authority.
+// A Certificate is for 127.0.0.1 and any names, and is its own authority.
 type Certificate struct{ PEM, KeyPEM string }
 
 // NewCertificate returns a Certificate that nothing trusts yet.
-func NewCertificate(t testing.TB) Certificate {
+func NewCertificate(t testing.TB, names ...string) Certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	template := &x509.Certificate{
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA:        true, BasicConstraintsValid: true,
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: names,
+		IsCA: true, BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = "a13n-envd test"
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
