@@ -50,6 +50,7 @@ type Device struct {
 
 // New prepares a Device, or says what stands in the way. The caller closes it.
 func New(options Options, log *zap.Logger) (_ *Device, err error) {
+	wire.PrepareGreeting()
 	d := &Device{
 		id:         options.DeviceID,
 		generation: newGeneration(),

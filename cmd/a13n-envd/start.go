@@ -21,12 +21,10 @@ import (
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/daemon/connect"
 	"a13n-sandbox/daemon/health"
-	"a13n-sandbox/proto/wire"
 )
 
 // start runs the daemon until a signal or its carrier ends it.
 func start(command config.Command, args []string) (err error) {
-	wire.PrepareGreeting()
 	settings, err := config.Load(command, args, os.Environ())
 	if err != nil {
 		return err
