@@ -60,11 +60,12 @@ lint-proto:
 	$(BUF) format --diff --exit-code
 
 lint-scripts:
-	.tools/venv $(PYTHON) $(VENVS)/lint -r .tools/requirements.txt -r test/interop/requirements.txt
+	.tools/venv $(PYTHON) $(VENVS)/lint -r .tools/requirements.txt -r test/interop/requirements.txt -r test/mcp/requirements.txt
 	shellcheck $(SCRIPTS)
-	$(LINTERS)/ruff check --no-cache test/interop
-	$(LINTERS)/ruff format --no-cache --diff test/interop
+	$(LINTERS)/ruff check --no-cache test/interop test/mcp
+	$(LINTERS)/ruff format --no-cache --diff test/interop test/mcp
 	$(LINTERS)/mypy --config-file test/interop/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache test/interop
+	$(LINTERS)/mypy --config-file test/mcp/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache-mcp test/mcp
 
 .PHONY: generate
 generate: ## Format the .proto files and regenerate Go code from them
@@ -90,6 +91,11 @@ image-sandbox: ## Build the image a13n-sandbox:local
 .PHONY: image-check-sandbox
 image-check-sandbox: build image-sandbox ## Build the image and check it under Docker's default permissions
 	image/check bin/a13n-sandbox $(SANDBOX_TEST_IMAGE)
+
+.PHONY: test-mcp
+test-mcp: build image-sandbox ## Drive the MCP server with the official client for Python
+	.tools/venv $(PYTHON) $(VENVS)/mcp -r test/interop/requirements.txt -r test/mcp/requirements.txt
+	$(VENVS)/mcp/bin/pytest test/mcp
 
 .PHONY: interop
 interop: build image-sandbox ## Drive the daemon and the image with the published Python clients and Hosts

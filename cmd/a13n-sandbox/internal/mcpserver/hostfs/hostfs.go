@@ -13,7 +13,13 @@ import (
 	"slices"
 )
 
-// A Folder is a directory that the operator offers.
+// An Offer is a directory, as the operator names it.
+type Offer struct {
+	Path     string
+	Writable bool
+}
+
+// A Folder is an Offer that has been opened.
 type Folder struct {
 	// Path is absolute, and has no link in it.
 	Path     string
@@ -28,31 +34,33 @@ type Folder struct {
 type Folders []*Folder
 
 // Open opens the folders. The caller closes them.
-func Open(writable, readOnly []string) (Folders, error) {
-	var folders Folders
-	for i, path := range slices.Concat(writable, readOnly) {
-		folder, err := openFolder(path, i < len(writable))
-		if err != nil {
-			folders.Close()
-			return nil, fmt.Errorf("cannot offer the folder %q: %w", path, err)
-		}
-		folders = append(folders, folder)
-		for _, other := range folders {
-			if other.Writable && !folder.Writable && holds(other.Path, folder.Path) {
-				folders.Close()
-				return nil, fmt.Errorf("%q cannot be read-only: it is in %q, which is writable", path, other.Path)
+func Open(offers ...Offer) (Folders, error) {
+	for _, inner := range offers {
+		path, _ := filepath.Abs(inner.Path) // opening will say what is wrong with it
+		for _, outer := range offers {
+			if outer.Writable && !inner.Writable && holds(outer.Path, path) {
+				return nil, fmt.Errorf("%q cannot be read-only: it is in %q, which is writable", inner.Path, outer.Path)
 			}
 		}
+	}
+	var folders Folders
+	for _, offer := range offers {
+		folder, err := openFolder(offer)
+		if err != nil {
+			folders.Close()
+			return nil, fmt.Errorf("cannot offer the folder %q: %w", offer.Path, err)
+		}
+		folders = append(folders, folder)
 	}
 	return folders, nil
 }
 
-func openFolder(path string, writable bool) (f *Folder, err error) {
-	if path == "" {
+func openFolder(offer Offer) (f *Folder, err error) {
+	if offer.Path == "" {
 		return nil, errors.New("the path is empty")
 	}
-	f = &Folder{Writable: writable}
-	if f.given, err = filepath.Abs(path); err != nil {
+	f = &Folder{Writable: offer.Writable}
+	if f.given, err = filepath.Abs(offer.Path); err != nil {
 		return nil, err
 	}
 	if f.Path, err = filepath.EvalSymlinks(f.given); err != nil {
@@ -115,14 +123,32 @@ func (fs Folders) Locate(unsafePath string) (Place, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(fs[0].Path, path)
 	}
-	var offered []string
+	var (
+		offered []string
+		found   Place
+	)
 	for _, folder := range fs {
 		for _, base := range []string{folder.Path, folder.given} {
-			if name, err := filepath.Rel(base, path); err == nil && filepath.IsLocal(name) {
-				return Place{folder, name}, nil
+			if name, err := filepath.Rel(base, path); err == nil && filepath.IsLocal(name) && (found.Folder == nil || folder.Writable && !found.Folder.Writable) {
+				found = Place{folder, name}
 			}
 		}
 		offered = append(offered, folder.Path)
 	}
+	if found.Folder != nil {
+		return found, nil
+	}
 	return Place{}, fmt.Errorf("%q is outside the host's folders that this server offers, %q: its operator can add one with --folder", unsafePath, offered)
+}
+
+// CanChange reports whether the file at an absolute path, or a link on the way to it, is in a writable folder.
+func (fs Folders) CanChange(path string) bool {
+	return slices.ContainsFunc(fs, func(f *Folder) bool {
+		for step := path; f.Writable && step != filepath.Dir(step); step = filepath.Dir(step) {
+			if holds(f.Path, step) {
+				return true
+			}
+		}
+		return false
+	})
 }

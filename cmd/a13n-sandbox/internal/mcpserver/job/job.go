@@ -42,7 +42,7 @@ type Label struct {
 	Command           string
 }
 
-// An Ending has Info or Err.
+// An Ending has Info, Err or both.
 type Ending struct {
 	Info *eipv1.ProcessInfo
 	Err  error

@@ -1,0 +1,205 @@
+package mcpserver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+)
+
+const help = `Serve sandboxes to an agent, over the Model Context Protocol on stdin and stdout.
+
+The flags are the most that the agent can ask for. With none it has every tool,
+the built-in presets, the sandboxes that were made through MCP, the untrusted
+route and the current folder. It has no network, no secret and no home directory;
+nor any folder, if the current one is or holds the home directory.
+
+Nothing asks for confirmation: a flag is your consent.`
+
+const minKeepBytes = 1 << 20
+
+type flags struct {
+	policy
+	allowTools, denyTools []string
+	readOnly              bool
+	offers                []hostfs.Offer
+	noFolder              bool
+	bindings, presetFiles []string
+	keepBytes             uint64
+}
+
+// NewCommand returns `a13n-sandbox mcp`.
+func NewCommand() *cobra.Command {
+	f := &flags{keepBytes: 64 << 20}
+	cmd := &cobra.Command{
+		Use:   "mcp [flags]",
+		Short: "Serve sandboxes to an agent, over MCP",
+		Long:  help,
+		Example: `  a13n-sandbox mcp
+  a13n-sandbox mcp --allow-host pypi.org,files.pythonhosted.org --memory 2GiB
+  a13n-sandbox mcp --read-only-folder . --folder ./results --deny-tool sandbox_delete`,
+		Args: cobra.NoArgs,
+		RunE: f.run,
+	}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringSliceVar(&f.allowTools, "allow-tool", nil, "offer this `tool`, and none that is not named")
+	set.StringSliceVar(&f.denyTools, "deny-tool", nil, "do not offer this `tool`")
+	set.BoolVar(&f.readOnly, "read-only", false, "offer only the tools that change nothing")
+	set.Func("folder", "let the agent read and write this `directory`, in place of the current one", f.offer(true))
+	set.Func("read-only-folder", "let the agent read this `directory`, in place of the current one", f.offer(false))
+	set.BoolVar(&f.noFolder, "no-folder", false, "offer no folder of this machine")
+	set.StringVar((*string)(&f.home), "allow-home-mount", string(box.HomeNone), "let the agent mount your home directory, in this `mode` at most: none, ro or rw")
+	set.BoolVar(&f.openNetwork, "allow-network", false, "let the agent ask for an open network")
+	set.StringSliceVar(&f.hosts, "allow-host", nil, "let the agent ask for this `host`: name, *.name or address, with an optional :port")
+	set.StringArrayVar(&f.bindings, "secret", nil, "`NAME:HOST[,HOST]` lets the agent have your variable NAME sent to those hosts; it never sees the value")
+	set.StringArrayVar(&f.presetFiles, "allow-preset", nil, "let the agent use the preset in this `file`")
+	set.StringSliceVar(&f.routes, "allow-route", nil, "let the agent require this `property`, whose route no other flag contains")
+	set.StringArrayVar(&f.sandboxes, "allow-sandbox", nil, "let the agent use your sandbox of this `name`, whatever it exposes")
+	set.Var(quantity.Size(&f.memoryBytes), "memory", "give no sandbox more than this `size` of memory, such as 2GiB")
+	set.Var(quantity.Millicores(&f.millicores), "cpus", "give no sandbox more than this `number` of processors")
+	set.Var(quantity.Count(&f.pids), "pids", "give no sandbox more than this `number` of processes and threads")
+	set.UintVar(&f.maxSandboxes, "max-sandboxes", 16, "make no sandbox while this `number` that were made through MCP exist")
+	set.Var(quantity.Size(&f.keepBytes), "keep-output", "keep this `size` of each stream of a command, half from its start and half from its end (default 64MiB)")
+	return cmd
+}
+
+// offer keeps the folders of two flags in one order.
+func (f *flags) offer(writable bool) func(string) error {
+	return func(path string) error {
+		f.offers = append(f.offers, hostfs.Offer{Path: path, Writable: writable})
+		return nil
+	}
+}
+
+func (f *flags) run(cmd *cobra.Command, _ []string) error {
+	if f.keepBytes < minKeepBytes {
+		return fmt.Errorf("--keep-output must be at least %s", quantity.FormatSize(minKeepBytes))
+	}
+	offered, err := f.chooseTools()
+	if err != nil {
+		return err
+	}
+	if f.folders, err = f.openFolders(); err != nil {
+		return err
+	}
+	defer f.folders.Close()
+	if err := cmp.Or(f.settleNetwork(), f.settlePresets(), f.settleRoutes(), f.checkSandboxes()); err != nil {
+		return err
+	}
+	// A write to a client that has left must fail, and not end the server before its commands.
+	// Were SIGPIPE ignored instead, children would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	return serve(ctx, cmd.Root().Version, &f.policy, offered, int64(f.keepBytes))
+}
+
+func (f *flags) chooseTools() ([]tool, error) {
+	var names []string
+	for _, t := range tools() {
+		names = append(names, t.name)
+	}
+	for _, name := range slices.Concat(f.allowTools, f.denyTools) {
+		if !slices.Contains(names, name) {
+			return nil, fmt.Errorf("%q is no tool: there are %q", name, names)
+		}
+	}
+	offered := slices.DeleteFunc(tools(), func(t tool) bool {
+		return f.allowTools != nil && !slices.Contains(f.allowTools, t.name) || slices.Contains(f.denyTools, t.name) || f.readOnly && t.effect&reads == 0
+	})
+	if len(offered) == 0 {
+		return nil, errors.New("the flags leave no tool to offer")
+	}
+	return offered, nil
+}
+
+func (f *flags) openFolders() (hostfs.Folders, error) {
+	switch named := f.offers != nil; {
+	case named && f.noFolder:
+		return nil, errors.New("--no-folder excludes --folder and --read-only-folder")
+	case named, f.noFolder:
+		return hostfs.Open(f.offers...)
+	}
+	current, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("find the current folder: %w", err)
+	}
+	if hostfs.HoldsHome(current) {
+		exit.Complain(fmt.Errorf("%q is or holds the home directory, so no folder is offered: name one with --folder", current))
+		return nil, nil
+	}
+	return hostfs.Open(hostfs.Offer{Path: current, Writable: true})
+}
+
+func (f *flags) settleNetwork() error {
+	for _, flag := range f.bindings {
+		secret, err := egressflags.ParseBinding(flag)
+		if err != nil {
+			return err
+		}
+		if _, err := f.secret(secret.Name); err == nil {
+			return fmt.Errorf("--secret %s is given twice: list its hosts in one flag, with commas", secret.Name)
+		}
+		f.secrets, f.hosts = append(f.secrets, secret), append(f.hosts, secret.Hosts...)
+	}
+	for _, host := range f.hosts {
+		if _, err := parseHost(host); err != nil {
+			return err
+		}
+	}
+	f.hosts = slices.Compact(slices.Sorted(slices.Values(f.hosts)))
+	_, err := (&egressflags.Request{Secrets: f.secrets}).Policy()
+	return err
+}
+
+func (f *flags) settlePresets() error {
+	f.presets = preset.Names()
+	for _, file := range f.presetFiles {
+		loaded, err := preset.Load(file)
+		if err != nil {
+			return fmt.Errorf("--allow-preset: %w", err)
+		}
+		if slices.Contains(f.presets, loaded.Ref()) {
+			continue
+		}
+		if f.folders.CanChange(loaded.Ref()) {
+			return fmt.Errorf("--allow-preset: the agent could rewrite %q, which is built with the network: move it, or offer its folder with --read-only-folder", file)
+		}
+		f.presets = append(f.presets, loaded.Ref())
+	}
+	return nil
+}
+
+func (f *flags) settleRoutes() error {
+	for _, property := range f.routes {
+		if !slices.Contains(route.Properties(), property) {
+			return fmt.Errorf("--allow-route: %q is none of %q", property, route.Properties())
+		}
+	}
+	f.routes = append(f.routes, route.Untrusted)
+	return nil
+}
+
+func (f *flags) checkSandboxes() error {
+	for _, name := range f.sandboxes {
+		if err := box.CheckName(name); err != nil {
+			return fmt.Errorf("--allow-sandbox: %w", err)
+		}
+	}
+	_, err := box.Spec{Home: f.home, MemoryBytes: f.memoryBytes, PIDs: f.pids}.Settle()
+	return err
+}

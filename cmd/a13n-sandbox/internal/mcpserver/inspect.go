@@ -1,0 +1,115 @@
+package mcpserver
+
+import (
+	"context"
+	"io"
+	"runtime"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+)
+
+const inspectHelp = `Tell what this server allows: the host's folders, network, secrets, presets, limits and routes. ` +
+	`It also tells whether the container engine answers, and which jobs are running or unread. ` +
+	`With a name it adds that sandbox and its checkpoints.`
+
+type inspectInput struct {
+	Name string `json:"name,omitempty" jsonschema:"A sandbox to tell of"`
+}
+
+type inspectOutput struct {
+	Host         string           `json:"host" jsonschema:"The host's system and architecture"`
+	EngineError  string           `json:"engine_error,omitempty" jsonschema:"Why named sandboxes cannot be used now"`
+	Folders      []folderInfo     `json:"folders" jsonschema:"All of the host that can be named. Relative paths start in the first"`
+	HomeMount    string           `json:"home_mount" jsonschema:"The most that can be asked for"`
+	OpenNetwork  bool             `json:"open_network" jsonschema:"Whether an open network, or any host, can be asked for"`
+	Hosts        []string         `json:"hosts" jsonschema:"What allow_hosts can have otherwise"`
+	Secrets      []box.Secret     `json:"secrets"`
+	Presets      []presetInfo     `json:"presets"`
+	Routes       []routeInfo      `json:"routes" jsonschema:"What sandbox_run can require"`
+	Limits       limits           `json:"limits" jsonschema:"The most that a sandbox can have, and what it has by default"`
+	MaxSandboxes uint             `json:"max_sandboxes"`
+	Jobs         []jobInfo        `json:"jobs"`
+	Sandbox      *sandboxInfo     `json:"sandbox,omitempty"`
+	Checkpoints  []checkpointInfo `json:"checkpoints,omitempty" jsonschema:"The sandbox's, oldest first"`
+}
+
+type folderInfo struct {
+	Path     string `json:"path"`
+	Writable bool   `json:"writable"`
+}
+
+type presetInfo struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+}
+
+type routeInfo struct {
+	Property string `json:"property"`
+	Boundary string `json:"boundary,omitempty"`
+	Refused  string `json:"refused,omitempty" jsonschema:"Why it cannot be required"`
+}
+
+type jobInfo struct {
+	Job     string `json:"job"`
+	Name    string `json:"name,omitempty" jsonschema:"Its sandbox's"`
+	Command string `json:"command"`
+	Running bool   `json:"running"`
+}
+
+func (s *server) inspect(ctx context.Context, p *progress, in inspectInput) (inspectOutput, error) {
+	out := inspectOutput{
+		Host: runtime.GOOS + "/" + runtime.GOARCH, HomeMount: string(s.home), OpenNetwork: s.openNetwork,
+		Hosts: append([]string{}, s.hosts...), Secrets: append([]box.Secret{}, s.secrets...),
+		Folders: []folderInfo{}, Jobs: []jobInfo{}, Presets: s.describePresets(), Routes: s.describeRoutes(),
+		Limits: limitsOf(s.memoryBytes, s.millicores, s.pids), MaxSandboxes: s.maxSandboxes,
+	}
+	for _, folder := range s.folders {
+		out.Folders = append(out.Folders, folderInfo{folder.Path, folder.Writable})
+	}
+	for _, j := range s.jobs.Open() {
+		_, ended := j.Ending()
+		out.Jobs = append(out.Jobs, jobInfo{j.ID, j.Sandbox, j.Command, !ended})
+	}
+	if in.Name == "" {
+		if _, err := s.list(ctx, p, struct{}{}); err != nil {
+			out.EngineError = err.Error()
+		}
+		return out, nil
+	}
+	sandbox, err := s.connections.find(ctx, in.Name, io.Discard)
+	if err != nil {
+		return out, err
+	}
+	out.Sandbox = new(s.describe(sandbox))
+	checkpoints, err := sandbox.Checkpoints(ctx)
+	for _, checkpoint := range checkpoints {
+		out.Checkpoints = append(out.Checkpoints, describeCheckpoint(checkpoint))
+	}
+	return out, err
+}
+
+func (p *policy) describePresets() []presetInfo {
+	described := make([]presetInfo, len(p.presets))
+	for i, name := range p.presets {
+		described[i].Name = name
+		if loaded, err := preset.Load(name); err == nil { // otherwise its use will say why
+			described[i].Description = loaded.Description()
+		}
+	}
+	return described
+}
+
+func (p *policy) describeRoutes() []routeInfo {
+	var described []routeInfo
+	for _, property := range route.Properties() {
+		chosen, err := p.route(property)
+		info := routeInfo{Property: property, Boundary: chosen.Boundary}
+		if err != nil {
+			info.Refused = err.Error()
+		}
+		described = append(described, info)
+	}
+	return described
+}

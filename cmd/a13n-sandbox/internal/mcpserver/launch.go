@@ -1,0 +1,184 @@
+package mcpserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/proto/client"
+)
+
+// A launch is a command, and where to run it.
+type launch struct {
+	Name           string            `json:"name,omitempty" jsonschema:"The sandbox to run in"`
+	Require        string            `json:"require,omitempty" enum:"untrusted project_reproducibility linux_compatibility untrusted_windows" jsonschema:"In place of name: what the command needs. Default untrusted. env_inspect tells which this server allows"`
+	Command        string            `json:"command,omitempty" jsonschema:"A bash script"`
+	Argv           []string          `json:"argv,omitempty" jsonschema:"In place of command: a program and its arguments, with no shell"`
+	Cwd            string            `json:"cwd,omitempty" jsonschema:"The directory to run in"`
+	Env            map[string]string `json:"env,omitempty" jsonschema:"Variables to set"`
+	Stdin          string            `json:"stdin,omitempty" jsonschema:"All of the command's input. Default none"`
+	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" min:"0.001" max:"86400" jsonschema:"Kill the command after this long. Default 600, or a day in the background"`
+	Background     bool              `json:"background,omitempty" jsonschema:"Return a job at once, and leave the command running until it ends, is stopped, or this server ends"`
+	Execute        *bool             `json:"execute,omitempty" jsonschema:"false returns the plan, and runs nothing. Default true"`
+	fresh
+}
+
+// fresh is what only the untrusted route takes.
+type fresh struct {
+	Payload []string `json:"payload,omitempty" jsonschema:"Without name: paths in the host's first folder to copy to /workspace, where the command then starts"`
+	Write   bool     `json:"write,omitempty" jsonschema:"Without name: let the command change its directory, in an overlay that is thrown away"`
+	reach
+}
+
+// A place is a launch that the policy has allowed.
+type place struct {
+	label job.Label
+	plan  func(context.Context) (string, error)
+	start job.Starter
+}
+
+func (s *server) place(l launch) (place, error) {
+	switch {
+	case (l.Command == "") == (len(l.Argv) == 0):
+		return place{}, errors.New("give either command or argv")
+	case l.Name == "":
+		return s.placeByProperty(l)
+	case l.Require != "":
+		return place{}, errors.New("give name or require, not both")
+	case len(l.Payload) > 0 || l.Write || !l.isZero():
+		return place{}, errors.New("payload, write, network, allow_hosts and secrets are for a run without name: a named sandbox has what it was created with")
+	default:
+		return s.placeByName(l)
+	}
+}
+
+func (l launch) argv() []string {
+	if l.Command != "" {
+		return []string{"bash", "-c", "--", l.Command}
+	}
+	return l.Argv
+}
+
+func (l launch) timeout() time.Duration {
+	if l.Background {
+		return seconds(l.TimeoutSeconds)
+	}
+	return cmp.Or(seconds(l.TimeoutSeconds), defaultTimeout)
+}
+
+func (l launch) summary() string {
+	return fmt.Sprintf("%.*s", lineBytes, cmp.Or(l.Command, plan.Quote(l.Argv...)))
+}
+
+func (l launch) streams(stdout, stderr io.Writer) client.Streams {
+	streams := client.Streams{Stdout: stdout, Stderr: stderr}
+	if l.Stdin != "" {
+		streams.Stdin = strings.NewReader(l.Stdin)
+	}
+	return streams
+}
+
+func (s *server) placeByName(l launch) (place, error) {
+	command := &run.Command{Argv: l.argv(), Directory: l.Cwd, Timeout: l.timeout()}
+	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
+		if name == "" || strings.Contains(name, "=") {
+			return place{}, fmt.Errorf("%q is no name for a variable", name)
+		}
+		// Never the name alone, which would pass this server's own on.
+		command.Variables = append(command.Variables, name+"="+l.Env[name])
+	}
+	return place{
+		label: job.Label{Sandbox: l.Name, Command: l.summary()},
+		plan: func(ctx context.Context) (string, error) {
+			sandbox, err := s.connections.find(ctx, l.Name, io.Discard)
+			if err != nil {
+				return "", err
+			}
+			return planIn(sandbox, command), nil
+		},
+		start: func(ctx context.Context, stdout, stderr io.Writer) (job.Process, error) {
+			session, err := s.connections.session(ctx, l.Name)
+			if err != nil {
+				return nil, err
+			}
+			process, err := command.StartWith(ctx, session, l.streams(stdout, stderr), func(err error) error { return err })
+			if refused, ok := errors.AsType[*exit.Error](err); ok && refused.Cause != nil {
+				return nil, refused.Cause
+			} else if errors.Is(err, client.ErrDisconnected) {
+				return nil, fmt.Errorf("%w: the command may have started, and was not sent again", err)
+			}
+			return process, err
+		},
+	}, nil
+}
+
+func planIn(sandbox *box.Sandbox, command *run.Command) string {
+	p := new(plan.Plan)
+	p.Add("sandbox", plan.Quote(sandbox.Name))
+	p.Add("command", plan.Quote(command.Argv...))
+	p.Add("directory", plan.Quote(run.Resolve(box.Workspace, command.Directory)))
+	p.Add("limits", plan.Timeout(command.Timeout))
+	p.Add("variables", plan.Quote(command.VariableNames()...))
+	for _, line := range sandbox.Exposure() {
+		subject, fact, _ := strings.Cut(line, ": ")
+		p.Add(subject, fact)
+	}
+	return p.String()
+}
+
+func (s *server) placeByProperty(l launch) (place, error) {
+	request, err := s.request(l)
+	return place{
+		label: job.Label{Property: request.Property, Command: l.summary()},
+		plan: func(ctx context.Context) (string, error) {
+			_, text, err := route.Plan(ctx, request)
+			return text, err
+		},
+		start: func(ctx context.Context, stdout, stderr io.Writer) (job.Process, error) {
+			return route.Start(ctx, request, l.streams(stdout, stderr))
+		},
+	}, err
+}
+
+func (p *policy) request(l launch) (route.Request, error) {
+	r := route.Request{
+		Property: cmp.Or(l.Require, route.Untrusted), Argv: l.argv(), Variables: l.Env, Workdir: l.Cwd, Timeout: l.timeout(),
+		Payloads: l.Payload, Write: l.Write, Directory: "/",
+	}
+	if _, err := p.route(r.Property); err != nil {
+		return r, err
+	}
+	if len(p.folders) > 0 {
+		r.Directory = p.folders[0].Path
+	} else if len(r.Payloads) > 0 || r.Property == route.ProjectReproducibility {
+		return r, refusal("any folder of the host", "--folder")
+	}
+	for _, folder := range p.folders {
+		r.Folders = append(r.Folders, folder.Path)
+	}
+	if r.Property != route.Untrusted {
+		if !l.isZero() {
+			return r, fmt.Errorf("%s cannot enforce network, allow_hosts or secrets: leave them out, or require %s", r.Property, route.Untrusted)
+		}
+		return r, nil
+	}
+	spec, err := p.grant(box.Spec{}, l.reach)
+	r.MemoryBytes, r.CPUMillicores, r.ProcessCount = spec.MemoryBytes, spec.Millicores, spec.PIDs
+	if err == nil && spec.Network != box.NetworkNone {
+		r.Egress, err = (&egressflags.Request{Public: spec.Network == box.NetworkOpen, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
+	}
+	return r, err
+}

@@ -1,0 +1,52 @@
+// Package mcpserver is `a13n-sandbox mcp`: sandboxes as tools of the Model Context Protocol.
+//
+// The agent is not trusted. Whatever it names goes through the operator's policy first.
+package mcpserver
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
+)
+
+const instructions = `Run commands and edit files in sandboxes, away from the user's machine.
+For a task of several steps: sandbox_create, sandbox_copy the project in, work with sandbox_run and the file tools, ` +
+	`sandbox_copy the results out, and sandbox_delete. For one command, call sandbox_run without a name.
+env_inspect tells which folders, hosts, secrets and presets this server allows. Only its operator can change that.`
+
+type server struct {
+	*policy
+	// life ends before the server waits for the calls that are under way.
+	life        context.Context
+	connections *connections
+	jobs        *job.Table
+	// writing is by sandbox.
+	writing turns
+	// creating counts the sandboxes that the engine may not list yet.
+	creating atomic.Int64
+}
+
+// serve returns when the client hangs up or ctx ends, and every command has ended.
+func serve(ctx context.Context, version string, p *policy, offered []tool, keepBytes int64) error {
+	s := &server{policy: p, life: ctx, connections: newConnections(p), jobs: job.NewTable(keepBytes)}
+	defer s.connections.close()
+	defer s.jobs.Close() // first: it kills through the connections
+
+	front := mcp.NewServer(&mcp.Implementation{Name: "a13n-sandbox", Version: version}, &mcp.ServerOptions{
+		Instructions: instructions,
+		Capabilities: &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)},
+	})
+	for _, t := range offered {
+		t.add(s, front, t.describe())
+	}
+	if err := front.Run(ctx, stdio(os.Stdin, os.Stdout)); ctx.Err() == nil && !errors.Is(err, syscall.EPIPE) {
+		return err
+	}
+	return nil
+}

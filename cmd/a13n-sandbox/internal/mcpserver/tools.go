@@ -1,0 +1,130 @@
+package mcpserver
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// An effect is what a tool's annotations say of it.
+type effect int
+
+const (
+	reads effect = 1 << iota
+	destroys
+	repeatable
+	// reachesOut means that it can touch more than this machine.
+	reachesOut
+)
+
+// A tool is offered only if the policy has its name.
+type tool struct {
+	name, title, description string
+	effect                   effect
+	add                      func(*server, *mcp.Server, *mcp.Tool)
+}
+
+// tools is no variable, so that other commands do not pay for it.
+func tools() []tool {
+	return []tool{
+		{"sandbox_create", "Create a sandbox", createHelp, reachesOut, handle((*server).create)},
+		{"sandbox_list", "List sandboxes", listHelp, reads | repeatable, handle((*server).list)},
+		{"sandbox_run", "Run a command", runHelp, destroys | reachesOut, handle((*server).run)},
+		{"sandbox_read_file", "Read a file", readFileHelp, reads | repeatable, handle((*server).readFile)},
+		{"sandbox_write_file", "Write or edit a file", writeFileHelp, destroys, handle((*server).writeFile)},
+		{"sandbox_copy", "Copy in or out", copyHelp, destroys | repeatable, handle((*server).copy)},
+		{"sandbox_checkpoint", "Save a checkpoint", checkpointHelp, 0, handle((*server).checkpoint)},
+		{"sandbox_rollback", "Go back to a checkpoint", rollbackHelp, destroys | repeatable, handle((*server).rollback)},
+		{"sandbox_reset", "Reset a sandbox", resetHelp, destroys | repeatable | reachesOut, handle((*server).reset)},
+		{"sandbox_delete", "Delete a sandbox", deleteHelp, destroys | repeatable, handle((*server).delete)},
+		{"env_inspect", "Inspect the environment", inspectHelp, reads | repeatable, handle((*server).inspect)},
+	}
+}
+
+func (t tool) describe() *mcp.Tool {
+	return &mcp.Tool{Name: t.name, Title: t.title, Description: t.description, Annotations: &mcp.ToolAnnotations{
+		Title:           t.title,
+		ReadOnlyHint:    t.effect&reads != 0,
+		DestructiveHint: new(t.effect&destroys != 0),
+		IdempotentHint:  t.effect&repeatable != 0,
+		OpenWorldHint:   new(t.effect&reachesOut != 0),
+	}}
+}
+
+// A readable result has a text form that a model reads better than JSON.
+type readable interface {
+	read() (text string, failed bool)
+}
+
+func handle[In, Out any](work func(*server, context.Context, *progress, In) (Out, error)) func(*server, *mcp.Server, *mcp.Tool) {
+	return func(s *server, to *mcp.Server, t *mcp.Tool) {
+		t.InputSchema, t.OutputSchema = schemaOf[In](true), schemaOf[Out](false)
+		mcp.AddTool(to, t, func(ctx context.Context, request *mcp.CallToolRequest, in In) (*mcp.CallToolResult, Out, error) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(s.life, cancel)()
+			p := new(progress)
+			defer p.notify(ctx, request)()
+
+			out, err := work(s, ctx, p, in)
+			if result, ok := any(out).(readable); ok && err == nil {
+				text, failed := result.read()
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: failed}, out, nil
+			}
+			return nil, out, err
+		})
+	}
+}
+
+// schemaOf adds to what the SDK infers: the tags enum, min and max.
+func schemaOf[T any](isInput bool) *jsonschema.Schema {
+	schema, err := jsonschema.For[T](nil)
+	if err != nil {
+		panic(err) // a mistake in T, which every start would show
+	}
+	refine(schema, reflect.TypeFor[T](), isInput)
+	return schema
+}
+
+func refine(schema *jsonschema.Schema, t reflect.Type, isInput bool) {
+	// Some models take no list of types. An absent property says as much as null.
+	if len(schema.Types) == 2 {
+		schema.Type, schema.Types = schema.Types[1], nil
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice:
+		refine(cmp.Or(schema.Items, schema), t.Elem(), isInput)
+	case reflect.Struct:
+		if !isInput && schema.Type == "object" {
+			schema.AdditionalProperties = nil // a later release may say more
+		}
+		for _, field := range reflect.VisibleFields(t) {
+			if property := schema.Properties[jsonName(field)]; property != nil {
+				refine(property, field.Type, isInput)
+				constrain(property, field.Tag)
+			}
+		}
+	}
+}
+
+func jsonName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
+}
+
+func constrain(property *jsonschema.Schema, tag reflect.StructTag) {
+	for value := range strings.FieldsSeq(tag.Get("enum")) {
+		property.Enum = append(property.Enum, value)
+	}
+	if least, err := strconv.ParseFloat(tag.Get("min"), 64); err == nil {
+		property.Minimum = &least
+	}
+	if most, err := strconv.ParseFloat(tag.Get("max"), 64); err == nil {
+		property.Maximum = &most
+	}
+}
