@@ -103,6 +103,7 @@ func (f *Follower) take(buffer []byte) (int, error) {
 	}
 	n, err := s.copyAt(buffer[:min(uint64(len(buffer)), s.retained-f.offset)], f.offset)
 	f.offset, f.progress = f.offset+uint64(n), time.Now()
+	s.dropFollowed()
 	s.followed.signal()
 	return n, err
 }
@@ -136,9 +137,9 @@ func (s *Stream) keepPace(cut <-chan struct{}) {
 // aheadUntil reports whether the writer should wait, and until when at most: zero is for good. It needs the lock.
 func (s *Stream) aheadUntil() (ahead bool, until time.Time) {
 	// A quarter each for the lead and the next read leaves half for what the pipe holds at a Cut.
-	lead, patience := min(pipeLead, s.ceiling()/4), firstPatience
+	lead, patience := min(pipeLead, s.ceiling()/4), s.patience()
 	if s.tail == TerminalTail {
-		lead, patience = min(lead, terminalLead), terminalPatience
+		lead = min(lead, terminalLead)
 	}
 	switch fastest := s.fastestFollower(); {
 	case s.followers == nil: // there never was one
@@ -150,6 +151,14 @@ func (s *Stream) aheadUntil() (ahead bool, until time.Time) {
 	default:
 		return s.retained-fastest.offset > lead, time.Time{}
 	}
+}
+
+// patience is how long the writer waits for a first follower.
+func (s *Stream) patience() time.Duration {
+	if s.tail == TerminalTail {
+		return terminalPatience
+	}
+	return firstPatience
 }
 
 func (s *Stream) fastestFollower() (fastest *Follower) {

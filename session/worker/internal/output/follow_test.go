@@ -69,6 +69,62 @@ func TestAFollowerThatFallsBehindIsTold(t *testing.T) {
 	require.ErrorIs(t, follower.Run(ctx, io.Discard), context.Canceled)
 }
 
+func TestWhatEveryFollowerHasLongPassedLeavesTheSpool(t *testing.T) {
+	const size = rereadBytes + 5*extentBytes
+	data := noise(4, size)
+	for tail, kept := range map[Tail]uint64{PipeTail: rereadBytes, NoTail: size} {
+		store, meter := newStore(t, plenty, plenty)
+		s := store.NewStream("s", tail)
+		require.NoError(t, s.append(data))
+		s.Complete()
+
+		slow, err := s.Follow(0)
+		require.NoError(t, err)
+		r, w := io.Pipe()
+		go func() { w.CloseWithError(slow.Run(t.Context(), w)) }()
+		_, err = r.Read(make([]byte, 1))
+		require.NoError(t, err)
+		followAll(t, s, 0)
+		require.EqualValues(t, size, meter.Used(), "the slow follower still needs it")
+
+		rest, err := io.ReadAll(r)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(data[1:], rest))
+		require.Equal(t, kept, meter.Used())
+		require.LessOrEqual(t, uint64(len(s.extents)), kept/extentBytes+1)
+		start, again := followAll(t, s, 0)
+		require.Equal(t, size-kept, start)
+		require.True(t, bytes.Equal(data[start:], again))
+		s.Release()
+		require.Zero(t, meter.Used())
+	}
+}
+
+func TestATailSparesNothingThatItsFollowerIsOwed(t *testing.T) {
+	const size = 4 * extentBytes
+	store, meter := newStore(t, plenty, plenty)
+	s, plain, data := store.NewStream("s", PipeTail), store.NewStream("plain", NoTail), noise(5, size)
+	s.created = time.Now().Add(time.Hour)
+	require.NoError(t, s.append(data))
+	require.Zero(t, s.Spare(), "its first follower may yet come")
+
+	follower := &Follower{stream: s, offset: 1000}
+	s.followers = map[*Follower]struct{}{follower: {}}
+	require.EqualValues(t, 1000, s.Spare())
+
+	clear(s.followers)
+	for s.Spare() > 0 {
+		s.Shorten()
+	}
+	require.EqualValues(t, extentBytes, meter.Used())
+	s.Complete()
+	_, newest := followAll(t, s, 0)
+	require.True(t, bytes.Equal(data[size-extentBytes:], newest))
+
+	require.NoError(t, plain.append(data))
+	require.Zero(t, plain.Spare())
+}
+
 // startPump pumps data into s as fast as it is taken.
 func startPump(t *testing.T, s *Stream, data []byte) {
 	r, w, err := os.Pipe()
@@ -94,6 +150,22 @@ func TestAPipeWaitsForItsFirstFollowerAndThenKeepsItsPace(t *testing.T) {
 	start, got := followAll(t, s, 0)
 	require.Zero(t, start)
 	require.True(t, bytes.Equal(data, got))
+}
+
+func TestAFollowedPipeGoesRoundInTheSpool(t *testing.T) {
+	store, _ := newStore(t, plenty, plenty)
+	s, data := store.NewStream("s", PipeTail), noise(6, 3*rereadBytes)
+	follower, err := s.Follow(0)
+	require.NoError(t, err)
+	s.followers = map[*Follower]struct{}{follower: {}}
+	startPump(t, s, data)
+	var got bytes.Buffer
+	require.NoError(t, follower.Run(t.Context(), &got))
+	require.True(t, bytes.Equal(data, got.Bytes()))
+	require.Less(t, store.end, int64(rereadBytes+4*pipeLead))
+	start, kept := followAll(t, s, 0)
+	require.True(t, bytes.Equal(data[start:], kept))
+	require.Len(t, kept, rereadBytes)
 }
 
 func TestATailThatNobodyFollowsIsNotHeldForGood(t *testing.T) {

@@ -103,7 +103,7 @@ func (s *Stream) retain(data []byte) (rest []byte, err error) {
 		s.headEnd = s.retained
 	}
 	for len(data) > 0 {
-		if s.retained-s.headEnd == uint64(s.droppedExtents+len(s.extents))*extentBytes {
+		if s.retained == s.capacity() {
 			s.extents = append(s.extents, s.store.takeExtent())
 		}
 		offset, room := s.locate(s.retained)
@@ -114,6 +114,11 @@ func (s *Stream) retain(data []byte) (rest []byte, err error) {
 		}
 	}
 	return nil, nil
+}
+
+// capacity returns the offset at which the stream's last extent ends.
+func (s *Stream) capacity() uint64 {
+	return s.headEnd + uint64(s.droppedExtents+len(s.extents))*extentBytes
 }
 
 // locate finds a byte past the head in the spool, and tells how much of its extent follows.

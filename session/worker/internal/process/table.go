@@ -21,8 +21,13 @@ const (
 	spoolBytes     = linkpb.Resource_RESOURCE_SPOOL_BYTES
 )
 
+// freshTime is how long after its last use a finished command's output may be
+// about to be read, and so is worth more than the oldest bytes of a tail.
+const freshTime = time.Minute
+
 // A table holds a Session's commands by handle and by output reference. When
-// room is short it evicts finished ones, least recently used first.
+// room is short it evicts finished ones, least recently used first, and shortens
+// the tails of running ones.
 type table struct {
 	budgets []*budget.Budget // by resource
 	ttl     time.Duration
@@ -191,13 +196,40 @@ func (t *table) evictFor(resource linkpb.Resource) bool {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	victim := t.stalest(resource)
+	if resource == spoolBytes && (victim == nil || time.Since(victim.lastUse) < freshTime) && t.shortenLongestTail() {
+		return true
+	}
+	if victim != nil {
+		t.drop(victim)
+	}
+	return victim != nil
+}
+
+// stalest returns the least recently used of the finished commands that may hold resource.
+func (t *table) stalest(resource linkpb.Resource) *command {
 	for e := t.idle.Front(); e != nil; e = e.Next() {
 		if c, _ := e.Value.(*command); resource != processRecords || t.byHandle[c.handle] != nil {
-			t.drop(c)
-			return true
+			return c
 		}
 	}
-	return false
+	return nil
+}
+
+func (t *table) shortenLongestTail() bool {
+	var longest *output.Stream
+	var most uint64
+	for c := range t.running {
+		for _, stream := range []*output.Stream{c.stdout, c.stderr} {
+			if spare := stream.Spare(); spare > most {
+				longest, most = stream, spare
+			}
+		}
+	}
+	if longest != nil {
+		longest.Shorten()
+	}
+	return longest != nil
 }
 
 // expire runs on use rather than on a timer, so that an idle worker never wakes.
