@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"google.golang.org/protobuf/proto"
@@ -56,17 +57,34 @@ func (w workerFiles) FinishStream(handle string, abort bool) error {
 
 // openStream serves every method whose result is a stream. It accepts only a pipe or a socket.
 func (s *Session) openStream(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
-	answer := &link.WithFile{Message: method.NewResult()}
-	return answer.Message, s.transfers.OpenStream(method.GetStream(), func() (*eipv1.Stream, *os.File, error) {
-		if err := s.worker.call(ctx, params, answer); err != nil {
-			return nil, nil, err
+	result, hasStream := method.NewResult().(streamResult)
+	if !hasStream {
+		return nil, fmt.Errorf("the result of %s has no stream", method.GetName())
+	}
+	// Work that has begun must be heard of, however late. A port has none, and its dial may hang.
+	calling := context.WithoutCancel(ctx)
+	if method.GetStream() == eipv1.Direction_BOTH {
+		calling = ctx
+	}
+	err := s.transfers.OpenStream(ctx, method.GetStream(), func() (*eipv1.Stream, *os.File, error) {
+		answer := &link.WithFile{Message: result}
+		if err := s.worker.call(calling, params, answer); err != nil {
+			return result.GetStream(), nil, err
 		}
-		result, hasStream := answer.Message.(interface{ GetStream() *eipv1.Stream })
-		if info, err := answer.File.Stat(); !hasStream || err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
-			return nil, nil, errors.Join(errors.New("the worker opened no stream"), answer.File.Close())
+		if info, err := answer.File.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+			return result.GetStream(), nil, errors.Join(errors.New("the worker opened no stream"), answer.File.Close())
 		}
 		return result.GetStream(), answer.File, nil
 	})
+	if err != nil {
+		return nil, err // result may yet be written to
+	}
+	return result, nil
+}
+
+type streamResult interface {
+	proto.Message
+	GetStream() *eipv1.Stream
 }
 
 // open accepts only a regular file: the daemon does I/O on it as root.

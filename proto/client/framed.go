@@ -179,10 +179,10 @@ func (f *framed) writeRequest(ctx context.Context, to route, id wire.ID, params 
 	if text.Bytes, err = appendRequest(text.Bytes, to, id, params); err != nil {
 		return err
 	}
-	return f.write(ctx, wire.ControlMessage, text.Bytes, nil)
+	return f.write(ctx, func() error { return f.conn.WriteMessage(wire.ControlMessage, text.Bytes, nil) })
 }
 
-func (f *framed) write(ctx context.Context, kind wire.MessageKind, head, payload []byte) error {
+func (f *framed) write(ctx context.Context, message func() error) error {
 	select {
 	case f.writing <- struct{}{}:
 		defer func() { <-f.writing }()
@@ -196,7 +196,7 @@ func (f *framed) write(ctx context.Context, kind wire.MessageKind, head, payload
 	if ctx.Done() != nil {
 		defer f.failIfStuck(ctx)()
 	}
-	err := f.conn.WriteMessage(kind, head, payload)
+	err := message()
 	if err == nil {
 		return nil
 	}

@@ -10,13 +10,9 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-const (
-	// uploadFrameBytes keeps several frames in a pipe, so that both ends hash at once.
-	uploadFrameBytes = 256 << 10
-	// inboxFrames is all that flow control lets the daemon send unanswered:
-	// ATTACHED, a window of chunks or credits, END and RESET.
-	inboxFrames = wire.WindowChunks + 3
-)
+// inboxFrames is all that flow control lets the daemon send unanswered:
+// ATTACHED, a window of chunks or credits, END and RESET.
+const inboxFrames = wire.WindowChunks + 3
 
 type transferID struct{ session, handle string }
 
@@ -63,7 +59,7 @@ func (f *framed) download(ctx context.Context, to route, handle string, w io.Wri
 }
 
 func (f *framed) upload(ctx context.Context, to route, handle string, r io.Reader) error {
-	frameBytes := int(min(uploadFrameBytes, to.limits.GetMaxTransferFrameBytes()))
+	frameBytes := int(min(maxMessageBytes, to.limits.GetMaxTransferFrameBytes()))
 	return f.attach(ctx, transferID{to.session, handle}, func(t *transfer) error { return t.upload(ctx, r, frameBytes) })
 }
 
@@ -119,8 +115,8 @@ func (t *transfer) upload(ctx context.Context, r io.Reader, frameBytes int) erro
 	if room <= 0 {
 		return fmt.Errorf("the daemon's frames of %d bytes have no room for data", frameBytes)
 	}
-	chunk := wire.NewBuffer(room)
-	defer chunk.Release()
+	chunks := wire.NewChunker(r, room)
+	defer chunks.Close()
 
 	var window wire.Window
 	for atEnd := false; !atEnd || !window.Drained(); {
@@ -130,14 +126,14 @@ func (t *transfer) upload(ctx context.Context, r io.Reader, frameBytes int) erro
 			}
 			continue
 		}
-		n, err := r.Read(chunk.Bytes)
+		chunk, err := chunks.Next()
 		if atEnd = errors.Is(err, io.EOF); err != nil && !atEnd {
 			return err
 		}
-		if n == 0 {
+		if len(chunk.Bytes) == 0 {
 			continue
 		}
-		if err := t.send(ctx, wire.Frame{Kind: wire.FrameChunk, Offset: window.Send(n), Payload: chunk.Bytes[:n]}); err != nil {
+		if err := t.sendChunk(ctx, window.Send(len(chunk.Bytes)), chunk); err != nil {
 			return err
 		}
 		t.offset = window.Offset()
@@ -186,13 +182,28 @@ func (t *transfer) reset(ctx context.Context) {
 	}
 }
 
+// send takes any frame but a chunk.
 func (t *transfer) send(ctx context.Context, frame wire.Frame) error {
+	return t.write(ctx, frame, func() error { return t.carrier.conn.WriteMessage(wire.DataMessage, t.header, nil) })
+}
+
+func (t *transfer) sendChunk(ctx context.Context, offset uint64, chunk wire.Chunk) error {
+	conn := wire.MessageConn(t.carrier.conn)
+	if c, ok := conn.(*child); ok {
+		conn = c.Stream // which WriteChunk knows to lead into a pipe
+	}
+	frame := wire.Frame{Kind: wire.FrameChunk, Offset: offset, Payload: chunk.Bytes}
+	return t.write(ctx, frame, func() error { return wire.WriteChunk(conn, t.header, chunk) })
+}
+
+// write runs message with frame's header in t.header.
+func (t *transfer) write(ctx context.Context, frame wire.Frame, message func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	frame.Session, frame.Handle = t.session, t.handle
 	t.header = frame.AppendHeader(t.header[:0])
-	return t.carrier.write(ctx, wire.DataMessage, t.header, frame.Payload)
+	return t.carrier.write(ctx, message)
 }
 
 // next returns the next frame, which the caller releases. A RESET is an error.

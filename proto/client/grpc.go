@@ -30,6 +30,9 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
+// uploadMessageBytes keeps several messages on their way, so that both ends hash at once.
+const uploadMessageBytes = 256 << 10
+
 // attachOverhead is room for the tag and length of a request's data.
 const attachOverhead = 8
 
@@ -189,7 +192,7 @@ func (g *overGRPC) drain(ctx context.Context, stream eipv1.StreamService_AttachC
 }
 
 func (g *overGRPC) upload(ctx context.Context, to route, handle string, r io.Reader) error {
-	chunk := wire.NewBuffer(max(int(min(uploadFrameBytes, to.limits.GetMaxTransferFrameBytes()))-attachOverhead, 1))
+	chunk := wire.NewBuffer(max(int(min(uploadMessageBytes, to.limits.GetMaxTransferFrameBytes()))-attachOverhead, 1))
 	defer chunk.Release()
 	return g.attach(ctx, to, handle, func(stream eipv1.StreamService_AttachClient) error {
 		for {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 	// idlePatience is shorter than a daemon's: a request that crosses its hang-up is lost.
 	idlePatience    = 15 * time.Second
 	httpBufferBytes = 64 << 10
+	// downloadBufferBytes empties a socket in few reads, each of which wakes the sender.
+	downloadBufferBytes = 1 << 20
 )
 
 // overHTTP is the transport that makes a request of each call and transfer.
@@ -72,6 +75,8 @@ type exchange struct {
 	success int
 	// answer takes the response's body.
 	answer io.Writer
+	// bufferBytes is the most of it to read at once, if not httpBufferBytes.
+	bufferBytes int
 }
 
 func (h *overHTTP) do(ctx context.Context, to route, x exchange) error {
@@ -100,7 +105,7 @@ func (h *overHTTP) do(ctx context.Context, to route, x exchange) error {
 	if response.StatusCode != x.success {
 		return h.refusal(response)
 	}
-	chunk := wire.NewBuffer(httpBufferBytes)
+	chunk := wire.NewBuffer(cmp.Or(x.bufferBytes, httpBufferBytes))
 	defer chunk.Release()
 	for {
 		n, err := response.Body.Read(chunk.Bytes)
@@ -204,7 +209,7 @@ func transferExchange(to route, handle, direction string) exchange {
 
 func (h *overHTTP) download(ctx context.Context, to route, handle string, w io.Writer) error {
 	x := transferExchange(to, handle, "read")
-	x.success, x.answer = http.StatusOK, w
+	x.success, x.answer, x.bufferBytes = http.StatusOK, w, downloadBufferBytes
 	return h.resetAfter(ctx, to, handle, "read", h.do(ctx, to, x))
 }
 

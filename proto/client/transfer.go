@@ -12,13 +12,17 @@ import (
 )
 
 // Download copies a file, or a range of it, to w, and checks the daemon's
-// count and digest. After an error, whatever w got is not to be trusted.
+// count and digest. Under extensions, skip_digest leaves only the count. After
+// an error, whatever w got is not to be trusted.
 func (s *Session) Download(ctx context.Context, w io.Writer, source *eipv1.FileOpenReaderParams) (*eipv1.FileInfo, error) {
 	opened, err := s.FileOpenReader(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	received := newTally()
+	received := new(tally)
+	if !source.GetSkipDigest() || !s.route.dialect.Extensions {
+		received.hash = sha256.New()
+	}
 	if err := s.device.transport.download(ctx, s.route, opened.GetReader(), io.MultiWriter(received, w)); err != nil {
 		return nil, err
 	}
@@ -29,9 +33,11 @@ func (s *Session) Download(ctx context.Context, w io.Writer, source *eipv1.FileO
 	if err != nil {
 		return nil, err
 	}
-	if sent := closed.GetCompletion(); sent.GetProducedBytes() != received.bytes || sent.GetDigest() != received.digest() {
-		return nil, wire.Errorf(eipv1.ErrorType_INTEGRITY_MISMATCH, "the daemon sent %d bytes with SHA-256 %s, but %d with %s arrived",
-			sent.GetProducedBytes(), sent.GetDigest(), received.bytes, received.digest())
+	switch sent := closed.GetCompletion(); {
+	case sent.GetProducedBytes() != received.bytes:
+		return nil, wire.Errorf(eipv1.ErrorType_INTEGRITY_MISMATCH, "the daemon sent %d bytes, but %d arrived", sent.GetProducedBytes(), received.bytes)
+	case sent.GetDigest() != received.digest():
+		return nil, wire.Errorf(eipv1.ErrorType_INTEGRITY_MISMATCH, "the daemon sent bytes with SHA-256 %q, but those that arrived have %q", sent.GetDigest(), received.digest())
 	}
 	return opened.GetInfo(), nil
 }
@@ -54,7 +60,7 @@ func (s *Session) Upload(ctx context.Context, r io.Reader, destination *eipv1.Fi
 }
 
 func (s *Session) fill(ctx context.Context, writer string, r io.Reader) (*eipv1.FileInfo, error) {
-	sent := newTally()
+	sent := &tally{hash: sha256.New()}
 	if err := s.device.transport.upload(ctx, s.route, writer, io.TeeReader(r, sent)); err != nil {
 		return nil, err
 	}
@@ -67,14 +73,20 @@ func (s *Session) fill(ctx context.Context, writer string, r io.Reader) (*eipv1.
 // A tally counts and hashes what is written to it.
 type tally struct {
 	bytes uint64
-	hash  hash.Hash
+	hash  hash.Hash // nil only counts
 }
-
-func newTally() *tally { return &tally{hash: sha256.New()} }
 
 func (t *tally) Write(p []byte) (int, error) {
 	t.bytes += uint64(len(p))
+	if t.hash == nil {
+		return len(p), nil
+	}
 	return t.hash.Write(p)
 }
 
-func (t *tally) digest() string { return hex.EncodeToString(t.hash.Sum(nil)) }
+func (t *tally) digest() string {
+	if t.hash == nil {
+		return ""
+	}
+	return hex.EncodeToString(t.hash.Sum(nil))
+}

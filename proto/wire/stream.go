@@ -61,14 +61,18 @@ func NewStream(r io.Reader, w io.Writer, limits MessageLimits) *Stream {
 	return &Stream{limits: limits, in: bufio.NewReaderSize(r, maxHeaderLineBytes), out: w}
 }
 
-// WriteMessage implements MessageConn.
-func (s *Stream) WriteMessage(kind MessageKind, head, payload []byte) error {
+func appendHeaders(text []byte, kind MessageKind, length int) []byte {
 	contentType := controlContentType
 	if kind == DataMessage {
 		contentType = dataContentType
 	}
-	text := strconv.AppendInt(append(s.joined[:0], "Content-Length: "...), int64(len(head)+len(payload)), 10)
-	text = append(append(append(text, "\r\nContent-Type: "...), contentType...), "\r\n\r\n"...)
+	text = strconv.AppendInt(append(text, "Content-Length: "...), int64(length), 10)
+	return append(append(append(text, "\r\nContent-Type: "...), contentType...), "\r\n\r\n"...)
+}
+
+// WriteMessage implements MessageConn.
+func (s *Stream) WriteMessage(kind MessageKind, head, payload []byte) error {
+	text := appendHeaders(s.joined[:0], kind, len(head)+len(payload))
 	parts := [][]byte{head, payload}
 	for len(parts) > 0 && len(text)+len(parts[0]) <= maxJoinedBytes {
 		text, parts = append(text, parts[0]...), parts[1:]

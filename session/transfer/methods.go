@@ -26,6 +26,9 @@ func (tb *Table) OpenReader(ctx context.Context, params *eipv1.FileOpenReaderPar
 	size := min(info.GetSizeBytes(), sizeOf(file))
 	start := min(params.GetByteRange().GetOffset(), size)
 	t := &Transfer{handle: "reader-" + rand.Text(), file: file, start: int64(start), limit: size - start}
+	if !params.GetSkipDigest() {
+		t.digest = newDigest()
+	}
 	asked := t.limit
 	if byteRange := params.GetByteRange(); byteRange != nil && byteRange.Length != nil {
 		asked = byteRange.GetLength()
@@ -81,7 +84,7 @@ func (tb *Table) OpenWriter(ctx context.Context, params *eipv1.FileOpenWriterPar
 		return nil, forTransfer(err)
 	}
 	room := tb.limits.FileBytes - min(existing, tb.limits.FileBytes)
-	t := &Transfer{handle: handle, upload: true, file: file, limit: min(room, tb.limits.TransferBytes)}
+	t := &Transfer{handle: handle, upload: true, file: file, digest: newDigest(), limit: min(room, tb.limits.TransferBytes)}
 	if err := tb.add(t, params.GetTransferTimeoutMs()); err != nil {
 		return nil, err
 	}

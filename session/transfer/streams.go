@@ -1,9 +1,9 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
 	"math"
 	"os"
 	"time"
@@ -17,27 +17,51 @@ import (
 // A stream is a Transfer through a pipe or socket, with work in the worker at its
 // other end. It has no size, digest or lifetime.
 
-// An Opener starts a stream's work, and returns its handles and its non-blocking descriptor.
+// An Opener starts a stream's work, and returns its handles and its non-blocking
+// descriptor. If it fails after the work has begun, it still returns the handles.
 type Opener func() (*eipv1.Stream, *os.File, error)
 
 // OpenStream adds the handles that open returns, which must be those that direction promises.
-func (tb *Table) OpenStream(direction eipv1.Direction_Enum, open Opener) error {
+// When ctx ends first, open goes on alone: only its answer tells which work to stop.
+func (tb *Table) OpenStream(ctx context.Context, direction eipv1.Direction_Enum, open Opener) error {
+	answer := make(chan error)
+	tb.cleanups.Go(func() {
+		added, err := tb.addStreams(direction, open)
+		select {
+		case answer <- err:
+		case <-ctx.Done():
+			for _, t := range added {
+				_ = t.Fail(Resetf(wire.ResetCancelled, "its opening was cancelled"))
+			}
+		}
+	})
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (tb *Table) addStreams(direction eipv1.Direction_Enum, open Opener) (added []*Transfer, err error) {
 	reads, writes := direction != eipv1.Direction_WRITE, direction != eipv1.Direction_READ
 	handles := uint64(1)
 	if reads && writes {
 		handles = 2
 	}
 	if !tb.quotas.Streams.Take(handles) {
-		return wire.Errorf(eipv1.ErrorType_BUSY, "max_streams is used up: close a stream")
+		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "max_streams is used up: close a stream")
 	}
 	names, file, err := open()
-	var added []*Transfer
 	if err == nil {
 		added, err = newStreams(names, file, reads, writes)
 	}
 	if err != nil {
+		if handle := cmp.Or(names.GetReader(), names.GetWriter()); handle != "" {
+			_ = tb.files.FinishStream(handle, true) // it can only say that it was stopped
+		}
 		tb.quotas.Streams.Give(handles)
-		return err
+		return nil, err
 	}
 	for _, t := range added {
 		tb.mu.Lock()
@@ -45,7 +69,7 @@ func (tb *Table) OpenStream(direction eipv1.Direction_Enum, open Opener) error {
 		tb.mu.Unlock()
 		err = errors.Join(err, tb.add(t, 0))
 	}
-	return err
+	return added, err
 }
 
 // newStreams gives each direction a descriptor of its own, so that each can be closed alone.
@@ -79,19 +103,6 @@ func control(file *os.File, use func(fd int) error) (err error) {
 
 // IsStream reports whether bytes may come slowly, so that a carrier must not hold any back.
 func (t *Transfer) IsStream() bool { return t.stream }
-
-func (t *Transfer) readStream(p []byte) (int, error) {
-	n, err := t.file.Read(p)
-	switch {
-	case n > 0:
-		t.moved(p[:n])
-		return n, nil
-	case errors.Is(err, io.EOF):
-		return 0, io.EOF
-	default:
-		return 0, t.Fail(Resetf(wire.ResetSource, "cannot read the stream: %v", errors.Unwrap(err)))
-	}
-}
 
 // halfClose tells a socket's peer of the end, which a close would not while the reader is open.
 func (t *Transfer) halfClose() {

@@ -2,7 +2,6 @@ package transfer
 
 import (
 	"context"
-	"crypto/sha256"
 	"os"
 	"sync"
 	"time"
@@ -149,8 +148,6 @@ func (tb *Table) add(t *Transfer, timeoutMs uint64) error {
 	}
 	if t.stream {
 		life = streamLife
-	} else {
-		t.digest = sha256.New()
 	}
 	t.table, t.failure, t.discarded = tb, make(chan struct{}), make(chan struct{})
 

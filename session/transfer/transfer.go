@@ -4,11 +4,8 @@
 package transfer
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
-	"io"
 	"os"
 	"time"
 
@@ -63,8 +60,8 @@ const (
 	failed
 )
 
-// A Transfer is one download or upload. The carrier that attached it calls Read
-// or Write, and then End, from one goroutine.
+// A Transfer is one download or upload. The carrier that attached it calls Send
+// or Receive, and then End, from one goroutine.
 type Transfer struct {
 	table   *Table
 	handle  string
@@ -74,7 +71,7 @@ type Transfer struct {
 	start   int64  // of a download, in the file
 	limit   uint64 // the most that may move
 	expires time.Time
-	digest  hash.Hash // the carrier's until End; nil for a stream
+	digest  *digest // the carrier's until End; nil for a stream, and after skip_digest
 	// failure is closed on a reset, and discarded once its stage file is gone or its work has ended.
 	failure, discarded chan struct{}
 
@@ -112,64 +109,10 @@ func (t *Transfer) Offset() uint64 {
 	return t.offset
 }
 
-// Read reads a download's next bytes. Its error is io.EOF or a *Reset.
-func (t *Transfer) Read(p []byte) (int, error) {
-	if err := t.Err(); err != nil {
-		return 0, err
-	}
-	if t.stream {
-		return t.readStream(p)
-	}
-	offset := t.Offset()
-	if offset == t.limit {
-		return 0, io.EOF
-	}
-	n, err := t.file.ReadAt(p[:min(uint64(len(p)), t.limit-offset)], t.start+int64(offset))
-	if n == 0 && errors.Is(err, io.EOF) {
-		return 0, io.EOF // the file has shrunk
-	} else if n == 0 && err != nil {
-		return 0, t.Fail(Resetf(wire.ResetSource, "cannot read the file: %v", errors.Unwrap(err)))
-	}
-	t.moved(p[:n])
-	return n, nil
-}
-
-// Write stores an upload's next bytes. Its error is a *Reset.
-func (t *Transfer) Write(p []byte) (int, error) {
-	if err := t.charge(uint64(len(p))); err != nil {
-		return 0, err
-	}
-	if _, err := t.file.Write(p); err != nil {
-		return 0, t.Fail(Resetf(wire.ResetSource, "cannot write: %v", errors.Unwrap(err)))
-	}
-	t.moved(p)
-	return len(p), nil
-}
-
-func (t *Transfer) charge(n uint64) error {
+func (t *Transfer) moved(n int) {
 	t.table.mu.Lock()
 	defer t.table.mu.Unlock()
-	switch {
-	case t.state != attached:
-		return t.fail(Resetf(wire.ResetProtocol, "bytes came after the end"))
-	case t.stream:
-		return nil
-	case n > t.limit-t.offset:
-		return t.fail(Resetf(wire.ResetLimit, "the upload may have %d bytes", t.limit))
-	case !t.table.quotas.StagedBytes.Take(n):
-		return t.fail(Resetf(wire.ResetLimit, "unfinished uploads have used up max_staged_file_bytes"))
-	}
-	t.staged += n
-	return nil
-}
-
-func (t *Transfer) moved(p []byte) {
-	if !t.stream {
-		t.digest.Write(p)
-	}
-	t.table.mu.Lock()
-	defer t.table.mu.Unlock()
-	t.offset += uint64(len(p))
+	t.offset += uint64(n)
 	t.lastUse = time.Now()
 }
 
@@ -193,7 +136,7 @@ func (t *Transfer) End() error {
 	if t.stream {
 		t.timer.Reset(time.Until(t.deadline()))
 	} else {
-		t.sum = hex.EncodeToString(t.digest.Sum(nil))
+		t.sum = t.digest.sum()
 	}
 	return nil
 }

@@ -2,7 +2,7 @@ package transfer
 
 import (
 	"context"
-	"io"
+	"errors"
 	"os"
 	"testing"
 	"time"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/quota"
 )
 
@@ -31,7 +32,5 @@ func TestAWorkerCannotMakeTheDaemonReadAFileThatShowsNoSize(t *testing.T) {
 	require.NoError(t, err)
 	download, err := table.Attach(opened.GetReader())
 	require.NoError(t, err)
-	data, err := io.ReadAll(download)
-	require.NoError(t, err)
-	require.Empty(t, data)
+	require.NoError(t, download.Send(4096, func(wire.Chunk) error { return errors.New("bytes came") }))
 }

@@ -43,6 +43,7 @@ func TestEveryCarrier(t *testing.T) {
 			TestEachFileFaultHasItsErrorType,
 			TestBinaryFilesMakeTheRoundTrip,
 			TestADownloadTakesARange,
+			TestADownloadMaySkipItsDigest,
 			TestACreateLosesToAFileThatAppearsMeanwhile,
 			TestAnAbandonedTransferLeavesNothing,
 			TestATransferEndsWithItsSession,

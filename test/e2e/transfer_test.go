@@ -58,6 +58,19 @@ func TestADownloadTakesARange(t *testing.T) {
 	}
 }
 
+func TestADownloadMaySkipItsDigest(t *testing.T) {
+	t.Parallel()
+	s := harness.Open(t, harness.Config{Extensions: true})
+	data := noise(5<<20 + 1)
+	path := s.Write(t, "a", string(data))
+	for _, part := range []struct{ from, to int }{{0, len(data)}, {7, 3 << 20}, {1, 10}, {5, 5}} {
+		var got bytes.Buffer
+		byteRange := &eipv1.ByteRange{Offset: uint64(part.from), Length: new(uint64(part.to - part.from))}
+		try(s.Download(s.Ctx, &got, &eipv1.FileOpenReaderParams{Path: path, ByteRange: byteRange, SkipDigest: true})).ok(t)
+		require.True(t, bytes.Equal(data[part.from:part.to], got.Bytes()), part)
+	}
+}
+
 func TestAnUploadAppends(t *testing.T) {
 	t.Parallel()
 	s := harness.Open(t, harness.Config{})

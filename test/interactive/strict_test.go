@@ -60,6 +60,15 @@ func TestNoExtensionFieldShowsWithoutTheOptIn(t *testing.T) {
 	}
 }
 
+func TestADigestCannotBeSkippedWithoutTheOptIn(t *testing.T) {
+	t.Parallel()
+	r := harness.OpenRaw(t, harness.Config{})
+	response := r.Ask(fmt.Sprintf(`{"jsonrpc":"2.0","id":1000,"method":"file.open_reader","eip_session":%q,"params":{"context":{"operation_id":%q},`+
+		`"path":{"path":"/bin/sh"},"skip_digest":true}}`, r.Session, r.Fresh().GetOperationId()))
+	require.Equal(t, eipv1.ErrorType_INVALID_PARAMS, response.Error.GetData().GetErrorType())
+	require.Contains(t, response.Error.GetMessage(), "skip_digest")
+}
+
 func TestTheCLIFallsBackToPlainEIP(t *testing.T) {
 	t.Parallel()
 	// Like another daemon, this refuses the first greeting and hangs up. The real one takes the second.

@@ -13,6 +13,10 @@ import (
 
 type streamKey struct{ session, handle string }
 
+func (k streamKey) frame(kind wire.FrameKind, offset uint64) wire.Frame {
+	return wire.Frame{Kind: kind, Session: k.session, Handle: k.handle, Offset: offset}
+}
+
 // takeFrame routes a data frame. It never waits for a transfer.
 func (s *Server) takeFrame(message *wire.Buffer) error {
 	frame, err := wire.ParseFrame(message.Bytes)

@@ -112,25 +112,33 @@ func (s *Server) answer(call *daemon.Call) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	call.Release()
-	s.write(wire.ControlMessage, response.Bytes, nil)
+	s.write(func() error { return s.conn.WriteMessage(wire.ControlMessage, response.Bytes, nil) })
 }
 
+// writeFrame takes any frame but a chunk.
 func (s *Server) writeFrame(frame wire.Frame) {
-	if frame.Kind == wire.FrameChunk {
-		s.chunking.Lock()
-		defer s.chunking.Unlock()
-	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	s.write(wire.DataMessage, frame.AppendHeader(make([]byte, 0, frame.Overhead())), frame.Payload)
+	s.write(func() error { return s.conn.WriteMessage(wire.DataMessage, headerOf(frame), nil) })
 }
 
+func (s *Server) writeChunk(frame wire.Frame, chunk wire.Chunk) {
+	frame.Payload = chunk.Bytes
+	s.chunking.Lock()
+	defer s.chunking.Unlock()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.write(func() error { return wire.WriteChunk(s.conn, headerOf(frame), chunk) })
+}
+
+func headerOf(frame wire.Frame) []byte { return frame.AppendHeader(make([]byte, 0, frame.Overhead())) }
+
 // write needs the writing lock. After one failure nothing more is sent: part of a message may have been.
-func (s *Server) write(kind wire.MessageKind, head, payload []byte) {
+func (s *Server) write(message func() error) {
 	if s.writeErr != nil {
 		return
 	}
-	if err := s.conn.WriteMessage(kind, head, payload); err != nil {
+	if err := message(); err != nil {
 		s.writeErr = fmt.Errorf("cannot write to the Host: %w", err)
 		close(s.broken)
 	}

@@ -1,15 +1,12 @@
 package framed
 
 import (
-	"errors"
 	"io"
+	"math"
 
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/transfer"
 )
-
-// chunkBytes is the most that one downloaded chunk holds.
-const chunkBytes = 256 << 10
 
 // A stream moves one attached transfer as frames, on its own goroutine.
 type stream struct {
@@ -52,7 +49,7 @@ func (st *stream) deliver(in inbound) {
 }
 
 func (st *stream) run() {
-	st.write(wire.FrameAttached, 0, nil)
+	st.write(wire.FrameAttached, 0)
 	move := st.download
 	if st.transfer.IsUpload() {
 		move = st.upload
@@ -91,23 +88,18 @@ func (st *stream) download() error {
 	if st.server.frameBytes <= overhead {
 		return transfer.Resetf(wire.ResetLimit, "max_transfer_frame_bytes leaves no room for a payload")
 	}
-	chunk := wire.NewBuffer(int(min(chunkBytes, st.server.frameBytes-overhead)))
-	defer chunk.Release()
-
 	var window wire.Window
-	for {
-		n, err := st.transfer.Read(chunk.Bytes)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
+	err := st.transfer.Send(int(min(st.server.frameBytes-overhead, math.MaxInt32)), func(chunk wire.Chunk) error {
 		for window.Full() {
 			if err := st.takeCredit(&window); err != nil {
 				return err
 			}
 		}
-		st.write(wire.FrameChunk, window.Send(n), chunk.Bytes[:n])
+		st.server.writeChunk(st.key.frame(wire.FrameChunk, window.Send(len(chunk.Bytes))), chunk)
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	for !window.Drained() {
 		if err := st.takeCredit(&window); err != nil {
@@ -130,26 +122,25 @@ func (st *stream) takeCredit(window *wire.Window) error {
 }
 
 func (st *stream) upload() error {
-	for received := uint64(0); ; {
+	err := st.transfer.Receive(func() (transfer.Piece, error) {
+		stored := st.transfer.Offset()
+		if stored > 0 {
+			st.write(wire.FrameCredit, stored)
+		}
 		in, err := st.next()
-		if err != nil {
-			return err
-		}
-		if in.Offset != received || in.Kind != wire.FrameChunk && in.Kind != wire.FrameEnd {
-			err = resetFor(in.Frame)
-		} else if in.Kind == wire.FrameChunk {
-			_, err = st.transfer.Write(in.Payload)
-		}
-		received += uint64(len(in.Payload))
-		in.message.Release()
 		switch {
 		case err != nil:
-			return err
+		case in.Offset != stored, in.Kind != wire.FrameChunk && in.Kind != wire.FrameEnd:
+			err = resetFor(in.Frame)
 		case in.Kind == wire.FrameEnd:
-			return st.end(wire.FrameEndAck)
+			err = io.EOF
 		}
-		st.write(wire.FrameCredit, received, nil)
+		return transfer.Piece{Bytes: in.Payload, Buffer: in.message}, err
+	})
+	if err != nil {
+		return err
 	}
+	return st.end(wire.FrameEndAck)
 }
 
 // end readies the transfer for its last call before the Host can know to make it.
@@ -157,7 +148,7 @@ func (st *stream) end(kind wire.FrameKind) error {
 	if err := st.transfer.End(); err != nil {
 		return err
 	}
-	st.write(kind, st.transfer.Offset(), nil)
+	st.write(kind, st.transfer.Offset())
 	return nil
 }
 
@@ -170,6 +161,6 @@ func (st *stream) next() (inbound, error) {
 	}
 }
 
-func (st *stream) write(kind wire.FrameKind, offset uint64, payload []byte) {
-	st.server.writeFrame(wire.Frame{Kind: kind, Session: st.key.session, Handle: st.key.handle, Offset: offset, Payload: payload})
+func (st *stream) write(kind wire.FrameKind, offset uint64) {
+	st.server.writeFrame(st.key.frame(kind, offset))
 }

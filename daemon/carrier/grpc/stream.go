@@ -97,37 +97,23 @@ func (s *streamService) move(stream eipv1.StreamService_AttachServer, t *transfe
 }
 
 func (s *streamService) download(stream eipv1.StreamService_AttachServer, t *transfer.Transfer) error {
-	chunk := wire.NewBuffer(int(min(chunkBytes, s.frameBytes)))
-	defer chunk.Release()
-	for {
-		n, err := t.Read(chunk.Bytes)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if err := stream.Send(&eipv1.AttachResponse{Data: chunk.Bytes[:n]}); err != nil {
-			return err
-		}
-	}
+	return t.Send(int(min(chunkBytes, s.frameBytes)), func(chunk wire.Chunk) error {
+		return stream.Send(&eipv1.AttachResponse{Data: chunk.Bytes})
+	})
 }
 
-func upload(stream eipv1.StreamService_AttachServer, t *transfer.Transfer, data []byte) error {
-	for {
-		if _, err := t.Write(data); err != nil {
-			return err
+func upload(stream eipv1.StreamService_AttachServer, t *transfer.Transfer, first []byte) error {
+	return t.Receive(func() (transfer.Piece, error) {
+		if data := first; len(data) > 0 {
+			first = nil
+			return transfer.Piece{Bytes: data}, nil
 		}
 		request, err := stream.Recv()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case request.GetHandle() != "":
-			return t.Fail(transfer.Resetf(wire.ResetProtocol, "only the first request may name a handle"))
+		if request.GetHandle() != "" {
+			err = t.Fail(transfer.Resetf(wire.ResetProtocol, "only the first request may name a handle"))
 		}
-		data = request.GetData()
-	}
+		return transfer.Piece{Bytes: request.GetData()}, err
+	})
 }
 
 // toStatus words a reset as an EIP error, whose safe_detail is the reset's status.

@@ -1,11 +1,11 @@
 package http
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	nethttp "net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -71,29 +71,36 @@ func (h *handler) hasEmptyBody(w nethttp.ResponseWriter, r *nethttp.Request) boo
 
 func download(w nethttp.ResponseWriter, t *transfer.Transfer) {
 	w.Header().Set("Content-Type", bytesType)
-	controller, body := nethttp.NewResponseController(w), io.Writer(w)
-	if t.IsStream() {
-		body = flushingWriter{w, controller}
+	controller := nethttp.NewResponseController(w)
+	send := func() error {
+		return t.Send(chunkBytes, func(chunk wire.Chunk) error {
+			_, err := w.Write(chunk.Bytes)
+			if err == nil && t.IsStream() {
+				err = controller.Flush()
+			}
+			return err
+		})
+	}
+	if size, ok := t.DirectSize(); ok {
+		// net/http uses sendfile only for a body that is not chunked.
+		w.Header().Set("Content-Length", strconv.FormatUint(size, 10))
+		send = func() error { return t.SendDirect(w) }
+	} else if t.IsStream() {
 		_ = controller.Flush() // the status says "attached", perhaps long before the first byte
 	}
-	if move(body, t, t, controller.SetWriteDeadline) != nil {
+	if move(t, controller.SetWriteDeadline, send) != nil {
 		panic(nethttp.ErrAbortHandler) // drops the connection, so that the body cannot look whole
 	}
 }
 
-// A flushingWriter holds no bytes back.
-type flushingWriter struct {
-	io.Writer
-	controller *nethttp.ResponseController
-}
-
-func (w flushingWriter) Write(p []byte) (int, error) {
-	n, err := w.Writer.Write(p)
-	return n, cmp.Or(err, w.controller.Flush())
-}
-
 func (h *handler) upload(w nethttp.ResponseWriter, r *nethttp.Request, t *transfer.Transfer) int {
-	reset := move(t, r.Body, t, nethttp.NewResponseController(w).SetReadDeadline)
+	reset := move(t, nethttp.NewResponseController(w).SetReadDeadline, func() error {
+		return t.Receive(func() (transfer.Piece, error) {
+			buffer := wire.NewBuffer(chunkBytes)
+			n, err := r.Body.Read(buffer.Bytes)
+			return transfer.Piece{Bytes: buffer.Bytes[:n], Buffer: buffer}, err
+		})
+	})
 	switch {
 	case reset == nil:
 		w.Header().Set("Content-Type", bytesType)
@@ -118,10 +125,9 @@ func (h *handler) upload(w nethttp.ResponseWriter, r *nethttp.Request, t *transf
 
 const brokenBody = "its HTTP body broke off"
 
-// move copies src to dst, one of which is t, and ends t or returns why it was
-// reset. The transfer's own timers deal with a stalled peer: any reset
-// interrupts the socket through setDeadline.
-func move(dst io.Writer, src io.Reader, t *transfer.Transfer, setDeadline func(time.Time) error) *transfer.Reset {
+// move runs copyBody, and ends t or returns why it was reset. The transfer's own
+// timers deal with a stalled peer: any reset interrupts the socket through setDeadline.
+func move(t *transfer.Transfer, setDeadline func(time.Time) error, copyBody func() error) *transfer.Reset {
 	copied, watched := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(watched)
@@ -131,10 +137,7 @@ func move(dst io.Writer, src io.Reader, t *transfer.Transfer, setDeadline func(t
 		case <-copied:
 		}
 	}()
-	chunk := wire.NewBuffer(chunkBytes)
-	defer chunk.Release()
-	// Bare, dst cannot take the copy over with a smaller buffer of its own.
-	_, err := io.CopyBuffer(struct{ io.Writer }{dst}, src, chunk.Bytes)
+	err := copyBody()
 	close(copied)
 	<-watched
 

@@ -148,7 +148,7 @@ func TestAnIdleStreamIsResetWhenItsHostLeaves(t *testing.T) {
 	// The watch's goroutine is the only one here that reads a stream.
 	reading := func() bool {
 		stacks := make([]byte, 1<<20)
-		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("readStream"))
+		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("transfer.source.read"))
 	}
 	require.Eventually(t, reading, time.Minute, 10*time.Millisecond)
 	require.NoError(t, response.Body.Close())

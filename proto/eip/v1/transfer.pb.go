@@ -135,8 +135,10 @@ type FileOpenReaderParams struct {
 	Path              string                 `protobuf:"bytes,2,opt,name=path" json:"path,omitempty"`
 	ByteRange         *ByteRange             `protobuf:"bytes,3,opt,name=byte_range,json=byteRange" json:"byte_range,omitempty"`
 	TransferTimeoutMs uint64                 `protobuf:"varint,4,opt,name=transfer_timeout_ms,json=transferTimeoutMs" json:"transfer_timeout_ms,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The download is counted but not hashed, so its completion has no digest.
+	SkipDigest    bool `protobuf:"varint,5,opt,name=skip_digest,json=skipDigest" json:"skip_digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FileOpenReaderParams) Reset() {
@@ -195,6 +197,13 @@ func (x *FileOpenReaderParams) GetTransferTimeoutMs() uint64 {
 		return x.TransferTimeoutMs
 	}
 	return 0
+}
+
+func (x *FileOpenReaderParams) GetSkipDigest() bool {
+	if x != nil {
+		return x.SkipDigest
+	}
+	return false
 }
 
 type FileOpenReaderResult struct {
@@ -312,7 +321,8 @@ func (x *FileCloseReaderParams) GetReader() string {
 type ReadCompletion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ProducedBytes uint64                 `protobuf:"varint,1,opt,name=produced_bytes,json=producedBytes" json:"produced_bytes,omitempty"`
-	Digest        string                 `protobuf:"bytes,2,opt,name=digest" json:"digest,omitempty"`
+	// Absent only after skip_digest.
+	Digest        string `protobuf:"bytes,2,opt,name=digest" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -817,13 +827,15 @@ const file_eip_v1_transfer_proto_rawDesc = "" +
 	"\x15eip/v1/transfer.proto\x12\x06eip.v1\x1a\x11eip/v1/file.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"J\n" +
 	"\tByteRange\x12\x1e\n" +
 	"\x06offset\x18\x01 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\x06offset\x12\x1d\n" +
-	"\x06length\x18\x02 \x01(\x04B\x05\xaa\x01\x02\b\x01R\x06length\"\xd5\x01\n" +
+	"\x06length\x18\x02 \x01(\x04B\x05\xaa\x01\x02\b\x01R\x06length\"\x80\x02\n" +
 	"\x14FileOpenReaderParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x02R\x04path\x128\n" +
 	"\n" +
 	"byte_range\x18\x03 \x01(\v2\x11.eip.v1.ByteRangeB\x06\xa2\x86\x19\x02\b\x01R\tbyteRange\x128\n" +
-	"\x13transfer_timeout_ms\x18\x04 \x01(\x04B\b\xa2\x86\x19\x04\b\x01\x10\x01R\x11transferTimeoutMs\"\x97\x01\n" +
+	"\x13transfer_timeout_ms\x18\x04 \x01(\x04B\b\xa2\x86\x19\x04\b\x01\x10\x01R\x11transferTimeoutMs\x12)\n" +
+	"\vskip_digest\x18\x05 \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\n" +
+	"skipDigest\"\x97\x01\n" +
 	"\x14FileOpenReaderResult\x12\x1e\n" +
 	"\x06reader\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06reader\x12$\n" +
 	"\x04info\x18\x02 \x01(\v2\x10.eip.v1.FileInfoR\x04info\x129\n" +
@@ -831,10 +843,10 @@ const file_eip_v1_transfer_proto_rawDesc = "" +
 	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"f\n" +
 	"\x15FileCloseReaderParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06reader\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06reader\"W\n" +
+	"\x06reader\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06reader\"Y\n" +
 	"\x0eReadCompletion\x12%\n" +
-	"\x0eproduced_bytes\x18\x01 \x01(\x04R\rproducedBytes\x12\x1e\n" +
-	"\x06digest\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x04R\x06digest\"O\n" +
+	"\x0eproduced_bytes\x18\x01 \x01(\x04R\rproducedBytes\x12 \n" +
+	"\x06digest\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01 \x04R\x06digest\"O\n" +
 	"\x15FileCloseReaderResult\x126\n" +
 	"\n" +
 	"completion\x18\x01 \x01(\v2\x16.eip.v1.ReadCompletionR\n" +

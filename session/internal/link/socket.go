@@ -53,22 +53,22 @@ type packet struct {
 	fileLost bool
 }
 
-// decode fills m, and hands it the packet's file if m is a WithFile.
+// decode fills m, even if its file was lost, and hands it that file if m is a WithFile.
 func (p *packet) decode(m proto.Message) error {
-	if p.fileLost {
-		return fmt.Errorf("cannot receive a descriptor: %w", unix.EMFILE)
-	}
 	carrier, wantsFile := m.(*WithFile)
 	if wantsFile {
-		if m = carrier.Message; p.file == nil {
-			return errors.New("the link's message lacks its descriptor")
-		}
+		m = carrier.Message
 	}
-	err := proto.Unmarshal(p.body.Bytes, m)
-	if err == nil && wantsFile {
-		carrier.File, p.file = p.file, nil
+	switch err := proto.Unmarshal(p.body.Bytes, m); {
+	case p.fileLost:
+		return fmt.Errorf("cannot receive a descriptor: %w", unix.EMFILE)
+	case err != nil || !wantsFile:
+		return err
+	case p.file == nil:
+		return errors.New("the link's message lacks its descriptor")
 	}
-	return err
+	carrier.File, p.file = p.file, nil
+	return nil
 }
 
 func (p *packet) release() {
