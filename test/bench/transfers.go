@@ -16,8 +16,11 @@ import (
 func (b *bench) transferCases() []benchCase {
 	size := fmt.Sprintf("%d MiB", b.transferBytes>>20)
 	return []benchCase{
+		{name: size + " of pushed stdout", floorName: "`cat` through a pipe", rate: true, target: 0.45, prepare: b.pushedStdout},
 		{name: "Download of " + size + " from tmpfs", floorName: "SHA-256 of it", rate: true, target: 0.7, prepare: b.download},
 		{name: "Upload of " + size + " to tmpfs", floorName: "SHA-256 of it", rate: true, target: 0.7, prepare: b.upload},
+		{name: "Download of " + size + " over HTTP, with `skip_digest`", floorName: "Reading the file", rate: true, target: 0.6, prepare: b.unhashedDownload},
+		{name: "`curl` of " + size + " through the egress gateway", floorName: "The same without it", rate: true, target: 0.6, prepare: b.throughGateway},
 	}
 }
 
