@@ -1,0 +1,111 @@
+# docs/contributing.md names the variables and the secret that this needs.
+name: Release
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+# Two pushes to main must not race for the tag dev.
+concurrency:
+  group: release-${{ github.ref }}
+
+env:
+  IMAGE: ${{ vars.REGISTRY }}/${{ vars.IMAGE_NAME }}
+
+jobs:
+  plan:
+    runs-on: ubuntu-24.04
+    outputs:
+      tags: ${{ steps.tags.outputs.tags }}
+      version: ${{ steps.tags.outputs.version }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - id: tags
+        name: Decide the tags
+        shell: bash
+        run: |
+          mapfile -t git_tags < <(git tag --list)
+          tags=$(image/packaging/image-tags "$GITHUB_REF" "${git_tags[@]}" | paste --serial --delimiters ' ')
+          version=${tags%% *}
+          if [[ $GITHUB_REF_TYPE == branch ]]; then version=0.0.0-dev.g${GITHUB_SHA::12}; fi
+          printf '%s\n' "tags=$tags" "version=$version" >>"$GITHUB_OUTPUT"
+
+  image:
+    needs: plan
+    if: vars.REGISTRY != ''
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    env:
+      VERSION: ${{ needs.plan.outputs.version }}
+      ARCH: ${{ matrix.arch }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: .tools/go.mod
+      - name: Build and check
+        run: make image-check-sandbox SANDBOX_TEST_IMAGE="$IMAGE:$VERSION-$ARCH"
+      - uses: docker/login-action@v3
+        with:
+          registry: ${{ vars.REGISTRY }}
+          username: ${{ vars.REGISTRY_USERNAME }}
+          password: ${{ secrets.REGISTRY_PASSWORD }}
+      - name: Push
+        run: docker push "$IMAGE:$VERSION-$ARCH"
+
+  # No tag moves until both architectures have passed.
+  tag:
+    needs: [plan, image]
+    runs-on: ubuntu-24.04
+    env:
+      VERSION: ${{ needs.plan.outputs.version }}
+      TAGS: ${{ needs.plan.outputs.tags }}
+    steps:
+      - uses: docker/login-action@v3
+        with:
+          registry: ${{ vars.REGISTRY }}
+          username: ${{ vars.REGISTRY_USERNAME }}
+          password: ${{ secrets.REGISTRY_PASSWORD }}
+      - name: Tag both architectures as one image
+        run: |
+          for tag in $TAGS; do
+            docker buildx imagetools create --tag "$IMAGE:$tag" "$IMAGE:$VERSION-amd64" "$IMAGE:$VERSION-arm64"
+          done
+
+  packages:
+    needs: plan
+    if: github.ref_type == 'tag'
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    env:
+      VERSION: ${{ needs.plan.outputs.version }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: .tools/go.mod
+      - run: make dist
+      - name: Publish
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PRERELEASE: ${{ contains(needs.plan.outputs.version, '-rc.') }}
+          LATEST: ${{ endsWith(needs.plan.outputs.tags, ' latest') }}
+        run: >-
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes --prerelease="$PRERELEASE" --latest="$LATEST"
+          dist/a13n-sandbox_* dist/SHA256SUMS
