@@ -5,6 +5,9 @@ DOCKER_BUILD_FLAGS ?=
 # The published clients need Python 3.13.
 PYTHON             ?= python3.13
 VENVS              ?= .cache/venvs
+FUZZTIME           ?= 10s
+PREFIX             ?= /usr/local
+PLATFORMS          ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
 # Property tests draw the same cases in every run. RAPID_SEED=0 draws new ones.
 RAPID_SEED ?= 1
@@ -12,11 +15,12 @@ RAPID_SEED ?= 1
 export SANDBOX_TEST_IMAGE RAPID_SEED
 
 # gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
-GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
 TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
 SCRIPTS  := .ci/run .ci/docker-engine .tools/venv image/check test/limits/guest
+SCRIPTS  += test/fuzz $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help
 help: ## List these targets
@@ -25,6 +29,21 @@ help: ## List these targets
 .PHONY: build
 build: ## Build static bin/a13n-envd and bin/a13n-sandbox
 	$(GO_BUILD) -o bin/ ./cmd/a13n-envd ./cmd/a13n-sandbox
+
+.PHONY: install
+# sudo often has no Go on its PATH. It then installs what make build left.
+install: $(if $(shell command -v go),build) ## Install under PREFIX, /usr/local by default
+	image/packaging/stage bin bin/a13n-sandbox "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+.PHONY: dist
+dist: build $(PLATFORMS:%=dist-%) ## Build reproducible tarballs and .deb packages in dist/
+	image/packaging/pack $(VERSION) bin/a13n-sandbox dist $(PLATFORMS)
+
+dist-linux-%:
+	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/linux-$*/ ./cmd/a13n-envd ./cmd/a13n-sandbox
+
+dist-darwin-%:
+	GOOS=darwin GOARCH=$* $(GO_BUILD) -o dist/build/darwin-$*/ ./cmd/a13n-sandbox
 
 .PHONY: demo
 demo: build ## Run a command and a file round trip through the daemon
@@ -38,9 +57,17 @@ test: ## Run the Go tests; RACE=1 adds the race detector
 test-large: ## Copy a tree of 50,000 files and 1 GiB in and out
 	SANDBOX_TEST_LARGE=1 go test -timeout 30m -run HugeTree ./test/interactive
 
+.PHONY: test-dist
+test-dist: ## Build a release twice, and install it in each way
+	SANDBOX_TEST_DIST=1 BASE_IMAGE=$(BASE_IMAGE) go test -timeout 30m -count=1 ./test/packaging
+
 .PHONY: test-cgroup2
 test-cgroup2: ## Run the tests of limits on cgroup v2, in a QEMU guest
 	test/limits/guest
+
+.PHONY: fuzz
+fuzz: ## Run each fuzz target for FUZZTIME; FUZZ=PATTERN chooses some
+	test/fuzz $(FUZZTIME) '$(FUZZ)'
 
 .PHONY: bench
 bench: build ## Measure the hot paths against their floors
@@ -62,6 +89,7 @@ lint-proto:
 lint-scripts:
 	.tools/venv $(PYTHON) $(VENVS)/lint -r .tools/requirements.txt -r test/interop/requirements.txt -r test/mcp/requirements.txt
 	shellcheck $(SCRIPTS)
+	go tool -modfile=.tools/actionlint.mod actionlint .github/workflows/*.yml
 	$(LINTERS)/ruff check --no-cache test/interop test/mcp
 	$(LINTERS)/ruff format --no-cache --diff test/interop test/mcp
 	$(LINTERS)/mypy --config-file test/interop/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache test/interop
