@@ -24,6 +24,7 @@ func (b *bench) callCases() []benchCase {
 		{name: "`shell.exec` of `" + trueProgram + "`", floorName: "`os/exec` of it", target: 1.5, prepare: b.oneCommand},
 		{name: batch, floorName: "The same with `os/exec`", rate: true, target: 0.7, prepare: b.manyCommands},
 		{name: "`file.stat`", floorName: "200 bytes there and back over pipes", target: 7, prepare: b.stat},
+		{name: "Terminal echo", floorName: "The same on a bare PTY", target: 4, prepare: b.echo},
 	}
 }
 
@@ -61,6 +62,11 @@ func inParallel(command func() error) trial {
 	})
 }
 
+func (b *bench) statTrue(session *client.Session) error {
+	_, err := session.FileStat(b.ctx, &eipv1.FileStatParams{Path: trueProgram})
+	return err
+}
+
 func (b *bench) stat() (ours, floor trial, err error) {
 	echo := exec.Command("cat")
 	there, err := echo.StdinPipe()
@@ -76,10 +82,7 @@ func (b *bench) stat() (ours, floor trial, err error) {
 	}
 	b.cleanups = append(b.cleanups, echo.Wait, there.Close)
 
-	ours = timed(func() error {
-		_, err := b.session.FileStat(b.ctx, &eipv1.FileStatParams{Path: trueProgram})
-		return err
-	})
+	ours = timed(func() error { return b.statTrue(b.session) })
 	message := make([]byte, 200)
 	floor = timed(func() error {
 		_, err := there.Write(message)

@@ -9,6 +9,7 @@ func (b *bench) cases() []benchCase {
 		b.transferCases(),
 		b.startCases(),
 		b.searchCases(),
+		b.growthCases(),
 	)
 }
 
@@ -16,5 +17,6 @@ func (b *bench) cases() []benchCase {
 func (b *bench) gauges() []gauge {
 	return slices.Concat(
 		b.memoryGauges(),
+		b.idleGauges(),
 	)
 }
