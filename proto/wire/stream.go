@@ -128,7 +128,7 @@ type headers struct {
 }
 
 func (s *Stream) readHeaders() (headers, error) {
-	var h headers
+	h := headers{names: make([]string, 0, 2)}
 	for total := 0; ; {
 		line, err := s.in.ReadSlice('\n')
 		if total += len(line); errors.Is(err, bufio.ErrBufferFull) || total > maxHeaderBytes {
@@ -152,12 +152,9 @@ func (s *Stream) readHeaders() (headers, error) {
 
 // add takes one line. Its errors quote no value, which could be a credential.
 func (h *headers) add(line []byte) error {
-	line, endsWell := bytes.CutSuffix(line, []byte("\r\n"))
-	name, value, _ := strings.Cut(strings.ToLower(string(line)), ":")
-	value = strings.Trim(value, " \t")
+	name, value, wellFormed := splitHeader(line)
 	switch {
-	case !endsWell || name == "" || value == "" || !isASCII(line) ||
-		strings.ContainsFunc(name, notInHeaderName) || strings.ContainsFunc(value, isControl):
+	case !wellFormed:
 		return errors.New(`a message starts with lines like "Content-Length: 2", in ASCII and ended by CRLF`)
 	case slices.Contains(h.names, name):
 		return fmt.Errorf("%s is repeated", excerpt(name))
@@ -166,6 +163,21 @@ func (h *headers) add(line []byte) error {
 	}
 	h.names = append(h.names, name)
 	return h.set(name, value)
+}
+
+// splitHeader returns a line's parts in lower case.
+func splitHeader(line []byte) (name, value string, wellFormed bool) {
+	switch string(line) { // half of all lines
+	case "Content-Type: " + controlContentType + "\r\n":
+		return "content-type", controlContentType, true
+	case "Content-Type: " + dataContentType + "\r\n":
+		return "content-type", dataContentType, true
+	}
+	line, endsWell := bytes.CutSuffix(line, []byte("\r\n"))
+	name, value, _ = strings.Cut(strings.ToLower(string(line)), ":")
+	value = strings.Trim(value, " \t")
+	return name, value, endsWell && name != "" && value != "" && isASCII(line) &&
+		!strings.ContainsFunc(name, notInHeaderName) && !strings.ContainsFunc(value, isControl)
 }
 
 func (h *headers) set(name, value string) (err error) {
