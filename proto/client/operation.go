@@ -84,19 +84,9 @@ func (s *Session) cancel(ctx context.Context, operationID string) {
 	}
 }
 
-// withContext returns a shallow copy of op that has the given call context.
+// withContext returns a copy of op that has the given call context.
 func withContext(op operation, call *eipv1.CallContext) proto.Message {
-	params := shallowCopy(op).ProtoReflect()
+	params := proto.Clone(op).ProtoReflect()
 	params.Set(params.Descriptor().Fields().ByName("context"), protoreflect.ValueOfMessage(call.ProtoReflect()))
 	return params.Interface()
-}
-
-// shallowCopy spares what proto.Clone would copy: a whole file's text, or stdin.
-func shallowCopy[M proto.Message](m M) M {
-	twin := m.ProtoReflect().Type().New()
-	for field, value := range m.ProtoReflect().Range {
-		twin.Set(field, value)
-	}
-	copied, _ := twin.Interface().(M)
-	return copied
 }

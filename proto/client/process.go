@@ -1,12 +1,15 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"reflect"
 	"slices"
 	"sync"
+
+	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -54,7 +57,7 @@ func (s *Session) Start(ctx context.Context, request *eipv1.CommandRequest, stre
 	if request.GetTerminal() != nil && !s.route.dialect.Extensions {
 		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "a terminal needs a daemon with extensions, and a connection that asked for them")
 	}
-	request = shallowCopy(request)
+	request = proto.CloneOf(cmp.Or(request, new(eipv1.CommandRequest)))
 	request.KeepStdinOpen = request.GetKeepStdinOpen() || streams.Stdin != nil
 	request.KeepTail = s.route.dialect.Extensions
 	started, err := s.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: request})

@@ -14,15 +14,14 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
-
-	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
 // UnmarshalJSON fills the empty message m from text in dialect d. It is as
 // strict as EIP: an unknown or missing field, or a value outside the schema's
 // rules, is an error that names the field. m keeps no reference to text.
 func UnmarshalJSON(text []byte, d Dialect, m proto.Message) error {
-	return scan(text, func(s *scanner) error { return decoder{s, d}.object(m.ProtoReflect()) })
+	target := m.ProtoReflect()
+	return scan(text, func(s *scanner) error { return decoder{s, d}.object(shapeOf(target.Descriptor(), d), target) })
 }
 
 // DecodeParams returns a call's params, or an invalid_params error.
@@ -39,8 +38,7 @@ type decoder struct {
 	dialect Dialect
 }
 
-func (d decoder) object(m protoreflect.Message) error {
-	s := shapeOf(m.Descriptor(), d.dialect)
+func (d decoder) object(s *shape, m protoreflect.Message) error {
 	if s.bareList {
 		return d.list(&s.members[0], m.Mutable(s.members[0].field).List())
 	}
@@ -87,7 +85,7 @@ func (d decoder) fill(m protoreflect.Message, s *shape) error {
 	}
 	var seen uint64 // a bit for each member; no message has 64
 	err := d.members(func(name []byte) error {
-		i := slices.IndexFunc(s.members, func(mb member) bool { return mb.name == string(name) })
+		i := s.index(name)
 		if i < 0 {
 			return fmt.Errorf("has no field %s in EIP %s", excerpt(name), d.dialect.ProtocolVersion())
 		}
@@ -110,22 +108,22 @@ func (d decoder) member(mb *member, m protoreflect.Message) error {
 	if field == nil {
 		return d.constant(mb.constant)
 	}
-	if d.PeekKind() == 'n' && !mb.required && !field.HasDefault() && field.Cardinality() != protoreflect.Repeated {
+	if !mb.required && !mb.byDefault.IsValid() && !mb.isList && !mb.isMap && d.PeekKind() == 'n' {
 		return d.SkipValue()
 	}
 	m = mb.holder(m)
 	switch {
-	case field.IsMap():
-		return d.entries(field.MapValue(), m.Mutable(field).Map())
-	case field.IsList():
+	case mb.isMap:
+		return d.entries(mb, m.Mutable(field).Map())
+	case mb.isList:
 		return d.list(mb, m.Mutable(field).List())
 	}
-	value, err := d.value(field, mb.rules.GetFormat(), func() protoreflect.Value { return m.NewField(field) })
+	value, err := d.value(mb, func() protoreflect.Value { return m.NewField(field) })
 	if err != nil {
 		return err
 	}
 	m.Set(field, value)
-	return checkValue(field, mb.rules, value)
+	return mb.check(value)
 }
 
 func (d decoder) constant(want string) error {
@@ -138,7 +136,7 @@ func (d decoder) constant(want string) error {
 
 func (d decoder) list(mb *member, list protoreflect.List) error {
 	err := d.items(func() error {
-		item, err := d.value(mb.field, mb.rules.GetFormat(), list.NewElement)
+		item, err := d.value(mb, list.NewElement)
 		if err != nil {
 			return inField(strconv.Itoa(list.Len()), err)
 		}
@@ -148,13 +146,13 @@ func (d decoder) list(mb *member, list protoreflect.List) error {
 	if err != nil {
 		return err
 	}
-	return checkValue(mb.field, mb.rules, protoreflect.ValueOfList(list))
+	return mb.check(protoreflect.ValueOfList(list))
 }
 
-func (d decoder) entries(valueField protoreflect.FieldDescriptor, entries protoreflect.Map) error {
+func (d decoder) entries(mb *member, entries protoreflect.Map) error {
 	return d.members(func(name []byte) error {
 		key := protoreflect.ValueOfString(string(name)).MapKey()
-		value, err := d.value(valueField, eipv1.Format_UNSPECIFIED, entries.NewValue)
+		value, err := d.value(mb, entries.NewValue)
 		if err != nil {
 			return inField(excerpt(name), err)
 		}
@@ -163,12 +161,12 @@ func (d decoder) entries(valueField protoreflect.FieldDescriptor, entries protor
 	})
 }
 
-// value reads one value of field's kind. newMessage makes its home if it is a message.
-func (d decoder) value(field protoreflect.FieldDescriptor, format eipv1.Format_Enum, newMessage func() protoreflect.Value) (protoreflect.Value, error) {
-	switch field.Kind() {
+// value reads one value of mb's type. newMessage makes its home if it is a message.
+func (d decoder) value(mb *member, newMessage func() protoreflect.Value) (protoreflect.Value, error) {
+	switch mb.kind {
 	case protoreflect.StringKind:
 		read := d.string
-		if w, ok := wrapperOf(format); ok {
+		if w, ok := wrapperOf(mb.format); ok {
 			read = func() ([]byte, error) { return d.unwrap(w) }
 		}
 		text, err := read()
@@ -177,19 +175,19 @@ func (d decoder) value(field protoreflect.FieldDescriptor, format eipv1.Format_E
 		data, err := d.bytes()
 		return protoreflect.ValueOfBytes(data), err
 	case protoreflect.EnumKind:
-		return d.enum(field.Enum())
+		return d.enum(mb.enum)
 	case protoreflect.MessageKind:
-		if field.Message().FullName() == timestampMessage {
+		if mb.object == nil {
 			return d.timestamp()
 		}
 		value := newMessage()
-		return value, d.object(value.Message())
+		return value, d.object(mb.object(), value.Message())
 	default:
 		text, err := d.raw()
 		if err != nil {
 			return protoreflect.Value{}, err
 		}
-		return parseLiteral(field.Kind(), text)
+		return parseLiteral(mb.kind, text)
 	}
 }
 
@@ -234,16 +232,13 @@ func (d decoder) bytes() ([]byte, error) {
 	return data, nil
 }
 
-func (d decoder) enum(enum protoreflect.EnumDescriptor) (protoreflect.Value, error) {
+func (d decoder) enum(names enumNames) (protoreflect.Value, error) {
 	text, err := d.string()
 	if err != nil {
 		return protoreflect.Value{}, err
 	}
-	value := enum.Values().ByName(protoreflect.Name(bytes.ToUpper(text)))
-	if value == nil || value.Number() == 0 || enumName(value) != string(text) {
-		return protoreflect.Value{}, notInEnum(enum)
-	}
-	return protoreflect.ValueOfEnum(value.Number()), nil
+	number, err := names.find(func(n enumName) bool { return n.text == string(text) })
+	return protoreflect.ValueOfEnum(number), err
 }
 
 func (d decoder) timestamp() (protoreflect.Value, error) {
@@ -299,14 +294,6 @@ func parseLiteral(kind protoreflect.Kind, literal []byte) (protoreflect.Value, e
 		return value, errors.New("must be " + want)
 	}
 	return value, nil
-}
-
-func notInEnum(enum protoreflect.EnumDescriptor) error {
-	var names []string
-	for i := 1; i < enum.Values().Len(); i++ {
-		names = append(names, enumName(enum.Values().Get(i)))
-	}
-	return notOneOf(names)
 }
 
 func notOneOf(names []string) error { return errors.New("must be one of " + strings.Join(names, ", ")) }

@@ -6,21 +6,18 @@ import (
 	"encoding/hex"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
-
-	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
 // AppendJSON appends m as dialect d spells it: compact, with sorted names, and
 // without the fields that d lacks.
 func AppendJSON(dst []byte, d Dialect, m proto.Message) []byte {
-	return encoder{dialect: d}.object(dst, m.ProtoReflect())
+	return encoder{}.message(dst, d, m.ProtoReflect())
 }
 
 // RequestDigest identifies a request apart from its call context, so that a
@@ -29,19 +26,19 @@ func RequestDigest(d Dialect, method *Method, params proto.Message) string {
 	buffer := NewBuffer(0)
 	defer buffer.Release()
 	text := append(append(append(buffer.Bytes, d.ProtocolVersion()...), 0), method.GetName()...)
-	buffer.Bytes = encoder{dialect: d, forDigest: true}.object(append(text, 0), params.ProtoReflect())
+	buffer.Bytes = encoder{forDigest: true}.message(append(text, 0), d, params.ProtoReflect())
 	sum := sha256.Sum256(buffer.Bytes)
 	return hex.EncodeToString(sum[:])
 }
 
-type encoder struct {
-	dialect   Dialect
-	forDigest bool
+type encoder struct{ forDigest bool }
+
+func (e encoder) message(dst []byte, d Dialect, m protoreflect.Message) []byte {
+	return e.object(dst, shapeOf(m.Descriptor(), d), m)
 }
 
-func (e encoder) object(dst []byte, m protoreflect.Message) []byte {
-	s := shapeOf(m.Descriptor(), e.dialect).chosen(m)
-	if s == nil || e.forDigest && m.Descriptor().FullName() == contextMessage {
+func (e encoder) object(dst []byte, s *shape, m protoreflect.Message) []byte {
+	if s = s.chosen(m); s == nil || e.forDigest && s.isContext {
 		return append(dst, "{}"...)
 	}
 	if s.bareList {
@@ -64,19 +61,19 @@ func (e encoder) member(dst []byte, mb *member, m protoreflect.Message) []byte {
 		return dst
 	}
 	value := m.Get(mb.field)
-	if mb.field.HasDefault() && value.Equal(mb.field.Default()) {
+	if mb.byDefault.IsValid() && value.Equal(mb.byDefault) {
 		return dst
 	}
 	start := len(dst)
 	dst = appendName(dst, mb.name)
 	valueStart := len(dst)
 	switch {
-	case mb.field.IsMap():
-		dst = e.entries(dst, mb.field.MapValue(), value.Map())
-	case mb.field.IsList():
+	case mb.isMap:
+		dst = e.entries(dst, mb, value.Map())
+	case mb.isList:
 		dst = e.list(dst, mb, value.List())
 	default:
-		dst = e.value(dst, mb.field, mb.rules.GetFormat(), value)
+		dst = e.value(dst, mb, value)
 	}
 	if e.forDigest && !mb.required && string(dst[valueStart:]) == "{}" {
 		return dst[:start]
@@ -87,12 +84,12 @@ func (e encoder) member(dst []byte, mb *member, m protoreflect.Message) []byte {
 func (e encoder) list(dst []byte, mb *member, list protoreflect.List) []byte {
 	dst = append(dst, '[')
 	for i := range list.Len() {
-		dst = append(e.value(dst, mb.field, mb.rules.GetFormat(), list.Get(i)), ',')
+		dst = append(e.value(dst, mb, list.Get(i)), ',')
 	}
 	return closeWith(dst, ']')
 }
 
-func (e encoder) entries(dst []byte, valueField protoreflect.FieldDescriptor, entries protoreflect.Map) []byte {
+func (e encoder) entries(dst []byte, mb *member, entries protoreflect.Map) []byte {
 	keys := make([]string, 0, entries.Len())
 	for key := range entries.Range {
 		keys = append(keys, key.String())
@@ -102,13 +99,13 @@ func (e encoder) entries(dst []byte, valueField protoreflect.FieldDescriptor, en
 	for _, key := range keys {
 		value := entries.Get(protoreflect.ValueOfString(key).MapKey())
 		dst = append(appendString(dst, key), ':')
-		dst = append(e.value(dst, valueField, eipv1.Format_UNSPECIFIED, value), ',')
+		dst = append(e.value(dst, mb, value), ',')
 	}
 	return closeWith(dst, '}')
 }
 
-func (e encoder) value(dst []byte, field protoreflect.FieldDescriptor, format eipv1.Format_Enum, v protoreflect.Value) []byte {
-	switch field.Kind() {
+func (e encoder) value(dst []byte, mb *member, v protoreflect.Value) []byte {
+	switch mb.kind {
 	case protoreflect.BoolKind:
 		return strconv.AppendBool(dst, v.Bool())
 	case protoreflect.Int32Kind, protoreflect.Int64Kind:
@@ -118,9 +115,9 @@ func (e encoder) value(dst []byte, field protoreflect.FieldDescriptor, format ei
 	case protoreflect.DoubleKind:
 		return jsontext.AppendFloat(dst, v.Float(), 64)
 	case protoreflect.EnumKind:
-		return appendString(dst, enumName(field.Enum().Values().ByNumber(v.Enum())))
+		return appendString(dst, mb.enum.text(v.Enum()))
 	case protoreflect.StringKind:
-		if w, ok := wrapperOf(format); ok {
+		if w, ok := wrapperOf(mb.format); ok {
 			return w.close(appendString(w.open(dst), v.String()))
 		}
 		return appendString(dst, v.String())
@@ -128,10 +125,11 @@ func (e encoder) value(dst []byte, field protoreflect.FieldDescriptor, format ei
 		dst = base64.RawStdEncoding.AppendEncode(append(bytesWrapper.open(dst), '"'), v.Bytes())
 		return bytesWrapper.close(append(dst, '"'))
 	default:
-		if stamp, ok := v.Message().Interface().(*timestamppb.Timestamp); ok {
-			return appendTime(dst, stamp.AsTime())
+		if mb.object != nil {
+			return e.object(dst, mb.object(), v.Message())
 		}
-		return e.object(dst, v.Message())
+		stamp, _ := v.Message().Interface().(*timestamppb.Timestamp)
+		return appendTime(dst, stamp.AsTime())
 	}
 }
 
@@ -148,13 +146,6 @@ func (w wrapper) close(dst []byte) []byte {
 		dst = appendString(appendName(append(dst, ','), w.label), w.labelValue)
 	}
 	return append(dst, '}')
-}
-
-func enumName(value protoreflect.EnumValueDescriptor) string {
-	if value == nil {
-		return "unspecified"
-	}
-	return strings.ToLower(string(value.Name()))
 }
 
 // appendTime writes UTC with the shortest of 0, 3, 6 or 9 fraction digits that loses nothing.

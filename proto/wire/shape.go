@@ -19,6 +19,8 @@ type shape struct {
 	inlined []protoreflect.FieldDescriptor
 	// bareList means that there is no object, only the array of the one member.
 	bareList bool
+	// isContext marks the call context, which a request's digest leaves out.
+	isContext bool
 
 	// A union has no members of its own: its tag picks one of the variants.
 	tag      string
@@ -34,6 +36,21 @@ type member struct {
 	field    protoreflect.FieldDescriptor
 	rules    *eipv1.FieldRules
 	within   protoreflect.FieldDescriptor // the inlined field that holds field, if any
+
+	valueType
+	isList, isMap bool
+	byDefault     protoreflect.Value // invalid unless the schema gives a default
+}
+
+func fieldMember(name string, required bool, field, within protoreflect.FieldDescriptor, rules *eipv1.FieldRules, d Dialect) member {
+	mb := member{
+		name: name, required: required, field: field, rules: rules, within: within,
+		valueType: valueTypeOf(field, rules, d), isList: field.IsList(), isMap: field.IsMap(),
+	}
+	if field.HasDefault() {
+		mb.byDefault = field.Default()
+	}
+	return mb
 }
 
 type shapeKey struct {
@@ -65,7 +82,7 @@ func buildShape(message protoreflect.MessageDescriptor, d Dialect) *shape {
 	declared := option[*eipv1.Shape](message, eipv1.E_Shape)
 	tag := declared.GetUnionTag()
 	if tag == "" {
-		s := &shape{bareList: declared.GetBareList()}
+		s := &shape{bareList: declared.GetBareList(), isContext: message.FullName() == contextMessage}
 		s.addMessage(message, nil, d)
 		return s.sorted()
 	}
@@ -76,8 +93,7 @@ func buildShape(message protoreflect.MessageDescriptor, d Dialect) *shape {
 		if field.Message() != nil {
 			variant.inline(field, d)
 		} else {
-			variant.members = append(variant.members,
-				member{name: string(field.Name()), required: true, field: field, rules: rulesOf(field)})
+			variant.members = append(variant.members, fieldMember(string(field.Name()), true, field, nil, rulesOf(field), d))
 		}
 		union.variants[string(field.Name())] = variant.sorted()
 	}
@@ -95,13 +111,8 @@ func (s *shape) addMessage(message protoreflect.MessageDescriptor, within protor
 		case d.Version <= rules.GetInlineUntil():
 			s.inline(field, d)
 		default:
-			s.members = append(s.members, member{
-				name:     cmp.Or(rules.GetName(), string(field.Name())),
-				required: isRequired(field, rules),
-				field:    field,
-				rules:    rules,
-				within:   within,
-			})
+			name := cmp.Or(rules.GetName(), string(field.Name()))
+			s.members = append(s.members, fieldMember(name, isRequired(field, rules), field, within, rules, d))
 		}
 	}
 }
@@ -114,6 +125,16 @@ func (s *shape) inline(field protoreflect.FieldDescriptor, d Dialect) {
 func (s *shape) sorted() *shape {
 	slices.SortFunc(s.members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
 	return s
+}
+
+// index returns which member has name, or -1.
+func (s *shape) index(name []byte) int {
+	for i := range s.members {
+		if s.members[i].name == string(name) {
+			return i
+		}
+	}
+	return -1
 }
 
 // chosen returns the shape that m has: s itself, or m's variant if s is a

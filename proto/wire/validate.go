@@ -60,48 +60,46 @@ func (mb *member) validate(m protoreflect.Message, d Dialect) error {
 		}
 	}
 	value := m.Get(field)
-	switch err := checkValue(field, mb.rules, value); {
+	switch err := mb.check(value); {
 	case err != nil:
 		return err
-	case field.IsMap():
+	case mb.isMap:
 		return checkItemCap(value.Map().Len())
-	case !field.IsList():
-		return validateItem(field, value, d)
+	case !mb.isList:
+		return mb.validateItem(value, d)
 	}
 	for i := range value.List().Len() {
-		if err := validateItem(field, value.List().Get(i), d); err != nil {
+		if err := mb.validateItem(value.List().Get(i), d); err != nil {
 			return inField(strconv.Itoa(i), err)
 		}
 	}
 	return checkItemCap(value.List().Len())
 }
 
-func validateItem(field protoreflect.FieldDescriptor, v protoreflect.Value, d Dialect) error {
-	switch enum := field.Enum(); {
-	case enum != nil && (v.Enum() == 0 || enum.Values().ByNumber(v.Enum()) == nil):
-		return notInEnum(enum)
-	case field.Message() != nil && field.Message().FullName() != timestampMessage:
-		return validate(v.Message(), d)
-	default:
-		return nil
+func (mb *member) validateItem(v protoreflect.Value, d Dialect) (err error) {
+	if mb.enum != nil {
+		_, err = mb.enum.find(func(n enumName) bool { return n.number == v.Enum() })
+	} else if mb.object != nil {
+		err = validate(v.Message(), d)
 	}
+	return err
 }
 
-// checkValue applies a field's bounds and format.
-func checkValue(field protoreflect.FieldDescriptor, rules *eipv1.FieldRules, v protoreflect.Value) error {
-	switch {
-	case rules == nil || field.IsMap():
+// check applies the field's bounds and format.
+func (mb *member) check(v protoreflect.Value) error {
+	switch rules := mb.rules; {
+	case rules == nil || mb.isMap:
 		return nil
-	case field.IsList():
+	case mb.isList:
 		for i := 0; rules.GetFormat() != eipv1.Format_UNSPECIFIED && i < v.List().Len(); i++ {
 			if err := checkFormat(rules.GetFormat(), v.List().Get(i).String()); err != nil {
 				return inField(strconv.Itoa(i), err)
 			}
 		}
 		return checkBounds(rules, uint64(v.List().Len()), "must have %s %d items")
-	case field.Kind() == protoreflect.Uint32Kind || field.Kind() == protoreflect.Uint64Kind:
+	case mb.kind == protoreflect.Uint32Kind || mb.kind == protoreflect.Uint64Kind:
 		return checkBounds(rules, v.Uint(), "must be %s %d")
-	case field.Kind() != protoreflect.StringKind:
+	case mb.kind != protoreflect.StringKind:
 		return nil
 	case rules.GetFormat() != eipv1.Format_UNSPECIFIED:
 		return checkFormat(rules.GetFormat(), v.String())
