@@ -22,13 +22,15 @@ type command struct {
 	stdout, stderr           *output.Stream
 	keepBackground           bool
 
-	pid     int
-	cell    *cell
-	stdin   *input
-	started *timestamppb.Timestamp
-	exited  chan struct{}
-	exit    unix.WaitStatus                   // valid after exited
-	stops   chan eipv1.TerminationReason_Enum // keeps the first reason only
+	pid      int
+	wallTime time.Duration
+	pumps    []*output.Pump
+	cell     *cell
+	stdin    *input
+	started  *timestamppb.Timestamp
+	exited   chan struct{}
+	exit     unix.WaitStatus                   // valid after exited
+	stops    chan eipv1.TerminationReason_Enum // keeps the first reason only
 
 	// done is closed when the group is gone and both streams are complete.
 	done  chan struct{}
@@ -87,8 +89,8 @@ func (c *command) loss() error {
 
 // supervise waits for the command to end or be stopped, cleans up after it, and
 // returns its last status.
-func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*output.Pump) *eipv1.ProcessStatus {
-	timer := time.NewTimer(wallTime)
+func (c *command) supervise(s signaller) *eipv1.ProcessStatus {
+	timer := time.NewTimer(c.wallTime)
 	defer timer.Stop()
 	var stop *eipv1.ProcessStatus
 	select {
@@ -101,15 +103,7 @@ func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*outpu
 	status, survivor := c.end(s, stop)
 	ended := timestamppb.Now()
 	c.stdin.close()
-
-	cut := time.AfterFunc(drainTime, func() {
-		for _, pump := range pumps {
-			pump.Cut()
-		}
-	})
-	defer cut.Stop()
-	<-c.stdout.Completed()
-	<-c.stderr.Completed()
+	c.drain()
 
 	// Lost output outranks an exit, which may have come before the loss was seen.
 	if loss := c.loss(); errors.Is(loss, output.ErrLimit) {
@@ -122,6 +116,21 @@ func (c *command) supervise(s signaller, wallTime time.Duration, pumps ...*outpu
 		status.Cleanup = eipv1.Cleanup_FAILED
 	}
 	return status
+}
+
+// drain returns when both streams are complete.
+func (c *command) drain() {
+	if isClosed(c.stdout.Completed()) && isClosed(c.stderr.Completed()) {
+		return // without the timer, which would wake a thread
+	}
+	cut := time.AfterFunc(drainTime, func() {
+		for _, pump := range c.pumps {
+			pump.Cut()
+		}
+	})
+	defer cut.Stop()
+	<-c.stdout.Completed()
+	<-c.stderr.Completed()
 }
 
 // end kills what is left of the command, and returns how it ended: by itself, or else as stop says.

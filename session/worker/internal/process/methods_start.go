@@ -19,12 +19,8 @@ func (s *Service) Exec(ctx context.Context, params *eipv1.ShellExecParams) (*eip
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case <-c.done:
-	case <-ctx.Done():
-		c.stop(reasonOf(ctx))
-		<-c.done
-	}
+	defer context.AfterFunc(ctx, func() { c.stop(reasonOf(ctx)) })()
+	s.supervise(c)
 
 	status, streams := c.status(), c.output()
 	var failure *eipv1.Error
@@ -55,6 +51,7 @@ func (s *Service) Start(ctx context.Context, params *eipv1.ProcessStartParams) (
 	if err != nil {
 		return nil, err
 	}
+	go s.supervise(c)
 	if s.setup.GetReportsEnds() {
 		go s.reportEnd(c, programOnly(params.GetRequest().GetCommand()))
 	}

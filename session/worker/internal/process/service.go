@@ -122,7 +122,8 @@ func (s *Service) Reclaim(_ context.Context, request *linkpb.Reclaim) (*linkpb.D
 	return new(linkpb.Done), nil
 }
 
-// start runs a request. fed is closed once its initial input is in the pipe, or never will be.
+// start runs a request, whose command the caller must then supervise.
+// fed is closed once its initial input is in the pipe, or never will be.
 func (s *Service) start(ctx context.Context, operation string, request *eipv1.CommandRequest) (c *command, fed <-chan struct{}, err error) {
 	p, err := s.planner.Load().plan(request)
 	if err != nil {
@@ -199,18 +200,20 @@ func (s *Service) attend(c *command, started *child, p *plan) <-chan struct{} {
 	s.table.add(c)
 
 	lost := func() { c.stop(eipv1.TerminationReason_OUTPUT_LIMIT) }
-	pumps := []*output.Pump{output.NewPump(c.stdout, started.stdout, lost)}
+	c.wallTime, c.pumps = p.wallTime, []*output.Pump{output.NewPump(c.stdout, started.stdout, lost)}
 	if started.stderr != nil {
-		pumps = append(pumps, output.NewPump(c.stderr, started.stderr, lost))
+		c.pumps = append(c.pumps, output.NewPump(c.stderr, started.stderr, lost))
 	} else {
 		c.stderr.Complete()
 	}
-	for _, pump := range pumps {
+	for _, pump := range c.pumps {
 		go pump.Run()
 	}
-	go func() { s.table.finish(c, c.supervise(s.signaller, p.wallTime, pumps...)) }()
 	return fed
 }
+
+// supervise returns when c is done.
+func (s *Service) supervise(c *command) { s.table.finish(c, c.supervise(s.signaller)) }
 
 func (s *Service) describe(c *command) *eipv1.ProcessInfo {
 	// The status is read first: a finished one promises complete streams.

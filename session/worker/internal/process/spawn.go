@@ -37,15 +37,14 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 	c := &child{cell: cell}
 	var stdin, stdout, stderr uintptr
 	if p.terminal != nil {
-		c.stdin, c.stdout, stdin = pipes.openTerminal(p.terminal)
+		stdin = pipes.openTerminal(p.terminal, &c.stdin, &c.stdout)
 		stdout, stderr = stdin, stdin
 	} else {
 		// Unlike an empty pipe, /dev/null tells tools such as ripgrep that no input is meant.
 		if stdin = s.devNull.Fd(); p.keepStdinOpen || len(p.initialStdin) > 0 {
-			c.stdin, stdin = pipes.open(writeEnd)
+			stdin = pipes.open(writeEnd, &c.stdin)
 		}
-		c.stdout, stdout = pipes.open(readEnd)
-		c.stderr, stderr = pipes.open(readEnd)
+		stdout, stderr = pipes.open(readEnd, &c.stdout), pipes.open(readEnd, &c.stderr)
 	}
 
 	if err = pipes.err; err == nil {
@@ -64,6 +63,7 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 		_, _ = cell.end(false)
 		return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "cannot start %q: %v%s", path, err, startRemedy(err))
 	}
+	pipes.adoptOurEnds()
 	return c, nil
 }
 
@@ -102,29 +102,35 @@ const readEnd, writeEnd = 0, 1
 
 // A pipeSet opens a command's pipes, and keeps the first error.
 type pipeSet struct {
-	ours   []*os.File
+	ours   []pendingEnd
 	theirs []int
 	err    error
 }
 
-// open returns our end of a new pipe, non-blocking, and the child's.
-func (s *pipeSet) open(ourEnd int) (*os.File, uintptr) {
+// A pendingEnd becomes a File only after the fork, when the command no longer waits for it.
+type pendingEnd struct {
+	fd   int
+	file **os.File
+}
+
+// open returns the child's end of a new pipe. adoptOurEnds puts the other in ours.
+func (s *pipeSet) open(ourEnd int, ours **os.File) uintptr {
 	var ends [2]int
 	if s.err == nil {
 		s.err = unix.Pipe2(ends[:], unix.O_CLOEXEC)
 	}
 	if s.err != nil {
-		return nil, 0
+		return 0
 	}
 	_, s.err = unix.FcntlInt(uintptr(ends[ourEnd]), unix.F_SETFL, unix.O_NONBLOCK)
-	s.theirs = append(s.theirs, ends[1-ourEnd])
-	return s.keep(ends[ourEnd]), uintptr(ends[1-ourEnd])
+	s.ours, s.theirs = append(s.ours, pendingEnd{ends[ourEnd], ours}), append(s.theirs, ends[1-ourEnd])
+	return uintptr(ends[1-ourEnd])
 }
 
-func (s *pipeSet) keep(fd int) *os.File {
-	ours := os.NewFile(uintptr(fd), "pipe")
-	s.ours = append(s.ours, ours)
-	return ours
+func (s *pipeSet) adoptOurEnds() {
+	for _, end := range s.ours {
+		*end.file = os.NewFile(uintptr(end.fd), "pipe")
+	}
 }
 
 func (s *pipeSet) closeChildEnds() {
@@ -134,7 +140,7 @@ func (s *pipeSet) closeChildEnds() {
 }
 
 func (s *pipeSet) closeOurEnds() {
-	for _, file := range s.ours {
-		_ = file.Close()
+	for _, end := range s.ours {
+		_ = unix.Close(end.fd)
 	}
 }

@@ -14,23 +14,23 @@ import (
 
 const defaultTerm = "xterm-256color"
 
-// openTerminal returns two non-blocking copies of a new terminal's master, and its
-// slave. The worker opens it, so it is the execution account's.
-func (s *pipeSet) openTerminal(size *eipv1.Terminal) (in, out *os.File, slave uintptr) {
+// openTerminal returns a new terminal's slave. in and out get non-blocking copies of
+// its master. The worker opens it, so it is the execution account's.
+func (s *pipeSet) openTerminal(size *eipv1.Terminal, in, out **os.File) (slave uintptr) {
 	master, tty, err := pty.Open()
 	if err != nil {
 		s.err = err
-		return nil, nil, 0
+		return 0
 	}
 	defer master.Close()
 	defer tty.Close()
 	// pty leaves the master blocking, in which state Close would not interrupt a read.
 	masterFD := int(master.Fd())
 	s.err = errors.Join(unix.SetNonblock(masterFD, true), setSize(masterFD, size.GetRows(), size.GetColumns()), expectUTF8(masterFD))
-	in, out = s.keep(s.duplicate(masterFD)), s.keep(s.duplicate(masterFD))
+	s.ours = append(s.ours, pendingEnd{s.duplicate(masterFD), in}, pendingEnd{s.duplicate(masterFD), out})
 	theirs := s.duplicate(int(tty.Fd()))
 	s.theirs = append(s.theirs, theirs)
-	return in, out, uintptr(theirs)
+	return uintptr(theirs)
 }
 
 func (s *pipeSet) duplicate(fd int) int {
