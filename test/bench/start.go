@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"os/exec"
+	"path/filepath"
 	"time"
 
 	"a13n-sandbox/proto/client"
@@ -11,6 +13,7 @@ func (b *bench) startCases() []benchCase {
 	return []benchCase{
 		{name: "Start to `initialize` answered", floorName: "An empty Go program", target: 3, prepare: b.startUp},
 		{name: "`session.open` to first command done", floorName: "An empty Go program", target: 4, prepare: b.firstCommand},
+		{name: "`a13n-sandbox do -- true`", floorName: "`bwrap --unshare-all`", target: 4, prepare: b.do},
 	}
 }
 
@@ -51,4 +54,27 @@ func (b *bench) openAndRun(device *client.Device) (*client.Session, error) {
 		return nil, err
 	}
 	return session, b.runTrue(session)
+}
+
+// do runs the CLI that lies beside the daemon. Its floor has the same view: a read-only root, and its own /proc, /dev and /tmp.
+func (b *bench) do() (ours, floor trial, err error) {
+	cli, err := filepath.Abs(filepath.Join(filepath.Dir(b.envd), "a13n-sandbox"))
+	if err != nil {
+		return nil, nil, err
+	}
+	program := func(name string, args ...string) trial {
+		return timed(func() error {
+			cmd := exec.Command(name, args...)
+			cmd.Dir, cmd.Env = "/usr", []string{"PATH=/usr/bin:/bin", "HOME=" + b.scratch}
+			if output, err := cmd.CombinedOutput(); err != nil {
+				return fmt.Errorf("%s: %w: %q", name, err, output)
+			}
+			return nil
+		})
+	}
+	floor = program("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "true")
+	if _, err := floor(); err != nil {
+		return nil, nil, unavailable(err.Error())
+	}
+	return program(cli, "do", "--", "true"), floor, nil
 }
