@@ -13,7 +13,7 @@ import (
 
 const (
 	// heapBytes is a little less than either kind of process uses before its first answer.
-	heapBytes = 1792 << 10
+	heapBytes = 1280 << 10
 	// madvPopulateWrite changes no byte. A kernel before 5.14 refuses it, and loses only time.
 	madvPopulateWrite = 23
 )
