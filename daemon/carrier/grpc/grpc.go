@@ -16,12 +16,12 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
+	"a13n-sandbox/daemon/carrier/grpc/internal/reflection"
 	"a13n-sandbox/daemon/carrier/listen"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/grpcwire"
@@ -101,7 +101,7 @@ func newServer(connection *daemon.Connection, limits wire.MessageLimits, guard g
 		s.health.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)
 	}
 	healthv1.RegisterHealthServer(s, s.health)
-	reflection.Register(s)
+	reflection.Register(s.Server)
 	return s
 }
 
