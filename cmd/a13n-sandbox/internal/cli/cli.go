@@ -22,7 +22,11 @@ func Main(version string, args []string) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+	// Cobra's own wording differs, and a template for it would keep the linker from dropping any method.
+	if len(args) > 0 && (args[0] == "--version" || args[0] == "-v") {
+		_, err := fmt.Println(root.Name(), version)
+		return exit.Report(err)
+	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
