@@ -1,0 +1,63 @@
+//go:build linux
+
+package presets
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestBlankBuildsNothing(t *testing.T) {
+	t.Parallel()
+	s := newUser(t).create("blank", noNetwork)
+	require.NotContains(t, s.progress, "Building")
+	require.Equal(t, "sandbox\n", s.sh("id -un"))
+}
+
+func TestPythonInstallsAnExtensionWithoutSudo(t *testing.T) {
+	t.Parallel()
+	// Under a policy, commands inherit the least.
+	s := newUser(t).create("python", emptyPolicy)
+	require.Empty(t, s.sh("ls -A"))
+	s.sh(`
+cat >answer.c <<'END'
+#include <Python.h>
+static PyObject *say(PyObject *self, PyObject *none) { puts("42"); Py_RETURN_NONE; }
+static PyMethodDef methods[] = {{"say", say, METH_NOARGS}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "answer", 0, -1, methods};
+PyMODINIT_FUNC PyInit_answer(void) { return PyModule_Create(&module); }
+END
+cat >setup.py <<'END'
+from setuptools import Extension, setup
+setup(name="answer", ext_modules=[Extension("answer", ["answer.c"])], entry_points={"console_scripts": ["answer=answer:say"]})
+END
+pip install --no-index --no-build-isolation .`)
+	require.Equal(t, "42\n42\n42\n", s.sh(`cd /; answer; python -c 'import answer; answer.say()'; bash -lc answer`))
+}
+
+func TestNodeInstallsGloballyWithoutSudo(t *testing.T) {
+	t.Parallel()
+	s := newUser(t).create("node", emptyPolicy)
+	s.sh(`
+echo '{"name": "answer", "version": "1.0.0", "bin": "answer.js"}' >package.json
+printf '%s\n' '#!/usr/bin/env node' 'console.log(6 * 7)' >answer.js
+npm install --global --offline "./$(npm pack)"`)
+	require.Equal(t, "42\n42\n", s.sh("cd /; answer; bash -lc answer"))
+
+	// After node, so that it finds that preset's layers.
+	t.Run("claude-code", func(t *testing.T) {
+		s := newUser(t).create("claude-code", noNetwork)
+		require.Regexp(t, `^\d+\.\d+\.\d+ \(Claude Code\)\n$`, s.sh("claude --version"))
+		require.Empty(t, s.sh("find /opt/npm ! -user sandbox; ls -A"), "the account can update it, and the workspace is empty")
+	})
+}
+
+func TestSwiftBuildsAPackage(t *testing.T) {
+	if os.Getenv("SANDBOX_TEST_SWIFT") != "1" {
+		t.Skip("installs gigabytes: set SANDBOX_TEST_SWIFT=1")
+	}
+	s := newUser(t).create("swift", noNetwork)
+	require.Equal(t, "Hello, world!\n", s.sh("swift package init --type executable >&2; swift build >&2; .build/debug/workspace"))
+}
