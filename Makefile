@@ -19,7 +19,7 @@ GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -
 TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
-SCRIPTS  := .ci/run .ci/docker-engine .tools/venv image/check test/limits/guest
+SCRIPTS  := .ci/run .ci/docker-engine .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
 SCRIPTS  += test/fuzz $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help
@@ -64,6 +64,11 @@ test-dist: ## Build a release twice, and install it in each way
 .PHONY: test-cgroup2
 test-cgroup2: ## Run the tests of limits on cgroup v2, in a QEMU guest
 	test/limits/guest
+
+.PHONY: test-deploy
+test-deploy: image-sandbox ## Run the Kubernetes and Compose files, under Docker and on a one-node cluster
+	SANDBOX_TEST_DEPLOY=1 go test -count 1 -timeout 30m ./test/deploy
+	test/deploy/cluster go test -count 1 -timeout 30m ./test/deploy
 
 .PHONY: fuzz
 fuzz: ## Run each fuzz target for FUZZTIME; FUZZ=PATTERN chooses some
