@@ -1,0 +1,62 @@
+package box
+
+import (
+	"encoding/json"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestAnyNameHasOneThatEnginesTake(t *testing.T) {
+	imageTag, hostName := regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,127}$`), regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	rapid.Check(t, func(t *rapid.T) {
+		name := rapid.StringN(1, maxNameLength, -1).Draw(t, "name")
+		require.Regexp(t, imageTag, engineName(name))
+		require.Regexp(t, hostName, slug(name))
+		require.NotEqual(t, engineName(name), engineName(name+" "))
+	})
+}
+
+func TestEveryFieldOfAStoredSpecOpens(t *testing.T) {
+	const stored = `{"preset":"node","home_mount":"ro","home_directory":"/home/u","network":"listed","allow_hosts":["a.test"],` +
+		`"secrets":[{"name":"KEY","hosts":["b.test"]}],"memory_bytes":1,"cpu_millicores":2,"pids":3,"made_by":"mcp"}`
+	var spec Spec
+	require.NoError(t, json.Unmarshal([]byte(stored), &spec))
+	require.Equal(t, Spec{"node", HomeReadOnly, "/home/u", NetworkListed, []string{"a.test"}, []Secret{{Name: "KEY", Hosts: []string{"b.test"}}}, 1, 2, 3, "mcp"}, spec)
+	require.Equal(t, "a13n-sandbox-my-box-ff9e865954f5", containerName("My box"))
+}
+
+func TestTheNetworkIsNoWiderThanWasAsked(t *testing.T) {
+	key := []Secret{{Name: "KEY", Hosts: []string{"b.test"}}}
+	for _, c := range []struct {
+		asked              Spec
+		controlled, public bool
+	}{
+		{Spec{}, false, false},
+		{Spec{AllowHosts: []string{}}, true, false},
+		{Spec{Secrets: key}, true, false},
+		{Spec{Network: NetworkOpen, Secrets: key}, true, true},
+	} {
+		spec, err := c.asked.Settle()
+		require.NoError(t, err)
+		request := spec.egress()
+		require.Equal(t, c.controlled, request != nil, "%+v", c.asked)
+		require.Equal(t, c.public, request != nil && request.Public, "%+v", c.asked)
+	}
+	for _, network := range []Network{NetworkOpen, NetworkNone} {
+		_, err := Spec{Network: network, AllowHosts: []string{}}.Settle()
+		require.ErrorContains(t, err, "choose one")
+	}
+}
+
+func TestAWritableMountInAReadOnlyHomeIsRefused(t *testing.T) {
+	const (
+		others = "1 0 0:1 / / rw,relatime - overlay overlay rw\n2 1 8:1 /a /mnt/homework rw - ext4 /dev/a rw\n"
+		home   = "3 1 8:1 /home/u /mnt/home ro,relatime - ext4 /dev/a rw\n"
+	)
+	require.NoError(t, checkHomeMounts(others+home))
+	require.ErrorContains(t, checkHomeMounts(others+home+"4 3 0:2 / /mnt/home/drive rw - tmpfs tmpfs rw\n"), "/mnt/home/drive writable")
+	require.ErrorContains(t, checkHomeMounts(others), "not mounted")
+}
