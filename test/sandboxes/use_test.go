@@ -103,7 +103,7 @@ func TestBadInputIsNamedAndMakesNothing(t *testing.T) {
 		"choose one":               {"create", name, "--network=none", "--allow-host=a.test"},
 		"takes a network":          {"create", name, "--network=none", "--secret=TOKEN:a.test"},
 		"set NO_SUCH_TOKEN":        {"create", name, "--secret=NO_SUCH_TOKEN:a.test"},
-		"bad host":                 {"create", name, "--allow-host=bad host"},
+		"hosts[0] is not a name":   {"create", name, "--allow-host=bad host"},
 		"is not a directory":       {"create", name, "--copy=file"},
 		"at least 32 MiB":          {"create", name, "--memory=512"},
 		"pyhton":                   {"create", name, "--preset=pyhton"},

@@ -46,7 +46,7 @@ func TestTheNetworkIsNoWiderThanWasAsked(t *testing.T) {
 		require.Equal(t, c.public, request != nil && request.Public, "%+v", c.asked)
 	}
 	for _, network := range []Network{NetworkOpen, NetworkNone} {
-		_, err := Spec{Network: network, AllowHosts: []string{}}.Settle()
+		_, err := Spec{Network: network, AllowHosts: []string{"a.test"}}.Settle()
 		require.ErrorContains(t, err, "choose one")
 	}
 }

@@ -83,7 +83,7 @@ func (s Spec) Settle() (Spec, error) {
 		return s, fmt.Errorf("the home mount %q is none of none, ro and rw", s.Home)
 	case !slices.Contains([]Network{NetworkOpen, NetworkNone, NetworkListed}, s.Network):
 		return s, fmt.Errorf("the network %q is none of open, none and listed", s.Network)
-	case s.Network != NetworkListed && s.AllowHosts != nil:
+	case s.Network == NetworkOpen && s.AllowHosts != nil, s.Network == NetworkNone && len(s.AllowHosts) > 0:
 		return s, fmt.Errorf("the network is either %s or limited to allowed hosts: choose one", s.Network)
 	case s.Network == NetworkNone && len(s.Secrets) > 0:
 		return s, errors.New("a secret is sent to its hosts, which takes a network")
