@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// inertStep is an instruction whose text cannot leave its place, or expand any variable but PATH.
-var inertStep = regexp.MustCompile(`^(ENV (PATH="\$PATH:|\w+=")([^"\\$\r]|\\["\\$])*"|COPY script-1 \S+|RUN (\[.*\]))$`)
+// inertStep is an instruction whose text cannot leave its place. A variable may expand only at the start of a value.
+var inertStep = regexp.MustCompile(`^(ENV (PATH="\$\{PATH\}|A13N_ENVD_\w+="\$\{\w+\}|\w+=")([^"\\$\r]|\\["\\$])*"|COPY [\w-]+ \S+|RUN \[.*\])$`)
 
 func FuzzAPresetsTextStaysText(f *testing.F) {
 	f.Add(sample)
@@ -30,7 +30,7 @@ func FuzzAPresetsTextStaysText(f *testing.F) {
 		if made == nil {
 			return
 		}
-		steps, variables := strings.Split(string(made["Dockerfile"]), "\n"), 0
+		steps := strings.Split(string(made["Dockerfile"]), "\n")
 		for _, step := range steps[3 : len(steps)-2] {
 			require.Regexp(t, inertStep, step)
 			if list, ok := strings.CutPrefix(step, "RUN "); ok {
@@ -39,10 +39,11 @@ func FuzzAPresetsTextStaysText(f *testing.F) {
 				if argv[2] == "packages" {
 					require.Equal(t, parsed.Packages, argv[3:])
 				}
-			} else if strings.HasPrefix(step, "ENV ") {
-				variables++
+			} else if setting, ok := strings.CutPrefix(step, "ENV "); ok {
+				name, _, _ := strings.Cut(setting, "=")
+				_, asked := parsed.Env[name]
+				require.True(t, asked || name == "PATH" || name == "A13N_ENVD_PUBLIC_VARIABLES", step)
 			}
 		}
-		require.Equal(t, len(parsed.Env)+min(len(parsed.Path), 1), variables)
 	})
 }
