@@ -129,7 +129,10 @@ func (p *parser) hunk(header string) (hunk, error) {
 			return hunk{}, p.errorf("the hunk has more lines than %s counts", quote(header))
 		}
 		if strings.HasPrefix(p.rest, `\`) {
-			p.take() // diff words the marker in the user's language
+			// diff words the marker in the user's language. It adds only an LF before it, so a CR there is the file's last byte.
+			if _, end := p.take(); l.end == crlf && end != crlf {
+				l.text += "\r"
+			}
 			if l.tag != added && oldLeft > 0 || l.tag != removed && newLeft > 0 {
 				return hunk{}, p.errorf("the \"No newline\" marker follows a line that is not the last")
 			}

@@ -43,6 +43,8 @@ var fitting = []struct{ name, text, diff, want string }{
 
 	{"final newline added", "a", "@@ -1 +1 @@\n-a\n" + noNewline + "+a\n", "a\n"},
 	{"final newline removed", "a\n", "@@ -1 +1 @@\n-a\n+a\n" + noNewline, "a"},
+	{"a CR before the marker is text", "a\r", "@@ -1 +1 @@\n-a\r\n" + noNewline + "+b\r\n" + noNewline, "b\r"},
+	{"unless the marker has one too", "a", "@@ -1 +1 @@\n" + windows("-a\n"+noNewline+"+b\n"+noNewline), "b"},
 	{"unmentioned bare end, changed", "a\nb", "@@ -2 +2 @@\n-b\n+c\n", "a\nc"},
 	{"unmentioned bare end, extended", "a\r\nb", "@@ -2 +2,2 @@\n b\n+c\n", "a\r\nb\r\nc"},
 	{"insertion after a bare end", "a", "@@ -1,0 +2 @@\n+b\n", "a\nb"},
