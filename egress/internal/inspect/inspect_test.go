@@ -92,6 +92,10 @@ func TestEveryRequestIsSeenAndNoneIsChanged(t *testing.T) {
 	require.Equal(t, []string{"one", "two", "three"}, follow(t, conversation))
 }
 
+func TestAnOddMethodDoesNotHideTheRequestsAfterIt(t *testing.T) {
+	require.Equal(t, []string{"one", "two"}, follow(t, "0 / HTTP/1.1\r\nHost: one\r\n\r\nGET / HTTP/1.1\r\nHost: two\r\n\r\n"))
+}
+
 func FuzzRequests(f *testing.F) {
 	f.Add(conversation)
 	f.Fuzz(func(t *testing.T, data string) { follow(t, data) })

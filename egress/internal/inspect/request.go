@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // A Request is the head of an HTTP/1 request that has not been consumed.
@@ -27,7 +29,7 @@ func PeekRequest(r *bufio.Reader) (*Request, error) {
 		} else if err != nil {
 			return nil, nil
 		}
-		if c := seen[start]; 'a' <= c|0x20 && c|0x20 <= 'z' {
+		if c := seen[start]; httpguts.IsTokenRune(rune(c)) { // A method need not start with a letter.
 			break
 		} else if c != '\r' && c != '\n' {
 			return nil, nil
