@@ -117,8 +117,10 @@ func (d decoder) member(mb *member, m protoreflect.Message) error {
 		return d.entries(mb, m.Mutable(field).Map())
 	case mb.isList:
 		return d.list(mb, m.Mutable(field).List())
+	case mb.object != nil:
+		return d.object(mb.object(), m.Mutable(field).Message())
 	}
-	value, err := d.value(mb, func() protoreflect.Value { return m.NewField(field) })
+	value, err := d.value(mb, nil)
 	if err != nil {
 		return err
 	}
@@ -161,7 +163,7 @@ func (d decoder) entries(mb *member, entries protoreflect.Map) error {
 	})
 }
 
-// value reads one value of mb's type. newMessage makes its home if it is a message.
+// value reads one value of mb's type. newMessage makes its home if it is an object.
 func (d decoder) value(mb *member, newMessage func() protoreflect.Value) (protoreflect.Value, error) {
 	switch mb.kind {
 	case protoreflect.StringKind:
