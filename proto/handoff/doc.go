@@ -10,7 +10,8 @@
 //
 // The price: the thread in question was the one that watched the network. If the
 // goroutine that it runs blocks in a system call, the next message may wait for
-// the runtime to notice, which takes some 10 ms.
+// the runtime to notice, which takes some 10 ms. If it only computes, and neither
+// allocates much nor starts a goroutine, that message waits until it has done.
 //
 // Only speed depends on any of this, and only Linux has it.
 package handoff

@@ -1,7 +1,9 @@
 package handoff
 
 import (
+	"errors"
 	"os"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -12,28 +14,33 @@ const smallBytes = 16 << 10
 type File struct {
 	*os.File
 	raw syscall.RawConn // nil if a call on the file could block
+	// bulk is set while reads are large. What is done with so many bytes may take long, and needs the monitor.
+	bulk atomic.Bool
 }
 
 // NewFile wraps file. If that is a non-blocking pipe, socket or terminal, it must
-// stay non-blocking: a call that blocked would hold up the garbage collector.
+// stay non-blocking: a call that blocked would hold up the garbage collector. So
+// file must not come from a process that is not trusted.
 func NewFile(file *os.File) *File { return &File{File: file, raw: neverBlocking(file)} }
 
 // Read leaves the end of the file, and every error, for the os.File to find and word.
-func (f *File) Read(p []byte) (int, error) {
-	if f.takes(p) {
-		if n := read(f.raw, p); n > 0 {
-			return n, nil
-		}
+func (f *File) Read(p []byte) (n int, err error) {
+	if f.raw != nil && len(p) > 0 && !f.bulk.Load() {
+		n = move(f.raw.Read, TryRead, p)
 	}
-	return f.File.Read(p)
+	if n == 0 {
+		n, err = f.File.Read(p)
+	}
+	f.bulk.Store(n > smallBytes)
+	return n, err
 }
 
 // Write leaves whatever does not go at once to the os.File.
 func (f *File) Write(p []byte) (int, error) {
-	if !f.takes(p) {
+	if f.raw == nil || len(p) == 0 || len(p) > smallBytes {
 		return f.File.Write(p)
 	}
-	n := write(f.raw, p)
+	n := move(f.raw.Write, TryWrite, p)
 	if n == len(p) {
 		return n, nil
 	}
@@ -41,4 +48,12 @@ func (f *File) Write(p []byte) (int, error) {
 	return n + rest, err
 }
 
-func (f *File) takes(p []byte) bool { return f.raw != nil && len(p) > 0 && len(p) <= smallBytes }
+// move waits until the file is ready, and returns how many bytes one call then moved: none, if it failed.
+func move(whenReady func(func(fd uintptr) bool) error, try func(uintptr, []byte) (int, error), p []byte) (n int) {
+	_ = whenReady(func(fd uintptr) bool {
+		var err error
+		n, err = try(fd, p)
+		return !errors.Is(err, syscall.EAGAIN)
+	})
+	return n
+}

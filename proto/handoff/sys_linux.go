@@ -46,17 +46,16 @@ func neverBlocking(file *os.File) syscall.RawConn {
 	return raw
 }
 
-func read(raw syscall.RawConn, p []byte) int  { return move(raw.Read, unix.SYS_READ, p) }
-func write(raw syscall.RawConn, p []byte) int { return move(raw.Write, unix.SYS_WRITE, p) }
+// TryRead is read(2) on a non-blocking descriptor, as a [File] does it, for use within a [syscall.RawConn].
+func TryRead(fd uintptr, p []byte) (int, error) { return try(unix.SYS_READ, fd, p) }
 
-// move waits until the file is ready, and returns how many bytes one call then moved: none, if it failed.
-func move(whenReady func(func(fd uintptr) bool) error, call uintptr, p []byte) (n int) {
-	_ = whenReady(func(fd uintptr) bool {
-		moved, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
-		if errno == 0 {
-			n = int(moved)
-		}
-		return errno != unix.EAGAIN
-	})
-	return n
+// TryWrite is the same for write(2).
+func TryWrite(fd uintptr, p []byte) (int, error) { return try(unix.SYS_WRITE, fd, p) }
+
+func try(call, fd uintptr, p []byte) (int, error) {
+	n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }

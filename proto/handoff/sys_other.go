@@ -3,6 +3,7 @@
 package handoff
 
 import (
+	"errors"
 	"os"
 	"syscall"
 )
@@ -11,5 +12,9 @@ func newBell() *Bell      { return nil }
 func signalEvent(uintptr) {}
 
 func neverBlocking(*os.File) syscall.RawConn { return nil }
-func read(syscall.RawConn, []byte) int       { return 0 }
-func write(syscall.RawConn, []byte) int      { return 0 }
+
+// TryRead always fails on this system.
+func TryRead(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
+// TryWrite always fails on this system.
+func TryWrite(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
@@ -46,7 +47,7 @@ func (s *streams) produce(result proto.Message, stream *eipv1.Stream, size pace,
 	if err != nil {
 		return nil, err
 	}
-	stream.Reader = s.start("reader-", ours, func(ctx context.Context) error { return work(ctx, ours) })
+	stream.Reader = s.start("reader-", ours, func(ctx context.Context) error { return work(ctx, handoff.NewFile(ours)) })
 	return &link.WithFile{Message: result, File: theirs}, nil
 }
 
@@ -57,7 +58,7 @@ func (s *streams) consume(result proto.Message, stream *eipv1.Stream, size pace,
 		return nil, err
 	}
 	stream.Writer = s.start("writer-", ours, func(ctx context.Context) error {
-		if err := work(ctx, ours); err != nil {
+		if err := work(ctx, handoff.NewFile(ours)); err != nil {
 			return err
 		}
 		// What follows the last byte that mattered, such as a tar's padding, must not fail to be written.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -80,7 +81,7 @@ func (p *Pump) move(fd int) (int, error) {
 	}
 	buffer := wire.NewBuffer(int(size))
 	defer buffer.Release()
-	n, err := unix.Read(fd, buffer.Bytes)
+	n, err := p.read(fd, buffer.Bytes)
 	switch {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
 		return 0, err
@@ -96,6 +97,14 @@ func (p *Pump) move(fd int) (int, error) {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, largestPipe)
 	}
 	return n, nil
+}
+
+// read wakes no other thread for a terminal, where a person waits for each byte.
+func (p *Pump) read(fd int, buffer []byte) (int, error) {
+	if p.stream.tail == TerminalTail {
+		return handoff.TryRead(uintptr(fd), buffer)
+	}
+	return unix.Read(fd, buffer)
 }
 
 // moveLast takes what was written before the cut, and tells whether more could have come.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -93,7 +94,11 @@ func (in *input) writeSome(data []byte) (n int, err error) {
 		return 0, err
 	}
 	waitErr := raw.Write(func(fd uintptr) bool {
-		n, err = unix.Write(int(fd), data)
+		if in.terminal { // a pipe could block all the same, on a lock that its reader holds
+			n, err = handoff.TryWrite(fd, data)
+		} else {
+			n, err = unix.Write(int(fd), data)
+		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
 	return max(n, 0), cmp.Or(waitErr, err)
