@@ -96,17 +96,14 @@ func TestAReplacementThatWasCutShortIsFound(t *testing.T) {
 	name := u.create()
 	u.sh(name, "echo saved >file")
 	u.run("checkpoint", name)
-	u.sh(name, "echo later >file")
 
-	// Before the old container goes, it is the sandbox, and afterwards the new one is.
-	for step, content := range map[string]string{"rm": "", "rename": "saved\n"} {
-		if content == "" {
-			content = u.sh(name, "cat file")
-		}
-		killed := u.throughEngine(`if [ "$1" = ` + step + ` ]; then kill -KILL $PPID; exit; fi`)
+	// Until the old container goes it is the sandbox, and from then on the new one is.
+	for _, cut := range []struct{ before, content string }{{"rm", "later\n"}, {"rename", "saved\n"}, {"rm", "later\n"}} {
+		u.sh(name, "echo later >file")
+		killed := u.throughEngine(`if [ "$1" = ` + cut.before + ` ]; then kill -KILL $PPID; exit; fi`)
 		require.Equal(t, -1, killed.try("rollback", "--yes", name, "1").code)
 		require.NotNil(t, u.listed(name))
-		require.Equal(t, content, u.sh(name, "cat file"))
+		require.Equal(t, cut.content, u.sh(name, "cat file"))
 		u.refused("exists", "create", name, "--network=none")
 	}
 	u.run("delete", "--yes", name)

@@ -64,7 +64,7 @@ func (m *Manager) List(ctx context.Context) ([]*Sandbox, error) {
 	}
 	// A replacement stands for its sandbox only once the original has gone.
 	slices.SortFunc(containers, func(a, b *container) int {
-		return cmp.Or(strings.Compare(a.sandboxName(), b.sandboxName()), cmp.Compare(len(a.Name), len(b.Name)), b.Created.Compare(a.Created))
+		return cmp.Or(strings.Compare(a.sandboxName(), b.sandboxName()), a.Created.Compare(b.Created))
 	})
 	containers = slices.CompactFunc(containers, func(a, b *container) bool { return a.sandboxName() == b.sandboxName() })
 	sandboxes := make([]*Sandbox, len(containers))
