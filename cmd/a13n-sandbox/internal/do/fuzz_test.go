@@ -37,21 +37,3 @@ func FuzzMount(f *testing.F) {
 		require.Equal(t, mount.String(), again.String())
 	})
 }
-
-func FuzzQuantities(f *testing.F) {
-	f.Add("1.5 GiB")
-	f.Add("1h30m")
-	f.Add("500m")
-	f.Fuzz(func(t *testing.T, text string) {
-		var value uint64
-		for unit, set := range map[string]func(string) error{"b": size(&value).Set, "m": millicores(&value).Set, "ms": milliseconds(&value).Set, "": count(&value).Set} {
-			if set(text) != nil {
-				continue
-			}
-			first := value
-			require.Positive(t, first, "zero would mean no limit")
-			require.NoError(t, set(strconv.FormatUint(first, 10)+unit))
-			require.Equal(t, first, value)
-		}
-	})
-}

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -46,10 +47,10 @@ func (o *Options) Register(cmd *cobra.Command) {
 	set.BoolVarP(&o.Command.Terminal, "tty", "t", false, "run the command on a terminal")
 	o.egress.RegisterAllowEgress(cmd)
 	o.egress.Register(cmd)
-	set.Var(milliseconds(&o.Limits.WallTimeMs), "timeout", "kill the command after this `time`, such as 30s")
-	set.Var(size(&o.Limits.MemoryBytes), "memory", "kill the command if it takes more than this `size`, such as 512m")
-	set.Var(millicores(&o.Limits.CpuMillicores), "cpus", "slow the command to this `number` of processors, such as 0.5")
-	set.Var(count(&o.Limits.ProcessCount), "pids", "kill the command if it wants more than this `number` of processes and threads")
-	set.Var(size(&o.Limits.OutputBytes), "max-output", "kill the command if it prints more than this `size`")
+	set.Var(quantity.Milliseconds(&o.Limits.WallTimeMs), "timeout", "kill the command after this `time`, such as 30s")
+	set.Var(quantity.Size(&o.Limits.MemoryBytes), "memory", "kill the command if it takes more than this `size`, such as 512m")
+	set.Var(quantity.Millicores(&o.Limits.CpuMillicores), "cpus", "slow the command to this `number` of processors, such as 0.5")
+	set.Var(quantity.Count(&o.Limits.ProcessCount), "pids", "kill the command if it wants more than this `number` of processes and threads")
+	set.Var(quantity.Size(&o.Limits.OutputBytes), "max-output", "kill the command if it prints more than this `size`")
 	set.StringVar(&o.audit, "audit", "", "append the audit log to this `file`; - is stderr")
 }

@@ -11,6 +11,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -47,7 +48,7 @@ func (s *Sandbox) describePayload() string {
 		return "none"
 	}
 	entries, bytes := s.files.Size()
-	return fmt.Sprintf("a copy of %s (entries: %d, size: %s)", plan.Quote(s.Payloads...), entries, formatSize(uint64(bytes)))
+	return fmt.Sprintf("a copy of %s (entries: %d, size: %s)", plan.Quote(s.Payloads...), entries, quantity.FormatSize(uint64(bytes)))
 }
 
 func (s *Sandbox) describeNetwork() string {
@@ -69,10 +70,10 @@ func describeLimits(limits *eipv1.SessionLimits) string {
 		}
 	}
 	add(limits.GetWallTimeMs(), fmt.Sprint("timeout ", time.Duration(limits.GetWallTimeMs())*time.Millisecond))
-	add(limits.GetMemoryBytes(), "memory "+formatSize(limits.GetMemoryBytes()))
+	add(limits.GetMemoryBytes(), "memory "+quantity.FormatSize(limits.GetMemoryBytes()))
 	add(limits.GetCpuMillicores(), fmt.Sprint("cpus ", float64(limits.GetCpuMillicores())/1000))
 	add(limits.GetProcessCount(), fmt.Sprint("pids ", limits.GetProcessCount()))
-	add(limits.GetOutputBytes(), "output "+formatSize(limits.GetOutputBytes()))
+	add(limits.GetOutputBytes(), "output "+quantity.FormatSize(limits.GetOutputBytes()))
 	return cmp.Or(strings.Join(set, ", "), "none")
 }
 
