@@ -49,6 +49,7 @@ func TestDoctorsThreeStates(t *testing.T) {
 		found := c.requireStates(c.run("doctor", "--json"), map[string]eipv1.Availability_Enum{
 			"namespaces": available, "overlay": available, "seccomp": available, "egress": available,
 			"docker": available, "podman": unknown, "devcontainer": missing,
+			"untrusted": available, "linux_compatibility": available, "project_reproducibility": missing, "untrusted_windows": missing,
 		})
 		limited := c.run("do", "--pids", "64", "--memory", "1g", "--cpus", "1", "--", "true")
 		require.Equal(t, limited.code == 0, found["cgroups"].GetState() == available, "doctor agrees with do")
@@ -70,7 +71,7 @@ func TestWithoutNamespacesTheRestIsUnknownAndDoRefuses(t *testing.T) {
 		return c.finish(c.command(true, "unshare", append([]string{"--map-root-user", "sh", "-c", script, "sh", harness.Binary(t, "a13n-sandbox")}, args...)...))
 	}
 	found := c.requireStates(without("doctor", "--json"), map[string]eipv1.Availability_Enum{
-		"namespaces": missing, "overlay": unknown, "egress": unknown, "seccomp": available,
+		"namespaces": missing, "overlay": unknown, "egress": unknown, "seccomp": available, "untrusted": missing, "linux_compatibility": available,
 	})
 	require.Contains(t, found["namespaces"].GetRemedy(), "user.max_mnt_namespaces")
 
@@ -87,5 +88,6 @@ func TestWithoutTheDaemonTheKernelsFacilitiesAreUnknown(t *testing.T) {
 	require.NoError(t, os.Link(harness.Binary(t, "a13n-sandbox"), alone))
 	c.requireStates(c.finish(c.command(true, alone, "doctor", "--json")), map[string]eipv1.Availability_Enum{
 		"namespaces": unknown, "overlay": unknown, "cgroups": unknown, "seccomp": unknown, "docker": missing,
+		"untrusted": missing, "linux_compatibility": missing,
 	})
 }

@@ -29,7 +29,8 @@ func NewCommand() *cobra.Command {
 		Use:   "doctor [--json]",
 		Short: "Report what this machine offers to sandboxes",
 		Long: `Try each facility, and report it as available, as missing with a remedy, or as
-unknown if it could not be tried. The exit code is 0 whatever is found.`,
+unknown if it could not be tried. The last rows tell which routes of do --require
+that adds up to. The exit code is 0 whatever is found.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), patience)
@@ -54,7 +55,8 @@ func examine(ctx context.Context) *eipv1.FacilityReport {
 	}
 	kernel := probeKernel(ctx)
 	checks.Wait()
-	return &eipv1.FacilityReport{Facilities: append(kernel, programs...)}
+	found := append(kernel, programs...)
+	return &eipv1.FacilityReport{Facilities: append(found, routes(found)...)}
 }
 
 func probeKernel(ctx context.Context) []*eipv1.Facility {

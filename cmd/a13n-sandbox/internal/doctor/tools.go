@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/devcontainer"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -37,7 +38,7 @@ var tools = []tool{
 		name: "podman", question: []string{"info", "--format", "{{.Version.Version}}"}, install: "install Podman",
 		failures: []failure{{"unable to connect to podman", "start Podman's service or machine: podman machine start"}},
 	},
-	{name: "devcontainer", question: []string{"--version"}, install: "install the devcontainer CLI: npm install -g @devcontainers/cli"},
+	{name: "devcontainer", question: []string{"--version"}, install: devcontainer.Install},
 }
 
 func (t tool) check(ctx context.Context) *eipv1.Facility {

@@ -1,0 +1,53 @@
+package userconfig
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func load(t *testing.T, text string, variables map[string]string) (Config, error) {
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	for _, name := range []string{"ENGINE", "IMAGE", "BUILD_NETWORK"} {
+		t.Setenv("A13N_SANDBOX_"+name, variables[name])
+	}
+	if text != "" {
+		require.NoError(t, os.Mkdir(filepath.Dir(Path()), 0o700))
+		require.NoError(t, os.WriteFile(Path(), []byte(text), 0o600))
+	}
+	return Load()
+}
+
+func TestVariablesWinOverTheFileAndItOverDefaults(t *testing.T) {
+	const fromNotepad = "\uFEFFtrusted = true\r\nengine = 'podman'\r\n\r\nimage = \"mine\" # note\r\nbuild_network = 'host'"
+	for _, c := range []struct {
+		text      string
+		variables map[string]string
+		want      Config
+	}{
+		{"", nil, Config{Image: "a13n-sandbox:local"}},
+		{fromNotepad, nil, Config{true, "podman", "mine", "host"}},
+		{fromNotepad, map[string]string{"ENGINE": "e", "IMAGE": "i", "BUILD_NETWORK": "n"}, Config{true, "e", "i", "n"}},
+	} {
+		got, err := load(t, c.text, c.variables)
+		require.NoError(t, err)
+		require.Equal(t, c.want, got)
+	}
+}
+
+func TestAMistakeIsNamedAndGrantsNothing(t *testing.T) {
+	for text, complaint := range map[string]string{
+		"trusted = true\ntrustd = true": `line 2: unknown key "trustd"`,
+		"[sandbox]\ntrusted = true":     `unknown key "sandbox"`,
+		"\ntrusted = 'yes'":             "line 2",
+		"trusted: true":                 "line 1",
+		"\xff\xfet\x00r\x00":            "UTF-16",
+	} {
+		got, err := load(t, text, nil)
+		require.ErrorContains(t, err, complaint)
+		require.ErrorContains(t, err, Path())
+		require.Zero(t, got)
+	}
+}
