@@ -19,7 +19,7 @@ GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -
 TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
-SCRIPTS  := .ci/run .ci/docker-engine .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
+SCRIPTS  := .ci/run .ci/docker-engine cmd/a13n-sandbox/internal/devcontainer/janitor.sh .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
 SCRIPTS  += test/fuzz $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help
@@ -85,6 +85,8 @@ lint-go:
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && test -z "$$unformatted" \
 		|| { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }
 	go vet ./...
+	GOOS=darwin GOARCH=arm64 go vet ./cmd/a13n-sandbox/...
+	GOOS=darwin GOARCH=amd64 go vet ./cmd/a13n-sandbox/...
 	$(TOOL) golangci-lint run --allow-parallel-runners
 
 lint-proto:
