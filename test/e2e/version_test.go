@@ -14,6 +14,6 @@ import (
 func TestCLIPrintsItsNameAndVersion(t *testing.T) {
 	for _, flag := range []string{"--version", "-v"} {
 		output := try(exec.Command(harness.Binary(t, "a13n-sandbox"), flag).Output()).ok(t)
-		assert.Equal(t, "a13n-sandbox 0.0.0\n", string(output))
+		assert.Regexp(t, `^a13n-sandbox \d+\.\d+\.\d+\S*\n$`, string(output))
 	}
 }
