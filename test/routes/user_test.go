@@ -51,7 +51,8 @@ func (u *user) write(name, content string) string {
 
 // do has no controlling terminal, wherever the tests are run from.
 func (u *user) do(property string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(harness.Context(u.t), harness.Binary(u.t, "a13n-sandbox"), append([]string{"do", "--require", property}, args...)...)
+	program := harness.Binary(u.t, "a13n-sandbox") // first, or its build would use up the context's patience
+	cmd := exec.CommandContext(harness.Context(u.t), program, append([]string{"do", "--require", property}, args...)...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = u.project, u.env, &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
