@@ -73,7 +73,7 @@ func (l *Launch) Describe(_ context.Context, p *plan.Plan) error {
 	p.Add("limits", plan.Timeout(l.command.Timeout))
 	p.Add("variables", plan.Quote(l.command.VariableNames()...))
 	p.Add("launch", plan.Quote(l.arguments("up", "RUN")...))
-	p.Add("then", "devcontainer exec, and "+plan.Quote(l.engine.Name())+" rm")
+	p.Add("then", "devcontainer exec for the environment, and "+plan.Quote(l.engine.Name())+" exec and rm")
 	return nil
 }
 

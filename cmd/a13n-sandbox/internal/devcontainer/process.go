@@ -16,12 +16,13 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// A process is a command under `devcontainer exec`.
+// A process is a command under the engine's exec, in the environment that `devcontainer exec` gives.
+// Under that itself, the end of a long output can be lost.
 type process struct {
 	container *container
 	usher     *usher
 	cli       *exec.Cmd
-	// ctx ends the usher and the CLI. Its cause is the run's failure.
+	// ctx ends the usher and the engine's command. Its cause is the run's failure.
 	ctx      context.Context
 	abort    context.CancelCauseFunc
 	exited   chan struct{}
@@ -38,8 +39,10 @@ func (c *container) exec(ctx context.Context, streams client.Streams) (_ *proces
 		p.abort(nil)
 		return nil, err
 	}
-	p.cli = c.cliCommand(p.ctx, "exec", "--container-id="+c.made.ID, "/bin/sh", p.usher.script)
-	if err := p.startCLI(streams); err != nil {
+	if err = c.saveEnvironment(p.ctx, p.usher.script); err == nil {
+		err = p.startCLI(streams)
+	}
+	if err != nil {
 		p.dismissUsher()
 		return nil, err
 	}
@@ -49,7 +52,7 @@ func (c *container) exec(ctx context.Context, streams client.Streams) (_ *proces
 		close(p.exited)
 	}()
 	if p.usher.hear() != "started" {
-		failure := cmp.Or(context.Cause(p.ctx), errors.New("devcontainer exec did not start the command"))
+		failure := cmp.Or(context.Cause(p.ctx), errors.New("the engine did not start the command"))
 		p.dismissUsher()
 		<-p.exited
 		return nil, failure
@@ -60,14 +63,29 @@ func (c *container) exec(ctx context.Context, streams client.Streams) (_ *proces
 	return p, nil
 }
 
+// saveEnvironment leaves beside script the variables that the project gives to a command.
+func (c *container) saveEnvironment(ctx context.Context, script string) error {
+	var said tail
+	cmd := c.cliCommand(ctx, "exec", "--container-id="+c.made.ID, "/bin/sh", "-c", `export -p >"$0.environment"`, script)
+	cmd.Stderr = &said
+	if err := cmd.Run(); err != nil {
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("devcontainer exec: %w\n%s", err, said.lastLines(40)))
+	}
+	return nil
+}
+
 func (p *process) startCLI(streams client.Streams) error {
-	if p.container.command.Terminal {
-		// The CLI gives the command a terminal if it has one, and must be in the foreground to use it.
+	c := p.container
+	p.cli = c.engine.Command(p.ctx, "exec", "--interactive", fmt.Sprint("--tty=", c.command.Terminal), "--user="+c.made.User, c.made.ID, "/bin/sh", p.usher.script)
+	if c.command.Terminal {
+		// It must be in the foreground to use the terminal.
 		p.cli.Stdin, p.cli.Stdout, p.cli.Stderr, p.cli.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, nil
 		p.cli.Cancel = p.container.remove // so that the engine's command ends by itself, and restores the terminal
 		p.cli.WaitDelay = 5 * time.Second
 		return p.cli.Start()
 	}
+	// No WaitDelay, which would cut a slow reader short.
+	p.cli.Cancel, p.cli.WaitDelay = func() error { return p.cli.Process.Kill() }, 0
 	turn := new(sync.Mutex)
 	p.cli.Stdout = &outlet{cmp.Or(streams.Stdout, io.Discard), turn, p.abort}
 	p.cli.Stderr = &outlet{cmp.Or(streams.Stderr, io.Discard), turn, p.abort}
@@ -116,7 +134,7 @@ func (p *process) Wait() (*eipv1.ProcessInfo, error) {
 	switch code := p.cli.ProcessState.ExitCode(); {
 	case p.ending.Load() == int32(eipv1.TerminationReason_TIMEOUT):
 	case code < 0:
-		failure = cmp.Or(failure, fmt.Errorf("devcontainer exec: %v", p.cli.ProcessState))
+		failure = cmp.Or(failure, fmt.Errorf("the engine's exec: %v", p.cli.ProcessState))
 	default:
 		status = &eipv1.ProcessStatus{Phase: eipv1.Phase_EXITED, TerminationReason: eipv1.TerminationReason_EXIT, ExitCode: new(int32(code))}
 	}
@@ -126,7 +144,7 @@ func (p *process) Wait() (*eipv1.ProcessInfo, error) {
 	return &eipv1.ProcessInfo{Status: status}, nil
 }
 
-// An outlet aborts the run when its writer fails. Passing the failure on would crash the CLI, noisily.
+// An outlet aborts the run when its writer fails.
 type outlet struct {
 	to    io.Writer
 	turn  *sync.Mutex // stdout and stderr may be one writer

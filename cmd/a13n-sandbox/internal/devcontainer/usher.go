@@ -29,7 +29,8 @@ read -r pid <"$own/gate" && echo started && : >"$own/gate"
 `
 
 // startScript waits for the usher to have spoken, and leaves no file of theirs.
-const startScript = `echo $$ >"${0%/*}/gate"; read -r _ <"${0%/*}/gate"; rm -r "${0%/*}"
+const startScript = `command . "$0.environment"
+echo $$ >"${0%/*}/gate"; read -r _ <"${0%/*}/gate"; rm -r "${0%/*}"
 `
 
 // startUsher returns once the script is in place. The usher ends with ctx, or with the container.
