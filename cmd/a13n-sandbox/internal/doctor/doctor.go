@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"text/tabwriter"
@@ -55,7 +56,7 @@ func examine(ctx context.Context) *eipv1.FacilityReport {
 	}
 	kernel := probeKernel(ctx)
 	checks.Wait()
-	found := append(kernel, programs...)
+	found := slices.Concat(kernel, programs)
 	return &eipv1.FacilityReport{Facilities: append(found, routes(found)...)}
 }
 
