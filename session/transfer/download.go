@@ -9,8 +9,12 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// directBytes is how much SendDirect moves between two signs of life.
-const directBytes = 1 << 20
+const (
+	// minDirectBytes keeps out the files in /sys, which overstate their size.
+	minDirectBytes = 1 << 20
+	// directBytes is how much SendDirect moves between two signs of life.
+	directBytes = 4 << 20
+)
 
 // Send passes send a download's bytes to their end, in chunks of at most limit.
 // Its error is send's, or a *Reset.
@@ -68,9 +72,9 @@ func (s source) read(p []byte) (int, error) {
 }
 
 // DirectSize returns the size of a download that can take SendDirect, as nobody
-// needs to see its bytes. A small one cannot: files in /sys overstate their size.
+// needs to see its bytes.
 func (t *Transfer) DirectSize() (size uint64, ok bool) {
-	return t.limit, !t.stream && t.digest == nil && t.limit >= directBytes
+	return t.limit, !t.stream && t.digest == nil && t.limit >= minDirectBytes
 }
 
 // SendDirect writes exactly DirectSize bytes to w, with sendfile if w leads to a

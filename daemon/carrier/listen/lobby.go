@@ -35,6 +35,9 @@ func (l *lobby) Accept() (net.Conn, error) {
 	}
 	remote, _ := socket.RemoteAddr().(*net.TCPAddr)
 	c := &conn{TCPConn: socket, lobby: l, peer: remote.AddrPort().Addr()}
+	if c.peer.IsLoopback() {
+		stopPacing(socket)
+	}
 	if dropped := l.enter(c); dropped != nil {
 		_ = dropped.Close()
 	}
