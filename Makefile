@@ -20,7 +20,7 @@ TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
 SCRIPTS  := .ci/run .ci/docker-engine cmd/a13n-sandbox/internal/devcontainer/janitor.sh .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
-SCRIPTS  += test/fuzz $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
+SCRIPTS  += test/fuzz test/readme $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help
 help: ## List these targets
@@ -52,6 +52,10 @@ demo: build ## Run a command and a file round trip through the daemon
 .PHONY: test
 test: ## Run the Go tests; RACE=1 adds the race detector
 	go test -timeout 30m $(if $(filter 1,$(RACE)),-race) ./...
+
+.PHONY: test-readme
+test-readme: ## Run the README's commands, as a new user would
+	test/readme
 
 .PHONY: test-large
 test-large: ## Copy a tree of 50,000 files and 1 GiB in and out
