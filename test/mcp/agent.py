@@ -81,6 +81,7 @@ class Machine:
             "DOCKER_CONFIG": str(Path.home() / ".docker"),
             **os.environ,
             "A13N_SANDBOX_IMAGE": os.environ.get("SANDBOX_TEST_IMAGE", "a13n-sandbox:local"),
+            "A13N_SANDBOX_BUILD_NETWORK": "host",
             "HOME": str(self.home),
             "TMPDIR": str(self.temporary),
             "XDG_CONFIG_HOME": str(self.home / ".config"),

@@ -170,6 +170,12 @@ async def test_the_network_and_secrets_are_the_operators(machine: Machine) -> No
         assert placeholder not in ("", PLANTED)
         assert await agent.output(command="echo -n $HOST_TOKEN") == ""
 
+        name = machine.name()
+        assert (await agent.call("sandbox_create", name=name, secrets=["HOST_TOKEN"]))["network"] == "listed"
+        assert await agent.output(name=name, command="echo -n $HOST_TOKEN") not in ("", PLANTED)
+    async with machine.serve("--allow-network", "--secret=HOST_TOKEN:other.test") as agent:
+        assert "--secret" in await agent.refusal("sandbox_run", name=name, command="true")
+
 
 @pytest.mark.parametrize(
     ("flags", "cause"),

@@ -69,5 +69,7 @@ def test_a_bad_line_is_answered_and_the_server_goes_on(server: Server) -> None:
         server.write(line)
         assert server.receive()["error"]["code"] == code
     server.write(b"")
+    server.send(2, "tools/call", name="sandbox_run", arguments=None)
+    assert "command or argv" in server.receive()["result"]["content"][0]["text"]
     server.send(1, "ping")
     assert server.receive() == {"jsonrpc": "2.0", "id": 1, "result": {}}

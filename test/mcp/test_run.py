@@ -67,6 +67,7 @@ async def test_a_command_gets_what_it_is_given(machine: Machine, where: Where) -
         assert text_of(result).startswith("in $(id) 'x' /usr unset\n[stderr]\noops\n[exited, code 3")
         assert await agent.output(**where, command="wc -l; read x; echo rc=$?") == "0\nrc=1\n"
         assert await agent.output(**where, argv=["printf", "%s|", "-n", "a b", "$HOME"]) == "-n|a b|$HOME|"
+        assert await agent.output(**where, command="echo", argv=None, cwd=None, job=None) == "\n"
         assert "no-such-program" in await agent.refusal("sandbox_run", **where, argv=["no-such-program"])
         assert "/missing" in await agent.refusal("sandbox_run", **where, command="true", cwd="/missing")
         assert (await agent.run(**where, command="kill -SEGV $$"))["exit_code"] == 139
@@ -90,7 +91,7 @@ async def test_output_that_a_stray_could_add_is_mentioned(machine: Machine) -> N
 async def test_a_timeout_keeps_the_output_and_ends_the_children(machine: Machine, where: Where) -> None:
     sleep, title = sleeper()
     async with machine.serve() as agent:
-        result = await agent.run(**where, command=f"echo early; {sleep} | cat", timeout_seconds=2)
+        result = await agent.run(**where, command=f"echo early; {sleep} | cat", timeout_seconds=3)
     assert (result["state"], result["exit_code"], result["stdout"]) == ("timed_out", 124, "early\n")
     assert not is_running(title)
 
@@ -237,7 +238,8 @@ async def test_arguments_that_contradict_each_other_are_named(machine: Machine, 
         ({"command": "true", "require": "trusted"}, "require"),
         ({"command": "true", "timeout": 1}, "timeout"),
         ({"command": "true", "job": "job-1"}, "has its command"),
-        ({"job": "job-1"}, "no job"),
+        ({"job": "job-1", "stop": True, "execute": False}, "has its command"),
+        ({"job": "job-1", "name": box, "execute": True}, "no job"),
     ]
     async with machine.serve() as agent:
         for arguments, cause in cases:

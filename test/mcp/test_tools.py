@@ -92,6 +92,25 @@ async def test_a_sandbox_that_changes_behind_the_servers_back(machine: Machine) 
         assert "not made through MCP" in await agent.refusal("sandbox_run", name=name, command="true")
 
 
+async def test_the_build_of_an_allowed_preset_shows_as_progress(machine: Machine) -> None:
+    name, preset = machine.name(), machine.home / "mine.toml"
+    preset.write_text(f'run = "echo {name} | tr a-z A-Z | tee /etc/built; sleep 2"\n')
+    messages = []
+
+    async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+        messages.append(message)
+
+    async with machine.serve(f"--allow-preset={preset}") as agent:
+        assert str(preset) in [preset["name"] for preset in (await agent.call("env_inspect"))["presets"]]
+        arguments = {"name": name, "preset": str(preset)}
+        await agent.client.call_tool("sandbox_create", arguments, progress_callback=on_progress)
+        image = docker("ps", "--format={{.Image}}", f"--filter=label=a13n-sandbox.name={name}")
+        assert await agent.output(name=name, command="cat /etc/built") == name.upper() + "\n"
+        await agent.call("sandbox_delete", name=name)
+    docker("rmi", image)
+    assert name.upper() in messages
+
+
 def docker(*arguments: str) -> str:
     return subprocess.run(["docker", *arguments], check=True, capture_output=True, text=True).stdout.strip()
 

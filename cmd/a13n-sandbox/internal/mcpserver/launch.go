@@ -65,6 +65,8 @@ func (s *server) place(l launch) (place, error) {
 	}
 }
 
+func (l launch) onlyPlans() bool { return l.Execute != nil && !*l.Execute }
+
 func (l launch) argv() []string {
 	if l.Command != "" {
 		return []string{"bash", "-c", "--", l.Command}

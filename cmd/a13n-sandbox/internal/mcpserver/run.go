@@ -47,7 +47,7 @@ func (s *server) run(ctx context.Context, p *progress, in runInput) (runOutput, 
 	if err != nil {
 		return runOutput{}, err
 	}
-	if in.Execute != nil && !*in.Execute {
+	if in.onlyPlans() {
 		plan, err := place.plan(ctx)
 		return runOutput{State: "planned", Route: place.label.Property, Plan: plan}, err
 	}
@@ -76,8 +76,9 @@ func (s *server) run(ctx context.Context, p *progress, in runInput) (runOutput, 
 }
 
 func (s *server) revisit(ctx context.Context, p *progress, in runInput) (runOutput, error) {
-	// Agents repeat where the job runs, which does no harm.
-	if !reflect.DeepEqual(in.launch, launch{Name: in.Name, Require: in.Require}) {
+	// Agents repeat where and how the job runs, which does no harm.
+	harmless := launch{Name: in.Name, Require: in.Require, Background: in.Background, Execute: in.Execute}
+	if in.onlyPlans() || !reflect.DeepEqual(in.launch, harmless) {
 		return runOutput{}, errors.New("a job has its command already: with job, give only stop, wait_seconds, stream, offset, max_bytes or encoding")
 	}
 	j, err := s.jobs.Find(in.Job)

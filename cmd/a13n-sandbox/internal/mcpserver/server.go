@@ -6,6 +6,7 @@ package mcpserver
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -45,8 +46,11 @@ func serve(ctx context.Context, version string, p *policy, offered []tool, keepB
 	for _, t := range offered {
 		t.add(s, front, t.describe())
 	}
-	if err := front.Run(ctx, stdio(os.Stdin, os.Stdout)); ctx.Err() == nil && !errors.Is(err, syscall.EPIPE) {
-		return err
+	front.AddReceivingMiddleware(dropNulls)
+	err := front.Run(ctx, stdio(os.Stdin, os.Stdout))
+	// A write to a client that has left makes the SDK close our pipe, and it reports either.
+	if ctx.Err() != nil || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.ErrClosedPipe) {
+		return nil
 	}
-	return nil
+	return err
 }

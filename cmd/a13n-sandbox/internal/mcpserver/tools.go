@@ -1,13 +1,8 @@
 package mcpserver
 
 import (
-	"cmp"
 	"context"
-	"reflect"
-	"strconv"
-	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -78,53 +73,5 @@ func handle[In, Out any](work func(*server, context.Context, *progress, In) (Out
 			}
 			return nil, out, err
 		})
-	}
-}
-
-// schemaOf adds to what the SDK infers: the tags enum, min and max.
-func schemaOf[T any](isInput bool) *jsonschema.Schema {
-	schema, err := jsonschema.For[T](nil)
-	if err != nil {
-		panic(err) // a mistake in T, which every start would show
-	}
-	refine(schema, reflect.TypeFor[T](), isInput)
-	return schema
-}
-
-func refine(schema *jsonschema.Schema, t reflect.Type, isInput bool) {
-	// Some models take no list of types. An absent property says as much as null.
-	if len(schema.Types) == 2 {
-		schema.Type, schema.Types = schema.Types[1], nil
-	}
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice:
-		refine(cmp.Or(schema.Items, schema), t.Elem(), isInput)
-	case reflect.Struct:
-		if !isInput && schema.Type == "object" {
-			schema.AdditionalProperties = nil // a later release may say more
-		}
-		for _, field := range reflect.VisibleFields(t) {
-			if property := schema.Properties[jsonName(field)]; property != nil {
-				refine(property, field.Type, isInput)
-				constrain(property, field.Tag)
-			}
-		}
-	}
-}
-
-func jsonName(field reflect.StructField) string {
-	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-	return name
-}
-
-func constrain(property *jsonschema.Schema, tag reflect.StructTag) {
-	for value := range strings.FieldsSeq(tag.Get("enum")) {
-		property.Enum = append(property.Enum, value)
-	}
-	if least, err := strconv.ParseFloat(tag.Get("min"), 64); err == nil {
-		property.Minimum = &least
-	}
-	if most, err := strconv.ParseFloat(tag.Get("max"), 64); err == nil {
-		property.Maximum = &most
 	}
 }
