@@ -94,7 +94,7 @@ async def test_a_sandbox_that_changes_behind_the_servers_back(machine: Machine) 
 
 async def test_the_build_of_an_allowed_preset_shows_as_progress(machine: Machine) -> None:
     name, preset = machine.name(), machine.home / "mine.toml"
-    preset.write_text(f'run = "echo {name} | tr a-z A-Z | tee /etc/built; sleep 2"\n')
+    preset.write_text(f'script = "echo {name} | tr a-z A-Z | tee /etc/built; sleep 2"\n')
     messages = []
 
     async def on_progress(progress: float, total: float | None, message: str | None) -> None:
