@@ -4,6 +4,7 @@ package deploy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -119,7 +120,12 @@ secretGenerator:
 		map[string]string{"token": token + "\n", "tls.crt": certificate.PEM, "tls.key": certificate.KeyPEM}), "baseline")
 
 	endpoint := client.Endpoint{URL: "https://127.0.0.1", Token: "wrong", TLS: certificate.Trust(), Dialer: s.dialService}
-	_, err := client.Dial(harness.Context(t), endpoint, greeting)
+	var err error
+	// Health checks are answered a moment before the carrier listens.
+	harness.Until(t, "the carrier answers", func() bool {
+		_, err = client.Dial(harness.Context(t), endpoint, greeting)
+		return !errors.Is(err, client.ErrDisconnected)
+	})
 	require.ErrorContains(t, err, "token")
 
 	endpoint.Token = token
