@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/mocknet"
 	"a13n-sandbox/test/internal/procfs"
 )
 
@@ -25,22 +26,22 @@ const systemPath = "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 const askOtherResolver = `python3 -c "
 import socket
 s = socket.socket(type=socket.SOCK_DGRAM)
-s.connect(('` + otherResolver + `', 53))
+s.connect(('` + mocknet.OtherResolver + `', 53))
 s.send(bytes([0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, ${#MARK}]) + b'$MARK' + bytes([0, 0, 1, 0, 1]))
 s.recv(512)"`
 
 func TestNoWayAroundThePolicy(t *testing.T) {
 	begin(t, "python3")
-	world.move("private.test")
+	world.Move("private.test")
 	at(t, everywhere, func(t *testing.T, site site) {
 		d := site.start(t, harness.Config{})
 		s, unbounded := d.open(t, usual("private.test")), d.open(t, nil)
 		for _, way := range []struct{ script, denial string }{
-			{"curl -fsS http://" + originAddress + "/hello/$MARK", "TCP 10.1.0.1:80 an address dialled without a name"},
-			{"curl -fsSk --resolve plain.test:443:" + originAddress + " https://plain.test/hello/$MARK", "TCP 10.1.0.1:443 an address"},
+			{"curl -fsS http://" + mocknet.OriginAddress + "/hello/$MARK", "TCP 10.1.0.1:80 an address dialled without a name"},
+			{"curl -fsSk --resolve plain.test:443:" + mocknet.OriginAddress + " https://plain.test/hello/$MARK", "TCP 10.1.0.1:443 an address"},
 			{askOtherResolver, "UDP 10.1.0.54:53 an address"},
-			{"curl -fsS http://[" + originAddress6 + "]/hello/$MARK", ""}, // there is no route, so nothing to decide
-			{"curl -fsS http://[::ffff:" + closedAddress + "]/hello/$MARK", "TCP 10.2.0.1:80 an address"},
+			{"curl -fsS http://[" + mocknet.OriginAddress6 + "]/hello/$MARK", ""}, // there is no route, so nothing to decide
+			{"curl -fsS http://[::ffff:" + mocknet.ClosedAddress + "]/hello/$MARK", "TCP 10.2.0.1:80 an address"},
 			{"curl -fsS http://127.0.0.1/hello/$MARK", ""},
 			{"curl -fsS http://private.test/hello/$MARK", "TCP private.test:80 10.2.0.1 is a private address"},
 			{"curl -fsSk --connect-to ::plain.test: https://no.test/hello/$MARK", `TCP plain.test:443 the TLS server name "no.test"`},
@@ -51,10 +52,10 @@ func TestNoWayAroundThePolicy(t *testing.T) {
 			word := mark()
 			script := "MARK=" + word + "; " + way.script
 			s.fails(t, script)
-			require.Empty(t, world.heardOf(word), script)
+			require.Empty(t, world.HeardOf(word), script)
 			require.Contains(t, s.denials(t), way.denial)
 			unbounded.sh(t, script)
-			require.NotEmpty(t, world.heardOf(word), "without a policy it gets through: %s", script)
+			require.NotEmpty(t, world.HeardOf(word), "without a policy it gets through: %s", script)
 		}
 	})
 }
@@ -65,7 +66,7 @@ func TestANameThatChangesItsAnswerIsCheckedAgain(t *testing.T) {
 		host := mark() + ".moving.test"
 		s := site.start(t, harness.Config{}).open(t, allow("*.moving.test:80"))
 		require.Equal(t, "hello", s.sh(t, "curl -fsS http://"+host+"/hello/"))
-		world.move(host)
+		world.Move(host)
 		require.Regexp(t, `is denied: 10\.2\.0\.1 is a private address.*\n403$`, s.sh(t, "curl -sS -w '%{http_code}' http://"+host+"/hello/"))
 	})
 }
@@ -181,18 +182,18 @@ func variableOf(t *testing.T, cmd *exec.Cmd, name string) string {
 
 func TestRootCannotChangeHowTheGatewayResolvesOrWhomItTrusts(t *testing.T) {
 	begin(t)
-	rogue, err := os.ReadFile(world.path("rogue.pem"))
+	rogue, err := os.ReadFile(world.Path("rogue.pem"))
 	require.NoError(t, err)
 	at(t, []site{bareRoot, imageSudo}, func(t *testing.T, site site) {
 		roots := "/etc/ssl/certs/ca-certificates.crt"
 		if !site.image {
 			roots = filepath.Join(harness.Directory(t), "roots.pem")
-			_, err := output("cp", world.path("ca.pem"), roots)
+			_, err := output("cp", world.Path("ca.pem"), roots)
 			require.NoError(t, err)
 		}
 		d, word := site.start(t, harness.Config{Env: []string{"SSL_CERT_FILE=" + roots}}), mark()
-		policy := allow(plainHost, rogueHost)
-		policy.Secrets = []*eipv1.EgressSecret{{Env: "TOK", Value: world.secret, InjectHosts: []string{rogueHost}}}
+		policy := allow(plainHost, mocknet.RogueHost)
+		policy.Secrets = []*eipv1.EgressSecret{{Env: "TOK", Value: world.secret, InjectHosts: []string{mocknet.RogueHost}}}
 
 		first := d.open(t, policy)
 		first.sh(t, fmt.Sprintf("echo '%s' >>%s", rogue, roots))
@@ -202,13 +203,13 @@ func TestRootCannotChangeHowTheGatewayResolvesOrWhomItTrusts(t *testing.T) {
 		if site.image {
 			// A Session without a policy has the container's own hosts file.
 			host := mark() + ".test"
-			d.open(t, nil).sh(t, fmt.Sprintf("echo %s %s >>/etc/hosts", closedAddress, host))
+			d.open(t, nil).sh(t, fmt.Sprintf("echo %s %s >>/etc/hosts", mocknet.ClosedAddress, host))
 			require.Equal(t, "hello", d.open(t, allow(host)).sh(t, "curl -fsS http://"+host+"/hello/"))
 		}
 		for _, s := range []*session{first, d.open(t, policy)} {
 			require.Contains(t, s.sh(t, `curl -sS -u "bot:$TOK" https://rogue.test/hello/`+word), "unknown authority")
 		}
-		require.Empty(t, world.heardOf(word))
+		require.Empty(t, world.HeardOf(word))
 	})
 }
 
@@ -241,9 +242,9 @@ func TestNoGatewayMeansNoNetwork(t *testing.T) {
 				require.NoError(t, inside("nft delete table ip egress"))
 			} else {
 				require.NoError(t, launch.Cmd.Process.Kill())
-				harness.Until(t, "the connection is cut", func() bool { return len(world.heardOf("cut /hold/"+word)) > 0 })
+				harness.Until(t, "the connection is cut", func() bool { return len(world.HeardOf("cut /hold/"+word)) > 0 })
 			}
-			for _, address := range []string{standIn, originAddress} {
+			for _, address := range []string{standIn, mocknet.OriginAddress} {
 				require.ErrorContains(t, inside(fmt.Sprintf(fetch, address, 1)), "curl: (")
 			}
 		})

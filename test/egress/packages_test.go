@@ -31,14 +31,14 @@ func (m *mocks) stock() error {
 		"greeting-1.0.dist-info/WHEEL":    {Data: []byte("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")},
 		"greeting-1.0.dist-info/RECORD":   {},
 	})
-	m.web.Handle("/", http.FileServerFS(fstest.MapFS{
+	m.Web.Handle("/", http.FileServerFS(fstest.MapFS{
 		"pip/greeting/index.html":   {Data: fmt.Appendf(nil, `<!DOCTYPE html><a href="%s">%[1]s</a>`, wheelName)},
 		"pip/greeting/" + wheelName: {Data: wheel},
 		"npm/greeting.tgz":          {Data: tarball("package/package.json", `{"name": "greeting", "version": "1.0.0", "description": "hello"}`)},
 		"apt/greeting.deb":          {Data: deb},
 		"apt/Packages":              {Data: fmt.Appendf(nil, "%sFilename: greeting.deb\nSize: %d\nSHA256: %x\n", debControl, len(deb), sha256.Sum256(deb))},
 	}))
-	m.web.HandleFunc("/npm/greeting", func(w http.ResponseWriter, r *http.Request) {
+	m.Web.HandleFunc("/npm/greeting", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"name": "greeting", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0":
 			{"name": "greeting", "version": "1.0.0", "dist": {"tarball": "https://%s/npm/greeting.tgz"}}}}`, r.Host)
 	})
@@ -51,10 +51,10 @@ func (m *mocks) stockGit() error {
 	if err != nil {
 		return err
 	}
-	env := []string{"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_PROJECT_ROOT=" + m.directory, "GIT_HTTP_EXPORT_ALL=1"}
-	m.web.Handle("/git/", &cgi.Handler{Path: git, Args: []string{"http-backend"}, Root: "/git", Env: env})
+	env := []string{"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_PROJECT_ROOT=" + m.Directory, "GIT_HTTP_EXPORT_ALL=1"}
+	m.Web.Handle("/git/", &cgi.Handler{Path: git, Args: []string{"http-backend"}, Root: "/git", Env: env})
 	private := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Root: "/private", Env: append(env, "REMOTE_USER=bot")}
-	m.web.HandleFunc("/private/", func(w http.ResponseWriter, r *http.Request) {
+	m.Web.HandleFunc("/private/", func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != m.secret {
 			w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 			w.WriteHeader(http.StatusUnauthorized)
@@ -63,7 +63,7 @@ func (m *mocks) stockGit() error {
 		private.ServeHTTP(w, r)
 	})
 	_, err = output("env", env[0], env[1], "sh", "-ec", `git init -q "$0"; cd "$0"; echo hello >greeting; git add .
-		git -c user.name=test -c user.email=test@example.com commit -qm Greet`, m.path("repo"))
+		git -c user.name=test -c user.email=test@example.com commit -qm Greet`, m.Path("repo"))
 	return err
 }
 

@@ -27,7 +27,7 @@ func TestBasicCredentialsGetTheValueOnlyAtTheBoundHost(t *testing.T) {
 		require.Equal(t, []string{
 			"bound.test/hello/" + word + " bot:" + world.secret,
 			"plain.test/hello/" + word + " bot:" + placeholder,
-		}, world.heardOf(word))
+		}, world.HeardOf(word))
 	})
 }
 
@@ -38,7 +38,7 @@ func TestTheValueShowsNowhere(t *testing.T) {
 		s := d.open(t, usual())
 		placeholder := s.Descriptor().GetEgress().GetSecrets()[0].GetSentinel()
 		echoed := s.sh(t, `curl -fsSi -H "Authorization: Bearer $TOK" https://bound.test/echo/`+word+` | tee answer`)
-		require.Equal(t, []string{"bound.test/echo/" + word + " Bearer " + world.secret}, world.heardOf(word))
+		require.Equal(t, []string{"bound.test/echo/" + word + " Bearer " + world.secret}, world.HeardOf(word))
 		require.Equal(t, 2, strings.Count(echoed, "Bearer "+placeholder), "in the header and the body")
 
 		// Brackets keep a pattern from finding itself.
@@ -90,7 +90,7 @@ func TestAnUpdateCutsWhatLosesPermissionAndChangesTheNextCommand(t *testing.T) {
 	require.Equal(t, "unset\nhello", s.sh(t, "echo ${TOK-unset}; curl -fsS https://no.test/hello/"))
 	require.Contains(t, s.sh(t, "curl -sS -u bot:"+old+" https://bound.test/hello/"), "a secret that was removed")
 	s.sh(t, `curl -fsS -u "bot:$NEW" https://bound.test/hello/`+word)
-	require.Len(t, world.heardOf(word+" bot:renewed"), 1)
+	require.Len(t, world.HeardOf(word+" bot:renewed"), 1)
 }
 
 func TestExecTakesAPolicyFromItsFlagsAndListsWhatWasDenied(t *testing.T) {
@@ -111,7 +111,7 @@ func TestExecTakesAPolicyFromItsFlagsAndListsWhatWasDenied(t *testing.T) {
 		stdout, _ := cmd.Output()
 		require.Equal(t, 6, cmd.ProcessState.ExitCode(), "curl's own, for a name that does not resolve")
 		require.Regexp(t, `^a13n_[0-9a-f]{8}_TOK\nhello\nhello\n$`, string(stdout))
-		require.Len(t, world.heardOf(word+" bot:"+world.secret), 1)
+		require.Len(t, world.HeardOf(word+" bot:"+world.secret), 1)
 		require.Regexp(t, `a13n-sandbox: denied no\.test: not in the allow-list\n$`, stderr.String())
 	})
 }

@@ -66,7 +66,7 @@ type daemon struct {
 }
 
 func settings(more ...string) []string {
-	return append([]string{"A13N_ENVD_EGRESS_PRIVATE_RANGES=" + openRange, "SSL_CERT_FILE=" + world.path("ca.pem")}, more...)
+	return append(world.Settings(), more...)
 }
 
 // start speaks EIP 0.4, in which a policy is optional. Of config, the image takes only Env.
@@ -97,8 +97,8 @@ func dockerRun(t *testing.T, flags, env []string) *exec.Cmd {
 	holder, err := closedContainer()
 	require.NoError(t, err)
 	args := slices.Concat([]string{"run", "--rm", "-i", "--network=container:" + holder}, flags, []string{
-		"--volume=" + world.path("resolv.conf") + ":/etc/resolv.conf:ro",
-		"--volume=" + world.path("ca.pem") + ":" + world.path("ca.pem") + ":ro",
+		"--volume=" + world.Path("resolv.conf") + ":/etc/resolv.conf:ro",
+		"--volume=" + world.Path("ca.pem") + ":" + world.Path("ca.pem") + ":ro",
 	})
 	for _, variable := range env {
 		args = append(args, "--env="+variable)
@@ -130,7 +130,7 @@ var closedContainer = sync.OnceValues(func() (name string, err error) {
 	if err != nil {
 		return "", err
 	}
-	return name, harness.InNetworkOf(pid, world.furnish)
+	return name, harness.InNetworkOf(pid, world.Furnish)
 })
 
 // mark returns a word by which a test knows its own traffic.

@@ -91,7 +91,7 @@ func TestGitClonesAndPushesWithATokenThatItNeverSees(t *testing.T) {
 		pushed := s.sh(t, `export HOME=/tmp; git clone -q "https://bot:$TOK@bound.test/private/repo"; cd repo
 			git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m Push
 			git push -q origin HEAD:refs/heads/`+branch+`; git rev-parse HEAD`)
-		arrived, err := output("git", "-C", world.path("repo"), "rev-parse", branch)
+		arrived, err := output("git", "-C", world.Path("repo"), "rev-parse", branch)
 		require.NoError(t, err)
 		require.Equal(t, pushed, arrived)
 		s.fails(t, `GIT_TERMINAL_PROMPT=0 git ls-remote "https://bot:$TOK@plain.test/private/repo"`)
@@ -128,9 +128,9 @@ func TestAllowedNamesResolveAndDeniedOnesNeverLeave(t *testing.T) {
 
 		lookUp := "getent hosts " + word + ".no.test"
 		s.fails(t, lookUp)
-		require.Empty(t, world.heardOf(word))
+		require.Empty(t, world.HeardOf(word))
 		d.open(t, nil).sh(t, lookUp)
-		require.NotEmpty(t, world.heardOf(word), "without a policy it does leave")
+		require.NotEmpty(t, world.HeardOf(word), "without a policy it does leave")
 	})
 }
 
@@ -153,7 +153,7 @@ func TestMintedCertificatesPassStrictChecks(t *testing.T) {
 	s.sh(t, "for host in plain bound; do openssl s_client -connect $host.test:443 </dev/null | openssl x509 >$host.pem; done")
 	require.Equal(t, "bound.pem: OK", s.sh(t, `openssl verify -x509_strict -purpose sslserver -verify_hostname bound.test -CAfile "$SSL_CERT_FILE" bound.pem`))
 
-	byTheOrigin := "openssl verify -CAfile " + world.path("ca.pem")
+	byTheOrigin := "openssl verify -CAfile " + world.Path("ca.pem")
 	s.fails(t, byTheOrigin+" bound.pem")
 	s.sh(t, byTheOrigin+" plain.pem") // with no secret, nothing is intercepted
 }

@@ -12,11 +12,12 @@ import (
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/pen"
 )
 
 func TestACommandStopsAtItsLimitAndTheNextWorks(t *testing.T) {
 	inEachSetting(t, func(t *testing.T, setting setting) {
-		s, pen := setting.open(t, "")
+		s, p := setting.open(t, "")
 		features := s.Descriptor().GetExecutionFeatures()
 		require.True(t, features.GetProcessCountLimit() && features.GetMemoryBytesLimit() && features.GetCpuTimeLimit(), "%v", features)
 		for _, c := range []struct {
@@ -32,7 +33,7 @@ func TestACommandStopsAtItsLimitAndTheNextWorks(t *testing.T) {
 			{sh(`setsid sleep 600 & sleep 600`, wallTime(100), memory(32<<20)), eipv1.Limit_WALL_TIME},
 		} {
 			requireStopped(t, s, c.request, c.limit)
-			require.Empty(t, pen.holds("command-*"))
+			require.Empty(t, p.Holds("command-*"))
 			require.Equal(t, "next\n", s.Stdout(t, sh("echo next", roomy...)))
 		}
 	})
@@ -46,7 +47,7 @@ func TestWallTimeAndOutputNeedNoCgroup(t *testing.T) {
 }
 
 func TestAClientWithoutExtensionsSeesOnlyAKill(t *testing.T) {
-	config := newPen(t).config(t, harness.Config{})
+	config := penned(t, pen.New(t), harness.Config{})
 	config.Extensions = false
 	status := harness.Open(t, config).Exec(t, sh(hog, memory(32<<20))).GetStatus()
 	require.Equal(t, eipv1.Signal_KILL, status.GetSignal())
@@ -70,7 +71,7 @@ func TestOtherEndsNameNoLimit(t *testing.T) {
 }
 
 func TestTheEdgesOfALimit(t *testing.T) {
-	s, pen := asRoot.open(t, "")
+	s, p := asRoot.open(t, "")
 	require.Equal(t, "alone\n", s.Stdout(t, sh("echo alone", processes(1))), "the worker takes no place")
 	requireStopped(t, s, sh("true & wait", processes(1)), eipv1.Limit_PROCESS_COUNT)
 	require.Equal(t, "vast\n", s.Stdout(t, sh("echo vast", processes(math.MaxInt64), memory(math.MaxInt64), cpuTime(math.MaxInt64))))
@@ -90,7 +91,7 @@ func TestTheEdgesOfALimit(t *testing.T) {
 	request := sh("", roomy...)
 	request.Command = client.Argv(script).GetCommand()
 	requireRefused(t, s, request, eipv1.ErrorType_COMMAND_START_FAILED, "its interpreter is missing")
-	require.Empty(t, pen.holds("command-*"))
+	require.Empty(t, p.Holds("command-*"))
 }
 
 func TestALimitedCommandStartsAsAnyOther(t *testing.T) {
@@ -114,9 +115,9 @@ func TestALimitedCommandStartsAsAnyOther(t *testing.T) {
 
 func TestACommandCannotLeaveOrLiftItsLimit(t *testing.T) {
 	inEachSetting(t, func(t *testing.T, setting setting) {
-		s, pen := setting.open(t, "")
+		s, p := setting.open(t, "")
 		script := ""
-		for _, directory := range pen.directories {
+		for _, directory := range p.Directories {
 			script += "for d in " + directory + " " + directory + "/* " + directory + `/*/*; do
 				echo 0 >$d/cgroup.procs; echo 0 >$d/tasks; echo max >$d/pids.max
 			done 2>/dev/null
@@ -127,11 +128,11 @@ func TestACommandCannotLeaveOrLiftItsLimit(t *testing.T) {
 }
 
 func TestALimitOnMemoryAllowsNoSwap(t *testing.T) {
-	s, pen := asRoot.open(t, "")
+	s, p := asRoot.open(t, "")
 	s.Spawn(t, sh("sleep 600", memory(64<<20)))
 	file, want := "memory.swappiness", "0\n"
-	if pen.v2 {
+	if p.V2 {
 		file = "memory.swap.max"
 	}
-	require.Equal(t, want, s.Sh(t, "cat "+strings.Join(pen.holds("command-*"), "/"+file+" ")+"/"+file+" 2>/dev/null || true"))
+	require.Equal(t, want, s.Sh(t, "cat "+strings.Join(p.Holds("command-*"), "/"+file+" ")+"/"+file+" 2>/dev/null || true"))
 }

@@ -3,13 +3,8 @@
 package limits
 
 import (
-	"crypto/rand"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -18,11 +13,10 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/pen"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-const mountPoint = "/sys/fs/cgroup"
 
 // Scripts that go far past any limit of these tests.
 const (
@@ -32,112 +26,15 @@ const (
 	flood = `yes`
 )
 
-// A pen is a cgroup of the test's own to start daemons in. It bounds a storm
-// that the daemon fails to, and shows what the daemon leaves.
-type pen struct {
-	v2          bool
-	directories []string
-}
-
-func newPen(t *testing.T) *pen {
+// penned starts a daemon in p, after some lines of shell. Root's gets a PID namespace of its own.
+func penned(t *testing.T, p *pen.Pen, config harness.Config, prelude ...string) harness.Config {
 	t.Helper()
-	harness.NeedRoot(t)
-	name := "a13n-test-" + rand.Text()
-	_, err := os.Stat(mountPoint + "/cgroup.controllers")
-	p := &pen{v2: err == nil}
-	if p.v2 {
-		if err := os.WriteFile(mountPoint+"/cgroup.subtree_control", []byte("+pids +memory +cpu"), 0); err != nil {
-			harness.Lacks(t, fmt.Sprint("cgroup controllers: ", err))
-		}
-		p.directories = []string{filepath.Join(mountPoint, name)}
-	} else {
-		memberships, err := os.ReadFile("/proc/self/cgroup")
-		require.NoError(t, err)
-		for line := range strings.Lines(string(memberships)) {
-			fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-			if slices.Contains([]string{"pids", "memory", "cpu", "cpuacct", "cpu,cpuacct"}, fields[1]) {
-				p.directories = append(p.directories, filepath.Join(mountPoint, fields[1], fields[2], name))
-			}
-		}
-	}
-	bounded := false
-	for _, directory := range p.directories {
-		if err := os.Mkdir(directory, 0o755); err != nil {
-			harness.Lacks(t, fmt.Sprint("writable cgroups: ", err))
-		}
-		t.Cleanup(func() {
-			for _, path := range slices.Backward(cgroupsFrom(directory)) {
-				harness.Until(t, path+" is empty", func() bool { return os.Remove(path) == nil })
-			}
-		})
-		bounded = os.WriteFile(directory+"/pids.max", []byte("1000"), 0) == nil || bounded
-	}
-	if !bounded {
-		harness.Lacks(t, "the pids controller")
-	}
-	return p
-}
-
-func cgroupsFrom(directory string) (paths []string) {
-	_ = filepath.WalkDir(directory, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			paths = append(paths, path)
-		}
-		return nil
-	})
-	return paths
-}
-
-// holds lists the cgroups in the pen whose names match a pattern.
-func (p *pen) holds(pattern string) (paths []string) {
-	for _, directory := range p.directories {
-		for _, path := range cgroupsFrom(directory)[1:] {
-			if matches, _ := filepath.Match(pattern, filepath.Base(path)); matches {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
-}
-
-// delegate gives the pen to the unprivileged account, as systemd would.
-func (p *pen) delegate(t *testing.T) {
-	t.Helper()
-	account := harness.Unprivileged(t)
-	for _, directory := range p.directories {
-		for _, name := range []string{".", "cgroup.procs", "cgroup.subtree_control"} {
-			if p.v2 || name != "cgroup.subtree_control" {
-				require.NoError(t, os.Chown(filepath.Join(directory, name), account.UID, account.GID))
-			}
-		}
-	}
-}
-
-// config starts a daemon in the pen, after some lines of shell. Root's gets a PID namespace of its own.
-func (p *pen) config(t *testing.T, config harness.Config, prelude ...string) harness.Config {
-	t.Helper()
-	var lines []string
 	if !config.Ordinary {
 		config.Attributes = syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
-		lines = append(lines, "mount -t proc proc /proc")
+		prelude = slices.Insert(prelude, 0, "mount -t proc proc /proc")
 	}
-	for _, directory := range p.directories {
-		if !p.v2 {
-			lines = append(lines, "echo 0 >"+directory+"/cgroup.procs")
-			continue
-		}
-		// Once a daemon has handed controllers down, processes live beside its Sessions.
-		if rest := p.holds("a13n-envd.rest"); rest != nil {
-			directory = rest[0]
-		}
-		home, err := os.Open(directory)
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = home.Close() })
-		config.Attributes.UseCgroupFD, config.Attributes.CgroupFD = true, int(home.Fd())
-	}
-	config.Launcher = []string{"/bin/sh", "-ec", strings.Join(slices.Concat(lines, prelude, []string{`exec "$0" "$@"`}), "\n")}
 	config.Extensions, config.Carrier = true, harness.Stdio
-	return config
+	return p.Around(t, config, prelude...)
 }
 
 // A setting is one of the ways in which a daemon with limits is run.
@@ -152,19 +49,19 @@ var (
 )
 
 // open returns a Session with limits, which are JSON. Its daemon must leave no cgroup of a Session.
-func (s setting) open(t *testing.T, limits string, prelude ...string) (*harness.Session, *pen) {
+func (s setting) open(t *testing.T, limits string, prelude ...string) (*harness.Session, *pen.Pen) {
 	t.Helper()
-	p := newPen(t)
+	p := pen.New(t)
 	if s.ordinary {
-		p.delegate(t)
+		p.Delegate(t)
 	}
-	t.Cleanup(func() { require.Empty(t, p.holds("a13n-envd-*")) })
+	t.Cleanup(func() { require.Empty(t, p.Holds("a13n-envd-*")) })
 	json := fmt.Sprintf(`{"confinement":{"read_only_root":%t,"limits":{%s}}}`, s.confined, limits)
 	config := harness.Config{JSON: json, Ordinary: s.ordinary}
 	if s.confined {
 		config.Env = []string{"A13N_ENVD_DEFAULT_WORKING_DIRECTORY=/"} // the workspace is in /tmp, which is hidden
 	}
-	return harness.Open(t, p.config(t, config, prelude...)), p
+	return harness.Open(t, penned(t, p, config, prelude...)), p
 }
 
 func inEachSetting(t *testing.T, test func(*testing.T, setting)) {

@@ -51,10 +51,10 @@ func TestASessionsCPUTimeIsSpentOnce(t *testing.T) {
 }
 
 func TestASessionsCPURateThrottles(t *testing.T) {
-	s, pen := asRoot.open(t, `"cpu_millicores":50`)
+	s, p := asRoot.open(t, `"cpu_millicores":50`)
 	s.Spawn(t, sh(spin))
 	harness.Until(t, "the kernel throttles the Session", func() bool {
-		for _, directory := range pen.holds("a13n-envd-*") {
+		for _, directory := range p.Holds("a13n-envd-*") {
 			stat, _ := os.ReadFile(directory + "/cpu.stat")
 			if _, count, found := strings.Cut(string(stat), "nr_throttled "); found && count[0] != '0' {
 				return true
@@ -89,7 +89,7 @@ func TestASessionsOutputIsCountedOverAllItsCommands(t *testing.T) {
 }
 
 func TestStraysOutliveOnlyACommandWithoutLimitsOfItsOwn(t *testing.T) {
-	s, pen := asRoot.open(t, `"process_count":50`)
+	s, p := asRoot.open(t, `"process_count":50`)
 	doomed, spared := harness.NewNap(), harness.NewNap()
 	s.Sh(t, stray(spared))
 	s.Stdout(t, sh(stray(doomed), roomy...))
@@ -98,5 +98,5 @@ func TestStraysOutliveOnlyACommandWithoutLimitsOfItsOwn(t *testing.T) {
 
 	require.NoError(t, s.Close(s.Ctx))
 	require.Zero(t, spared.Count())
-	require.Empty(t, pen.holds("a13n-envd-*"))
+	require.Empty(t, p.Holds("a13n-envd-*"))
 }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -165,4 +166,13 @@ func (l *Log) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.text.String()
+}
+
+// CutFrom takes out and returns all from the first marker on, such as a dump that the test asked for.
+func (l *Log) CutFrom(marker string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	kept, rest, _ := strings.Cut(l.text.String(), marker)
+	l.text.Truncate(len(kept))
+	return rest
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -47,8 +48,15 @@ func (p *Proxy) cut() {
 	p.sockets = nil
 }
 
-// before returns an address that leads to target: with no Proxy, target itself.
-func (p *Proxy) before(t testing.TB, target string) string {
+// Stall forwards nothing for a while.
+func (p *Proxy) Stall(pause time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	time.Sleep(pause)
+}
+
+// Before returns an address that leads to target: with no Proxy, target itself.
+func (p *Proxy) Before(t testing.TB, target string) string {
 	if p == nil {
 		return target
 	}

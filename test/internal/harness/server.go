@@ -57,7 +57,7 @@ func Serve(t testing.TB, config Config) *Server {
 	switch {
 	case carrier == WebSocket:
 		s.set("REVERSE_WS_CREDENTIAL_FILE", s.TokenFile)
-		s.set("REVERSE_WS_URL", "ws://"+config.Proxy.before(t, s.host(t)))
+		s.set("REVERSE_WS_URL", "ws://"+config.Proxy.Before(t, s.host(t)))
 		s.start(t)
 	case config.Socket:
 		socket := filepath.Join(s.Cmd.Dir, "envd.sock")
@@ -68,7 +68,7 @@ func Serve(t testing.TB, config Config) *Server {
 	default:
 		scheme := s.secure(t, config, carrier)
 		s.start(t)
-		s.Endpoint.URL = scheme + "://" + config.Proxy.before(t, s.Address(t, "listening"))
+		s.Endpoint.URL = scheme + "://" + config.Proxy.Before(t, s.Address(t, "listening"))
 	}
 	return s
 }
@@ -137,6 +137,13 @@ func (s *Server) start(t testing.TB) {
 		return s.exitErr
 	})
 	t.Cleanup(func() { assert.NoError(t, s.stop(), "the daemon's exit") })
+}
+
+// Kill ends the daemon with a signal, and returns once all that shares its stderr has gone too.
+func (s *Server) Kill(signal syscall.Signal) {
+	s.signal(signal)
+	<-s.exited
+	s.exitErr = nil // it was asked for
 }
 
 func (s *Server) signal(signal syscall.Signal) {
