@@ -18,6 +18,18 @@ func fileOf(t *testing.T, content string) string {
 	return path
 }
 
+func TestANewCredentialNeverHasTwoNames(t *testing.T) {
+	directory := t.TempDir()
+	events, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	require.NoError(t, err)
+	defer unix.Close(events)
+	_, err = unix.InotifyAddWatch(events, directory, unix.IN_DELETE)
+	require.NoError(t, err)
+	require.NoError(t, CreateIfAbsent(filepath.Join(directory, "token")))
+	_, err = unix.Read(events, make([]byte, 4096))
+	require.ErrorIs(t, err, unix.EAGAIN, "a kill before that deletion would have left the other name")
+}
+
 func TestReadTakesFilesAsEditorsSaveThem(t *testing.T) {
 	longest := strings.Repeat("x", maxBytes)
 	for content, want := range map[string]string{"abc": "abc", "abc\n": "abc", "abc\r\n": "abc", "\uFEFFabc\r\n": "abc", longest + "\r\n": longest} {

@@ -2,8 +2,6 @@ package tartree
 
 import (
 	"archive/tar"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/proto/stagefile"
 )
 
 // A Target is a directory that entries are unpacked into.
@@ -20,6 +20,7 @@ type Target struct {
 	at        cursor
 	sameMount bool
 	buffer    []byte
+	sweeper   stagefile.Sweeper
 }
 
 // OpenTarget opens the directory at path.
@@ -61,6 +62,7 @@ func (t *Target) Put(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
+	t.sweeper.Sweep(dir)
 	base := path.Base(header.Name)
 	switch {
 	case header.Typeflag == tar.TypeDir:
@@ -77,17 +79,34 @@ func (t *Target) Put(header *tar.Header, content io.Reader) error {
 			return removeOnError(dir, name, setTime(dir, name, header.ModTime))
 		})
 	default:
-		return place(dir, base, func(name string) error {
+		return t.putFile(dir, base, header, content)
+	}
+}
+
+// putFile gives the file its name last, so that not even a kill leaves a part of it there.
+func (t *Target) putFile(dir int, base string, header *tar.Header, content io.Reader) error {
+	file, err := stagefile.Create(dir, 0o600)
+	if err != nil {
+		return stage(dir, base, func(name string) error {
 			file, err := openFile(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
 			if err != nil {
 				return err
 			}
-			if err = errors.Join(t.fill(file, header, content), file.Close()); err == nil {
-				err = setTime(dir, name, header.ModTime)
+			if err := errors.Join(t.fill(file, header, content), file.Close()); err != nil {
+				return err
 			}
-			return removeOnError(dir, name, err)
+			return setTime(dir, name, header.ModTime)
 		})
 	}
+	if err = t.fill(file, header, content); err == nil {
+		err = place(dir, base, func(name string) error {
+			if err := stagefile.Link(file, dir, name); err != nil {
+				return err
+			}
+			return removeOnError(dir, name, setTime(dir, name, header.ModTime))
+		})
+	}
+	return errors.Join(err, file.Close())
 }
 
 func (t *Target) putDirectory(header *tar.Header) error {
@@ -129,21 +148,24 @@ func (t *Target) putHardLink(dir int, base, source string) error {
 	return nil
 }
 
-// place has create make base. If that exists, create makes a stage file beside
-// it, which takes its place once it is whole.
+// place has create make base in one step, or stages it if base exists.
 func place(dir int, base string, create func(name string) error) error {
 	if err := create(base); !errors.Is(err, unix.EEXIST) {
 		return err
 	}
-	var id [16]byte
-	rand.Read(id[:])
-	stage := ".eip-stage-" + hex.EncodeToString(id[:]) // a name that listings and watches leave out
-	if err := create(stage); err != nil {
+	return stage(dir, base, create)
+}
+
+// stage has create make a stage file beside base, which takes its place once it is whole.
+func stage(dir int, base string, create func(name string) error) error {
+	name, release := stagefile.Reserve(dir)
+	defer release()
+	// Also after a rename, which does nothing when both names are of one file.
+	defer unix.Unlinkat(dir, name, 0) //nolint:errcheck // it is usually gone
+	if err := create(name); err != nil {
 		return err
 	}
-	// Also after a rename, which does nothing when both names are of one file.
-	defer unix.Unlinkat(dir, stage, 0) //nolint:errcheck // it is usually gone
-	return unix.Renameat(dir, stage, dir, base)
+	return unix.Renameat(dir, name, dir, base)
 }
 
 func removeOnError(dir int, name string, err error) error {

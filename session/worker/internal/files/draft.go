@@ -2,40 +2,39 @@ package files
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"os"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/proto/stagefile"
 )
 
-const (
-	stagePrefix = ".eip-stage-"
-	// maxWriterPause ends the wait for copies of a write descriptor, after about twice as long in all.
-	maxWriterPause = 2 * time.Second
-)
+// maxWriterPause ends the wait for copies of a write descriptor, after about twice as long in all.
+const maxWriterPause = 2 * time.Second
 
 // draft is a new file beside its destination. Where the file system allows, it
 // has no name, so that even SIGKILL leaves nothing behind.
 type draft struct {
-	dir    *os.File
-	name   string // in dir; empty while the file has none, and once it is published
-	writer *os.File
-	reader *os.File // outlasts writer; see closeWriter
+	dir       *os.File
+	name      string // in dir; empty while the file has none, and once it is published
+	unreserve func() // gives up name; nil if there has been none
+	writer    *os.File
+	reader    *os.File // outlasts writer; see closeWriter
 }
 
 // newDraft leaves it to the kernel to narrow perm by the umask or a default ACL.
-func newDraft(destination string, perm uint32, named bool) (*draft, error) {
+func (s *Service) newDraft(destination string, perm uint32) (*draft, error) {
 	dir, err := openParent(destination)
 	if err != nil {
 		return nil, err
 	}
+	s.sweeper.Sweep(fd(dir))
 	d := &draft{dir: dir}
 	// File systems refuse O_TMPFILE in various ways. A real obstacle stops the second try too.
-	if named || d.createUnnamed(perm) != nil {
+	if s.namedStages || d.createUnnamed(perm) != nil {
 		if err := d.createNamed(perm); err != nil {
 			return nil, errors.Join(err, d.discard())
 		}
@@ -46,10 +45,9 @@ func newDraft(destination string, perm uint32, named bool) (*draft, error) {
 }
 
 func (d *draft) createUnnamed(perm uint32) (err error) {
-	if d.writer, err = openAt(fd(d.dir), ".", unix.O_WRONLY|unix.O_TMPFILE, perm); err != nil {
+	if d.writer, err = stagefile.Create(fd(d.dir), perm); err != nil {
 		return err
 	}
-	// This also shows that /proc, which publish will need, is there.
 	if d.reader, err = openAt(unix.AT_FDCWD, procPath(d.writer), unix.O_RDONLY, 0); err != nil {
 		release(d.writer)
 	}
@@ -57,7 +55,7 @@ func (d *draft) createUnnamed(perm uint32) (err error) {
 }
 
 func (d *draft) createNamed(perm uint32) (err error) {
-	name := stageName()
+	name := d.reserveName()
 	if d.writer, err = openAt(fd(d.dir), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm); err != nil {
 		return err
 	}
@@ -94,11 +92,11 @@ func (d *draft) closeWriter(ctx context.Context) error {
 func (d *draft) publish(path string, replace bool) error {
 	if d.name == "" {
 		if !replace {
-			return d.link(unix.AT_FDCWD, path)
+			return stagefile.Link(d.reader, unix.AT_FDCWD, path)
 		}
 		// Only rename replaces, and it needs a name to start from.
-		name := stageName()
-		if err := d.link(fd(d.dir), name); err != nil {
+		name := d.reserveName()
+		if err := stagefile.Link(d.reader, fd(d.dir), name); err != nil {
 			return err
 		}
 		d.name = name
@@ -107,13 +105,16 @@ func (d *draft) publish(path string, replace bool) error {
 		return err
 	}
 	d.name = ""
+	d.unreserve() // which frees a descriptor for the sync that follows
 	return nil
 }
 
-func (d *draft) link(dir int, name string) error {
-	return uninterrupted(func() error {
-		return unix.Linkat(unix.AT_FDCWD, procPath(d.reader), dir, name, unix.AT_SYMLINK_FOLLOW)
-	})
+func (d *draft) reserveName() (name string) {
+	if d.unreserve != nil {
+		d.unreserve()
+	}
+	name, d.unreserve = stagefile.Reserve(fd(d.dir))
+	return name
 }
 
 // discard closes the draft, and deletes it unless it was published. It may be repeated.
@@ -121,6 +122,9 @@ func (d *draft) discard() error {
 	release(d.writer)
 	release(d.reader)
 	defer release(d.dir)
+	if d.unreserve != nil {
+		defer d.unreserve()
+	}
 	name := d.name
 	if d.name = ""; name == "" {
 		return nil
@@ -129,12 +133,6 @@ func (d *draft) discard() error {
 		return err
 	}
 	return nil
-}
-
-func stageName() string {
-	var id [16]byte
-	rand.Read(id[:])
-	return stagePrefix + hex.EncodeToString(id[:])
 }
 
 func procPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(fd(file)) }

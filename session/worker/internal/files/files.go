@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/stagefile"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/worker/internal/fsmap"
 )
@@ -27,6 +28,7 @@ type Options struct {
 type Service struct {
 	options Options
 	locks   entryLocks
+	sweeper stagefile.Sweeper
 	// Tests set this to act as on a file system without O_TMPFILE.
 	namedStages bool
 }

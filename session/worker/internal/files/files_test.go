@@ -84,7 +84,7 @@ func (f *fixture) write(name string, mode eipv1.WriteMode_Enum, text string) err
 }
 
 func (f *fixture) stageFiles() []string {
-	paths, err := filepath.Glob(f.path(stagePrefix + "*"))
+	paths, err := filepath.Glob(f.path(".eip-stage-*"))
 	require.NoError(f.t, err)
 	return paths
 }

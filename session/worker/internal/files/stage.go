@@ -93,7 +93,7 @@ func (s *Service) openStage(ctx context.Context, t target) (*Stage, error) {
 		perm = 0o600 // private until it is given the old file's permissions
 	}
 	stage := &Stage{service: s, target: t, replaced: replaced}
-	stage.draft, err = newDraft(t.path, perm, s.namedStages)
+	stage.draft, err = s.newDraft(t.path, perm)
 	if replaced != nil && errors.Is(err, unix.EACCES) {
 		return nil, wire.Errorf(eipv1.ErrorType_DENIED,
 			"cannot replace %q, as the directory %q is not writable; write to the file with a command", t.path, filepath.Dir(t.path))

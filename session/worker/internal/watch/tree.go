@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/stagefile"
 	"a13n-sandbox/session/worker/internal/search/ignore"
 )
 
@@ -175,7 +176,7 @@ func (t *tree) admits(dir *directory, name string, isDir bool) bool {
 	switch {
 	case t.only != "":
 		return name == t.only
-	case isStageFile(name), t.rules.Ignores(context.Background(), path.Join(dir.path, name), isDir):
+	case stagefile.IsName(name), t.rules.Ignores(context.Background(), path.Join(dir.path, name), isDir):
 		return false
 	case !utf8.ValidString(name):
 		t.report(modified, dir.path, true)
@@ -183,11 +184,6 @@ func (t *tree) admits(dir *directory, name string, isDir bool) bool {
 	default:
 		return true
 	}
-}
-
-func isStageFile(name string) bool {
-	id, ok := strings.CutPrefix(name, ".eip-stage-")
-	return ok && len(id) == 32 && strings.Trim(id, "0123456789abcdef") == ""
 }
 
 func (t *tree) arrive(dir *directory, name string, isDir bool) error {
