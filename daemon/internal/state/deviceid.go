@@ -85,7 +85,10 @@ func isRandomName(name, prefix string) bool {
 // unusable words a failure to use one of the two directories, with its remedies.
 func unusable(role, directory, variable string, cause error) error {
 	remedy := "set " + variable + " to a directory that this user can write"
-	if os.Geteuid() != 0 && errors.Is(cause, fs.ErrPermission) {
+	switch {
+	case errors.Is(cause, unix.ENOSPC), errors.Is(cause, unix.EDQUOT):
+		remedy = "make room there, or set " + variable + " to a directory that has some"
+	case os.Geteuid() != 0 && errors.Is(cause, fs.ErrPermission):
 		remedy = "start as root (in Docker, without `docker run --user`), or " + remedy
 	}
 	return fmt.Errorf("cannot use the %s directory %s as uid %d: %w; %s", role, directory, os.Geteuid(), cause, remedy)

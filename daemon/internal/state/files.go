@@ -53,6 +53,7 @@ func Replace(path, content string) error {
 	if err != nil {
 		return err
 	}
+	defer os.Remove(staged) // if it is still there
 	_, err = file.WriteString(content)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err

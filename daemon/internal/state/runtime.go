@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,12 +14,15 @@ import (
 const (
 	lockFile         = ".a13n-envd.lock"
 	generationPrefix = "generation-"
+	temporaryPrefix  = "a13n-envd-"
 )
 
 // A Runtime is a private directory for one run of the daemon.
 type Runtime struct {
 	path string
-	lock *os.File // nil for a temporary directory, which nobody else knows
+	lock *os.File
+	// tidying clears away the temporary directories of killed daemons.
+	tidying sync.WaitGroup
 }
 
 // LockRuntime claims directory until Close or the end of the process, and
@@ -26,11 +30,11 @@ type Runtime struct {
 func LockRuntime(directory string) (*Runtime, error) {
 	const variable = "A13N_ENVD_RUNTIME_DIR"
 	if directory == "" {
-		path, err := os.MkdirTemp("", "a13n-envd-")
+		r, err := lockTemporary(os.TempDir())
 		if err != nil {
 			return nil, unusable("temporary", os.TempDir(), variable, err)
 		}
-		return &Runtime{path: path}, nil
+		return r, nil
 	}
 	r, err := lockRuntime(filepath.Clean(directory))
 	switch {
@@ -40,6 +44,57 @@ func LockRuntime(directory string) (*Runtime, error) {
 		return nil, unusable("runtime", directory, variable, err)
 	default:
 		return r, nil
+	}
+}
+
+func lockTemporary(parent string) (*Runtime, error) {
+	for {
+		r := &Runtime{path: filepath.Join(parent, temporaryPrefix+randomHex())}
+		if err := os.Mkdir(r.path, 0o700); err != nil {
+			return nil, err
+		}
+		var err error
+		if r.lock, err = lockDirectory(r.path); err == nil {
+			r.tidying.Go(func() { removeTemporaries(parent) })
+			return r, nil
+		}
+		// Until it is locked, another daemon may take it for a killed one's.
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, errors.Join(err, os.Remove(r.path))
+		}
+	}
+}
+
+// lockDirectory fails only if another process holds path, or it cannot be opened.
+func lockDirectory(path string) (*os.File, error) {
+	directory, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	// A file system with no locks has none for removeTemporaries either.
+	if err = flock(directory, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+		_, err = os.Lstat(path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, directory.Close())
+	}
+	return directory, nil
+}
+
+// removeTemporaries removes those that nobody holds. They are empty, as spool files have no names.
+func removeTemporaries(parent string) {
+	entries, _ := os.ReadDir(parent) // what is missed is left for the next daemon
+	for _, entry := range entries {
+		if !isRandomName(entry.Name(), temporaryPrefix) {
+			continue
+		}
+		path := filepath.Join(parent, entry.Name())
+		if directory, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0); err == nil {
+			if flock(directory, unix.LOCK_EX|unix.LOCK_NB) == nil {
+				_ = unix.Rmdir(path)
+			}
+			_ = directory.Close()
+		}
 	}
 }
 
@@ -111,9 +166,6 @@ func (r *Runtime) Path() string { return r.path }
 // Close removes Path with all that is in it, and then releases the lock. The
 // lock file stays: removing it would let two daemons each lock a file of that name.
 func (r *Runtime) Close() error {
-	err := os.RemoveAll(r.path)
-	if r.lock != nil {
-		err = errors.Join(err, r.lock.Close())
-	}
-	return err
+	r.tidying.Wait()
+	return errors.Join(os.RemoveAll(r.path), r.lock.Close())
 }

@@ -174,6 +174,13 @@ func TestTemporaryRuntimeLeavesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, temporary, filepath.Dir(r.Path()))
 	assert.Equal(t, fs.FileMode(0o700), permissions(t, r.Path()))
+
+	require.NoError(t, os.Mkdir(filepath.Join(temporary, temporaryPrefix+randomHex()), 0o700), "as a killed daemon leaves")
+	next, err := LockRuntime("")
+	require.NoError(t, err)
+	require.NoError(t, next.Close())
+	assert.Equal(t, []string{filepath.Base(r.Path())}, names(t, temporary))
+
 	require.NoError(t, os.WriteFile(filepath.Join(r.Path(), "spool"), nil, 0o600))
 	require.NoError(t, r.Close())
 	assert.Empty(t, names(t, temporary))
