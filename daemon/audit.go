@@ -31,6 +31,8 @@ type trail struct {
 	processes audit.Processes
 	// ending keeps a Host from seeing an end whose line another goroutine has yet to write.
 	ending sync.Mutex
+	// starts has a channel for each process.start in flight, which is closed once its line is written.
+	starts sync.Map
 	// holder is the last to have opened or attached the Session, and answers for its traffic.
 	holder atomic.Pointer[audit.Principal]
 }
@@ -123,6 +125,16 @@ func (call *Call) record(result proto.Message, err error) {
 	d.recordEnds(e.trail, e.Session, call.params, result, err)
 }
 
+// holdEnds makes the ends that no Host asks about wait until release, which comes after a start's line.
+func (t *trail) holdEnds() (release func()) {
+	recorded := make(chan struct{})
+	t.starts.Store(recorded, nil)
+	return func() {
+		t.starts.Delete(recorded)
+		close(recorded)
+	}
+}
+
 // recordEnds writes a line for each background command whose end this answer is the first to show.
 func (d *Device) recordEnds(t *trail, sessionID string, params, result proto.Message, err error) {
 	t.ending.Lock()
@@ -135,6 +147,9 @@ func (d *Device) recordEnds(t *trail, sessionID string, params, result proto.Mes
 // recordEnd returns a session.Spec's Ended, for the ends that no Host asks about.
 func (d *Device) recordEnd(t *trail) func(*eipv1.Command, *eipv1.ProcessInfo) {
 	return func(command *eipv1.Command, process *eipv1.ProcessInfo) {
+		for recorded := range t.starts.Range {
+			<-recorded.(chan struct{})
+		}
 		start := &eipv1.ProcessStartParams{Request: &eipv1.CommandRequest{Command: command}}
 		d.recordEnds(t, process.GetSessionId(), start, &eipv1.ProcessStartResult{Process: process}, nil)
 	}

@@ -73,6 +73,9 @@ func (call *Call) Dialect() wire.Dialect { return call.dialect }
 
 // Run does the call's work and returns its answer.
 func (call *Call) Run() (proto.Message, error) {
+	if _, starts := call.params.(*eipv1.ProcessStartParams); starts && call.entry != nil && call.operation != nil {
+		defer call.entry.trail.holdEnds()()
+	}
 	result, err := call.run()
 	if call.entry != nil {
 		call.record(result, err)

@@ -62,6 +62,26 @@ func TestAnEndThatNoHostAsksAboutIsRecorded(t *testing.T) {
 	assert.Equal(t, []string{"shell:default as " + process.GetHandle() + " | allowed | contained: wall_time limit"}, log.story(t, "process.end"))
 }
 
+func TestAnEndNeverComesBeforeItsStart(t *testing.T) {
+	t.Parallel()
+	log := newLog(t)
+	s := harness.Open(t, log.config())
+	// A start is answered only when its input has been taken or refused, which here is as the command ends.
+	request := client.Argv("true")
+	request.InitialStdin = make([]byte, 256<<10)
+	const commands = 200
+	for range commands {
+		s.Spawn(t, request)
+	}
+	harness.Until(t, "each end is recorded", func() bool { return strings.Count(log.text(t), `"process.end"`) == commands })
+	started := map[string]bool{}
+	for _, r := range log.records(t, "") {
+		_, handle, _ := strings.Cut(r["target"], " as ")
+		started[handle] = started[handle] || r["action"] == "process.start"
+		require.True(t, r["action"] != "process.end" || started[handle], handle)
+	}
+}
+
 func TestALimitIsNamed(t *testing.T) {
 	t.Parallel()
 	log := newLog(t)
