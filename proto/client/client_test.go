@@ -171,7 +171,8 @@ func TestACommandThatDiesAtStartIsQuotedWithoutItsRoutineLog(t *testing.T) {
 	cmd := exec.Command("/bin/sh", "-c", `{ echo '{"level":"info","msg":"routine"}'; printf 'no \033[2Jroom\n'; } >&2; exit 3`)
 	cmd.Stderr = &log
 	_, err := Start(t.Context(), cmd, Options{})
-	require.EqualError(t, err, "disconnected from the daemon: sh ended with exit status 3: no  [2Jroom")
+	require.EqualError(t, err, "sh ended with exit status 3: no  [2Jroom")
+	require.ErrorIs(t, err, ErrDisconnected)
 	require.Contains(t, log.String(), "routine")
 }
 

@@ -110,7 +110,7 @@ func (c *child) ReadMessage() (wire.MessageKind, *wire.Buffer, error) {
 	default:
 		err = fmt.Errorf("%s exited%s", c.name(), c.stderr.complaint())
 	}
-	return 0, nil, err
+	return 0, nil, departure{err}
 }
 
 func (c *child) Close() error {

@@ -6,6 +6,9 @@ import (
 	"encoding/hex"
 	"hash"
 	"io"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -24,7 +27,7 @@ func (s *Session) Download(ctx context.Context, w io.Writer, source *eipv1.FileO
 		received.hash = sha256.New()
 	}
 	if err := s.device.transport.download(ctx, s.route, opened.GetReader(), io.MultiWriter(received, w)); err != nil {
-		return nil, err
+		return nil, s.explain(ctx, err, &eipv1.FileCloseReaderParams{Reader: opened.GetReader()})
 	}
 	// Closing frees the transfer's slot, so it is done even if ctx has just ended.
 	closing, giveUp := outlasting(ctx)
@@ -62,12 +65,28 @@ func (s *Session) Upload(ctx context.Context, r io.Reader, destination *eipv1.Fi
 func (s *Session) fill(ctx context.Context, writer string, r io.Reader) (*eipv1.FileInfo, error) {
 	sent := &tally{hash: sha256.New()}
 	if err := s.device.transport.upload(ctx, s.route, writer, io.TeeReader(r, sent)); err != nil {
-		return nil, err
+		noContent := strings.Repeat("0", 2*sha256.Size)
+		return nil, s.explain(ctx, err, &eipv1.FileCommitWriterParams{Writer: writer, TransferDigest: noContent})
 	}
 	committed, err := s.FileCommitWriter(ctx, &eipv1.FileCommitWriterParams{
 		Writer: writer, TransferredBytes: sent.bytes, TransferDigest: sent.digest(),
 	})
 	return committed.GetInfo(), err
+}
+
+// explain asks why the daemon reset a transfer, such as for a full disk. A reset
+// has only a code, but the call that would have ended the transfer is told the cause.
+func (s *Session) explain(ctx context.Context, reset error, ending proto.Message) error {
+	kind := wire.TypeOf(reset)
+	if kind != eipv1.ErrorType_PROVIDER_UNAVAILABLE && kind != eipv1.ErrorType_QUOTA_EXCEEDED {
+		return reset
+	}
+	ctx, cancel := afterwards(ctx)
+	defer cancel()
+	if cause := s.call(ctx, ending, wire.MethodOf(ending).NewResult()); wire.TypeOf(cause) == kind {
+		return cause
+	}
+	return reset
 }
 
 // A tally counts and hashes what is written to it.

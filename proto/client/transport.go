@@ -18,11 +18,20 @@ var ErrDisconnected = errors.New("disconnected from the daemon")
 
 // disconnected never has io.EOF in its chain, which would pass for the clean end of a stream.
 func disconnected(cause error) error {
-	if errors.Is(cause, io.EOF) {
+	switch {
+	case errors.Is(cause, io.EOF):
 		cause = errors.New(cause.Error())
+	case errors.Is(cause, ErrDisconnected):
+		return cause
 	}
 	return fmt.Errorf("%w: %w", ErrDisconnected, cause)
 }
+
+// A departure is [ErrDisconnected], in words that need no preface.
+type departure struct{ cause error }
+
+func (d departure) Error() string   { return d.cause.Error() }
+func (d departure) Unwrap() []error { return []error{ErrDisconnected, d.cause} }
 
 // grace is how long the daemon has to confirm that it stopped something, once
 // the caller's context has ended.
