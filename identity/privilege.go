@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -105,16 +106,27 @@ func ForbidInspection() error {
 // be cleared, so that thread is used for nothing else.
 func WithNoNewPrivs(fork func() error) error {
 	done := make(chan error, 1)
-	go func() {
-		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
+	forker() <- func() {
 		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 			done <- os.NewSyscallError("prctl(PR_SET_NO_NEW_PRIVS)", err)
 			return
 		}
 		done <- fork()
-	}()
+	}
 	return <-done
 }
+
+// forker is one thread for all calls. At a limit on processes, a new one could not be had.
+var forker = sync.OnceValue(func() chan<- func() {
+	jobs := make(chan func())
+	go func() {
+		runtime.LockOSThread() // for good
+		for job := range jobs {
+			job()
+		}
+	}()
+	return jobs
+})
 
 // HasNoNewPrivs reports whether the calling thread has no_new_privs set.
 func HasNoNewPrivs() bool {

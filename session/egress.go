@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -11,8 +10,10 @@ import (
 
 	"a13n-sandbox/egress"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/shortage"
 )
 
 const (
@@ -61,7 +62,10 @@ func (n *network) connect(ctx context.Context, w *worker) error {
 		}
 		sockets = append(sockets, answer.File)
 	}
-	return errors.Join(n.gateway.Start(sockets), n.shareVariables(ctx, w))
+	if err := n.gateway.Start(sockets); err != nil {
+		return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_INTERNAL_ERROR, err), "cannot start the Session's gateway: %v", err)
+	}
+	return n.shareVariables(ctx, w)
 }
 
 func (n *network) shareVariables(ctx context.Context, w *worker) error {

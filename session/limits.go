@@ -16,6 +16,7 @@ import (
 	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/shortage"
 )
 
 var errOwnCgroups = errors.New("commands run as the daemon's own account, so they could leave their cgroup: " +
@@ -157,7 +158,7 @@ func (l *limiter) start(_ context.Context, request *linkpb.StartCgroup) (*linkpb
 	case errors.Is(err, cgroup.ErrSpent):
 		return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "%v: open a new Session", err)
 	case err != nil:
-		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%v", err)
+		return nil, wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, err), "%v", err)
 	default:
 		return &linkpb.CgroupStarted{Id: c.ID(), Doors: uint32(c.Doors())}, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -32,13 +33,14 @@ type Supervisor struct {
 	options    Options
 	log        *zap.Logger
 
-	reaper  *reaper.Reaper
-	sweeper *sweeper
-	ledgers *ledger.Store
-	lender  *lender
-	jailer  *jailer
-	cgroups func() *cgroup.Machine
-	egress  *egress.Service // nil unless Sessions can be controlled
+	reaper    *reaper.Reaper
+	sweeper   *sweeper
+	ledgers   *ledger.Store
+	lender    *lender
+	jailer    *jailer
+	cgroups   func() *cgroup.Machine
+	reserving sync.Once       // threads, once there are commands that could take them all
+	egress    *egress.Service // nil unless Sessions can be controlled
 
 	sessions, operations, browsers      *quota.Pool
 	transfers, transferRecords, streams *quota.Pool

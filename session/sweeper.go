@@ -10,9 +10,13 @@ import (
 
 	"a13n-sandbox/session/internal/proctree"
 	"a13n-sandbox/session/internal/reaper"
+	"a13n-sandbox/session/internal/shortage"
 )
 
-const sweepPatience = 2 * time.Second
+const (
+	sweepPatience = 2 * time.Second
+	sweepRetry    = time.Second
+)
 
 // A sweeper ends what dead workers leave behind. The daemon is a subreaper, so
 // those processes are now its own children.
@@ -20,6 +24,9 @@ type sweeper struct {
 	reaper *reaper.Reaper
 	// One sweep at a time: each reads all of /proc.
 	mu sync.Mutex
+	// retry is set while a sweep is owed, for the workers that started at owedSince or later.
+	retry     *time.Timer
+	owedSince uint64
 }
 
 // sweep kills every descendant that is not a live worker's. A child older than
@@ -28,14 +35,23 @@ type sweeper struct {
 func (s *sweeper) sweep(workerStarted uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.retry != nil {
+		s.retry.Stop()
+		s.retry, workerStarted = nil, min(workerStarted, s.owedSince)
+	}
 	if s.reaper.Childless() {
 		return nil
 	}
-	return proctree.Kill(func(table proctree.Table) []proctree.Process {
+	err := proctree.Kill(func(table proctree.Table) []proctree.Process {
 		return table.Below(os.Getpid(), func(child proctree.Process) bool {
 			return child.Started < workerStarted || s.reaper.Spawned(child.PID)
 		})
 	}, nil, sweepPatience)
+	// A sweep takes descriptors and memory. Without a retry, the orphans would run on for good.
+	if shortage.Is(err) {
+		s.owedSince, s.retry = workerStarted, time.AfterFunc(sweepRetry, func() { _ = s.sweep(workerStarted) })
+	}
+	return err
 }
 
 // hideInheritedDescriptors keeps whatever the launcher left open away from commands.

@@ -18,6 +18,8 @@ import (
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/proctree"
+	"a13n-sandbox/session/internal/shortage"
+	"a13n-sandbox/session/internal/threads"
 )
 
 const (
@@ -53,24 +55,31 @@ type workerSpec struct {
 func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker, error) {
 	setup, err := v.setupFor(spec)
 	if err != nil {
-		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot prepare the Session: %v", err)
+		return nil, wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, err), "cannot prepare the Session: %v", err)
 	}
 	w, err := v.launch(setup)
 	if remedy := confine.Remedy(err); remedy != "" && setup.GetJail() != nil {
 		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot make the Session's namespaces: %v; %s", err, remedy)
 	} else if err != nil {
+		if errors.Is(err, unix.EAGAIN) {
+			err = fmt.Errorf("%w (the limit on processes is reached)", err)
+		}
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot start a worker process: %v", err)
 	}
+	v.reserving.Do(func() { go threads.Reserve(64, 8) })
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
 	w.limiter = newLimiter(v.cgroups(), &v.options, spec.Boundary)
 	go w.serve(spec)
 
 	spool, err := openSpool(v.options.SpoolDirectory)
 	if err == nil {
-		err = w.call(ctx, &link.WithFile{Message: setup, File: spool}, w.ready)
+		err = w.link.Call(ctx, &link.WithFile{Message: setup, File: spool}, w.ready)
+	}
+	if errors.Is(err, link.ErrNotSent) || errors.Is(err, link.ErrLost) {
+		err = wire.Errorf(eipv1.ErrorType_BUSY, "the worker process died as it started, as one does at a limit on processes or memory: see the daemon's log")
 	}
 	if err != nil {
-		return nil, errors.Join(err, w.stop())
+		return nil, errors.Join(wordLinkError(err), w.stop())
 	}
 	w.borrower.join()
 	return w, nil
@@ -142,7 +151,11 @@ func (w *worker) end() error {
 
 // call asks the worker, and words a broken link as an EIP error.
 func (w *worker) call(ctx context.Context, params, result proto.Message) error {
-	switch err := w.link.Call(ctx, params, result); {
+	return wordLinkError(w.link.Call(ctx, params, result))
+}
+
+func wordLinkError(err error) error {
+	switch {
 	case errors.Is(err, link.ErrNotSent):
 		return wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "the Session's worker process has ended: open a new Session")
 	case errors.Is(err, link.ErrLost):
@@ -150,7 +163,7 @@ func (w *worker) call(ctx context.Context, params, result proto.Message) error {
 			"the Session's worker process ended during the call, perhaps killed by a command: open a new Session")
 	case errors.Is(err, link.ErrOverdue):
 		return wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME, "the operation did not stop when asked, and may still take effect")
-	case errors.Is(err, unix.EMFILE):
+	case shortage.Is(err):
 		return wire.Errorf(eipv1.ErrorType_BUSY, "%v", err)
 	default:
 		return err

@@ -14,6 +14,7 @@ import (
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/shortage"
 	"a13n-sandbox/session/worker/internal/process"
 )
 
@@ -60,7 +61,7 @@ func setUpFailure(err error) error {
 	if remedy := confine.Remedy(err); remedy != "" {
 		return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot set up the Session: %v; %s", err, remedy)
 	}
-	return wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot set up the Session: %v", err)
+	return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, err), "cannot set up the Session: %v", err)
 }
 
 // restoreSignals undoes whatever the daemon's launcher ignored, as nohup, a shell's &

@@ -65,7 +65,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	var accepting sync.WaitGroup
 	defer accepting.Wait()
 	failed := make(chan error, 1)
-	accepting.Go(func() { failed <- server.Serve(listener) })
+	accepting.Go(func() { failed <- server.Serve(listen.Complaining(listener, log)) })
 	select {
 	case err = <-failed:
 	case <-ctx.Done():

@@ -27,7 +27,17 @@ func Check() error {
 			return errors.New("a terminal cannot carry frames: let a Host start the daemon on pipes, as with `docker run -i` and no -t")
 		}
 	}
+	// The Go runtime puts the null device in place of a stream that was closed. With no input either, nothing is lost.
+	if isNull(os.Stdout) && !isNull(os.Stdin) {
+		return errors.New("stdout is closed, or is the null device, so no answer would reach the Host")
+	}
 	return nil
+}
+
+func isNull(file *os.File) bool {
+	info, err := file.Stat()
+	null, nullErr := os.Stat(os.DevNull)
+	return err == nil && nullErr == nil && os.SameFile(info, null)
 }
 
 // Serve serves until stdin ends or ctx does. No Host can come after this one, so

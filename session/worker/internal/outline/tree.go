@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/shortage"
 	"a13n-sandbox/session/worker/internal/files"
 	"a13n-sandbox/session/worker/internal/fsmap"
 	"a13n-sandbox/session/worker/internal/search"
@@ -74,7 +75,7 @@ func (t *tree) list(ctx context.Context, dir directory) error {
 			t.result.Truncated = true
 		}
 	}
-	if listing.Err != nil && (dir.depth == 0 || ctx.Err() != nil || walk.IsShortage(listing.Err)) {
+	if listing.Err != nil && (dir.depth == 0 || ctx.Err() != nil || shortage.Is(listing.Err)) {
 		return listing.Err
 	}
 	// A directory that cannot be read must not pass for an empty one.

@@ -2,6 +2,7 @@ package output
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -69,6 +70,10 @@ func (f *Follower) Run(ctx context.Context, w io.Writer) error {
 			return ctx.Err()
 		}
 		n, err := f.copyNext(w)
+		if n == 0 && err == nil && errors.Is(s.Loss(), errSpool) {
+			// A status cannot say why.
+			return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%v", s.Loss())
+		}
 		if n == 0 || err != nil {
 			return err
 		}

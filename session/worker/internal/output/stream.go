@@ -15,6 +15,8 @@ import (
 // ErrLimit means that a stream dropped bytes to stay within a limit.
 var ErrLimit = errors.New("the output limit was reached")
 
+var errSpool = errors.New("cannot spool the output in the daemon's runtime directory")
+
 // A Stream is an append-only range of bytes, with one writer and any readers.
 // What it keeps never has a gap: it drops either all that is new, or with a Tail what is old.
 type Stream struct {
@@ -85,7 +87,7 @@ func (s *Stream) append(data []byte) error {
 		unowed := min(s.owed, uint64(len(rest)))
 		s.owed -= unowed
 		s.store.meter.Give(uint64(len(rest)) - unowed)
-		loss = fmt.Errorf("cannot spool the output: %w", err)
+		loss = fmt.Errorf("%w: %w", errSpool, err)
 	}
 	if s.owed > 0 {
 		s.dropOwed()

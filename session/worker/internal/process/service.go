@@ -18,6 +18,7 @@ import (
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/reaper"
+	"a13n-sandbox/session/internal/threads"
 	"a13n-sandbox/session/worker/internal/budget"
 	"a13n-sandbox/session/worker/internal/output"
 )
@@ -47,6 +48,9 @@ type Service struct {
 	clock     sessionClock
 	// entering is held while a command enters a Session that limits its processes, so that two cannot take the last place.
 	entering sync.Mutex
+
+	// reserving sets threads aside, before commands can have taken them all.
+	reserving sync.Once
 
 	// starting is held shared through each start, and guards closed.
 	starting sync.RWMutex
@@ -151,6 +155,7 @@ func (s *Service) start(ctx context.Context, operation string, request *eipv1.Co
 		s.table.unreserve()
 		return nil, nil, err
 	}
+	s.reserving.Do(func() { go threads.Reserve(4, 4) })
 	return c, s.attend(c, started, p), nil
 }
 

@@ -91,6 +91,8 @@ func startRemedy(err error) string {
 		return " (a script needs a #! line)"
 	case errors.Is(err, unix.EAGAIN):
 		return " (the limit on processes is reached)"
+	case errors.Is(err, unix.EBADF): // of moving a descriptor past the limit
+		return " (too many open files)"
 	case errors.Is(err, unix.ENOMEM):
 		return " (a limit on memory may be too low to start it)"
 	default:

@@ -12,6 +12,7 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/shortage"
 	"a13n-sandbox/session/worker/internal/fsmap"
 	"a13n-sandbox/session/worker/internal/search/glob"
 	"a13n-sandbox/session/worker/internal/search/match"
@@ -100,7 +101,7 @@ func (s *search) searchTree(ctx context.Context) error {
 	}
 	files, searched := s.newScanner(unix.O_NOFOLLOW), uint64(0)
 	for file := range s.survey(ctx, tree) {
-		if walk.IsShortage(file.err) {
+		if shortage.Is(file.err) {
 			return file.err
 		}
 		if file.err != nil {
@@ -113,7 +114,7 @@ func (s *search) searchTree(ctx context.Context) error {
 		}
 		if file.matches <= s.found.toSkip {
 			s.found.toSkip -= file.matches
-		} else if err := s.gather(ctx, files, file.path); walk.IsShortage(err) {
+		} else if err := s.gather(ctx, files, file.path); shortage.Is(err) {
 			return err
 		}
 		if s.found.hasMore {

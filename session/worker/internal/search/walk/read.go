@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/stagefile"
+	"a13n-sandbox/session/internal/shortage"
 	"a13n-sandbox/session/worker/internal/search/ignore"
 )
 
@@ -72,7 +74,7 @@ func (w *Walk) readDir(ctx context.Context, path string, flags int) ([]Entry, er
 // parseChild returns the entry of the first record, unless it is to be left out.
 func (w *Walk) parseChild(dir string, records []byte) (Entry, bool) {
 	name, _, _ := bytes.Cut(records[direntName:], []byte{0})
-	if bytes.HasPrefix(name, []byte(".")) && (!w.Hidden || string(name) == "." || string(name) == ".." || isStageFile(name)) {
+	if bytes.HasPrefix(name, []byte(".")) && (!w.Hidden || string(name) == "." || string(name) == ".." || name[0] == '.' && stagefile.IsName(string(name))) {
 		return Entry{}, false
 	}
 	path := dir + string(name)
@@ -90,17 +92,11 @@ func (w *Walk) parseChild(dir string, records []byte) (Entry, bool) {
 	return Entry{Path: path, Relative: path[len(w.prefix):], Type: mode & unix.S_IFMT}, true
 }
 
-// isStageFile reports whether name is that of a write in progress.
-func isStageFile(name []byte) bool {
-	id, ok := bytes.CutPrefix(name, []byte(".eip-stage-"))
-	return ok && len(id) == 32 && len(bytes.TrimLeft(id, "0123456789abcdef")) == 0
-}
-
 // addRules adds the .gitignore of dir, which ends in a slash, if it has one that can be used.
 func addRules(rules *ignore.Rules, dir string) (*ignore.Rules, error) {
 	text, err := readIgnoreFile(dir + ".gitignore")
 	switch {
-	case IsShortage(err):
+	case shortage.Is(err):
 		return nil, err
 	case len(text) == 0 || len(text) > maxIgnoreFileBytes:
 		return rules, nil

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/session/internal/shortage"
 	"a13n-sandbox/session/worker/internal/search/ignore"
 )
 
@@ -59,12 +60,6 @@ func (w *Walk) Entries(ctx context.Context) iter.Seq[Entry] {
 			w.Err = err
 		}
 	}
-}
-
-// IsShortage reports whether err is about this process and not about an entry.
-// Skipping the entry would then pass off a part of the answer as the whole.
-func IsShortage(err error) bool {
-	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)
 }
 
 func (w *Walk) run(ctx context.Context, yield func(Entry) bool) error {
@@ -137,7 +132,7 @@ func (w *Walk) descend(ctx context.Context, dir Entry, rules *ignore.Rules, yiel
 	switch {
 	case err == nil:
 		return w.visit(ctx, dir.Relative+"/", children, rules, yield)
-	case IsShortage(err):
+	case shortage.Is(err):
 		return err
 	default:
 		return ctx.Err()
