@@ -74,6 +74,16 @@ func (p *Pen) LimitProcesses(count int) bool {
 	})
 }
 
+// Processes counts the processes and threads in the Pen.
+func (p *Pen) Processes() (count int) {
+	for _, directory := range p.Directories {
+		if current, err := os.ReadFile(directory + "/pids.current"); err == nil {
+			count, _ = strconv.Atoi(strings.TrimSpace(string(current)))
+		}
+	}
+	return count
+}
+
 func cgroupsFrom(directory string) (paths []string) {
 	_ = filepath.WalkDir(directory, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
