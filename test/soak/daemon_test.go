@@ -1,0 +1,192 @@
+//go:build linux
+
+package soak
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/pen"
+)
+
+var newest = client.Options{Version: eipv1.Version_EIP_0_4, Extensions: true}
+
+// A site is one way to run a daemon.
+type site struct {
+	carrier harness.Carrier
+	// egress also confines every Session.
+	egress, audit, sessionLimits bool
+}
+
+// A daemon is one under trial, with its Hosts' connections.
+type daemon struct {
+	*harness.Launch
+	site
+	t      *testing.T
+	server *harness.Server // nil on stdio
+	pen    *pen.Pen
+	tally  *tally
+	// lines has more than one where Hosts dial the daemon.
+	lines []*line
+}
+
+func (s site) start(t *testing.T) *daemon {
+	d := &daemon{site: s, t: t, pen: pen.New(t), tally: newTally()}
+	config := harness.Config{Carrier: s.carrier, Env: []string{"GODEBUG=gctrace=1"}}
+	if s.egress {
+		config.Env = append(append(config.Env, "A13N_ENVD_EGRESS_ENABLED=true"), world.Settings()...)
+	}
+	if s.audit {
+		config.Env = append(config.Env, "A13N_ENVD_AUDIT_LOG="+filepath.Join(t.TempDir(), "audit.log"))
+	}
+	if s.sessionLimits {
+		config.JSON = `{"confinement": {"limits": {"memory_bytes": 536870912, "process_count": 200}}}`
+	}
+	config = d.pen.Around(t, config)
+
+	switch s.carrier {
+	case harness.Stdio:
+		d.Launch = harness.Prepare(t, config)
+		device, err := client.Start(harness.Context(t), d.Cmd, newest)
+		require.NoError(t, err)
+		d.lines = []*line{{device: device}}
+	case harness.WebSocket:
+		config.Proxy = new(harness.Proxy)
+		d.server = harness.Serve(t, config)
+		d.Launch, d.lines = d.server.Launch, []*line{{proxy: config.Proxy, connect: d.server.TryConnect}}
+	default:
+		d.server = harness.Serve(t, config)
+		d.Launch, d.lines = d.server.Launch, []*line{d.newLine(), d.newLine(), d.newLine(), d.newLine()}
+	}
+	t.Cleanup(func() {
+		for _, l := range d.lines {
+			l.hangUp()
+		}
+	})
+	return d
+}
+
+func (d *daemon) newLine() *line {
+	proxy, endpoint := new(harness.Proxy), d.server.Endpoint
+	scheme, address, _ := strings.Cut(endpoint.URL, "://")
+	endpoint.URL = scheme + "://" + proxy.Before(d.t, address)
+	return &line{proxy: proxy, connect: func(ctx context.Context, options client.Options) (*client.Device, error) {
+		return client.Dial(ctx, endpoint, options)
+	}}
+}
+
+// reconnect drops every connection that can be made again, with all that the daemon holds for it.
+func (d *daemon) reconnect() {
+	for _, l := range d.lines {
+		if l.proxy != nil {
+			l.hangUp()
+		}
+	}
+}
+
+// The faults. Stalled readers are among the tasks.
+const (
+	workerKilled  = "workers killed"
+	workerStopped = "workers stopped"
+	lineCut       = "connections cut"
+	lineStalled   = "connections stalled"
+)
+
+func (d *daemon) faults() []string {
+	if d.carrier == harness.Stdio {
+		return []string{workerKilled, workerStopped} // a cut ends this daemon
+	}
+	return []string{workerKilled, workerStopped, lineCut, lineStalled}
+}
+
+// torment causes the faults in turn until ctx ends. It never kills the first player's worker.
+func (d *daemon) torment(ctx context.Context, players []*player, random *rand.Rand) {
+	for turn := 0; pause(ctx, random, time.Second); turn++ {
+		fault, victim, done := d.faults()[turn%len(d.faults())], players[random.IntN(len(players))], true
+		switch fault {
+		case workerKilled:
+			done = players[1+random.IntN(len(players)-1)].signalWorker(syscall.SIGKILL)
+		case workerStopped:
+			done = victim.signalWorker(syscall.SIGSTOP)
+		case lineCut:
+			victim.line.cut()
+		case lineStalled:
+			victim.line.proxy.Stall(time.Duration(random.Int64N(int64(time.Second))))
+		}
+		if done {
+			d.tally.fault(fault)
+		}
+	}
+}
+
+// A line is a Host's connection, which some Sessions share.
+type line struct {
+	// These are nil on stdio.
+	proxy   *harness.Proxy
+	connect func(context.Context, client.Options) (*client.Device, error)
+
+	// whole is held shared while a Session is opened, attached or closed. A cut
+	// there would leave one that only its idle timeout ends.
+	whole sync.RWMutex
+
+	mu     sync.Mutex
+	device *client.Device // nil after a cut
+}
+
+func (l *line) cut() {
+	l.whole.Lock()
+	defer l.whole.Unlock()
+	l.mu.Lock()
+	lost := l.device
+	l.device = nil
+	l.mu.Unlock()
+	l.proxy.Cut()
+	if lost != nil {
+		_ = lost.Close() // it can only tell of the cut
+	}
+}
+
+func (l *line) hangUp() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.device != nil {
+		_ = l.device.Close() // a daemon's exit is checked elsewhere
+		l.device = nil
+	}
+}
+
+// carries reports whether device is still connected.
+func (l *line) carries(device *client.Device) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.device == device
+}
+
+// use calls do with a connection that is not cut meanwhile.
+func (l *line) use(ctx context.Context, do func(*client.Device) error) (err error) {
+	l.whole.RLock()
+	defer l.whole.RUnlock()
+	l.mu.Lock()
+	// A daemon that dials may have been waiting on a connection that the cut ended too.
+	for tries := 0; l.device == nil && tries < 5 && (err == nil || errors.Is(err, client.ErrDisconnected)); tries++ {
+		l.device, err = l.connect(ctx, newest)
+	}
+	device := l.device
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return do(device)
+}

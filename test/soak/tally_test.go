@@ -1,0 +1,88 @@
+//go:build linux
+
+package soak
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// heapSlackMiB allows for the trace's rounding, and for tables that keep the size they grew to.
+const heapSlackMiB = 2
+
+// A tally is one daemon's figures.
+type tally struct {
+	mu                            sync.Mutex
+	verified, interrupted, faults bag
+	sessions                      int
+	slowest                       time.Duration
+	comparisons                   []string
+}
+
+func newTally() *tally { return &tally{verified: bag{}, interrupted: bag{}, faults: bag{}} }
+
+func (t *tally) task(name string, took time.Duration, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.slowest = max(t.slowest, took)
+	switch kind := wire.TypeOf(err); {
+	case err == nil:
+		t.verified[name]++
+	case kind == eipv1.ErrorType_UNSPECIFIED:
+		t.interrupted["disconnected"]++
+	default:
+		t.interrupted[strings.ToLower(kind.String())]++
+	}
+}
+
+func (t *tally) fault(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.faults[name]++
+}
+
+func (t *tally) opened() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sessions++
+}
+
+// compare fails the test if a process holds anything that it did not at the start.
+func (t *tally) compare(test *testing.T, who string, before, after census) {
+	var figures []string
+	for _, name := range slices.Sorted(maps.Keys(after.bags())) {
+		was, is := before.bags()[name], after.bags()[name]
+		assert.Empty(test, is.beyond(was), "the %s has leaked %s", who, name)
+		figures = append(figures, fmt.Sprintf("%s %d → %d", name, was.size(), is.size()))
+	}
+	if after.mounts != nil {
+		assert.LessOrEqual(test, after.heapMiB, before.heapMiB+heapSlackMiB, "the %s has leaked memory", who)
+		figures = append(figures, fmt.Sprintf("live heap %d → %d MiB", before.heapMiB, after.heapMiB))
+	}
+	figures = append(figures, fmt.Sprintf("resident %d → %d MiB", before.residentMiB, after.residentMiB))
+	t.comparisons = append(t.comparisons, fmt.Sprintf("  %-14s %s\n", who, strings.Join(figures, ", ")))
+}
+
+func (t *tally) print(s site) {
+	fmt.Printf("%s: %d Sessions opened; the slowest task took %s\n  %-14s %s\n  %-14s %s\n  %-14s %s\n%s",
+		s.carrier, t.sessions, t.slowest.Round(time.Millisecond),
+		"verified", t.verified, "interrupted", t.interrupted, "faults", t.faults, strings.Join(t.comparisons, ""))
+}
+
+func (b bag) String() string {
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(b)) {
+		parts = append(parts, fmt.Sprint(b[kind], " ", kind))
+	}
+	return fmt.Sprintf("%d (%s)", b.size(), strings.Join(parts, ", "))
+}
