@@ -12,6 +12,10 @@ PLATFORMS          ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # Property tests draw the same cases in every run. RAPID_SEED=0 draws new ones.
 RAPID_SEED ?= 1
 
+SOAK_DURATION ?= 10m
+SOAK_SEED     ?= 1
+SOAK_SESSIONS ?= 64
+
 export SANDBOX_TEST_IMAGE RAPID_SEED
 
 # gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
@@ -73,6 +77,10 @@ test-cgroup2: ## Run the tests of limits on cgroup v2, in a QEMU guest
 test-deploy: image-sandbox ## Run the Kubernetes and Compose files, under Docker and on a one-node cluster
 	SANDBOX_TEST_DEPLOY=1 go test -count 1 -timeout 30m ./test/deploy
 	test/deploy/cluster go test -count 1 -timeout 30m ./test/deploy
+
+.PHONY: soak
+soak: ## Keep Sessions at work under faults, for SOAK_DURATION with SOAK_SEED, and look for leaks
+	go test -count 1 -timeout 0 -v ./test/soak -duration $(SOAK_DURATION) -seed $(SOAK_SEED) -sessions $(SOAK_SESSIONS)
 
 .PHONY: fuzz
 fuzz: ## Run each fuzz target for FUZZTIME; FUZZ=PATTERN chooses some
