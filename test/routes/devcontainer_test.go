@@ -19,7 +19,7 @@ import (
 	"a13n-sandbox/test/internal/harness"
 )
 
-var image = cmp.Or(os.Getenv("SANDBOX_TEST_IMAGE"), "a13n-sandbox:local")
+var image = harness.ImageName()
 
 // A developer's project has a dev container. Its mark is in the name of all that the engine makes for it.
 type developer struct {
@@ -32,9 +32,7 @@ func newDeveloper(t *testing.T, settings string) *developer {
 	if _, err := exec.LookPath("devcontainer"); err != nil {
 		harness.Lacks(t, "the devcontainer CLI")
 	}
-	if exec.Command("docker", "image", "inspect", image).Run() != nil {
-		harness.Lacks(t, "Docker, with the image "+image)
-	}
+	harness.NeedImage(t)
 	d.env = append(d.env, "A13N_SANDBOX_YES=1", "DOCKER_HOST="+os.Getenv("DOCKER_HOST"))
 	d.write(".devcontainer/devcontainer.json", fmt.Sprintf(`{
 		// As the specification allows.

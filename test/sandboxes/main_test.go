@@ -5,7 +5,9 @@ package sandboxes
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -149,7 +151,8 @@ func (u user) engine(args ...string) string {
 
 func (u user) containers(name string) []string {
 	u.t.Helper()
-	return strings.Fields(u.engine("ps", "--all", "--quiet", "--filter=label=a13n-sandbox.name="+name))
+	hash := sha256.Sum256([]byte(name)) // since Podman's filters take no quotes
+	return strings.Fields(u.engine("ps", "--all", "--quiet", fmt.Sprintf("--filter=name=%x", hash[:6])))
 }
 
 func (u user) container(name string) string {

@@ -151,6 +151,7 @@ func NeedNamespaces(t testing.TB) {
 // Context ends after Patience. It has no deadline, which the client would
 // send as the timeout of every call.
 func Context(t testing.TB) context.Context {
+	_ = build() // which may take longer than Patience. Binary reports its failure.
 	ctx, cancel := context.WithCancel(t.Context())
 	timer := time.AfterFunc(Patience, cancel)
 	t.Cleanup(func() { timer.Stop() })
