@@ -3,7 +3,6 @@
 package deploy
 
 import (
-	"cmp"
 	"crypto/rand"
 	"os"
 	"os/exec"
@@ -18,7 +17,7 @@ import (
 )
 
 var (
-	image = cmp.Or(os.Getenv("SANDBOX_TEST_IMAGE"), "a13n-sandbox:local")
+	image = harness.ImageName()
 	// nodeAddress is set on the test cluster's node.
 	nodeAddress = os.Getenv("SANDBOX_TEST_NODE")
 )

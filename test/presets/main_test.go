@@ -4,7 +4,6 @@ package presets
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"os"
@@ -24,7 +23,7 @@ import (
 // buildPatience only turns a hung build into a failure.
 const buildPatience = 20 * time.Minute
 
-var base = cmp.Or(os.Getenv("SANDBOX_TEST_IMAGE"), "a13n-sandbox:local")
+var base = harness.ImageName()
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -36,9 +35,7 @@ type user struct {
 
 func newUser(t *testing.T, env ...string) user {
 	t.Helper()
-	if exec.Command("docker", "image", "inspect", base).Run() != nil {
-		harness.Lacks(t, "Docker on this machine, and make image-sandbox")
-	}
+	harness.NeedImage(t)
 	return user{t, append([]string{
 		"XDG_CONFIG_HOME=" + t.TempDir(), "A13N_SANDBOX_ENGINE=docker", "A13N_SANDBOX_IMAGE=" + base, "A13N_SANDBOX_BUILD_NETWORK=host",
 	}, env...)}

@@ -168,7 +168,11 @@ func TestTheFirstFormatOfLabelsAndCheckpointsOpens(t *testing.T) {
 		u.inspect(name, `{{index .Config.Labels "a13n-sandbox.format"}} {{index .Config.Labels "a13n-sandbox.spec"}}`))
 	u.sh(name, "echo then >file")
 	checkpoint := "a13n-sandbox-checkpoint/" + id + ":old-one-2a2567945709"
-	u.engine("commit", "--message=Old one", u.container(name), checkpoint)
+	commit := []string{"commit", "--message=Old one"}
+	if engineProgram == "podman" {
+		commit = append(commit, "--format=docker")
+	}
+	u.engine(append(commit, u.container(name), checkpoint)...)
 	u.sh(name, "rm file")
 
 	byHand := u.engine("create", "--network=none", checkpoint)
