@@ -76,7 +76,8 @@ func (c census) bags() map[string]bag {
 
 func (c census) exceeds(other census) bool {
 	for name, b := range c.bags() {
-		if len(b.beyond(other.bags()[name])) > 0 {
+		extra := b.beyond(other.bags()[name])
+		if delete(extra, wholePipe); len(extra) > 0 {
 			return true
 		}
 	}
@@ -92,11 +93,16 @@ func (d *daemon) census() census {
 }
 
 // censusOnceBackTo gives the daemon time to let go, as nothing announces that.
+// It looks before it makes garbage, whose collection would close leaked files.
 func (d *daemon) censusOnceBackTo(before census) census {
-	for deadline := time.Now().Add(harness.Patience / 4); d.look().exceeds(before) && time.Now().Before(deadline); {
+	require.NoError(d.t, d.lines[0].use(harness.Context(d.t), func(*client.Device) error { return nil }))
+	c := d.look()
+	for deadline := time.Now().Add(harness.Patience / 4); c.exceeds(before) && time.Now().Before(deadline); c = d.look() {
 		time.Sleep(100 * time.Millisecond)
 	}
-	return d.census()
+	collected := d.census()
+	c.heapMiB, c.descriptors[wholePipe] = collected.heapMiB, collected.descriptors[wholePipe]
+	return c
 }
 
 func (d *daemon) look() census {
@@ -113,10 +119,17 @@ func (d *daemon) look() census {
 
 var serial = regexp.MustCompile(`:\[\d+\]$|/\d+/.*|/#\d+.*|/a13n-test-\w+`)
 
+// wholePipe is the kind of those that Go pools for splice, until a collection.
+const wholePipe = "pipe with both ends"
+
 func descriptorsOf(pid int) bag {
 	b := bag{}
-	for _, target := range procfs.Descriptors(pid) {
-		b[serial.ReplaceAllString(target, "")]++
+	for target, count := range bagOf(slices.Collect(maps.Values(procfs.Descriptors(pid)))) {
+		kind := serial.ReplaceAllString(target, "")
+		if kind == "pipe" && count == 2 {
+			kind = wholePipe
+		}
+		b[kind] += count
 	}
 	return b
 }
@@ -127,7 +140,7 @@ func (d *daemon) residentMiB(pid int) int {
 	return int(bytes >> 20)
 }
 
-var collected = regexp.MustCompile(`\d+->\d+->(\d+) MB`)
+var heapTrace = regexp.MustCompile(`\d+->\d+->(\d+) MB`)
 
 // liveHeap makes garbage until the runtime's trace shows enough collections to have emptied every pool.
 func (d *daemon) liveHeap() int {
@@ -135,7 +148,7 @@ func (d *daemon) liveHeap() int {
 	ctx, seen, garbage := harness.Context(d.t), len(d.Log.String()), &eipv1.SessionFindParams{Name: strings.Repeat("x", 200<<10)}
 	var traces [][]string
 	require.NoError(d.t, d.lines[0].use(ctx, func(device *client.Device) error {
-		for ; len(traces) < collections; traces = collected.FindAllStringSubmatch(d.Log.String()[seen:], -1) {
+		for ; len(traces) < collections; traces = heapTrace.FindAllStringSubmatch(d.Log.String()[seen:], -1) {
 			if _, err := device.SessionFind(ctx, garbage); wire.TypeOf(err) == eipv1.ErrorType_UNSPECIFIED {
 				return err
 			}

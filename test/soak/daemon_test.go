@@ -121,7 +121,10 @@ func (d *daemon) torment(ctx context.Context, players []*player, random *rand.Ra
 		case workerStopped:
 			done = victim.signalWorker(syscall.SIGSTOP)
 		case lineCut:
-			victim.line.cut()
+			// A Session is cut as often on one line as on four, so that long tasks can end.
+			if done = len(d.lines) > 1 || turn/len(d.faults())%4 == 0; done {
+				victim.line.cut()
+			}
 		case lineStalled:
 			victim.line.proxy.Stall(time.Duration(random.Int64N(int64(time.Second))))
 		}

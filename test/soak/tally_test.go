@@ -17,8 +17,12 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// heapSlackMiB allows for the trace's rounding, and for tables that keep the size they grew to.
-const heapSlackMiB = 2
+const (
+	// heapSlackMiB allows for the trace's rounding, and for tables that keep the size they grew to.
+	heapSlackMiB = 2
+	// workerSlackMiB allows for the output and records that an open Session keeps, and for garbage.
+	workerSlackMiB = 48
+)
 
 // A tally is one daemon's figures.
 type tally struct {
@@ -68,6 +72,8 @@ func (t *tally) compare(test *testing.T, who string, before, after census) {
 	if after.mounts != nil {
 		assert.LessOrEqual(test, after.heapMiB, before.heapMiB+heapSlackMiB, "the %s has leaked memory", who)
 		figures = append(figures, fmt.Sprintf("live heap %d → %d MiB", before.heapMiB, after.heapMiB))
+	} else {
+		assert.LessOrEqual(test, after.residentMiB, before.residentMiB+workerSlackMiB, "the %s has leaked memory", who)
 	}
 	figures = append(figures, fmt.Sprintf("resident %d → %d MiB", before.residentMiB, after.residentMiB))
 	t.comparisons = append(t.comparisons, fmt.Sprintf("  %-14s %s\n", who, strings.Join(figures, ", ")))
