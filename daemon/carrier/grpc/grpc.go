@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"net"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -62,18 +61,11 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile, options.Socket)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
-	var accepting sync.WaitGroup
-	defer accepting.Wait()
-	failed := make(chan error, 1)
-	accepting.Go(func() { failed <- server.Serve(listen.Complaining(listener, log)) })
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-	}
-	server.health.Shutdown()
-	err = errors.Join(err, device.Close())
-	server.close()
-	return err
+	return listen.Run(ctx, func() error { return server.Serve(listen.Complaining(listener, log)) }, func() error {
+		defer server.close()
+		server.health.Shutdown()
+		return device.Close()
+	})
 }
 
 type server struct {

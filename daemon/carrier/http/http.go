@@ -8,7 +8,6 @@ import (
 	"net"
 	nethttp "net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -66,22 +65,15 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
-	var accepting sync.WaitGroup
-	defer accepting.Wait()
-	failed := make(chan error, 1)
-	accepting.Go(func() { failed <- server.Serve(listener) })
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-	}
-	err = errors.Join(err, device.Close())
-
-	flush, cancel := context.WithTimeout(context.Background(), flushPatience)
-	defer cancel()
-	if server.Shutdown(flush) != nil {
-		_ = server.Close()
-	}
-	return err
+	return listen.Run(ctx, func() error { return server.Serve(listener) }, func() error {
+		err := device.Close()
+		flush, cancel := context.WithTimeout(context.Background(), flushPatience)
+		defer cancel()
+		if server.Shutdown(flush) != nil {
+			_ = server.Close()
+		}
+		return err
+	})
 }
 
 // newServer sets no timeout on a whole request or response: a call may rightly take a day.
