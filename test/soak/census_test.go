@@ -167,6 +167,7 @@ const dumpMarker = "SIGQUIT: quit"
 
 // dissect ends the daemon, and returns the goroutines that it had.
 func (d *daemon) dissect() bag {
+	awaitRest(d.Cmd.Process.Pid)
 	if d.server != nil {
 		d.server.Kill(syscall.SIGQUIT)
 	} else {
@@ -189,6 +190,7 @@ func (p *player) dissect() census {
 	for _, process := range procfs.Descendants(pid) {
 		c.processes[strings.Replace(process.CommandLine, string(p.canary), "the canary", 1)]++
 	}
+	awaitRest(pid)
 	require.NoError(d.t, p.worker.Signal(syscall.SIGQUIT))
 	harness.Until(d.t, "the Session has ended", func() bool {
 		_, after, _ := strings.Cut(d.Log.String(), dumpMarker)
@@ -196,6 +198,20 @@ func (p *player) dissect() census {
 	})
 	c.goroutines = d.takeDump()
 	return c
+}
+
+// awaitRest lets the goroutine that sent the last answer finish. One that never rests shows in the dump.
+func awaitRest(pid int) {
+	for asleep, looks := 0, 0; asleep < 3 && looks < 200; looks++ {
+		time.Sleep(50 * time.Millisecond)
+		asleep++
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+		for _, thread := range threads {
+			if stat, _ := os.ReadFile(thread); !strings.Contains(string(stat), ") S ") {
+				asleep = 0
+			}
+		}
+	}
 }
 
 func (d *daemon) awaitExit(pid int) {
@@ -213,7 +229,8 @@ var (
 // takeDump counts goroutines by where they were started. The runtime's own come and go.
 func (d *daemon) takeDump() bag {
 	b := bag{}
-	for stack := range strings.SplitSeq(d.Log.CutFrom(dumpMarker), "\n\n") {
+	d.dump = d.Log.CutFrom(dumpMarker)
+	for stack := range strings.SplitSeq(d.dump, "\n\n") {
 		switch found := creator.FindStringSubmatch(stack); {
 		case found == nil, strings.HasPrefix(found[1], "runtime."):
 		case strings.Contains(stack, "handoff.(*Crew).rest"):

@@ -40,6 +40,8 @@ type daemon struct {
 	tally  *tally
 	// lines has more than one where Hosts dial the daemon.
 	lines []*line
+	// dump is the latest of goroutines, the daemon's or a worker's.
+	dump string
 }
 
 func (s site) start(t *testing.T) *daemon {

@@ -118,6 +118,9 @@ func soak(t *testing.T, site site, count int, random *rand.Rand) {
 	d.reconnect()
 	after := d.censusOnceBackTo(before)
 	after.goroutines = d.dissect()
+	if len(after.goroutines.beyond(before.goroutines)) > 0 {
+		t.Log(d.dump)
+	}
 	d.tally.compare(t, "daemon", before, after)
 	d.tally.compare(t, "oldest worker", workerBefore, workerAfter)
 	for _, fault := range d.faults() {
