@@ -145,7 +145,8 @@ func (p *player) open(ctx context.Context) error {
 	if p.controlled {
 		configuration.Egress, configuration.EgressMode = p.policy(), eipv1.EgressMode_CONTROLLED
 	}
-	p.canary, p.pending, p.journal = harness.NewNap(), nil, ""
+	// A second argument makes the nap outlast a soak too.
+	p.canary, p.pending, p.journal = harness.NewNap()+" 1d", nil, ""
 	if err := os.RemoveAll(p.path("journal")); err != nil {
 		return err
 	}
