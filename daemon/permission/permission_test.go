@@ -27,7 +27,7 @@ func TestWhatEachModeAllows(t *testing.T) {
 		"file.close_reader", "file.abort_writer", "process.kill", "process.release", "output.release", "stream.close",
 	}
 	reading := []string{
-		"directory.list", "device.metrics", "file.stat", "file.read_text", "file.list", "file.find", "file.search", "file.tree",
+		"directory.list", "device.metrics", "session.find", "file.stat", "file.read_text", "file.list", "file.find", "file.search", "file.tree",
 		"file.discover_documents", "file.open_reader", "archive.read", "overlay.export", "watch.open",
 		"process.inspect", "process.wait", "process.list", "output.read", "output.follow", "port.inspect", "port.wait", "egress.decisions",
 	}
