@@ -27,11 +27,16 @@ func Check() error {
 			return errors.New("a terminal cannot carry frames: let a Host start the daemon on pipes, as with `docker run -i` and no -t")
 		}
 	}
-	// The Go runtime puts the null device in place of a stream that was closed. With no input either, nothing is lost.
-	if isNull(os.Stdout) && !isNull(os.Stdin) {
-		return errors.New("stdout is closed, or is the null device, so no answer would reach the Host")
+	if stdoutWasClosed() && !isNull(os.Stdin) { // with no input either, nothing is lost
+		return errors.New("stdout is closed, so no answer would reach the Host")
 	}
 	return nil
+}
+
+// stdoutWasClosed knows the Go runtime's stand-in for a closed stream: unlike >/dev/null, it is open for reading too.
+func stdoutWasClosed() bool {
+	flags, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_GETFL, 0)
+	return err == nil && flags&unix.O_ACCMODE == unix.O_RDWR && isNull(os.Stdout)
 }
 
 func isNull(file *os.File) bool {
