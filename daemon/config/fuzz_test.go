@@ -17,6 +17,9 @@ func requireSame(t *testing.T, first, second launch) {
 	want, wantErr := first.try(t)
 	got, err := second.try(t)
 	require.Equal(t, wantErr == nil, err == nil, "%v, but %v", wantErr, err)
+	if err == nil && second.file != "" { // which is hidden from Sessions
+		got.Daemon.Sessions.Private = got.Daemon.Sessions.Private[1:]
+	}
 	require.Equal(t, want, got)
 }
 
@@ -53,7 +56,8 @@ func FuzzAFlagMeansWhatItsVariableDoes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, index uint8, value string) {
 		names := settings[int(index)%len(settings)]
 		flag := args("--" + names[0] + "=" + value)
-		requireSame(t, flag, env(names[1]+"="+value))
+		// A variable loses the CR that a file of them leaves, when it was saved on Windows.
+		requireSame(t, flag, env(names[1]+"="+value+"\r"))
 		if config, err := flag.try(t); err == nil {
 			require.True(t, utf8.ValidString(config.Daemon.Name+config.Daemon.DeviceID), "these go into JSON")
 		}
