@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -71,10 +72,17 @@ func Test500SessionsLeaveNothing(t *testing.T) {
 		cycle(i%25 == 0)
 	}
 	require.Empty(t, procfs.Descendants(pid))
-	harness.Until(t, "the daemon holds nothing new", func() bool {
+	assert.EventuallyWithT(t, func(t *assert.CollectT) {
 		now := held()
-		return len(now) <= len(before) && !slices.ContainsFunc(now, func(thing string) bool { return !slices.Contains(before, thing) })
-	})
+		for _, thing := range before {
+			if i := slices.Index(now, thing); i >= 0 {
+				now = slices.Delete(now, i, i+1)
+			}
+		}
+		// The connection keeps up to 8 idle senders for later calls, each asleep on an eventfd.
+		assert.LessOrEqual(t, len(now), 8)
+		assert.Subset(t, []string{"anon_inode:[eventfd]"}, now)
+	}, harness.Patience, 5*time.Millisecond, "the daemon holds something new")
 }
 
 func TestEveryDialectWithAndWithoutAPolicy(t *testing.T) {
