@@ -66,6 +66,7 @@ class Machine:
     project: Path
     temporary: Path
     names: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def under(cls, root: Path) -> "Machine":
@@ -86,6 +87,7 @@ class Machine:
             "TMPDIR": str(self.temporary),
             "XDG_CONFIG_HOME": str(self.home / ".config"),
             "HOST_TOKEN": PLANTED,
+            **self.variables,
         }
 
     def name(self, suffix: str = "") -> str:

@@ -25,7 +25,7 @@ const help = `Serve sandboxes to an agent, over the Model Context Protocol on st
 The flags are the most that the agent can ask for. With none it has every tool,
 the built-in presets, the sandboxes that were made through MCP, the untrusted
 route and the current folder. It has no network, no secret and no home directory;
-nor any folder, if the current one is or holds the home directory.
+nor any folder, if the current one is or holds the home directory, or is /tmp.
 
 Nothing asks for confirmation: a flag is your consent.`
 
@@ -97,7 +97,7 @@ func (f *flags) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer f.folders.Close()
-	if err := cmp.Or(f.settleNetwork(), f.settlePresets(), f.settleRoutes(), f.checkSandboxes()); err != nil {
+	if err := cmp.Or(f.settleNetwork(), f.settlePresets(), f.settleRoutes(), f.checkSandboxes(), f.guard()); err != nil {
 		return err
 	}
 	// A write to a client that has left must fail, and not end the server before its commands.
@@ -140,6 +140,11 @@ func (f *flags) openFolders() (hostfs.Folders, error) {
 	}
 	if hostfs.HoldsHome(current) {
 		exit.Complain(fmt.Errorf("%q is or holds the home directory, so no folder is offered: name one with --folder", current))
+		return nil, nil
+	}
+	// Such as /tmp, where the sockets of ssh-agent and tmux lie.
+	if info, err := os.Stat(current); err == nil && info.Mode()&os.ModeSticky != 0 {
+		exit.Complain(fmt.Errorf("%q is shared by all programs, so no folder is offered: name one with --folder", current))
 		return nil, nil
 	}
 	return hostfs.Open(hostfs.Offer{Path: current, Writable: true})

@@ -141,6 +141,11 @@ func (fs Folders) Locate(unsafePath string) (Place, error) {
 	return Place{}, fmt.Errorf("%q is outside the host's folders that this server offers, %q: its operator can add one with --folder", unsafePath, offered)
 }
 
+// Shows reports whether the file that an absolute path leads to is in a folder.
+func (fs Folders) Shows(path string) bool {
+	return slices.ContainsFunc(fs, func(f *Folder) bool { return holds(f.Path, path) })
+}
+
 // CanChange reports whether the file at an absolute path, or a link on the way to it, is in a writable folder.
 func (fs Folders) CanChange(path string) bool {
 	return slices.ContainsFunc(fs, func(f *Folder) bool {
