@@ -10,7 +10,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -29,8 +28,6 @@ type framed struct {
 	// writing is held for each message. It is a channel so that waiting for it can be given up.
 	writing chan struct{}
 	reading sync.WaitGroup
-	// bells wake those who wait for the reading goroutine.
-	bells handoff.Bells
 
 	// alive ends with the connection, and its cause says why.
 	alive context.Context
@@ -47,7 +44,6 @@ type framed struct {
 type pendingCall struct {
 	session string
 	answer  chan<- heldResponse
-	bell    *handoff.Bell
 }
 
 // A heldResponse is a response with the buffer that it points into.
@@ -61,11 +57,6 @@ func newFramed(conn Conn) *framed {
 	f.alive, f.end = context.WithCancelCause(context.Background())
 	f.pending.calls = map[wire.ID]pendingCall{}
 	f.pending.transfers = map[transferID]chan<- heldFrame{}
-	if _, onPipes := conn.(*child); onPipes {
-		context.AfterFunc(f.alive, f.bells.Close)
-	} else {
-		f.bells.Close() // a caller's own Conn may be in a synctest bubble, which a Bell would stall
-	}
 	f.reading.Go(f.read)
 	return f
 }
@@ -118,7 +109,6 @@ func (f *framed) deliverResponse(message *wire.Buffer) error {
 		return errors.New("it answered for another Session")
 	default:
 		call.answer <- heldResponse{response, message}
-		call.bell.Ring()
 	}
 	return nil
 }
@@ -141,14 +131,12 @@ func (f *framed) takeCall(id wire.ID) (pendingCall, bool) {
 }
 
 func (f *framed) call(ctx context.Context, to route, params, result proto.Message) error {
-	answer, bell := make(chan heldResponse, 1), f.bells.Get()
-	defer f.bells.Put(bell)
-	id := f.addCall(pendingCall{to.session, answer, bell})
+	answer := make(chan heldResponse, 1)
+	id := f.addCall(pendingCall{to.session, answer})
 	defer f.takeCall(id)
 	if err := f.writeRequest(ctx, to, id, params); err != nil {
 		return err
 	}
-	bell.Wait(ctx, func() bool { return len(answer) > 0 })
 	response, err := receive(ctx, f, answer)
 	if err != nil {
 		return err

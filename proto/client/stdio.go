@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -72,7 +71,7 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 	enlargePipe(stdout)
 
 	c := &child{cmd: cmd, stdin: stdin, stdout: stdout, exited: make(chan struct{})}
-	c.Stream = wire.NewStream(handoff.NewFile(stdout), handoff.NewFile(stdin), wire.MessageLimits{ControlBytes: maxMessageBytes, DataBytes: maxMessageBytes})
+	c.Stream = wire.NewStream(stdout, stdin, wire.MessageLimits{ControlBytes: maxMessageBytes, DataBytes: maxMessageBytes})
 	c.stderr.copyTo = cmd.Stderr
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirStdin, theirStdout, &c.stderr
 	if cmd.WaitDelay == 0 {

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/handoff"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 )

@@ -10,8 +10,8 @@ import (
 
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/handoff"
 )
 
 // maxUnsent bounds the answers that are being worked on or wait for a Host that

@@ -13,8 +13,8 @@ import (
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/framed"
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/handoff"
 )
 
 // flushPatience is how long the last answers wait for a Host that may have stopped reading.

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/handoff"
 )
 
 // WorkerArgument is the argument that makes the daemon's binary a worker, and

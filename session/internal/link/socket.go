@@ -18,8 +18,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/handoff"
 )
 
 type packetKind uint8

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/handoff"
 )
 
 // ErrStillOpen means that a stream was cut off while some process could still write to it.

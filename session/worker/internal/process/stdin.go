@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/handoff"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/handoff"
 )
 
 var errStalled = errors.New("the process is not reading its stdin")

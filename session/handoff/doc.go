@@ -12,6 +12,6 @@
 // goroutine that it runs blocks in a system call, the next message may wait for
 // the runtime to notice, which takes some 10 ms. If it only computes, and neither
 // allocates much nor starts a goroutine, that message waits until it has done.
-//
-// Only speed depends on any of this, and only Linux has it.
+// So this is for code that knows what runs next, which a library such as the Go
+// client does not.
 package handoff
