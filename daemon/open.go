@@ -25,6 +25,9 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	if err := agreed.features().require(params.GetRequiredMethods(), call.dialect); err != nil {
 		return nil, err
 	}
+	if err := d.checkName(agreed.name); err != nil {
+		return nil, err
+	}
 	spec := session.Spec{
 		WorkingDirectory: cmp.Or(params.GetConfiguration().GetWorkingDirectory(), d.options.DefaultWorkingDirectory),
 		Commands:         agreed.commands,
@@ -46,6 +49,20 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 		return nil, err
 	}
 	return &eipv1.SessionOpenResult{Session: d.describeSession(t, call.dialect)}, nil
+}
+
+// checkName spares a worker, and keeps a full table from hiding the conflict. Only add settles a race.
+func (d *Device) checkName(name string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.named(name) != nil {
+		return errNameTaken(name)
+	}
+	return nil
+}
+
+func errNameTaken(name string) error {
+	return wire.Errorf(eipv1.ErrorType_CONFLICT, "a Session named %q is open: find it with session.find", name)
 }
 
 func (call *Call) findSession(name string) (*eipv1.SessionFindResult, error) {

@@ -70,7 +70,7 @@ func (d *Device) add(s *session.Session, agreed terms, trail *trail, owner *Conn
 	}
 	if namesake != nil {
 		d.end(t, "its name was taken")
-		return nil, wire.Errorf(eipv1.ErrorType_CONFLICT, "a Session named %q is open: find it with session.find", t.name)
+		return nil, errNameTaken(t.name)
 	}
 	d.checkExpiry(t)
 	return t, nil

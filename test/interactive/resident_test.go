@@ -36,6 +36,16 @@ func TestOnlyANamedSessionIsFound(t *testing.T) {
 	}
 }
 
+func TestATakenNameIsAConflictEvenWithNoRoom(t *testing.T) {
+	t.Parallel()
+	ctx, d := harness.Context(t), harness.Start(t, harness.Config{Extensions: true, Limits: harness.Limits{"max_sessions": 1}})
+	withName := client.SessionOptions{Configuration: &eipv1.SessionConfiguration{Name: "mine"}}
+	_, err := d.OpenSession(ctx, withName)
+	require.NoError(t, err)
+	_, err = d.OpenSession(ctx, withName)
+	require.Equal(t, eipv1.ErrorType_CONFLICT, wire.TypeOf(err))
+}
+
 func TestAKeptBackgroundLastsAsLongAsItsSession(t *testing.T) {
 	t.Parallel()
 	s, kept, timedOut := harness.Open(t, harness.Config{Extensions: true}), harness.NewNap(), harness.NewNap()
@@ -49,6 +59,17 @@ func TestAKeptBackgroundLastsAsLongAsItsSession(t *testing.T) {
 	require.Equal(t, eipv1.Phase_TIMED_OUT, s.Exec(t, request).GetStatus().GetPhase())
 	require.Zero(t, timedOut.Count())
 	require.Equal(t, 1, kept.Count())
+
+	stubborn := harness.NewNap()
+	request = harness.Sh("(trap '' TERM; exec " + string(stubborn) + ") & wait")
+	request.KeepBackground = true
+	process, err := s.Session.Start(s.Ctx, request, client.Streams{})
+	require.NoError(t, err)
+	stubborn.Await(t, 1)
+	require.NoError(t, process.Signal(s.Ctx, eipv1.Signal_TERMINATE))
+	_, err = process.Wait()
+	require.NoError(t, err)
+	require.Zero(t, stubborn.Count())
 
 	require.NoError(t, s.Close(s.Ctx))
 	require.Zero(t, kept.Count())

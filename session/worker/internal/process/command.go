@@ -3,6 +3,7 @@ package process
 import (
 	"container/list"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +21,8 @@ const drainTime = 250 * time.Millisecond
 type command struct {
 	operation, handle, title string
 	stdout, stderr           *output.Stream
-	keepBackground           bool
+	// keepBackground is cleared by a request to terminate.
+	keepBackground atomic.Bool
 
 	pid      int
 	wallTime time.Duration
@@ -138,7 +140,7 @@ func (c *command) end(s signaller, stop *eipv1.ProcessStatus) (status *eipv1.Pro
 	var limit eipv1.Limit_Enum
 	var cellErr error
 	if c.hasExited() { // also if that was just before a stop, which must not cost it its exit code
-		if status = statusOfExit(c.exit); !c.keepBackground {
+		if status = statusOfExit(c.exit); !c.keepBackground.Load() {
 			survivor = s.killGroup(c.pid)
 		}
 		limit, cellErr = c.cell.end(true)

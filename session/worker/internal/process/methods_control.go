@@ -100,6 +100,9 @@ func (s *Service) Signal(_ context.Context, params *eipv1.ProcessSignalParams) (
 	}
 	alive := !c.hasExited()
 	if alive {
+		if signal == unix.SIGTERM {
+			c.keepBackground.Store(false) // or a child that ignores it would outlive a leader that obeys
+		}
 		if err := s.signaller.signalGroup(c.pid, signal); err != nil {
 			return nil, wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME, "the signal did not reach the whole group: %v", err)
 		}

@@ -174,7 +174,7 @@ func (s *Service) mayStart(ctx context.Context) error {
 // newCommand names a command at random, so that no name returns after a restart.
 func (s *Service) newCommand(operation string, p *plan) *command {
 	id := rand.Text()
-	return &command{
+	c := &command{
 		operation: operation,
 		title:     p.title,
 		handle:    "process-" + id,
@@ -184,9 +184,9 @@ func (s *Service) newCommand(operation string, p *plan) *command {
 		exited:    make(chan struct{}),
 		stops:     make(chan eipv1.TerminationReason_Enum, 1),
 		done:      make(chan struct{}),
-
-		keepBackground: p.keepBackground,
 	}
+	c.keepBackground.Store(p.keepBackground)
+	return c
 }
 
 // attend starts the goroutines of a running command, which end when it and its pipes do.
