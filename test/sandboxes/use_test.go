@@ -109,6 +109,8 @@ func TestBadInputIsNamedAndMakesNothing(t *testing.T) {
 		"pyhton":                   {"create", name, "--preset=pyhton"},
 		"there is no sandbox":      {"exec", name, "--", "true"},
 		"put the command after --": {"exec", name, "true"},
+		"one target too many":      {"exec", name, "--local", "--", "true"},
+		"use exec --tty":           {"shell", name, "ls"},
 		"a target by itself":       {"exec", "--sandbox", name, "--local", "--", "true"},
 		"has its policy":           {"exec", name, "--allow-host=a.test", "--", "true"},
 		"two sandboxes":            {"cp", "a:file", "b:file", "."},

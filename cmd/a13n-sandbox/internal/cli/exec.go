@@ -56,8 +56,11 @@ func newExecCommand() *cobra.Command {
 		ValidArgsFunction: completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dash := cmd.ArgsLenAtDash()
-			if dash < 0 || dash == len(args) || len(f.target.TakeName(args[:dash])) > 0 {
+			if dash < 0 || dash == len(args) {
 				return errors.New("put the command after --, as in: a13n-sandbox exec NAME -- ls -l")
+			}
+			if extra := f.target.TakeName(args[:dash]); len(extra) > 0 {
+				return fmt.Errorf("%q is one target too many: name one, and put the command after --", extra[0])
 			}
 			f.command.Argv = args[dash:]
 			return f.run(cmd.Context(), func(*client.Session) {})

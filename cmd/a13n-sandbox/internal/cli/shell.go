@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -29,8 +30,8 @@ func newShellCommand() *cobra.Command {
   a13n-sandbox shell --via 'docker run --rm -i a13n-sandbox:local'`,
 		ValidArgsFunction: completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := cobra.NoArgs(cmd, f.target.TakeName(args)); err != nil {
-				return err
+			if extra := f.target.TakeName(args); len(extra) > 0 {
+				return fmt.Errorf("shell takes one target and no command, so not %q: for a command, use exec --tty", extra[0])
 			}
 			if cmd.Flags().Changed("attach") && (f.command.Attach == "" || !f.target.Joins()) {
 				return errors.New("--attach needs a terminal's handle, and the sandbox or the --session that has it")
