@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 from pathlib import Path
 
 import pytest
@@ -76,8 +77,18 @@ async def test_a_command_gets_what_it_is_given(machine: Machine, where: Where) -
 async def test_a_child_in_the_background_does_not_hold_the_result(machine: Machine, where: Where) -> None:
     sleep, title = sleeper()
     async with machine.serve() as agent:
-        assert await agent.output(**where, command=f"{sleep} & echo up") == "up\n"
-        assert not is_running(title)
+        result = await agent.run(**where, command=f"{sleep} & echo $!")
+        assert "still holds its output" in result["notes"][0]
+        await until_running(title, running="name" in where)
+        if "name" in where:
+            await agent.output(**where, command=f"kill {result['stdout']}")
+
+
+async def test_output_through_a_filter_is_not_dropped_in_silence(machine: Machine, where: Where) -> None:
+    script = "exec > >(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; cat); echo first"
+    async with machine.serve() as agent:
+        result = await agent.run(**where, command=script)
+    assert result["stdout"] == "first\n" or "still holds its output" in result["notes"][0]
 
 
 async def test_output_that_a_stray_could_add_is_mentioned(machine: Machine) -> None:
@@ -137,6 +148,11 @@ async def test_output_past_what_is_kept_is_said_to_be_lost(machine: Machine, box
     async with machine.serve("--keep-output=1MiB") as agent:
         result = await agent.run(name=box, command="seq 500000")
         content, lost = await read_all(agent, result["job"], "stdout")
+        exact, offset = b"", 0
+        while offset < len(everything):
+            page = await agent.run(job=result["job"], offset=offset, max_bytes=300_001, encoding="base64")
+            exact, offset = exact + base64.b64decode(page["stdout"]), page["stdout_part"]["next_offset"]
+    assert exact.decode() == everything[:half] + everything[-half:]
     assert result["stdout"].endswith("\n500000\n")
     assert "lost for good" in "".join(result["notes"])
     assert lost == [result["stdout_part"]["lost"]] == [{"offset": half, "bytes": len(everything) - 2 * half}]
@@ -207,6 +223,7 @@ async def test_a_plan_runs_nothing(machine: Machine, box: str) -> None:
         assert result["state"] == "planned"
         assert "touch /tmp/planned" in result["plan"]
         await agent.output(name=box, command="test ! -e /tmp/planned")
+        assert "timeout 24h" in (await agent.run(command="true", background=True, execute=False))["plan"]
         result = await agent.run(require="linux_compatibility", command="touch planned", execute=False)
         assert "no containment" in result["plan"]
         assert not (machine.project / "planned").exists()
@@ -223,6 +240,28 @@ async def test_an_untrusted_command_changes_only_its_copy(machine: Machine) -> N
             "new\n/workspace\n"
         )
     assert (machine.project / "file").read_text() == "host"
+
+
+async def test_a_payload_that_is_refused_has_a_remedy_that_an_agent_can_use(machine: Machine) -> None:
+    (machine.project / "link").symlink_to("file")
+    async with machine.serve() as agent:
+        assert "link; name less" in await agent.refusal("sandbox_run", command="true", payload=["."])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root's commands run as another account")
+async def test_a_folder_that_cannot_be_entered_is_named(machine: Machine) -> None:
+    machine.project.chmod(0o700)
+    async with machine.serve() as agent:
+        assert f"cannot enter {machine.project}" in (await agent.run(command="true"))["stderr"]
+
+
+async def test_what_the_network_denied_is_told_once(machine: Machine) -> None:
+    name, look_up = machine.name(), "getent hosts other.test"
+    async with machine.serve("--allow-host=ok.test") as agent:
+        await agent.call("sandbox_create", name=name, allow_hosts=["ok.test"])
+        assert "denied other.test" in (await agent.run(name=name, command=look_up))["stderr"]
+        assert await agent.output(name=name, command="true") == ""
+        assert "denied other.test" in (await agent.run(allow_hosts=["ok.test"], command=look_up))["stderr"]
 
 
 async def test_arguments_that_contradict_each_other_are_named(machine: Machine, box: str) -> None:

@@ -142,6 +142,7 @@ async def test_a_file_keeps_its_bytes(machine: Machine, box: str) -> None:
         assert (await agent.call("sandbox_read_file", **file, encoding="base64"))["content"] == encoded
         assert (await agent.call("sandbox_read_file", **file))["content"].endswith(r"\xfe\xff")
         assert "not base64" in await agent.refusal("sandbox_write_file", **file, content="?", encoding="base64")
+        assert "a directory" in await agent.refusal("sandbox_write_file", name=box, path="new/", content="")
         await agent.call("sandbox_write_file", **file, content="")
         assert (await agent.call("sandbox_read_file", **file))["content"] == ""
         await agent.call("sandbox_write_file", **file, content="#!/bin/sh\necho ran", executable=True)

@@ -56,6 +56,11 @@ func (s *Sandbox) Start(ctx context.Context, streams client.Streams) (run.Proces
 	if err != nil {
 		return nil, err
 	}
+	if s.note != "" && streams.Stderr != nil {
+		if _, err := fmt.Fprintln(streams.Stderr, "a13n-sandbox:", s.note); err != nil {
+			return nil, remove(err)
+		}
+	}
 	return s.Command.StartWith(ctx, session, streams, func(err error) error {
 		if err == nil && streams.Stderr != nil {
 			err = egressflags.ReportDenied(ctx, session, streams.Stderr)

@@ -180,6 +180,9 @@ func (s *server) writeFile(ctx context.Context, _ *progress, in writeFileInput) 
 	if in.Append && in.OldText != nil {
 		return out, errors.New("give old_text or append, not both")
 	}
+	if strings.HasSuffix(in.Path, "/") {
+		return out, fmt.Errorf("%q names a directory: give the file's own name", in.Path)
+	}
 	content, err := in.Encoding.decode(in.Content)
 	if err != nil {
 		return out, err

@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/payload"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
@@ -76,7 +77,7 @@ func (l launch) argv() []string {
 
 func (l launch) timeout() time.Duration {
 	if l.Background {
-		return seconds(l.TimeoutSeconds)
+		return cmp.Or(seconds(l.TimeoutSeconds), backgroundTimeout)
 	}
 	return cmp.Or(seconds(l.TimeoutSeconds), defaultTimeout)
 }
@@ -94,7 +95,7 @@ func (l launch) streams(stdout, stderr io.Writer) client.Streams {
 }
 
 func (s *server) placeByName(l launch) (place, error) {
-	command := &run.Command{Argv: l.argv(), Directory: l.Cwd, Timeout: l.timeout()}
+	command := &run.Command{Argv: l.argv(), Directory: l.Cwd, Timeout: l.timeout(), KeepBackground: true}
 	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
 		if name == "" || strings.Contains(name, "=") {
 			return place{}, fmt.Errorf("%q is no name for a variable", name)
@@ -116,7 +117,13 @@ func (s *server) placeByName(l launch) (place, error) {
 			if err != nil {
 				return nil, err
 			}
-			process, err := command.StartWith(ctx, session, l.streams(stdout, stderr), func(err error) error { return err })
+			denials := egressflags.WatchDenials(ctx, session)
+			process, err := command.StartWith(ctx, session, l.streams(stdout, stderr), func(err error) error {
+				if err != nil {
+					return err
+				}
+				return denials.Report(ctx, stderr)
+			})
 			if refused, ok := errors.AsType[*exit.Error](err); ok && refused.Cause != nil {
 				return nil, refused.Cause
 			} else if errors.Is(err, client.ErrDisconnected) {
@@ -147,12 +154,21 @@ func (s *server) placeByProperty(l launch) (place, error) {
 		label: job.Label{Property: request.Property, Command: l.summary()},
 		plan: func(ctx context.Context) (string, error) {
 			_, text, err := route.Plan(ctx, request)
-			return text, err
+			return text, rewordPayload(err)
 		},
 		start: func(ctx context.Context, stdout, stderr io.Writer) (job.Process, error) {
-			return route.Start(ctx, request, l.streams(stdout, stderr))
+			process, err := route.Start(ctx, request, l.streams(stdout, stderr))
+			return process, rewordPayload(err)
 		},
 	}, err
+}
+
+// rewordPayload replaces a remedy that only the command line has.
+func rewordPayload(err error) error {
+	if refused, ok := errors.AsType[*payload.Refusal](err); ok {
+		return fmt.Errorf("payload %q: %w; name less, or leave payload out to see the offered folders in place", refused.Name, refused.Cause)
+	}
+	return err
 }
 
 func (p *policy) request(l launch) (route.Request, error) {

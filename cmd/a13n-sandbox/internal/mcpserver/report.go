@@ -108,7 +108,10 @@ func (o *runOutput) show(v view, name string, output *job.Output) (string, *part
 		return "", nil, fmt.Errorf("read %s: %w", name, err)
 	}
 	if v.Encoding == "base64" && e.Omitted.Bytes > 0 { // which has no way to mark a gap
-		e.Omitted.Bytes, e.Tail = e.Omitted.Bytes+int64(len(e.Tail)), nil
+		if !v.isPage() { // the next page starts with the tail
+			e.Omitted.Bytes += int64(len(e.Tail))
+		}
+		e.Tail, e.More = nil, true
 	}
 	call := func(offset int64) string {
 		return fmt.Sprintf(`"job": %q, "stream": %q, "offset": %d`, o.Job, name, offset)

@@ -11,7 +11,10 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
 )
 
-const defaultTimeout = 10 * time.Minute
+const (
+	defaultTimeout    = 10 * time.Minute
+	backgroundTimeout = 24 * time.Hour
+)
 
 const runHelp = `Run a command, and return its output and exit code.
 
@@ -19,7 +22,7 @@ Where: in the sandbox called name, whose files last; each command gets a new she
 	`Without a name, in a fresh boundary that is chosen by require, and removed afterwards. ` +
 	`The default, untrusted, needs no container: it has the host's programs and offered folders, read-only, and no network.
 
-When a command exits, whatever it started with & ends too. For a server or a long task set background, ` +
+What a command starts with & runs on in a named sandbox, but its later output is not collected. For a server or a long task set background, ` +
 	`and then call this tool with the job that it returns: to get new output, to wait, or to stop it.
 
 Long output comes as its start and its end. The rest is kept: read it with job, stream and offset.`

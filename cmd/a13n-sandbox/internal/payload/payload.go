@@ -42,7 +42,19 @@ func refuse(name string, cause error) error {
 	if errors.Is(cause, fs.ErrNotExist) {
 		return fmt.Errorf("--payload: %q does not exist", name)
 	}
-	return fmt.Errorf("--payload: %q: %w; to show a folder without copying it, use --mount type=bind,source=FOLDER,destination=/workspace,readonly", name, cause)
+	return &Refusal{name, cause}
+}
+
+// A Refusal is a file that cannot be in a payload.
+type Refusal struct {
+	Name  string
+	Cause error
+}
+
+func (r *Refusal) Unwrap() error { return r.Cause }
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("--payload: %q: %v; to show a folder without copying it, use --mount type=bind,source=FOLDER,destination=/workspace,readonly", r.Name, r.Cause)
 }
 
 // Survey lists what selections name in the directory base. It reads no file, and writes nothing.

@@ -106,7 +106,9 @@ func (r Request) prepare() (Route, launch, error) {
 		return Route{}, nil, errors.New("the timeout must not be negative")
 	}
 	o := &do.Options{
-		Command: run.Command{Argv: r.Argv}, Policy: r.Egress, Current: r.Directory, Workdir: r.Workdir, Write: r.Write, Narrow: true, Folders: r.Folders,
+		// The sandbox's end kills the background. Until then a filter, as in exec > >(tee log), can finish.
+		Command: run.Command{Argv: r.Argv, KeepBackground: true},
+		Policy:  r.Egress, Current: r.Directory, Workdir: r.Workdir, Write: r.Write, Narrow: true, Folders: r.Folders,
 		Limits: eipv1.SessionLimits{MemoryBytes: r.MemoryBytes, CpuMillicores: r.CPUMillicores, ProcessCount: r.ProcessCount},
 	}
 	if r.Timeout > 0 {
