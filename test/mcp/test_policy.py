@@ -130,6 +130,23 @@ async def test_only_sandboxes_of_agents_are_touched(machine: Machine) -> None:
         assert await agent.output(name=name, command="echo mine") == "mine\n"
 
 
+async def test_a_reset_builds_no_preset_that_the_agent_could_rewrite(machine: Machine) -> None:
+    inside, outside, name = machine.project / "inside.toml", machine.home / "outside.toml", machine.name()
+    inside.write_text('description = "Inside"\n')
+    outside.write_text('description = "Outside"\n')
+    machine.cli("create", "--network=none", f"--preset={outside}", name)
+    handed = f"--allow-sandbox={name}"
+    async with machine.serve(handed, f"--folder={machine.home}") as agent:
+        assert f'could rewrite "{outside}"' in await agent.refusal("sandbox_reset", name=name)
+    async with machine.serve(handed, f"--allow-preset={outside}") as agent:
+        await agent.call("sandbox_reset", name=name)
+        outside.write_text('include = ["project/inside.toml"]\n')
+        assert f'could rewrite "{inside}"' in await agent.refusal("sandbox_reset", name=name)
+        assert "could rewrite" in await agent.refusal("sandbox_create", name=machine.name(), preset=str(outside))
+    async with machine.serve(handed, "--read-only-folder=.") as agent:
+        await agent.call("sandbox_reset", name=name)
+
+
 async def test_a_sandbox_of_a_laxer_server_is_refused(machine: Machine, box: str) -> None:
     name = machine.name()
     async with machine.serve("--allow-home-mount=ro") as agent:
@@ -192,11 +209,13 @@ async def test_the_network_and_secrets_are_the_operators(machine: Machine) -> No
         (["--allow-route=trusted"], "--allow-route"),
         (["--secret=UNSET_HERE:a.test"], "UNSET_HERE"),
         (["--allow-preset=./mine.toml"], "could rewrite"),
+        (["--allow-preset=../including.toml"], "could rewrite"),
         (["--keep-output=1k"], "--keep-output"),
     ],
 )
 def test_a_bad_flag_stops_the_server(machine: Machine, flags: list[str], cause: str) -> None:
     (machine.project / "mine.toml").write_text('description = "Mine"\n')
+    (machine.home / "including.toml").write_text('include = ["project/mine.toml"]\n')
     done = machine.cli("mcp", *flags, check=False)
     assert (done.returncode, done.stdout) == (125, "")
     assert cause in done.stderr

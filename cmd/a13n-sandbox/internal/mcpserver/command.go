@@ -174,17 +174,13 @@ func (f *flags) settleNetwork() error {
 func (f *flags) settlePresets() error {
 	f.presets = preset.Names()
 	for _, file := range f.presetFiles {
-		loaded, err := preset.Load(file)
+		loaded, err := f.loadPreset(file)
 		if err != nil {
 			return fmt.Errorf("--allow-preset: %w", err)
 		}
-		if slices.Contains(f.presets, loaded.Ref()) {
-			continue
+		if !slices.Contains(f.presets, loaded.Ref()) {
+			f.presets = append(f.presets, loaded.Ref())
 		}
-		if f.folders.CanChange(loaded.Ref()) {
-			return fmt.Errorf("--allow-preset: the agent could rewrite %q, which is built with the network: move it, or offer its folder with --read-only-folder", file)
-		}
-		f.presets = append(f.presets, loaded.Ref())
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"runtime"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 )
 
@@ -94,7 +93,7 @@ func (p *policy) describePresets() []presetInfo {
 	described := make([]presetInfo, len(p.presets))
 	for i, name := range p.presets {
 		described[i].Name = name
-		if loaded, err := preset.Load(name); err == nil { // otherwise its use will say why
+		if loaded, err := p.loadPreset(name); err == nil { // otherwise its use will say why
 			described[i].Description = loaded.Description()
 		}
 	}

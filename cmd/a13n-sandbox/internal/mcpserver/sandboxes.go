@@ -67,6 +67,9 @@ func (s *server) create(ctx context.Context, p *progress, in createInput) (sandb
 	if err != nil {
 		return sandboxInfo{}, err
 	}
+	if _, err := s.loadPreset(spec.Preset); err != nil {
+		return sandboxInfo{}, err
+	}
 	manager, err := box.Open(p)
 	if err != nil {
 		return sandboxInfo{}, err
@@ -150,7 +153,12 @@ func (s *server) rollback(ctx context.Context, p *progress, in rollbackInput) (s
 const resetHelp = `Make a sandbox anew from its preset. All its files are lost, /workspace included, and every process ends. Its checkpoints stay.`
 
 func (s *server) reset(ctx context.Context, p *progress, in named) (sandboxInfo, error) {
-	return s.replace(ctx, p, in.Name, func(sandbox *box.Sandbox) error { return sandbox.Reset(ctx) })
+	return s.replace(ctx, p, in.Name, func(sandbox *box.Sandbox) error {
+		if _, err := s.loadPreset(sandbox.Preset); err != nil {
+			return err
+		}
+		return sandbox.Reset(ctx)
+	})
 }
 
 func (s *server) replace(ctx context.Context, p *progress, name string, change func(*box.Sandbox) error) (out sandboxInfo, err error) {

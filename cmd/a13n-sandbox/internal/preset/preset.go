@@ -39,6 +39,11 @@ func Names() []string {
 
 // Load reads the built-in preset that ref names or, if there is none, the file at that path.
 func Load(ref string) (*Preset, error) {
+	return LoadVetted(ref, func(string) error { return nil })
+}
+
+// LoadVetted is [Load], but reads no file, included or not, whose absolute path vet refuses.
+func LoadVetted(ref string, vet func(path string) error) (*Preset, error) {
 	if ref == "" {
 		return nil, fmt.Errorf("the preset's name is empty: %s", choices())
 	}
@@ -49,7 +54,7 @@ func Load(ref string) (*Preset, error) {
 		}
 	}
 	p := &Preset{ref: ref}
-	if err := p.add(ref, nil); err != nil {
+	if err := p.add(ref, nil, vet); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -62,12 +67,17 @@ func (p *Preset) Ref() string { return p.ref }
 func (p *Preset) Description() string { return p.files[len(p.files)-1].Description }
 
 // add appends a file after those that it includes. includers led to it.
-func (p *Preset) add(ref string, includers []string) error {
+func (p *Preset) add(ref string, includers []string, vet func(string) error) error {
 	if slices.Contains(includers, ref) {
 		return fmt.Errorf("preset %q includes itself", ref)
 	}
 	if slices.ContainsFunc(p.files, func(f *file) bool { return f.ref == ref }) {
 		return nil
+	}
+	if !builtIn(ref) {
+		if err := vet(ref); err != nil {
+			return err
+		}
 	}
 	f, err := read(ref)
 	if err != nil {
@@ -77,7 +87,7 @@ func (p *Preset) add(ref string, includers []string) error {
 		if !builtIn(included) && !filepath.IsAbs(included) {
 			included = filepath.Join(filepath.Dir(ref), included)
 		}
-		if err := p.add(included, append(includers, ref)); err != nil {
+		if err := p.add(included, append(includers, ref), vet); err != nil {
 			return err
 		}
 	}

@@ -166,3 +166,18 @@ func TestOnlyCertificatesEnterTheBuild(t *testing.T) {
 	_, err = authorities()
 	require.ErrorContains(t, err, "holds no PEM certificate")
 }
+
+func TestNoFileIsReadBeforeItIsVetted(t *testing.T) {
+	directory := t.TempDir()
+	inner := save(t, directory, "inner.toml", "not TOML")
+	outer := save(t, directory, "outer.toml", `include = ["python", "inner.toml"]`)
+	var vetted []string
+	_, err := LoadVetted(outer, func(path string) error {
+		if vetted = append(vetted, path); path == inner {
+			return os.ErrPermission
+		}
+		return nil
+	})
+	require.ErrorIs(t, err, os.ErrPermission)
+	require.Equal(t, []string{outer, inner}, vetted)
+}
