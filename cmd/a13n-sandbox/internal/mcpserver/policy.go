@@ -45,7 +45,10 @@ func (r reach) isZero() bool { return r.Network == "" && len(r.AllowHosts) == 0 
 func (p *policy) grant(spec box.Spec, r reach) (box.Spec, error) {
 	spec.Preset, spec.Home, spec.MadeBy = cmp.Or(spec.Preset, "blank"), cmp.Or(spec.Home, box.HomeNone), madeBy
 	spec.MemoryBytes, spec.Millicores, spec.PIDs = cmp.Or(spec.MemoryBytes, p.memoryBytes), cmp.Or(spec.Millicores, p.millicores), cmp.Or(spec.PIDs, p.pids)
-	spec.Network, spec.AllowHosts = cmp.Or(r.Network, box.NetworkNone), r.AllowHosts
+	spec.Network = cmp.Or(r.Network, box.NetworkNone)
+	if len(r.AllowHosts) > 0 { // a model sends [] for what it leaves out, and to a Spec that allows no host
+		spec.AllowHosts = r.AllowHosts
+	}
 	if r.Network == "" && !r.isZero() {
 		spec.Network = box.NetworkListed
 	}

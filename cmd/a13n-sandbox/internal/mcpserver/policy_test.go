@@ -66,3 +66,15 @@ func TestAnExistingSandboxMustFitInEveryWay(t *testing.T) {
 		require.ErrorContains(t, p.admit(&box.Sandbox{Spec: spec}), c.flag)
 	}
 }
+
+func TestAnEmptyListIsAnAbsentOne(t *testing.T) {
+	p := modestPolicy()
+	p.openNetwork = true
+	for _, network := range []box.Network{"", box.NetworkNone, box.NetworkOpen} {
+		absent, err := p.grant(box.Spec{}, reach{Network: network})
+		require.NoError(t, err)
+		empty, err := p.grant(box.Spec{}, reach{Network: network, AllowHosts: []string{}, Secrets: []string{}})
+		require.NoError(t, err)
+		require.Equal(t, absent, empty)
+	}
+}
