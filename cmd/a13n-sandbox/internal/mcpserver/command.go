@@ -97,7 +97,7 @@ func (f *flags) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer f.folders.Close()
-	if err := cmp.Or(f.settleNetwork(), f.settlePresets(), f.settleRoutes(), f.checkSandboxes(), f.guard()); err != nil {
+	if err := cmp.Or(f.settleNetwork(), f.settlePresets(), f.settleRoutes(), f.settleSandboxes(), f.guard()); err != nil {
 		return err
 	}
 	// A write to a client that has left must fail, and not end the server before its commands.
@@ -195,12 +195,13 @@ func (f *flags) settleRoutes() error {
 	return nil
 }
 
-func (f *flags) checkSandboxes() error {
+func (f *flags) settleSandboxes() error {
 	for _, name := range f.sandboxes {
 		if err := box.CheckName(name); err != nil {
 			return fmt.Errorf("--allow-sandbox: %w", err)
 		}
 	}
-	_, err := box.Spec{Home: f.home, MemoryBytes: f.memoryBytes, PIDs: f.pids}.Settle()
+	most, err := box.Spec{Home: f.home, MemoryBytes: f.memoryBytes, PIDs: f.pids}.Settle()
+	f.homeDirectory = most.HomeDirectory
 	return err
 }

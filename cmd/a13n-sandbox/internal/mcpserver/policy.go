@@ -17,9 +17,11 @@ const madeBy = "mcp"
 
 // A policy is the most that the operator lets an agent have. It makes no system call.
 type policy struct {
-	folders     hostfs.Folders
-	home        box.Home
-	openNetwork bool
+	folders hostfs.Folders
+	home    box.Home
+	// homeDirectory is the only one that home applies to.
+	homeDirectory string
+	openNetwork   bool
 	// hosts includes those of the secrets.
 	hosts   []string
 	secrets []box.Secret
@@ -45,6 +47,9 @@ func (r reach) isZero() bool { return r.Network == "" && len(r.AllowHosts) == 0 
 func (p *policy) grant(spec box.Spec, r reach) (box.Spec, error) {
 	spec.Preset, spec.Home, spec.MadeBy = cmp.Or(spec.Preset, "blank"), cmp.Or(spec.Home, box.HomeNone), madeBy
 	spec.MemoryBytes, spec.Millicores, spec.PIDs = cmp.Or(spec.MemoryBytes, p.memoryBytes), cmp.Or(spec.Millicores, p.millicores), cmp.Or(spec.PIDs, p.pids)
+	if spec.Home != box.HomeNone {
+		spec.HomeDirectory = p.homeDirectory
+	}
 	spec.Network = cmp.Or(r.Network, box.NetworkNone)
 	if len(r.AllowHosts) > 0 { // a model sends [] for what it leaves out, and to a Spec that allows no host
 		spec.AllowHosts = r.AllowHosts
@@ -110,6 +115,8 @@ func (p *policy) fit(spec box.Spec) error {
 		return refusal(fmt.Sprintf("the preset %q, only %q", spec.Preset, p.presets), "--allow-preset")
 	case spec.Home != box.HomeNone && spec.Home != p.home && p.home != box.HomeReadWrite:
 		return refusal(fmt.Sprintf("the home mount %q", spec.Home), "--allow-home-mount")
+	case spec.Home != box.HomeNone && spec.HomeDirectory != p.homeDirectory:
+		return refusal(fmt.Sprintf("a mount of %q, which is not its own home directory", spec.HomeDirectory), "--allow-sandbox")
 	case exceeds(spec.MemoryBytes, p.memoryBytes):
 		return refusal(fmt.Sprintf("more than %d MiB of memory", p.memoryBytes>>20), "--memory")
 	case exceeds(spec.Millicores, p.millicores):

@@ -78,3 +78,15 @@ func TestAnEmptyListIsAnAbsentOne(t *testing.T) {
 		require.Equal(t, absent, empty)
 	}
 }
+
+func TestAHomeMountIsOfTheServersOwnHome(t *testing.T) {
+	p := modestPolicy()
+	p.home, p.homeDirectory = box.HomeReadWrite, "/home/mine"
+	spec, err := p.grant(box.Spec{Home: box.HomeReadOnly}, reach{})
+	require.NoError(t, err)
+	require.Equal(t, "/home/mine", spec.HomeDirectory)
+	require.NoError(t, p.admit(&box.Sandbox{Spec: spec}))
+
+	spec.HomeDirectory = "/home/other"
+	require.ErrorContains(t, p.admit(&box.Sandbox{Spec: spec}), `"/home/other", which is not its own home directory`)
+}
