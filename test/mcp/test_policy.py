@@ -1,5 +1,7 @@
 """What the operator's flags, and their absence, keep from an agent."""
 
+import hashlib
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -145,6 +147,24 @@ async def test_a_reset_builds_no_preset_that_the_agent_could_rewrite(machine: Ma
         assert "could rewrite" in await agent.refusal("sandbox_create", name=machine.name(), preset=str(outside))
     async with machine.serve(handed, "--read-only-folder=.") as agent:
         await agent.call("sandbox_reset", name=name)
+
+
+async def test_a_damaged_sandbox_is_the_operators_to_hand_over(machine: Machine) -> None:
+    name = machine.name()
+    container = f"a13n-sandbox-{name}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    image = machine.environment()["A13N_SANDBOX_IMAGE"]
+    subprocess.run(["docker", "create", f"--name={container}", f"--label=a13n-sandbox.name={name}", image], check=True)
+    async with machine.serve() as agent:
+        await agent.call("sandbox_create", name=machine.name())
+        assert name not in str(await agent.call("sandbox_list"))
+        assert "damaged" in await agent.refusal("sandbox_delete", name=name)
+    async with machine.serve(f"--allow-sandbox={name}") as agent:
+        listed = {sandbox["name"]: sandbox for sandbox in (await agent.call("sandbox_list"))["sandboxes"]}
+        assert "damaged" in listed[name]["refused"]
+        assert listed[name]["exposure"] == []
+        assert "damaged" in await agent.refusal("sandbox_run", name=name, command="true")
+        await agent.call("sandbox_delete", name=name)
+        assert name not in str(await agent.call("sandbox_list"))
 
 
 async def test_a_sandbox_of_a_laxer_server_is_refused(machine: Machine, box: str) -> None:

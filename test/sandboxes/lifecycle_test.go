@@ -68,7 +68,7 @@ func TestALifeFromCreateToDeleteLeavesNothing(t *testing.T) {
 		require.Empty(t, u.containers(name))
 	}
 	for _, id := range []string{id, twinID} {
-		require.Empty(t, u.engine("images", "--all", "--quiet", "--filter=label=a13n-sandbox.id="+id))
+		require.Empty(t, u.checkpointImages(id))
 	}
 	left := strings.Fields(u.engine("volume", "ls", "--quiet"))
 	for _, volume := range volumes {

@@ -124,9 +124,9 @@ func (u user) read(name string) string {
 
 // A row is one of list --json.
 type row struct {
-	Name, ID, State, Preset, Network string
-	Home                             string   `json:"home_mount"`
-	Capabilities                     []string `json:"added_capabilities"`
+	Name, ID, State, Preset, Network, Error string
+	Home                                    string   `json:"home_mount"`
+	Capabilities                            []string `json:"added_capabilities"`
 }
 
 // listed returns nil if there is no such sandbox.

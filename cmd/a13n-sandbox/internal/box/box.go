@@ -21,6 +21,9 @@ import (
 // ErrNotFound is in the error for a name that no sandbox has.
 var ErrNotFound = errors.New("there is no sandbox")
 
+// errLaterFormat is in the Err of a sandbox whose parts only a later release can find.
+var errLaterFormat = errors.New("takes a later a13n-sandbox")
+
 // A Manager has the sandboxes of one engine. It is safe for concurrent use.
 type Manager struct {
 	engine   *engine.Engine
@@ -46,19 +49,21 @@ type Sandbox struct {
 	Name string `json:"name"`
 	// ID is its Device's identity, which lasts through resets and rollbacks.
 	ID string `json:"id"`
-	// State is the engine's word, such as running or exited. One that has stopped starts on use.
+	// State is the engine's word, such as running or exited, or else unusable. One that has stopped starts on use.
 	State   string    `json:"state"`
 	Created time.Time `json:"created"`
 	Spec
+	// Err says why the sandbox cannot be used, if so. Its Spec is zero unless its labels could be read.
+	Err error `json:"-"`
 
 	manager *Manager
 	// container is the engine's ID, which a reset or a rollback changes.
 	container string
 }
 
-// List returns the sandboxes in the order of their names.
+// List returns the sandboxes in the order of their names, those that cannot be used included.
 func (m *Manager) List(ctx context.Context) ([]*Sandbox, error) {
-	containers, err := m.containers(ctx, labelName)
+	containers, err := m.containers(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,20 +74,30 @@ func (m *Manager) List(ctx context.Context) ([]*Sandbox, error) {
 	containers = slices.CompactFunc(containers, func(a, b *container) bool { return a.sandboxName() == b.sandboxName() })
 	sandboxes := make([]*Sandbox, len(containers))
 	for i, c := range containers {
-		if sandboxes[i], err = m.sandboxIn(c); err != nil {
-			return nil, err
-		}
+		sandboxes[i] = m.sandboxIn(c)
 	}
 	return sandboxes, nil
 }
 
-// Find returns the sandbox of that name.
+// Find returns the sandbox of that name, if it can be used.
 func (m *Manager) Find(ctx context.Context, name string) (*Sandbox, error) {
+	s, err := m.Lookup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if s.Err != nil {
+		return nil, s.Err
+	}
+	return s, nil
+}
+
+// Lookup also returns a sandbox that has an Err, and is good only for Delete.
+func (m *Manager) Lookup(ctx context.Context, name string) (*Sandbox, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
 	if found, err := m.inspect(ctx, containerName(name)); err == nil && found.sandboxName() == name {
-		return m.sandboxIn(found)
+		return m.sandboxIn(found), nil
 	}
 	// This tells a missing sandbox from an engine that is down, and finds one whose replacement was interrupted.
 	all, err := m.List(ctx)
@@ -97,7 +112,7 @@ func (m *Manager) Find(ctx context.Context, name string) (*Sandbox, error) {
 
 // CheckFree says why a new sandbox cannot have that name, if so.
 func (m *Manager) CheckFree(ctx context.Context, name string) error {
-	switch _, err := m.Find(ctx, name); {
+	switch _, err := m.Lookup(ctx, name); {
 	case err == nil:
 		return fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)
 	case errors.Is(err, ErrNotFound):

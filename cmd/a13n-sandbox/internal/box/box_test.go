@@ -60,3 +60,30 @@ func TestAWritableMountInAReadOnlyHomeIsRefused(t *testing.T) {
 	require.ErrorContains(t, checkHomeMounts(others+home+"4 3 0:2 / /mnt/home/drive rw - tmpfs tmpfs rw\n"), "/mnt/home/drive writable")
 	require.ErrorContains(t, checkHomeMounts(others), "not mounted")
 }
+
+func TestLabelsThatCannotBeReadGiveNoSpec(t *testing.T) {
+	read := func(label, value string) *Sandbox {
+		c := new(container)
+		c.Config.Labels = map[string]string{
+			labelFormat: "1", labelName: "box", labelID: "sandbox-a", labelCreated: "2026-01-01T00:00:00Z",
+			labelSpec: `{"preset":"blank","home_mount":"none","network":"none","made_by":"mcp"}`,
+		}
+		c.Config.Labels[label] = value
+		return new(Manager).sandboxIn(c)
+	}
+	require.NoError(t, read(labelName, "sound").Err)
+	require.ErrorIs(t, read(labelFormat, "2").CheckDelete(), errLaterFormat)
+	for label, values := range map[string][]string{
+		labelFormat:  {"", "0", "one"},
+		labelID:      {""},
+		labelCreated: {"", "today"},
+		labelSpec:    {"", "{", "null", "{}", `{"home_mount":"none"}`, `{"network":"none"}`, `{"made_by":"mcp","pids":-1}`},
+	} {
+		for _, value := range values {
+			s := read(label, value)
+			require.ErrorContains(t, s.Err, "damaged", "%s=%s", label, value)
+			require.Zero(t, s.Spec)
+			require.NoError(t, s.CheckDelete())
+		}
+	}
+}

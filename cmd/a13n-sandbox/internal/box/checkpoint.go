@@ -2,7 +2,6 @@ package box
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -26,8 +25,10 @@ type image struct {
 	Created  time.Time
 }
 
+func (s *Sandbox) checkpointRepository() string { return "a13n-sandbox-checkpoint/" + s.ID }
+
 func (s *Sandbox) checkpointImage(tag string) string {
-	return "a13n-sandbox-checkpoint/" + s.ID + ":" + engineName(tag)
+	return s.checkpointRepository() + ":" + engineName(tag)
 }
 
 // Checkpoints returns the sandbox's, oldest first.
@@ -119,14 +120,4 @@ func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
 // Export writes the file system as a tar stream.
 func (s *Sandbox) Export(ctx context.Context, to io.Writer) error {
 	return s.manager.engine.Pipe(ctx, nil, to, "export", s.container)
-}
-
-func (s *Sandbox) removeCheckpoints(ctx context.Context) error {
-	checkpoints, err := s.Checkpoints(ctx)
-	// By name, so that the engine keeps the layers under a fork.
-	for _, checkpoint := range slices.Backward(checkpoints) {
-		_, removeErr := s.manager.engine.Run(ctx, "rmi", checkpoint.Image)
-		err = errors.Join(err, removeErr)
-	}
-	return err
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,7 +74,7 @@ func (s *Sandbox) replace(ctx context.Context, from origin) error {
 	}
 	ctx, cancel := regardless(ctx)
 	defer cancel()
-	if err := s.manager.remove(ctx, old...); err != nil {
+	if err := s.manager.remove(ctx, idsOf(old)...); err != nil {
 		return err
 	}
 	*s = *next
@@ -82,16 +83,22 @@ func (s *Sandbox) replace(ctx context.Context, from origin) error {
 }
 
 // ownContainers are the sandbox's, and any that an interrupted replacement left.
-func (s *Sandbox) ownContainers(ctx context.Context) ([]string, error) {
-	containers, err := s.manager.containers(ctx, labelID+"="+s.ID)
+func (s *Sandbox) ownContainers(ctx context.Context) ([]*container, error) {
+	containers, err := s.manager.containers(ctx)
+	// By name too: damaged sandboxes may have one identity, or none.
+	containers = slices.DeleteFunc(containers, func(c *container) bool { return c.sandboxName() != s.Name || c.Config.Labels[labelID] != s.ID })
 	if err == nil && len(containers) == 0 {
 		err = fmt.Errorf("%w named %q any more", ErrNotFound, s.Name)
 	}
+	return containers, err
+}
+
+func idsOf(containers []*container) []string {
 	ids := make([]string, len(containers))
 	for i, c := range containers {
 		ids[i] = c.ID
 	}
-	return ids, err
+	return ids
 }
 
 // Fork makes a sandbox of the same Spec and files, with its own identity and one checkpoint, "fork".
@@ -110,22 +117,7 @@ func (s *Sandbox) Fork(ctx context.Context, name string) (*Sandbox, error) {
 	if err != nil {
 		ctx, cancel := regardless(ctx)
 		defer cancel()
-		return nil, errors.Join(err, twin.removeCheckpoints(ctx))
+		return nil, errors.Join(err, twin.sweep(ctx))
 	}
 	return started, nil
-}
-
-// Delete removes the sandbox and its checkpoints.
-func (s *Sandbox) Delete(ctx context.Context) error {
-	containers, err := s.ownContainers(ctx)
-	if err != nil {
-		return err
-	}
-	// Once the container has gone, nothing leads to the checkpoints.
-	ctx, cancel := regardless(ctx)
-	defer cancel()
-	if err := s.manager.remove(ctx, containers...); err != nil {
-		return err
-	}
-	return s.removeCheckpoints(ctx)
 }

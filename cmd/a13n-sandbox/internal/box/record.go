@@ -3,8 +3,10 @@ package box
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -16,17 +18,22 @@ const (
 	labelID      = "a13n-sandbox.id"
 	labelCreated = "a13n-sandbox.created"
 	labelSpec    = "a13n-sandbox.spec"
+	// labelRemains marks a container that only stands for checkpoints which could not be removed.
+	labelRemains = "a13n-sandbox.remains"
 
-	format = "1"
+	format = 1
 )
 
 // A container is what the engine says of one.
 type container struct {
-	ID         string
-	Name       string
-	Created    time.Time
-	State      struct{ Status string }
-	Config     struct{ Labels map[string]string }
+	ID      string
+	Name    string
+	Created time.Time
+	State   struct{ Status string }
+	Config  struct {
+		Image  string
+		Labels map[string]string
+	}
 	HostConfig struct{ Memory, NanoCpus, PidsLimit int64 }
 }
 
@@ -42,7 +49,7 @@ func (c *container) sandboxName() string {
 func (s *Sandbox) labels() ([]string, error) {
 	spec, err := json.Marshal(s.Spec)
 	return []string{
-		labelFormat + "=" + format,
+		labelFormat + "=" + strconv.Itoa(format),
 		labelName + "=" + s.Name,
 		labelID + "=" + s.ID,
 		labelCreated + "=" + s.Created.Format(time.RFC3339),
@@ -50,24 +57,49 @@ func (s *Sandbox) labels() ([]string, error) {
 	}, err
 }
 
-func (m *Manager) sandboxIn(c *container) (_ *Sandbox, err error) {
+func (m *Manager) sandboxIn(c *container) *Sandbox {
 	labels := c.Config.Labels
-	s := &Sandbox{Name: labels[labelName], ID: labels[labelID], State: c.State.Status, manager: m, container: c.ID}
-	if labels[labelFormat] != format {
-		return nil, fmt.Errorf("the sandbox %q has the format %q, which takes a later a13n-sandbox", s.Name, labels[labelFormat])
+	s := &Sandbox{Name: labels[labelName], ID: labels[labelID], State: c.State.Status, Created: c.Created, manager: m, container: c.ID}
+	if number, err := strconv.ParseUint(labels[labelFormat], 10, 64); err == nil && number > format {
+		s.Err = fmt.Errorf("the sandbox %q has the format %d, which %w", s.Name, number, errLaterFormat)
+	} else if err := s.read(labels); err != nil {
+		s.Err = fmt.Errorf("the labels of the sandbox %q are damaged, so it can only be deleted: %w", s.Name, err)
+	} else if labels[labelRemains] != "" {
+		s.Err = s.remainsError()
 	}
-	if s.Created, err = time.Parse(time.RFC3339, labels[labelCreated]); err == nil {
-		err = json.Unmarshal([]byte(labels[labelSpec]), &s.Spec)
+	if s.Err != nil {
+		s.State = "unusable"
 	}
-	if err != nil {
-		return nil, fmt.Errorf("the labels of the sandbox %q are damaged: %w", s.Name, err)
-	}
-	return s, nil
+	return s
 }
 
-// containers returns those of sandboxes that have a label, given as NAME or NAME=VALUE.
-func (m *Manager) containers(ctx context.Context, label string) ([]*container, error) {
-	found, err := described[container](ctx, m, "container", "--all", "--filter", "label="+label)
+// read takes all of the labels, or none.
+func (s *Sandbox) read(labels map[string]string) error {
+	if labels[labelFormat] != strconv.Itoa(format) {
+		return fmt.Errorf("%q is no format", labels[labelFormat])
+	}
+	if labels[labelID] == "" {
+		return errors.New("there is no identity")
+	}
+	created, err := time.Parse(time.RFC3339, labels[labelCreated])
+	if err != nil {
+		return err
+	}
+	var spec Spec
+	if err := json.Unmarshal([]byte(labels[labelSpec]), &spec); err != nil {
+		return err
+	}
+	// No defaults here: a network that has gone missing must not become an open one.
+	if err := spec.checkWords(); err != nil {
+		return err
+	}
+	s.Created, s.Spec = created, spec
+	return nil
+}
+
+// containers returns those of all sandboxes.
+func (m *Manager) containers(ctx context.Context) ([]*container, error) {
+	found, err := described[container](ctx, m, "container", "--all", "--filter", "label="+labelName)
 	return slices.DeleteFunc(found, func(c *container) bool { return c.sandboxName() == "" }), err
 }
 

@@ -78,11 +78,10 @@ func (s Spec) Settle() (Spec, error) {
 			s.Network = NetworkListed
 		}
 	}
+	if err := s.checkWords(); err != nil {
+		return s, err
+	}
 	switch {
-	case !slices.Contains([]Home{HomeNone, HomeReadOnly, HomeReadWrite}, s.Home):
-		return s, fmt.Errorf("the home mount %q is none of none, ro and rw", s.Home)
-	case !slices.Contains([]Network{NetworkOpen, NetworkNone, NetworkListed}, s.Network):
-		return s, fmt.Errorf("the network %q is none of open, none and listed", s.Network)
 	case s.Network == NetworkOpen && s.AllowHosts != nil, s.Network == NetworkNone && len(s.AllowHosts) > 0:
 		return s, fmt.Errorf("the network is either %s or limited to allowed hosts: choose one", s.Network)
 	case s.Network == NetworkNone && len(s.Secrets) > 0:
@@ -100,6 +99,17 @@ func (s Spec) Settle() (Spec, error) {
 		s.HomeDirectory = filepath.Clean(home)
 	}
 	return s, nil
+}
+
+func (s Spec) checkWords() error {
+	switch {
+	case !slices.Contains([]Home{HomeNone, HomeReadOnly, HomeReadWrite}, s.Home):
+		return fmt.Errorf("the home mount %q is none of none, ro and rw", s.Home)
+	case !slices.Contains([]Network{NetworkOpen, NetworkNone, NetworkListed}, s.Network):
+		return fmt.Errorf("the network %q is none of open, none and listed", s.Network)
+	default:
+		return nil
+	}
 }
 
 // egress is nil unless the daemon controls the network.

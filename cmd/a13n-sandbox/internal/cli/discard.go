@@ -92,8 +92,11 @@ func newDeleteCommand() *cobra.Command {
 				what   []string
 			)
 			for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-				sandbox, err := manager.Find(ctx, name)
+				sandbox, err := manager.Lookup(ctx, name)
 				if err != nil {
+					return err
+				}
+				if err := sandbox.CheckDelete(); err != nil {
 					return err
 				}
 				doomed = append(doomed, sandbox)

@@ -10,12 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 )
 
 // A listed sandbox is a row of list --json.
 type listed struct {
 	*box.Sandbox
 	Capabilities []string `json:"added_capabilities,omitempty"`
+	Error        string   `json:"error,omitempty"`
 }
 
 func newListCommand() *cobra.Command {
@@ -32,7 +34,13 @@ func newListCommand() *cobra.Command {
 			}
 			rows, table := []listed{}, [][]string{{"NAME", "STATE", "PRESET", "HOME", "NETWORK", "SECRETS", "CREATED"}}
 			for _, s := range all {
-				rows = append(rows, listed{s, s.Capabilities()})
+				if s.Err != nil {
+					rows = append(rows, listed{Sandbox: s, Error: s.Err.Error()})
+					table = append(table, []string{s.Name, s.State, "?", "?", "?", "?", timeCell(s.Created)})
+					exit.Complain(s.Err)
+					continue
+				}
+				rows = append(rows, listed{Sandbox: s, Capabilities: s.Capabilities()})
 				table = append(table, []string{s.Name, s.State, s.Preset, homeCell(s.Home), networkCell(s.Spec), secretsCell(s.Secrets), timeCell(s.Created)})
 			}
 			if asJSON {

@@ -43,12 +43,34 @@ func (c *connections) with(ctx context.Context, name string, progress io.Writer,
 	return work(sandbox)
 }
 
+// delete removes a sandbox that the policy admits, even one that cannot be used.
+func (c *connections) delete(ctx context.Context, name string) error {
+	release, err := c.changing.take(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	sandbox, err := c.lookup(ctx, name, io.Discard)
+	if err != nil {
+		return err
+	}
+	return sandbox.Delete(ctx)
+}
+
 func (c *connections) find(ctx context.Context, name string, progress io.Writer) (*box.Sandbox, error) {
+	sandbox, err := c.lookup(ctx, name, progress)
+	if err != nil {
+		return nil, err
+	}
+	return sandbox, sandbox.Err
+}
+
+func (c *connections) lookup(ctx context.Context, name string, progress io.Writer) (*box.Sandbox, error) {
 	manager, err := box.Open(progress)
 	if err != nil {
 		return nil, err
 	}
-	sandbox, err := manager.Find(ctx, name)
+	sandbox, err := manager.Lookup(ctx, name)
 	if err != nil {
 		return nil, err
 	}

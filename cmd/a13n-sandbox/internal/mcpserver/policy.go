@@ -100,6 +100,8 @@ func (p *policy) admit(s *box.Sandbox) error {
 	switch {
 	case slices.Contains(p.sandboxes, s.Name):
 		return nil
+	case s.MadeBy != madeBy && s.Err != nil: // nothing tells who made it
+		return s.Err
 	case s.MadeBy != madeBy:
 		return refusal(fmt.Sprintf("the sandbox %q, which was not made through MCP", s.Name), "--allow-sandbox")
 	}

@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,7 +25,7 @@ type sandboxInfo struct {
 	Network   string   `json:"network"`
 	Exposure  []string `json:"exposure" jsonschema:"What the sandbox can reach, in words"`
 	limits
-	Refused string `json:"refused,omitempty" jsonschema:"Why this server does not let the sandbox be used"`
+	Refused string `json:"refused,omitempty" jsonschema:"Why the sandbox cannot be used through this server"`
 }
 
 type limits struct {
@@ -43,7 +44,10 @@ func (s *server) describe(sandbox *box.Sandbox) sandboxInfo {
 		Preset: sandbox.Preset, HomeMount: string(sandbox.Home), Network: string(sandbox.Network), Exposure: sandbox.Exposure(),
 		limits: limitsOf(sandbox.MemoryBytes, sandbox.Millicores, sandbox.PIDs),
 	}
-	if err := s.admit(sandbox); err != nil {
+	if sandbox.Err != nil {
+		info.Exposure = []string{}
+	}
+	if err := cmp.Or(s.admit(sandbox), sandbox.Err); err != nil {
 		info.Refused = err.Error()
 	}
 	return info
@@ -176,6 +180,6 @@ type deleteOutput struct {
 	Deleted string `json:"deleted" jsonschema:"The sandbox's name"`
 }
 
-func (s *server) delete(ctx context.Context, p *progress, in named) (deleteOutput, error) {
-	return deleteOutput{in.Name}, s.connections.with(ctx, in.Name, p, func(sandbox *box.Sandbox) error { return sandbox.Delete(ctx) })
+func (s *server) delete(ctx context.Context, _ *progress, in named) (deleteOutput, error) {
+	return deleteOutput{in.Name}, s.connections.delete(ctx, in.Name)
 }

@@ -1,0 +1,102 @@
+//go:build linux
+
+package sandboxes
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/test/internal/harness"
+)
+
+// plant makes the container of a sandbox by hand, with sound labels but for one.
+func (u user) plant(label string) string {
+	name := u.name("odd-")
+	hash := sha256.Sum256([]byte(name))
+	arguments := []string{"create", "--network=none", fmt.Sprintf("--name=a13n-sandbox-%s-%x", name, hash[:6])}
+	for _, label := range []string{
+		"format=1", "name=" + name, "id=sandbox-" + name, "created=2026-01-01T00:00:00Z", `spec={"preset":"blank","home_mount":"none","network":"none"}`, label,
+	} {
+		arguments = append(arguments, "--label=a13n-sandbox."+label)
+	}
+	container := u.engine(append(arguments, harness.ImageName())...)
+	u.t.Cleanup(func() {
+		if len(u.containers(name)) > 0 {
+			u.engine("rm", "--volumes", container)
+		}
+	})
+	return name
+}
+
+func (u user) checkpointImages(id string) string {
+	u.t.Helper()
+	return u.engine("images", "--all", "--quiet", "--filter=label=a13n-sandbox.id="+id)
+}
+
+func TestASandboxThatCannotBeReadHindersNoOther(t *testing.T) {
+	u := newUser(t)
+	later, badSpec, noID := u.plant("format=2"), u.plant("spec={"), u.plant("id=")
+
+	name, twin := u.create(), u.name("twin-")
+	u.run("fork", name, twin)
+	require.Empty(t, u.listed(twin).Error)
+	u.run("delete", "--yes", name, twin)
+	u.refused("there is no sandbox", "delete", "--yes", name)
+
+	table := u.try("list")
+	require.Zero(t, table.code)
+	for odd, cause := range map[string]string{later: "takes a later a13n-sandbox", badSpec: "are damaged", noID: "are damaged"} {
+		require.Contains(t, u.listed(odd).Error, cause)
+		require.Regexp(t, odd+` +unusable +\? `, table.stdout)
+		require.Regexp(t, odd+".*"+cause, table.stderr)
+		u.refused(cause, "exec", odd, "--", "true")
+		u.refused(cause, "reset", "--yes", odd)
+		u.refused("exists", "create", odd, "--network=none")
+	}
+
+	u.refused("takes a later a13n-sandbox", "delete", "--yes", badSpec, later)
+	u.run("delete", "--yes", badSpec, noID)
+	require.Empty(t, u.containers(badSpec))
+	require.Empty(t, u.containers(noID))
+	require.Len(t, u.containers(later), 1)
+}
+
+func TestAFailedDeleteLeavesWhatCanBeListedAndDeleted(t *testing.T) {
+	u := newUser(t)
+	failing := u.throughEngine(`if [ "$1" = rmi ]; then echo image is busy >&2; exit 1; fi`)
+	name, twin := u.create(), u.name("twin-")
+	u.run("checkpoint", name)
+	u.run("fork", name, twin)
+	ids := []string{u.listed(name).ID, u.listed(twin).ID}
+
+	failing.refused("image is busy", "delete", "--yes", name)
+	require.NotNil(t, u.listed(name))
+	require.Equal(t, "whole\n", u.sh(name, "echo whole"))
+
+	// A fork runs on its checkpoint, which can only go after its container.
+	for range 2 {
+		failing.refused("image is busy", "delete", "--yes", twin)
+		require.Contains(t, u.listed(twin).Error, "delete it again")
+	}
+	u.refused("delete it again", "exec", twin, "--", "true")
+
+	u.run("delete", "--yes", name, twin)
+	require.Empty(t, u.containers(twin))
+	for _, id := range ids {
+		require.Empty(t, u.checkpointImages(id))
+	}
+}
+
+func TestAFailedForkLeavesNoCheckpointUnlisted(t *testing.T) {
+	u := newUser(t)
+	name, twin := u.create(), u.name("twin-")
+	failing := u.throughEngine(`case "$1" in start | rmi) echo "no $1 today" >&2; exit 1 ;; esac`)
+	failing.refused("no start today", "fork", name, twin)
+	left := u.listed(twin)
+	require.NotNil(t, left)
+	u.run("delete", "--yes", twin)
+	require.Empty(t, u.checkpointImages(left.ID))
+}
