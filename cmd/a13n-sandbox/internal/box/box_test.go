@@ -87,3 +87,16 @@ func TestLabelsThatCannotBeReadGiveNoSpec(t *testing.T) {
 		}
 	}
 }
+
+func TestAProxyLosesItsLoginInAnySpelling(t *testing.T) {
+	for given, want := range map[string]string{
+		"HTTPS_PROXY=http://me:pw@proxy.test:3128/": "HTTPS_PROXY=http://proxy.test:3128/",
+		"all_proxy=SOCKS5h://token@[::1]:1080":      "all_proxy=SOCKS5h://[::1]:1080",
+		"ftp_proxy=me:pw@proxy.test":                "ftp_proxy=proxy.test",
+		"http_proxy=me:a://b@proxy.test":            "http_proxy=proxy.test",
+		"http_proxy=http://me:p@s/s#\n@proxy.test":  "http_proxy=http://proxy.test",
+	} {
+		require.Equal(t, []string{want}, withoutLogins([]string{given}))
+	}
+	require.Empty(t, withoutLogins([]string{"HTTP_PROXY=http://proxy.test", "NO_PROXY=a.test,b.test", "EMAIL=me@a.test", "NOTE=http_proxy=a@b"}))
+}

@@ -77,11 +77,11 @@ func (s *Sandbox) markRemains(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	arguments := []string{"create", "--pull=never", "--name=" + containerName(s.Name), "--network=none", "--entrypoint=" + trustedDaemon}
+	arguments := []string{"--name=" + containerName(s.Name), "--network=none", "--entrypoint=" + trustedDaemon}
 	for _, label := range append(labels, labelRemains+"=true") {
 		arguments = append(arguments, "--label="+label)
 	}
-	_, err = s.manager.engine.Run(ctx, append(arguments, image)...)
+	_, err = s.manager.create(ctx, append(arguments, image))
 	return err
 }
 

@@ -39,11 +39,13 @@ func (s *Sandbox) launch(ctx context.Context, name string, from origin) (_ *Sand
 	if err != nil {
 		return nil, err
 	}
-	next := *s
 	// Cut short, this would leave a container whose ID nobody knows.
-	if next.container, err = s.manager.engine.Run(context.WithoutCancel(ctx), arguments...); err != nil {
+	made, err := s.manager.create(context.WithoutCancel(ctx), arguments)
+	if err != nil {
 		return nil, err
 	}
+	next := *s
+	next.container = made.ID
 	defer func() {
 		if err != nil {
 			ctx, cancel := regardless(ctx)
@@ -51,7 +53,7 @@ func (s *Sandbox) launch(ctx context.Context, name string, from origin) (_ *Sand
 			err = errors.Join(err, s.manager.remove(ctx, next.container))
 		}
 	}()
-	if err := next.checkLimits(ctx); err != nil {
+	if err := next.checkLimits(made); err != nil {
 		return nil, err
 	}
 	if err := next.copyTrusted(ctx, from.keeper); err != nil {
@@ -72,7 +74,7 @@ func regardless(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // createArguments are the whole of what a sandbox is given.
 func (s *Sandbox) createArguments(name, image string) ([]string, error) {
-	arguments := []string{"create", "--pull=never", "--name=" + name, "--hostname=" + slug(s.Name), "--user=0:0", "--entrypoint=" + trustedDaemon}
+	arguments := []string{"--name=" + name, "--hostname=" + slug(s.Name), "--user=0:0", "--entrypoint=" + trustedDaemon}
 	add := func(flag string, values ...string) {
 		for _, value := range values {
 			arguments = append(arguments, "--"+flag+"="+value)
@@ -125,11 +127,7 @@ func bindMount(source, destination string, readOnly bool) string {
 }
 
 // checkLimits is needed because an engine drops, with only a warning, what its kernel cannot enforce.
-func (s *Sandbox) checkLimits(ctx context.Context) error {
-	made, err := s.manager.inspect(ctx, s.container)
-	if err != nil {
-		return err
-	}
+func (s *Sandbox) checkLimits(made *container) error {
 	for _, limit := range []struct {
 		name  string
 		asked uint64

@@ -32,6 +32,7 @@ type container struct {
 	State   struct{ Status string }
 	Config  struct {
 		Image  string
+		Env    []string
 		Labels map[string]string
 	}
 	HostConfig struct{ Memory, NanoCpus, PidsLimit int64 }

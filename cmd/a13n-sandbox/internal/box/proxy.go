@@ -1,0 +1,55 @@
+package box
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+)
+
+// proxyLogin is a proxy variable up to the last @ of its value, which need not have a scheme or be a valid URL.
+var proxyLogin = regexp.MustCompile(`(?is)^(\w+_proxy=(?:[a-z][a-z0-9+.-]*://)?).*@`)
+
+// withoutLogins returns those of the variables that name a proxy with a user or a password, less that part.
+func withoutLogins(variables []string) (cleaned []string) {
+	for _, variable := range variables {
+		if found := proxyLogin.FindStringSubmatch(variable); found != nil {
+			cleaned = append(cleaned, found[1]+strings.TrimPrefix(variable, found[0]))
+		}
+	}
+	return cleaned
+}
+
+// create makes a container, given the flags, image and command, in which no proxy variable has a password.
+//
+// Docker adds the proxies of its config.json, and Podman those of its environment and its own files. Only
+// the container tells which, so one that got a password is made again, before anything has run in it.
+func (m *Manager) create(ctx context.Context, arguments []string) (*container, error) {
+	made, err := m.createOnce(ctx, arguments)
+	if err != nil {
+		return nil, err
+	}
+	var overrides []string
+	for _, variable := range withoutLogins(made.Config.Env) {
+		overrides = append(overrides, "--env="+variable)
+	}
+	if overrides == nil {
+		return made, nil
+	}
+	if err := m.remove(ctx, made.ID); err != nil {
+		return nil, err
+	}
+	return m.createOnce(ctx, append(overrides, arguments...))
+}
+
+func (m *Manager) createOnce(ctx context.Context, arguments []string) (*container, error) {
+	id, err := m.engine.Run(ctx, append([]string{"create", "--pull=never"}, arguments...)...)
+	if err != nil {
+		return nil, err
+	}
+	made, err := m.inspect(ctx, id)
+	if err != nil {
+		return nil, errors.Join(err, m.remove(ctx, id))
+	}
+	return made, nil
+}
