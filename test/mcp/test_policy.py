@@ -167,6 +167,16 @@ async def test_a_damaged_sandbox_is_the_operators_to_hand_over(machine: Machine)
         assert name not in str(await agent.call("sandbox_list"))
 
 
+async def test_an_agent_makes_only_so_many_checkpoints(machine: Machine) -> None:
+    name = machine.name()
+    async with machine.serve() as agent:
+        await agent.call("sandbox_create", name=name)
+        for _ in range(32):
+            await agent.call("sandbox_checkpoint", name=name)
+        assert "32 checkpoints" in await agent.refusal("sandbox_checkpoint", name=name)
+    assert machine.cli("checkpoint", name).stdout == "33\n"
+
+
 async def test_a_sandbox_of_a_laxer_server_is_refused(machine: Machine, box: str) -> None:
     name = machine.name()
     async with machine.serve("--allow-home-mount=ro") as agent:

@@ -116,6 +116,9 @@ func (s *server) list(ctx context.Context, _ *progress, _ struct{}) (listOutput,
 	return out, err
 }
 
+// maxCheckpoints is for each sandbox. Any one of them can be as large as its files.
+const maxCheckpoints = 32
+
 const checkpointHelp = `Save a sandbox's whole file system, /workspace included, for sandbox_rollback. ` +
 	`Processes are paused meanwhile, and are not saved. env_inspect lists a sandbox's checkpoints.`
 
@@ -135,6 +138,14 @@ func describeCheckpoint(c box.Checkpoint) checkpointInfo {
 
 func (s *server) checkpoint(ctx context.Context, p *progress, in checkpointInput) (out checkpointInfo, err error) {
 	err = s.connections.with(ctx, in.Name, p, func(sandbox *box.Sandbox) error {
+		earlier, err := sandbox.Checkpoints(ctx)
+		if err != nil {
+			return err
+		}
+		if len(earlier) >= maxCheckpoints {
+			return fmt.Errorf("the sandbox %q has %d checkpoints, and an agent makes none past %d: they go only with the sandbox, so copy its files to a new one",
+				in.Name, len(earlier), maxCheckpoints)
+		}
 		made, err := sandbox.Checkpoint(ctx, in.Tag)
 		out = describeCheckpoint(made)
 		return err
