@@ -28,7 +28,11 @@ func (s *services) followOutput(_ context.Context, params *eipv1.OutputFollowPar
 		size = prompt
 	}
 	result := &eipv1.OutputFollowResult{Stream: new(eipv1.Stream), StartOffset: follower.Start()}
-	return s.streams.produce(result, result.GetStream(), size, follower.Run)
+	answer, err := s.streams.produce(result, result.GetStream(), size, follower.Run)
+	if err != nil {
+		follower.Close()
+	}
+	return answer, err
 }
 
 func (s *services) openInput(_ context.Context, params *eipv1.ProcessOpenInputParams) (*link.WithFile, error) {

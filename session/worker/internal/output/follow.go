@@ -32,6 +32,7 @@ type Follower struct {
 }
 
 // Follow returns a Follower from start, or from the oldest byte kept if that is later.
+// It counts from now on, so the caller must Run or Close it.
 func (s *Stream) Follow(start uint64) (*Follower, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -39,7 +40,22 @@ func (s *Stream) Follow(start uint64) (*Follower, error) {
 		return nil, err
 	}
 	start = max(start, s.first)
-	return &Follower{stream: s, start: start, offset: start}, nil
+	f := &Follower{stream: s, start: start, offset: start, progress: time.Now()}
+	if s.followers == nil {
+		s.followers = map[*Follower]struct{}{}
+	}
+	s.followers[f] = struct{}{}
+	s.followed.signal()
+	return f, nil
+}
+
+// Close lets the stream go on without f.
+func (f *Follower) Close() {
+	s := f.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.followers, f)
+	s.followed.signal()
 }
 
 // Start returns the offset of the first byte that Run writes.
@@ -48,23 +64,10 @@ func (f *Follower) Start() uint64 { return f.start }
 // Interactive reports whether the stream is a terminal's.
 func (f *Follower) Interactive() bool { return f.stream.tail == TerminalTail }
 
-// Run writes to w until the stream is complete, ctx ends, or the bytes that come next are no longer kept.
+// Run writes to w until the stream is complete, ctx ends, or the bytes that come next are no longer kept. It closes f.
 func (f *Follower) Run(ctx context.Context, w io.Writer) error {
+	defer f.Close()
 	s := f.stream
-	s.mu.Lock()
-	if s.followers == nil {
-		s.followers = map[*Follower]struct{}{}
-	}
-	s.followers[f], f.progress = struct{}{}, time.Now()
-	s.followed.signal()
-	s.mu.Unlock()
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.followers, f)
-		s.followed.signal()
-	}()
-
 	for offset := f.start; ; {
 		if s.Await(ctx, offset); ctx.Err() != nil {
 			return ctx.Err()

@@ -24,6 +24,18 @@ func followAll(t *testing.T, s *Stream, from uint64) (start uint64, data []byte)
 	return follower.Start(), got.Bytes()
 }
 
+// followWhatIsThere follows a stream that is still open up to its present end.
+func followWhatIsThere(t *testing.T, s *Stream) {
+	t.Helper()
+	follower, err := s.Follow(0)
+	require.NoError(t, err)
+	defer follower.Close()
+	for n := 1; n > 0; {
+		n, err = follower.copyNext(io.Discard)
+		require.NoError(t, err)
+	}
+}
+
 func TestATailKeepsExactlyTheNewestBytes(t *testing.T) {
 	const size, chunk = headBytes + 5*extentBytes + 7, 30_011
 	data := noise(1, size)
@@ -76,22 +88,23 @@ func TestWhatEveryFollowerHasLongPassedLeavesTheSpool(t *testing.T) {
 		store, meter := newStore(t, plenty, plenty)
 		s := store.NewStream("s", tail)
 		require.NoError(t, s.append(data))
-		s.Complete()
 
 		slow, err := s.Follow(0)
 		require.NoError(t, err)
 		r, w := io.Pipe()
 		go func() { w.CloseWithError(slow.Run(t.Context(), w)) }()
-		_, err = r.Read(make([]byte, 1))
-		require.NoError(t, err)
-		followAll(t, s, 0)
+		followWhatIsThere(t, s)
 		require.EqualValues(t, size, meter.Used(), "the slow follower still needs it")
 
-		rest, err := io.ReadAll(r)
+		got := make([]byte, size)
+		_, err = io.ReadFull(r, got)
 		require.NoError(t, err)
-		require.True(t, bytes.Equal(data[1:], rest))
+		require.True(t, bytes.Equal(data, got))
+		s.Complete()
+		_, err = io.ReadAll(r)
+		require.NoError(t, err)
 		require.Equal(t, kept, meter.Used())
-		require.LessOrEqual(t, uint64(len(s.extents)), kept/extentBytes+1)
+		require.LessOrEqual(t, uint64(len(s.extents)), (kept+pipeLead)/extentBytes+2)
 		start, again := followAll(t, s, 0)
 		require.Equal(t, size-kept, start)
 		require.True(t, bytes.Equal(data[start:], again))
@@ -157,7 +170,6 @@ func TestAFollowedPipeGoesRoundInTheSpool(t *testing.T) {
 	s, data := store.NewStream("s", PipeTail), noise(6, 3*rereadBytes)
 	follower, err := s.Follow(0)
 	require.NoError(t, err)
-	s.followers = map[*Follower]struct{}{follower: {}}
 	startPump(t, s, data)
 	var got bytes.Buffer
 	require.NoError(t, follower.Run(t.Context(), &got))
@@ -165,7 +177,8 @@ func TestAFollowedPipeGoesRoundInTheSpool(t *testing.T) {
 	require.Less(t, store.end, int64(rereadBytes+4*pipeLead))
 	start, kept := followAll(t, s, 0)
 	require.True(t, bytes.Equal(data[start:], kept))
-	require.Len(t, kept, rereadBytes)
+	require.GreaterOrEqual(t, len(kept), rereadBytes)
+	require.LessOrEqual(t, len(kept), rereadBytes+2*pipeLead)
 }
 
 func TestATailThatNobodyFollowsIsNotHeldForGood(t *testing.T) {
@@ -175,4 +188,41 @@ func TestATailThatNobodyFollowsIsNotHeldForGood(t *testing.T) {
 	startPump(t, s, noise(3, 1<<20))
 	<-s.Completed()
 	require.EqualValues(t, 1<<20-200_000, s.Info().GetFirstOffset())
+}
+
+func TestAFollowerHoldsItsPlaceBeforeItRuns(t *testing.T) {
+	store, _ := newStore(t, plenty, plenty)
+	s, data := store.NewStream("s", PipeTail), noise(7, rereadBytes+3*extentBytes)
+	require.NoError(t, s.append(data))
+	late, err := s.Follow(0)
+	require.NoError(t, err)
+	followWhatIsThere(t, s)
+	s.Complete()
+
+	var got bytes.Buffer
+	require.NoError(t, late.Run(t.Context(), &got))
+	require.True(t, bytes.Equal(data, got.Bytes()))
+}
+
+func TestAFollowerThatNeverRunsHoldsNothingOnceClosed(t *testing.T) {
+	store, meter := newStore(t, plenty, plenty)
+	s := store.NewStream("s", PipeTail)
+	require.NoError(t, s.append(make([]byte, rereadBytes+extentBytes)))
+	unused, err := s.Follow(0)
+	require.NoError(t, err)
+	unused.Close()
+	followWhatIsThere(t, s)
+	require.EqualValues(t, rereadBytes, meter.Used())
+}
+
+func TestFollowingAFinishedTailTakesNothingFromIt(t *testing.T) {
+	store, _ := newStore(t, plenty, plenty)
+	s, data := store.NewStream("s", PipeTail), noise(8, rereadBytes+3*extentBytes)
+	require.NoError(t, s.append(data))
+	s.Complete()
+	for range 2 {
+		_, got := followAll(t, s, 0)
+		require.True(t, bytes.Equal(data, got))
+	}
+	require.True(t, s.Info().GetContentComplete())
 }

@@ -56,9 +56,10 @@ func (s *Stream) dropOwed() {
 	s.owed = 0
 }
 
-// dropFollowed frees what every follower has long passed. It needs the lock.
+// dropFollowed frees what every follower has long passed, to make room for
+// what is to come. It needs the lock.
 func (s *Stream) dropFollowed() {
-	if s.tail == NoTail {
+	if s.tail == NoTail || s.complete {
 		return
 	}
 	slowest := s.retained
@@ -70,7 +71,7 @@ func (s *Stream) dropFollowed() {
 	}
 	passed := s.giveUp(slowest - rereadBytes - s.first)
 	// The next bytes overwrite these, which spares the kernel freeing pages and clearing others.
-	for len(passed) > 0 && !s.complete && s.capacity()-s.retained <= pipeLead {
+	for len(passed) > 0 && s.capacity()-s.retained <= pipeLead {
 		s.extents, passed = append(s.extents, passed[0]), passed[1:]
 	}
 	s.store.freeExtents(passed)
