@@ -1,6 +1,9 @@
 package wire
 
-import "io"
+import (
+	"io"
+	"io/fs"
+)
 
 const (
 	// ringBytes is one huge page, which costs one fault and is quick to pin.
@@ -25,7 +28,7 @@ func (c Chunk) Lasting() bool { return c.lasting }
 
 // WriteChunk sends head and chunk as one data message. On a Stream into a pipe
 // a lasting chunk is not copied, so its sender must keep to a Window: only the
-// credit tells that the peer has read it.
+// credit tells that the peer has read it. Any other conn gets a plain WriteMessage.
 func WriteChunk(conn MessageConn, head []byte, chunk Chunk) error {
 	s, isStream := conn.(*Stream)
 	if !isStream || !chunk.lasting || len(chunk.Bytes) <= maxJoinedBytes {
@@ -46,22 +49,30 @@ func WriteChunk(conn MessageConn, head []byte, chunk Chunk) error {
 // and takes a ring of them once the bytes come in bulk.
 //
 // The ring is not the collector's memory. What a pipe still refers to after
-// Close is therefore never used for anything else.
+// Close is therefore never used for anything else, and a goroutine that touches
+// a chunk after Close crashes. One goroutine uses a Chunker.
 type Chunker struct {
 	source io.Reader
-	buffer *Buffer
-	full   int // chunks that filled the buffer
+	buffer *Buffer // nil once closed
+	full   int     // chunks that filled the buffer
 	ring   []byte
 	slot   int
 }
 
-// NewChunker returns a Chunker whose chunks have at most limit bytes. The caller closes it.
+// NewChunker returns a Chunker whose chunks have at most limit bytes, which
+// must be positive. The caller closes it.
 func NewChunker(source io.Reader, limit int) *Chunker {
+	if limit <= 0 {
+		panic("wire: a Chunker's limit must be positive")
+	}
 	return &Chunker{source: source, buffer: NewBuffer(min(limit, maxChunkBytes))}
 }
 
 // Next makes one Read. As with that, bytes may come with an error, and none without one.
 func (c *Chunker) Next() (Chunk, error) {
+	if c.buffer == nil {
+		return Chunk{}, fs.ErrClosed
+	}
 	room := c.buffer.Bytes
 	if c.ring != nil {
 		room = c.ring[c.slot*maxChunkBytes:][:len(room)]
@@ -79,10 +90,13 @@ func (c *Chunker) Next() (Chunk, error) {
 	return chunk, err
 }
 
-// Close frees the memory. No chunk may be touched afterwards.
+// Close frees the memory. No chunk may be touched afterwards. A second Close does nothing.
 func (c *Chunker) Close() {
-	c.buffer.Release()
+	if c.buffer != nil {
+		c.buffer.Release()
+	}
 	if c.ring != nil {
 		unmapRing(c.ring)
 	}
+	*c = Chunker{}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -66,6 +67,21 @@ func lastingChunk(t *testing.T, size int) (*Chunker, Chunk, []byte) {
 			return chunks, chunk, bytes.Clone(chunk.Bytes)
 		}
 	}
+}
+
+func TestAClosedChunkerLeavesTheNextOnesMemoryAlone(t *testing.T) {
+	closed, _, _ := lastingChunk(t, 1000)
+	closed.Close()
+	next, chunk, want := lastingChunk(t, 1000) // most likely at the same address
+	defer next.Close()
+	closed.Close()
+	_, err := closed.Next()
+	require.ErrorIs(t, err, fs.ErrClosed)
+	require.Equal(t, want, chunk.Bytes)
+}
+
+func TestAChunkerNeedsRoom(t *testing.T) {
+	require.Panics(t, func() { NewChunker(bytes.NewReader(nil), 0) })
 }
 
 func requireMessage(t *testing.T, r io.Reader, want []byte) {

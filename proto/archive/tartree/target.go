@@ -32,7 +32,8 @@ func OpenTarget(path string) (*Target, error) {
 	return NewTarget(fd)
 }
 
-// NewTarget takes over the directory fd.
+// NewTarget is [OpenTarget] for a directory that is already open. The Target
+// closes fd, and so does an error.
 func NewTarget(fd int) (*Target, error) { return newTarget(fd, false) }
 
 func newTarget(fd int, sameMount bool) (*Target, error) {

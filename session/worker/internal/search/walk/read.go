@@ -74,7 +74,7 @@ func (w *Walk) readDir(ctx context.Context, path string, flags int) ([]Entry, er
 // parseChild returns the entry of the first record, unless it is to be left out.
 func (w *Walk) parseChild(dir string, records []byte) (Entry, bool) {
 	name, _, _ := bytes.Cut(records[direntName:], []byte{0})
-	if bytes.HasPrefix(name, []byte(".")) && (!w.Hidden || string(name) == "." || string(name) == ".." || name[0] == '.' && stagefile.IsName(string(name))) {
+	if bytes.HasPrefix(name, []byte(".")) && (!w.Hidden || string(name) == "." || string(name) == ".." || stagefile.IsName(string(name))) {
 		return Entry{}, false
 	}
 	path := dir + string(name)
