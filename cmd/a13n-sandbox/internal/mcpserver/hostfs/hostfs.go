@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // An Offer is a directory, as the operator names it.
@@ -148,12 +149,29 @@ func (fs Folders) Shows(path string) bool {
 
 // CanChange reports whether the file at an absolute path, or a link on the way to it, is in a writable folder.
 func (fs Folders) CanChange(path string) bool {
-	return slices.ContainsFunc(fs, func(f *Folder) bool {
-		for step := path; f.Writable && step != filepath.Dir(step); step = filepath.Dir(step) {
-			if holds(f.Path, step) {
-				return true
-			}
-		}
-		return false
+	return slices.ContainsFunc(waypoints(path), func(step string) bool {
+		return slices.ContainsFunc(fs, func(f *Folder) bool { return f.Writable && holds(f.Path, step) })
 	})
+}
+
+// maxLinks is the kernel's own limit.
+const maxLinks = 40
+
+// waypoints returns all that the kernel passes on its way along an absolute path, through every link.
+func waypoints(path string) []string {
+	reached, passed := "/", []string{"/"}
+	for ahead, links := strings.Split(path, "/"), 0; len(ahead) > 0 && links <= maxLinks; {
+		next := filepath.Join(reached, ahead[0])
+		ahead = ahead[1:]
+		target, err := os.Readlink(next)
+		if err != nil {
+			reached, passed = next, append(passed, next)
+			continue
+		}
+		links++
+		if ahead = append(strings.Split(target, "/"), ahead...); filepath.IsAbs(target) {
+			reached = "/"
+		}
+	}
+	return passed
 }

@@ -82,3 +82,22 @@ func TestAHomeIsKnownByAnyName(t *testing.T) {
 		require.Equal(t, want, HoldsHome(directory), directory)
 	}
 }
+
+func TestEveryLinkOnTheWayCountsAsPartOfAFile(t *testing.T) {
+	folders, outside := offer(t)
+	require.NoError(t, os.WriteFile(outside+"/real", nil, 0o600))
+	for link, target := range map[string]string{
+		"direct": "real", "loop": "loop", "dangling": "folder/absent",
+		"folder/hop": "../real", "chained": outside + "/folder/hop",
+		"folder/up": "..", "through": "folder/up/real",
+	} {
+		require.NoError(t, os.Symlink(target, filepath.Join(outside, link)))
+	}
+	for name, want := range map[string]bool{
+		"real": false, "direct": false, "loop": false, "absent/below": false,
+		"folder": true, "folder/absent/below": true, "folder/hop": true, "chained": true, "through": true, "dangling": true,
+	} {
+		require.Equal(t, want, folders.CanChange(outside+"/"+name), name)
+	}
+	require.False(t, folders.CanChange(""))
+}
