@@ -102,9 +102,19 @@ func (p *Pump) move(fd int) (int, error) {
 // read wakes no other thread for a terminal, where a person waits for each byte.
 func (p *Pump) read(fd int, buffer []byte) (int, error) {
 	if p.stream.tail == TerminalTail {
-		return handoff.TryRead(uintptr(fd), buffer)
+		return confirmEnd(func() (int, error) { return handoff.TryRead(uintptr(fd), buffer) })
 	}
 	return unix.Read(fd, buffer)
+}
+
+// confirmEnd believes only a terminal's second EIO. The kernel looks for bytes
+// first and for a closed slave after, so the last ones can come in between.
+func confirmEnd(read func() (int, error)) (int, error) {
+	n, err := read()
+	if errors.Is(err, unix.EIO) {
+		return read()
+	}
+	return n, err
 }
 
 // moveLast takes what was written before the cut, and tells whether more could have come.
