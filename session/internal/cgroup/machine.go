@@ -12,10 +12,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/session/internal/mountinfo"
 )
 
 // A Resource is something that a cgroup can limit.
@@ -97,43 +98,30 @@ func locate(memberships, mounts string) (homes [resourceCount]group) {
 			}
 		}
 	}
-	for line := range strings.Lines(mounts) {
-		before, after, found := strings.Cut(line, " - cgroup")
-		if !found {
+	for mount := range mountinfo.Parse(mounts) {
+		v2 := mount.Kind == "cgroup2"
+		if !v2 && mount.Kind != "cgroup" {
 			continue
 		}
-		mount, system := strings.Fields(before), strings.Fields(after)
-		if len(mount) < 5 || len(system) == 0 {
-			continue
-		}
-		v2, options := after[0] == '2', strings.Split(system[len(system)-1], ",")
 		for r := range resourceCount {
 			path, inV1 := own[r.controller(false)]
 			if v2 && !inV1 {
 				path = own[""]
-			} else if v2 || !slices.Contains(options, r.controller(false)) {
+			} else if v2 || !slices.Contains(mount.Options, r.controller(false)) {
 				continue
 			}
 			// A mount may show only part of a hierarchy, as in a container.
-			below, err := filepath.Rel(unescape(mount[3]), path)
+			below, err := filepath.Rel(mount.Root, path)
 			if err != nil || !filepath.IsLocal(below) || strings.HasPrefix(path, "/..") {
 				continue
 			}
 			if v2 && filepath.Base(below) == lodging {
 				below = filepath.Dir(below)
 			}
-			homes[r] = group{path: filepath.Join(unescape(mount[4]), below), v2: v2}
+			homes[r] = group{path: filepath.Join(mount.Point, below), v2: v2}
 		}
 	}
 	return homes
-}
-
-// unescape undoes the octal escapes of mountinfo.
-func unescape(field string) string {
-	if text, err := strconv.Unquote(`"` + field + `"`); err == nil {
-		return text
-	}
-	return field
 }
 
 const delegate = "start the daemon with `systemd-run --user --scope -p Delegate=yes`, or in a service with Delegate=yes"

@@ -5,12 +5,11 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/session/internal/link/linkpb"
+	"a13n-sandbox/session/internal/mountinfo"
 )
 
 // A source is what a mount takes from the old root. All are taken before the
@@ -101,14 +100,11 @@ func (b *builder) cloneSubmounts(directory string) ([]submount, error) {
 }
 
 // mountPointsBelow leaves out those that lie in another.
-func mountPointsBelow(mountinfo, directory string) []string {
-	const mountPointField = 4
+func mountPointsBelow(table, directory string) []string {
 	var all []string
-	for line := range strings.Lines(mountinfo) {
-		if fields := strings.Split(line, " "); len(fields) > mountPointField {
-			if path := unescapeOctal(fields[mountPointField]); path != directory && Within(directory, path) {
-				all = append(all, path)
-			}
+	for mount := range mountinfo.Parse(table) {
+		if mount.Point != directory && Within(directory, mount.Point) {
+			all = append(all, mount.Point)
 		}
 	}
 	slices.Sort(all)
@@ -119,20 +115,4 @@ func mountPointsBelow(mountinfo, directory string) []string {
 		}
 	}
 	return topmost
-}
-
-// unescapeOctal undoes the kernel's \040 for a space, and the like.
-func unescapeOctal(text string) string {
-	var plain strings.Builder
-	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' && i+3 < len(text) {
-			if code, err := strconv.ParseUint(text[i+1:i+4], 8, 8); err == nil {
-				plain.WriteByte(byte(code))
-				i += 3
-				continue
-			}
-		}
-		plain.WriteByte(text[i])
-	}
-	return plain.String()
 }

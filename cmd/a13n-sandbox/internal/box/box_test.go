@@ -59,6 +59,10 @@ func TestAWritableMountInAReadOnlyHomeIsRefused(t *testing.T) {
 	require.NoError(t, checkHomeMounts(others+home))
 	require.ErrorContains(t, checkHomeMounts(others+home+"4 3 0:2 / /mnt/home/drive rw - tmpfs tmpfs rw\n"), "/mnt/home/drive writable")
 	require.ErrorContains(t, checkHomeMounts(others), "not mounted")
+	for _, name := range []string{`my\040photos`, "my\u00a0photos", "my\u3000photos", "my\rphotos"} {
+		require.ErrorContains(t, checkHomeMounts(home+"4 3 8:2 /"+name+" /mnt/home/drive rw - ext4 /dev/b rw\n"), "drive writable", name)
+		require.NoError(t, checkHomeMounts(home+"4 3 8:2 / /mnt/home/"+name+" ro - ext4 /dev/b rw\n"), name)
+	}
 }
 
 func TestLabelsThatCannotBeReadGiveNoSpec(t *testing.T) {

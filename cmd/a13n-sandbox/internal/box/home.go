@@ -28,7 +28,7 @@ func checkHomeMounts(mountinfo string) error {
 	const pointField, optionsField = 4, 5
 	mounted := false
 	for line := range strings.Lines(mountinfo) {
-		fields := strings.Fields(line)
+		fields := strings.Split(line, " ") // the kernel lets other spaces into names
 		if len(fields) <= optionsField || !strings.HasPrefix(fields[pointField]+"/", HomePath+"/") {
 			continue
 		}
