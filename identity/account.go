@@ -56,7 +56,8 @@ func entries(database string, fieldCount int) iter.Seq2[uint32, []string] {
 	return func(yield func(uint32, []string) bool) {
 		for line := range strings.Lines(database) {
 			fields := strings.Split(strings.TrimSpace(line), ":")
-			if len(fields) != fieldCount || strings.HasPrefix(fields[0], "#") {
+			// An account without a name would be a member of every group that lists none.
+			if len(fields) != fieldCount || fields[0] == "" || strings.HasPrefix(fields[0], "#") {
 				continue
 			}
 			if id, err := strconv.ParseUint(fields[2], 10, 32); err == nil && !yield(uint32(id), fields) {

@@ -110,8 +110,13 @@ func TestSignalBelowRefusesAStranger(t *testing.T) {
 	require.Eventually(t, func() bool { return hasExited(fd, time.Second) }, time.Minute, time.Millisecond)
 }
 
-func TestANameCannotForgeFields(t *testing.T) {
-	p, err := parseStat(7, []byte("7 (x) S 1 1 1) S 2 3 4 "+strings.Join(slices.Repeat([]string{"0"}, 15), " ")+" 99 0"))
-	require.NoError(t, err)
-	require.Equal(t, Process{PID: 7, Parent: 2, Group: 3, Session: 4, Started: 99}, p)
+func FuzzANameCannotForgeFields(f *testing.F) {
+	for _, name := range []string{"", "x) S 1 1 1", "x\n) (", "\xff\u00a0"} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		p, err := parseStat(7, []byte("7 ("+name+") S 2 3 4 "+strings.Join(slices.Repeat([]string{"0"}, 15), " ")+" 99 0"))
+		require.NoError(t, err)
+		require.Equal(t, Process{PID: 7, Parent: 2, Group: 3, Session: 4, Started: 99}, p)
+	})
 }
