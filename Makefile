@@ -18,6 +18,12 @@ SOAK_SESSIONS ?= 64
 
 export SANDBOX_TEST_IMAGE RAPID_SEED
 
+# The engine that the CLI would choose.
+A13N_SANDBOX_ENGINE ?= $(shell command -v docker || command -v podman || echo docker)
+
+# The daemon builds only for Linux.
+PROGRAMS = ./cmd/a13n-sandbox $(if $(filter linux,$(shell go env GOOS)),./cmd/a13n-envd)
+
 # gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
 GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
 TOOL     := go tool -modfile=.tools/go.mod
@@ -32,11 +38,11 @@ help: ## List these targets
 
 .PHONY: build
 build: ## Build static bin/a13n-envd and bin/a13n-sandbox
-	$(GO_BUILD) -o bin/ ./cmd/a13n-envd ./cmd/a13n-sandbox
+	$(GO_BUILD) -o bin/ $(PROGRAMS)
 
 .PHONY: install
-# sudo often has no Go on its PATH. It then installs what make build left.
-install: $(if $(shell command -v go),build) ## Install under PREFIX, /usr/local by default
+# sudo often has no Go on its PATH. It then installs what make build left. Before 4.3, make needs the "||" to use a shell.
+install: $(if $(shell command -v go || true),build) ## Install under PREFIX, /usr/local by default
 	image/packaging/stage bin bin/a13n-sandbox "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 .PHONY: dist
@@ -132,13 +138,14 @@ generate-check: ## Fail if the generated code is not current
 			cmp "$$file" "$$fresh/$$file" || { echo "$$file is not current: run make generate" >&2; exit 1; }; \
 		done
 
-# The daemon is built for the engine, which may be another machine or a virtual one.
+# The daemon is built for the engine, which may be another machine or a virtual one. Podman and Docker each tell that in their own way.
 .PHONY: image-sandbox
 image-sandbox: ## Build the image a13n-sandbox:local
-	arch=$$(docker version --format '{{.Server.Arch}}') \
+	arch=$$($(A13N_SANDBOX_ENGINE) info --format '{{.Host.Arch}}' 2>/dev/null) \
+		|| arch=$$($(A13N_SANDBOX_ENGINE) version --format '{{.Server.Arch}}') \
 		&& GOOS=linux GOARCH=$$arch $(GO_BUILD) -o dist/image/ ./cmd/a13n-envd
 	chmod 0755 dist/image/a13n-envd
-	docker build $(DOCKER_BUILD_FLAGS) --build-arg BASE_IMAGE=$(BASE_IMAGE) --file image/Dockerfile --tag $(SANDBOX_TEST_IMAGE) .
+	$(A13N_SANDBOX_ENGINE) build $(DOCKER_BUILD_FLAGS) --build-arg BASE_IMAGE=$(BASE_IMAGE) --file image/Dockerfile --tag $(SANDBOX_TEST_IMAGE) .
 
 .PHONY: image-check-sandbox
 image-check-sandbox: build image-sandbox ## Build the image and check it under Docker's default permissions

@@ -16,7 +16,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// DefaultImage is what `make image` builds.
+// DefaultImage is what `make image-sandbox` builds.
 const DefaultImage = "a13n-sandbox:local"
 
 // A Config is the user's file, under the variables that override it.
