@@ -9,7 +9,7 @@ FUZZTIME           ?= 10s
 PREFIX             ?= /usr/local
 PLATFORMS          ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-# Property tests draw the same cases in every run. RAPID_SEED=0 draws new ones.
+# Property tests draw the same cases in every run. Another RAPID_SEED draws others.
 RAPID_SEED ?= 1
 
 SOAK_DURATION ?= 10m

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"flag"
 	"os"
 	"os/exec"
@@ -18,8 +19,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The command line, which is parsed later, can choose another seed.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
+	// RAPID_SEED can choose another seed, and so can the command line, which is parsed later.
+	for name, value := range map[string]string{"rapid.seed": cmp.Or(os.Getenv("RAPID_SEED"), "1"), "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
