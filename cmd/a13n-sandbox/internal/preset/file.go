@@ -1,7 +1,6 @@
 package preset
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,9 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pelletier/go-toml/v2"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tomlfile"
 )
 
 // A file is one preset as it is written.
@@ -27,15 +24,14 @@ type file struct {
 	ref string
 }
 
-// shapes says what each key takes.
-var shapes = map[string]string{
+var format = tomlfile.Format{Name: "a preset", Shapes: map[string]string{
 	"description": "a string",
 	"include":     "a list of strings",
 	"packages":    "a list of strings",
 	"path":        "a list of strings",
 	"script":      "a string",
 	"env":         "a table of quoted strings",
-}
+}}
 
 var (
 	// NAME[:ARCHITECTURE][=VERSION or /RELEASE]. apt reads a final "-" as "remove".
@@ -47,42 +43,11 @@ var (
 )
 
 func parse(text []byte) (*file, error) {
-	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), text)
-	if err != nil {
+	var f file
+	if err := format.Decode(text, &f); err != nil {
 		return nil, err
 	}
-	// TOML keeps a CRLF inside a string, and Bash would take its CR for part of a word.
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	if len(bytes.TrimSpace(text)) == 0 {
-		return nil, errors.New("the file is empty")
-	}
-	var f file
-	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f); err != nil {
-		return nil, explain(err, text)
-	}
 	return &f, f.check()
-}
-
-// explain gives a decoder's error its line, and words it without Go's types.
-func explain(err error, text []byte) error {
-	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		first := &strict.Errors[0]
-		line, _ := first.Position()
-		return fmt.Errorf("line %d: unknown key %q: a preset has only %s",
-			line, strings.Join(first.Key(), "."), strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
-	}
-	bad, ok := errors.AsType[*toml.DecodeError](err)
-	if !ok {
-		return err
-	}
-	line, _ := bad.Position()
-	problem := strings.TrimPrefix(bad.Error(), "toml: ")
-	if key := bad.Key(); len(key) > 0 && shapes[key[0]] != "" && strings.HasPrefix(problem, "cannot ") {
-		problem = key[0] + " takes " + shapes[key[0]]
-	} else if lines := strings.Split(string(text), "\n"); line <= len(lines) && strings.ContainsRune(lines[line-1], '\u00a0') {
-		problem += "; the line has a no-break space, as text from a web page may"
-	}
-	return fmt.Errorf("line %d: %s", line, problem)
 }
 
 func (f *file) check() error {
@@ -115,7 +80,7 @@ func checkVariable(name, value string) error {
 		return errors.New("configures the daemon, which a preset cannot do")
 	case name == "PATH":
 		return errors.New(`cannot be replaced: add to it with path = ["/DIRECTORY"]`)
-	case shapes[name] != "":
+	case format.Shapes[name] != "":
 		return errors.New("belongs above the line [env]")
 	case !oneLine(value):
 		return errors.New("must be one line of text")

@@ -3,17 +3,15 @@
 package userconfig
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
-	"github.com/pelletier/go-toml/v2"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tomlfile"
 )
 
 // DefaultImage is what `make image-sandbox` builds.
@@ -61,19 +59,13 @@ func Path() string {
 	return ""
 }
 
+var format = tomlfile.Format{Name: "this file", Shapes: map[string]string{
+	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string",
+}}
+
 func parse(text []byte) (config Config, err error) {
-	if bytes.IndexByte(text, 0) >= 0 {
-		return config, errors.New("save it as UTF-8, not UTF-16")
-	}
-	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))).DisallowUnknownFields().Decode(&config)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		first := unknown.Errors[0]
-		line, _ := first.Position()
-		return config, fmt.Errorf("line %d: unknown key %q: the keys are trusted, engine, image and build_network", line, strings.Join(first.Key(), "."))
-	}
-	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := malformed.Position()
-		return config, fmt.Errorf("line %d: %w", line, err)
+	if err = format.Decode(text, &config); errors.Is(err, tomlfile.ErrEmpty) {
+		return config, nil
 	}
 	return config, err
 }

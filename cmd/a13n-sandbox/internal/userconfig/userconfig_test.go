@@ -3,6 +3,7 @@ package userconfig
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,8 @@ func TestVariablesWinOverTheFileAndItOverDefaults(t *testing.T) {
 		want      Config
 	}{
 		{"", nil, Config{Image: "a13n-sandbox:local"}},
+		{"\n", nil, Config{Image: "a13n-sandbox:local"}},
+		{"\xff\xfe" + strings.Join(strings.Split("image='mine'\r\n", ""), "\x00") + "\x00", nil, Config{Image: "mine"}},
 		{fromNotepad, nil, Config{true, "podman", "mine", "host"}},
 		{fromNotepad, map[string]string{"ENGINE": "e", "IMAGE": "i", "BUILD_NETWORK": "n"}, Config{true, "e", "i", "n"}},
 	} {
@@ -41,9 +44,9 @@ func TestAMistakeIsNamedAndGrantsNothing(t *testing.T) {
 	for text, complaint := range map[string]string{
 		"trusted = true\ntrustd = true": `line 2: unknown key "trustd"`,
 		"[sandbox]\ntrusted = true":     `unknown key "sandbox"`,
-		"\ntrusted = 'yes'":             "line 2",
+		"\ntrusted = 'yes'":             "line 2: trusted takes true or false",
 		"trusted: true":                 "line 1",
-		"\xff\xfet\x00r\x00":            "UTF-16",
+		"trusted =\u00a0true":           "no-break space",
 	} {
 		got, err := load(t, text, nil)
 		require.ErrorContains(t, err, complaint)
