@@ -85,9 +85,10 @@ jobs:
             docker buildx imagetools create --tag "$IMAGE:$tag" "$IMAGE:$VERSION-amd64" "$IMAGE:$VERSION-arm64"
           done
 
+  # Nothing is published if the image failed its check. Without a registry that job is skipped, which is no failure.
   packages:
-    needs: plan
-    if: github.ref_type == 'tag'
+    needs: [plan, image]
+    if: github.ref_type == 'tag' && !failure() && !cancelled()
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -101,6 +102,10 @@ jobs:
         with:
           go-version-file: .tools/go.mod
       - run: make dist
+      - name: Install the package, and run a command
+        run: |
+          sudo dpkg --install "dist/a13n-sandbox_${VERSION}_amd64.deb"
+          a13n-sandbox exec --local -- id
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
