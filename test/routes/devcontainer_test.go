@@ -153,7 +153,7 @@ func TestHoweverItEndsNoContainerIsLeft(t *testing.T) {
 	endings := map[string]func(*developer){
 		"timeout":      func(d *developer) { d.fails(d.sh("sleep 600", "--timeout", "0.1"), 124) },
 		"no program":   func(d *developer) { d.fails(d.do("project_reproducibility", "--", "-missing"), 127, "-missing") },
-		"no directory": func(d *developer) { d.fails(d.sh("true", "-w", "/missing"), 125, "no directory /missing") },
+		"no directory": func(d *developer) { d.fails(d.sh("true", "-w", "/a\nb"), 125, `no directory "/a\nb"`) },
 		"Ctrl-C": func(d *developer) {
 			cmd := d.sh(waiting)
 			d.start(cmd)
@@ -191,6 +191,25 @@ func TestAFailedSetUpSaysWhyAndLeavesNothing(t *testing.T) {
 	d := newDeveloper(t, fmt.Sprintf(`"image": %q, "postCreateCommand": "echo out of $((6*7)); false"`, image))
 	d.fails(d.sh("true"), 125, "postCreateCommand", "out of 42")
 	d.requireNothingLeft()
+}
+
+func TestTheProjectIsFoundFromALinkIntoIt(t *testing.T) {
+	d := newDeveloper(t, "")
+	d.write(".git/HEAD", "")
+	d.write("below/notes", "")
+	cmd := d.sh("true", "--dry-run")
+	cmd.Dir = d.home + "/link"
+	cmd.Env = append(cmd.Env, "PWD="+cmd.Dir)
+	require.NoError(t, os.Symlink(d.path("below"), cmd.Dir))
+	require.Regexp(t, `\ndirectory +below\n`, d.output(cmd))
+}
+
+func TestAnEngineThatIsDownIsTheOnlyComplaint(t *testing.T) {
+	d := newDeveloper(t, "")
+	d.env = append(d.env, "DOCKER_HOST=unix://"+d.home+"/none")
+	got := d.finish(d.sh("true"))
+	require.Equal(t, 125, got.code)
+	require.Regexp(t, `^The project decides.*\na13n-sandbox: docker ps: .*/none.*\n$`, got.stderr)
 }
 
 func TestCtrlCDuringSetUpLeavesNothing(t *testing.T) {

@@ -49,6 +49,10 @@ func New(command run.Command, directory string) (*Launch, error) {
 	if l.engine, err = engine.Find(config.Engine); err != nil {
 		return nil, err
 	}
+	// As Git does: the folders above a link are not those above its directory.
+	if directory, err = filepath.EvalSymlinks(directory); err != nil {
+		return nil, err
+	}
 	if l.project, err = findProject(directory); err != nil {
 		return nil, err
 	}
@@ -116,6 +120,10 @@ func (l *Launch) Start(ctx context.Context, streams client.Streams) (run.Process
 }
 
 func (l *Launch) start(ctx context.Context, streams client.Streams, progress io.Writer) (run.Process, error) {
+	// The CLI would not say why an engine does not answer.
+	if _, err := l.engine.Run(ctx, "ps", "--quiet", "--filter", "label="+runLabel); err != nil {
+		return nil, err
+	}
 	c, err := l.reserve()
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strings"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 )
 
@@ -21,8 +22,9 @@ type usher struct {
 	script string
 }
 
-// usherScript takes the command's directory and the text of its script. It says that script's path, and later "started".
-const usherScript = `[ -d %[1]s ] || { echo "there is no directory" %[1]s; exit; }
+// usherScript takes the command's directory, the text of its script, and what to say if that directory is missing.
+// It says the script's path, and later "started".
+const usherScript = `[ -d %[1]s ] || { printf '%%s\n' %[3]s; exit; }
 own=$(mktemp -d /dev/shm/a13n-sandbox.XXXXXX 2>/dev/null || mktemp -d) && mkfifo "$own/gate" || exit
 printf %%s %[2]s >"$own/start" && echo "$own/start" || exit
 read -r pid <"$own/gate" && echo started && : >"$own/gate"
@@ -67,7 +69,7 @@ func (c *container) startUsher(ctx context.Context) (*usher, error) {
 		return nil, err
 	}
 	u.says = bufio.NewReader(says)
-	fmt.Fprintf(u.orders, usherScript, quote(directory), quote(script)) // a failure shows in the answer
+	fmt.Fprintf(u.orders, usherScript, quote(directory), quote(script), quote("there is no directory "+plan.Quote(directory))) // a failure shows in the answer
 	if u.script = u.hear(); !strings.HasPrefix(u.script, "/") {
 		_ = u.orders.Close()
 		_ = u.shell.Wait()
