@@ -38,9 +38,18 @@ func decideNarrow(w wish, folders []string) (*layout, error) {
 	case offered:
 		l.note = fmt.Sprintf("the sandbox's account cannot enter %s: copy files in as a payload", w.current)
 	}
-	if w.write && l.directory != temporaryHome {
-		l.overlays = []string{l.directory}
+	start := l.directory
+	if l.directory = run.Resolve(start, w.workdir); !w.write {
+		return l, nil
 	}
-	l.directory = run.Resolve(l.directory, w.workdir)
+	if w.payload {
+		l.overlays = []string{workspace}
+	}
+	// A folder in another is a mount of its own, which the outer one's overlay does not cover.
+	for _, mount := range l.mounts {
+		if folder := mount.GetDestination(); within(start, folder) || w.workdir != "" && within(folder, l.directory) {
+			l.overlays = append(l.overlays, folder)
+		}
+	}
 	return l, nil
 }

@@ -53,7 +53,7 @@ type Request struct {
 
 	// Payloads are paths in Directory, which are copied to /workspace. A link or a path outside is refused.
 	Payloads []string
-	// Write lets the command change /workspace, or else Directory, in an overlay that is thrown away.
+	// Write lets the command change /workspace, or else Directory, and the folder that has Workdir, in an overlay that is thrown away.
 	Write bool
 	// Egress is nil for no network.
 	Egress                                   *eipv1.EgressPolicy

@@ -52,6 +52,11 @@ func TestAnUntrustedRequestSeesOnlyItsFolders(t *testing.T) {
 	offered.Write = true
 	require.Equal(t, "new\n", sh(offered, "touch new; ls new"))
 	require.NoFileExists(t, filepath.Join(project, "new"))
+	require.NoError(t, os.Mkdir(project+"/inner", 0o755))
+	several := Request{Folders: []string{project, project + "/inner", outside}, Write: true, Workdir: outside}
+	require.Equal(t, "made\n", sh(several, "touch new "+project+"/inner/new && echo made"))
+	require.NoFileExists(t, project+"/inner/new")
+	require.NoFileExists(t, outside+"/new")
 	offered.Payloads = []string{"notes"}
 	require.Equal(t, "/workspace\noffered\nmore\n", sh(offered, "pwd; echo more >>notes; cat notes"))
 
