@@ -63,7 +63,7 @@ func TestAKeptBackgroundLastsAsLongAsItsSession(t *testing.T) {
 	stubborn := harness.NewNap()
 	request = harness.Sh("(trap '' TERM; exec " + string(stubborn) + ") & wait")
 	request.KeepBackground = true
-	process, err := s.Session.Start(s.Ctx, request, client.Streams{})
+	process, err := s.Start(s.Ctx, request, client.Streams{})
 	require.NoError(t, err)
 	stubborn.Await(t, 1)
 	require.NoError(t, process.Signal(s.Ctx, eipv1.Signal_TERMINATE))
