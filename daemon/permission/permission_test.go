@@ -29,7 +29,7 @@ func TestWhatEachModeAllows(t *testing.T) {
 	reading := []string{
 		"directory.list", "device.metrics", "session.find", "file.stat", "file.read_text", "file.list", "file.find", "file.search", "file.tree",
 		"file.discover_documents", "file.open_reader", "archive.read", "overlay.export", "watch.open",
-		"process.inspect", "process.wait", "process.list", "output.read", "output.follow", "port.inspect", "port.wait", "egress.decisions",
+		"process.inspect", "process.wait", "process.list", "output.read", "output.follow", "output.drain", "port.inspect", "port.wait", "egress.decisions",
 	}
 	assert.Len(t, allowedBy(Rules{}), len(wire.Methods()))
 	assert.ElementsMatch(t, essential, allowedBy(Rules{Mode: None}))

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"io"
+	"slices"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -18,11 +19,7 @@ const outputWaitMs = 60_000
 // With a nil gap that is an error. Without extensions, it polls.
 func (s *Session) Follow(ctx context.Context, w io.Writer, reference string, offset uint64, gap func(missing uint64)) (uint64, error) {
 	f := &follower{session: s, reference: reference, offset: offset, w: w, gap: gap}
-	follow := f.poll
-	if s.route.dialect.Extensions {
-		follow = f.stream
-	}
-	err := follow(ctx)
+	err := f.run(ctx)
 	return f.offset, err
 }
 
@@ -33,6 +30,22 @@ type follower struct {
 	w         io.Writer
 	writeErr  error
 	gap       func(uint64)
+	// drain tells the daemon that nobody will ask again for what has been copied.
+	drain bool
+}
+
+func (f *follower) run(ctx context.Context) error {
+	if f.session.route.dialect.Extensions {
+		return f.stream(ctx)
+	}
+	return f.poll(ctx)
+}
+
+func (f *follower) open(ctx context.Context) (*eipv1.OutputFollowResult, error) {
+	if f.drain && slices.Contains(f.session.descriptor.GetAvailableMethods(), "output.drain") {
+		return f.session.OutputDrain(ctx, &eipv1.OutputDrainParams{Reference: f.reference, StartOffset: f.offset})
+	}
+	return f.session.OutputFollow(ctx, &eipv1.OutputFollowParams{Reference: f.reference, StartOffset: f.offset})
 }
 
 func (f *follower) Write(p []byte) (n int, _ error) {
@@ -55,7 +68,7 @@ func (f *follower) skipTo(start uint64) error {
 
 func (f *follower) stream(ctx context.Context) error {
 	for {
-		opened, err := f.session.OutputFollow(ctx, &eipv1.OutputFollowParams{Reference: f.reference, StartOffset: f.offset})
+		opened, err := f.open(ctx)
 		if wire.TypeOf(err) == eipv1.ErrorType_BUSY {
 			return f.poll(ctx) // which takes no stream
 		} else if err != nil {

@@ -33,6 +33,7 @@ type Process struct {
 	session  *Session
 	handle   string
 	terminal bool
+	drain    bool
 
 	done chan struct{}
 	// final and err are set before done is closed.
@@ -40,9 +41,9 @@ type Process struct {
 	err   error
 }
 
-// Run is [Session.Start] followed by [Process.Wait].
+// Run is [Session.Start] followed by [Process.Wait], but the daemon need not keep output that has been copied.
 func (s *Session) Run(ctx context.Context, request *eipv1.CommandRequest, streams Streams) (*eipv1.ProcessInfo, error) {
-	p, err := s.Start(ctx, request, streams)
+	p, err := s.start(ctx, request, streams, true)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +55,10 @@ func (s *Session) Run(ctx context.Context, request *eipv1.CommandRequest, stream
 // connection. With extensions the output has no ceiling: it is pushed, and a
 // slow writer holds the command back.
 func (s *Session) Start(ctx context.Context, request *eipv1.CommandRequest, streams Streams) (*Process, error) {
+	return s.start(ctx, request, streams, false)
+}
+
+func (s *Session) start(ctx context.Context, request *eipv1.CommandRequest, streams Streams, drain bool) (*Process, error) {
 	if request.GetTerminal() != nil && !s.route.dialect.Extensions {
 		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "a terminal needs a daemon with extensions, and a connection that asked for them")
 	}
@@ -64,7 +69,7 @@ func (s *Session) Start(ctx context.Context, request *eipv1.CommandRequest, stre
 	if err != nil {
 		return nil, err
 	}
-	return s.adopt(ctx, started.GetProcess(), request.GetTerminal() != nil, streams), nil
+	return s.adopt(ctx, &Process{terminal: request.GetTerminal() != nil, drain: drain}, started.GetProcess(), streams), nil
 }
 
 // AttachTerminal is [Session.Start] for a command that is already on a terminal,
@@ -81,14 +86,14 @@ func (s *Session) AttachTerminal(ctx context.Context, handle string, streams Str
 	if err != nil {
 		return nil, err
 	}
-	return s.adopt(ctx, found.GetProcess(), true, streams), nil
+	return s.adopt(ctx, &Process{terminal: true}, found.GetProcess(), streams), nil
 }
 
-func (s *Session) adopt(ctx context.Context, info *eipv1.ProcessInfo, terminal bool, streams Streams) *Process {
-	if terminal {
+func (s *Session) adopt(ctx context.Context, p *Process, info *eipv1.ProcessInfo, streams Streams) *Process {
+	if p.terminal {
 		streams.Stderr = nil // there is nothing to follow
 	}
-	p := &Process{session: s, handle: info.GetHandle(), terminal: terminal, done: make(chan struct{})}
+	p.session, p.handle, p.done = s, info.GetHandle(), make(chan struct{})
 	go func() {
 		defer close(p.done)
 		if p.final, p.err = p.attend(ctx, info.GetOutput(), streams); !p.outlives(p.err) {
@@ -156,10 +161,8 @@ func (p *Process) attend(ctx context.Context, output *eipv1.ProcessOutput, strea
 	var copying sync.WaitGroup
 	follow := func(output *eipv1.OutputInfo, w io.Writer) {
 		if w != nil {
-			copying.Go(func() {
-				_, err := p.session.Follow(ctx, w, output.GetReference(), 0, streams.Gap)
-				check(err)
-			})
+			f := &follower{session: p.session, reference: output.GetReference(), w: w, gap: streams.Gap, drain: p.drain}
+			copying.Go(func() { check(f.run(ctx)) })
 		}
 	}
 	follow(output.GetStdout(), streams.Stdout)

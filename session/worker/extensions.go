@@ -11,6 +11,7 @@ import (
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/worker/internal/fsmap"
+	"a13n-sandbox/session/worker/internal/output"
 	"a13n-sandbox/session/worker/internal/overlay"
 	"a13n-sandbox/session/worker/internal/ports"
 	"a13n-sandbox/session/worker/internal/watch"
@@ -19,7 +20,15 @@ import (
 // These serve the methods whose result is a stream.
 
 func (s *services) followOutput(_ context.Context, params *eipv1.OutputFollowParams) (*link.WithFile, error) {
-	follower, err := s.processes.Follow(params)
+	return s.follow(params.GetReference(), params.GetStartOffset(), output.Keep)
+}
+
+func (s *services) drainOutput(_ context.Context, params *eipv1.OutputDrainParams) (*link.WithFile, error) {
+	return s.follow(params.GetReference(), params.GetStartOffset(), output.Drain)
+}
+
+func (s *services) follow(reference string, start uint64, behind output.Behind) (*link.WithFile, error) {
+	follower, err := s.processes.Follow(reference, start, behind)
 	if err != nil {
 		return nil, err
 	}

@@ -147,6 +147,7 @@ func (s *services) handlers() link.Handlers {
 	link.HandleBrief(h, s.processes.List)
 	link.HandleBrief(h, s.processes.Resize)
 	link.Handle(h, s.followOutput)
+	link.Handle(h, s.drainOutput)
 	link.Handle(h, s.openInput)
 	link.Handle(h, connectPort)
 	link.Handle(h, s.readArchive)

@@ -5,6 +5,7 @@ package interactive
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"strings"
 	"sync"
@@ -140,4 +141,24 @@ func TestATerminalThatNobodyReadsKeepsItsTail(t *testing.T) {
 	try(s.Follow(s.Ctx, &tail, p.GetOutput().GetStdout().GetReference(), 0, func(n uint64) { missing += n })).ok(t)
 	require.Equal(t, 100_000, tail.Len())
 	require.True(t, seq(100_000, "\r\n")[missing:] == tail.String())
+}
+
+func TestOnlyDrainingShortensARunningTail(t *testing.T) {
+	const size = 24 << 20
+	s := open(t, harness.Config{})
+	firstKeptAfter := func(follow func(reference string) (*eipv1.OutputFollowResult, error)) uint64 {
+		request := harness.Sh(fmt.Sprintf("head -c %d /dev/zero; exec sleep 600", size))
+		request.KeepTail = true
+		reference := s.Spawn(t, request).GetOutput().GetStdout().GetReference()
+		reader := s.ReadStream(s.Ctx, try(follow(reference)).ok(t).GetStream())
+		defer reader.Close()
+		try(io.CopyN(io.Discard, reader, size)).ok(t)
+		return try(s.OutputRead(s.Ctx, &eipv1.OutputReadParams{Reference: reference})).ok(t).GetStartOffset()
+	}
+	require.Zero(t, firstKeptAfter(func(reference string) (*eipv1.OutputFollowResult, error) {
+		return s.OutputFollow(s.Ctx, &eipv1.OutputFollowParams{Reference: reference})
+	}))
+	require.EqualValues(t, size-16<<20, firstKeptAfter(func(reference string) (*eipv1.OutputFollowResult, error) {
+		return s.OutputDrain(s.Ctx, &eipv1.OutputDrainParams{Reference: reference})
+	}))
 }

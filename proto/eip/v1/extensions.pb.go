@@ -73,7 +73,7 @@ func (x Change_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change_Enum.Descriptor instead.
 func (Change_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{24, 0}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{25, 0}
 }
 
 // Handles that move bytes as a file's reader and writer do, on every carrier,
@@ -638,6 +638,66 @@ func (x *OutputFollowParams) GetStartOffset() uint64 {
 	return 0
 }
 
+type OutputDrainParams struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       *CallContext           `protobuf:"bytes,1,opt,name=context" json:"context,omitempty"`
+	Reference     string                 `protobuf:"bytes,2,opt,name=reference" json:"reference,omitempty"`
+	StartOffset   uint64                 `protobuf:"varint,3,opt,name=start_offset,json=startOffset" json:"start_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutputDrainParams) Reset() {
+	*x = OutputDrainParams{}
+	mi := &file_eip_v1_extensions_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutputDrainParams) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutputDrainParams) ProtoMessage() {}
+
+func (x *OutputDrainParams) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_extensions_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutputDrainParams.ProtoReflect.Descriptor instead.
+func (*OutputDrainParams) Descriptor() ([]byte, []int) {
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *OutputDrainParams) GetContext() *CallContext {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
+func (x *OutputDrainParams) GetReference() string {
+	if x != nil {
+		return x.Reference
+	}
+	return ""
+}
+
+func (x *OutputDrainParams) GetStartOffset() uint64 {
+	if x != nil {
+		return x.StartOffset
+	}
+	return 0
+}
+
 // A follower that falls behind the kept tail is ended, and stream.close tells it
 // output_limit_exceeded. It can then follow again.
 type OutputFollowResult struct {
@@ -651,7 +711,7 @@ type OutputFollowResult struct {
 
 func (x *OutputFollowResult) Reset() {
 	*x = OutputFollowResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[11]
+	mi := &file_eip_v1_extensions_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +723,7 @@ func (x *OutputFollowResult) String() string {
 func (*OutputFollowResult) ProtoMessage() {}
 
 func (x *OutputFollowResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[11]
+	mi := &file_eip_v1_extensions_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +736,7 @@ func (x *OutputFollowResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputFollowResult.ProtoReflect.Descriptor instead.
 func (*OutputFollowResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OutputFollowResult) GetStream() *Stream {
@@ -703,7 +763,7 @@ type PortConnectParams struct {
 
 func (x *PortConnectParams) Reset() {
 	*x = PortConnectParams{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[12]
+	mi := &file_eip_v1_extensions_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +775,7 @@ func (x *PortConnectParams) String() string {
 func (*PortConnectParams) ProtoMessage() {}
 
 func (x *PortConnectParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[12]
+	mi := &file_eip_v1_extensions_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +788,7 @@ func (x *PortConnectParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortConnectParams.ProtoReflect.Descriptor instead.
 func (*PortConnectParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{12}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PortConnectParams) GetContext() *CallContext {
@@ -755,7 +815,7 @@ type PortConnectResult struct {
 
 func (x *PortConnectResult) Reset() {
 	*x = PortConnectResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[13]
+	mi := &file_eip_v1_extensions_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +827,7 @@ func (x *PortConnectResult) String() string {
 func (*PortConnectResult) ProtoMessage() {}
 
 func (x *PortConnectResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[13]
+	mi := &file_eip_v1_extensions_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +840,7 @@ func (x *PortConnectResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortConnectResult.ProtoReflect.Descriptor instead.
 func (*PortConnectResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{13}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PortConnectResult) GetStream() *Stream {
@@ -800,7 +860,7 @@ type ArchiveReadParams struct {
 
 func (x *ArchiveReadParams) Reset() {
 	*x = ArchiveReadParams{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[14]
+	mi := &file_eip_v1_extensions_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +872,7 @@ func (x *ArchiveReadParams) String() string {
 func (*ArchiveReadParams) ProtoMessage() {}
 
 func (x *ArchiveReadParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[14]
+	mi := &file_eip_v1_extensions_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +885,7 @@ func (x *ArchiveReadParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchiveReadParams.ProtoReflect.Descriptor instead.
 func (*ArchiveReadParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{14}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ArchiveReadParams) GetContext() *CallContext {
@@ -853,7 +913,7 @@ type ArchiveReadResult struct {
 
 func (x *ArchiveReadResult) Reset() {
 	*x = ArchiveReadResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[15]
+	mi := &file_eip_v1_extensions_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +925,7 @@ func (x *ArchiveReadResult) String() string {
 func (*ArchiveReadResult) ProtoMessage() {}
 
 func (x *ArchiveReadResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[15]
+	mi := &file_eip_v1_extensions_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +938,7 @@ func (x *ArchiveReadResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchiveReadResult.ProtoReflect.Descriptor instead.
 func (*ArchiveReadResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{15}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ArchiveReadResult) GetStream() *Stream {
@@ -899,7 +959,7 @@ type ArchiveWriteParams struct {
 
 func (x *ArchiveWriteParams) Reset() {
 	*x = ArchiveWriteParams{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[16]
+	mi := &file_eip_v1_extensions_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +971,7 @@ func (x *ArchiveWriteParams) String() string {
 func (*ArchiveWriteParams) ProtoMessage() {}
 
 func (x *ArchiveWriteParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[16]
+	mi := &file_eip_v1_extensions_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +984,7 @@ func (x *ArchiveWriteParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchiveWriteParams.ProtoReflect.Descriptor instead.
 func (*ArchiveWriteParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{16}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ArchiveWriteParams) GetContext() *CallContext {
@@ -950,7 +1010,7 @@ type ArchiveWriteResult struct {
 
 func (x *ArchiveWriteResult) Reset() {
 	*x = ArchiveWriteResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[17]
+	mi := &file_eip_v1_extensions_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1022,7 @@ func (x *ArchiveWriteResult) String() string {
 func (*ArchiveWriteResult) ProtoMessage() {}
 
 func (x *ArchiveWriteResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[17]
+	mi := &file_eip_v1_extensions_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1035,7 @@ func (x *ArchiveWriteResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchiveWriteResult.ProtoReflect.Descriptor instead.
 func (*ArchiveWriteResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{17}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ArchiveWriteResult) GetStream() *Stream {
@@ -994,7 +1054,7 @@ type OverlayExportParams struct {
 
 func (x *OverlayExportParams) Reset() {
 	*x = OverlayExportParams{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[18]
+	mi := &file_eip_v1_extensions_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1066,7 @@ func (x *OverlayExportParams) String() string {
 func (*OverlayExportParams) ProtoMessage() {}
 
 func (x *OverlayExportParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[18]
+	mi := &file_eip_v1_extensions_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1079,7 @@ func (x *OverlayExportParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverlayExportParams.ProtoReflect.Descriptor instead.
 func (*OverlayExportParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{18}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *OverlayExportParams) GetContext() *CallContext {
@@ -1038,7 +1098,7 @@ type OverlayExportResult struct {
 
 func (x *OverlayExportResult) Reset() {
 	*x = OverlayExportResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[19]
+	mi := &file_eip_v1_extensions_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1110,7 @@ func (x *OverlayExportResult) String() string {
 func (*OverlayExportResult) ProtoMessage() {}
 
 func (x *OverlayExportResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[19]
+	mi := &file_eip_v1_extensions_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +1123,7 @@ func (x *OverlayExportResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverlayExportResult.ProtoReflect.Descriptor instead.
 func (*OverlayExportResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{19}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *OverlayExportResult) GetStream() *Stream {
@@ -1082,7 +1142,7 @@ type OverlayImportParams struct {
 
 func (x *OverlayImportParams) Reset() {
 	*x = OverlayImportParams{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[20]
+	mi := &file_eip_v1_extensions_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1154,7 @@ func (x *OverlayImportParams) String() string {
 func (*OverlayImportParams) ProtoMessage() {}
 
 func (x *OverlayImportParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[20]
+	mi := &file_eip_v1_extensions_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1167,7 @@ func (x *OverlayImportParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverlayImportParams.ProtoReflect.Descriptor instead.
 func (*OverlayImportParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{20}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *OverlayImportParams) GetContext() *CallContext {
@@ -1126,7 +1186,7 @@ type OverlayImportResult struct {
 
 func (x *OverlayImportResult) Reset() {
 	*x = OverlayImportResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[21]
+	mi := &file_eip_v1_extensions_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1198,7 @@ func (x *OverlayImportResult) String() string {
 func (*OverlayImportResult) ProtoMessage() {}
 
 func (x *OverlayImportResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[21]
+	mi := &file_eip_v1_extensions_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1211,7 @@ func (x *OverlayImportResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverlayImportResult.ProtoReflect.Descriptor instead.
 func (*OverlayImportResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{21}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *OverlayImportResult) GetStream() *Stream {
@@ -1179,7 +1239,7 @@ const (
 
 func (x *WatchOpenParams) Reset() {
 	*x = WatchOpenParams{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[22]
+	mi := &file_eip_v1_extensions_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1251,7 @@ func (x *WatchOpenParams) String() string {
 func (*WatchOpenParams) ProtoMessage() {}
 
 func (x *WatchOpenParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[22]
+	mi := &file_eip_v1_extensions_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1264,7 @@ func (x *WatchOpenParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOpenParams.ProtoReflect.Descriptor instead.
 func (*WatchOpenParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{22}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WatchOpenParams) GetContext() *CallContext {
@@ -1245,7 +1305,7 @@ type WatchOpenResult struct {
 
 func (x *WatchOpenResult) Reset() {
 	*x = WatchOpenResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[23]
+	mi := &file_eip_v1_extensions_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1317,7 @@ func (x *WatchOpenResult) String() string {
 func (*WatchOpenResult) ProtoMessage() {}
 
 func (x *WatchOpenResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[23]
+	mi := &file_eip_v1_extensions_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1330,7 @@ func (x *WatchOpenResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOpenResult.ProtoReflect.Descriptor instead.
 func (*WatchOpenResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{23}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WatchOpenResult) GetStream() *Stream {
@@ -1288,7 +1348,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[24]
+	mi := &file_eip_v1_extensions_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1360,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[24]
+	mi := &file_eip_v1_extensions_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1373,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{24}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{25}
 }
 
 type WatchEvent struct {
@@ -1328,7 +1388,7 @@ type WatchEvent struct {
 
 func (x *WatchEvent) Reset() {
 	*x = WatchEvent{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[25]
+	mi := &file_eip_v1_extensions_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1340,7 +1400,7 @@ func (x *WatchEvent) String() string {
 func (*WatchEvent) ProtoMessage() {}
 
 func (x *WatchEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[25]
+	mi := &file_eip_v1_extensions_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1353,7 +1413,7 @@ func (x *WatchEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEvent.ProtoReflect.Descriptor instead.
 func (*WatchEvent) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{25}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WatchEvent) GetChange() Change_Enum {
@@ -1387,7 +1447,7 @@ type EgressDecisionsParams struct {
 
 func (x *EgressDecisionsParams) Reset() {
 	*x = EgressDecisionsParams{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[26]
+	mi := &file_eip_v1_extensions_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1399,7 +1459,7 @@ func (x *EgressDecisionsParams) String() string {
 func (*EgressDecisionsParams) ProtoMessage() {}
 
 func (x *EgressDecisionsParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[26]
+	mi := &file_eip_v1_extensions_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1412,7 +1472,7 @@ func (x *EgressDecisionsParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressDecisionsParams.ProtoReflect.Descriptor instead.
 func (*EgressDecisionsParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{26}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EgressDecisionsParams) GetContext() *CallContext {
@@ -1439,7 +1499,7 @@ type EgressDecisionsResult struct {
 
 func (x *EgressDecisionsResult) Reset() {
 	*x = EgressDecisionsResult{}
-	mi := &file_eip_v1_extensions_proto_msgTypes[27]
+	mi := &file_eip_v1_extensions_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1511,7 @@ func (x *EgressDecisionsResult) String() string {
 func (*EgressDecisionsResult) ProtoMessage() {}
 
 func (x *EgressDecisionsResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_extensions_proto_msgTypes[27]
+	mi := &file_eip_v1_extensions_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1524,7 @@ func (x *EgressDecisionsResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressDecisionsResult.ProtoReflect.Descriptor instead.
 func (*EgressDecisionsResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{27}
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *EgressDecisionsResult) GetDecisions() []*EgressDecision {
@@ -1509,6 +1569,10 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\acolumns\"\x16\n" +
 	"\x14TerminalResizeResult\"\x94\x01\n" +
 	"\x12OutputFollowParams\x12-\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12$\n" +
+	"\treference\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\treference\x12)\n" +
+	"\fstart_offset\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\vstartOffset\"\x93\x01\n" +
+	"\x11OutputDrainParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12$\n" +
 	"\treference\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\treference\x12)\n" +
 	"\fstart_offset\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\vstartOffset\"_\n" +
@@ -1563,7 +1627,8 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\vdenied_only\x18\x02 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\n" +
 	"deniedOnly\"M\n" +
 	"\x15EgressDecisionsResult\x124\n" +
-	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions2\xef\t\n" +
+	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions2\xd5\n" +
+	"\n" +
 	"\x10ExtensionService\x12a\n" +
 	"\vProcessList\x12\x19.eip.v1.ProcessListParams\x1a\x19.eip.v1.ProcessListResult\"\x1c\xa2\x86\x19\x18\n" +
 	"\fprocess.list\x10\x02\x18\x01 \x01X\x01p\x01\x12v\n" +
@@ -1572,7 +1637,9 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\x0eTerminalResize\x12\x1c.eip.v1.TerminalResizeParams\x1a\x1c.eip.v1.TerminalResizeResult\"\x1d\xa2\x86\x19\x19\n" +
 	"\x0fterminal.resize\x10\x02\x18\x01 \x01X\x01\x12g\n" +
 	"\fOutputFollow\x12\x1a.eip.v1.OutputFollowParams\x1a\x1a.eip.v1.OutputFollowResult\"\x1f\xa2\x86\x19\x1b\n" +
-	"\routput.follow\x10\x02\x18\x01 \x01X\x01h\x01p\x01\x12_\n" +
+	"\routput.follow\x10\x02\x18\x01 \x01X\x01h\x01p\x01\x12d\n" +
+	"\vOutputDrain\x12\x19.eip.v1.OutputDrainParams\x1a\x1a.eip.v1.OutputFollowResult\"\x1e\xa2\x86\x19\x1a\n" +
+	"\foutput.drain\x10\x02\x18\x01 \x01X\x01h\x01p\x01\x12_\n" +
 	"\vPortConnect\x12\x19.eip.v1.PortConnectParams\x1a\x19.eip.v1.PortConnectResult\"\x1a\xa2\x86\x19\x16\n" +
 	"\fport.connect\x10\x02\x18\x01X\x01h\x03\x12a\n" +
 	"\vArchiveRead\x12\x19.eip.v1.ArchiveReadParams\x1a\x19.eip.v1.ArchiveReadResult\"\x1c\xa2\x86\x19\x18\n" +
@@ -1604,7 +1671,7 @@ func file_eip_v1_extensions_proto_rawDescGZIP() []byte {
 }
 
 var file_eip_v1_extensions_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eip_v1_extensions_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_eip_v1_extensions_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_eip_v1_extensions_proto_goTypes = []any{
 	(Change_Enum)(0),               // 0: eip.v1.Change.Enum
 	(*Stream)(nil),                 // 1: eip.v1.Stream
@@ -1618,81 +1685,85 @@ var file_eip_v1_extensions_proto_goTypes = []any{
 	(*TerminalResizeParams)(nil),   // 9: eip.v1.TerminalResizeParams
 	(*TerminalResizeResult)(nil),   // 10: eip.v1.TerminalResizeResult
 	(*OutputFollowParams)(nil),     // 11: eip.v1.OutputFollowParams
-	(*OutputFollowResult)(nil),     // 12: eip.v1.OutputFollowResult
-	(*PortConnectParams)(nil),      // 13: eip.v1.PortConnectParams
-	(*PortConnectResult)(nil),      // 14: eip.v1.PortConnectResult
-	(*ArchiveReadParams)(nil),      // 15: eip.v1.ArchiveReadParams
-	(*ArchiveReadResult)(nil),      // 16: eip.v1.ArchiveReadResult
-	(*ArchiveWriteParams)(nil),     // 17: eip.v1.ArchiveWriteParams
-	(*ArchiveWriteResult)(nil),     // 18: eip.v1.ArchiveWriteResult
-	(*OverlayExportParams)(nil),    // 19: eip.v1.OverlayExportParams
-	(*OverlayExportResult)(nil),    // 20: eip.v1.OverlayExportResult
-	(*OverlayImportParams)(nil),    // 21: eip.v1.OverlayImportParams
-	(*OverlayImportResult)(nil),    // 22: eip.v1.OverlayImportResult
-	(*WatchOpenParams)(nil),        // 23: eip.v1.WatchOpenParams
-	(*WatchOpenResult)(nil),        // 24: eip.v1.WatchOpenResult
-	(*Change)(nil),                 // 25: eip.v1.Change
-	(*WatchEvent)(nil),             // 26: eip.v1.WatchEvent
-	(*EgressDecisionsParams)(nil),  // 27: eip.v1.EgressDecisionsParams
-	(*EgressDecisionsResult)(nil),  // 28: eip.v1.EgressDecisionsResult
-	(*CallContext)(nil),            // 29: eip.v1.CallContext
-	(*ProcessStatus)(nil),          // 30: eip.v1.ProcessStatus
-	(*EgressDecision)(nil),         // 31: eip.v1.EgressDecision
+	(*OutputDrainParams)(nil),      // 12: eip.v1.OutputDrainParams
+	(*OutputFollowResult)(nil),     // 13: eip.v1.OutputFollowResult
+	(*PortConnectParams)(nil),      // 14: eip.v1.PortConnectParams
+	(*PortConnectResult)(nil),      // 15: eip.v1.PortConnectResult
+	(*ArchiveReadParams)(nil),      // 16: eip.v1.ArchiveReadParams
+	(*ArchiveReadResult)(nil),      // 17: eip.v1.ArchiveReadResult
+	(*ArchiveWriteParams)(nil),     // 18: eip.v1.ArchiveWriteParams
+	(*ArchiveWriteResult)(nil),     // 19: eip.v1.ArchiveWriteResult
+	(*OverlayExportParams)(nil),    // 20: eip.v1.OverlayExportParams
+	(*OverlayExportResult)(nil),    // 21: eip.v1.OverlayExportResult
+	(*OverlayImportParams)(nil),    // 22: eip.v1.OverlayImportParams
+	(*OverlayImportResult)(nil),    // 23: eip.v1.OverlayImportResult
+	(*WatchOpenParams)(nil),        // 24: eip.v1.WatchOpenParams
+	(*WatchOpenResult)(nil),        // 25: eip.v1.WatchOpenResult
+	(*Change)(nil),                 // 26: eip.v1.Change
+	(*WatchEvent)(nil),             // 27: eip.v1.WatchEvent
+	(*EgressDecisionsParams)(nil),  // 28: eip.v1.EgressDecisionsParams
+	(*EgressDecisionsResult)(nil),  // 29: eip.v1.EgressDecisionsResult
+	(*CallContext)(nil),            // 30: eip.v1.CallContext
+	(*ProcessStatus)(nil),          // 31: eip.v1.ProcessStatus
+	(*EgressDecision)(nil),         // 32: eip.v1.EgressDecision
 }
 var file_eip_v1_extensions_proto_depIdxs = []int32{
-	29, // 0: eip.v1.StreamCloseParams.context:type_name -> eip.v1.CallContext
-	29, // 1: eip.v1.ProcessListParams.context:type_name -> eip.v1.CallContext
-	30, // 2: eip.v1.ProcessSummary.status:type_name -> eip.v1.ProcessStatus
+	30, // 0: eip.v1.StreamCloseParams.context:type_name -> eip.v1.CallContext
+	30, // 1: eip.v1.ProcessListParams.context:type_name -> eip.v1.CallContext
+	31, // 2: eip.v1.ProcessSummary.status:type_name -> eip.v1.ProcessStatus
 	5,  // 3: eip.v1.ProcessListResult.processes:type_name -> eip.v1.ProcessSummary
-	29, // 4: eip.v1.ProcessOpenInputParams.context:type_name -> eip.v1.CallContext
+	30, // 4: eip.v1.ProcessOpenInputParams.context:type_name -> eip.v1.CallContext
 	1,  // 5: eip.v1.ProcessOpenInputResult.stream:type_name -> eip.v1.Stream
-	29, // 6: eip.v1.TerminalResizeParams.context:type_name -> eip.v1.CallContext
-	29, // 7: eip.v1.OutputFollowParams.context:type_name -> eip.v1.CallContext
-	1,  // 8: eip.v1.OutputFollowResult.stream:type_name -> eip.v1.Stream
-	29, // 9: eip.v1.PortConnectParams.context:type_name -> eip.v1.CallContext
-	1,  // 10: eip.v1.PortConnectResult.stream:type_name -> eip.v1.Stream
-	29, // 11: eip.v1.ArchiveReadParams.context:type_name -> eip.v1.CallContext
-	1,  // 12: eip.v1.ArchiveReadResult.stream:type_name -> eip.v1.Stream
-	29, // 13: eip.v1.ArchiveWriteParams.context:type_name -> eip.v1.CallContext
-	1,  // 14: eip.v1.ArchiveWriteResult.stream:type_name -> eip.v1.Stream
-	29, // 15: eip.v1.OverlayExportParams.context:type_name -> eip.v1.CallContext
-	1,  // 16: eip.v1.OverlayExportResult.stream:type_name -> eip.v1.Stream
-	29, // 17: eip.v1.OverlayImportParams.context:type_name -> eip.v1.CallContext
-	1,  // 18: eip.v1.OverlayImportResult.stream:type_name -> eip.v1.Stream
-	29, // 19: eip.v1.WatchOpenParams.context:type_name -> eip.v1.CallContext
-	1,  // 20: eip.v1.WatchOpenResult.stream:type_name -> eip.v1.Stream
-	0,  // 21: eip.v1.WatchEvent.change:type_name -> eip.v1.Change.Enum
-	29, // 22: eip.v1.EgressDecisionsParams.context:type_name -> eip.v1.CallContext
-	31, // 23: eip.v1.EgressDecisionsResult.decisions:type_name -> eip.v1.EgressDecision
-	4,  // 24: eip.v1.ExtensionService.ProcessList:input_type -> eip.v1.ProcessListParams
-	7,  // 25: eip.v1.ExtensionService.ProcessOpenInput:input_type -> eip.v1.ProcessOpenInputParams
-	9,  // 26: eip.v1.ExtensionService.TerminalResize:input_type -> eip.v1.TerminalResizeParams
-	11, // 27: eip.v1.ExtensionService.OutputFollow:input_type -> eip.v1.OutputFollowParams
-	13, // 28: eip.v1.ExtensionService.PortConnect:input_type -> eip.v1.PortConnectParams
-	15, // 29: eip.v1.ExtensionService.ArchiveRead:input_type -> eip.v1.ArchiveReadParams
-	17, // 30: eip.v1.ExtensionService.ArchiveWrite:input_type -> eip.v1.ArchiveWriteParams
-	19, // 31: eip.v1.ExtensionService.OverlayExport:input_type -> eip.v1.OverlayExportParams
-	21, // 32: eip.v1.ExtensionService.OverlayImport:input_type -> eip.v1.OverlayImportParams
-	23, // 33: eip.v1.ExtensionService.WatchOpen:input_type -> eip.v1.WatchOpenParams
-	2,  // 34: eip.v1.ExtensionService.StreamClose:input_type -> eip.v1.StreamCloseParams
-	27, // 35: eip.v1.ExtensionService.EgressDecisions:input_type -> eip.v1.EgressDecisionsParams
-	6,  // 36: eip.v1.ExtensionService.ProcessList:output_type -> eip.v1.ProcessListResult
-	8,  // 37: eip.v1.ExtensionService.ProcessOpenInput:output_type -> eip.v1.ProcessOpenInputResult
-	10, // 38: eip.v1.ExtensionService.TerminalResize:output_type -> eip.v1.TerminalResizeResult
-	12, // 39: eip.v1.ExtensionService.OutputFollow:output_type -> eip.v1.OutputFollowResult
-	14, // 40: eip.v1.ExtensionService.PortConnect:output_type -> eip.v1.PortConnectResult
-	16, // 41: eip.v1.ExtensionService.ArchiveRead:output_type -> eip.v1.ArchiveReadResult
-	18, // 42: eip.v1.ExtensionService.ArchiveWrite:output_type -> eip.v1.ArchiveWriteResult
-	20, // 43: eip.v1.ExtensionService.OverlayExport:output_type -> eip.v1.OverlayExportResult
-	22, // 44: eip.v1.ExtensionService.OverlayImport:output_type -> eip.v1.OverlayImportResult
-	24, // 45: eip.v1.ExtensionService.WatchOpen:output_type -> eip.v1.WatchOpenResult
-	3,  // 46: eip.v1.ExtensionService.StreamClose:output_type -> eip.v1.StreamCloseResult
-	28, // 47: eip.v1.ExtensionService.EgressDecisions:output_type -> eip.v1.EgressDecisionsResult
-	36, // [36:48] is the sub-list for method output_type
-	24, // [24:36] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	30, // 6: eip.v1.TerminalResizeParams.context:type_name -> eip.v1.CallContext
+	30, // 7: eip.v1.OutputFollowParams.context:type_name -> eip.v1.CallContext
+	30, // 8: eip.v1.OutputDrainParams.context:type_name -> eip.v1.CallContext
+	1,  // 9: eip.v1.OutputFollowResult.stream:type_name -> eip.v1.Stream
+	30, // 10: eip.v1.PortConnectParams.context:type_name -> eip.v1.CallContext
+	1,  // 11: eip.v1.PortConnectResult.stream:type_name -> eip.v1.Stream
+	30, // 12: eip.v1.ArchiveReadParams.context:type_name -> eip.v1.CallContext
+	1,  // 13: eip.v1.ArchiveReadResult.stream:type_name -> eip.v1.Stream
+	30, // 14: eip.v1.ArchiveWriteParams.context:type_name -> eip.v1.CallContext
+	1,  // 15: eip.v1.ArchiveWriteResult.stream:type_name -> eip.v1.Stream
+	30, // 16: eip.v1.OverlayExportParams.context:type_name -> eip.v1.CallContext
+	1,  // 17: eip.v1.OverlayExportResult.stream:type_name -> eip.v1.Stream
+	30, // 18: eip.v1.OverlayImportParams.context:type_name -> eip.v1.CallContext
+	1,  // 19: eip.v1.OverlayImportResult.stream:type_name -> eip.v1.Stream
+	30, // 20: eip.v1.WatchOpenParams.context:type_name -> eip.v1.CallContext
+	1,  // 21: eip.v1.WatchOpenResult.stream:type_name -> eip.v1.Stream
+	0,  // 22: eip.v1.WatchEvent.change:type_name -> eip.v1.Change.Enum
+	30, // 23: eip.v1.EgressDecisionsParams.context:type_name -> eip.v1.CallContext
+	32, // 24: eip.v1.EgressDecisionsResult.decisions:type_name -> eip.v1.EgressDecision
+	4,  // 25: eip.v1.ExtensionService.ProcessList:input_type -> eip.v1.ProcessListParams
+	7,  // 26: eip.v1.ExtensionService.ProcessOpenInput:input_type -> eip.v1.ProcessOpenInputParams
+	9,  // 27: eip.v1.ExtensionService.TerminalResize:input_type -> eip.v1.TerminalResizeParams
+	11, // 28: eip.v1.ExtensionService.OutputFollow:input_type -> eip.v1.OutputFollowParams
+	12, // 29: eip.v1.ExtensionService.OutputDrain:input_type -> eip.v1.OutputDrainParams
+	14, // 30: eip.v1.ExtensionService.PortConnect:input_type -> eip.v1.PortConnectParams
+	16, // 31: eip.v1.ExtensionService.ArchiveRead:input_type -> eip.v1.ArchiveReadParams
+	18, // 32: eip.v1.ExtensionService.ArchiveWrite:input_type -> eip.v1.ArchiveWriteParams
+	20, // 33: eip.v1.ExtensionService.OverlayExport:input_type -> eip.v1.OverlayExportParams
+	22, // 34: eip.v1.ExtensionService.OverlayImport:input_type -> eip.v1.OverlayImportParams
+	24, // 35: eip.v1.ExtensionService.WatchOpen:input_type -> eip.v1.WatchOpenParams
+	2,  // 36: eip.v1.ExtensionService.StreamClose:input_type -> eip.v1.StreamCloseParams
+	28, // 37: eip.v1.ExtensionService.EgressDecisions:input_type -> eip.v1.EgressDecisionsParams
+	6,  // 38: eip.v1.ExtensionService.ProcessList:output_type -> eip.v1.ProcessListResult
+	8,  // 39: eip.v1.ExtensionService.ProcessOpenInput:output_type -> eip.v1.ProcessOpenInputResult
+	10, // 40: eip.v1.ExtensionService.TerminalResize:output_type -> eip.v1.TerminalResizeResult
+	13, // 41: eip.v1.ExtensionService.OutputFollow:output_type -> eip.v1.OutputFollowResult
+	13, // 42: eip.v1.ExtensionService.OutputDrain:output_type -> eip.v1.OutputFollowResult
+	15, // 43: eip.v1.ExtensionService.PortConnect:output_type -> eip.v1.PortConnectResult
+	17, // 44: eip.v1.ExtensionService.ArchiveRead:output_type -> eip.v1.ArchiveReadResult
+	19, // 45: eip.v1.ExtensionService.ArchiveWrite:output_type -> eip.v1.ArchiveWriteResult
+	21, // 46: eip.v1.ExtensionService.OverlayExport:output_type -> eip.v1.OverlayExportResult
+	23, // 47: eip.v1.ExtensionService.OverlayImport:output_type -> eip.v1.OverlayImportResult
+	25, // 48: eip.v1.ExtensionService.WatchOpen:output_type -> eip.v1.WatchOpenResult
+	3,  // 49: eip.v1.ExtensionService.StreamClose:output_type -> eip.v1.StreamCloseResult
+	29, // 50: eip.v1.ExtensionService.EgressDecisions:output_type -> eip.v1.EgressDecisionsResult
+	38, // [38:51] is the sub-list for method output_type
+	25, // [25:38] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_extensions_proto_init() }
@@ -1710,7 +1781,7 @@ func file_eip_v1_extensions_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_extensions_proto_rawDesc), len(file_eip_v1_extensions_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	ExtensionService_ProcessOpenInput_FullMethodName = "/eip.v1.ExtensionService/ProcessOpenInput"
 	ExtensionService_TerminalResize_FullMethodName   = "/eip.v1.ExtensionService/TerminalResize"
 	ExtensionService_OutputFollow_FullMethodName     = "/eip.v1.ExtensionService/OutputFollow"
+	ExtensionService_OutputDrain_FullMethodName      = "/eip.v1.ExtensionService/OutputDrain"
 	ExtensionService_PortConnect_FullMethodName      = "/eip.v1.ExtensionService/PortConnect"
 	ExtensionService_ArchiveRead_FullMethodName      = "/eip.v1.ExtensionService/ArchiveRead"
 	ExtensionService_ArchiveWrite_FullMethodName     = "/eip.v1.ExtensionService/ArchiveWrite"
@@ -48,6 +49,9 @@ type ExtensionServiceClient interface {
 	TerminalResize(ctx context.Context, in *TerminalResizeParams, opts ...grpc.CallOption) (*TerminalResizeResult, error)
 	// Opens a stream of an output's bytes, from an offset to its end.
 	OutputFollow(ctx context.Context, in *OutputFollowParams, opts ...grpc.CallOption) (*OutputFollowResult, error)
+	// Is output.follow for a reader that will not come back for what it has had,
+	// which a tail then need not keep.
+	OutputDrain(ctx context.Context, in *OutputDrainParams, opts ...grpc.CallOption) (*OutputFollowResult, error)
 	// Connects to a TCP port on the Session's loopback.
 	PortConnect(ctx context.Context, in *PortConnectParams, opts ...grpc.CallOption) (*PortConnectResult, error)
 	// Opens a file or a tree as a tar stream.
@@ -108,6 +112,16 @@ func (c *extensionServiceClient) OutputFollow(ctx context.Context, in *OutputFol
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(OutputFollowResult)
 	err := c.cc.Invoke(ctx, ExtensionService_OutputFollow_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *extensionServiceClient) OutputDrain(ctx context.Context, in *OutputDrainParams, opts ...grpc.CallOption) (*OutputFollowResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OutputFollowResult)
+	err := c.cc.Invoke(ctx, ExtensionService_OutputDrain_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -209,6 +223,9 @@ type ExtensionServiceServer interface {
 	TerminalResize(context.Context, *TerminalResizeParams) (*TerminalResizeResult, error)
 	// Opens a stream of an output's bytes, from an offset to its end.
 	OutputFollow(context.Context, *OutputFollowParams) (*OutputFollowResult, error)
+	// Is output.follow for a reader that will not come back for what it has had,
+	// which a tail then need not keep.
+	OutputDrain(context.Context, *OutputDrainParams) (*OutputFollowResult, error)
 	// Connects to a TCP port on the Session's loopback.
 	PortConnect(context.Context, *PortConnectParams) (*PortConnectResult, error)
 	// Opens a file or a tree as a tar stream.
@@ -246,6 +263,9 @@ func (UnimplementedExtensionServiceServer) TerminalResize(context.Context, *Term
 }
 func (UnimplementedExtensionServiceServer) OutputFollow(context.Context, *OutputFollowParams) (*OutputFollowResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method OutputFollow not implemented")
+}
+func (UnimplementedExtensionServiceServer) OutputDrain(context.Context, *OutputDrainParams) (*OutputFollowResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method OutputDrain not implemented")
 }
 func (UnimplementedExtensionServiceServer) PortConnect(context.Context, *PortConnectParams) (*PortConnectResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method PortConnect not implemented")
@@ -360,6 +380,24 @@ func _ExtensionService_OutputFollow_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ExtensionServiceServer).OutputFollow(ctx, req.(*OutputFollowParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ExtensionService_OutputDrain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OutputDrainParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExtensionServiceServer).OutputDrain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExtensionService_OutputDrain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExtensionServiceServer).OutputDrain(ctx, req.(*OutputDrainParams))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -530,6 +568,10 @@ var ExtensionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "OutputFollow",
 			Handler:    _ExtensionService_OutputFollow_Handler,
+		},
+		{
+			MethodName: "OutputDrain",
+			Handler:    _ExtensionService_OutputDrain_Handler,
 		},
 		{
 			MethodName: "PortConnect",

@@ -21,10 +21,21 @@ const (
 	firstPatience = 10 * time.Second
 )
 
+// Behind says what becomes of the bytes that a Follower of a tail has passed.
+type Behind int
+
+const (
+	// Keep leaves them for as long as the tail has room.
+	Keep Behind = iota
+	// Drain lets them go, unless another Follower has said Keep.
+	Drain
+)
+
 // A Follower copies a stream as it grows. A slow one costs the others nothing.
 type Follower struct {
 	stream *Stream
 	start  uint64
+	behind Behind
 
 	// These are under the stream's lock.
 	offset   uint64
@@ -33,14 +44,14 @@ type Follower struct {
 
 // Follow returns a Follower from start, or from the oldest byte kept if that is later.
 // It counts from now on, so the caller must Run or Close it.
-func (s *Stream) Follow(start uint64) (*Follower, error) {
+func (s *Stream) Follow(start uint64, behind Behind) (*Follower, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.checkStart(start); err != nil {
 		return nil, err
 	}
 	start = max(start, s.first)
-	f := &Follower{stream: s, start: start, offset: start, progress: time.Now()}
+	f := &Follower{stream: s, start: start, behind: behind, offset: start, progress: time.Now()}
 	if s.followers == nil {
 		s.followers = map[*Follower]struct{}{}
 	}
@@ -111,7 +122,7 @@ func (f *Follower) take(buffer []byte) (int, error) {
 	}
 	n, err := s.copyAt(buffer[:min(uint64(len(buffer)), s.retained-f.offset)], f.offset)
 	f.offset, f.progress = f.offset+uint64(n), time.Now()
-	s.dropFollowed()
+	s.dropDrained()
 	s.followed.signal()
 	return n, err
 }

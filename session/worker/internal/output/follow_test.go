@@ -17,7 +17,7 @@ import (
 
 func followAll(t *testing.T, s *Stream, from uint64) (start uint64, data []byte) {
 	t.Helper()
-	follower, err := s.Follow(from)
+	follower, err := s.Follow(from, Drain)
 	require.NoError(t, err)
 	var got bytes.Buffer
 	require.NoError(t, follower.Run(t.Context(), &got))
@@ -27,7 +27,7 @@ func followAll(t *testing.T, s *Stream, from uint64) (start uint64, data []byte)
 // followWhatIsThere follows a stream that is still open up to its present end.
 func followWhatIsThere(t *testing.T, s *Stream) {
 	t.Helper()
-	follower, err := s.Follow(0)
+	follower, err := s.Follow(0, Drain)
 	require.NoError(t, err)
 	defer follower.Close()
 	for n := 1; n > 0; {
@@ -65,16 +65,16 @@ func TestATailKeepsExactlyTheNewestBytes(t *testing.T) {
 func TestAFollowerThatFallsBehindIsTold(t *testing.T) {
 	store, _ := newStore(t, 100, plenty)
 	s := store.NewStream("s", PipeTail)
-	follower, err := s.Follow(0)
+	follower, err := s.Follow(0, Drain)
 	require.NoError(t, err)
 	for range 11 {
 		require.NoError(t, s.append(make([]byte, 10)))
 	}
 	require.Equal(t, eipv1.ErrorType_OUTPUT_LIMIT_EXCEEDED, wire.TypeOf(follower.Run(t.Context(), io.Discard)))
-	_, err = s.Follow(111)
+	_, err = s.Follow(111, Drain)
 	require.Equal(t, eipv1.ErrorType_INVALID_PARAMS, wire.TypeOf(err))
 
-	follower, err = s.Follow(110)
+	follower, err = s.Follow(110, Drain)
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	go cancel()
@@ -89,7 +89,7 @@ func TestWhatEveryFollowerHasLongPassedLeavesTheSpool(t *testing.T) {
 		s := store.NewStream("s", tail)
 		require.NoError(t, s.append(data))
 
-		slow, err := s.Follow(0)
+		slow, err := s.Follow(0, Drain)
 		require.NoError(t, err)
 		r, w := io.Pipe()
 		go func() { w.CloseWithError(slow.Run(t.Context(), w)) }()
@@ -168,7 +168,7 @@ func TestAPipeWaitsForItsFirstFollowerAndThenKeepsItsPace(t *testing.T) {
 func TestAFollowedPipeGoesRoundInTheSpool(t *testing.T) {
 	store, _ := newStore(t, plenty, plenty)
 	s, data := store.NewStream("s", PipeTail), noise(6, 3*rereadBytes)
-	follower, err := s.Follow(0)
+	follower, err := s.Follow(0, Drain)
 	require.NoError(t, err)
 	startPump(t, s, data)
 	var got bytes.Buffer
@@ -194,7 +194,7 @@ func TestAFollowerHoldsItsPlaceBeforeItRuns(t *testing.T) {
 	store, _ := newStore(t, plenty, plenty)
 	s, data := store.NewStream("s", PipeTail), noise(7, rereadBytes+3*extentBytes)
 	require.NoError(t, s.append(data))
-	late, err := s.Follow(0)
+	late, err := s.Follow(0, Drain)
 	require.NoError(t, err)
 	followWhatIsThere(t, s)
 	s.Complete()
@@ -208,7 +208,7 @@ func TestAFollowerThatNeverRunsHoldsNothingOnceClosed(t *testing.T) {
 	store, meter := newStore(t, plenty, plenty)
 	s := store.NewStream("s", PipeTail)
 	require.NoError(t, s.append(make([]byte, rereadBytes+extentBytes)))
-	unused, err := s.Follow(0)
+	unused, err := s.Follow(0, Drain)
 	require.NoError(t, err)
 	unused.Close()
 	followWhatIsThere(t, s)
@@ -225,4 +225,16 @@ func TestFollowingAFinishedTailTakesNothingFromIt(t *testing.T) {
 		require.True(t, bytes.Equal(data, got))
 	}
 	require.True(t, s.Info().GetContentComplete())
+}
+
+func TestAFollowerThatDoesNotDrainKeepsTheWholeTail(t *testing.T) {
+	const size = rereadBytes + 3*extentBytes
+	store, meter := newStore(t, plenty, plenty)
+	s := store.NewStream("s", PipeTail)
+	require.NoError(t, s.append(make([]byte, size)))
+	keeper, err := s.Follow(size, Keep)
+	require.NoError(t, err)
+	defer keeper.Close()
+	followWhatIsThere(t, s)
+	require.EqualValues(t, size, meter.Used())
 }

@@ -18,7 +18,7 @@ const (
 const (
 	// terminalTailBytes is plenty of scrollback, and lets many terminals share the spool.
 	terminalTailBytes = 16 << 20
-	// rereadBytes are kept behind a tail's slowest follower. That is more than
+	// rereadBytes are kept behind a drained tail's slowest follower. That is more than
 	// the buffers on the way to a Host hold, so one that loses its connection misses nothing.
 	rereadBytes = 16 << 20
 )
@@ -56,14 +56,17 @@ func (s *Stream) dropOwed() {
 	s.owed = 0
 }
 
-// dropFollowed frees what every follower has long passed, to make room for
-// what is to come. It needs the lock.
-func (s *Stream) dropFollowed() {
+// dropDrained frees what every follower has long passed and does not want kept,
+// to make room for what is to come. It needs the lock.
+func (s *Stream) dropDrained() {
 	if s.tail == NoTail || s.complete {
 		return
 	}
 	slowest := s.retained
 	for f := range s.followers {
+		if f.behind == Keep {
+			return
+		}
 		slowest = min(slowest, f.offset)
 	}
 	if slowest <= s.first+rereadBytes {

@@ -21,13 +21,13 @@ func (s *Service) List(context.Context, *eipv1.ProcessListParams) (*eipv1.Proces
 	return result, nil
 }
 
-// Follow finds what output.follow is to copy.
-func (s *Service) Follow(params *eipv1.OutputFollowParams) (*output.Follower, error) {
-	_, stream, err := s.table.stream(params.GetReference())
+// Follow finds what output.follow or output.drain is to copy.
+func (s *Service) Follow(reference string, start uint64, behind output.Behind) (*output.Follower, error) {
+	_, stream, err := s.table.stream(reference)
 	if err != nil {
 		return nil, err
 	}
-	return stream.Follow(params.GetStartOffset())
+	return stream.Follow(start, behind)
 }
 
 // OpenInput returns the work of process.open_input, which copies a reader to the process.
