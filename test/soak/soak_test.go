@@ -126,6 +126,9 @@ func soak(t *testing.T, site site, count int, random *rand.Rand) {
 	for _, fault := range d.faults() {
 		assert.NotZero(t, d.tally.faults[fault], "too short a run: %s never came up", fault)
 	}
+	for _, task := range tasks {
+		assert.NotZero(t, d.tally.verified[task.name], "the task %q never succeeded among the faults", task.name)
+	}
 }
 
 // pause sleeps for up to longest, and reports whether ctx still lasts.
