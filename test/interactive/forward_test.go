@@ -171,5 +171,5 @@ func TestAForwardEndsWithTheDaemonThatItStarted(t *testing.T) {
 	}
 	conn := try(net.Dial("tcp", strings.Fields(c.stdout.String())[1])).ok(t)
 	defer conn.Close()
-	c.fails(t, "disconnected")
+	c.fails(t, "a13n-envd ended with signal: killed")
 }
