@@ -80,10 +80,10 @@ func ownFiles() []ownFile {
 	return files
 }
 
-// absolute keeps an empty path empty.
+// absolute keeps an empty path empty. It cleans nothing, since ".." after a link leads elsewhere than its text says.
 func absolute(path string) string {
-	if whole, err := filepath.Abs(path); err == nil && path != "" {
-		return whole
+	if current, err := os.Getwd(); err == nil && path != "" && !filepath.IsAbs(path) {
+		return current + "/" + path
 	}
 	return path
 }

@@ -149,7 +149,8 @@ func (fs Folders) Shows(path string) bool {
 
 // CanChange reports whether the file at an absolute path, or a link on the way to it, is in a writable folder.
 func (fs Folders) CanChange(path string) bool {
-	return slices.ContainsFunc(waypoints(path), func(step string) bool {
+	// Some programs take ".." out of a path before they use it.
+	return slices.ContainsFunc(append(waypoints(path), waypoints(filepath.Clean(path))...), func(step string) bool {
 		return slices.ContainsFunc(fs, func(f *Folder) bool { return f.Writable && holds(f.Path, step) })
 	})
 }

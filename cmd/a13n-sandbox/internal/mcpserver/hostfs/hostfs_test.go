@@ -89,13 +89,14 @@ func TestEveryLinkOnTheWayCountsAsPartOfAFile(t *testing.T) {
 	for link, target := range map[string]string{
 		"direct": "real", "loop": "loop", "dangling": "folder/absent",
 		"folder/hop": "../real", "chained": outside + "/folder/hop",
-		"folder/up": "..", "through": "folder/up/real",
+		"folder/up": "..", "through": "folder/up/real", "down": "folder/sub", "away": "/",
 	} {
 		require.NoError(t, os.Symlink(target, filepath.Join(outside, link)))
 	}
 	for name, want := range map[string]bool{
 		"real": false, "direct": false, "loop": false, "absent/below": false,
 		"folder": true, "folder/absent/below": true, "folder/hop": true, "chained": true, "through": true, "dangling": true,
+		"down/../token": true, "away/../folder/token": true,
 	} {
 		require.Equal(t, want, folders.CanChange(outside+"/"+name), name)
 	}

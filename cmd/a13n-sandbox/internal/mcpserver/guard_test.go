@@ -1,0 +1,24 @@
+package mcpserver
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
+)
+
+func TestAPathIsGuardedWhereItLeadsAndNotWhereItSeemsTo(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.MkdirAll("folder/sub", 0o755))
+	require.NoError(t, os.WriteFile("folder/token", nil, 0o600))
+	require.NoError(t, os.Symlink("folder/sub", "link"))
+	folders, err := hostfs.Open(hostfs.Offer{Path: "folder", Writable: true})
+	require.NoError(t, err)
+	defer folders.Close()
+
+	require.True(t, folders.Shows(absolute("link/../token")))
+	require.True(t, folders.CanChange(absolute("link/../token")))
+	require.False(t, folders.CanChange(absolute("token")))
+}
