@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"a13n-sandbox/daemon/audit"
+	"a13n-sandbox/daemon/permission"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session"
@@ -71,7 +72,7 @@ const unwritable = "audit log unwritable"
 
 // authorize refuses a call that the operator's rules forbid, or that could not be recorded.
 func (call *Call) authorize() error {
-	options, e, name := &call.connection.device.options, call.entry, call.method.GetName()
+	options, e, name := &call.connection.device.options, call.entry, permission.NameOf(call.method)
 	if rule := options.Permissions.Refusal(call.method); rule != "" {
 		if e != nil {
 			e.Result, e.Outcome = audit.Denied, audit.Refused(rule)
@@ -102,7 +103,7 @@ func (call *Call) record(result proto.Message, err error) {
 		e.trail = d.newTrail(d.defaultTerms(call.dialect).boundary, e.Principal)
 	}
 	if call.method != nil {
-		e.Action, e.Target = call.method.GetName(), audit.Target(call.params, result)
+		e.Action, e.Target = permission.NameOf(call.method), audit.Target(call.params, result)
 	}
 	if opened, ok := result.(*eipv1.SessionOpenResult); ok {
 		e.Session = opened.GetSession().GetSessionId()

@@ -31,8 +31,8 @@ func methodPattern() form[string] {
 		}
 		var names []string
 		for _, method := range wire.Methods() {
-			names = append(names, method.GetName())
-			if group, _, ok := strings.Cut(method.GetName(), "."); ok {
+			names = append(names, permission.NameOf(method))
+			if group, _, ok := strings.Cut(permission.NameOf(method), "."); ok {
 				names = append(names, group+".*")
 			}
 		}

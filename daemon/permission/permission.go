@@ -2,6 +2,7 @@
 package permission
 
 import (
+	"cmp"
 	"path"
 	"slices"
 
@@ -50,6 +51,9 @@ func (r *Rules) Refusal(method *wire.Method) string {
 
 // Matches reports whether pattern covers method. A malformed one covers none.
 func Matches(pattern string, method *wire.Method) bool {
-	matched, _ := path.Match(pattern, method.GetName())
+	matched, _ := path.Match(pattern, NameOf(method))
 	return matched
 }
+
+// NameOf returns the name that an operator knows method by, so that a new variant of it changes no rule's meaning.
+func NameOf(method *wire.Method) string { return cmp.Or(method.GetCountsAs(), method.GetName()) }

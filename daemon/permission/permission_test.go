@@ -52,3 +52,9 @@ func TestAMethodThatSaysNothingIsNotReadOnly(t *testing.T) {
 	later := &wire.Method{MethodRules: &eipv1.MethodRules{Name: "file.peek"}}
 	assert.Equal(t, "mode read-only", (&Rules{Mode: ReadOnly}).Refusal(later))
 }
+
+func TestARuleOnFollowingHoldsForDraining(t *testing.T) {
+	drain := wire.MethodOf((*eipv1.OutputDrainParams)(nil))
+	assert.Empty(t, (&Rules{Mode: None, Allow: []string{"output.follow"}}).Refusal(drain))
+	assert.Equal(t, "deny output.follow", (&Rules{Deny: []string{"output.follow"}}).Refusal(drain))
+}

@@ -3,11 +3,13 @@
 package audit_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/test/internal/harness"
@@ -52,4 +54,20 @@ func TestARuleThatWouldDoNothingStopsTheDaemon(t *testing.T) {
 	} {
 		assert.Contains(t, failureToStart(t, harness.Config{Env: env}), want)
 	}
+}
+
+func TestRunObeysTheRulesOnOutputFollow(t *testing.T) {
+	t.Parallel()
+	run := func(rule string) (string, error) {
+		s := harness.Open(t, harness.Config{Env: []string{rule}, Extensions: true})
+		var printed strings.Builder
+		_, err := s.Run(s.Ctx, harness.Sh("echo text"), client.Streams{Stdout: &printed})
+		return printed.String(), err
+	}
+	printed, err := run("A13N_ENVD_PERMISSIONS_ALLOW=process.*,output.follow")
+	require.NoError(t, err)
+	assert.Equal(t, "text\n", printed)
+	printed, err = run("A13N_ENVD_PERMISSIONS_DENY=output.follow")
+	require.ErrorContains(t, err, `"deny output.follow"`)
+	assert.Empty(t, printed)
 }

@@ -1627,7 +1627,7 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\vdenied_only\x18\x02 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\n" +
 	"deniedOnly\"M\n" +
 	"\x15EgressDecisionsResult\x124\n" +
-	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions2\xd5\n" +
+	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions2\xe4\n" +
 	"\n" +
 	"\x10ExtensionService\x12a\n" +
 	"\vProcessList\x12\x19.eip.v1.ProcessListParams\x1a\x19.eip.v1.ProcessListResult\"\x1c\xa2\x86\x19\x18\n" +
@@ -1637,9 +1637,9 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\x0eTerminalResize\x12\x1c.eip.v1.TerminalResizeParams\x1a\x1c.eip.v1.TerminalResizeResult\"\x1d\xa2\x86\x19\x19\n" +
 	"\x0fterminal.resize\x10\x02\x18\x01 \x01X\x01\x12g\n" +
 	"\fOutputFollow\x12\x1a.eip.v1.OutputFollowParams\x1a\x1a.eip.v1.OutputFollowResult\"\x1f\xa2\x86\x19\x1b\n" +
-	"\routput.follow\x10\x02\x18\x01 \x01X\x01h\x01p\x01\x12d\n" +
-	"\vOutputDrain\x12\x19.eip.v1.OutputDrainParams\x1a\x1a.eip.v1.OutputFollowResult\"\x1e\xa2\x86\x19\x1a\n" +
-	"\foutput.drain\x10\x02\x18\x01 \x01X\x01h\x01p\x01\x12_\n" +
+	"\routput.follow\x10\x02\x18\x01 \x01X\x01h\x01p\x01\x12s\n" +
+	"\vOutputDrain\x12\x19.eip.v1.OutputDrainParams\x1a\x1a.eip.v1.OutputFollowResult\"-\xa2\x86\x19)\n" +
+	"\foutput.drain\x10\x02\x18\x01 \x01X\x01h\x01p\x01z\routput.follow\x12_\n" +
 	"\vPortConnect\x12\x19.eip.v1.PortConnectParams\x1a\x19.eip.v1.PortConnectResult\"\x1a\xa2\x86\x19\x16\n" +
 	"\fport.connect\x10\x02\x18\x01X\x01h\x03\x12a\n" +
 	"\vArchiveRead\x12\x19.eip.v1.ArchiveReadParams\x1a\x19.eip.v1.ArchiveReadResult\"\x1c\xa2\x86\x19\x18\n" +

@@ -992,9 +992,11 @@ type MethodRules struct {
 	Extension bool `protobuf:"varint,11,opt,name=extension" json:"extension,omitempty"`
 	// Served from `since` on, but advertised only under extensions: not every
 	// client of that version knows the name, and an unknown one is fatal to it.
-	Unlisted      bool           `protobuf:"varint,12,opt,name=unlisted" json:"unlisted,omitempty"`
-	Stream        Direction_Enum `protobuf:"varint,13,opt,name=stream,enum=eip.v1.Direction_Enum" json:"stream,omitempty"`
-	Access        Access_Enum    `protobuf:"varint,14,opt,name=access,enum=eip.v1.Access_Enum" json:"access,omitempty"`
+	Unlisted bool           `protobuf:"varint,12,opt,name=unlisted" json:"unlisted,omitempty"`
+	Stream   Direction_Enum `protobuf:"varint,13,opt,name=stream,enum=eip.v1.Direction_Enum" json:"stream,omitempty"`
+	Access   Access_Enum    `protobuf:"varint,14,opt,name=access,enum=eip.v1.Access_Enum" json:"access,omitempty"`
+	// The method of which this is a variant, and whose name it has in permission rules and the audit log.
+	CountsAs      string `protobuf:"bytes,15,opt,name=counts_as,json=countsAs" json:"counts_as,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1125,6 +1127,13 @@ func (x *MethodRules) GetAccess() Access_Enum {
 		return x.Access
 	}
 	return Access_UNSPECIFIED
+}
+
+func (x *MethodRules) GetCountsAs() string {
+	if x != nil {
+		return x.CountsAs
+	}
+	return ""
 }
 
 var file_eip_v1_options_proto_extTypes = []protoimpl.ExtensionInfo{
@@ -1261,7 +1270,7 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05READS\x10\x01\x12\r\n" +
-	"\tESSENTIAL\x10\x02\"\xac\x04\n" +
+	"\tESSENTIAL\x10\x02\"\xc9\x04\n" +
 	"\vMethodRules\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05scope\x18\x02 \x01(\x0e2\x12.eip.v1.Scope.EnumR\x05scope\x120\n" +
@@ -1277,7 +1286,8 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\textension\x18\v \x01(\bR\textension\x12\x1a\n" +
 	"\bunlisted\x18\f \x01(\bR\bunlisted\x12.\n" +
 	"\x06stream\x18\r \x01(\x0e2\x16.eip.v1.Direction.EnumR\x06stream\x12+\n" +
-	"\x06access\x18\x0e \x01(\x0e2\x13.eip.v1.Access.EnumR\x06access:I\n" +
+	"\x06access\x18\x0e \x01(\x0e2\x13.eip.v1.Access.EnumR\x06access\x12\x1b\n" +
+	"\tcounts_as\x18\x0f \x01(\tR\bcountsAs:I\n" +
 	"\x05rules\x12\x1d.google.protobuf.FieldOptions\x18\xe4\x90\x03 \x01(\v2\x12.eip.v1.FieldRulesR\x05rules:F\n" +
 	"\x05shape\x12\x1f.google.protobuf.MessageOptions\x18\xe4\x90\x03 \x01(\v2\r.eip.v1.ShapeR\x05shape:M\n" +
 	"\x05error\x12!.google.protobuf.EnumValueOptions\x18\xe4\x90\x03 \x01(\v2\x12.eip.v1.ErrorRulesR\x05error:M\n" +
