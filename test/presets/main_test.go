@@ -41,6 +41,9 @@ func newUser(t *testing.T, env ...string) user {
 	}, env...)}
 }
 
+// Docker colours each write of a build to stderr, so a code can fall anywhere in a line.
+var colour = regexp.MustCompile(`\x1b\[\d*m`)
+
 func (u user) try(args ...string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), buildPatience)
 	defer cancel()
@@ -48,7 +51,7 @@ func (u user) try(args ...string) (stdout, stderr string, err error) {
 	cmd := exec.CommandContext(ctx, harness.Binary(u.t, "a13n-sandbox"), args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), u.env...), &out, &said
 	err = cmd.Run()
-	return out.String(), said.String(), err
+	return out.String(), colour.ReplaceAllString(said.String(), ""), err
 }
 
 func (u user) run(args ...string) (stdout, stderr string) {
