@@ -1,0 +1,49 @@
+// Package hostpath answers questions about paths of the user's machine.
+package hostpath
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxLinks is the kernel's own limit.
+const maxLinks = 40
+
+// Within reports whether path is directory or lies in it, going by their text.
+// Both are clean, and either both are absolute or neither is.
+func Within(directory, path string) bool {
+	return directory == "." || strings.HasPrefix(path+"/", strings.TrimSuffix(directory, "/")+"/")
+}
+
+// Follow returns where an absolute path leads, which need not exist, and all that
+// the kernel passes on the way there, links included.
+func Follow(path string) (reached string, passed []string) {
+	reached, passed = "/", []string{"/"}
+	for ahead, links := strings.Split(path, "/"), 0; len(ahead) > 0 && links <= maxLinks; {
+		next := filepath.Join(reached, ahead[0])
+		ahead, passed = ahead[1:], append(passed, next)
+		target, err := os.Readlink(next)
+		if err != nil {
+			reached = next
+			continue
+		}
+		links++
+		if ahead = append(strings.Split(target, "/"), ahead...); filepath.IsAbs(target) {
+			reached = "/"
+		}
+	}
+	return reached, passed
+}
+
+// State returns the directory in which a13n-sandbox keeps its records. It need not exist.
+// A relative one is ignored, since it would lie in whatever project is current.
+func State() (string, error) {
+	for _, directory := range []string{os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state")} {
+		if filepath.IsAbs(directory) {
+			return filepath.Join(directory, "a13n-sandbox"), nil
+		}
+	}
+	return "", errors.New("neither HOME nor XDG_STATE_HOME is an absolute path")
+}
