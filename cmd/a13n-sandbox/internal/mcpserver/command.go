@@ -38,12 +38,12 @@ type flags struct {
 	offers                []hostfs.Offer
 	noFolder              bool
 	bindings, presetFiles []string
-	keepBytes             uint64
+	settings
 }
 
 // NewCommand returns `a13n-sandbox mcp`.
 func NewCommand() *cobra.Command {
-	f := &flags{keepBytes: 64 << 20}
+	f := &flags{settings: settings{keepBytes: 64 << 20, maxCopyBytes: 1 << 30}}
 	cmd := &cobra.Command{
 		Use:   "mcp [flags]",
 		Short: "Serve sandboxes to an agent, over MCP",
@@ -62,6 +62,7 @@ func NewCommand() *cobra.Command {
 	set.Func("folder", "let the agent read and write this `directory`, in place of the current one", f.offer(true))
 	set.Func("read-only-folder", "let the agent read this `directory`, in place of the current one", f.offer(false))
 	set.BoolVar(&f.noFolder, "no-folder", false, "offer no folder of this machine")
+	set.StringArrayVar(&f.include, "include", nil, "let the agent have the credentials at this `path` of a folder, such as .env")
 	set.StringVar((*string)(&f.home), "allow-home-mount", string(box.HomeNone), "let the agent mount your home directory, in this `mode` at most: none, ro or rw")
 	set.BoolVar(&f.openNetwork, "allow-network", false, "let the agent ask for an open network")
 	set.StringSliceVar(&f.hosts, "allow-host", nil, "let the agent ask for this `host`: name, *.name or address, with an optional :port")
@@ -74,6 +75,7 @@ func NewCommand() *cobra.Command {
 	set.Var(quantity.Count(&f.pids), "pids", "give no sandbox more than this `number` of processes and threads")
 	set.UintVar(&f.maxSandboxes, "max-sandboxes", 16, "make no sandbox while this `number` that were made through MCP exist")
 	set.Var(quantity.Size(&f.keepBytes), "keep-output", "keep this `size` of each stream of a command, half from its start and half from its end (default 64MiB)")
+	set.Var(quantity.Size(&f.maxCopyBytes), "max-copy", "let one copy out of a sandbox write this `size` at most (default 1GiB)")
 	return cmd
 }
 
@@ -105,7 +107,7 @@ func (f *flags) run(cmd *cobra.Command, _ []string) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	return serve(ctx, cmd.Root().Version, &f.policy, offered, int64(f.keepBytes))
+	return serve(ctx, cmd.Root().Version, &f.policy, offered, f.settings)
 }
 
 func (f *flags) chooseTools() ([]tool, error) {

@@ -21,8 +21,16 @@ For a task of several steps: sandbox_create, sandbox_copy the project in, work w
 	`sandbox_copy the results out, and sandbox_delete. For one command, call sandbox_run without a name.
 env_inspect tells which folders, hosts, secrets and presets this server allows. Only its operator can change that.`
 
+// settings are the operator's flags that no sandbox is checked against.
+type settings struct {
+	keepBytes, maxCopyBytes uint64
+	// include names the credentials of a project that the agent may have.
+	include []string
+}
+
 type server struct {
 	*policy
+	settings
 	// life ends before the server waits for the calls that are under way.
 	life        context.Context
 	connections *connections
@@ -34,8 +42,8 @@ type server struct {
 }
 
 // serve returns when the client hangs up or ctx ends, and every command has ended.
-func serve(ctx context.Context, version string, p *policy, offered []tool, keepBytes int64) error {
-	s := &server{policy: p, life: ctx, connections: newConnections(p), jobs: job.NewTable(keepBytes)}
+func serve(ctx context.Context, version string, p *policy, offered []tool, set settings) error {
+	s := &server{policy: p, settings: set, life: ctx, connections: newConnections(p), jobs: job.NewTable(int64(set.keepBytes))}
 	defer s.connections.close()
 	defer s.jobs.Close() // first: it kills through the connections
 
