@@ -2,20 +2,20 @@ package config
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"a13n-sandbox/proto/usertext"
 )
 
 // readJSON reads a document that came from source.
 func (t table) readJSON(document []byte, source string) (layer, error) {
-	root, err := parseDocument(lowerLiterals(toUTF8(document)))
+	root, err := parseDocument(lowerLiterals(usertext.Decode(document)))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
@@ -70,24 +70,6 @@ func (t table) under(prefix string) table {
 		}
 	}
 	return group
-}
-
-// toUTF8 drops a byte order mark, and decodes the UTF-16 that Windows PowerShell saves.
-func toUTF8(document []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(document, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(document, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimPrefix(document, []byte("\uFEFF"))
-	}
-	units := make([]uint16, len(document)/2-1)
-	for i := range units {
-		units[i] = order.Uint16(document[2+2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
 }
 
 // lowerLiterals rewrites True and FALSE in place, and leaves strings alone.

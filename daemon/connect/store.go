@@ -19,6 +19,7 @@ import (
 	"a13n-sandbox/daemon/carrier/websocket/outbound"
 	"a13n-sandbox/daemon/internal/credential"
 	"a13n-sandbox/daemon/internal/state"
+	"a13n-sandbox/proto/usertext"
 )
 
 // These are in <state>/instances/<instance>/hosts/<label>. Every later release must open them.
@@ -136,7 +137,7 @@ func (h *savedHost) settle(instance string, options Options, fallbackName string
 }
 
 func (h *savedHost) load() error {
-	content, err := os.ReadFile(h.path(recordFile))
+	content, err := usertext.ReadFile(h.path(recordFile))
 	if errors.Is(err, fs.ErrNotExist) && h.base != nil {
 		return nil
 	} else if err != nil {
@@ -154,7 +155,7 @@ func (h *savedHost) load() error {
 }
 
 func (h *savedHost) decode(content []byte) (*url.URL, error) {
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(content, []byte("\uFEFF"))))
+	decoder := json.NewDecoder(bytes.NewReader(content))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&h.record); err != nil {
 		return nil, err

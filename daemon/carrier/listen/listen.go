@@ -3,6 +3,7 @@
 package listen
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
@@ -18,6 +19,7 @@ import (
 
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/internal/credential"
+	"a13n-sandbox/proto/usertext"
 )
 
 // The values of Options.PlaintextScope.
@@ -66,7 +68,7 @@ func TCP(options Options, protocol string, log *zap.Logger) (*Listener, error) {
 	}
 	var certificate tls.Certificate
 	if options.TLSCertFile != "" {
-		if certificate, err = tls.LoadX509KeyPair(options.TLSCertFile, options.TLSKeyFile); err != nil {
+		if certificate, err = options.keyPair(); err != nil {
 			return nil, fmt.Errorf("cannot use the TLS certificate %s with the key %s: %w", options.TLSCertFile, options.TLSKeyFile, err)
 		}
 	}
@@ -116,6 +118,15 @@ func (o Options) check() (netip.AddrPort, error) {
 		err = fmt.Errorf("the plaintext scope is %s, but %s is not a loopback address", scopeLoopback, address.Addr())
 	}
 	return address, err
+}
+
+func (o Options) keyPair() (tls.Certificate, error) {
+	certificate, certificateErr := usertext.ReadFile(o.TLSCertFile)
+	key, keyErr := usertext.ReadFile(o.TLSKeyFile)
+	if err := cmp.Or(certificateErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
 }
 
 func (o Options) token() (string, error) {

@@ -18,14 +18,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/proto/stagefile"
+	"a13n-sandbox/proto/usertext"
 )
 
 const (
 	maxBytes = 8192
-	maxLinks = 8
+	// maxFileBytes has room for that in UTF-16, and for blank lines.
+	maxFileBytes = 4 * maxBytes
+	maxLinks     = 8
 )
 
-// Read returns the token in a regular file, less one final line ending.
+// Read returns the token in a regular file, without the space and blank lines around it.
 func Read(path string) (string, error) {
 	file, err := open(path)
 	if err != nil {
@@ -35,11 +38,11 @@ func Read(path string) (string, error) {
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		return "", fmt.Errorf("the credential file %s is not a regular file", path)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, int64(maxBytes+len("\r\n")+1)))
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return "", fmt.Errorf("cannot read the credential file: %w", err)
 	}
-	token, err := parse(string(content))
+	token, err := parse(content)
 	if err != nil {
 		return "", fmt.Errorf("the credential file %s %w", path, err)
 	}
@@ -85,18 +88,15 @@ func follow(path string) (string, error) {
 	}
 }
 
-func parse(content string) (string, error) {
-	token := strings.TrimPrefix(content, "\uFEFF") // some editors begin every file so
-	if line, ok := strings.CutSuffix(token, "\n"); ok {
-		token = strings.TrimSuffix(line, "\r")
-	}
+func parse(content []byte) (string, error) {
+	token := strings.TrimSpace(string(usertext.Decode(content)))
 	switch {
 	case token == "":
 		return "", errors.New("is empty")
-	case len(content) > maxBytes+len("\r\n") || len(token) > maxBytes:
+	case len(content) > maxFileBytes || len(token) > maxBytes:
 		return "", fmt.Errorf("has more than %d bytes", maxBytes)
-	case !utf8.ValidString(token):
-		return "", errors.New("is not UTF-8 text")
+	case !utf8.ValidString(token) || strings.ContainsRune(token, 0):
+		return "", errors.New("is not UTF-8 text, nor UTF-16 with a byte order mark")
 	case strings.ContainsFunc(token, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }):
 		return "", errors.New("must hold one line, with no spaces or control characters")
 	default:

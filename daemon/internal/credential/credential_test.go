@@ -32,7 +32,10 @@ func TestANewCredentialNeverHasTwoNames(t *testing.T) {
 
 func TestReadTakesFilesAsEditorsSaveThem(t *testing.T) {
 	longest := strings.Repeat("x", maxBytes)
-	for content, want := range map[string]string{"abc": "abc", "abc\n": "abc", "abc\r\n": "abc", "\uFEFFabc\r\n": "abc", longest + "\r\n": longest} {
+	for content, want := range map[string]string{
+		"abc \n\n": "abc", "\xff\xfea\x00b\x00c\x00\r\x00\n\x00": "abc",
+		"abc": "abc", "abc\n": "abc", "abc\r\n": "abc", "\uFEFFabc\r\n": "abc", longest + "\r\n": longest,
+	} {
 		token, err := Read(fileOf(t, content))
 		require.NoError(t, err)
 		assert.Equal(t, want, token)
@@ -41,7 +44,7 @@ func TestReadTakesFilesAsEditorsSaveThem(t *testing.T) {
 
 func TestReadSaysWhatIsWrongWithoutQuotingIt(t *testing.T) {
 	for content, want := range map[string]string{
-		"": "is empty", "\n": "is empty", "s3cret\n\n": "one line", "s3cret\r": "one line", "s3cret x": "one line", "s3cret\x00": "one line",
+		"": "is empty", "\n": "is empty", "s3cret\nx": "one line", "s3cret x": "one line", "s3cret\x00": "not UTF-8",
 		"s3cret\xff": "not UTF-8", strings.Repeat("x", maxBytes+1): "more than 8192", strings.Repeat("x", maxBytes) + "\r\nx": "more than 8192",
 	} {
 		_, err := Read(fileOf(t, content))

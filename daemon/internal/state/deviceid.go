@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/proto/usertext"
 )
 
 const (
@@ -49,7 +51,7 @@ func readDeviceID(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	id := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
+	id := strings.TrimSpace(string(usertext.Decode(content)))
 	if !isRandomName(id, deviceIDPrefix) {
 		return "", fmt.Errorf("%s must hold %q and %d lower-case hex digits: restore it, or delete it to become a new Device",
 			path, deviceIDPrefix, 2*deviceIDBytes)

@@ -47,3 +47,18 @@ func TestRootsAreReadOnceAndHoldNoKey(t *testing.T) {
 	require.NoError(t, os.RemoveAll(directory))
 	require.Equal(t, slices.Concat(first.PEM(), second.PEM()), roots.PEM())
 }
+
+func TestANamedBundleMustHoldACertificate(t *testing.T) {
+	authority, err := New()
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "roots.pem")
+	for _, content := range []string{"", "\n", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"} {
+		require.NoError(t, os.WriteFile(file, []byte(content), 0o600))
+		_, err = ReadRoots(file, "")
+		require.ErrorContains(t, err, "SSL_CERT_FILE: "+file+" holds no certificate")
+	}
+	require.NoError(t, os.WriteFile(file, append([]byte("\uFEFF"), authority.PEM()...), 0o600))
+	roots, err := ReadRoots(file, "")
+	require.NoError(t, err)
+	require.Equal(t, authority.PEM(), roots.PEM())
+}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"a13n-sandbox/proto/usertext"
 )
 
 const certificateBlock = "CERTIFICATE"
@@ -30,7 +32,7 @@ func ReadRoots(file, directories string) (*Roots, error) {
 		// As for OpenSSL, a missing directory or a dangling link adds nothing.
 		entries, _ := os.ReadDir(directory)
 		for _, entry := range entries {
-			if more, err := os.ReadFile(filepath.Join(directory, entry.Name())); err == nil {
+			if more, err := usertext.ReadFile(filepath.Join(directory, entry.Name())); err == nil {
 				text = append(append(text, '\n'), more...)
 			}
 		}
@@ -46,7 +48,11 @@ func ReadRoots(file, directories string) (*Roots, error) {
 
 func readBundle(file string) ([]byte, error) {
 	if file != "" {
-		return os.ReadFile(file)
+		text, err := usertext.ReadFile(file)
+		if err == nil && !holdsCertificate(text) {
+			err = fmt.Errorf("%s holds no certificate in PEM form: name another file, or unset the variable", file)
+		}
+		return text, err
 	}
 	for _, usual := range []string{
 		"/etc/ssl/certs/ca-certificates.crt", // Debian, Alpine, Arch
@@ -59,6 +65,16 @@ func readBundle(file string) ([]byte, error) {
 		}
 	}
 	return nil, nil
+}
+
+// holdsCertificate stops at the first, so that start-up does not parse a whole bundle.
+func holdsCertificate(text []byte) bool {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == certificateBlock {
+			return true
+		}
+	}
+	return false
 }
 
 // certificatesIn keeps each certificate once and nothing else: commands read

@@ -9,25 +9,30 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/usertext"
 )
 
 // maxSecret is the longest value that EIP carries.
 const maxSecret = 8192
 
+// maxSecretFile has room for that in UTF-16, and for blank lines.
+const maxSecretFile = 4 * maxSecret
+
 // Flags are the egress flags of one command. The zero value is ready.
 type Flags struct {
-	hosts   []string
+	hosts   usertext.List
 	secrets []string
 	public  bool
 }
 
 // Register adds --allow-host and --secret to cmd.
 func (f *Flags) Register(cmd *cobra.Command) {
-	cmd.Flags().StringSliceVar(&f.hosts, "allow-host", nil,
+	cmd.Flags().Var(&f.hosts, "allow-host",
 		"let commands reach this `host`, and none that is not allowed: name, *.name or address, with an optional :port")
 	cmd.Flags().StringArrayVar(&f.secrets, "secret", nil,
 		"`NAME:HOST[,HOST]` allows those hosts, and sends them your variable NAME, or the file that NAME_FILE names; commands see a placeholder")
@@ -108,8 +113,8 @@ func (r *Request) Policy() (*eipv1.EgressPolicy, error) {
 // ParseBinding reads the value of --secret.
 func ParseBinding(flag string) (Binding, error) {
 	name, list, _ := strings.Cut(flag, ":")
-	hosts := strings.Split(list, ",")
-	if !isVariable(name) || slices.Contains(hosts, "") {
+	name, hosts := strings.TrimSpace(name), usertext.Split(list)
+	if !isVariable(name) || len(hosts) == 0 {
 		// Not quoted: it may be NAME=VALUE.
 		return Binding{}, errors.New("--secret takes NAME:HOST[,HOST], where NAME is the variable that holds the value")
 	}
@@ -140,20 +145,26 @@ func valueOf(name string) (value string, err error) {
 	return value, nil
 }
 
-// readValue returns a file's text as an editor saved it: less a byte order mark and a final newline.
+// readValue returns a file's text without the space and blank lines around it.
 func readValue(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, 2*maxSecret))
-	if err != nil {
+	content, err := io.ReadAll(io.LimitReader(file, maxSecretFile+1))
+	switch value := strings.TrimSpace(string(usertext.Decode(content))); {
+	case err != nil:
 		return "", err
-	}
-	value := strings.TrimPrefix(string(text), "\ufeff")
-	if value = strings.TrimSuffix(strings.TrimSuffix(value, "\n"), "\r"); value == "" {
+	case len(content) > maxSecretFile:
+		return "", fmt.Errorf("%q is longer than %d bytes", path, maxSecret)
+	case value == "":
 		return "", fmt.Errorf("%q is empty", path)
+	case !utf8.ValidString(value) || strings.ContainsRune(value, 0):
+		return "", fmt.Errorf("%q is not text: save it as UTF-8, or as UTF-16 with a byte order mark", path)
+	case strings.ContainsAny(value, "\r\n"):
+		return "", fmt.Errorf("%q has several lines: it must hold the value alone", path)
+	default:
+		return value, nil
 	}
-	return value, nil
 }

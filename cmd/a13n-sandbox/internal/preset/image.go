@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/engine"
+	"a13n-sandbox/proto/usertext"
 )
 
 // Options say how a preset's image is built.
@@ -127,7 +128,7 @@ func authorities() ([]byte, error) {
 	if path == "" {
 		return nil, nil
 	}
-	rest, err := os.ReadFile(path)
+	rest, err := usertext.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("SSL_CERT_FILE: %w", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"a13n-sandbox/proto/client"
+	"a13n-sandbox/proto/usertext"
 )
 
 const (
@@ -63,7 +64,7 @@ func readToken(path string) (string, error) {
 	}
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxTokenFileBytes+1))
-	switch token := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF")); {
+	switch token := strings.TrimSpace(string(usertext.Decode(content))); {
 	case err != nil:
 		return "", err
 	case len(content) > maxTokenFileBytes:
@@ -76,7 +77,7 @@ func readToken(path string) (string, error) {
 }
 
 func trusting(path string) (*tls.Config, error) {
-	certificates, err := os.ReadFile(path)
+	certificates, err := usertext.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +85,7 @@ func trusting(path string) (*tls.Config, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(certificates), "\uFEFF"))) {
+	if !roots.AppendCertsFromPEM(certificates) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
 	return &tls.Config{RootCAs: roots}, nil

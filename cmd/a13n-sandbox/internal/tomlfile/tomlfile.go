@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"a13n-sandbox/proto/usertext"
 )
 
 // A Format is a kind of file.
@@ -27,12 +27,8 @@ var ErrEmpty = errors.New("the file is empty")
 
 // Decode fills into from text, which is UTF-8, or UTF-16 with a byte order mark. An unknown key is an error.
 func (f Format) Decode(text []byte, into any) error {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err != nil {
-		return err
-	}
 	// TOML keeps a CRLF inside a string, and Bash would take its CR for part of a word.
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(usertext.Decode(text), []byte("\r\n"), []byte("\n"))
 	if len(bytes.TrimSpace(text)) == 0 {
 		return ErrEmpty
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"a13n-sandbox/proto/usertext"
 )
 
 const help = `Print a daemon's audit log as a table. FILE is what A13N_ENVD_AUDIT_LOG named, or - for stdin.
@@ -43,11 +45,11 @@ func NewCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&filter.Sessions, "session", nil, "keep the Session whose `ID` starts so")
-	flags.StringSliceVar(&filter.Actions, "action", nil, "keep the actions that match `PATTERN`, such as 'file.*'")
-	flags.StringSliceVar(&filter.Principals, "principal", nil, "keep the principals that match `PATTERN`, such as 'http:*'")
-	flags.StringSliceVar(&filter.Results, "result", nil, "keep this `RESULT`: allowed, denied or undecided")
-	flags.StringSliceVar(&filter.Outcomes, "outcome", nil, "keep this `OUTCOME`: succeeded, failed, contained, refused, replayed or passed")
+	flags.Var((*usertext.List)(&filter.Sessions), "session", "keep the Session whose `ID` starts so")
+	flags.Var((*usertext.List)(&filter.Actions), "action", "keep the actions that match `PATTERN`, such as 'file.*'")
+	flags.Var((*usertext.List)(&filter.Principals), "principal", "keep the principals that match `PATTERN`, such as 'http:*'")
+	flags.Var((*usertext.List)(&filter.Results), "result", "keep this `RESULT`: allowed, denied or undecided")
+	flags.Var((*usertext.List)(&filter.Outcomes), "outcome", "keep this `OUTCOME`: succeeded, failed, contained, refused, replayed or passed")
 	flags.StringVar(&since, "since", "", "keep records from `WHEN` on: an age such as 90m or 7d, or a UTC date or time")
 	flags.BoolVar(&asJSON, "json", false, "print JSON lines instead of a table")
 	return cmd

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"a13n-sandbox/proto/usertext"
 )
 
 // maxLineBytes is far above any record's length. A longer line is skipped without being held.
@@ -35,7 +37,7 @@ type Skipped struct {
 
 // Read calls each for every record, with its line, which is valid only until each returns.
 func Read(log io.Reader, each func(r Record, line []byte) error) (skipped Skipped, err error) {
-	lines := bufio.NewReaderSize(log, maxLineBytes)
+	lines := bufio.NewReaderSize(usertext.NewReader(log), maxLineBytes)
 	for number := 1; ; number++ {
 		line, err := lines.ReadSlice('\n')
 		for errors.Is(err, bufio.ErrBufferFull) {
@@ -46,8 +48,8 @@ func Read(log io.Reader, each func(r Record, line []byte) error) (skipped Skippe
 		if err != nil && !atEnd {
 			return skipped, err
 		}
-		// An editor may have added a byte order mark, and truncation under a writer leaves NULs.
-		line = bytes.Trim(line, "\uFEFF\x00 \t\r\n")
+		// Truncation under a writer leaves NULs.
+		line = bytes.Trim(line, "\x00 \t\r\n")
 		switch r, ok := parse(line); {
 		case ok:
 			if err := each(r, line); err != nil {

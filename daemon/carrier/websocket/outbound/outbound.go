@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/usertext"
 	"a13n-sandbox/proto/wsconn"
 )
 
@@ -61,7 +62,7 @@ func NewTransport(caFile string) (*http.Transport, error) {
 	if caFile == "" {
 		return transport, nil
 	}
-	certificates, err := os.ReadFile(caFile)
+	certificates, err := usertext.ReadFile(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the CA file: %w", err)
 	}
@@ -69,7 +70,7 @@ func NewTransport(caFile string) (*http.Transport, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(certificates), "\uFEFF"))) {
+	if !roots.AppendCertsFromPEM(certificates) {
 		return nil, fmt.Errorf("the CA file %s holds no certificate in PEM form", caFile)
 	}
 	transport.TLSClientConfig = &tls.Config{RootCAs: roots}
