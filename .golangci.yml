@@ -51,8 +51,13 @@ linters:
         cli:
           files: ["${config-path}/cmd/a13n-sandbox/**"]
           list-mode: lax
-          allow: [a13n-sandbox/cmd/a13n-sandbox, a13n-sandbox/proto, a13n-sandbox/image]
+          allow: [a13n-sandbox/cmd/a13n-sandbox, a13n-sandbox/cmd/internal, a13n-sandbox/proto, a13n-sandbox/image]
           deny: [{pkg: a13n-sandbox/, desc: the CLI reaches a sandbox only through proto/client}]
+        shared:
+          files: ["${config-path}/cmd/internal/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/cmd/internal, a13n-sandbox/proto]
+          deny: [{pkg: a13n-sandbox/, desc: what programs share imports only proto}]
         test:
           files: ["${config-path}/test/**"]
           list-mode: lax

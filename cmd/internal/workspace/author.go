@@ -1,0 +1,55 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// An Author is who a commit is made by. Either field may be empty.
+type Author struct{ Name, Email string }
+
+// AuthorOf returns who the user commits as in directory.
+func AuthorOf(ctx context.Context, directory string) Author {
+	config, err := askGit(ctx, directory)
+	if err != nil {
+		home, _ := os.UserHomeDir()
+		config = append(readConfig(filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git/config")), readConfig(home+"/.gitconfig")...)
+		if r, ok := repositoryOf(directory); ok {
+			config = append(config, readConfig(r.common+"/config")...)
+		}
+	}
+	return Author{
+		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), config.get("author.name"), config.get("user.name")),
+		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), config.get("author.email"), config.get("user.email"), os.Getenv("EMAIL")),
+	}
+}
+
+// askGit leaves includeIf and its conditions to the user's Git. Into a pipe, git config runs no program that a setting names.
+func askGit(ctx context.Context, directory string) (config gitConfig, err error) {
+	// A project's configuration can include a FIFO.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, "git", "-C", directory, "config", "--null", "--get-regexp", `^(user|author)\.(name|email)$`).Output()
+	for setting := range strings.SplitSeq(string(out), "\x00") {
+		key, value, _ := strings.Cut(setting, "\n")
+		config = append(config, configLine{key: key, value: value})
+	}
+	return config, err
+}
+
+// Environment returns the variables that make Git commit as a.
+func (a Author) Environment() map[string]string {
+	variables := map[string]string{}
+	if a.Name != "" {
+		variables["GIT_AUTHOR_NAME"], variables["GIT_COMMITTER_NAME"] = a.Name, a.Name
+	}
+	if a.Email != "" {
+		variables["GIT_AUTHOR_EMAIL"], variables["GIT_COMMITTER_EMAIL"] = a.Email, a.Email
+	}
+	return variables
+}

@@ -1,0 +1,113 @@
+package workspace
+
+import (
+	"bytes"
+	_ "embed"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+var (
+	//go:embed credentials.txt
+	credentialsText string
+	//go:embed dependencies.txt
+	dependenciesText string
+)
+
+// A rule is one line of credentials.txt.
+type rule struct {
+	// components is the pattern, split at its slashes.
+	components []string
+	// literal is text that every matching base name holds. It spares most calls of path.Match.
+	literal string
+	// content is nil if the name is enough.
+	content func() *regexp.Regexp
+}
+
+type credentialList struct{ credentials, templates []rule }
+
+var credentialRules = sync.OnceValue(func() (list credentialList) {
+	for _, line := range dataLines(credentialsText) {
+		pattern, expression, hasContent := strings.Cut(line, " ")
+		pattern, isTemplate := strings.CutPrefix(pattern, "!")
+		r := rule{components: strings.Split(pattern, "/")}
+		for _, part := range strings.FieldsFunc(path.Base(pattern), func(c rune) bool { return c == '*' || c == '?' }) {
+			if len(part) > len(r.literal) {
+				r.literal = part
+			}
+		}
+		if hasContent {
+			r.content = lazyRegexp("(?i)" + strings.TrimSpace(expression))
+		}
+		if isTemplate {
+			list.templates = append(list.templates, r)
+		} else {
+			list.credentials = append(list.credentials, r)
+		}
+	}
+	return list
+})
+
+var dependencyFolders = sync.OnceValue(func() []string { return dataLines(dependenciesText) })
+
+func isDependencyFolder(directory string) bool {
+	base := path.Base(directory)
+	return slices.ContainsFunc(dependencyFolders(), func(line string) bool {
+		name, marker, _ := strings.Cut(line, "/")
+		return name == base && (marker == "" || exists(directory+"/"+marker))
+	})
+}
+
+func dataLines(text string) []string {
+	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return line == "" || line[0] == '#' })
+}
+
+// lazyRegexp keeps the compilation out of the program's start.
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
+// matches takes base in lower case.
+func (r *rule) matches(directory, base string) bool {
+	if !strings.Contains(base, r.literal) {
+		return false
+	}
+	for _, component := range slices.Backward(r.components) {
+		if ok, _ := path.Match(component, base); !ok {
+			return false
+		}
+		directory, base = path.Dir(directory), strings.ToLower(path.Base(directory))
+	}
+	return true
+}
+
+// rulesFor returns the rules by which the file base in directory may be a credential.
+func rulesFor(directory, base string) (found []*rule) {
+	list, base := credentialRules(), strings.ToLower(base)
+	for i := range list.credentials {
+		if r := &list.credentials[i]; r.matches(directory, base) {
+			found = append(found, r)
+		}
+	}
+	if found != nil && isTemplate(directory, base) {
+		return nil
+	}
+	return found
+}
+
+func isTemplate(directory, base string) bool {
+	return slices.ContainsFunc(credentialRules().templates, func(r rule) bool { return r.matches(directory, strings.ToLower(base)) })
+}
+
+func nameIsEnough(rules []*rule) bool {
+	return slices.ContainsFunc(rules, func(r *rule) bool { return r.content == nil })
+}
+
+// contentMatches reads UTF-16 too: the expressions are ASCII, so it is enough to drop the zero bytes and the mark.
+func contentMatches(rules []*rule, content []byte) bool {
+	content = bytes.TrimLeft(bytes.ReplaceAll(content, []byte{0}, nil), "\ufeff\ufffd")
+	return slices.ContainsFunc(rules, func(r *rule) bool { return r.content().Match(content) })
+}

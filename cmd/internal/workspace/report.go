@@ -1,0 +1,50 @@
+package workspace
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// A Report names what a sandbox does not get. Names are relative to the project.
+type Report struct {
+	// Credentials are the files that stay out.
+	Credentials []string
+	// Rewritten are the files of Git's that go in without the credentials in them.
+	Rewritten []string
+	// Unconfirmed are the files that point Git to a folder outside the project, which does not name the project in turn.
+	Unconfirmed []string
+}
+
+// Lines words r for a terminal, with no line if nothing stays out. remedy, such as
+// "--include PATH takes one", is added to the first line about credentials unless it is empty.
+func (r Report) Lines(remedy string) (lines []string) {
+	if r.Credentials != nil {
+		lines = append(lines, "left out, as credentials: "+listNames(r.Credentials))
+	}
+	if r.Rewritten != nil {
+		lines = append(lines, "left out the credentials in "+listNames(r.Rewritten))
+	}
+	if lines != nil && remedy != "" {
+		lines[0] += " (" + remedy + ")"
+	}
+	if r.Unconfirmed != nil {
+		lines = append(lines, "left out the Git data that "+listNames(r.Unconfirmed)+" points to: it lies outside the project, and does not name the project as its working tree")
+	}
+	return lines
+}
+
+func listNames(names []string) string {
+	const most = 100
+	var words []string
+	for _, name := range names[:min(len(names), most)] {
+		if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name || strings.ContainsAny(name, " ,") {
+			name = quoted
+		}
+		words = append(words, name)
+	}
+	if len(names) > most {
+		words = append(words, fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(words, ", ")
+}

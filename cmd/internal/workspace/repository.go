@@ -1,0 +1,96 @@
+package workspace
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// A repository is where Git keeps the data of one working tree. The paths are absolute, without links.
+type repository struct {
+	// own has HEAD and the index.
+	own string
+	// common has the objects, the branches and the configuration. It differs from own in a linked worktree.
+	common string
+}
+
+// readPointer returns the path that a file of Git's holds after prefix, or "".
+func readPointer(file, prefix string) string {
+	content, _ := readStart(os.OpenFile, file, 8192)
+	target, ok := strings.CutPrefix(strings.TrimRight(string(content), "\r\n"), prefix)
+	if !ok || target == "" {
+		return ""
+	}
+	return target
+}
+
+// follow returns where a path that was found in directory leads, or "".
+func follow(directory, path string) string {
+	if path == "" {
+		return ""
+	}
+	return realPath(absoluteFrom(directory, path))
+}
+
+func isGitDirectory(path string) bool {
+	return exists(path+"/HEAD") && (exists(path+"/commondir") || exists(path+"/objects") && exists(path+"/refs"))
+}
+
+// repositoryOf believes what the .git in tree says. Before anything of it is shown, ask confirms.
+func repositoryOf(tree string) (r repository, ok bool) {
+	r.own = follow(tree, readPointer(tree+"/.git", "gitdir: "))
+	if r.own == "" {
+		r.own = realPath(tree + "/.git")
+	}
+	if r.own == "" || !isGitDirectory(r.own) {
+		return r, false
+	}
+	if r.common = follow(r.own, readPointer(r.own+"/commondir", "")); r.common == "" {
+		r.common = r.own
+	}
+	return r, true
+}
+
+// confirms reports whether r itself names tree as its working tree. A .git file can name any
+// folder, but whoever wrote it cannot also write the answer into that folder.
+func (r repository) confirms(tree string) bool {
+	if r.own != r.common {
+		back := readPointer(r.own+"/gitdir", "")
+		return filepath.Dir(r.own) == r.common+"/worktrees" && isGitDirectory(r.common) &&
+			filepath.Base(back) == ".git" && follow(r.own, filepath.Dir(back)) == tree
+	}
+	config := append(readConfig(r.own+"/config"), readConfig(r.own+"/config.worktree")...)
+	return follow(r.own, config.get("core.worktree")) == tree
+}
+
+// A tracker tells which files Git tracks. It has the index of each directory that it was asked
+// about: nil for one that is not the top of a working tree.
+type tracker map[string]map[string]bool
+
+// tracks asks the nearest repository above file.
+func (t tracker) tracks(file string) bool {
+	for tree := filepath.Dir(file); ; tree = filepath.Dir(tree) {
+		index, known := t[tree]
+		if !known {
+			if r, ok := repositoryOf(tree); ok && speaksFor(tree+"/.git", file) {
+				index = trackedFiles(r)
+			}
+			t[tree] = index
+		}
+		if index != nil || tree == "/" {
+			name, _ := below(tree, file)
+			return index[name]
+		}
+	}
+}
+
+// speaksFor is false for a .git that a third account has left above the project, as it can in /tmp.
+func speaksFor(dotGit, file string) bool {
+	repository, err := os.Lstat(dotGit)
+	if err != nil {
+		return false
+	}
+	owner := statOf(repository).Uid
+	info, err := os.Lstat(file)
+	return owner == 0 || int(owner) == os.Geteuid() || err == nil && owner == statOf(info).Uid
+}

@@ -1,0 +1,116 @@
+// Package workspace decides what is taken from a project, whether it is copied into a sandbox
+// or shown there in place. Credentials stay out, and Git works as it does outside.
+//
+// Nothing in a project is trusted: no link is followed out of it, and no program that it names is run.
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"a13n-sandbox/cmd/internal/hostpath"
+)
+
+// Options say what to take.
+type Options struct {
+	// Include has the values of --include: paths and patterns of credentials to take all the same.
+	Include []string
+	// Only limits the search for credentials to these files and directories. Nothing else may then be taken.
+	Only []string
+	// MaxEntries, unless it is zero, ends a search that meets more entries with ErrTooManyEntries.
+	MaxEntries int
+}
+
+// ErrTooManyEntries is the cause in an *fs.PathError, when a project is past Options.MaxEntries.
+var ErrTooManyEntries = errors.New("too many entries")
+
+// A Source is a project that has been searched for credentials. Every path in it is absolute, without links.
+type Source struct {
+	top area
+	// outside has the Git directories that do not lie in top. Close closes their roots.
+	outside  []area
+	includes includes
+	tracker  tracker
+
+	withheld map[string]bool
+	// rewritten has the content to give in place of a file's own.
+	rewritten map[string][]byte
+	// scrubbed has the files of Git's that were read, since they can include each other.
+	scrubbed map[string]bool
+	// secret has each file that is withheld or rewritten, with its number of hard links.
+	secret map[inode]uint64
+	// unsearched has the folders of dependencies.
+	unsearched map[string]bool
+	// linked has the repository of each working tree whose .git is no directory, if it may be shown.
+	linked map[string]repository
+	// unconfirmed has each file that points Git to a folder that may not be shown.
+	unconfirmed map[string]bool
+}
+
+// An area is a directory that is read without leaving it.
+type area struct {
+	root *os.Root
+	path string
+}
+
+// open takes an absolute path in a.
+func (a area) open(path string, flag int, perm os.FileMode) (*os.File, error) {
+	return a.root.OpenFile(a.name(path), flag, perm)
+}
+
+func (a area) name(path string) string {
+	name, _ := below(a.path, path)
+	return name
+}
+
+// Open searches the project in root, which must stay open until Close.
+func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) {
+	path, err := filepath.EvalSymlinks(root.Name())
+	if err == nil && !filepath.IsAbs(path) {
+		var current string
+		current, err = os.Getwd()
+		path = filepath.Join(realPath(current), path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	opened, err := root.Stat(".")
+	if err != nil {
+		return nil, fmt.Errorf("%q: %w", path, errors.Unwrap(err))
+	}
+	if named, err := os.Stat(path); err != nil || !os.SameFile(opened, named) {
+		return nil, fmt.Errorf("%q was moved while it was read", path)
+	}
+	s := &Source{
+		top: area{root, path}, tracker: tracker{}, withheld: map[string]bool{}, rewritten: map[string][]byte{}, secret: map[inode]uint64{},
+		scrubbed: map[string]bool{}, unsearched: map[string]bool{}, linked: map[string]repository{}, unconfirmed: map[string]bool{},
+	}
+	if s.includes, err = newIncludes(path, o.Include); err != nil {
+		return nil, err
+	}
+	if err := s.search(ctx, o); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close releases what Open opened.
+func (s *Source) Close() {
+	for _, a := range s.outside {
+		_ = a.root.Close() // only read
+	}
+}
+
+// areaOf prefers the project to a Git directory that holds it.
+func (s *Source) areaOf(path string) (area, bool) {
+	for _, a := range append([]area{s.top}, s.outside...) {
+		if hostpath.Within(a.path, path) {
+			return a, true
+		}
+	}
+	return area{}, false
+}
