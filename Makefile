@@ -70,7 +70,8 @@ test-readme: ## Run the README's commands, as a new user would
 .PHONY: test-podman
 test-podman: image-sandbox ## Run the tests of named sandboxes again under Podman, less the one that builds a preset
 	docker save $(SANDBOX_TEST_IMAGE) | podman load --quiet
-	SANDBOX_TEST_ENGINE=podman CONTAINERS_CONF=$(CURDIR)/test/sandboxes/containers.conf go test -timeout 30m -count=1 -skip AnAgent ./test/sandboxes
+	sed '/^\[containers\]/r test/sandboxes/ulimits.conf' /usr/share/containers/containers.conf >dist/containers.conf
+	SANDBOX_TEST_ENGINE=podman CONTAINERS_CONF=$(CURDIR)/dist/containers.conf go test -timeout 30m -count=1 -skip AnAgent ./test/sandboxes
 
 .PHONY: test-large
 test-large: ## Copy a tree of 50,000 files and 1 GiB in and out

@@ -38,7 +38,7 @@ func (u user) checkpointImages(id string) string {
 
 func TestASandboxThatCannotBeReadHindersNoOther(t *testing.T) {
 	u := newUser(t)
-	later, badSpec, noID := u.plant("format=2"), u.plant("spec={"), u.plant("id=")
+	later, badSpec, noID := u.plant("format=3"), u.plant("spec={"), u.plant("id=")
 
 	name, twin := u.create(), u.name("twin-")
 	u.run("fork", name, twin)

@@ -162,7 +162,11 @@ func TestExportIsATarOfTheFileSystem(t *testing.T) {
 // The labels and the image's name are spelled out: they are what the first release stored.
 func TestTheFirstFormatOfLabelsAndCheckpointsOpens(t *testing.T) {
 	u := newUser(t)
-	name := u.create()
+	name := u.name("old-")
+	u.throughEngine(`for word; do shift; case $word in
+		--label=a13n-sandbox.format=*) word=--label=a13n-sandbox.format=1 ;;
+		--label=a13n-sandbox.spec=*) word='--label=a13n-sandbox.spec={"preset":"blank","home_mount":"none","network":"none"}' ;;
+	esac; set -- "$@" "$word"; done`).run("create", name, "--network=none")
 	id := u.listed(name).ID
 	require.Equal(t, `1 {"preset":"blank","home_mount":"none","network":"none"}`,
 		u.inspect(name, `{{index .Config.Labels "a13n-sandbox.format"}} {{index .Config.Labels "a13n-sandbox.spec"}}`))

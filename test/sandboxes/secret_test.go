@@ -40,10 +40,10 @@ func newAPI(u user) (*api, user) {
 	roots := filepath.Join(directory, "roots.pem")
 	require.NoError(u.t, os.WriteFile(roots, []byte(a.certificate.PEM), 0o644))
 	// As if the image had come with that root: a later change to the image's file must still count for nothing.
-	return a, u.throughEngine(fmt.Sprintf(`echo "$@" >>%s
+	return a, u.with("A13N_ENVD_EGRESS_PRIVATE_RANGES=127.0.0.1").throughEngine(fmt.Sprintf(`echo "$@" >>%s
 case "$1 $2" in
   "cp "*:/etc/ssl/certs/ca-certificates.crt) exec tar -cf - -C %s --transform s/roots.pem/ca-certificates.crt/ roots.pem ;;
-  "create "*) shift; set -- create --network=none --add-host=%s:127.0.0.1 --env=A13N_ENVD_EGRESS_PRIVATE_RANGES=127.0.0.1 "$@" ;;
+  "create "*) shift; set -- create --network=none --add-host=%s:127.0.0.1 "$@" ;;
 esac`, a.argvLog, directory, apiHost))
 }
 
@@ -69,7 +69,7 @@ func TestAnAgentUsesAKeyThatItCannotFind(t *testing.T) {
 	created := u.with("ANTHROPIC_API_KEY="+mock.key).run("create", name, "--preset", "claude-code", "--copy", ".", "--secret", "ANTHROPIC_API_KEY:"+apiHost)
 	require.Contains(t, created, "network: only "+apiHost)
 	require.Contains(t, created, "SYS_ADMIN, NET_ADMIN")
-	require.Equal(t, []string{"SYS_ADMIN", "NET_ADMIN"}, u.listed(name).Capabilities)
+	require.Equal(t, []string{"SYS_ADMIN", "NET_ADMIN", "NET_RAW"}, u.listed(name).Capabilities)
 	mock.serveIn(u, name, mock.certificate)
 
 	require.Equal(t, "real key: true", u.sh(name, "claude --version >&2; echo after >main.py; "+callAPI))
@@ -93,7 +93,9 @@ func TestASecretIsStoredNowhereAndReadAgain(t *testing.T) {
 	mock, u := newAPI(newUser(t))
 	knowing := u.with("ANTHROPIC_API_KEY=" + mock.key)
 	name, twin := u.name("keyed-"), u.name("twin-")
-	knowing.run("create", name, "--secret", "ANTHROPIC_API_KEY:"+apiHost)
+	require.Contains(t, knowing.run("create", name, "--secret", "ANTHROPIC_API_KEY:"+apiHost), "private ranges: 127.0.0.1/32")
+	require.Contains(t, u.inspect(name, "{{.HostConfig.SecurityOpt}}"), "label=disable")
+	knowing = knowing.with("A13N_ENVD_EGRESS_PRIVATE_RANGES=") // the sandbox keeps them
 	mock.serveIn(u, name, mock.certificate)
 	require.Equal(t, "real key: true", u.sh(name, "env >env.txt; "+callAPI))
 	u.run("checkpoint", name)

@@ -24,7 +24,10 @@ func TestEveryFieldOfAStoredSpecOpens(t *testing.T) {
 		`"secrets":[{"name":"KEY","hosts":["b.test"]}],"memory_bytes":1,"cpu_millicores":2,"pids":3,"made_by":"mcp"}`
 	var spec Spec
 	require.NoError(t, json.Unmarshal([]byte(stored), &spec))
-	require.Equal(t, Spec{"node", HomeReadOnly, "/home/u", NetworkListed, []string{"a.test"}, []Secret{{Name: "KEY", Hosts: []string{"b.test"}}}, 1, 2, 3, "mcp"}, spec)
+	require.Equal(t, Spec{
+		Preset: "node", Home: HomeReadOnly, HomeDirectory: "/home/u", Network: NetworkListed, AllowHosts: []string{"a.test"},
+		Secrets: []Secret{{Name: "KEY", Hosts: []string{"b.test"}}}, MemoryBytes: 1, Millicores: 2, PIDs: 3, MadeBy: "mcp",
+	}, spec)
 	require.Equal(t, "a13n-sandbox-my-box-ff9e865954f5", containerName("My box"))
 }
 
@@ -76,7 +79,7 @@ func TestLabelsThatCannotBeReadGiveNoSpec(t *testing.T) {
 		return new(Manager).sandboxIn(c)
 	}
 	require.NoError(t, read(labelName, "sound").Err)
-	require.ErrorIs(t, read(labelFormat, "2").CheckDelete(), errLaterFormat)
+	require.ErrorIs(t, read(labelFormat, "3").CheckDelete(), errLaterFormat)
 	for label, values := range map[string][]string{
 		labelFormat:  {"", "0", "one"},
 		labelID:      {""},

@@ -98,6 +98,11 @@ func (s *Sandbox) createArguments(name, image string) ([]string, error) {
 		add("cap-add", s.Capabilities()...)
 		add("security-opt", "apparmor=unconfined") // the default profile refuses every mount
 		add("env", "A13N_ENVD_EGRESS_MODE=controlled", "SSL_CERT_FILE="+trustedRoots, "SSL_CERT_DIR="+stateVolume+"/none")
+		add("env", RangesVariable+"="+joinRanges(s.PrivateRanges, ","))
+	}
+	if s.egress() != nil || s.Home != HomeNone {
+		// SELinux lets a container neither mount nor read a home. Relabelling the home would lock sshd out of it.
+		add("security-opt", "label=disable")
 	}
 	if s.Home != HomeNone {
 		add("mount", bindMount(s.HomeDirectory, HomePath, s.Home == HomeReadOnly))

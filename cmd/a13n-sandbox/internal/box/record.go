@@ -21,7 +21,8 @@ const (
 	// labelRemains marks a container that only stands for checkpoints which could not be removed.
 	labelRemains = "a13n-sandbox.remains"
 
-	format = 1
+	// format 2 added keys and values to the spec. One of format 1 means the same in both.
+	format = 2
 )
 
 // A container is what the engine says of one.
@@ -76,7 +77,7 @@ func (m *Manager) sandboxIn(c *container) *Sandbox {
 
 // read takes all of the labels, or none.
 func (s *Sandbox) read(labels map[string]string) error {
-	if labels[labelFormat] != strconv.Itoa(format) {
+	if number, err := strconv.Atoi(labels[labelFormat]); err != nil || number < 1 {
 		return fmt.Errorf("%q is no format", labels[labelFormat])
 	}
 	if labels[labelID] == "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,6 +57,8 @@ type Spec struct {
 	Network    Network  `json:"network"`
 	AllowHosts []string `json:"allow_hosts,omitempty"`
 	Secrets    []Secret `json:"secrets,omitempty"`
+	// PrivateRanges may be reached although they are not public. Settle drops them unless the network is checked.
+	PrivateRanges []netip.Prefix `json:"private_ranges,omitempty"`
 	// Each limit is zero for none.
 	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
 	Millicores  uint64 `json:"cpu_millicores,omitempty"`
@@ -91,6 +94,9 @@ func (s Spec) Settle() (Spec, error) {
 	case s.PIDs != 0 && s.PIDs < minPIDs:
 		return s, fmt.Errorf("the limit on processes covers the daemon's threads too, and must be at least %d", minPIDs)
 	}
+	if s.egress() == nil {
+		s.PrivateRanges = nil
+	}
 	if s.Home != HomeNone && s.HomeDirectory == "" {
 		home, err := os.UserHomeDir()
 		if err != nil || !filepath.IsAbs(home) {
@@ -120,12 +126,12 @@ func (s Spec) egress() *egressflags.Request {
 	return &egressflags.Request{Public: s.Network == NetworkOpen, Hosts: s.AllowHosts, Secrets: s.Secrets}
 }
 
-// Capabilities are those that the container has beyond the engine's defaults.
+// Capabilities are those that are added to the engine's defaults.
 func (s Spec) Capabilities() []string {
 	if s.egress() == nil {
 		return nil
 	}
-	return []string{"SYS_ADMIN", "NET_ADMIN"}
+	return []string{"SYS_ADMIN", "NET_ADMIN", "NET_RAW"} // Docker gives the last by default, and Podman does not
 }
 
 // Hosts are all that a listed network reaches.
@@ -141,12 +147,15 @@ func (s Spec) Hosts() []string {
 // Exposure tells people what the sandbox can reach, a subject on each line.
 func (s Spec) Exposure() []string {
 	lines := []string{"home: " + s.describeHome(), "network: " + s.describeNetwork()}
+	if len(s.PrivateRanges) > 0 {
+		lines = append(lines, "private ranges: "+joinRanges(s.PrivateRanges, ", ")+" count as public")
+	}
 	for _, secret := range s.Secrets {
 		lines = append(lines, fmt.Sprintf("secret: %s is sent to %s, and commands see a placeholder", secret.Name, strings.Join(secret.Hosts, ", ")))
 	}
 	added := "none"
 	if capabilities := s.Capabilities(); capabilities != nil {
-		added = strings.Join(capabilities, ", ") + " and no AppArmor profile, for the daemon alone"
+		added = strings.Join(capabilities, ", ") + " and no AppArmor profile or SELinux label, for the daemon alone"
 	}
 	return append(lines, "added capabilities: "+added)
 }

@@ -86,6 +86,9 @@ func settle(spec box.Spec, egress *egressflags.Flags) (box.Spec, error) {
 	if request != nil {
 		spec.AllowHosts, spec.Secrets = request.Hosts, request.Secrets
 	}
+	if spec.PrivateRanges, err = box.PrivateRanges(); err != nil {
+		return spec, err
+	}
 	return spec.Settle()
 }
 
