@@ -32,10 +32,14 @@ type Confinement struct {
 	Mounts []*BindMount `protobuf:"bytes,3,rep,name=mounts" json:"mounts,omitempty"`
 	// Directories made writable by a temporary layer, which ends with the Session.
 	// One at a mount's destination, or at a grant, covers that.
-	Overlays      []string       `protobuf:"bytes,4,rep,name=overlays" json:"overlays,omitempty"`
-	Limits        *SessionLimits `protobuf:"bytes,5,opt,name=limits" json:"limits,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Overlays []string       `protobuf:"bytes,4,rep,name=overlays" json:"overlays,omitempty"`
+	Limits   *SessionLimits `protobuf:"bytes,5,opt,name=limits" json:"limits,omitempty"`
+	// No socket or FIFO of the machine can be used, except through a writable mount
+	// or grant. A Session may then miss a change that is made outside while it runs.
+	IsolateSockets bool    `protobuf:"varint,6,opt,name=isolate_sockets,json=isolateSockets" json:"isolate_sockets,omitempty"`
+	Masks          []*Mask `protobuf:"bytes,7,rep,name=masks" json:"masks,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Confinement) Reset() {
@@ -103,6 +107,75 @@ func (x *Confinement) GetLimits() *SessionLimits {
 	return nil
 }
 
+func (x *Confinement) GetIsolateSockets() bool {
+	if x != nil {
+		return x.IsolateSockets
+	}
+	return false
+}
+
+func (x *Confinement) GetMasks() []*Mask {
+	if x != nil {
+		return x.Masks
+	}
+	return nil
+}
+
+// Keeps the content of one file or directory from Sessions, even if it is replaced outside.
+type Mask struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As Sessions see it. It must not lie in anything through which they write to the machine.
+	Path string `protobuf:"bytes,1,opt,name=path" json:"path,omitempty"`
+	// What the file holds instead. Absent makes it unreadable.
+	Content       *string `protobuf:"bytes,2,opt,name=content" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mask) Reset() {
+	*x = Mask{}
+	mi := &file_eip_v1_confinement_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mask) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mask) ProtoMessage() {}
+
+func (x *Mask) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_confinement_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mask.ProtoReflect.Descriptor instead.
+func (*Mask) Descriptor() ([]byte, []int) {
+	return file_eip_v1_confinement_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Mask) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Mask) GetContent() string {
+	if x != nil && x.Content != nil {
+		return *x.Content
+	}
+	return ""
+}
+
 type BindMount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Source        string                 `protobuf:"bytes,1,opt,name=source" json:"source,omitempty"`
@@ -114,7 +187,7 @@ type BindMount struct {
 
 func (x *BindMount) Reset() {
 	*x = BindMount{}
-	mi := &file_eip_v1_confinement_proto_msgTypes[1]
+	mi := &file_eip_v1_confinement_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -126,7 +199,7 @@ func (x *BindMount) String() string {
 func (*BindMount) ProtoMessage() {}
 
 func (x *BindMount) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_confinement_proto_msgTypes[1]
+	mi := &file_eip_v1_confinement_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -139,7 +212,7 @@ func (x *BindMount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BindMount.ProtoReflect.Descriptor instead.
 func (*BindMount) Descriptor() ([]byte, []int) {
-	return file_eip_v1_confinement_proto_rawDescGZIP(), []int{1}
+	return file_eip_v1_confinement_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *BindMount) GetSource() string {
@@ -180,7 +253,7 @@ type SessionLimits struct {
 
 func (x *SessionLimits) Reset() {
 	*x = SessionLimits{}
-	mi := &file_eip_v1_confinement_proto_msgTypes[2]
+	mi := &file_eip_v1_confinement_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -192,7 +265,7 @@ func (x *SessionLimits) String() string {
 func (*SessionLimits) ProtoMessage() {}
 
 func (x *SessionLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_confinement_proto_msgTypes[2]
+	mi := &file_eip_v1_confinement_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -205,7 +278,7 @@ func (x *SessionLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionLimits.ProtoReflect.Descriptor instead.
 func (*SessionLimits) Descriptor() ([]byte, []int) {
-	return file_eip_v1_confinement_proto_rawDescGZIP(), []int{2}
+	return file_eip_v1_confinement_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SessionLimits) GetWallTimeMs() uint64 {
@@ -254,13 +327,18 @@ var File_eip_v1_confinement_proto protoreflect.FileDescriptor
 
 const file_eip_v1_confinement_proto_rawDesc = "" +
 	"\n" +
-	"\x18eip/v1/confinement.proto\x12\x06eip.v1\x1a\x14eip/v1/options.proto\"\xe1\x01\n" +
+	"\x18eip/v1/confinement.proto\x12\x06eip.v1\x1a\x14eip/v1/options.proto\"\xb6\x02\n" +
 	"\vConfinement\x12,\n" +
 	"\x0eread_only_root\x18\x01 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\freadOnlyRoot\x12\x1e\n" +
 	"\x06hidden\x18\x02 \x03(\tB\x06\xa2\x86\x19\x02 \x01R\x06hidden\x12)\n" +
 	"\x06mounts\x18\x03 \x03(\v2\x11.eip.v1.BindMountR\x06mounts\x12\"\n" +
 	"\boverlays\x18\x04 \x03(\tB\x06\xa2\x86\x19\x02 \x01R\boverlays\x125\n" +
-	"\x06limits\x18\x05 \x01(\v2\x15.eip.v1.SessionLimitsB\x06\xa2\x86\x19\x02\b\x01R\x06limits\"z\n" +
+	"\x06limits\x18\x05 \x01(\v2\x15.eip.v1.SessionLimitsB\x06\xa2\x86\x19\x02\b\x01R\x06limits\x12/\n" +
+	"\x0fisolate_sockets\x18\x06 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\x0eisolateSockets\x12\"\n" +
+	"\x05masks\x18\a \x03(\v2\f.eip.v1.MaskR\x05masks\"C\n" +
+	"\x04Mask\x12\x1a\n" +
+	"\x04path\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02 \x01R\x04path\x12\x1f\n" +
+	"\acontent\x18\x02 \x01(\tB\x05\xaa\x01\x02\b\x01R\acontent\"z\n" +
 	"\tBindMount\x12\x1e\n" +
 	"\x06source\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02 \x01R\x06source\x12(\n" +
 	"\vdestination\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x01R\vdestination\x12#\n" +
@@ -286,20 +364,22 @@ func file_eip_v1_confinement_proto_rawDescGZIP() []byte {
 	return file_eip_v1_confinement_proto_rawDescData
 }
 
-var file_eip_v1_confinement_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_eip_v1_confinement_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_eip_v1_confinement_proto_goTypes = []any{
 	(*Confinement)(nil),   // 0: eip.v1.Confinement
-	(*BindMount)(nil),     // 1: eip.v1.BindMount
-	(*SessionLimits)(nil), // 2: eip.v1.SessionLimits
+	(*Mask)(nil),          // 1: eip.v1.Mask
+	(*BindMount)(nil),     // 2: eip.v1.BindMount
+	(*SessionLimits)(nil), // 3: eip.v1.SessionLimits
 }
 var file_eip_v1_confinement_proto_depIdxs = []int32{
-	1, // 0: eip.v1.Confinement.mounts:type_name -> eip.v1.BindMount
-	2, // 1: eip.v1.Confinement.limits:type_name -> eip.v1.SessionLimits
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 0: eip.v1.Confinement.mounts:type_name -> eip.v1.BindMount
+	3, // 1: eip.v1.Confinement.limits:type_name -> eip.v1.SessionLimits
+	1, // 2: eip.v1.Confinement.masks:type_name -> eip.v1.Mask
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_confinement_proto_init() }
@@ -314,7 +394,7 @@ func file_eip_v1_confinement_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_confinement_proto_rawDesc), len(file_eip_v1_confinement_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

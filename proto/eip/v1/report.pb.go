@@ -162,7 +162,9 @@ type SessionPlan struct {
 	Mounts []*PlannedMount `protobuf:"bytes,2,rep,name=mounts" json:"mounts,omitempty"`
 	Limits *SessionLimits  `protobuf:"bytes,3,opt,name=limits" json:"limits,omitempty"`
 	// The names of the variables that commands inherit.
-	Variables     []string `protobuf:"bytes,4,rep,name=variables" json:"variables,omitempty"`
+	Variables []string `protobuf:"bytes,4,rep,name=variables" json:"variables,omitempty"`
+	// The paths that have a mask.
+	Masked        []string `protobuf:"bytes,5,rep,name=masked" json:"masked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -221,6 +223,13 @@ func (x *SessionPlan) GetLimits() *SessionLimits {
 func (x *SessionPlan) GetVariables() []string {
 	if x != nil {
 		return x.Variables
+	}
+	return nil
+}
+
+func (x *SessionPlan) GetMasked() []string {
+	if x != nil {
+		return x.Masked
 	}
 	return nil
 }
@@ -492,12 +501,13 @@ var File_eip_v1_report_proto protoreflect.FileDescriptor
 
 const file_eip_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x13eip/v1/report.proto\x12\x06eip.v1\x1a\x15eip/v1/boundary.proto\x1a\x18eip/v1/confinement.proto\x1a\x14eip/v1/options.proto\"\xbe\x01\n" +
+	"\x13eip/v1/report.proto\x12\x06eip.v1\x1a\x15eip/v1/boundary.proto\x1a\x18eip/v1/confinement.proto\x1a\x14eip/v1/options.proto\"\xd6\x01\n" +
 	"\vSessionPlan\x12,\n" +
 	"\bboundary\x18\x01 \x01(\v2\x10.eip.v1.BoundaryR\bboundary\x12,\n" +
 	"\x06mounts\x18\x02 \x03(\v2\x14.eip.v1.PlannedMountR\x06mounts\x125\n" +
 	"\x06limits\x18\x03 \x01(\v2\x15.eip.v1.SessionLimitsB\x06\xa2\x86\x19\x02\b\x01R\x06limits\x12\x1c\n" +
-	"\tvariables\x18\x04 \x03(\tR\tvariables\"\x9a\x01\n" +
+	"\tvariables\x18\x04 \x03(\tR\tvariables\x12\x16\n" +
+	"\x06masked\x18\x05 \x03(\tR\x06masked\"\x9a\x01\n" +
 	"\tMountKind\"\x8c\x01\n" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\b\n" +
