@@ -32,7 +32,7 @@ func newHome(t *testing.T) tree {
 	}
 	t.Setenv("HOME", home.path)
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
-	home.write(".gitconfig", "[user]\nname = Ada \\\"L\\\" # no part of it\nemail = ada@example.test\n[protocol \"file\"]\nallow = always\n[init]\ndefaultBranch = main\n")
+	home.write(".gitconfig", "[user]\nname = Ada \\\"L\\\" King # no part of it\nemail = ada@example.test\n[protocol \"file\"]\nallow = always\n[init]\ndefaultBranch = main\n")
 	return home
 }
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -14,6 +15,17 @@ type Report struct {
 	Rewritten []string
 	// Unconfirmed are the files that point Git to a folder outside the project, which does not name the project in turn.
 	Unconfirmed []string
+}
+
+// Under returns r with the names as seen from where the project is called directory.
+func (r Report) Under(directory string) Report {
+	join := func(names []string) (joined []string) {
+		for _, name := range names {
+			joined = append(joined, filepath.Join(directory, name))
+		}
+		return joined
+	}
+	return Report{join(r.Credentials), join(r.Rewritten), join(r.Unconfirmed)}
 }
 
 // Lines words r for a terminal, with no line if nothing stays out. remedy, such as

@@ -33,8 +33,20 @@ func (s *Source) search(ctx context.Context, o Options) error {
 	if o.Only == nil {
 		o.Only = []string{"."}
 	}
+	var chosen []string
 	for _, name := range o.Only {
-		if err := run.start(filepath.Join(s.top.path, name)); err != nil {
+		path := filepath.Join(s.top.path, name)
+		if info, err := s.top.root.Lstat(name); err == nil && info.IsDir() {
+			chosen = append(chosen, path)
+			continue
+		}
+		s.includes.paths[path] = true
+		if filepath.Base(path) == ".git" {
+			s.noteLinked(filepath.Dir(path))
+		}
+	}
+	for _, path := range chosen {
+		if err := run.start(path); err != nil {
 			return err
 		}
 	}
@@ -67,13 +79,6 @@ func (s *search) start(path string) error {
 	gitDirectory := filepath.Dir(path)
 	for gitDirectory != "" && !isGitDirectory(gitDirectory) {
 		gitDirectory = gitDirectory[:strings.LastIndexByte(gitDirectory, '/')]
-	}
-	info, err := s.area.root.Lstat(s.area.name(path))
-	if err != nil {
-		return s.failure(path, err)
-	} else if !info.IsDir() {
-		s.file(filepath.Dir(path), filepath.Base(path), gitDirectory)
-		return nil
 	}
 	top, err := s.area.open(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {

@@ -18,7 +18,8 @@ import (
 type Options struct {
 	// Include has the values of --include: paths and patterns of credentials to take all the same.
 	Include []string
-	// Only limits the search for credentials to these files and directories. Nothing else may then be taken.
+	// Only has what the user chose, if that is not the whole project. Nothing else is searched, and so nothing
+	// else may be walked. A file that is chosen by itself is taken.
 	Only []string
 	// MaxEntries, unless it is zero, ends a search that meets more entries with ErrTooManyEntries.
 	MaxEntries int
@@ -48,6 +49,8 @@ type Source struct {
 	linked map[string]repository
 	// unconfirmed has each file that points Git to a folder that may not be shown.
 	unconfirmed map[string]bool
+	// met has the members of those sets that Walk has come to.
+	met struct{ withheld, rewritten, unconfirmed map[string]bool }
 }
 
 // An area is a directory that is read without leaving it.
@@ -88,6 +91,7 @@ func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) 
 		top: area{root, path}, tracker: tracker{}, withheld: map[string]bool{}, rewritten: map[string][]byte{}, secret: map[inode]uint64{},
 		scrubbed: map[string]bool{}, unsearched: map[string]bool{}, linked: map[string]repository{}, unconfirmed: map[string]bool{},
 	}
+	s.met.withheld, s.met.rewritten, s.met.unconfirmed = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	if s.includes, err = newIncludes(path, o.Include); err != nil {
 		return nil, err
 	}
@@ -97,6 +101,9 @@ func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) 
 	}
 	return s, nil
 }
+
+// Path returns where the project lies.
+func (s *Source) Path() string { return s.top.path }
 
 // Close releases what Open opened.
 func (s *Source) Close() {

@@ -189,7 +189,7 @@ func TestTheAuthorIsTheUsers(t *testing.T) {
 	project, work := home.repository("project"), home.repository("work")
 	home.write("work.inc", "[user]\nemail = ada@work.test\n")
 	home.sh("git config --global includeIf.gitdir:~/work/.path work.inc")
-	require.Equal(t, Author{`Ada "L"`, "ada@work.test"}, AuthorOf(t.Context(), work.path))
+	require.Equal(t, Author{`Ada "L" King`, "ada@work.test"}, AuthorOf(t.Context(), work.path))
 	t.Setenv("PATH", "")
-	require.Equal(t, Author{`Ada "L"`, "ada@example.test"}, AuthorOf(t.Context(), project.path))
+	require.Equal(t, Author{`Ada "L" King`, "ada@example.test"}, AuthorOf(t.Context(), project.path))
 }
