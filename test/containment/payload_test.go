@@ -34,6 +34,21 @@ func TestAPayloadIsAReadOnlyCopy(t *testing.T) {
 	})
 }
 
+func TestAPayloadKeepsTheLinksThatStayInside(t *testing.T) {
+	asEach(t, func(t *testing.T, c *caller) {
+		c.write("AGENTS.md", "text\n")
+		for name, target := range map[string]string{
+			"CLAUDE.md": "AGENTS.md", "docs/up": "..", "docs/absolute": c.path("AGENTS.md"), "around": "../project/AGENTS.md", "dangling": "gone", "loop": "loop",
+		} {
+			c.mkdir("docs")
+			require.NoError(t, os.Symlink(target, c.path(name)))
+		}
+		require.Equal(t, "text\ntext\ntext\ntext\nAGENTS.md\ngone\n../AGENTS.md\n", c.output(sh(
+			"cat CLAUDE.md docs/up/CLAUDE.md docs/absolute around; readlink CLAUDE.md dangling docs/absolute", "--payload", ".")...))
+		require.Equal(t, "text\n", c.output(sh("cat CLAUDE.md", "--payload", "CLAUDE.md", "--payload", "AGENTS.md")...))
+	})
+}
+
 func TestPayloadRefusals(t *testing.T) {
 	asEach(t, func(t *testing.T, c *caller) {
 		refused := func(selections string, words ...string) {
@@ -43,10 +58,15 @@ func TestPayloadRefusals(t *testing.T) {
 		}
 		c.write("real/file", "")
 		require.NoError(t, os.Symlink("real", c.path("link")))
-		require.NoError(t, os.Symlink("gone", c.mkdir("tree/deep")+"/link"))
+		require.NoError(t, os.Symlink("../../../home/.ssh", c.mkdir("tree/deep")+"/link"))
 		refused("link", `"link"`, "symbolic link")
 		refused("link/file", `"link"`, "symbolic link")
 		refused("tree", `"tree/deep/link"`, "symbolic link")
+		refused(".", `"tree/deep/link"`, "not in the payload")
+		// By its text alone, this one would stay inside.
+		require.NoError(t, os.Symlink("..", c.mkdir("steps/deep")+"/up"))
+		require.NoError(t, os.Symlink("up/../notes", c.path("steps/deep/out")))
+		refused("steps", `"steps/deep/out"`, "not in the payload")
 
 		refused("real real/file", `"real/file"`, `overlaps "real"`)
 		refused("notes ./notes", "overlaps")

@@ -2,6 +2,7 @@ package do
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,7 +73,7 @@ func New(o *Options) (_ *Sandbox, err error) {
 		return nil, err
 	}
 	if w.payload {
-		s.files, err = payload.Survey(cmp.Or(w.current, "."), o.Payloads)
+		s.files, err = payload.Survey(context.Background(), cmp.Or(w.current, "."), o.Payloads, payload.Options{ByAgent: o.Narrow})
 	}
 	return s, err
 }

@@ -11,7 +11,7 @@ import (
 func TestAPayloadEndsAtItsLimits(t *testing.T) {
 	base := t.TempDir()
 	survey := func() error {
-		_, err := Survey(base, []string{"."})
+		_, err := Survey(t.Context(), base, []string{"."}, Options{})
 		return err
 	}
 	require.NoError(t, os.WriteFile(base+"/0", nil, 0o600))

@@ -1,17 +1,20 @@
-// Package payload copies chosen files for a sandbox to see.
+// Package payload copies chosen files for a sandbox to see. Package workspace decides what a copy has.
 package payload
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/workspace"
 )
 
 const (
@@ -19,18 +22,42 @@ const (
 	maxBytes   = 1 << 30
 )
 
-// A Payload is a list of files and directories that passed every check.
+var errTooMany = errors.New("with it there are more than 10,000 entries")
+
+// Options say which credentials a payload takes.
+type Options struct {
+	// Include has the values of --include.
+	Include []string
+	// ByAgent says that the user did not make the selections, so that naming a credential does not take it.
+	ByAgent bool
+}
+
+// A Payload is a list of files, directories and links that passed every check.
 type Payload struct {
+	// base is absolute, without links.
 	base string
+	// names are the selections, relative to base.
+	names []string
 	// entries has each directory before what lies in it.
 	entries []entry
 	bytes   int64
+	report  workspace.Report
 }
 
 type entry struct {
-	name string // relative to the base
-	info fs.FileInfo
+	name string // in the copy
+	path string // on this machine
+	stat unix.Stat_t
+	// content, unless it is nil, replaces a file's own.
+	content []byte
+	// target is a link's.
+	target string
 }
+
+func (e *entry) is(kind uint32) bool { return uint32(e.stat.Mode)&unix.S_IFMT == kind } //nolint:unconvert // narrower on macOS
+
+// Report names what was left out.
+func (p *Payload) Report() workspace.Report { return p.report }
 
 // Size returns how many entries there are, and how many bytes in files.
 func (p *Payload) Size() (entries int, bytes int64) { return len(p.entries), p.bytes }
@@ -57,10 +84,10 @@ func (r *Refusal) Error() string {
 	return fmt.Sprintf("--payload: %q: %v; to show a folder without copying it, use --mount type=bind,source=FOLDER,destination=/workspace,readonly", r.Name, r.Cause)
 }
 
-// Survey lists what selections name in the directory base. It reads no file, and writes nothing.
-func Survey(base string, selections []string) (*Payload, error) {
-	names, err := localNames(base, selections)
-	if err != nil {
+// Survey lists what selections name in the directory base. It writes nothing.
+func Survey(ctx context.Context, base string, selections []string, o Options) (_ *Payload, err error) {
+	p := new(Payload)
+	if p.names, err = localNames(base, selections); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(base)
@@ -68,16 +95,48 @@ func Survey(base string, selections []string) (*Payload, error) {
 		return nil, refuse(base, err)
 	}
 	defer root.Close()
-	p := &Payload{base: base}
-	for _, name := range names {
-		if err := p.addParents(root, name); err != nil {
-			return nil, err
-		}
-		if err := p.addTree(root, name); err != nil {
+	for _, name := range p.names {
+		if err := checkParents(root, name); err != nil {
 			return nil, err
 		}
 	}
+	search := workspace.Options{Include: o.Include}
+	if !o.ByAgent {
+		// The search also counts what is left out, so its bound is loose. add has the exact one.
+		search.Only, search.MaxEntries = p.names, 2*maxEntries
+	}
+	source, err := workspace.Open(ctx, root, search)
+	if err != nil {
+		return nil, refuseEntry(err)
+	}
+	defer source.Close()
+	p.base = source.Path()
+	for _, name := range p.names {
+		if err := p.addParents(name); err != nil {
+			return nil, err
+		}
+		if err := source.Walk(ctx, name, name, p.add); err != nil {
+			return nil, refuseEntry(err)
+		}
+	}
+	p.report = source.Report()
 	return p, nil
+}
+
+// refuseEntry makes a Refusal of an error that names an entry.
+func refuseEntry(err error) error {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	if !ok {
+		return err
+	}
+	name := failure.Path
+	if unquoted, err := strconv.Unquote(name); err == nil {
+		name = unquoted // as package tartree names it
+	}
+	if errors.Is(err, workspace.ErrTooManyEntries) {
+		err = errTooMany
+	}
+	return refuse(name, err)
 }
 
 func localNames(base string, selections []string) ([]string, error) {
@@ -93,7 +152,7 @@ func localNames(base string, selections []string) ([]string, error) {
 		if !filepath.IsLocal(name) {
 			return nil, refuse(selection, errors.New("it lies outside the current folder"))
 		}
-		if i := slices.IndexFunc(names, func(other string) bool { return contains(other, name) || contains(name, other) }); i >= 0 {
+		if i := slices.IndexFunc(names, func(other string) bool { return hostpath.Within(other, name) || hostpath.Within(name, other) }); i >= 0 {
 			return nil, refuse(selection, fmt.Errorf("it overlaps %q", selections[i]))
 		}
 		names = append(names, name)
@@ -101,129 +160,63 @@ func localNames(base string, selections []string) ([]string, error) {
 	return names, nil
 }
 
-func contains(directory, name string) bool {
-	return directory == "." || strings.HasPrefix(name+"/", directory+"/")
-}
-
-func (p *Payload) addParents(root *os.Root, name string) error {
+func checkParents(root *os.Root, name string) error {
 	parent := filepath.Dir(name)
-	if parent == "." || slices.ContainsFunc(p.entries, func(e entry) bool { return e.name == parent }) {
+	if parent == "." {
 		return nil
 	}
-	if err := p.addParents(root, parent); err != nil {
+	if err := checkParents(root, parent); err != nil {
 		return err
 	}
-	_, err := p.add(root, parent)
-	return err
-}
-
-func (p *Payload) addTree(root *os.Root, name string) error {
-	if name != "." {
-		if info, err := p.add(root, name); err != nil || !info.IsDir() {
-			return err
-		}
-	}
-	directory, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		return refuse(name, err)
-	}
-	// One more than fits is enough to refuse a directory of any size.
-	children, err := directory.Readdirnames(maxEntries + 1)
-	_ = directory.Close()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return refuse(name, err)
-	}
-	slices.Sort(children)
-	for _, child := range children {
-		if err := p.addTree(root, filepath.Join(name, child)); err != nil {
-			return err
-		}
+	if info, err := root.Lstat(parent); err != nil {
+		return refuse(parent, err)
+	} else if info.Mode()&fs.ModeSymlink != 0 {
+		return refuse(parent, errors.New("it is a symbolic link, so name the folder that it leads to"))
 	}
 	return nil
 }
 
-func (p *Payload) add(root *os.Root, name string) (fs.FileInfo, error) {
-	info, err := root.Lstat(name)
+func (p *Payload) addParents(name string) error {
+	parent := filepath.Dir(name)
+	if parent == "." || slices.ContainsFunc(p.entries, func(e entry) bool { return e.name == parent }) {
+		return nil
+	}
+	if err := p.addParents(parent); err != nil {
+		return err
+	}
+	e := entry{name: parent, path: filepath.Join(p.base, parent)}
+	if err := unix.Lstat(e.path, &e.stat); err != nil {
+		return refuse(parent, err)
+	} else if !e.is(unix.S_IFDIR) {
+		return refuse(parent, unix.ENOTDIR)
+	}
+	return p.admit(e)
+}
+
+func (p *Payload) add(found workspace.Entry) error {
+	if found.Name == "." {
+		return nil
+	}
+	return p.admit(entry{name: found.Name, path: found.Path, stat: found.Stat, content: found.Content})
+}
+
+func (p *Payload) admit(e entry) (err error) {
 	switch {
-	case err != nil:
-	case info.Mode()&fs.ModeSymlink != 0:
-		err = errors.New("it is a symbolic link")
-	case !info.IsDir() && !info.Mode().IsRegular():
-		err = errors.New("it is neither a file nor a directory")
 	case len(p.entries) == maxEntries:
-		err = errors.New("with it there are more than 10,000 entries")
-	case !info.IsDir() && info.Size() > maxBytes-p.bytes:
+		err = errTooMany
+	case e.is(unix.S_IFDIR):
+	case e.is(unix.S_IFLNK):
+		e.target, err = p.linkTarget(e)
+	case !e.is(unix.S_IFREG):
+		err = errors.New("it is neither a file nor a directory")
+	case e.stat.Size > maxBytes-p.bytes:
 		err = errors.New("with it there is more than 1 GiB")
+	default:
+		p.bytes += e.stat.Size
 	}
 	if err != nil {
-		return nil, refuse(name, err)
+		return refuse(e.name, err)
 	}
-	if p.entries = append(p.entries, entry{name, info}); !info.IsDir() {
-		p.bytes += info.Size()
-	}
-	return info, nil
-}
-
-// Stage makes the directory destination, with a copy that belongs to uid and
-// gid. Nobody else may be able to reach destination. After an error it is gone.
-func (p *Payload) Stage(ctx context.Context, destination string, uid, gid int) (err error) {
-	root, err := os.OpenRoot(p.base)
-	if err != nil {
-		return refuse(p.base, err)
-	}
-	defer root.Close()
-	if err := os.Mkdir(destination, 0o700); err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, os.RemoveAll(destination))
-		}
-	}()
-	for _, e := range p.entries {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if err := e.copy(root, filepath.Join(destination, e.name)); err != nil {
-			return refuse(e.name, err)
-		}
-	}
-	// Only now, since making an entry changes its directory's time.
-	for _, e := range p.entries {
-		if err := e.setAttributes(filepath.Join(destination, e.name), uid, gid); err != nil {
-			return refuse(e.name, err)
-		}
-	}
-	return errors.Join(os.Chmod(destination, 0o755), os.Chown(destination, uid, gid))
-}
-
-func (e entry) copy(root *os.Root, target string) error {
-	if e.info.IsDir() {
-		return os.Mkdir(target, 0o700)
-	}
-	// O_NONBLOCK: it may have become a FIFO.
-	source, err := root.OpenFile(e.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	if now, err := source.Stat(); err != nil || !os.SameFile(now, e.info) || !now.Mode().IsRegular() {
-		return errors.New("it was replaced while the payload was copied")
-	}
-	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	// A file that grows, such as this run's log, is taken as it was.
-	_, err = io.Copy(file, io.LimitReader(source, e.info.Size()))
-	return errors.Join(err, file.Close())
-}
-
-// setAttributes drops the set-ID bits, and lets the new owner read everything and remove it.
-func (e entry) setAttributes(target string, uid, gid int) error {
-	mode := e.info.Mode().Perm() | 0o400
-	if e.info.IsDir() {
-		mode |= 0o700
-	}
-	return errors.Join(os.Chmod(target, mode), os.Chtimes(target, e.info.ModTime(), e.info.ModTime()), os.Chown(target, uid, gid))
+	p.entries = append(p.entries, e)
+	return nil
 }

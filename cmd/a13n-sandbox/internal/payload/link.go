@@ -1,0 +1,41 @@
+package payload
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"a13n-sandbox/cmd/internal/hostpath"
+)
+
+// linkTarget returns what the copy of a link must hold to lead to the same entry. It refuses one that leads out of the payload.
+func (p *Payload) linkTarget(link entry) (string, error) {
+	target, err := os.Readlink(link.path)
+	if err != nil {
+		return "", err
+	}
+	directory := filepath.Dir(filepath.Join(p.base, link.name))
+	way := target
+	if !filepath.IsAbs(target) {
+		way = directory + "/" + target
+	}
+	reached, passed := hostpath.Follow(way)
+	if !p.has(reached) {
+		return "", fmt.Errorf("it is a symbolic link to %q, which is not in the payload", target)
+	}
+	// The copy lies elsewhere, so a way that leaves the payload and comes back would not work there.
+	fromBase := passed[max(0, slices.Index(passed, p.base)):]
+	if !filepath.IsAbs(target) && !slices.ContainsFunc(fromBase, func(path string) bool { return !p.has(path) }) {
+		return target, nil
+	}
+	return filepath.Rel(directory, reached)
+}
+
+// has reports whether the copy has a place for path: in a selection, or as one of its parents.
+func (p *Payload) has(path string) bool {
+	return hostpath.Within(p.base, path) && slices.ContainsFunc(p.names, func(name string) bool {
+		selected := filepath.Join(p.base, name)
+		return hostpath.Within(selected, path) || hostpath.Within(path, selected)
+	})
+}
