@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,8 +11,6 @@ import (
 )
 
 const (
-	// PlaceholderPrefix starts every placeholder.
-	PlaceholderPrefix = "a13n_"
 	// HTTPSPort is where a secret goes unless its host names another port.
 	HTTPSPort = 443
 
@@ -108,19 +105,13 @@ func (p *Policy) changeSecrets(set []*eipv1.EgressSecret, remove []string) error
 		if err != nil {
 			return fmt.Errorf("secret %s: %w", spec.Env, err)
 		}
-		secret.Placeholder = cmp.Or(placeholder, newPlaceholder(spec.Env))
+		secret.Placeholder = cmp.Or(placeholder, newPlaceholder(secret, p.revision))
 		if p.secrets = append(p.secrets, secret); len(p.secrets) > maxSecrets {
 			return fmt.Errorf("a Session holds at most %d secrets", maxSecrets)
 		}
 	}
 	slices.SortFunc(p.secrets, func(a, b Secret) int { return cmp.Compare(a.Env, b.Env) })
 	return nil
-}
-
-func newPlaceholder(env string) string {
-	var random [4]byte
-	rand.Read(random[:])
-	return fmt.Sprintf("%s%x_%s", PlaceholderPrefix, random, env)
 }
 
 func checkEnv(env string) error {

@@ -66,7 +66,7 @@ func (in *Injection) fillValue(value string) (string, error) {
 }
 
 func (in *Injection) fill(text string) (string, error) {
-	if !strings.Contains(text, policy.PlaceholderPrefix) {
+	if !strings.Contains(text, policy.PlaceholderMark) {
 		return text, nil
 	}
 	if in.policy.HoldsRetired(text) {
