@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	apiHost = "api.test"
+	apiHost = "api.anthropic.com"
 	callAPI = `curl --silent --show-error --header "x-api-key: $ANTHROPIC_API_KEY" https://` + apiHost
 )
 
@@ -36,7 +36,7 @@ type api struct {
 func newAPI(u user) (*api, user) {
 	harness.NeedNamespaces(u.t)
 	directory := harness.Directory(u.t)
-	a := &api{"sk-" + rand.Text(), filepath.Join(directory, "argv"), harness.NewCertificate(u.t, apiHost)}
+	a := &api{"sk-ant-api03-" + rand.Text(), filepath.Join(directory, "argv"), harness.NewCertificate(u.t, apiHost)}
 	roots := filepath.Join(directory, "roots.pem")
 	require.NoError(u.t, os.WriteFile(roots, []byte(a.certificate.PEM), 0o644))
 	// As if the image had come with that root: a later change to the image's file must still count for nothing.
@@ -48,9 +48,13 @@ esac`, a.argvLog, directory, apiHost))
 }
 
 func (a *api) serveIn(u user, name string, certificate harness.Certificate) {
-	server := &httptest.Server{Config: &http.Server{ReadHeaderTimeout: harness.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	require.Equal(u.t, "none", u.inspect(name, "{{.HostConfig.NetworkMode}}"), "the real host must be out of reach")
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /v1/messages", a.answerAsModel)
+	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, "real key: ", r.Header.Get("x-api-key") == a.key)
-	})}}
+	})
+	server := &httptest.Server{Config: &http.Server{ReadHeaderTimeout: harness.Patience, Handler: routes}}
 	pair, err := tls.X509KeyPair([]byte(certificate.PEM), []byte(certificate.KeyPEM))
 	require.NoError(u.t, err)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
@@ -72,21 +76,28 @@ func TestAnAgentUsesAKeyThatItCannotFind(t *testing.T) {
 	require.Equal(t, []string{"SYS_ADMIN", "NET_ADMIN", "NET_RAW"}, u.listed(name).Capabilities)
 	mock.serveIn(u, name, mock.certificate)
 
-	require.Equal(t, "real key: true", u.sh(name, "claude --version >&2; echo after >main.py; "+callAPI))
+	require.Equal(t, "real key: true", u.sh(name, "echo after >main.py; "+callAPI))
 	require.Contains(t, u.try("exec", name, "--", "curl", "https://other.test").stderr, "denied other.test")
 	require.Equal(t, outcome{}, u.try("exec", name, "--", "true"), "an earlier command's denial is not this one's")
+
+	u.requireModelAnswers("", "exec", name, "-t", "--", "claude", "hello")
 
 	// All that root can read of its processes and of what could have been written, and the daemon's way in.
 	found := u.sh(name, `sudo -E sh -c 'env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
 		find /etc /home /root /run /tmp /var/lib/a13n-envd /var/log /workspace /dev/shm -type f -exec cat {} +
 		ls -A /var/lib/a13n-envd | sed "s/^/state: /"; ps -eo args' 2>&1 || true`)
-	require.Contains(t, found, "ANTHROPIC_API_KEY=a13n_")
+	require.Contains(t, found, "ANTHROPIC_API_KEY=sk-ant-api03-a13n_")
 	for _, hidden := range []string{mock.key, "state: envd.sock", "a13n-envd daemon"} {
 		require.False(t, strings.Contains(found, hidden), hidden)
 	}
 
 	u.run("cp", name+":/workspace", "back")
 	require.Equal(t, "after\n", u.read("back/main.py"))
+
+	u.run("checkpoint", name)
+	u.with("ANTHROPIC_API_KEY="+mock.key).run("rollback", "--yes", name, "1")
+	mock.serveIn(u, name, mock.certificate)
+	u.requireModelAnswers("claude --dangerously-skip-permissions hello\n", "shell", name)
 }
 
 func TestASecretIsStoredNowhereAndReadAgain(t *testing.T) {
@@ -99,6 +110,7 @@ func TestASecretIsStoredNowhereAndReadAgain(t *testing.T) {
 	mock.serveIn(u, name, mock.certificate)
 	require.Equal(t, "real key: true", u.sh(name, "env >env.txt; "+callAPI))
 	u.run("checkpoint", name)
+	placeholder := u.sh(name, "printenv ANTHROPIC_API_KEY")
 
 	container := u.container(name)
 	image := u.engine("images", "--quiet", "--filter=label=a13n-sandbox.id="+u.listed(name).ID)
@@ -131,6 +143,7 @@ func TestASecretIsStoredNowhereAndReadAgain(t *testing.T) {
 		knowing.run(step.args...)
 		mock.serveIn(u, step.sandbox, mock.certificate)
 		require.Equal(t, "real key: true", u.sh(step.sandbox, callAPI), step.args[0])
+		require.Equal(t, placeholder, u.sh(step.sandbox, "printenv ANTHROPIC_API_KEY"), step.args[0])
 	}
 }
 
