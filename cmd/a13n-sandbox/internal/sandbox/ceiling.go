@@ -1,0 +1,118 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// A Ceiling is the most that an operator lets someone else ask for.
+type Ceiling struct {
+	Presets, Images []string
+	Home            Home
+	// HomeDirectory is the only one that Home applies to.
+	HomeDirectory string
+	// Network is the widest. Any that reaches every public host allows every list too.
+	Network Network
+	// Hosts includes those of the Secrets.
+	Hosts   []string
+	Secrets []Secret
+	// Each is zero for none.
+	MemoryBytes, Millicores, PIDs uint64
+}
+
+// A Setting names a field of a Ceiling, so that a face can name its flag.
+type Setting int
+
+// The settings that can refuse a Spec.
+const (
+	SettingPresets Setting = iota
+	SettingImages
+	SettingHome
+	SettingHomeDirectory
+	SettingPublicNetwork
+	SettingOpenNetwork
+	SettingHosts
+	SettingSecrets
+	SettingMemory
+	SettingCPUs
+	SettingPIDs
+)
+
+// An ExcessError is a Spec that asks for more than its Ceiling.
+type ExcessError struct {
+	What    string
+	Setting Setting
+}
+
+func (e *ExcessError) Error() string { return "the operator does not allow " + e.What }
+
+func excess(setting Setting, format string, args ...any) error {
+	return &ExcessError{fmt.Sprintf(format, args...), setting}
+}
+
+// Fit says why spec is not allowed, if so. A nil Ceiling allows all.
+func (c *Ceiling) Fit(spec Spec) error {
+	switch {
+	case c == nil:
+		return nil
+	case spec.Image != "" && !slices.Contains(c.Images, spec.Image):
+		return excess(SettingImages, "the image %q", spec.Image)
+	case spec.Image == "" && !slices.Contains(c.Presets, spec.Preset):
+		return excess(SettingPresets, "the preset %q, only %q", spec.Preset, c.Presets)
+	case spec.Home != HomeNone && spec.Home != c.Home && c.Home != HomeReadWrite:
+		return excess(SettingHome, "the home mount %q", spec.Home)
+	case spec.Home != HomeNone && spec.HomeDirectory != c.HomeDirectory:
+		return excess(SettingHomeDirectory, "a mount of %q, which is not its own home directory", spec.HomeDirectory)
+	case exceeds(spec.MemoryBytes, c.MemoryBytes):
+		return excess(SettingMemory, "more than %d MiB of memory", c.MemoryBytes>>20)
+	case exceeds(spec.Millicores, c.Millicores):
+		return excess(SettingCPUs, "more than %g processors", float64(c.Millicores)/1000)
+	case exceeds(spec.PIDs, c.PIDs):
+		return excess(SettingPIDs, "more than %d processes", c.PIDs)
+	default:
+		return c.fitNetwork(spec)
+	}
+}
+
+// exceeds takes zero for no limit.
+func exceeds(limit, ceiling uint64) bool { return ceiling != 0 && (limit == 0 || limit > ceiling) }
+
+func (c *Ceiling) fitNetwork(spec Spec) error {
+	anyHost := c.Network == NetworkPublic || c.Network == NetworkOpen
+	switch {
+	case spec.ReachesAll() && !anyHost:
+		return excess(SettingPublicNetwork, "every public host")
+	case spec.IsOpen() && c.Network != NetworkOpen:
+		return excess(SettingOpenNetwork, "an open network")
+	case spec.Network == NetworkListed && len(spec.Hosts()) == 0:
+		return errors.New("a listed network needs allowed hosts or secrets")
+	}
+	for _, host := range spec.AllowHosts {
+		if _, err := parseHost(host); err != nil {
+			return err
+		} else if !anyHost && !covered(c.Hosts, host) {
+			return excess(SettingHosts, "the host %q", host)
+		}
+	}
+	for _, secret := range spec.Secrets {
+		bound, err := c.Secret(secret.Name)
+		if err != nil {
+			return err
+		}
+		for _, host := range secret.Hosts {
+			if !covered(bound.Hosts, host) {
+				return excess(SettingSecrets, "sending the secret %q to %q", secret.Name, host)
+			}
+		}
+	}
+	return nil
+}
+
+// Secret returns the one of that name, with the hosts that the operator gave it.
+func (c *Ceiling) Secret(name string) (Secret, error) {
+	if i := slices.IndexFunc(c.Secrets, func(s Secret) bool { return s.Name == name }); i >= 0 {
+		return c.Secrets[i], nil
+	}
+	return Secret{}, excess(SettingSecrets, "the secret %q", name)
+}

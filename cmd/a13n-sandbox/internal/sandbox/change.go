@@ -1,0 +1,217 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"a13n-sandbox/proto/client"
+)
+
+// Furnish fills a sandbox before anyone else can find it, such as with a project's files. It may be nil.
+type Furnish func(ctx context.Context, session *client.Session) error
+
+func newRecord(name string, spec Spec) Record {
+	return Record{Name: name, ID: "sandbox-" + RandomWord(), Created: time.Now().UTC().Truncate(time.Second), Spec: spec}
+}
+
+// Create makes a sandbox and starts it. If it fails or is killed, no sandbox has the name.
+func (m *Manager) Create(ctx context.Context, name string, plan Plan, furnish Furnish) (*Sandbox, error) {
+	if err := cmp.Or(CheckName(name), plan.CheckSecrets()); err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(m.keepers, func(k Keeper) bool { return k.Name() == plan.Driver })
+	if i < 0 {
+		return nil, fmt.Errorf("the %s driver keeps no sandbox", plan.Driver)
+	}
+	release, err := m.locks.take(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	s, err := m.create(ctx, m.keepers[i], newRecord(name, plan.Spec), Origin{}, furnish)
+	if err == nil {
+		s.reason = plan.Reason
+	}
+	return s, err
+}
+
+// create is called with the lock of the record's name.
+func (m *Manager) create(ctx context.Context, keeper Keeper, record Record, from Origin, furnish Furnish) (*Sandbox, error) {
+	checkFree := sync.OnceValue(func() error { return m.checkFree(ctx, record.Name, keeper.Name(), true) })
+	if _, err := keeper.Find(ctx, record.Name); !errors.Is(err, ErrNotFound) {
+		if err := checkFree(); err != nil {
+			return nil, err
+		}
+	}
+	// An engine can take as long to answer as another driver takes to make a sandbox, so the two overlap.
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	asking.Go(func() {
+		if err := checkFree(); err != nil {
+			abandon(err)
+		}
+	})
+	place, err := m.build(ctx, keeper, record, from, func(ctx context.Context, session *client.Session) error {
+		if err := checkFree(); err != nil || furnish == nil {
+			return err
+		}
+		return furnish(ctx, session)
+	})
+	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return nil, err
+	}
+	return m.sandboxAt(keeper, place), nil
+}
+
+// build makes a Draft, and commits it only once its Session has answered and it is furnished.
+func (m *Manager) build(ctx context.Context, driver Driver, record Record, from Origin, furnish Furnish) (Place, error) {
+	m.sweep(ctx, driver, record.Name)
+	draft, err := driver.Prepare(ctx, record, from)
+	if err != nil {
+		return nil, err
+	}
+	Step(ctx, "prepared")
+	connection, err := connect(ctx, draft, Use{})
+	if err == nil {
+		if furnish != nil {
+			err = furnish(ctx, connection.Session)
+		}
+		connection.Close()
+	}
+	err = cmp.Or(err, context.Cause(ctx))
+	ctx, cancel := Regardless(ctx)
+	defer cancel()
+	if err != nil {
+		return nil, errors.Join(err, draft.Discard(ctx))
+	}
+	Step(ctx, "furnished")
+	return draft.Commit(ctx)
+}
+
+// Reset makes the sandbox anew from its image or preset, and keeps its checkpoints. If it fails, the sandbox is as it was.
+func (s *Sandbox) Reset(ctx context.Context, furnish Furnish) error {
+	return s.use(ctx, func() error { return s.replace(ctx, "", furnish) })
+}
+
+// CheckRollback says why the sandbox cannot be rolled back, if so.
+func (s *Sandbox) CheckRollback() error {
+	if s.State == Removed {
+		return s.expiryError()
+	}
+	return cmp.Or(s.Err, s.expiryError())
+}
+
+// Rollback returns the files to a checkpoint, and ends every process. If it fails, the sandbox is as it was.
+func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
+	release, err := s.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := s.CheckRollback(); err != nil {
+		return err
+	}
+	if _, err := s.FindCheckpoint(ctx, tag); err != nil {
+		return err
+	}
+	return s.replace(ctx, tag, nil)
+}
+
+func (s *Sandbox) replace(ctx context.Context, checkpoint string, furnish Furnish) error {
+	record := Record{Name: s.Name, ID: s.ID, Created: s.Created, Spec: s.Spec}
+	committing := false
+	place, err := s.manager.build(ctx, s.keeper, record, Origin{Replaces: s.place, Checkpoint: checkpoint}, func(ctx context.Context, session *client.Session) (err error) {
+		if furnish != nil {
+			err = furnish(ctx, session)
+		}
+		committing = err == nil && ctx.Err() == nil
+		return err
+	})
+	if err != nil && !committing {
+		return fmt.Errorf("%w\nThe sandbox %q is as it was", err, s.Name)
+	} else if err != nil {
+		return err
+	}
+	s.moveTo(place)
+	return nil
+}
+
+// Fork makes a sandbox of the same Spec and files, with its own identity and one checkpoint, "fork".
+func (s *Sandbox) Fork(ctx context.Context, name string) (twin *Sandbox, err error) {
+	m := s.manager
+	if err := CheckName(name); err != nil {
+		return nil, err
+	} else if name == s.Name {
+		return nil, m.CheckFree(ctx, name, s.Driver)
+	}
+	// In one order, or two forks in opposite directions would wait for each other.
+	for _, locked := range slices.Sorted(slices.Values([]string{s.Name, name})) {
+		release, err := m.locks.take(ctx, locked)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	if err := s.refresh(ctx); err != nil {
+		return nil, err
+	} else if err := cmp.Or(s.Err, s.expiryError()); err != nil {
+		return nil, err
+	}
+	record := newRecord(name, s.Spec)
+	record.MadeBy = "" // whoever forks it is no agent
+	twin, err = m.create(ctx, s.keeper, record, Origin{CopyOf: s.place}, func(context.Context, *client.Session) error {
+		if m.options.Forked == nil {
+			return nil
+		}
+		return m.options.Forked(s.ID, record.ID)
+	})
+	if err != nil && m.options.Deleted != nil {
+		m.options.Deleted(record.ID)
+	}
+	return twin, err
+}
+
+// Once makes a sandbox that has no name. remove ends it, and must be called.
+func (m *Manager) Once(ctx context.Context, plan Plan, use Use) (_ *Connection, remove func() error, err error) {
+	driver, err := m.driver(plan.Driver)
+	if err = cmp.Or(err, plan.CheckSecrets()); err != nil {
+		return nil, nil, err
+	}
+	record, release := newRecord(OnceName(), plan.Spec), func() {}
+	if _, sweeps := driver.(Keeper); sweeps {
+		// The lock tells a sweep that this process still lives.
+		if release, err = m.locks.take(ctx, record.Name); err != nil {
+			return nil, nil, err
+		}
+		m.sweep(ctx, driver, record.Name)
+	}
+	draft, err := driver.Prepare(ctx, record, Origin{})
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	connection, err := connect(ctx, draft, use)
+	remove = func() error {
+		defer release()
+		if connection != nil {
+			connection.Close()
+		}
+		ctx, cancel := Regardless(ctx)
+		defer cancel()
+		return draft.Discard(ctx)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, remove())
+	}
+	return connection, remove, nil
+}

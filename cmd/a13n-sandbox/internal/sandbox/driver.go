@@ -1,0 +1,168 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"a13n-sandbox/proto/client"
+)
+
+// ErrNotFound is in the error for a name that no sandbox has.
+var ErrNotFound = errors.New("there is no sandbox")
+
+// A Driver makes a place, and starts the daemon in it. Commands and files go over EIP, and are none of its concern.
+// Package drivertest states the contract. A Driver is safe for concurrent use.
+type Driver interface {
+	// Name is what --driver takes.
+	Name() string
+	// Abilities tells what the driver could enforce for spec, and makes nothing.
+	// The error is an [*UnavailableError] if it cannot run here, and another if it refuses spec.
+	Abilities(ctx context.Context, spec Spec) (Abilities, error)
+	// Prepare makes a sandbox aside and starts its daemon. If it fails, it leaves nothing but cached images.
+	// The Manager holds the locks of record.Name and of the origin's name.
+	Prepare(ctx context.Context, record Record, from Origin) (Draft, error)
+}
+
+// A Keeper is a Driver whose sandboxes can last.
+type Keeper interface {
+	Driver
+	// List returns all that were committed, those that cannot be used included.
+	List(ctx context.Context) ([]Place, error)
+	// Find fails with [ErrNotFound], or with an [*UnavailableError] if the driver is not installed.
+	Find(ctx context.Context, name string) (Place, error)
+	// Leftovers returns the parts of changes that are under way or were killed, of this user alone.
+	// The Manager removes one only while it holds the lock of its name.
+	Leftovers(ctx context.Context) ([]Leftover, error)
+}
+
+// An UnavailableError says why a driver cannot run on this machine.
+type UnavailableError struct{ Cause error }
+
+func (e *UnavailableError) Error() string { return e.Cause.Error() }
+func (e *UnavailableError) Unwrap() error { return e.Cause }
+
+// Abilities are what a driver can enforce.
+type Abilities struct {
+	// MemoryBytes is all that the driver's machine has.
+	MemoryBytes                         uint64
+	LimitsMemory, LimitsCPU, LimitsPIDs bool
+	// WhyNoLimit names the cause and the remedy, if one of those is false.
+	WhyNoLimit string
+	// Facts are what the driver adds to the Spec's own.
+	Facts []Fact
+}
+
+// A Record is what a driver knows of a sandbox.
+type Record struct {
+	// Name is a [OnceName] for a sandbox that will never be committed.
+	Name string `json:"name"`
+	// ID is its Device's identity, which lasts through resets and rollbacks.
+	ID      string    `json:"id"`
+	State   State     `json:"state"`
+	Created time.Time `json:"created"`
+	Spec
+	// Capabilities are those that its container has beyond the engine's defaults.
+	Capabilities []string `json:"added_capabilities,omitempty"`
+	// Facts are what the driver adds to the Spec's own.
+	Facts []Fact `json:"-"`
+	// Err says why the sandbox cannot be used, if so. The Spec is then zero unless it could be read.
+	Err error `json:"-"`
+}
+
+// A State is one of these, or another word of a container engine's.
+type State string
+
+// The states that every driver has.
+const (
+	Running State = "running"
+	// Stopped starts on use.
+	Stopped State = "exited"
+	// Unusable has an Err, and can at most be deleted.
+	Unusable State = "unusable"
+	// Removed has an Err. Something else has taken its files, and a rollback brings it back.
+	Removed State = "removed"
+)
+
+// ErrLaterFormat is in the Err of a sandbox whose parts only a later release can find. It cannot even be deleted.
+var ErrLaterFormat = errors.New("takes a later a13n-sandbox")
+
+// An Origin is what a Draft starts from.
+//
+//	create    the zero Origin: the Spec's image or preset
+//	reset     Replaces
+//	rollback  Replaces and Checkpoint
+//	fork      CopyOf: its files as they are now, which are also the Draft's one checkpoint, "fork"
+//
+// The Places are the same driver's.
+type Origin struct {
+	// Replaces goes when the Draft is committed, with its processes. Its checkpoints pass to the Draft.
+	Replaces   Place
+	Checkpoint string
+	CopyOf     Place
+}
+
+// A Draft is a sandbox that runs, and that neither List nor Find shows. Either Commit or Discard ends it.
+type Draft interface {
+	Record() Record
+	Dial(ctx context.Context) (*Link, error)
+	// Commit makes it the sandbox of its name in one step: a kill leaves the old state or the new.
+	// If it fails and the old state is left, it has discarded the Draft.
+	Commit(ctx context.Context) (Place, error)
+	// Discard ends its processes and removes it.
+	Discard(ctx context.Context) error
+}
+
+// A Place is a sandbox as it was when it was looked up. The Manager holds its lock for all but Record, Dial and Checkpoints.
+type Place interface {
+	Record() Record
+	// Start does nothing to one that runs.
+	Start(ctx context.Context) error
+	// Dial reaches the daemon of one that runs. ctx bounds only that.
+	Dial(ctx context.Context) (*Link, error)
+	// Stop returns once every process has ended.
+	Stop(ctx context.Context) error
+	// Delete removes its processes, files and checkpoints. If it fails or is killed, the sandbox
+	// is either still listed and can be deleted again, or only a [Leftover].
+	Delete(ctx context.Context) error
+
+	// Checkpoints returns them oldest first.
+	Checkpoints(ctx context.Context) ([]Checkpoint, error)
+	// Checkpoint saves the files of one moment under a tag that is free. It works on one that has stopped too.
+	Checkpoint(ctx context.Context, tag string) (Checkpoint, error)
+	// Export writes the file system as a tar stream.
+	Export(ctx context.Context, to io.Writer) error
+}
+
+// A LossReporter is a Place whose checkpoints something else can remove.
+type LossReporter interface {
+	// ExplainLoss returns nil unless the sandbox once had that checkpoint.
+	ExplainLoss(ctx context.Context, tag string) error
+}
+
+// A Checkpoint is a sandbox's file system at one time.
+type Checkpoint struct {
+	Tag     string    `json:"tag"`
+	Created time.Time `json:"created"`
+	// Image is a container engine's name for it.
+	Image string `json:"image,omitempty"`
+}
+
+// A Leftover is a Draft, or a part of a sandbox that was replaced or deleted.
+type Leftover struct {
+	// Name is that of its Record.
+	Name   string
+	Remove func(ctx context.Context) error
+}
+
+// A Link is a connection to a daemon. Once it is lost, every call fails with [client.ErrDisconnected].
+//
+// The daemon's default directory is where commands start. If its egress mode is controlled, the Manager sends the Spec's policy.
+type Link struct {
+	Device *client.Device
+	// Lost is closed when the connection has ended, as it does when the sandbox stops or is replaced.
+	Lost <-chan struct{}
+	// Close disconnects, and returns once Lost is closed.
+	Close func()
+}

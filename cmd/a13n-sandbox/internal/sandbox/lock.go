@@ -1,0 +1,59 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// lockPause is how often a lock is tried: a flock that waits could not be cancelled.
+const lockPause = 10 * time.Millisecond
+
+// locks has one for each name, which holds across processes and ends with its holder.
+type locks struct{ directory string }
+
+func (l locks) take(ctx context.Context, name string) (release func(), _ error) {
+	for {
+		if release, err := l.try(name); release != nil || err != nil {
+			return release, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(lockPause):
+		}
+	}
+}
+
+// try returns nil for a lock that is taken.
+func (l locks) try(name string) (release func(), _ error) {
+	path := filepath.Join(l.directory, SafeName(name))
+	for {
+		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+		if errors.Is(err, os.ErrNotExist) {
+			if err = os.MkdirAll(l.directory, 0o700); err == nil {
+				continue
+			}
+		}
+		if err == nil {
+			if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+				_ = file.Close()
+			}
+		}
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("lock the sandbox %q: %w", name, err)
+		}
+		// Its last holder removes the file, so the one that we have locked may have no name any more.
+		held, heldErr := file.Stat()
+		if named, err := os.Lstat(path); err == nil && heldErr == nil && os.SameFile(held, named) {
+			return func() { _, _ = os.Remove(path), file.Close() }, nil
+		}
+		_ = file.Close()
+	}
+}

@@ -1,0 +1,239 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// cleanUpPatience bounds work that must be finished although the user has given up.
+const cleanUpPatience = time.Minute
+
+// Regardless returns a context for such work.
+func Regardless(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), cleanUpPatience)
+}
+
+// Options set up a Manager.
+type Options struct {
+	// Drivers are all that a Spec can name. Of the Keepers, the first that can run is the default.
+	Drivers []Driver
+	// Preferred, unless it is empty, names the default instead, and PreferredFor says why.
+	Preferred, PreferredFor string
+	// LockDirectory is shared by all processes of the user.
+	LockDirectory string
+	// Deleted and Forked, unless nil, keep what a face has stored by a sandbox's ID in step with it.
+	Deleted func(id string)
+	Forked  func(id, twinID string) error
+}
+
+// A Manager owns the life cycle of sandboxes on all drivers: their locks, their expiry,
+// and what a killed change has left. It is safe for concurrent use.
+type Manager struct {
+	options Options
+	keepers []Keeper
+	locks   locks
+}
+
+// NewManager asks its drivers nothing yet.
+func NewManager(o Options) *Manager {
+	m := &Manager{options: o, locks: locks{o.LockDirectory}}
+	for _, driver := range o.Drivers {
+		if keeper, ok := driver.(Keeper); ok {
+			m.keepers = append(m.keepers, keeper)
+		}
+	}
+	return m
+}
+
+// Plan chooses a driver for spec, and makes nothing. ceiling may be nil.
+func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, error) {
+	spec, err := spec.Settle()
+	if err = cmp.Or(err, ceiling.Fit(spec)); err != nil {
+		return Plan{}, err
+	}
+	reason := "it was asked for"
+	if spec.Driver == "" && spec.Image == HostImage {
+		spec.Driver, reason = m.keepers[0].Name(), "the image is this machine"
+	} else if spec.Driver == "" {
+		spec.Driver, reason = m.options.Preferred, m.options.PreferredFor
+	}
+	var can Abilities
+	if spec.Driver == "" {
+		spec.Driver, can, reason, err = m.chooseDriver(ctx, spec)
+	} else if driver, missing := m.driver(spec.Driver); missing != nil {
+		err = missing
+	} else {
+		can, err = driver.Abilities(ctx, spec)
+	}
+	if err != nil {
+		return Plan{}, err
+	}
+	plan, err := MakePlan(spec, ceiling, can)
+	plan.Reason = reason
+	return plan, err
+}
+
+func (m *Manager) chooseDriver(ctx context.Context, spec Spec) (name string, _ Abilities, reason string, _ error) {
+	var causes []string
+	for _, keeper := range m.keepers {
+		spec.Driver = keeper.Name()
+		can, err := keeper.Abilities(ctx, spec)
+		if !isUnavailable(err) {
+			return keeper.Name(), can, cmp.Or(strings.Join(causes, "; "), "it can run here"), err
+		}
+		causes = append(causes, fmt.Sprintf("the %s driver cannot run: %v", keeper.Name(), err))
+	}
+	return "", Abilities{}, "", &UnavailableError{errors.New(strings.Join(causes, "\n"))}
+}
+
+func isUnavailable(err error) bool {
+	_, is := errors.AsType[*UnavailableError](err)
+	return is
+}
+
+func (m *Manager) driver(name string) (Driver, error) {
+	if i := slices.IndexFunc(m.options.Drivers, func(d Driver) bool { return d.Name() == name }); i >= 0 {
+		return m.options.Drivers[i], nil
+	}
+	return nil, fmt.Errorf("there is no driver %q: choose %s", name, strings.Join(m.DriverNames(), " or "))
+}
+
+// DriverNames lists the drivers whose sandboxes can last.
+func (m *Manager) DriverNames() (names []string) {
+	for _, keeper := range m.keepers {
+		names = append(names, keeper.Name())
+	}
+	return names
+}
+
+// List returns the sandboxes of all drivers in the order of their names, those that cannot be used included.
+// It deletes those that have expired. With an error, it still returns the other drivers' sandboxes.
+func (m *Manager) List(ctx context.Context) (sandboxes []*Sandbox, failures error) {
+	for _, keeper := range m.keepers {
+		places, err := keeper.List(ctx)
+		if isUnavailable(err) && keeper.Name() != m.options.Preferred {
+			continue
+		} else if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("list the %s driver's sandboxes: %w", keeper.Name(), err))
+			continue
+		}
+		m.sweep(ctx, keeper, "")
+		for _, place := range places {
+			if s := m.sandboxAt(keeper, place); !s.hasExpired() || !s.tryExpire(ctx) {
+				sandboxes = append(sandboxes, s)
+			}
+		}
+	}
+	slices.SortStableFunc(sandboxes, func(a, b *Sandbox) int { return strings.Compare(a.Name, b.Name) })
+	return sandboxes, failures
+}
+
+// Find returns the sandbox of that name, if it can be used.
+func (m *Manager) Find(ctx context.Context, name string) (*Sandbox, error) {
+	s, err := m.Lookup(ctx, name)
+	if err != nil {
+		return nil, err
+	} else if s.Err != nil {
+		return nil, s.Err
+	}
+	return s, nil
+}
+
+// Lookup also returns a sandbox that has an Err.
+func (m *Manager) Lookup(ctx context.Context, name string) (*Sandbox, error) {
+	s, err := m.lookup(ctx, name)
+	if err == nil && s.hasExpired() && s.tryExpire(ctx) {
+		return nil, s.expiryError()
+	}
+	return s, err
+}
+
+// lookup asks the drivers in turn, so that a sandbox of the first does not wait for an engine.
+func (m *Manager) lookup(ctx context.Context, name string) (*Sandbox, error) {
+	if err := CheckName(name); err != nil {
+		return nil, err
+	}
+	for _, keeper := range m.keepers {
+		switch place, err := keeper.Find(ctx, name); {
+		case err == nil:
+			return m.sandboxAt(keeper, place), nil
+		case errors.Is(err, ErrNotFound), isUnavailable(err) && keeper.Name() != m.options.Preferred:
+		default:
+			return nil, &silentDriverError{keeper.Name(), err}
+		}
+	}
+	return nil, fmt.Errorf("%w named %q", ErrNotFound, name)
+}
+
+// A silentDriverError is a driver that is installed and does not answer, such as an engine that is down.
+type silentDriverError struct {
+	driver string
+	error
+}
+
+func (e *silentDriverError) Unwrap() error { return e.error }
+
+// CheckFree says why a new sandbox on that driver cannot have that name, if so.
+func (m *Manager) CheckFree(ctx context.Context, name, driver string) error {
+	return m.checkFree(ctx, name, driver, false)
+}
+
+// checkFree deletes what has expired or has nothing left, if the caller holds the name's lock.
+func (m *Manager) checkFree(ctx context.Context, name, driver string, locked bool) error {
+	s, err := m.lookup(ctx, name)
+	if silent, ok := errors.AsType[*silentDriverError](err); errors.Is(err, ErrNotFound) || ok && silent.driver != driver {
+		return nil // an engine that is down must not keep another driver from working
+	} else if err != nil {
+		return err
+	}
+	isGone := s.hasExpired()
+	if s.State == Removed && !isGone {
+		checkpoints, err := s.Checkpoints(ctx)
+		if isGone = err == nil && len(checkpoints) == 0; !isGone {
+			return fmt.Errorf("the name %q is not free, though %s", name, s.Err.Error())
+		}
+	}
+	switch {
+	case !isGone:
+		return fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)
+	case locked:
+		return s.delete(ctx)
+	default:
+		return nil
+	}
+}
+
+// sweep removes what killed changes have left. The caller holds the lock of the name held, unless that is empty.
+// What cannot be removed now is tried again by the next change.
+func (m *Manager) sweep(ctx context.Context, driver Driver, held string) {
+	keeper, ok := driver.(Keeper)
+	if !ok {
+		return
+	}
+	leftovers, _ := keeper.Leftovers(ctx)
+	var others []string
+	for _, leftover := range leftovers {
+		if leftover.Name == held {
+			_ = leftover.Remove(ctx)
+		} else if !slices.Contains(others, leftover.Name) {
+			others = append(others, leftover.Name)
+		}
+	}
+	for _, name := range others {
+		if release, _ := m.locks.try(name); release != nil {
+			// Asked again under the lock: a Draft may have been committed since.
+			leftovers, _ = keeper.Leftovers(ctx)
+			for _, leftover := range leftovers {
+				if leftover.Name == name {
+					_ = leftover.Remove(ctx)
+				}
+			}
+			release()
+		}
+	}
+}

@@ -1,0 +1,210 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Sandbox is one as it was when it was looked up or last changed. It is not safe for concurrent use.
+// Each change takes the sandbox's lock and looks it up again, so changes from any process come one after another.
+type Sandbox struct {
+	Record
+
+	manager *Manager
+	keeper  Keeper
+	place   Place
+	// reason says why its driver was chosen. Only a sandbox that was just made has one.
+	reason string
+}
+
+func (m *Manager) sandboxAt(keeper Keeper, place Place) *Sandbox {
+	s := &Sandbox{manager: m, keeper: keeper}
+	s.moveTo(place)
+	return s
+}
+
+func (s *Sandbox) moveTo(place Place) {
+	s.place, s.Record = place, place.Record()
+	s.Driver = s.keeper.Name() // format 1 did not store it
+}
+
+// Exposure tells what the sandbox can reach.
+func (s *Sandbox) Exposure() []Fact { return s.facts(s.reason, s.Facts) }
+
+// lock returns with s as it is now. It fails if the sandbox is gone, or another has taken its name.
+func (s *Sandbox) lock(ctx context.Context) (release func(), _ error) {
+	release, err := s.manager.locks.take(ctx, s.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.refresh(ctx); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+func (s *Sandbox) refresh(ctx context.Context) error {
+	place, err := s.keeper.Find(ctx, s.Name)
+	if errors.Is(err, ErrNotFound) || err == nil && place.Record().ID != s.ID {
+		return fmt.Errorf("%w named %q any more", ErrNotFound, s.Name)
+	} else if err != nil {
+		return err
+	}
+	s.moveTo(place)
+	return nil
+}
+
+// use does work under the lock, on a sandbox that can be used.
+func (s *Sandbox) use(ctx context.Context, work func() error) error {
+	release, err := s.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := cmp.Or(s.Err, s.expiryError()); err != nil {
+		return err
+	}
+	return work()
+}
+
+func (s *Sandbox) expiryError() error {
+	if !s.hasExpired() {
+		return nil
+	}
+	return fmt.Errorf("%w named %q any more: it expired at %s", ErrNotFound, s.Name, s.Expires.Local().Format(time.DateTime))
+}
+
+// tryExpire reports whether the sandbox is as good as gone. One that cannot be deleted gets an Err, and stays listed.
+func (s *Sandbox) tryExpire(ctx context.Context) bool {
+	release, err := s.manager.locks.try(s.Name)
+	if release != nil {
+		defer release()
+		if err = s.refresh(ctx); err == nil {
+			err = s.delete(ctx)
+		}
+	}
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		s.State, s.Err = Unusable, fmt.Errorf("the sandbox %q has expired, and cannot be deleted: %w", s.Name, err)
+		return false
+	}
+	return true
+}
+
+// Stop ends every process, and keeps the files. The next use starts the sandbox again.
+func (s *Sandbox) Stop(ctx context.Context) error {
+	return s.use(ctx, func() error { return s.place.Stop(ctx) })
+}
+
+// CheckDelete says why this release cannot delete the sandbox, if so.
+func (s *Sandbox) CheckDelete() error {
+	if errors.Is(s.Err, ErrLaterFormat) {
+		return s.Err
+	}
+	return nil
+}
+
+// Delete removes the sandbox and its checkpoints. If it fails, it can be called again.
+func (s *Sandbox) Delete(ctx context.Context) error {
+	release, err := s.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return s.delete(ctx)
+}
+
+func (s *Sandbox) delete(ctx context.Context) error {
+	if err := s.CheckDelete(); err != nil {
+		return err
+	}
+	s.manager.sweep(ctx, s.keeper, s.Name)
+	if err := s.place.Delete(ctx); err != nil {
+		return err
+	}
+	if deleted := s.manager.options.Deleted; deleted != nil {
+		deleted(s.ID)
+	}
+	return nil
+}
+
+// Export writes the file system as a tar stream.
+func (s *Sandbox) Export(ctx context.Context, to io.Writer) error {
+	return s.use(ctx, func() error { return s.place.Export(ctx, to) })
+}
+
+// Checkpoints returns the sandbox's, oldest first.
+func (s *Sandbox) Checkpoints(ctx context.Context) ([]Checkpoint, error) {
+	checkpoints, err := s.place.Checkpoints(ctx)
+	return append([]Checkpoint{}, checkpoints...), err
+}
+
+// FindCheckpoint returns the one with that tag.
+func (s *Sandbox) FindCheckpoint(ctx context.Context, tag string) (Checkpoint, error) {
+	checkpoints, err := s.Checkpoints(ctx)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	var tags []string
+	for _, checkpoint := range checkpoints {
+		if checkpoint.Tag == tag {
+			return checkpoint, nil
+		}
+		tags = append(tags, strconv.Quote(checkpoint.Tag))
+	}
+	if reporter, ok := s.place.(LossReporter); ok {
+		if err := reporter.ExplainLoss(ctx, tag); err != nil {
+			return Checkpoint{}, err
+		}
+	}
+	if tags == nil {
+		return Checkpoint{}, fmt.Errorf("the sandbox %q has no checkpoints", s.Name)
+	}
+	return Checkpoint{}, fmt.Errorf("the sandbox %q has no checkpoint %q, only %s", s.Name, tag, strings.Join(tags, ", "))
+}
+
+// A TooManyCheckpointsError refuses one more.
+type TooManyCheckpointsError struct{ Count int }
+
+func (e *TooManyCheckpointsError) Error() string {
+	return fmt.Sprintf("the sandbox has %d checkpoints", e.Count)
+}
+
+// Checkpoint saves the file system, and holds the sandbox's processes still meanwhile. An empty tag is
+// the next number. Unless most is zero, a sandbox that has so many gets none.
+func (s *Sandbox) Checkpoint(ctx context.Context, tag string, most int) (made Checkpoint, err error) {
+	err = s.use(ctx, func() error {
+		earlier, err := s.Checkpoints(ctx)
+		if err != nil {
+			return err
+		}
+		switch tag = cmp.Or(tag, nextTag(earlier)); {
+		case most > 0 && len(earlier) >= most:
+			return &TooManyCheckpointsError{len(earlier)}
+		case slices.ContainsFunc(earlier, func(c Checkpoint) bool { return c.Tag == tag }):
+			return fmt.Errorf("the sandbox %q has a checkpoint %q: choose another tag", s.Name, tag)
+		}
+		if err = CheckName(tag); err == nil {
+			made, err = s.place.Checkpoint(ctx, tag)
+		}
+		return err
+	})
+	return made, err
+}
+
+func nextTag(earlier []Checkpoint) string {
+	var highest uint64
+	for _, checkpoint := range earlier {
+		if number, err := strconv.ParseUint(checkpoint.Tag, 10, 63); err == nil {
+			highest = max(highest, number)
+		}
+	}
+	return strconv.FormatUint(highest+1, 10)
+}
