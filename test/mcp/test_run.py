@@ -243,9 +243,9 @@ async def test_an_untrusted_command_changes_only_its_copy(machine: Machine) -> N
 
 
 async def test_a_payload_that_is_refused_has_a_remedy_that_an_agent_can_use(machine: Machine) -> None:
-    (machine.project / "link").symlink_to("file")
+    (machine.project / "link").symlink_to("../id_rsa")
     async with machine.serve() as agent:
-        assert "link; name less" in await agent.refusal("sandbox_run", command="true", payload=["."])
+        assert "payload; name less" in await agent.refusal("sandbox_run", command="true", payload=["."])
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root's commands run as another account")

@@ -8,7 +8,8 @@ import (
 	"path/filepath"
 )
 
-const maxIndexBytes = 1 << 30
+// maxIndexBytes bounds the file, and also the names in it, which version 4 compresses.
+const maxIndexBytes = 512 << 20
 
 // trackedFiles returns the names in the index of a repository. An index that cannot be read tracks nothing.
 // The format is in gitformat-index(5). go-git reads neither a split index nor one of SHA-256.
@@ -61,14 +62,19 @@ func (c *cursor) offset() (n uint64) {
 
 // readIndex returns the entries' names in order, and the extension that links a split index to its shared part.
 func readIndex(path string, hashBytes int) (names []string, link []byte) {
-	const statBytes, extendedFlag, maxNameBytes = 40, 0x4000, 4096
 	content, _ := readStart(os.OpenFile, path, maxIndexBytes)
+	return parseIndex(content, hashBytes)
+}
+
+func parseIndex(content []byte, hashBytes int) (names []string, link []byte) {
+	const statBytes, extendedFlag = 40, 0x4000
 	c := &cursor{rest: content}
 	signature, version, count := string(c.take(4)), c.uint32(), c.uint32()
 	if signature != "DIRC" || version < 2 || version > 4 {
 		return nil, nil
 	}
 	var name string
+	var total int
 	for range count {
 		start := len(c.rest)
 		c.take(uint64(statBytes + hashBytes))
@@ -81,7 +87,7 @@ func readIndex(path string, hashBytes int) (names []string, link []byte) {
 			dropped = min(dropped, c.offset())
 		}
 		length := bytes.IndexByte(c.rest, 0)
-		if length < 0 || len(name) > maxNameBytes {
+		if total += len(name); length < 0 || total > maxIndexBytes {
 			return nil, nil
 		}
 		name = name[:uint64(len(name))-dropped] + string(c.take(uint64(length)))

@@ -9,7 +9,7 @@ import (
 )
 
 // maxJudgedBytes is how much of a file the expressions of credentials.txt see.
-const maxJudgedBytes = 1 << 20
+const maxJudgedBytes = 32 << 10
 
 func (s *Source) isTaken(path string) bool { return s.includes.has(path) || s.tracker.tracks(path) }
 

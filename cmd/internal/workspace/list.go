@@ -1,13 +1,13 @@
 package workspace
 
 import (
-	"bytes"
 	_ "embed"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 var (
@@ -27,10 +27,17 @@ type rule struct {
 	content func() *regexp.Regexp
 }
 
-type credentialList struct{ credentials, templates []rule }
+type credentialList struct {
+	credentials, templates []rule
+	backupSuffixes         []string
+}
 
 var credentialRules = sync.OnceValue(func() (list credentialList) {
 	for _, line := range dataLines(credentialsText) {
+		if suffix, ok := strings.CutPrefix(line, "+"); ok {
+			list.backupSuffixes = append(list.backupSuffixes, suffix)
+			continue
+		}
 		pattern, expression, hasContent := strings.Cut(line, " ")
 		pattern, isTemplate := strings.CutPrefix(pattern, "!")
 		r := rule{components: strings.Split(pattern, "/")}
@@ -40,7 +47,7 @@ var credentialRules = sync.OnceValue(func() (list credentialList) {
 			}
 		}
 		if hasContent {
-			r.content = lazyRegexp("(?i)" + strings.TrimSpace(expression))
+			r.content = lazyRegexp(strings.TrimSpace(expression))
 		}
 		if isTemplate {
 			list.templates = append(list.templates, r)
@@ -87,6 +94,9 @@ func (r *rule) matches(directory, base string) bool {
 // rulesFor returns the rules by which the file base in directory may be a credential.
 func rulesFor(directory, base string) (found []*rule) {
 	list, base := credentialRules(), strings.ToLower(base)
+	for _, suffix := range list.backupSuffixes {
+		base = strings.TrimSuffix(base, suffix)
+	}
 	for i := range list.credentials {
 		if r := &list.credentials[i]; r.matches(directory, base) {
 			found = append(found, r)
@@ -106,8 +116,16 @@ func nameIsEnough(rules []*rule) bool {
 	return slices.ContainsFunc(rules, func(r *rule) bool { return r.content == nil })
 }
 
-// contentMatches reads UTF-16 too: the expressions are ASCII, so it is enough to drop the zero bytes and the mark.
+// contentMatches keeps only the ASCII of content, in lower case, which also reads UTF-16 and drops a byte order mark.
 func contentMatches(rules []*rule, content []byte) bool {
-	content = bytes.TrimLeft(bytes.ReplaceAll(content, []byte{0}, nil), "\ufeff\ufffd")
-	return slices.ContainsFunc(rules, func(r *rule) bool { return r.content().Match(content) })
+	text := make([]byte, 0, len(content))
+	for _, b := range content {
+		if 'A' <= b && b <= 'Z' {
+			b += 'a' - 'A'
+		}
+		if b != 0 && b < utf8.RuneSelf {
+			text = append(text, b)
+		}
+	}
+	return slices.ContainsFunc(rules, func(r *rule) bool { return r.content().Match(text) })
 }

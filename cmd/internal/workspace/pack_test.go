@@ -111,3 +111,14 @@ func TestAReportIsSafeOnATerminal(t *testing.T) {
 	require.Equal(t, []string{`left out, as credentials: app/.env, "app/\x1b[2J/.env" (remedy)`, "left out the credentials in app/.git/config"},
 		Report{Credentials: []string{".env", "\x1b[2J/.env"}, Rewritten: []string{".git/config"}}.Under("app/.").Lines("remedy"))
 }
+
+func TestAWorktreeWithReftablesIsCopiedWhole(t *testing.T) {
+	home := newHome(t)
+	if home.sh("git init -q --ref-format=reftable main 2>/dev/null || echo old") != "" {
+		t.Skip("needs Git 2.45")
+	}
+	home.repository("main").sh("git remote add origin https://" + token + "@git.test; git worktree add -q ../side")
+	side, _ := home.at("side").copyOf(".")
+	require.NoError(t, os.RemoveAll(home.path))
+	require.Equal(t, "  main\n* side\nada@example.test\nada@example.test\n", side.sh("git branch; git commit -q --allow-empty -m new; git log --format=%ae"))
+}

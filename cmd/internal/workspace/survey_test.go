@@ -33,9 +33,10 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		".aws/credentials": "", "shop-0123456789ab.json": `{"private_key": "-----BEGIN PRIVATE KEY-----"}`,
 		"infra/terraform.tfstate.backup": "", "infra/.terraform/terraform.tfstate": "", "infra/prod.auto.tfvars": "",
 		".venv/pip.conf": "index-url = https://me:x@index.test", "target/.env": "", "config/master.key": "",
+		".netrc.bak": "", ".env~": "", "#.env#": "",
 	}
 	ordinary := map[string]string{
-		".env.example": "", ".env.local.sample": "", "terraform.tfvars.example": "", "go.env": "GOFLAGS=-v", "environment.go": "",
+		".env.example": "", ".env.example~": "", ".env.local.sample": "", "terraform.tfvars.example": "", "go.env": "GOFLAGS=-v", "environment.go": "",
 		"web/.npmrc": "save-exact=true\n//registry.test/:_authToken=${NPM_TOKEN}\n", "keys/id_ed25519.pub": "", "talk.key": "PK",
 		"cacert.pem": "-----BEGIN CERTIFICATE-----\n", "credentials.py": "", "locales/auth.json": `{"password": "Password"}`,
 		"old/.env/pyvenv.cfg": "", "old/.env/lib/site-packages/test/key.pem": privateKey, "node_modules/a/test/.env": "",
