@@ -117,7 +117,7 @@ func TestAWorktreeWithReftablesIsCopiedWhole(t *testing.T) {
 	if home.sh("git init -q --ref-format=reftable main 2>/dev/null || echo old") != "" {
 		t.Skip("needs Git 2.45")
 	}
-	home.repository("main").sh("git remote add origin https://" + token + "@git.test; git worktree add -q ../side")
+	home.at("main").sh("git commit -q --allow-empty -m first; git remote add origin https://" + token + "@git.test; git worktree add -q ../side")
 	side, _ := home.at("side").copyOf(".")
 	require.NoError(t, os.RemoveAll(home.path))
 	require.Equal(t, "  main\n* side\nada@example.test\nada@example.test\n", side.sh("git branch; git commit -q --allow-empty -m new; git log --format=%ae"))
