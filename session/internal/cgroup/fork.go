@@ -38,7 +38,8 @@ type birth struct {
 	path, dir *byte
 	argv, env []*byte
 	stdio     [3]uintptr
-	terminal  bool
+	lease     uintptr // a Keeper's end of its socket, or zero for no Keeper
+	command   int32   // the PID that a Keeper tells
 	doors     []uintptr
 	kept      []uintptr // the descriptors to leave open, sorted, and last one past any
 	self      byte      // "0", which names the writer
@@ -47,11 +48,15 @@ type birth struct {
 }
 
 // ForkExec starts a process that passes doors before it runs anything, as the
-// leader of a new session. Of attr it heeds Dir, Env, three Files above 2, and
-// Setctty for the first. The caller reaps the child, and must call executed,
-// which waits for the exec and tells how that went.
+// leader of a new session. Of attr it heeds Dir, Env and three Files above 2.
+// The caller reaps the child, and must call executed, which waits for the exec
+// and tells how that went.
 func ForkExec(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, executed func() error, err error) {
-	b := &birth{stdio: [3]uintptr(attr.Files), terminal: attr.Sys.Setctty, self: '0'}
+	return forkExec(doors, path, argv, attr, 0)
+}
+
+func forkExec(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr, lease uintptr) (pid int, executed func() error, err error) {
+	b := &birth{stdio: [3]uintptr(attr.Files), lease: lease, self: '0'}
 	var errs [4]error
 	b.path, errs[0] = syscall.BytePtrFromString(path)
 	b.dir, errs[1] = syscall.BytePtrFromString(attr.Dir)
@@ -113,8 +118,16 @@ func (b *birth) fork() (uintptr, syscall.Errno) {
 		afterFork()
 		return pid, errno
 	}
+	if b.lease != 0 {
+		errno = b.becomeKeeper()
+	} else {
+		errno = call(unix.SYS_SETSID, 0, 0, 0)
+	}
 	afterForkInChild()
-	b.failure.Errno = uint32(b.become())
+	if errno == 0 {
+		errno = b.become()
+	}
+	b.failure.Errno = uint32(errno)
 	for {
 		_ = call(unix.SYS_WRITE, b.report, uintptr(unsafe.Pointer(&b.failure)), unsafe.Sizeof(b.failure))
 		_ = call(unix.SYS_EXIT_GROUP, 127, 0, 0)
@@ -126,16 +139,8 @@ func (b *birth) fork() (uintptr, syscall.Errno) {
 //go:norace
 //go:nosplit
 func (b *birth) become() syscall.Errno {
-	if errno := call(unix.SYS_SETSID, 0, 0, 0); errno != 0 {
-		return errno
-	}
 	for target := range uintptr(len(b.stdio)) {
 		if errno := call(unix.SYS_DUP3, b.stdio[target], target, 0); errno != 0 {
-			return errno
-		}
-	}
-	if b.terminal {
-		if errno := call(unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0); errno != 0 {
 			return errno
 		}
 	}

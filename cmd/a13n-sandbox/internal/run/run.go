@@ -166,8 +166,10 @@ func (c *Command) request(workingDirectory string) (*eipv1.CommandRequest, error
 
 func (c *Command) environment() (*eipv1.CommandEnvironment, error) {
 	set := map[string]string{}
-	if name := os.Getenv("TERM"); c.Terminal && name != "" {
-		set["TERM"] = name
+	for _, name := range []string{"TERM", "COLORTERM"} {
+		if value := os.Getenv(name); c.Terminal && value != "" {
+			set[name] = value
+		}
 	}
 	for _, variable := range c.Variables {
 		name, value, found := strings.Cut(variable, "=")

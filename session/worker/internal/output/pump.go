@@ -73,6 +73,15 @@ func (p *Pump) Cut() {
 	})
 }
 
+// Behind reports whether bytes are waiting in the pipe, as when a slow follower holds the writer back.
+func (p *Pump) Behind() bool {
+	var waiting uint32
+	if raw, err := p.pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetUint32(int(fd), unix.TIOCINQ) }) // a closed pipe has none
+	}
+	return waiting > 0
+}
+
 // move makes one read, which does not block. A terminal ends with EIO, which is an end like any other.
 func (p *Pump) move(fd int) (int, error) {
 	size := uint64(readBytes)

@@ -10,10 +10,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/worker/internal/output"
+	"a13n-sandbox/session/worker/internal/process/filter"
 )
 
-// drainTime is how long the pipes may stay open once the command's group is gone.
+// drainTime is how long the pipes may stay open once the command and its filters have ended.
 const drainTime = 250 * time.Millisecond
 
 // A command is one started request, from its exec until the last of its handle
@@ -24,7 +26,12 @@ type command struct {
 	// keepBackground is cleared by a request to terminate.
 	keepBackground atomic.Bool
 
-	pid      int
+	pid     int
+	session int // the keeper's PID, or else pid
+	keeper  *cgroup.Keeper
+	stdio   [3]filter.File
+	// ending is set once signals can no longer change anything.
+	ending   atomic.Bool
 	wallTime time.Duration
 	pumps    []*output.Pump
 	cell     *cell
@@ -102,7 +109,14 @@ func (c *command) supervise(s signaller) *eipv1.ProcessStatus {
 	case <-timer.C:
 		stop = statusOfLimit(eipv1.Limit_WALL_TIME)
 	}
+	if stop == nil {
+		stop = c.awaitFilters(s, timer.C)
+	} else if c.hasExited() { // just before the stop, which must not cost it its exit code
+		stop = nil
+	}
+	c.ending.Store(true)
 	status, survivor := c.end(s, stop)
+	c.keeper.Close()
 	ended := timestamppb.Now()
 	c.stdin.close()
 	c.drain()
@@ -135,11 +149,11 @@ func (c *command) drain() {
 	<-c.stderr.Completed()
 }
 
-// end kills what is left of the command, and returns how it ended: by itself, or else as stop says.
+// end kills what is left of the command, and returns how it ended: as stop says, or by itself if that is nil.
 func (c *command) end(s signaller, stop *eipv1.ProcessStatus) (status *eipv1.ProcessStatus, survivor error) {
 	var limit eipv1.Limit_Enum
 	var cellErr error
-	if c.hasExited() { // also if that was just before a stop, which must not cost it its exit code
+	if stop == nil {
 		if status = statusOfExit(c.exit); !c.keepBackground.Load() {
 			survivor = s.killGroup(c.pid)
 		}
@@ -156,7 +170,7 @@ func (c *command) end(s signaller, stop *eipv1.ProcessStatus) (status *eipv1.Pro
 }
 
 func (c *command) kill(s signaller) error {
-	if err := s.killFamily(c.pid); err != nil {
+	if err := s.killFamily(c.pid, c.session); err != nil {
 		return err
 	}
 	select {

@@ -98,7 +98,7 @@ func (s *Service) Signal(_ context.Context, params *eipv1.ProcessSignalParams) (
 	if err != nil {
 		return nil, err
 	}
-	alive := !c.hasExited()
+	alive := !c.ending.Load() // after the first process, its filters may still run
 	if alive {
 		if signal == unix.SIGTERM {
 			c.keepBackground.Store(false) // or a child that ignores it would outlive a leader that obeys

@@ -43,8 +43,8 @@ func (s signaller) killGroup(leader int) error {
 }
 
 // killFamily ends leader and all that can be shown to come from it.
-func (s signaller) killFamily(leader int) error {
-	pick := family(leader)
+func (s signaller) killFamily(leader, session int) error {
+	pick := family(session)
 	// A first look, while ancestry still shows. Then the whole group at once, so
 	// that no shell goes on to its next command.
 	if table, err := proctree.Scan(); err == nil {
@@ -76,10 +76,10 @@ func group(leader int) proctree.Selector {
 	}
 }
 
-// family selects the members of leader's session, and their descendants. It
+// family selects the members of a session, and their descendants. It
 // remembers the sessions that those made, to know them again once orphaned.
-func family(leader int) proctree.Selector {
-	sessions := map[int]bool{leader: true}
+func family(session int) proctree.Selector {
+	sessions := map[int]bool{session: true}
 	return func(table proctree.Table) (members []proctree.Process) {
 		for _, p := range descendants(table) {
 			if sessions[p.Session] || sessions[table[p.Parent].Session] {

@@ -10,18 +10,22 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/cgroup"
+	"a13n-sandbox/session/worker/internal/process/filter"
 )
 
 // A child is a started process and the worker's ends of its pipes.
 type child struct {
 	pid    int
+	keeper *cgroup.Keeper // nil without a terminal
+	// stdio are the files that it started with.
+	stdio  [3]filter.File
 	cell   *cell
 	stdin  *os.File // nil when the command reads /dev/null
 	stdout *os.File
 	stderr *os.File // nil on a terminal
 }
 
-// spawn starts path as the leader of a new session and process group, and calls
+// spawn starts path as the leader of a process group in a new session, and calls
 // exited from the reaper.
 func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*child, error) {
 	if s.setup.GetLimits().GetSession().GetProcessCount() > 0 {
@@ -48,8 +52,11 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 	}
 
 	if err = pipes.err; err == nil {
-		attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: []uintptr{stdin, stdout, stderr}, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: p.terminal != nil}}
-		c.pid, err = s.forkExec(cell, path, p.argv, attr, func(_ int, status unix.WaitStatus) {
+		attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: []uintptr{stdin, stdout, stderr}, Sys: &syscall.SysProcAttr{Setsid: true}}
+		if p.terminal != nil {
+			attr.Env = withKnownTerm(p.env)
+		}
+		err = s.forkExec(c, p.terminal != nil, path, p.argv, attr, func(_ int, status unix.WaitStatus) {
 			if !status.Stopped() {
 				exited(status)
 			}
@@ -60,26 +67,37 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 	}
 	if err != nil {
 		pipes.closeOurEnds()
+		c.keeper.Close()
 		_, _ = cell.end(false)
 		return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "cannot start %q: %v%s", path, err, startRemedy(err))
 	}
 	pipes.adoptOurEnds()
+	c.stdio = [3]filter.File{filter.FileOf(stdin), filter.FileOf(stdout), filter.FileOf(stderr)}
 	return c, nil
 }
 
-func (s *Service) forkExec(cell *cell, path string, argv []string, attr *syscall.ProcAttr, changed func(int, unix.WaitStatus)) (int, error) {
-	if cell == nil {
-		return s.reaper.Spawn(path, argv, attr, changed)
+// forkExec sets the pid and the keeper of c.
+func (s *Service) forkExec(c *child, onTerminal bool, path string, argv []string, attr *syscall.ProcAttr, changed func(int, unix.WaitStatus)) (err error) {
+	var doors []*os.File
+	if c.cell != nil {
+		doors = c.cell.doors
+	} else if !onTerminal {
+		c.pid, err = s.reaper.Spawn(path, argv, attr, changed)
+		return err
 	}
 	var executed func() error
-	pid, err := s.reaper.SpawnWith(func() (pid int, err error) {
-		pid, executed, err = cgroup.ForkExec(cell.doors, path, argv, attr)
+	c.pid, err = s.reaper.SpawnWith(func() (pid int, err error) {
+		if onTerminal {
+			pid, c.keeper, executed, err = cgroup.ForkExecOnTerminal(doors, path, argv, attr)
+		} else {
+			pid, executed, err = cgroup.ForkExec(doors, path, argv, attr)
+		}
 		return pid, err
 	}, changed)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return pid, executed()
+	return executed()
 }
 
 // startRemedy explains the errors of execve whose own words mislead.
@@ -89,6 +107,8 @@ func startRemedy(err error) string {
 		return " (the file exists, so its interpreter is missing, or its #! line ends in CRLF)"
 	case errors.Is(err, unix.ENOEXEC):
 		return " (a script needs a #! line)"
+	case errors.Is(err, unix.E2BIG):
+		return " (Linux takes less than 128 KiB in one argument or variable, and a quarter of the stack limit in all)"
 	case errors.Is(err, unix.EAGAIN):
 		return " (the limit on processes is reached)"
 	case errors.Is(err, unix.EBADF): // of moving a descriptor past the limit
