@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/big"
@@ -97,7 +98,7 @@ func (c *container) cliCommand(ctx context.Context, verb string, more ...string)
 // up builds and starts the container, and runs the project's lifecycle commands.
 func (c *container) up(ctx context.Context, progress io.Writer) error {
 	var printed, log tail
-	cmd := c.cliCommand(ctx, "up")
+	cmd := c.cliCommand(ctx, "up", c.lockFlags(ctx)...)
 	cmd.Stdout, cmd.Stderr = &printed, io.MultiWriter(&log, progress)
 	cmd.ExtraFiles = []*os.File{c.lease} // should we die, it may yet make a container
 	cmd.WaitDelay = 5 * time.Second      // an initializeCommand may leave something running
@@ -110,6 +111,9 @@ func (c *container) up(ctx context.Context, progress io.Writer) error {
 		return nil
 	}
 	cause := cmp.Or(c.made.Description, c.made.Message, fmt.Sprint(err))
+	if strings.Contains(cause+c.made.Message, lockMismatch) {
+		return errors.New("the project's lock file does not match its features, and a run changes no such file: update it with devcontainer upgrade")
+	}
 	if progress == io.Discard {
 		cause += "\n" + log.lastLines(40)
 	}

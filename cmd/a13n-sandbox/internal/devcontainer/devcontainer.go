@@ -6,12 +6,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"syscall"
 
 	"golang.org/x/term"
@@ -31,12 +30,14 @@ const Install = "install the devcontainer CLI: npm install -g @devcontainers/cli
 type Launch struct {
 	command run.Command // its Directory is relative to the project's folder, or absolute
 	project project
+	config  *config
 	cli     string
 	engine  *engine.Engine
 }
 
 // New finds the project that directory is in, and the programs that run it.
-func New(command run.Command, directory string) (*Launch, error) {
+// choice names a folder in its .devcontainer, or is empty for its default or only dev container.
+func New(command run.Command, directory, choice string) (*Launch, error) {
 	cli, err := exec.LookPath("devcontainer")
 	if err != nil {
 		return nil, errors.New("devcontainer is not on PATH: " + Install)
@@ -53,17 +54,18 @@ func New(command run.Command, directory string) (*Launch, error) {
 	if directory, err = filepath.EvalSymlinks(directory); err != nil {
 		return nil, err
 	}
-	if l.project, err = findProject(directory); err != nil {
+	if l.project, err = findProject(directory, choice); err != nil {
+		return nil, err
+	}
+	if l.config, err = readConfig(l.project.config); err != nil {
 		return nil, err
 	}
 	if !filepath.IsAbs(command.Directory) {
 		below, _ := filepath.Rel(l.project.folder, directory) // cannot fail: both are absolute
 		l.command.Directory = filepath.Join(below, command.Directory)
 	}
-	for _, name := range command.VariableNames() {
-		if !regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(name) {
-			return nil, fmt.Errorf("a dev container's shell cannot set a variable named %q", name)
-		}
+	if slices.Contains(command.VariableNames(), "") {
+		return nil, errors.New("a variable needs a name")
 	}
 	return l, nil
 }
@@ -76,6 +78,7 @@ func (l *Launch) Describe(_ context.Context, p *plan.Plan) error {
 	p.Add("network", "as the project says")
 	p.Add("limits", plan.Timeout(l.command.Timeout))
 	p.Add("variables", plan.Quote(l.command.VariableNames()...))
+	l.config.describe(p)
 	p.Add("launch", plan.Quote(l.arguments("up", "RUN")...))
 	p.Add("then", "devcontainer exec for the environment, and "+plan.Quote(l.engine.Name())+" exec and rm")
 	return nil

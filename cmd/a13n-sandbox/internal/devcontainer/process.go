@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -35,11 +36,12 @@ type process struct {
 func (c *container) exec(ctx context.Context, streams client.Streams) (_ *process, err error) {
 	p := &process{container: c, exited: make(chan struct{})}
 	p.ctx, p.abort = context.WithCancelCause(ctx)
-	if p.usher, err = c.startUsher(p.ctx); err != nil {
+	directory := run.Resolve(c.made.Workspace, c.command.Directory)
+	if p.usher, err = c.startUsher(p.ctx, directory); err != nil {
 		p.abort(nil)
 		return nil, err
 	}
-	if err = c.saveEnvironment(p.ctx, p.usher.script); err == nil {
+	if err = p.writeScript(directory); err == nil {
 		err = p.startCLI(streams)
 	}
 	if err != nil {
@@ -63,10 +65,26 @@ func (c *container) exec(ctx context.Context, streams client.Streams) (_ *proces
 	return p, nil
 }
 
+func (p *process) writeScript(directory string) error {
+	if err := p.container.saveEnvironment(p.ctx, p.usher.script); err != nil {
+		return err
+	}
+	variables, err := p.usher.readEnvironment()
+	if err != nil {
+		return err
+	}
+	script, err := scriptFor(&p.container.command, directory, variables)
+	if err != nil {
+		return err
+	}
+	return p.usher.write(script)
+}
+
 // saveEnvironment leaves beside script the variables that the project gives to a command.
+// It takes those that the shell was started with: a shell drops the names that it cannot use.
 func (c *container) saveEnvironment(ctx context.Context, script string) error {
 	var said tail
-	cmd := c.cliCommand(ctx, "exec", "--container-id="+c.made.ID, "/bin/sh", "-c", `export -p >"$0.environment"`, script)
+	cmd := c.cliCommand(ctx, "exec", "--container-id="+c.made.ID, "/bin/sh", "-c", `command -p cat /proc/$$/environ >"$0.environment" || exit`, script)
 	cmd.Stderr = &said
 	if err := cmd.Run(); err != nil {
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("devcontainer exec: %w\n%s", err, said.lastLines(40)))

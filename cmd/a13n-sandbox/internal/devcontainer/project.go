@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
@@ -13,14 +14,21 @@ import (
 type project struct{ folder, config string }
 
 // findProject looks in directory, and above it as far as the top of its Git repository.
-func findProject(directory string) (project, error) {
+func findProject(directory, choice string) (project, error) {
 	for _, folder := range searchPath(directory) {
-		switch configs := configsIn(folder); len(configs) {
-		case 0:
-		case 1:
-			return project{folder, configs[0]}, nil
+		standard, names := configsIn(folder)
+		switch {
+		case standard == "" && len(names) == 0:
+		case slices.Contains(names, choice):
+			return project{folder, namedConfig(folder, choice)}, nil
+		case choice != "":
+			return project{}, fmt.Errorf("%q has no dev container named %q: the names in its .devcontainer are %q", folder, choice, names)
+		case standard != "":
+			return project{folder, standard}, nil
+		case len(names) == 1:
+			return project{folder, namedConfig(folder, names[0])}, nil
 		default:
-			return project{}, fmt.Errorf("the project has several dev containers (%s): link .devcontainer/devcontainer.json to one", plan.Quote(configs...))
+			return project{}, fmt.Errorf("the project has several dev containers (%s): name one with --devcontainer, or in MCP with the argument devcontainer", plan.Quote(names...))
 		}
 	}
 	return project{}, fmt.Errorf("%q has no .devcontainer/devcontainer.json or .devcontainer.json, nor has a repository around it", directory)
@@ -44,20 +52,24 @@ func searchPath(directory string) []string {
 	return []string{directory}
 }
 
-// configsIn follows the specification's order of precedence.
-func configsIn(folder string) (configs []string) {
+// configsIn returns the file that the specification gives precedence, if any, and the names of the others.
+func configsIn(folder string) (standard string, names []string) {
 	for _, name := range []string{".devcontainer/devcontainer.json", ".devcontainer.json"} {
-		if path := filepath.Join(folder, name); exists(path) {
-			return []string{path}
+		if path := filepath.Join(folder, name); standard == "" && exists(path) {
+			standard = path
 		}
 	}
 	entries, _ := os.ReadDir(filepath.Join(folder, ".devcontainer")) // most folders have none
 	for _, entry := range entries {
-		if path := filepath.Join(folder, ".devcontainer", entry.Name(), "devcontainer.json"); exists(path) {
-			configs = append(configs, path)
+		if exists(namedConfig(folder, entry.Name())) {
+			names = append(names, entry.Name())
 		}
 	}
-	return configs
+	return standard, names
+}
+
+func namedConfig(folder, name string) string {
+	return filepath.Join(folder, ".devcontainer", name, "devcontainer.json")
 }
 
 func exists(path string) bool {

@@ -19,7 +19,7 @@ func TestAProjectIsSoughtOnlyInItsRepository(t *testing.T) {
 	below := filepath.Dir(add("a/b/file"))
 	finds := func(config string) {
 		t.Helper()
-		found, _ := findProject(below)
+		found, _ := findProject(below, "")
 		require.Equal(t, config, found.config)
 	}
 	named := add(".devcontainer/one/devcontainer.json")
@@ -28,7 +28,7 @@ func TestAProjectIsSoughtOnlyInItsRepository(t *testing.T) {
 	finds(named)
 
 	add(".devcontainer/two/devcontainer.json")
-	_, err := findProject(below)
+	_, err := findProject(below, "")
 	require.ErrorContains(t, err, "several")
 	finds(add(".devcontainer.json"))
 	finds(add(".devcontainer/devcontainer.json"))

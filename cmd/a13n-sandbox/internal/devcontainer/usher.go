@@ -3,13 +3,13 @@ package devcontainer
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
 	"strings"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 )
 
 // An usher is a shell in the container, beside the command. It does what `devcontainer exec`
@@ -22,39 +22,21 @@ type usher struct {
 	script string
 }
 
-// usherScript takes the command's directory, the text of its script, and what to say if that directory is missing.
-// It says the script's path, and later "started".
-const usherScript = `[ -d %[1]s ] || { printf '%%s\n' %[3]s; exit; }
-own=$(mktemp -d /dev/shm/a13n-sandbox.XXXXXX 2>/dev/null || mktemp -d) && mkfifo "$own/gate" || exit
-printf %%s %[2]s >"$own/start" && echo "$own/start" || exit
+// What Linux takes in one variable, and in all.
+const maxVariableBytes, maxEnvironmentBytes = 128 << 10, 6 << 20
+
+// usherScript takes the command's directory, and what to say if that is missing. It says the script's path.
+const usherScript = `[ -d %[1]s ] || { printf '%%s\n' %[2]s; exit; }
+own=$(mktemp -d /dev/shm/a13n-sandbox.XXXXXX 2>/dev/null || mktemp -d) && mkfifo "$own/gate" && echo "$own/start" || exit
+`
+
+// writeScript takes the text of the script. It says "written", and later "started".
+const writeScript = `printf %%s %s >"$own/start" && echo written || exit
 read -r pid <"$own/gate" && echo started && : >"$own/gate"
 `
 
-// startScript waits for the usher to have spoken, and leaves no file of theirs.
-const startScript = `command . "$0.environment"
-echo $$ >"${0%/*}/gate"; read -r _ <"${0%/*}/gate"; rm -r "${0%/*}"
-`
-
-// startUsher returns once the script is in place. The usher ends with ctx, or with the container.
-func (c *container) startUsher(ctx context.Context) (*usher, error) {
-	variables, err := c.command.Environment()
-	if err != nil {
-		return nil, err
-	}
-	directory := run.Resolve(c.made.Workspace, c.command.Directory)
-	script := startScript + "cd " + quote(directory) + " || exit 125\n"
-	for name, value := range variables {
-		script += "export " + quote(name+"="+value) + "\n"
-	}
-	script += "exec "
-	if strings.HasPrefix(c.command.Argv[0], "-") {
-		script += "env -- " // bash's exec would take it for an option, and dash's knows no --
-	}
-	script += quote(c.command.Argv...) + "\n"
-	if strings.ContainsRune(script, 0) {
-		return nil, fmt.Errorf("an argument or a variable of %q has a NUL in it", c.command.Argv[0])
-	}
-
+// startUsher returns once the script has a path. The usher ends with ctx, or with the container.
+func (c *container) startUsher(ctx context.Context, directory string) (_ *usher, err error) {
 	var complaint tail
 	u := &usher{shell: c.engine.Command(ctx, "exec", "--interactive", "--user="+c.made.User, c.made.ID, "/bin/sh")}
 	u.shell.Stderr = &complaint
@@ -68,14 +50,40 @@ func (c *container) startUsher(ctx context.Context) (*usher, error) {
 	if err := u.shell.Start(); err != nil {
 		return nil, err
 	}
-	u.says = bufio.NewReader(says)
-	fmt.Fprintf(u.orders, usherScript, quote(directory), quote(script), quote("there is no directory "+plan.Quote(directory))) // a failure shows in the answer
+	u.says = bufio.NewReaderSize(says, maxVariableBytes)
+	fmt.Fprintf(u.orders, usherScript, quote(directory), quote("there is no directory "+plan.Quote(directory))) // a failure shows in the answer
 	if u.script = u.hear(); !strings.HasPrefix(u.script, "/") {
 		_ = u.orders.Close()
 		_ = u.shell.Wait()
 		return nil, fmt.Errorf("in the dev container: %s%s", u.script, complaint.lastLines(5))
 	}
 	return u, nil
+}
+
+// readEnvironment returns the variables in the file that saveEnvironment has left.
+func (u *usher) readEnvironment() (map[string]string, error) {
+	fmt.Fprintln(u.orders, `cat "$own/start.environment"; printf '\0'`) // a failure shows in the answer
+	variables := map[string]string{}
+	for left := maxEnvironmentBytes; ; {
+		entry, err := u.says.ReadSlice(0)
+		if left -= len(entry); err != nil || left < 0 {
+			return nil, errors.New("the dev container did not tell its variables")
+		} else if len(entry) == 1 {
+			return variables, nil
+		}
+		if name, value, _ := strings.Cut(string(entry[:len(entry)-1]), "="); name != "" {
+			variables[name] = value
+		}
+	}
+}
+
+// write returns once the script is in place.
+func (u *usher) write(script string) error {
+	fmt.Fprintf(u.orders, writeScript, quote(script)) // a failure shows in the answer
+	if u.hear() != "written" {
+		return errors.New("cannot write the command's script in the dev container")
+	}
+	return nil
 }
 
 // hear returns the usher's next line, or "" once it has ended.
@@ -88,13 +96,4 @@ func (u *usher) hear() string {
 func (u *usher) signal(name string) error {
 	_, err := fmt.Fprintf(u.orders, "kill -%[1]s -\"$pid\" || kill -%[1]s \"$pid\"\n", name)
 	return err
-}
-
-// quote makes words of the shell out of any text.
-func quote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return strings.Join(quoted, " ")
 }

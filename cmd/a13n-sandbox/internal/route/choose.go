@@ -14,6 +14,9 @@ const (
 	UntrustedWindows       = "untrusted_windows"
 )
 
+// devcontainerFlag is the one flag that the confined route lacks.
+const devcontainerFlag = "devcontainer"
+
 // A Route is the boundary that serves a property.
 type Route struct {
 	Property string
@@ -38,7 +41,7 @@ var routes = []Route{
 	{
 		Property: ProjectReproducibility, Boundary: "the project's dev container", Reason: "it needs the tools that the project declares",
 		Exposure: "The project decides what its dev container reaches: it can change the project's files, mount yours, and run commands on this machine.",
-		flags:    []string{"workdir", "env", "tty", "timeout"},
+		flags:    []string{"workdir", "env", "tty", "timeout", devcontainerFlag},
 	},
 	{
 		Property: Untrusted, Boundary: "a confined sandbox", Reason: "it must be kept from this machine's files and network",
@@ -68,6 +71,9 @@ func Choose(property, goos string, flags []string) (Route, error) {
 		return Route{}, fmt.Errorf("%s has no route: %s", property, r.elsewhere)
 	}
 	for _, flag := range flags {
+		if flag == devcontainerFlag && property != ProjectReproducibility {
+			return Route{}, fmt.Errorf("%s has no dev container to choose: leave --%s out, or require %s", property, flag, ProjectReproducibility)
+		}
 		if property != Untrusted && !slices.Contains(r.flags, flag) {
 			return Route{}, fmt.Errorf("%s cannot enforce --%s in %s: leave it out, or require %s", property, flag, r.Boundary, Untrusted)
 		}

@@ -21,7 +21,8 @@ const help = `Run a command in a fresh sandbox, and remove the sandbox afterward
   linux_compatibility      a plain local Session, with NO CONTAINMENT
   untrusted_windows        refused: it needs Windows Sandbox
 No route stands in for another. The two that do not confine ask first, and
-refuse every flag but --workdir, --env, --tty and --timeout.
+refuse every flag but --workdir, --env, --tty and --timeout. --devcontainer
+chooses among a project's dev containers.
 
 In a confined sandbox the file system is this machine's, read-only. Home
 directories and /run are hidden, and HOME and /tmp are empty and temporary.
@@ -39,10 +40,11 @@ plus the signal that ended it, or:
   127  the command was not found`
 
 type flags struct {
-	property string
-	dryRun   bool
-	confirm  confirm.Flags
-	options  do.Options
+	property     string
+	devcontainer string
+	dryRun       bool
+	confirm      confirm.Flags
+	options      do.Options
 }
 
 // NewCommand returns `a13n-sandbox do`.
@@ -69,6 +71,7 @@ func NewCommand() *cobra.Command {
 	f.property = Untrusted
 	set.Var(&property{to: &f.property}, "require", "choose the boundary by this `property`")
 	_ = cmd.RegisterFlagCompletionFunc("require", cobra.FixedCompletions(Properties(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	set.StringVar(&f.devcontainer, devcontainerFlag, "", "of the project's dev containers, use the one in .devcontainer/`NAME`")
 	f.options.Register(cmd)
 	set.BoolVar(&f.dryRun, "dry-run", false, "print the plan, and create nothing")
 	f.confirm.Register(set)
@@ -87,7 +90,7 @@ func (f *flags) run(cmd *cobra.Command, argv []string) error {
 		return err
 	}
 	f.options.Command.Argv = argv
-	l, err := chosen.prepare(&f.options)
+	l, err := chosen.prepare(&f.options, f.devcontainer)
 	if err != nil {
 		return err
 	}

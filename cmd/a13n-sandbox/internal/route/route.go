@@ -49,6 +49,9 @@ type Request struct {
 	// The other routes contain nothing, so Folders do not narrow them.
 	Folders []string
 
+	// Devcontainer chooses among a project's dev containers. Only ProjectReproducibility takes it.
+	Devcontainer string
+
 	// Only Untrusted can enforce the rest. The other routes refuse it.
 
 	// Payloads are paths in Directory, which are copied to /workspace. A link or a path outside is refused.
@@ -106,8 +109,7 @@ func (r Request) prepare() (Route, launch, error) {
 		return Route{}, nil, errors.New("the timeout must not be negative")
 	}
 	o := &do.Options{
-		// The sandbox's end kills the background. Until then a filter, as in exec > >(tee log), can finish.
-		Command: run.Command{Argv: r.Argv, KeepBackground: true},
+		Command: run.Command{Argv: r.Argv},
 		Policy:  r.Egress, Current: r.Directory, Workdir: r.Workdir, Write: r.Write, Narrow: true, Folders: r.Folders,
 		Limits: eipv1.SessionLimits{MemoryBytes: r.MemoryBytes, CpuMillicores: r.CPUMillicores, ProcessCount: r.ProcessCount},
 	}
@@ -123,7 +125,7 @@ func (r Request) prepare() (Route, launch, error) {
 		}
 		o.Command.Variables = append(o.Command.Variables, name+"="+r.Variables[name])
 	}
-	l, err := chosen.prepare(o)
+	l, err := chosen.prepare(o, r.Devcontainer)
 	return chosen, l, err
 }
 
@@ -131,12 +133,12 @@ func (r Request) prepare() (Route, launch, error) {
 func (r Request) flags() []string {
 	asked := map[string]bool{
 		"payload": len(r.Payloads) > 0, "write": r.Write, "allow-host": r.Egress != nil,
-		"memory": r.MemoryBytes > 0, "cpus": r.CPUMillicores > 0, "pids": r.ProcessCount > 0,
+		"memory": r.MemoryBytes > 0, "cpus": r.CPUMillicores > 0, "pids": r.ProcessCount > 0, devcontainerFlag: r.Devcontainer != "",
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(asked)), func(flag string) bool { return !asked[flag] })
 }
 
-func (r Route) prepare(o *do.Options) (launch, error) {
+func (r Route) prepare(o *do.Options, container string) (launch, error) {
 	if r.Property == Untrusted {
 		return do.New(o)
 	}
@@ -149,7 +151,7 @@ func (r Route) prepare(o *do.Options) (launch, error) {
 	if r.Property == LinuxCompatibility {
 		return newLocal(command, directory)
 	}
-	return devcontainer.New(command, directory)
+	return devcontainer.New(command, directory, container)
 }
 
 func (r Route) describe(ctx context.Context, l launch, argv []string) (string, error) {
