@@ -78,17 +78,17 @@ async def test_a_child_in_the_background_does_not_hold_the_result(machine: Machi
     sleep, title = sleeper()
     async with machine.serve() as agent:
         result = await agent.run(**where, command=f"{sleep} & echo $!")
-        assert "still holds its output" in result["notes"][0]
+        assert ("still holds its output" in "".join(result.get("notes", []))) is ("name" in where)
         await until_running(title, running="name" in where)
         if "name" in where:
             await agent.output(**where, command=f"kill {result['stdout']}")
 
 
-async def test_output_through_a_filter_is_not_dropped_in_silence(machine: Machine, where: Where) -> None:
-    script = "exec > >(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; cat); echo first"
+async def test_output_through_a_slow_filter_arrives(machine: Machine, where: Where) -> None:
+    script = "exec > >(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; sleep 0.5; cat); echo first"
     async with machine.serve() as agent:
         result = await agent.run(**where, command=script)
-    assert result["stdout"] == "first\n" or "still holds its output" in result["notes"][0]
+    assert (result["stdout"], result.get("notes")) == ("first\n", None)
 
 
 async def test_output_that_a_stray_could_add_is_mentioned(machine: Machine) -> None:

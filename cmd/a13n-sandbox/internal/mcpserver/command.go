@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/proto/usertext"
 )
 
 const help = `Serve sandboxes to an agent, over the Model Context Protocol on stdin and stdout.
@@ -56,8 +58,8 @@ func NewCommand() *cobra.Command {
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.StringSliceVar(&f.allowTools, "allow-tool", nil, "offer this `tool`, and none that is not named")
-	set.StringSliceVar(&f.denyTools, "deny-tool", nil, "do not offer this `tool`")
+	set.Var((*usertext.List)(&f.allowTools), "allow-tool", "offer this `tool`, and none that is not named")
+	set.Var((*usertext.List)(&f.denyTools), "deny-tool", "do not offer this `tool`")
 	set.BoolVar(&f.readOnly, "read-only", false, "offer only the tools that change nothing")
 	set.Func("folder", "let the agent read and write this `directory`, in place of the current one", f.offer(true))
 	set.Func("read-only-folder", "let the agent read this `directory`, in place of the current one", f.offer(false))
@@ -65,10 +67,10 @@ func NewCommand() *cobra.Command {
 	set.StringArrayVar(&f.include, "include", nil, "let the agent have the credentials at this `path` of a folder, such as .env")
 	set.StringVar((*string)(&f.home), "allow-home-mount", string(box.HomeNone), "let the agent mount your home directory, in this `mode` at most: none, ro or rw")
 	set.BoolVar(&f.openNetwork, "allow-network", false, "let the agent ask for an open network")
-	set.StringSliceVar(&f.hosts, "allow-host", nil, "let the agent ask for this `host`: name, *.name or address, with an optional :port")
+	set.Var((*usertext.List)(&f.hosts), "allow-host", "let the agent ask for this `host`: name, *.name or address, with an optional :port")
 	set.StringArrayVar(&f.bindings, "secret", nil, "`NAME:HOST[,HOST]` lets the agent have your variable NAME sent to those hosts; it never sees the value")
 	set.StringArrayVar(&f.presetFiles, "allow-preset", nil, "let the agent use the preset in this `file`")
-	set.StringSliceVar(&f.routes, "allow-route", nil, "let the agent require this `property`, whose route no other flag contains")
+	set.Var((*usertext.List)(&f.routes), "allow-route", "let the agent require this `property`, whose route no other flag contains")
 	set.StringArrayVar(&f.sandboxes, "allow-sandbox", nil, "let the agent use your sandbox of this `name`, whatever it exposes")
 	set.Var(quantity.Size(&f.memoryBytes), "memory", "give no sandbox more than this `size` of memory, such as 2GiB")
 	set.Var(quantity.Millicores(&f.millicores), "cpus", "give no sandbox more than this `number` of processors")
@@ -76,6 +78,7 @@ func NewCommand() *cobra.Command {
 	set.UintVar(&f.maxSandboxes, "max-sandboxes", 16, "make no sandbox while this `number` that were made through MCP exist")
 	set.Var(quantity.Size(&f.keepBytes), "keep-output", "keep this `size` of each stream of a command, half from its start and half from its end (default 64MiB)")
 	set.Var(quantity.Size(&f.maxCopyBytes), "max-copy", "let one copy out of a sandbox write this `size` at most (default 1GiB)")
+	set.DurationVar(&f.maxWait, "max-wait", 50*time.Second, "answer every call within this `time`, with a job if its work is not done")
 	return cmd
 }
 
@@ -90,6 +93,9 @@ func (f *flags) offer(writable bool) func(string) error {
 func (f *flags) run(cmd *cobra.Command, _ []string) error {
 	if f.keepBytes < minKeepBytes {
 		return fmt.Errorf("--keep-output must be at least %s", quantity.FormatSize(minKeepBytes))
+	}
+	if f.maxWait <= 0 {
+		return errors.New("--max-wait must be more than zero")
 	}
 	offered, err := f.chooseTools()
 	if err != nil {

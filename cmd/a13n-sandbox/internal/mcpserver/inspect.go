@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"runtime"
@@ -53,7 +54,7 @@ type routeInfo struct {
 type jobInfo struct {
 	Job     string `json:"job"`
 	Name    string `json:"name,omitempty" jsonschema:"Its sandbox's"`
-	Command string `json:"command"`
+	Command string `json:"command" jsonschema:"Its command, or the tool whose work it is"`
 	Running bool   `json:"running"`
 }
 
@@ -69,7 +70,7 @@ func (s *server) inspect(ctx context.Context, p *progress, in inspectInput) (ins
 	}
 	for _, j := range s.jobs.Open() {
 		_, ended := j.Ending()
-		out.Jobs = append(out.Jobs, jobInfo{j.ID, j.Sandbox, j.Command, !ended})
+		out.Jobs = append(out.Jobs, jobInfo{j.ID, j.Sandbox, cmp.Or(j.Command, j.Tool), !ended})
 	}
 	if in.Name == "" {
 		if _, err := s.list(ctx, p, struct{}{}); err != nil {

@@ -26,6 +26,7 @@ import (
 type launch struct {
 	Name           string            `json:"name,omitempty" jsonschema:"The sandbox to run in"`
 	Require        string            `json:"require,omitempty" enum:"untrusted project_reproducibility linux_compatibility untrusted_windows" jsonschema:"In place of name: what the command needs. Default untrusted. env_inspect tells which this server allows"`
+	Devcontainer   string            `json:"devcontainer,omitempty" jsonschema:"With project_reproducibility, if the project has several dev containers: the name of one's folder in .devcontainer"`
 	Command        string            `json:"command,omitempty" jsonschema:"A bash script"`
 	Argv           []string          `json:"argv,omitempty" jsonschema:"In place of command: a program and its arguments, with no shell"`
 	Cwd            string            `json:"cwd,omitempty" jsonschema:"The directory to run in"`
@@ -52,6 +53,9 @@ type place struct {
 }
 
 func (s *server) place(l launch) (place, error) {
+	if err := l.checkSizes(); err != nil {
+		return place{}, err
+	}
 	switch {
 	case (l.Command == "") == (len(l.Argv) == 0):
 		return place{}, errors.New("give either command or argv")
@@ -59,6 +63,8 @@ func (s *server) place(l launch) (place, error) {
 		return s.placeByProperty(l)
 	case l.Require != "":
 		return place{}, errors.New("give name or require, not both")
+	case l.Devcontainer != "":
+		return place{}, errors.New("devcontainer is for a run without name")
 	case len(l.Payload) > 0 || l.Write || !l.isZero():
 		return place{}, errors.New("payload, write, network, allow_hosts and secrets are for a run without name: a named sandbox has what it was created with")
 	default:
@@ -67,13 +73,6 @@ func (s *server) place(l launch) (place, error) {
 }
 
 func (l launch) onlyPlans() bool { return l.Execute != nil && !*l.Execute }
-
-func (l launch) argv() []string {
-	if l.Command != "" {
-		return []string{"bash", "-c", "--", l.Command}
-	}
-	return l.Argv
-}
 
 func (l launch) timeout() time.Duration {
 	if l.Background {
@@ -84,14 +83,6 @@ func (l launch) timeout() time.Duration {
 
 func (l launch) summary() string {
 	return fmt.Sprintf("%.*s", lineBytes, cmp.Or(l.Command, plan.Quote(l.Argv...)))
-}
-
-func (l launch) streams(stdout, stderr io.Writer) client.Streams {
-	streams := client.Streams{Stdout: stdout, Stderr: stderr}
-	if l.Stdin != "" {
-		streams.Stdin = strings.NewReader(l.Stdin)
-	}
-	return streams
 }
 
 func (s *server) placeByName(l launch) (place, error) {
@@ -174,7 +165,7 @@ func rewordPayload(err error) error {
 func (p *policy) request(l launch) (route.Request, error) {
 	r := route.Request{
 		Property: cmp.Or(l.Require, route.Untrusted), Argv: l.argv(), Variables: l.Env, Workdir: l.Cwd, Timeout: l.timeout(),
-		Payloads: l.Payload, Write: l.Write, Directory: "/",
+		Payloads: l.Payload, Write: l.Write, Directory: "/", Devcontainer: l.Devcontainer,
 	}
 	if _, err := p.route(r.Property); err != nil {
 		return r, err

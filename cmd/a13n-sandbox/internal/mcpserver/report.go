@@ -85,13 +85,20 @@ func (v view) excerpt(name string, output *job.Output) (job.Excerpt, error) {
 	}
 }
 
-// report tells how a job stands. whole says that nothing is left to read.
+// report tells how a command stands, or returns why it did not start. whole says that nothing is left to read.
 func report(j *job.Job, v view) (out runOutput, whole bool, err error) {
 	// First, so that no output can come between its reading and the news of the end.
 	ending, ended := j.Ending()
 	out = runOutput{State: "running", Job: j.ID, Route: j.Property, DurationMs: ending.Took.Milliseconds()}
-	if ended {
+	switch {
+	case !ended:
+	case j.Started():
 		out.setEnding(ending)
+	case j.Stopped():
+		out.State = "killed"
+		out.note("the job was stopped while its command was waiting to start")
+	default:
+		return runOutput{}, false, ending.Err
 	}
 	said := len(out.Notes)
 	if out.Stdout, out.StdoutPart, err = out.show(v, "stdout", j.Stdout); err != nil {

@@ -44,6 +44,21 @@ func refine(schema *jsonschema.Schema, t reflect.Type, isInput bool) {
 	}
 }
 
+func addProperty(object *jsonschema.Schema, name string, property *jsonschema.Schema) {
+	if object.Properties == nil {
+		object.Properties = map[string]*jsonschema.Schema{}
+	}
+	object.Properties[name], object.PropertyOrder = property, append(object.PropertyOrder, name)
+}
+
+// allowInstead makes object accept what other does too. No property may be in both.
+func allowInstead(object, other *jsonschema.Schema) {
+	for _, name := range other.PropertyOrder {
+		addProperty(object, name, other.Properties[name])
+	}
+	object.AnyOf, object.Required = []*jsonschema.Schema{{Required: object.Required}, {Required: other.Required}}, nil
+}
+
 func jsonName(field reflect.StructField) string {
 	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 	return name

@@ -10,6 +10,7 @@ import (
 	"os"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -19,11 +20,14 @@ import (
 const instructions = `Run commands and edit files in sandboxes, away from the user's machine.
 For a task of several steps: sandbox_create, sandbox_copy the project in, work with sandbox_run and the file tools, ` +
 	`sandbox_copy the results out, and sandbox_delete. For one command, call sandbox_run without a name.
+A call that would take long returns a job instead, and says how to wait for it. Its work goes on.
 env_inspect tells which folders, hosts, secrets and presets this server allows. Only its operator can change that.`
 
 // settings are the operator's flags that no sandbox is checked against.
 type settings struct {
 	keepBytes, maxCopyBytes uint64
+	// maxWait is how long a call may last.
+	maxWait time.Duration
 	// include names the credentials of a project that the agent may have.
 	include []string
 }

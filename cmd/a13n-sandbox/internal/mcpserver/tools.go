@@ -1,8 +1,6 @@
 package mcpserver
 
 import (
-	"context"
-
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -17,6 +15,8 @@ const (
 	reachesOut
 )
 
+const runTool, inspectTool = "sandbox_run", "env_inspect"
+
 // A tool is offered only if the policy has its name.
 type tool struct {
 	name, title, description string
@@ -29,7 +29,7 @@ func tools() []tool {
 	return []tool{
 		{"sandbox_create", "Create a sandbox", createHelp, reachesOut, handle((*server).create)},
 		{"sandbox_list", "List sandboxes", listHelp, reads | repeatable, handle((*server).list)},
-		{"sandbox_run", "Run a command", runHelp, destroys | reachesOut, handle((*server).run)},
+		{runTool, "Run a command", runHelp, destroys | reachesOut, handleRun},
 		{"sandbox_read_file", "Read a file", readFileHelp, reads | repeatable, handle((*server).readFile)},
 		{"sandbox_write_file", "Write or edit a file", writeFileHelp, destroys, handle((*server).writeFile)},
 		{"sandbox_copy", "Copy in or out", copyHelp, destroys | repeatable, handle((*server).copy)},
@@ -37,7 +37,7 @@ func tools() []tool {
 		{"sandbox_rollback", "Go back to a checkpoint", rollbackHelp, destroys | repeatable, handle((*server).rollback)},
 		{"sandbox_reset", "Reset a sandbox", resetHelp, destroys | repeatable | reachesOut, handle((*server).reset)},
 		{"sandbox_delete", "Delete a sandbox", deleteHelp, destroys | repeatable, handle((*server).delete)},
-		{"env_inspect", "Inspect the environment", inspectHelp, reads | repeatable, handle((*server).inspect)},
+		{inspectTool, "Inspect the environment", inspectHelp, reads | repeatable, handle((*server).inspect)},
 	}
 }
 
@@ -49,29 +49,4 @@ func (t tool) describe() *mcp.Tool {
 		IdempotentHint:  t.effect&repeatable != 0,
 		OpenWorldHint:   new(t.effect&reachesOut != 0),
 	}}
-}
-
-// A readable result has a text form that a model reads better than JSON.
-type readable interface {
-	read() (text string, failed bool)
-}
-
-func handle[In, Out any](work func(*server, context.Context, *progress, In) (Out, error)) func(*server, *mcp.Server, *mcp.Tool) {
-	return func(s *server, to *mcp.Server, t *mcp.Tool) {
-		t.InputSchema, t.OutputSchema = schemaOf[In](true), schemaOf[Out](false)
-		mcp.AddTool(to, t, func(ctx context.Context, request *mcp.CallToolRequest, in In) (*mcp.CallToolResult, Out, error) {
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			defer context.AfterFunc(s.life, cancel)()
-			p := new(progress)
-			defer p.notify(ctx, request)()
-
-			out, err := work(s, ctx, p, in)
-			if result, ok := any(out).(readable); ok && err == nil {
-				text, failed := result.read()
-				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: failed}, out, nil
-			}
-			return nil, out, err
-		})
-	}
 }

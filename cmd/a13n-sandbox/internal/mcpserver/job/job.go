@@ -1,16 +1,22 @@
-// Package job keeps commands, and their output, from one call of a tool to the next.
+// Package job keeps commands with their output, and the work of other tools, from one call to the next.
 package job
 
 import (
 	"context"
+	"encoding/json"
 	"io"
+	"sync/atomic"
 	"time"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// stopGrace is the time between SIGTERM and SIGKILL.
-const stopGrace = 2 * time.Second
+const (
+	// stopGrace is the time between SIGTERM and SIGKILL.
+	stopGrace = 2 * time.Second
+	// stopPatience is how long a sandbox gets to act on both.
+	stopPatience = 30 * time.Second
+)
 
 // A Process is a command that has started.
 type Process interface {
@@ -22,17 +28,24 @@ type Process interface {
 // A Starter starts a command that is killed when ctx ends.
 type Starter func(ctx context.Context, stdout, stderr io.Writer) (Process, error)
 
-// A Job is a command, running or ended.
+// A Job is a command or the work of a tool, waiting, running or ended.
 type Job struct {
 	ID string
 	Label
 	Stdout, Stderr *Output
+	// Progress tells how the work of a tool is going. It is nil for a command.
+	Progress func() string
 
-	process Process
 	began   time.Time
 	kill    context.CancelFunc
+	stopped atomic.Bool
+	started chan struct{}
+	process Process // valid after started
 	done    chan struct{}
 	ending  Ending // valid after done
+
+	// These belong to the Table, under its lock.
+	background, handedOut bool
 }
 
 // A Label tells a job from the others.
@@ -40,22 +53,62 @@ type Label struct {
 	// Sandbox is empty for a command that runs by Property.
 	Sandbox, Property string
 	Command           string
+	// Tool is set, in place of Command, for the work of a tool.
+	Tool string
 }
 
-// An Ending has Info, Err or both.
+// An Ending of a command has Info, Err or both. That of a tool's work has Answer or Err.
 type Ending struct {
-	Info *eipv1.ProcessInfo
-	Err  error
-	Took time.Duration
+	Info   *eipv1.ProcessInfo
+	Answer Answer
+	Err    error
+	Took   time.Duration
 }
 
-func (j *Job) attend() {
-	defer j.kill()
-	j.ending.Info, j.ending.Err = j.process.Wait()
-	j.ending.Took = time.Since(j.began)
+// An Answer is a tool's result.
+type Answer struct {
+	Structured json.RawMessage
+	// Text is the same for a model to read.
+	Text   string
+	Failed bool
+}
+
+func (j *Job) runCommand(ctx context.Context, start Starter) (ending Ending) {
+	if j.process, ending.Err = start(ctx, j.Stdout, j.Stderr); ending.Err == nil {
+		close(j.started)
+		ending.Info, ending.Err = j.process.Wait()
+	}
+	return ending
+}
+
+func (j *Job) finish(ending Ending) {
+	j.kill()
+	j.ending, j.ending.Took = ending, time.Since(j.began)
 	j.Stdout.end()
 	j.Stderr.end()
 	close(j.done)
+}
+
+// Started reports whether the job's command has started. It may have ended since.
+func (j *Job) Started() bool {
+	select {
+	case <-j.started:
+		return true
+	default:
+		return false
+	}
+}
+
+// Stopped reports whether the job was asked to stop.
+func (j *Job) Stopped() bool { return j.stopped.Load() }
+
+// WaitForStart returns when the command has started, or the job or ctx has ended.
+func (j *Job) WaitForStart(ctx context.Context) {
+	select {
+	case <-j.started:
+	case <-j.done:
+	case <-ctx.Done():
+	}
 }
 
 // Ending returns how the job ended, if it has. All its output is there by then.
@@ -83,22 +136,20 @@ func (j *Job) WaitFor(ctx context.Context, patience time.Duration) {
 	j.Wait(ctx)
 }
 
-// Stop asks the command to end, kills it if it does not, and returns when it has
-// ended. Its last words are kept, unless ctx ends first.
-func (j *Job) Stop(ctx context.Context) {
+// stop asks the command to end, and kills it if it does not. Its last words are kept, unless ctx ends first.
+func (j *Job) stop(ctx context.Context) {
+	defer j.kill()
+	if !j.Started() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, stopPatience)
+	defer cancel()
 	if j.process.Signal(ctx, eipv1.Signal_TERMINATE) == nil {
 		j.WaitFor(ctx, stopGrace)
 	}
 	if _, ended := j.Ending(); !ended && j.process.Signal(ctx, eipv1.Signal_KILL) == nil {
 		j.Wait(ctx)
 	}
-	j.abandon()
-}
-
-// abandon kills the command without waiting for the rest of its output.
-func (j *Job) abandon() {
-	j.kill()
-	<-j.done
 }
 
 func (j *Job) free() {

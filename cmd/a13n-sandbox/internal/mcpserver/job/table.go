@@ -16,6 +16,8 @@ const (
 	maxForeground = 32
 	// maxBackground jobs may be running, or have an end that nobody was told of.
 	maxBackground = 32
+	// maxHandedOut is the same for all jobs, those that outlasted their call included. It refuses new work, and drops none.
+	maxHandedOut = 256
 	// Of the jobs whose end was told, the oldest go when there are more than these.
 	maxRetired      = 100
 	maxRetiredBytes = 1 << 30
@@ -23,8 +25,9 @@ const (
 
 // A Table owns jobs.
 type Table struct {
-	keepBytes              int64
-	foreground, background chan struct{}
+	keepBytes int64
+	// turns has an element for each command that runs in the foreground.
+	turns chan struct{}
 
 	// life ends at Close.
 	life      context.Context
@@ -32,74 +35,85 @@ type Table struct {
 	attending sync.WaitGroup
 
 	mu sync.Mutex
-	// open has the jobs whose end has not been told, each with the slot that it holds.
-	open    map[*Job]chan struct{}
+	// open has the jobs whose end has not been told.
+	open    map[*Job]struct{}
 	retired []*Job
 }
 
 // NewTable returns a Table that keeps up to keepBytes of each stream.
 func NewTable(keepBytes int64) *Table {
-	t := &Table{
-		keepBytes:  keepBytes,
-		foreground: make(chan struct{}, maxForeground),
-		background: make(chan struct{}, maxBackground),
-		open:       map[*Job]chan struct{}{},
-	}
+	t := &Table{keepBytes: keepBytes, turns: make(chan struct{}, maxForeground), open: map[*Job]struct{}{}}
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
 }
 
-// Run runs a command to its end, or kills it when ctx ends. It tells started of the job.
-func (t *Table) Run(ctx context.Context, label Label, start Starter, started func(*Job)) (*Job, error) {
-	select {
-	case t.foreground <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	j, err := t.start(ctx, t.foreground, label, start)
-	if err != nil {
-		return nil, err
-	}
-	started(j)
-	if j.Wait(ctx); ctx.Err() != nil {
-		t.Forget(j)
-		return nil, ctx.Err()
-	}
-	return j, nil
+// Run returns the job of a command that starts when it has its turn in the foreground.
+func (t *Table) Run(label Label, start Starter) (*Job, error) {
+	return t.add(&Job{Label: label}, true, func(ctx context.Context, j *Job) Ending {
+		select {
+		case t.turns <- struct{}{}:
+			defer func() { <-t.turns }()
+			return j.runCommand(ctx, start)
+		case <-ctx.Done():
+			return Ending{Err: ctx.Err()}
+		}
+	})
 }
 
-// Start starts a command in the background. ctx bounds only the start.
-func (t *Table) Start(ctx context.Context, label Label, start Starter) (*Job, error) {
-	select {
-	case t.background <- struct{}{}:
-		return t.start(ctx, t.background, label, start)
-	default:
-		return nil, fmt.Errorf("%d background jobs are running, or have ended unread: read or stop one first", maxBackground)
-	}
+// Start returns the job of a command that is starting in the background.
+func (t *Table) Start(label Label, start Starter) (*Job, error) {
+	return t.add(&Job{Label: label, background: true}, true, func(ctx context.Context, j *Job) Ending { return j.runCommand(ctx, start) })
 }
 
-// start is given a slot that has been taken.
-func (t *Table) start(ctx context.Context, slot chan struct{}, label Label, start Starter) (_ *Job, err error) {
-	j := &Job{
-		// Not a count: an ID from an earlier server must name nothing.
-		ID:    "job-" + strings.ToLower(rand.Text()[:8]),
-		Label: label, Stdout: newOutput(t.keepBytes), Stderr: newOutput(t.keepBytes),
-		began: time.Now(), done: make(chan struct{}),
-	}
-	life, kill := context.WithCancel(t.life)
-	defer context.AfterFunc(ctx, kill)()
-	j.kill = kill
-	if j.process, err = start(life, j.Stdout, j.Stderr); err != nil {
-		kill()
-		j.free()
-		<-slot
-		return nil, err
-	}
+// Work returns the job of a tool's work, which has begun. Work that is not capped begins however many jobs are unread.
+func (t *Table) Work(label Label, capped bool, progress func() string, work func(context.Context) (Answer, error)) (*Job, error) {
+	return t.add(&Job{Label: label, Progress: progress}, capped, func(ctx context.Context, _ *Job) (ending Ending) {
+		ending.Answer, ending.Err = work(ctx)
+		return ending
+	})
+}
+
+func (t *Table) add(j *Job, capped bool, run func(context.Context, *Job) Ending) (*Job, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.open[j] = slot
-	t.attending.Go(j.attend)
+	if j.background && t.count(func(j *Job) bool { return j.background }) >= maxBackground {
+		return nil, fmt.Errorf("%d background jobs are running, or have ended unread: read or stop one first", maxBackground)
+	}
+	if capped && t.count(func(j *Job) bool { return j.handedOut }) >= maxHandedOut {
+		return nil, fmt.Errorf("%d jobs are running, or have ended unread: read or stop one first; env_inspect lists them", maxHandedOut)
+	}
+	// Not a count: an ID from an earlier server must name nothing.
+	j.ID = "job-" + strings.ToLower(rand.Text()[:8])
+	j.Stdout, j.Stderr = newOutput(t.keepBytes), newOutput(t.keepBytes)
+	j.began, j.started, j.done = time.Now(), make(chan struct{}), make(chan struct{})
+	var life context.Context
+	life, j.kill = context.WithCancel(t.life)
+	t.open[j] = struct{}{}
+	t.attending.Go(func() { j.finish(run(life, j)) })
 	return j, nil
+}
+
+func (t *Table) count(matches func(*Job) bool) (n int) {
+	for j := range t.open {
+		if matches(j) {
+			n++
+		}
+	}
+	return n
+}
+
+// HandOut notes that the client is about to learn a job's ID.
+func (t *Table) HandOut(j *Job) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	j.handedOut = true
+}
+
+// Stop begins to end a job, and does not wait.
+func (t *Table) Stop(j *Job) {
+	if _, ended := j.Ending(); !ended && !j.stopped.Swap(true) {
+		t.attending.Go(func() { j.stop(t.life) })
+	}
 }
 
 // Find returns a job that is running, or whose output is still kept.
@@ -116,10 +130,11 @@ func (t *Table) Find(id string) (*Job, error) {
 }
 
 // Open returns the jobs that are running or whose end has not been told, oldest first.
+// The work of a tool counts only once it has outlasted its call.
 func (t *Table) Open() []*Job {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.listOpen()
+	return slices.DeleteFunc(t.listOpen(), func(j *Job) bool { return j.Tool != "" && !j.handedOut })
 }
 
 func (t *Table) listOpen() []*Job {
@@ -153,7 +168,8 @@ func (t *Table) Retire(j *Job) {
 
 // Forget drops a job that nobody has the ID of, and kills it if it is running.
 func (t *Table) Forget(j *Job) {
-	j.abandon()
+	j.kill()
+	<-j.done
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.vacate(j) {
@@ -162,19 +178,16 @@ func (t *Table) Forget(j *Job) {
 }
 
 func (t *Table) vacate(j *Job) (wasOpen bool) {
-	slot, wasOpen := t.open[j]
-	if wasOpen {
-		delete(t.open, j)
-		<-slot
-	}
+	_, wasOpen = t.open[j]
+	delete(t.open, j)
 	return wasOpen
 }
 
-// Close kills every command, and returns when all have ended. No other call may be under way.
+// Close kills every job, and returns when all have ended. No other call may be under way.
 func (t *Table) Close() {
 	t.end()
 	t.attending.Wait()
-	for _, j := range slices.Concat(t.Open(), t.retired) {
+	for _, j := range slices.Concat(t.listOpen(), t.retired) {
 		j.free()
 	}
 }
