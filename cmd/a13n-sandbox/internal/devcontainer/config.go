@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
 
@@ -59,7 +59,7 @@ func readJSON(path string) (settings object, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(text) >= 2 && !utf8.Valid(text[:2]) {
+	if slices.Contains(text[:min(len(text), 4)], 0) {
 		return nil, fmt.Errorf("%q is in UTF-16, which the devcontainer CLI cannot read: save it as UTF-8", path)
 	}
 	// Each of these may end a comment for the CLI, so the plan must see what follows it.
