@@ -18,6 +18,9 @@ var version = "0.0.0"
 func main() {
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "a13n-envd failed:", err)
+		if errors.Is(err, errNoFirewall) {
+			os.Exit(exitNoFirewall)
+		}
 		os.Exit(1)
 	}
 }
@@ -40,6 +43,8 @@ func run(args []string) error {
 		err = printProbe(args)
 	case command == relay:
 		err = runRelay(args)
+	case command == firewallCommand:
+		err = runFirewall(args)
 	default:
 		err = start(command, args)
 	}
@@ -51,7 +56,7 @@ func splitCommand(args []string) (config.Command, []string, error) {
 		return config.Serve, nil, nil
 	}
 	switch command := config.Command(args[0]); command {
-	case config.Serve, config.Connect, plan, probe, relay:
+	case config.Serve, config.Connect, plan, probe, relay, firewallCommand:
 		return command, args[1:], nil
 	case "connect-service":
 		return "", nil, errors.New("this daemon has no connect-service command: start it with A13N_ENVD_TRANSPORT=http, and let the Service dial it")

@@ -25,8 +25,13 @@ const (
 
 func runRelay(args []string) error {
 	path := os.Getenv(socketVariable)
-	if len(args) > 0 || path == "" {
-		return errors.New("relay takes no arguments, and finds the daemon through " + socketVariable)
+	if path == "" || len(args) > 0 && (len(args) != 2 || args[0] != "--firewall") {
+		return errors.New("relay takes only --firewall STAMP, and finds the daemon through " + socketVariable)
+	}
+	if len(args) > 0 {
+		if err := checkFirewall(args[1]); err != nil {
+			return err
+		}
 	}
 	socket, err := awaitSocket(path)
 	if err != nil {

@@ -12,6 +12,7 @@ const serveSynopsis = `Usage:
   a13n-envd plan [flags]              Print, as JSON, what a Session would get, and create nothing
   a13n-envd probe                     Try what confinement needs, and print the results as JSON
   a13n-envd relay                     Join stdin and stdout to the daemon at A13N_ENVD_GRPC_SOCKET
+  a13n-envd firewall survey|raise ... Keep a container to public addresses, for a13n-sandbox
   a13n-envd --version                 Print the version
   a13n-envd --help                    Print this
 

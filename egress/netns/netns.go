@@ -3,6 +3,8 @@
 // The namespace has no interface but loopback. The default route leads there
 // too, where a rule hands each packet, unchanged, to a socket of the gateway.
 // So without the rules or the gateway there is no network at all.
+//
+// A [Firewall] is for a container's namespace instead, which has no gateway.
 package netns
 
 import (
@@ -100,7 +102,12 @@ func addDefaultRoute() error {
 		netlink.Attribute{Type: unix.RTA_PREFSRC, Data: own})
 }
 
-func create[Header unix.IfAddrmsg | unix.RtMsg](conn *netlink.Conn, kind netlink.HeaderType, header Header, attributes ...netlink.Attribute) error {
+// A header starts a routing message.
+type header interface {
+	unix.IfInfomsg | unix.IfAddrmsg | unix.RtMsg
+}
+
+func create[Header header](conn *netlink.Conn, kind netlink.HeaderType, header Header, attributes ...netlink.Attribute) error {
 	head, err := binary.Append(nil, binary.NativeEndian, header)
 	if err != nil {
 		return err

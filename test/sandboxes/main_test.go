@@ -29,6 +29,8 @@ type user struct {
 	t         *testing.T
 	home, dir string
 	env       []string
+	// enter goes before each command, if the user is on an island.
+	enter []string
 }
 
 func newUser(t *testing.T) user {
@@ -37,7 +39,7 @@ func newUser(t *testing.T) user {
 	u := user{t: t, home: filepath.Join(harness.Directory(t), `my "home", sweet`), dir: harness.Directory(t)}
 	require.NoError(t, os.Mkdir(u.home, 0o777))
 	require.NoError(t, os.Chmod(u.home, 0o777))
-	return u.with("HOME="+u.home, "XDG_CONFIG_HOME="+u.home, "A13N_SANDBOX_YES=", "NO_COLOR=", "TERM=xterm", harness.RaceSettings,
+	return u.with("HOME="+u.home, "XDG_CONFIG_HOME="+u.home, "XDG_STATE_HOME=", "A13N_SANDBOX_YES=", "NO_COLOR=", "TERM=xterm", harness.RaceSettings,
 		"A13N_SANDBOX_ENGINE="+engineProgram, "A13N_SANDBOX_IMAGE="+harness.NeedImage(t), "A13N_SANDBOX_BUILD_NETWORK=host")
 }
 
@@ -57,7 +59,12 @@ func (u user) throughEngine(script string) user {
 }
 
 func (u user) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(harness.Binary(u.t, "a13n-sandbox"), args...)
+	return u.program(harness.Binary(u.t, "a13n-sandbox"), args...)
+}
+
+func (u user) program(name string, args ...string) *exec.Cmd {
+	argv := slices.Concat(u.enter, []string{name}, args)
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env, cmd.Dir = append(os.Environ(), u.env...), u.dir
 	return cmd
 }
@@ -142,7 +149,7 @@ func (u user) listed(name string) *row {
 func (u user) engine(args ...string) string {
 	u.t.Helper()
 	var stderr strings.Builder
-	cmd := exec.Command(engineProgram, args...)
+	cmd := u.program(engineProgram, args...)
 	cmd.Stderr = &stderr
 	printed, err := cmd.Output()
 	require.NoError(u.t, err, stderr.String())

@@ -1,5 +1,5 @@
 // Package box keeps named sandboxes: containers of our image, each driven through
-// the daemon inside it. The engine's labels are the only record.
+// the daemon inside it. The engine's labels are the record, and a trace of it outlives a prune.
 //
 // Nothing here asks the user anything, or writes to stdout.
 package box
@@ -49,7 +49,7 @@ type Sandbox struct {
 	Name string `json:"name"`
 	// ID is its Device's identity, which lasts through resets and rollbacks.
 	ID string `json:"id"`
-	// State is the engine's word, such as running or exited, or else unusable. One that has stopped starts on use.
+	// State is the engine's word, such as running or exited, or else unusable or removed. One that has stopped starts on use.
 	State   string    `json:"state"`
 	Created time.Time `json:"created"`
 	Spec
@@ -59,10 +59,20 @@ type Sandbox struct {
 	manager *Manager
 	// container is the engine's ID, which a reset or a rollback changes.
 	container string
+	// format is that of its labels, which it keeps for life.
+	format int
+	// proxies are the HOST:PORT of those that the engine has given it.
+	proxies []string
 }
 
 // List returns the sandboxes in the order of their names, those that cannot be used included.
 func (m *Manager) List(ctx context.Context) ([]*Sandbox, error) {
+	sandboxes, err := m.list(ctx)
+	m.protect(ctx, sandboxes...)
+	return sandboxes, err
+}
+
+func (m *Manager) list(ctx context.Context) ([]*Sandbox, error) {
 	containers, err := m.containers(ctx)
 	if err != nil {
 		return nil, err
@@ -91,8 +101,16 @@ func (m *Manager) Find(ctx context.Context, name string) (*Sandbox, error) {
 	return s, nil
 }
 
-// Lookup also returns a sandbox that has an Err, and is good only for Delete.
+// Lookup also returns a sandbox that has an Err, and is good only for Delete and, if CheckRollback agrees, Rollback.
 func (m *Manager) Lookup(ctx context.Context, name string) (*Sandbox, error) {
+	s, err := m.lookup(ctx, name)
+	if err == nil {
+		s.protectIfNeeded(ctx)
+	}
+	return s, err
+}
+
+func (m *Manager) lookup(ctx context.Context, name string) (*Sandbox, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
@@ -100,19 +118,28 @@ func (m *Manager) Lookup(ctx context.Context, name string) (*Sandbox, error) {
 		return m.sandboxIn(found), nil
 	}
 	// This tells a missing sandbox from an engine that is down, and finds one whose replacement was interrupted.
-	all, err := m.List(ctx)
+	all, err := m.list(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if i := slices.IndexFunc(all, func(s *Sandbox) bool { return s.Name == name }); i >= 0 {
 		return all[i], nil
 	}
+	if removed, err := m.findRemoved(ctx, name); removed != nil || err != nil {
+		return removed, err
+	}
 	return nil, fmt.Errorf("%w named %q", ErrNotFound, name)
 }
 
 // CheckFree says why a new sandbox cannot have that name, if so.
 func (m *Manager) CheckFree(ctx context.Context, name string) error {
-	switch _, err := m.Lookup(ctx, name); {
+	switch s, err := m.lookup(ctx, name); {
+	case err == nil && s.removed() != nil:
+		if len(s.removed().checkpoints) > 0 {
+			return fmt.Errorf("the name %q is not free, though %s", name, s.Err.Error())
+		}
+		s.removeTrace() // nothing else is left of it
+		return nil
 	case err == nil:
 		return fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)
 	case errors.Is(err, ErrNotFound):

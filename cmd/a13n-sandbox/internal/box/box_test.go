@@ -41,6 +41,7 @@ func TestTheNetworkIsNoWiderThanWasAsked(t *testing.T) {
 		{Spec{AllowHosts: []string{}}, true, false},
 		{Spec{Secrets: key}, true, false},
 		{Spec{Network: NetworkOpen, Secrets: key}, true, true},
+		{Spec{Network: NetworkPublic, Secrets: key}, true, true},
 	} {
 		spec, err := c.asked.Settle()
 		require.NoError(t, err)
@@ -48,7 +49,7 @@ func TestTheNetworkIsNoWiderThanWasAsked(t *testing.T) {
 		require.Equal(t, c.controlled, request != nil, "%+v", c.asked)
 		require.Equal(t, c.public, request != nil && request.Public, "%+v", c.asked)
 	}
-	for _, network := range []Network{NetworkOpen, NetworkNone} {
+	for _, network := range []Network{NetworkPublic, NetworkOpen, NetworkNone} {
 		_, err := Spec{Network: network, AllowHosts: []string{"a.test"}}.Settle()
 		require.ErrorContains(t, err, "choose one")
 	}

@@ -20,6 +20,8 @@ type Checkpoint struct {
 
 // An image is what the engine says of one.
 type image struct {
+	ID       string
+	Config   struct{ Env []string }
 	RepoTags []string
 	Comment  string
 	Created  time.Time
@@ -52,17 +54,44 @@ func (s *Sandbox) FindCheckpoint(ctx context.Context, tag string) (Checkpoint, e
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	var tags []string
-	for _, checkpoint := range checkpoints {
-		if checkpoint.Tag == tag {
-			return checkpoint, nil
-		}
-		tags = append(tags, strconv.Quote(checkpoint.Tag))
+	if i := slices.IndexFunc(checkpoints, func(c Checkpoint) bool { return c.Tag == tag }); i >= 0 {
+		return checkpoints[i], nil
 	}
-	if tags == nil {
+	switch {
+	case slices.Contains(s.readTrace().missingFrom(checkpoints), tag):
+		return Checkpoint{}, s.lostError([]string{tag})
+	case len(checkpoints) == 0:
 		return Checkpoint{}, fmt.Errorf("the sandbox %q has no checkpoints", s.Name)
+	default:
+		return Checkpoint{}, fmt.Errorf("the sandbox %q has no checkpoint %q, only %s", s.Name, tag, quoted(tagsOf(checkpoints)))
 	}
-	return Checkpoint{}, fmt.Errorf("the sandbox %q has no checkpoint %q, only %s", s.Name, tag, strings.Join(tags, ", "))
+}
+
+// CheckLost takes what Checkpoints returned, and names those that the engine has lost, if any.
+func (s *Sandbox) CheckLost(present []Checkpoint) error {
+	if lost := s.readTrace().missingFrom(present); len(lost) > 0 {
+		return s.lostError(lost)
+	}
+	return nil
+}
+
+func (s *Sandbox) lostError(tags []string) error {
+	return fmt.Errorf("the sandbox %q has lost %s: `%s system prune --all` removes checkpoints, and so does removing their images", s.Name, quoted(tags), s.manager.engine.Name())
+}
+
+func tagsOf(checkpoints []Checkpoint) (tags []string) {
+	for _, checkpoint := range checkpoints {
+		tags = append(tags, checkpoint.Tag)
+	}
+	return tags
+}
+
+func quoted(tags []string) string {
+	texts := make([]string, len(tags))
+	for i, tag := range tags {
+		texts[i] = strconv.Quote(tag)
+	}
+	return strings.Join(texts, ", ")
 }
 
 // Checkpoint saves the file system, pausing the sandbox meanwhile. An empty tag is the next number.
@@ -72,7 +101,8 @@ func (s *Sandbox) Checkpoint(ctx context.Context, tag string) (Checkpoint, error
 		return Checkpoint{}, err
 	}
 	if tag == "" {
-		tag = nextTag(earlier)
+		// A lost checkpoint's number must not come to mean other files.
+		tag = nextTag(append(tagsOf(earlier), s.readTrace().missingFrom(earlier)...))
 	}
 	if err := CheckName(tag); err != nil {
 		return Checkpoint{}, err
@@ -80,13 +110,17 @@ func (s *Sandbox) Checkpoint(ctx context.Context, tag string) (Checkpoint, error
 	if slices.ContainsFunc(earlier, func(c Checkpoint) bool { return c.Tag == tag }) {
 		return Checkpoint{}, fmt.Errorf("the sandbox %q has a checkpoint %q: choose another tag", s.Name, tag)
 	}
-	return s.commit(ctx, s.container, tag)
+	made, err := s.commit(ctx, s.container, tag)
+	if err == nil {
+		s.writeTrace(ctx, append(earlier, made))
+	}
+	return made, err
 }
 
-func nextTag(earlier []Checkpoint) string {
+func nextTag(earlier []string) string {
 	var highest uint64
-	for _, checkpoint := range earlier {
-		if number, err := strconv.ParseUint(checkpoint.Tag, 10, 63); err == nil {
+	for _, tag := range earlier {
+		if number, err := strconv.ParseUint(tag, 10, 63); err == nil {
 			highest = max(highest, number)
 		}
 	}
@@ -101,8 +135,21 @@ func (s *Sandbox) commit(ctx context.Context, container, tag string) (Checkpoint
 		arguments = append(arguments, "--format=docker", "--pause") // its own format has no comments
 	}
 	// The engine would finish anyway, and a fork would not know of the image.
-	_, err := s.manager.engine.Run(context.WithoutCancel(ctx), append(arguments, container, checkpoint.Image)...)
-	return checkpoint, err
+	if _, err := s.manager.engine.Run(context.WithoutCancel(ctx), append(arguments, container, checkpoint.Image)...); err != nil {
+		return checkpoint, err
+	}
+	if err := s.hold(ctx, tag); err != nil {
+		return checkpoint, fmt.Errorf("the checkpoint %q is made, but nothing keeps a prune of images from removing it: %w", tag, err)
+	}
+	return checkpoint, nil
+}
+
+// CheckRollback says why a sandbox that Lookup returned cannot be rolled back, if so. A removed one can, to a checkpoint that is left.
+func (s *Sandbox) CheckRollback() error {
+	if removed := s.removed(); removed != nil && len(removed.checkpoints) > 0 {
+		return nil
+	}
+	return s.Err
 }
 
 // Rollback returns the files to a checkpoint, and ends every process. If it fails, the sandbox is as it was.
@@ -113,6 +160,9 @@ func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
 	}
 	if err := s.CheckSecrets(); err != nil {
 		return err
+	}
+	if s.removed() != nil {
+		return s.revive(ctx, checkpoint.Image)
 	}
 	return s.replace(ctx, origin{image: checkpoint.Image, keeper: s.container})
 }

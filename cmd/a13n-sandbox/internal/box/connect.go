@@ -43,10 +43,30 @@ func (c *Connection) Lost() <-chan struct{} { return c.relay.done }
 
 // Connect starts the sandbox if it has stopped, and opens its Session if there is none. ctx bounds only that.
 func (s *Sandbox) Connect(ctx context.Context) (*Connection, error) {
+	wasUp := s.State == "running" || s.State == "paused"
 	if err := s.wake(ctx); err != nil {
 		return nil, err
 	}
-	relay, err := startRelay(s.manager.engine, s.container)
+	if !s.hasFirewall() {
+		return s.dial(ctx)
+	}
+	facts, stamp, err := ownNetworks()
+	if err != nil {
+		return nil, err
+	}
+	if wasUp {
+		if connection, err := s.dial(ctx, "--firewall", stamp); !errors.Is(err, errNoFirewall) {
+			return connection, err
+		}
+	}
+	if err := s.raiseFirewall(ctx, facts, stamp); err != nil {
+		return nil, fmt.Errorf("the sandbox %q runs no command, since its network cannot be kept to public addresses: %w", s.Name, s.explainStop(ctx, err))
+	}
+	return s.dial(ctx, "--firewall", stamp)
+}
+
+func (s *Sandbox) dial(ctx context.Context, relayFlags ...string) (*Connection, error) {
+	relay, err := startRelay(s.manager.engine, s.container, append([]string{s.daemon(), "relay"}, relayFlags...))
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +107,17 @@ func (s *Sandbox) wake(ctx context.Context) error {
 
 // explainSilence prefers the last words of a daemon that has stopped, and then the relay's, to gRPC's.
 func (s *Sandbox) explainSilence(ctx context.Context, relay *relay, cause error) error {
+	if relay.status == exitNoFirewall {
+		return errNoFirewall
+	}
+	if said := strings.TrimSpace(relay.said.String()); said != "" {
+		cause = errors.New(said)
+	}
+	return s.explainStop(ctx, cause)
+}
+
+// explainStop returns cause unless the daemon has stopped.
+func (s *Sandbox) explainStop(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -94,9 +125,6 @@ func (s *Sandbox) explainSilence(ctx context.Context, relay *relay, cause error)
 		if log, _ := s.manager.engine.Command(ctx, "logs", "--tail=3", s.container).CombinedOutput(); len(log) > 0 {
 			return fmt.Errorf("its daemon has stopped: %s", strings.TrimSpace(string(log)))
 		}
-	}
-	if said := strings.TrimSpace(relay.said.String()); said != "" {
-		return errors.New(said)
 	}
 	return cause
 }

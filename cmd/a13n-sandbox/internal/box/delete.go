@@ -21,6 +21,9 @@ func (s *Sandbox) Delete(ctx context.Context) error {
 	if err := s.CheckDelete(); err != nil {
 		return err
 	}
+	if s.removed() != nil {
+		return s.sweep(ctx)
+	}
 	containers, err := s.ownContainers(ctx)
 	if err != nil {
 		return err
@@ -46,10 +49,16 @@ func (s *Sandbox) Delete(ctx context.Context) error {
 
 // removeCheckpoints stops at the first that stays, and returns its image.
 func (s *Sandbox) removeCheckpoints(ctx context.Context, checkpoints []Checkpoint) (stays string, err error) {
-	// By name, so that the engine keeps the layers under a fork.
+	const tries = 5 // since another client's list may hold a checkpoint again
 	for _, checkpoint := range slices.Backward(checkpoints) {
-		if _, err := s.manager.engine.Run(ctx, "rmi", checkpoint.Image); err != nil {
-			return checkpoint.Image, err
+		for try := 1; ; try++ {
+			// By name, so that the engine keeps the layers under a fork.
+			if _, err = s.manager.engine.Run(ctx, "rmi", checkpoint.Image); err == nil {
+				break
+			} else if try == tries {
+				return checkpoint.Image, err
+			}
+			_ = s.release(ctx) // the next rmi names a holder that stays
 		}
 	}
 	return "", nil
@@ -61,7 +70,8 @@ func (s *Sandbox) sweep(ctx context.Context) error {
 	if err == nil {
 		var stays string
 		if stays, err = s.removeCheckpoints(ctx, checkpoints); err == nil {
-			return nil
+			s.removeTrace()
+			return s.release(ctx)
 		}
 		if s.markRemains(ctx, stays) == nil {
 			return fmt.Errorf("%w\n%w", err, s.remainsError())
@@ -77,7 +87,7 @@ func (s *Sandbox) markRemains(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	arguments := []string{"--name=" + containerName(s.Name), "--network=none", "--entrypoint=" + trustedDaemon}
+	arguments := []string{"--name=" + containerName(s.Name), "--network=none", neverRuns}
 	for _, label := range append(labels, labelRemains+"=true") {
 		arguments = append(arguments, "--label="+label)
 	}

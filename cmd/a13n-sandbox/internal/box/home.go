@@ -11,6 +11,14 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
+// checkReadable tries the mount, since an engine that maps IDs or lies on another machine may give the home to nobody.
+func (s *Sandbox) checkReadable(ctx context.Context, session *client.Session) error {
+	if _, err := session.FileList(ctx, &eipv1.FileListParams{Path: HomePath, MaxResults: new(uint32(1))}); err != nil {
+		return fmt.Errorf("commands cannot read %q as %s mounts it, as happens when it maps user IDs: %w", s.HomeDirectory, s.manager.engine.Name(), err)
+	}
+	return nil
+}
+
 // checkReadOnly asks the kernel, because older engines leave the mounts below a read-only one writable.
 func checkReadOnly(ctx context.Context, session *client.Session) error {
 	const plenty = 1 << 16

@@ -2,22 +2,22 @@ package box
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 )
 
 // Root in a sandbox can rewrite its file system, and a checkpoint keeps that. So what the
 // daemon must trust is copied, before anything has run, to a volume that no checkpoint or
-// export includes, and that a Session with a network policy cannot see.
+// export includes, and that a Session with a network policy cannot see. A public sandbox
+// has its daemon in daemonVolume instead.
 const (
-	stateVolume   = "/var/lib/a13n-envd"
-	trustedDaemon = stateVolume + "/a13n-envd"
-	trustedRoots  = stateVolume + "/ca-certificates.crt"
+	stateVolume  = "/var/lib/a13n-envd"
+	trustedRoots = stateVolume + "/ca-certificates.crt"
 
 	imageDaemon = "/usr/local/bin/a13n-envd"
 	imageRoots  = "/etc/ssl/certs/ca-certificates.crt"
@@ -31,6 +31,8 @@ type origin struct {
 	image string
 	// keeper is the container whose trusted files to take, if commands have had a chance to change the image's.
 	keeper string
+	// trusted is the image whose trusted files to take, if no such container is left.
+	trusted string
 }
 
 // launch starts a container for the sandbox and opens its Session. If it fails, it leaves nothing.
@@ -39,13 +41,23 @@ func (s *Sandbox) launch(ctx context.Context, name string, from origin) (_ *Sand
 	if err != nil {
 		return nil, err
 	}
+	var filler string
+	if s.hasFirewall() {
+		// The engine copies nothing to a read-only volume, so another container has it first. It goes with its last user.
+		var remove func()
+		if filler, remove, err = s.borrow(ctx, from.image, "--mount=type=volume,destination="+daemonVolume); err != nil {
+			return nil, err
+		}
+		defer remove()
+		arguments = append([]string{"--volumes-from=" + filler + ":ro"}, arguments...)
+	}
 	// Cut short, this would leave a container whose ID nobody knows.
 	made, err := s.manager.create(context.WithoutCancel(ctx), arguments)
 	if err != nil {
 		return nil, err
 	}
 	next := *s
-	next.container = made.ID
+	next.container, next.proxies, next.Err = made.ID, proxiesIn(made.Config.Env), nil
 	defer func() {
 		if err != nil {
 			ctx, cancel := regardless(ctx)
@@ -53,10 +65,10 @@ func (s *Sandbox) launch(ctx context.Context, name string, from origin) (_ *Sand
 			err = errors.Join(err, s.manager.remove(ctx, next.container))
 		}
 	}()
-	if err := next.checkLimits(made); err != nil {
+	if err := cmp.Or(next.checkLimits(made), next.checkOwnNetwork(made)); err != nil {
 		return nil, err
 	}
-	if err := next.copyTrusted(ctx, from.keeper); err != nil {
+	if err := next.copyTrusted(ctx, from, cmp.Or(filler, made.ID)); err != nil {
 		return nil, err
 	}
 	next.State = "created"
@@ -64,7 +76,13 @@ func (s *Sandbox) launch(ctx context.Context, name string, from origin) (_ *Sand
 	if err != nil {
 		return nil, err
 	}
-	connection.Close()
+	defer connection.Close()
+	// A checkpoint of an earlier release may have another account, and must open all the same.
+	if s.Home != HomeNone && from.keeper == "" && from.trusted == "" {
+		if err := s.checkReadable(ctx, connection.Session); err != nil {
+			return nil, err
+		}
+	}
 	return &next, nil
 }
 
@@ -74,7 +92,7 @@ func regardless(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // createArguments are the whole of what a sandbox is given.
 func (s *Sandbox) createArguments(name, image string) ([]string, error) {
-	arguments := []string{"--name=" + name, "--hostname=" + slug(s.Name), "--user=0:0", "--entrypoint=" + trustedDaemon}
+	arguments := []string{"--name=" + name, "--hostname=" + slug(s.Name), "--user=0:0", "--entrypoint=" + s.daemon()}
 	add := func(flag string, values ...string) {
 		for _, value := range values {
 			arguments = append(arguments, "--"+flag+"="+value)
@@ -94,6 +112,10 @@ func (s *Sandbox) createArguments(name, image string) ([]string, error) {
 	if s.Network == NetworkNone {
 		add("network", "none")
 	}
+	if s.hasFirewall() {
+		add("cap-drop", "NET_RAW", "NET_ADMIN")           // a packet socket passes no rule, and an engine can be set to give both
+		arguments = append(arguments, "--no-healthcheck") // it would run before the rules are in place
+	}
 	if s.egress() != nil {
 		add("cap-add", s.Capabilities()...)
 		add("security-opt", "apparmor=unconfined") // the default profile refuses every mount
@@ -107,17 +129,7 @@ func (s *Sandbox) createArguments(name, image string) ([]string, error) {
 	if s.Home != HomeNone {
 		add("mount", bindMount(s.HomeDirectory, HomePath, s.Home == HomeReadOnly))
 	}
-	if s.MemoryBytes != 0 {
-		add("memory", strconv.FormatUint(s.MemoryBytes, 10))
-		add("memory-swap", strconv.FormatUint(s.MemoryBytes, 10)) // which counts the memory too, so there is no swap
-	}
-	if s.Millicores != 0 {
-		add("cpus", fmt.Sprintf("%d.%03d", s.Millicores/1000, s.Millicores%1000))
-	}
-	if s.PIDs != 0 {
-		add("pids-limit", strconv.FormatUint(s.PIDs, 10))
-	}
-	return append(arguments, image, "daemon"), err
+	return append(append(arguments, s.limitFlags()...), image, "daemon"), err
 }
 
 // bindMount is CSV, so that a comma or a quote stays part of its path.
@@ -131,29 +143,20 @@ func bindMount(source, destination string, readOnly bool) string {
 	return strings.TrimSuffix(line.String(), "\n")
 }
 
-// checkLimits is needed because an engine drops, with only a warning, what its kernel cannot enforce.
-func (s *Sandbox) checkLimits(made *container) error {
-	for _, limit := range []struct {
-		name  string
-		asked uint64
-		got   int64
-	}{
-		{"memory", s.MemoryBytes, made.HostConfig.Memory},
-		{"CPUs", s.Millicores, made.HostConfig.NanoCpus / 1e6},
-		{"processes", s.PIDs, made.HostConfig.PidsLimit},
-	} {
-		if limit.asked != 0 && (limit.got <= 0 || uint64(limit.got) > limit.asked) {
-			return fmt.Errorf("%s cannot limit %s on this machine: its cgroups lack the controller", s.manager.engine.Name(), limit.name)
+// copyTrusted fills the daemon's volume of a sandbox that has never run, through the container to.
+func (s *Sandbox) copyTrusted(ctx context.Context, from origin, to string) error {
+	pristine := s.container
+	if from.trusted != "" {
+		borrowed, remove, err := s.borrow(ctx, from.trusted)
+		if err != nil {
+			return err
 		}
+		defer remove()
+		pristine = borrowed
 	}
-	return nil
-}
-
-// copyTrusted fills the volume of a container that has never run, from keeper's or else from its own image.
-func (s *Sandbox) copyTrusted(ctx context.Context, keeper string) error {
-	sources := []string{s.container + ":" + imageDaemon, s.container + ":" + imageRoots}
-	if keeper != "" {
-		sources = []string{keeper + ":" + trustedDaemon, keeper + ":" + trustedRoots}
+	sources := []string{pristine + ":" + imageDaemon, pristine + ":" + imageRoots}
+	if from.keeper != "" {
+		sources = []string{from.keeper + ":" + s.daemon(), from.keeper + ":" + trustedRoots}
 	}
 	if s.egress() == nil {
 		sources = sources[:1]
@@ -164,7 +167,7 @@ func (s *Sandbox) copyTrusted(ctx context.Context, keeper string) error {
 		if err := s.manager.engine.Pipe(ctx, nil, &archive, "cp", source, "-"); err != nil {
 			return fmt.Errorf("the image must be derived from a13n-sandbox's: %w", err)
 		}
-		if err := s.manager.engine.Pipe(ctx, &archive, nil, "cp", "-", s.container+":"+stateVolume); err != nil {
+		if err := s.manager.engine.Pipe(ctx, &archive, nil, "cp", "-", to+":"+s.daemonDirectory()); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,14 @@ func (m *Manager) Create(ctx context.Context, name string, spec Spec) (*Sandbox,
 	if err != nil {
 		return nil, err
 	}
-	return s.launch(ctx, containerName(name), origin{image: image})
+	if err := s.applyDefaults(ctx); err != nil {
+		return nil, err
+	}
+	if s, err = s.launch(ctx, containerName(name), origin{image: image}); err != nil {
+		return nil, err
+	}
+	s.writeTrace(ctx, nil)
+	return s, nil
 }
 
 // newSandbox checks all that can be checked before anything is made.
@@ -47,7 +54,11 @@ func (s *Sandbox) presetImage(ctx context.Context) (string, error) {
 	}
 	s.Preset = recipe.Ref()
 	m := s.manager
-	return recipe.Image(ctx, m.engine, preset.Options{Base: m.config.Image, BuildNetwork: m.config.BuildNetwork, Progress: m.progress})
+	image, err := recipe.Image(ctx, m.engine, preset.Options{Base: m.config.Image, BuildNetwork: m.config.BuildNetwork, Progress: m.progress})
+	if err != nil {
+		return "", err
+	}
+	return s.forHome(ctx, image)
 }
 
 // Reset makes the sandbox anew from its preset, and keeps its checkpoints. If it fails, the sandbox is as it was.
@@ -82,6 +93,20 @@ func (s *Sandbox) replace(ctx context.Context, from origin) error {
 	return err
 }
 
+// revive gives a removed sandbox a container again. The daemon that it had went with the old one.
+func (s *Sandbox) revive(ctx context.Context, image string) error {
+	trusted, err := s.presetImage(ctx)
+	if err != nil {
+		return err
+	}
+	next, err := s.launch(ctx, containerName(s.Name), origin{image: image, trusted: trusted})
+	if err != nil {
+		return err
+	}
+	*s = *next
+	return nil
+}
+
 // ownContainers are the sandbox's, and any that an interrupted replacement left.
 func (s *Sandbox) ownContainers(ctx context.Context) ([]*container, error) {
 	containers, err := s.manager.containers(ctx)
@@ -110,14 +135,15 @@ func (s *Sandbox) Fork(ctx context.Context, name string) (*Sandbox, error) {
 		return nil, err
 	}
 	start, err := twin.commit(ctx, s.container, "fork")
-	if err != nil {
-		return nil, err
+	var started *Sandbox
+	if err == nil {
+		started, err = twin.launch(ctx, containerName(name), origin{image: start.Image, keeper: s.container})
 	}
-	started, err := twin.launch(ctx, containerName(name), origin{image: start.Image, keeper: s.container})
 	if err != nil {
 		ctx, cancel := regardless(ctx)
 		defer cancel()
 		return nil, errors.Join(err, twin.sweep(ctx))
 	}
+	started.writeTrace(ctx, []Checkpoint{start})
 	return started, nil
 }

@@ -1,9 +1,13 @@
 package box
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"net"
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +22,25 @@ func withoutLogins(variables []string) (cleaned []string) {
 		}
 	}
 	return cleaned
+}
+
+// proxiesIn returns the HOST:PORT of each proxy that the variables name.
+func proxiesIn(variables []string) (proxies []string) {
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		if !slices.Contains([]string{"http_proxy", "https_proxy", "ftp_proxy", "all_proxy"}, strings.ToLower(name)) {
+			continue
+		}
+		if !strings.Contains(value, "://") {
+			value = "http://" + value
+		}
+		if proxy, err := url.Parse(value); err == nil && proxy.Hostname() != "" {
+			usualPort := cmp.Or(map[string]string{"http": "80", "https": "443"}[proxy.Scheme], "1080")
+			proxies = append(proxies, net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), usualPort)))
+		}
+	}
+	slices.Sort(proxies)
+	return slices.Compact(proxies)
 }
 
 // create makes a container, given the flags, image and command, in which no proxy variable has a password.

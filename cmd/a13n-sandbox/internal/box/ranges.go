@@ -5,7 +5,8 @@ import (
 	"net/netip"
 	"os"
 	"strings"
-	"unicode"
+
+	"a13n-sandbox/proto/usertext"
 )
 
 // RangesVariable names the private addresses that a sandbox may reach all the same.
@@ -13,7 +14,7 @@ const RangesVariable = "A13N_ENVD_EGRESS_PRIVATE_RANGES"
 
 // PrivateRanges reads [RangesVariable] from this program's environment.
 func PrivateRanges() (ranges []netip.Prefix, _ error) {
-	for text := range strings.FieldsFuncSeq(os.Getenv(RangesVariable), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for _, text := range usertext.Split(os.Getenv(RangesVariable)) {
 		prefix, err := netip.ParsePrefix(text)
 		if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
 			prefix, err = addr.Prefix(addr.BitLen())

@@ -1,6 +1,7 @@
 package box
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,6 +30,8 @@ const (
 type container struct {
 	ID      string
 	Name    string
+	Image   string
+	Mounts  []mount
 	Created time.Time
 	State   struct{ Status string }
 	Config  struct {
@@ -36,7 +39,15 @@ type container struct {
 		Env    []string
 		Labels map[string]string
 	}
-	HostConfig struct{ Memory, NanoCpus, PidsLimit int64 }
+	HostConfig struct {
+		Memory, NanoCpus, PidsLimit int64
+		NetworkMode                 string
+	}
+}
+
+type mount struct {
+	Name, Destination string
+	RW                bool
 }
 
 // sandboxName is empty for a container that has our labels only from its image, as one run by hand from a checkpoint does.
@@ -51,7 +62,7 @@ func (c *container) sandboxName() string {
 func (s *Sandbox) labels() ([]string, error) {
 	spec, err := json.Marshal(s.Spec)
 	return []string{
-		labelFormat + "=" + strconv.Itoa(format),
+		labelFormat + "=" + strconv.Itoa(cmp.Or(s.format, format)),
 		labelName + "=" + s.Name,
 		labelID + "=" + s.ID,
 		labelCreated + "=" + s.Created.Format(time.RFC3339),
@@ -72,12 +83,15 @@ func (m *Manager) sandboxIn(c *container) *Sandbox {
 	if s.Err != nil {
 		s.State = "unusable"
 	}
+	s.forgetDroppedDefaults(c)
+	s.proxies = proxiesIn(c.Config.Env)
 	return s
 }
 
 // read takes all of the labels, or none.
 func (s *Sandbox) read(labels map[string]string) error {
-	if number, err := strconv.Atoi(labels[labelFormat]); err != nil || number < 1 {
+	number, err := strconv.Atoi(labels[labelFormat])
+	if err != nil || number < 1 {
 		return fmt.Errorf("%q is no format", labels[labelFormat])
 	}
 	if labels[labelID] == "" {
@@ -95,13 +109,16 @@ func (s *Sandbox) read(labels map[string]string) error {
 	if err := spec.checkWords(); err != nil {
 		return err
 	}
-	s.Created, s.Spec = created, spec
+	s.format, s.Created, s.Spec = number, created, spec
 	return nil
 }
 
+// PredatesPublic reports whether the sandbox is from a release in which no network lay between open and listed.
+func (s *Sandbox) PredatesPublic() bool { return s.format == 1 }
+
 // containers returns those of all sandboxes.
 func (m *Manager) containers(ctx context.Context) ([]*container, error) {
-	found, err := described[container](ctx, m, "container", "--all", "--filter", "label="+labelName)
+	found, err := described[container](ctx, m, "container", "--all", "--filter", "label="+labelName, "--filter", "name="+containerPrefix)
 	return slices.DeleteFunc(found, func(c *container) bool { return c.sandboxName() == "" }), err
 }
 

@@ -23,10 +23,12 @@ type relay struct {
 	kill   context.CancelFunc
 
 	done chan struct{}
-	said strings.Builder // valid after done
+	// Both are valid after done.
+	said   strings.Builder
+	status int
 }
 
-func startRelay(e *engine.Engine, container string) (*relay, error) {
+func startRelay(e *engine.Engine, container string, command []string) (*relay, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -35,7 +37,7 @@ func startRelay(e *engine.Engine, container string) (*relay, error) {
 	ctx, kill := context.WithCancel(context.Background())
 	r := &relay{conn: ours, unused: make(chan net.Conn, 1), kill: kill, done: make(chan struct{})}
 	// From the root, since a command may have removed the workspace.
-	cmd := e.Command(ctx, "exec", "--interactive", "--user=0:0", "--workdir=/", container, trustedDaemon, "relay")
+	cmd := e.Command(ctx, append([]string{"exec", "--interactive", "--user=0:0", "--workdir=/", container}, command...)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs, theirs, &r.said
 	if err := cmd.Start(); err != nil {
 		kill()
@@ -45,6 +47,7 @@ func startRelay(e *engine.Engine, container string) (*relay, error) {
 	go func() {
 		defer close(r.done)
 		_ = cmd.Wait() // what it said tells more
+		r.status = cmd.ProcessState.ExitCode()
 	}()
 	return r, nil
 }

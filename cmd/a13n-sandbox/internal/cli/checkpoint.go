@@ -14,6 +14,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 )
 
 const checkpointHelp = `Save a sandbox's file system, workspace included, and print the checkpoint's tag. Without
@@ -50,6 +51,9 @@ func listCheckpoints(cmd *cobra.Command, sandbox *box.Sandbox, asJSON bool) erro
 	checkpoints, err := sandbox.Checkpoints(cmd.Context())
 	if err != nil {
 		return err
+	}
+	if lost := sandbox.CheckLost(checkpoints); lost != nil {
+		exit.Complain(lost)
 	}
 	if asJSON {
 		return printJSON(cmd.OutOrStdout(), checkpoints)

@@ -18,8 +18,10 @@ import (
 const createHelp = `Make a sandbox that lasts until it is deleted: a container under Docker or Podman, which
 exec, shell, cp, forward and watch reach by its name. It prints what the sandbox exposes.
 
-The network is open unless --allow-host or --secret is given, which limit it to their
-hosts. With --secret and --network open it reaches every public host.
+The network reaches public addresses, and not this machine, its neighbours or a cloud's
+metadata service. A13N_ENVD_EGRESS_PRIVATE_RANGES opens private ranges, and --network open
+all of them. --allow-host and --secret limit it to their hosts; with --secret and
+--network public it reaches every public host.
 
 A secret's value stays in the daemon's memory. It is read again from your environment
 whenever the sandbox starts anew.`
@@ -61,17 +63,17 @@ func newCreateCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&spec.Preset, "preset", "blank", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file")
 	flags.StringVar((*string)(&spec.Home), "home-mount", string(box.HomeNone), "mount your home directory at "+box.HomePath+": `none`, ro or rw")
-	flags.StringVar((*string)(&spec.Network), "network", "", "`open` or none (default open)")
-	flags.Var(quantity.Size(&spec.MemoryBytes), "memory", "limit memory to this `size`, such as 2g")
+	flags.StringVar((*string)(&spec.Network), "network", "", "`public`, open or none (default public)")
+	flags.Var(quantity.OrNone(quantity.Size(&spec.MemoryBytes), &spec.Lifted.Memory), "memory", "limit memory to this `size`, such as 2g, or none (default three quarters of the machine's)")
 	flags.Var(quantity.Millicores(&spec.Millicores), "cpus", "limit CPU use to this `number` of cores")
-	flags.Var(quantity.Count(&spec.PIDs), "pids", "limit processes and threads to this `number`")
+	flags.Var(quantity.OrNone(quantity.Count(&spec.PIDs), &spec.Lifted.PIDs), "pids", fmt.Sprintf("limit processes and threads to this `number`, or none (default %d)", box.DefaultPIDs))
 	egress.Register(cmd)
 	consent.Register(flags)
 	project.register(cmd)
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"preset":     cobra.FixedCompletions(preset.Names(), cobra.ShellCompDirectiveDefault),
 		"home-mount": cobra.FixedCompletions([]string{"none", "ro", "rw"}, cobra.ShellCompDirectiveNoFileComp),
-		"network":    cobra.FixedCompletions([]string{"open", "none"}, cobra.ShellCompDirectiveNoFileComp),
+		"network":    cobra.FixedCompletions([]string{"public", "open", "none"}, cobra.ShellCompDirectiveNoFileComp),
 	} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, complete) // fails only for a flag that is not there
 	}
@@ -111,7 +113,10 @@ func askForHome(ctx context.Context, consent *confirm.Flags, manager *box.Manage
 func announce(cmd *cobra.Command, made *box.Sandbox) error {
 	lines := []string{fmt.Sprintf("Created %q, which exposes:", made.Name)}
 	for _, line := range made.Exposure() {
-		lines = append(lines, "  "+printable(line))
+		if line = printable(line); made.IsOpen() && strings.HasPrefix(line, "network:") {
+			line = confirm.Red(cmd.OutOrStdout(), line)
+		}
+		lines = append(lines, "  "+line)
 	}
 	return printLine(cmd.OutOrStdout(), strings.Join(lines, "\n"))
 }

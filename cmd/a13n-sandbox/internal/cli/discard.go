@@ -55,9 +55,16 @@ func newRollbackCommand() *cobra.Command {
 		Short:             "Return a sandbox's files to a checkpoint",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeCheckpoint,
-		RunE: onSandbox(func(cmd *cobra.Command, sandbox *box.Sandbox, args []string) error {
+		RunE: managing(func(cmd *cobra.Command, manager *box.Manager, args []string) error {
 			ctx := cmd.Context()
-			checkpoint, err := sandbox.FindCheckpoint(ctx, args[0])
+			sandbox, err := manager.Lookup(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			if err := sandbox.CheckRollback(); err != nil {
+				return err
+			}
+			checkpoint, err := sandbox.FindCheckpoint(ctx, args[1])
 			if err = errors.Join(err, sandbox.CheckSecrets()); err != nil {
 				return err
 			}

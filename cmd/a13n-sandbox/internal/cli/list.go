@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 )
 
@@ -60,7 +61,12 @@ func homeCell(home box.Home) string {
 	return string(home) + " (EXPOSED)"
 }
 
+const openCell = "open (EXPOSED)"
+
 func networkCell(spec box.Spec) string {
+	if spec.IsOpen() {
+		return openCell
+	}
 	if spec.Network != box.NetworkListed {
 		return string(spec.Network)
 	}
@@ -94,5 +100,7 @@ func printTable(out io.Writer, rows [][]string) error {
 		_, _ = fmt.Fprintln(table, strings.Join(row, "\t")) // a Builder cannot fail
 	}
 	_ = table.Flush()
-	return printLine(out, strings.TrimSuffix(text.String(), "\n"))
+	// Coloured only now, since the codes would count toward the cell's width.
+	coloured := strings.ReplaceAll(text.String(), openCell, confirm.Red(out, openCell))
+	return printLine(out, strings.TrimSuffix(coloured, "\n"))
 }

@@ -93,12 +93,14 @@ func readLine(ctx context.Context, keyboard io.Reader) (string, error) {
 }
 
 // Warn prints a line on stderr, in red if that is a terminal which wants colour.
-func Warn(text string) {
-	text = exit.Printable(text)
-	if isTerminal(os.Stderr) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
-		text = "\x1b[31m" + text + "\x1b[0m"
+func Warn(text string) { fmt.Fprintln(os.Stderr, Red(os.Stderr, exit.Printable(text))) }
+
+// Red colours text if out is a terminal which wants colour.
+func Red(out io.Writer, text string) string {
+	if file, ok := out.(*os.File); ok && isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		return "\x1b[31m" + text + "\x1b[0m"
 	}
-	fmt.Fprintln(os.Stderr, text)
+	return text
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

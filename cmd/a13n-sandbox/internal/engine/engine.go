@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -23,6 +24,8 @@ const stopPatience = 3 * time.Second
 type Engine struct {
 	// Program is the path of docker, podman or a command that takes their arguments.
 	Program string
+
+	info atomic.Pointer[Info]
 }
 
 // Find returns the engine that choice names or, if it is empty, Docker or else Podman.
@@ -32,11 +35,11 @@ func Find(choice string) (*Engine, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the chosen container engine cannot be run: %w", err)
 		}
-		return &Engine{program}, nil
+		return &Engine{Program: program}, nil
 	}
 	for _, name := range []string{"docker", "podman"} {
 		if program, err := exec.LookPath(name); err == nil {
-			return &Engine{program}, nil
+			return &Engine{Program: program}, nil
 		}
 	}
 	return nil, errors.New("this needs a container engine: install Docker or Podman, or name one in A13N_SANDBOX_ENGINE")

@@ -66,15 +66,16 @@ func NewCommand() *cobra.Command {
 	set.BoolVar(&f.noFolder, "no-folder", false, "offer no folder of this machine")
 	set.StringArrayVar(&f.include, "include", nil, "let the agent have the credentials at this `path` of a folder, such as .env")
 	set.StringVar((*string)(&f.home), "allow-home-mount", string(box.HomeNone), "let the agent mount your home directory, in this `mode` at most: none, ro or rw")
-	set.BoolVar(&f.openNetwork, "allow-network", false, "let the agent ask for an open network")
+	set.Func("allow-network", "let the agent ask for this `network`: public, or open, which reaches this machine and its neighbours too", f.allowNetwork)
+	set.Lookup("allow-network").NoOptDefVal = string(box.NetworkPublic)
 	set.Var((*usertext.List)(&f.hosts), "allow-host", "let the agent ask for this `host`: name, *.name or address, with an optional :port")
 	set.StringArrayVar(&f.bindings, "secret", nil, "`NAME:HOST[,HOST]` lets the agent have your variable NAME sent to those hosts; it never sees the value")
 	set.StringArrayVar(&f.presetFiles, "allow-preset", nil, "let the agent use the preset in this `file`")
 	set.Var((*usertext.List)(&f.routes), "allow-route", "let the agent require this `property`, whose route no other flag contains")
 	set.StringArrayVar(&f.sandboxes, "allow-sandbox", nil, "let the agent use your sandbox of this `name`, whatever it exposes")
-	set.Var(quantity.Size(&f.memoryBytes), "memory", "give no sandbox more than this `size` of memory, such as 2GiB")
+	set.Var(quantity.OrNone(quantity.Size(&f.memoryBytes), &f.lifted.Memory), "memory", "give no sandbox more than this `size` of memory, such as 2GiB, or none (default three quarters of the machine's)")
 	set.Var(quantity.Millicores(&f.millicores), "cpus", "give no sandbox more than this `number` of processors")
-	set.Var(quantity.Count(&f.pids), "pids", "give no sandbox more than this `number` of processes and threads")
+	set.Var(quantity.OrNone(quantity.Count(&f.pids), &f.lifted.PIDs), "pids", fmt.Sprintf("give no sandbox more than this `number` of processes and threads, or none (default %d)", box.DefaultPIDs))
 	set.UintVar(&f.maxSandboxes, "max-sandboxes", 16, "make no sandbox while this `number` that were made through MCP exist")
 	set.Var(quantity.Size(&f.keepBytes), "keep-output", "keep this `size` of each stream of a command, half from its start and half from its end (default 64MiB)")
 	set.Var(quantity.Size(&f.maxCopyBytes), "max-copy", "let one copy out of a sandbox write this `size` at most (default 1GiB)")
@@ -210,6 +211,11 @@ func (f *flags) settleSandboxes() error {
 		}
 	}
 	most, err := box.Spec{Home: f.home, MemoryBytes: f.memoryBytes, PIDs: f.pids}.Settle()
+	if err != nil {
+		return err
+	}
 	f.homeDirectory = most.HomeDirectory
+	f.settleDefaults()
+	f.privateRanges, err = box.PrivateRanges()
 	return err
 }

@@ -23,12 +23,13 @@ type inspectOutput struct {
 	EngineError  string           `json:"engine_error,omitempty" jsonschema:"Why named sandboxes cannot be used now"`
 	Folders      []folderInfo     `json:"folders" jsonschema:"All of the host that can be named. Relative paths start in the first"`
 	HomeMount    string           `json:"home_mount" jsonschema:"The most that can be asked for"`
-	OpenNetwork  bool             `json:"open_network" jsonschema:"Whether an open network, or any host, can be asked for"`
+	OpenNetwork  bool             `json:"open_network" jsonschema:"Whether a public network, or any host, can be asked for"`
 	Hosts        []string         `json:"hosts" jsonschema:"What allow_hosts can have otherwise"`
 	Secrets      []box.Secret     `json:"secrets"`
 	Presets      []presetInfo     `json:"presets"`
 	Routes       []routeInfo      `json:"routes" jsonschema:"What sandbox_run can require"`
 	Limits       limits           `json:"limits" jsonschema:"The most that a sandbox can have, and what it has by default"`
+	LimitsNote   string           `json:"limits_note,omitempty" jsonschema:"Which default this machine cannot enforce"`
 	MaxSandboxes uint             `json:"max_sandboxes"`
 	Jobs         []jobInfo        `json:"jobs"`
 	Sandbox      *sandboxInfo     `json:"sandbox,omitempty"`
@@ -63,7 +64,7 @@ func (s *server) inspect(ctx context.Context, p *progress, in inspectInput) (ins
 		Host: runtime.GOOS + "/" + runtime.GOARCH, HomeMount: string(s.home), OpenNetwork: s.openNetwork,
 		Hosts: append([]string{}, s.hosts...), Secrets: append([]box.Secret{}, s.secrets...),
 		Folders: []folderInfo{}, Jobs: []jobInfo{}, Presets: s.describePresets(), Routes: s.describeRoutes(),
-		Limits: limitsOf(s.memoryBytes, s.millicores, s.pids), MaxSandboxes: s.maxSandboxes,
+		Limits: s.mostLimits(), LimitsNote: s.defaults.forRuns().note, MaxSandboxes: s.maxSandboxes,
 	}
 	for _, folder := range s.folders {
 		out.Folders = append(out.Folders, folderInfo{folder.Path, folder.Writable})

@@ -185,9 +185,10 @@ func (p *policy) request(l launch) (route.Request, error) {
 		return r, nil
 	}
 	spec, err := p.grant(box.Spec{}, l.reach)
-	r.MemoryBytes, r.CPUMillicores, r.ProcessCount = spec.MemoryBytes, spec.Millicores, spec.PIDs
+	defaults := p.defaults.forRuns()
+	r.MemoryBytes, r.CPUMillicores, r.ProcessCount = cmp.Or(spec.MemoryBytes, defaults.memoryBytes), spec.Millicores, cmp.Or(spec.PIDs, defaults.pids)
 	if err == nil && spec.Network != box.NetworkNone {
-		r.Egress, err = (&egressflags.Request{Public: spec.Network == box.NetworkOpen, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
+		r.Egress, err = (&egressflags.Request{Public: spec.Network != box.NetworkListed, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
 	}
 	return r, err
 }

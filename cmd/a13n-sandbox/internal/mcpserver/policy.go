@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"runtime"
 	"slices"
 
@@ -21,7 +22,9 @@ type policy struct {
 	home    box.Home
 	// homeDirectory is the only one that home applies to.
 	homeDirectory string
-	openNetwork   bool
+	// openNetwork allows every public host, and localNetwork this machine and its neighbours too.
+	openNetwork, localNetwork bool
+	privateRanges             []netip.Prefix
 	// hosts includes those of the secrets.
 	hosts   []string
 	secrets []box.Secret
@@ -32,11 +35,22 @@ type policy struct {
 	maxSandboxes uint
 	// Each ceiling is zero for none.
 	memoryBytes, millicores, pids uint64
+	lifted                        box.LimitSet
+	defaults                      defaultLimits
+}
+
+// allowNetwork takes the value of --allow-network.
+func (p *policy) allowNetwork(value string) error {
+	if !slices.Contains([]string{"public", "open", "true", "false"}, value) {
+		return errors.New("it must be public or open")
+	}
+	p.openNetwork, p.localNetwork = value != "false", value == "open"
+	return nil
 }
 
 // A reach is the network that an agent asks for.
 type reach struct {
-	Network    box.Network `json:"network,omitempty" enum:"none listed open" jsonschema:"Default none, or listed if there are allow_hosts or secrets. env_inspect tells what this server allows"`
+	Network    box.Network `json:"network,omitempty" enum:"none listed public open" jsonschema:"Default none, or listed if there are allow_hosts or secrets. public is the internet. open is public too, unless the operator lets a named sandbox reach the host's own network. env_inspect tells what this server allows"`
 	AllowHosts []string    `json:"allow_hosts,omitempty" jsonschema:"The only hosts to reach: name or *.name, with an optional :port"`
 	Secrets    []string    `json:"secrets,omitempty" jsonschema:"Names of secrets that env_inspect lists. Each is a variable with a placeholder, which becomes the real value in requests to the secret's hosts"`
 }
@@ -50,7 +64,11 @@ func (p *policy) grant(spec box.Spec, r reach) (box.Spec, error) {
 	if spec.Home != box.HomeNone {
 		spec.HomeDirectory = p.homeDirectory
 	}
-	spec.Network = cmp.Or(r.Network, box.NetworkNone)
+	spec.Lifted = box.LimitSet{Memory: p.lifted.Memory && spec.MemoryBytes == 0, PIDs: p.lifted.PIDs && spec.PIDs == 0}
+	spec.Network, spec.PrivateRanges = cmp.Or(r.Network, box.NetworkNone), p.privateRanges
+	if spec.Network == box.NetworkOpen && !p.localNetwork {
+		spec.Network = box.NetworkPublic
+	}
 	if len(r.AllowHosts) > 0 { // a model sends [] for what it leaves out, and to a Spec that allows no host
 		spec.AllowHosts = r.AllowHosts
 	}
@@ -64,7 +82,7 @@ func (p *policy) grant(spec box.Spec, r reach) (box.Spec, error) {
 		}
 		spec.Secrets = append(spec.Secrets, secret)
 	}
-	if err := p.fit(spec); err != nil {
+	if err := cmp.Or(p.fit(spec), p.fitDefaults(spec)); err != nil {
 		return spec, err
 	}
 	return spec.Settle()
@@ -105,7 +123,11 @@ func (p *policy) admit(s *box.Sandbox) error {
 	case s.MadeBy != madeBy:
 		return refusal(fmt.Sprintf("the sandbox %q, which was not made through MCP", s.Name), "--allow-sandbox")
 	}
-	if err := p.fit(s.Spec); err != nil {
+	spec := s.Spec
+	if spec.Network == box.NetworkOpen && s.PredatesPublic() {
+		spec.Network = box.NetworkPublic // it keeps the flag that it was made under
+	}
+	if err := p.fit(spec); err != nil {
 		return fmt.Errorf("the sandbox %q was made under other rules, and %w", s.Name, err)
 	}
 	return nil
@@ -135,7 +157,15 @@ func exceeds(limit, ceiling uint64) bool { return ceiling != 0 && (limit == 0 ||
 
 func (p *policy) fitNetwork(spec box.Spec) error {
 	if spec.Network != box.NetworkNone && spec.Network != box.NetworkListed && !p.openNetwork {
-		return refusal("an open network", "--allow-network")
+		return refusal("a public or open network", "--allow-network")
+	}
+	if spec.IsOpen() && !p.localNetwork {
+		return refusal("a network that reaches this machine and its neighbours", "--allow-network=open")
+	}
+	for _, opened := range spec.PrivateRanges {
+		if !slices.ContainsFunc(p.privateRanges, func(own netip.Prefix) bool { return own.Bits() <= opened.Bits() && own.Overlaps(opened) }) {
+			return refusal("the private range "+opened.String(), box.RangesVariable)
+		}
 	}
 	for _, host := range spec.AllowHosts {
 		if _, err := parseHost(host); err != nil {
