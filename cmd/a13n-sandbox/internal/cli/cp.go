@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/client"
 )
 
 const cpHelp = `Copy files and directories into or out of a sandbox. A path of the sandbox is NAME:PATH,
@@ -16,10 +20,18 @@ is absolute.
 
 As with cp -a, a source goes into DESTINATION if that is a directory, and otherwise takes
 its name. DIRECTORY/. stands for what is in DIRECTORY. Modes, times and links are kept,
-and no link is followed.`
+and no link is followed.
+
+Credentials in a directory, such as .env, are not copied in. A copy out writes nothing if it
+would replace changes that were made here, holds back the files that tools run unasked, and
+never writes into a .git that is here already.`
 
 func newCpCommand() *cobra.Command {
-	var place sandbox
+	var (
+		place   sandbox
+		force   bool
+		include []string
+	)
 	cmd := &cobra.Command{
 		Use:   "cp [flags] SOURCE... DESTINATION",
 		Short: "Copy files into or out of a sandbox",
@@ -35,11 +47,33 @@ func newCpCommand() *cobra.Command {
 			if name != "" {
 				place.Name(name)
 			}
-			return place.do(cmd.Context(), job.Run)
+			if job.Inward && force || !job.Inward && include != nil {
+				return errors.New("--force is for a copy out of a sandbox, and --include for a copy into one")
+			} else if err := workspace.CheckInclude(include); err != nil {
+				return err
+			}
+			job.Named, job.Force, job.Include = place.Named(), force, include
+			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error { return runCopy(ctx, session, job) })
 		},
 	}
 	place.register(cmd)
+	cmd.Flags().BoolVar(&force, "force", false, "replace your own changes, and write the files that tools run unasked")
+	cmd.Flags().StringArrayVar(&include, "include", nil, "copy in the credentials that match this `path` or pattern")
 	return cmd
+}
+
+// runCopy tells on stderr of all that was not copied.
+func runCopy(ctx context.Context, session *client.Session, job *copying.Job) error {
+	reports, err := job.Run(ctx, session)
+	for _, report := range reports {
+		for _, note := range report.Notes(copying.Remedies{LeftOut: "--include PATH takes one", HeldBack: "--force writes them"}) {
+			exit.Complain(errors.New(note))
+		}
+	}
+	if _, ok := errors.AsType[*copying.ConflictError](err); ok {
+		return fmt.Errorf("%w\nCopy to a new folder and compare, name fewer files, or replace them with --force", err)
+	}
+	return err
 }
 
 // parseCopy returns the sandbox that the paths name, which they may only if byName.

@@ -44,6 +44,6 @@ func (p *project) copyInto(ctx context.Context, sandbox *box.Sandbox) error {
 		return err
 	}
 	defer connection.Close()
-	job := copying.Job{Sources: []string{*p.directory + "/."}, Destination: box.Workspace, Inward: true, Measure: newProgress}
-	return job.Run(ctx, connection.Session)
+	job := &copying.Job{Sources: []string{*p.directory + "/."}, Destination: box.Workspace, Inward: true, Named: true, Measure: newProgress}
+	return runCopy(ctx, connection.Session, job)
 }

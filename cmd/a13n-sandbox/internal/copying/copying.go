@@ -1,4 +1,5 @@
-// Package copying copies files between this machine and a Session, as cp -a would.
+// Package copying copies files between this machine and a Session, as cp -a would. But credentials
+// stay here, and a copy out neither loses the user's work nor writes what tools would run.
 package copying
 
 import (
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -21,6 +23,11 @@ type Job struct {
 	Destination string
 	// Inward says that the destination is the Session's, and the sources this machine's.
 	Inward bool
+	// Named says that the Session is a named sandbox's.
+	Named bool
+	// Include is for a copy in, as in [Tree], and Force for a copy out, as in [Delivery].
+	Include []string
+	Force   bool
 	// Measure, unless it is nil, is called for each source. size estimates its bytes, and is zero if unknown.
 	Measure func(source string, size func() int64) Meter
 }
@@ -40,20 +47,64 @@ func (Unmetered) Add(int) {}
 // Finish does nothing.
 func (Unmetered) Finish(error) {}
 
-// Run copies each source in turn, and stops at the first failure.
-func (j *Job) Run(ctx context.Context, session *client.Session) error {
-	var from, to side = remoteSide{session}, localSide{}
-	transfer := session.CopyOut
+// Run stops at the first failure. A copy out writes nothing until all of its sources have arrived.
+func (j *Job) Run(ctx context.Context, session *client.Session) ([]Report, error) {
+	record := Record{Device: session.Descriptor().GetDeviceId(), Named: j.Named}
 	if j.Inward {
-		from, to, transfer = to, from, session.CopyIn
+		return j.copyIn(ctx, session, record)
 	}
+	delivery := &Delivery{Record: record, Base: realPath("."), Force: j.Force}
+	defer delivery.Close()
+	err := j.each(ctx, remoteSide{session}, localSide{}, func(source, destination string, progress func(int)) error {
+		place, err := placeOf(destination)
+		if err != nil {
+			return err
+		}
+		return delivery.Receive(ctx, session, source, place, progress)
+	})
+	if err != nil {
+		return nil, err
+	}
+	report, err := delivery.Write(ctx)
+	return []Report{report}, err
+}
+
+func (j *Job) copyIn(ctx context.Context, session *client.Session, record Record) (reports []Report, _ error) {
+	err := j.each(ctx, localSide{}, remoteSide{session}, func(source, destination string, progress func(int)) error {
+		report, err := j.send(ctx, session, source, destination, record, progress)
+		reports = append(reports, report)
+		return err
+	})
+	return reports, err
+}
+
+func (j *Job) send(ctx context.Context, session *client.Session, source, destination string, record Record, progress func(int)) (Report, error) {
+	if info, err := os.Lstat(source); err != nil {
+		return Report{}, err
+	} else if !info.IsDir() {
+		parent, name := filepath.Split(source)
+		return SendFile(filepath.Join(realPath(parent), name), record, func() error { return session.CopyIn(ctx, source, destination, progress) })
+	}
+	path := realPath(source)
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		return Report{}, err
+	}
+	defer root.Close()
+	report, err := Tree{root, ".", path, j.Include}.Send(ctx, session, destination, record, progress)
+	report.LeftOut = report.LeftOut.Under(source)
+	return report, err
+}
+
+// each calls transfer with every source and the name of its copy.
+func (j *Job) each(ctx context.Context, from, to side, transfer func(source, destination string, progress func(bytes int)) error) error {
 	into := to.isDirectory(ctx, j.Destination)
 	for _, source := range j.Sources {
 		// As cp does, a slash lets a new name be given to a directory but not to a file.
 		if !into && (len(j.Sources) > 1 || strings.HasSuffix(j.Destination, "/") && !from.isDirectory(ctx, source)) {
 			return fmt.Errorf("the destination %q is not a directory", j.Destination)
 		}
-		if !j.Inward && (remoteSide{session}).passesThroughLink(ctx, source) {
+		if remote, ok := from.(remoteSide); ok && remote.passesThroughLink(ctx, source) {
 			return fmt.Errorf("%q is a link, which is not followed in the sandbox: name the directory that it leads to", source)
 		}
 		destination := j.Destination
@@ -64,13 +115,33 @@ func (j *Job) Run(ctx context.Context, session *client.Session) error {
 		if j.Measure != nil {
 			meter = j.Measure(source, func() int64 { return from.size(ctx, source) })
 		}
-		err := transfer(ctx, from.resolve(source), to.resolve(destination), meter.Add)
+		err := transfer(from.resolve(source), to.resolve(destination), meter.Add)
 		meter.Finish(err)
 		if err != nil {
 			return fmt.Errorf("copy %q: %w", source, err)
 		}
 	}
 	return nil
+}
+
+// placeOf does not follow a link at the end of destination, which an earlier copy may have put there.
+func placeOf(destination string) (Place, error) {
+	if info, err := os.Lstat(destination); err == nil && info.IsDir() {
+		return Place{realPath(destination), "."}, nil
+	}
+	parent, name := filepath.Split(strings.TrimRight(destination, "/"))
+	_, err := os.Stat(parent + ".")
+	return Place{realPath(parent), name}, err
+}
+
+// realPath returns the absolute path, without links, that path leads to.
+func realPath(path string) string {
+	if !filepath.IsAbs(path) {
+		current, _ := os.Getwd() // if it is gone, so is path, and its use says so
+		path = current + "/" + path
+	}
+	reached, _ := hostpath.Follow(path)
+	return reached
 }
 
 // nameOfCopy is "." for a source that has no name of its own, and so stands for its contents.

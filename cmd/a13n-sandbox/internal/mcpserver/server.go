@@ -41,6 +41,8 @@ type server struct {
 	jobs        *job.Table
 	// writing is by sandbox.
 	writing turns
+	// delivering has one name, "", and is taken to write to the host's folders.
+	delivering turns
 	// creating counts the sandboxes that the engine may not list yet.
 	creating atomic.Int64
 }

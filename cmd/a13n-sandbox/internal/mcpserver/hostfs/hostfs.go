@@ -11,7 +11,8 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // An Offer is a directory, as the operator names it.
@@ -150,29 +151,9 @@ func (fs Folders) Shows(path string) bool {
 // CanChange reports whether the file at an absolute path, or a link on the way to it, is in a writable folder.
 func (fs Folders) CanChange(path string) bool {
 	// Some programs take ".." out of a path before they use it.
-	return slices.ContainsFunc(append(waypoints(path), waypoints(filepath.Clean(path))...), func(step string) bool {
+	_, asWritten := hostpath.Follow(path)
+	_, cleaned := hostpath.Follow(filepath.Clean(path))
+	return slices.ContainsFunc(append(asWritten, cleaned...), func(step string) bool {
 		return slices.ContainsFunc(fs, func(f *Folder) bool { return f.Writable && holds(f.Path, step) })
 	})
-}
-
-// maxLinks is the kernel's own limit.
-const maxLinks = 40
-
-// waypoints returns all that the kernel passes on its way along an absolute path, through every link.
-func waypoints(path string) []string {
-	reached, passed := "/", []string{"/"}
-	for ahead, links := strings.Split(path, "/"), 0; len(ahead) > 0 && links <= maxLinks; {
-		next := filepath.Join(reached, ahead[0])
-		ahead = ahead[1:]
-		target, err := os.Readlink(next)
-		if err != nil {
-			reached, passed = next, append(passed, next)
-			continue
-		}
-		links++
-		if ahead = append(strings.Split(target, "/"), ahead...); filepath.IsAbs(target) {
-			reached = "/"
-		}
-	}
-	return passed
 }

@@ -1,9 +1,6 @@
 package hostfs
 
 import (
-	"archive/tar"
-	"bytes"
-	"io"
 	"os"
 	"path/filepath"
 	"testing"
@@ -22,47 +19,16 @@ func offer(t *testing.T) (_ Folders, outside string) {
 	return folders, outside
 }
 
-func streamOf(t *testing.T, headers ...tar.Header) io.Reader {
-	var stream bytes.Buffer
-	w := tar.NewWriter(&stream)
-	for _, header := range headers {
-		require.NoError(t, w.WriteHeader(&header))
+func TestADestinationIsWhereItsLinksLead(t *testing.T) {
+	folders, _ := offer(t)
+	for link, target := range map[string]string{"door": "sub", "up": "..", "dangling": "../absent"} {
+		require.NoError(t, os.Symlink(target, filepath.Join(folders[0].Path, link)))
 	}
-	require.NoError(t, w.Close())
-	return &stream
-}
-
-func untallied(int64) {}
-
-func TestALinkPutInPlaceAfterTheCheckLeadsNowhere(t *testing.T) {
-	folders, outside := offer(t)
-	place, err := folders.Locate("sub")
-	require.NoError(t, err)
-	require.NoError(t, place.PackTree(t.Context(), io.Discard, untallied))
-
-	require.NoError(t, os.Remove(place.String()))
-	require.NoError(t, os.Symlink("..", place.String()))
-	require.ErrorContains(t, place.PackTree(t.Context(), io.Discard, untallied), "escapes")
-	require.Error(t, place.Unpack(t.Context(), streamOf(t, tar.Header{Name: "new"}), true, untallied))
-	require.NoFileExists(t, outside+"/new")
-}
-
-func TestAStreamWritesOnlyWhatWasAskedFor(t *testing.T) {
-	folders, outside := offer(t)
-	top, _ := folders.Locate(".")
-	require.NoError(t, top.Unpack(t.Context(), streamOf(t, tar.Header{Name: "./", Typeflag: tar.TypeDir, Mode: 0o777}), true, untallied))
-	info, err := os.Stat(top.String())
-	require.NoError(t, err)
-	require.Zero(t, info.Mode()&0o022)
-
-	require.NoError(t, top.Join("one").Unpack(t.Context(), streamOf(t, tar.Header{Name: "sub/a"}, tar.Header{Name: "b"}), false, untallied))
-	require.Error(t, top.Unpack(t.Context(), streamOf(t, tar.Header{Name: "up", Typeflag: tar.TypeSymlink, Linkname: ".."}, tar.Header{Name: "up/c"}), true, untallied))
-	var all []string
-	require.NoError(t, filepath.WalkDir(outside, func(path string, _ os.DirEntry, err error) error {
-		all = append(all, path[len(outside):])
-		return err
-	}))
-	require.Equal(t, []string{"", "/folder", "/folder/one", "/folder/sub", "/folder/up"}, all)
+	for name, want := range map[string]string{"door": "sub", "door/new/deep": "sub/new/deep", "up": "", "up/new": "", "dangling/new": ""} {
+		place, err := Place{folders[0], name}.Destination(true)
+		require.Equal(t, want, place.Name, name)
+		require.Equal(t, want == "", err != nil, name)
+	}
 }
 
 func TestAFIFOIsRefusedAtOnce(t *testing.T) {

@@ -1,0 +1,91 @@
+package copying
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"io"
+	"os"
+	"path/filepath"
+
+	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/archive/tartree"
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// A Tree is a directory of this machine's that is to be copied in.
+type Tree struct {
+	// Name is the directory's in Root, and Path its absolute one without links.
+	Root       *os.Root
+	Name, Path string
+	// Include names credentials to take all the same.
+	Include []string
+}
+
+// Send copies the tree to remote, less its credentials, and notes it in record. progress is told of the stream's bytes.
+func (t Tree) Send(ctx context.Context, session *client.Session, remote string, record Record, progress func(bytes int)) (report Report, err error) {
+	opened, err := session.ArchiveWrite(ctx, &eipv1.ArchiveWriteParams{Path: remote})
+	if err != nil {
+		return report, err
+	}
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	stream := session.WriteStream(ctx, opened.GetStream())
+
+	// The record is made from the stream, since a file may change as soon as it has been read.
+	sent, tee := io.Pipe()
+	news, noted := newHistory(), make(chan error)
+	go func() {
+		err := news.noteStream(ctx, sent, t.Path)
+		_ = sent.CloseWithError(err) // never fails
+		noted <- err
+	}()
+	report.LeftOut, err = workspace.Pack(ctx, io.MultiWriter(stream, tee, counter(progress)), t.Root, t.Name, workspace.Options{Include: t.Include}, func(bytes int64) {
+		report.Files, report.Bytes = report.Files+1, report.Bytes+bytes
+	})
+	_ = tee.CloseWithError(err) // never fails
+	if err = cmp.Or(err, <-noted); err != nil {
+		abandon(err)
+	}
+	if err = cmp.Or(stream.Close(), err); err == nil {
+		report.Unrecorded = record.add(news)
+	}
+	return report, err
+}
+
+func (h *history) noteStream(ctx context.Context, stream io.Reader, folder string) error {
+	h.Folders[folder] = true
+	buffer := make([]byte, bufferBytes)
+	return tartree.Read(ctx, stream, func(header *tar.Header, content io.Reader) (err error) {
+		switch path := filepath.Join(folder, header.Name); header.Typeflag {
+		case tar.TypeReg:
+			hash := sha256.New()
+			_, err = io.CopyBuffer(hash, content, buffer)
+			h.In[path] = digest(hash.Sum(nil))
+		case tar.TypeSymlink:
+			h.In[path] = linkDigest(header.Linkname)
+		case tar.TypeLink:
+			h.In[path] = h.In[filepath.Join(folder, header.Linkname)]
+		}
+		return err
+	})
+}
+
+// SendFile notes in record the file or link at path, which send copies in. Only its last name may be a link.
+func SendFile(path string, record Record, send func() error) (report Report, err error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return report, err
+	}
+	// Should the file change meanwhile, it is no longer as noted, and a copy out spares it.
+	news := newHistory()
+	if news.In[path], err = digestOf(path, info); err == nil {
+		err = send()
+	}
+	if err != nil {
+		return report, err
+	}
+	return Report{Files: 1, Bytes: info.Size(), Unrecorded: record.add(news)}, nil
+}
