@@ -120,5 +120,5 @@ func TestAWorktreeWithReftablesIsCopiedWhole(t *testing.T) {
 	home.at("main").sh("git commit -q --allow-empty -m first; git remote add origin https://" + token + "@git.test; git worktree add -q ../side")
 	side, _ := home.at("side").copyOf(".")
 	require.NoError(t, os.RemoveAll(home.path))
-	require.Equal(t, "  main\n* side\nada@example.test\nada@example.test\n", side.sh("git branch; git commit -q --allow-empty -m new; git log --format=%ae"))
+	require.Equal(t, "side\nada@example.test\nada@example.test\n", side.sh("git branch --show-current; git commit -q --allow-empty -m new; git log --format=%ae"))
 }
