@@ -87,7 +87,7 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 	if err != nil {
 		return err
 	}
-	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy}
+	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy, Timeout: f.command.Timeout}
 	options.Keep = func(err error) bool { return f.resumable(err) != nil }
 	f.command.KeepBackground = f.target.Named()
 	signals, ctx := run.CatchSignals(ctx)

@@ -18,6 +18,18 @@ import (
 
 const name = "a13n-envd"
 
+// DefaultDuration is how long the daemon lets a command run, unless its settings say otherwise.
+const DefaultDuration = 24 * time.Hour
+
+// CheckTimeout refuses a timeout beyond a daemon's bound, which is zero if it is not known.
+func CheckTimeout(timeout time.Duration, boundMs uint64) error {
+	if boundMs == 0 || uint64(timeout.Milliseconds()) <= boundMs {
+		return nil
+	}
+	return fmt.Errorf("a timeout of %s is more than the %s that the daemon's limits.max_operation_duration_ms allows",
+		timeout, time.Duration(boundMs)*time.Millisecond)
+}
+
 // Find prefers the daemon that was built with this program.
 func Find() (string, error) {
 	if self, err := os.Executable(); err == nil {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
@@ -56,15 +55,14 @@ func (l *local) Start(ctx context.Context, streams client.Streams) (run.Process,
 }
 
 func (l *local) open(ctx context.Context) (_ *client.Session, finish func(error) error, _ error) {
-	settings := []string{"A13N_ENVD_DEFAULT_WORKING_DIRECTORY=" + l.directory}
-	if l.command.Timeout > 24*time.Hour { // the daemon's own bound on a command
-		settings = append(settings, fmt.Sprintf(`A13N_ENVD_CONFIG_JSON={"limits":{"max_operation_duration_ms":%d}}`, l.command.Timeout.Milliseconds()))
-	}
-	daemon, err := target.Local(ctx, settings)
+	daemon, err := target.Local(ctx, target.LocalNeeds{Directory: l.directory, Timeout: l.command.Timeout})
 	if err != nil {
 		return nil, nil, err
 	}
 	finish = func(err error) error { return cmp.Or(err, daemon.Close()) }
+	if err := daemon.CheckTimeout(l.command.Timeout); err != nil {
+		return nil, nil, finish(err)
+	}
 	session, err := daemon.OpenSession(ctx, client.SessionOptions{})
 	if err != nil {
 		return nil, nil, finish(fmt.Errorf("open a Session: %w", err))

@@ -31,6 +31,8 @@ type Options struct {
 	Extensions bool
 	// Egress is the policy of a new Session, or nil.
 	Egress *eipv1.EgressPolicy
+	// Timeout is that of the command to be run, or zero.
+	Timeout time.Duration
 	// Keep, if set, tells from the work's error whether to leave a new Session open.
 	Keep func(error) bool
 }
@@ -61,7 +63,8 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 	if f.Joins() && options.Egress != nil {
 		return errors.New("--allow-host and --secret are for a new Session: the one that --session names has its policy")
 	}
-	sandbox, err := f.connect(ctx, prepareEgress(options.Egress))
+	dropSecrets(options.Egress)
+	sandbox, err := f.connect(ctx, LocalNeeds{Timeout: options.Timeout, Egress: options.Egress != nil})
 	if err != nil {
 		return err
 	}
@@ -74,6 +77,9 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 			exit.Complain(closeErr)
 		}
 	}()
+	if err := sandbox.CheckTimeout(options.Timeout); err != nil {
+		return err
+	}
 	switch server := sandbox.Server(); {
 	case options.Extensions && !sandbox.Dialect().Extensions:
 		return fmt.Errorf("this needs a13n-envd's extensions to EIP, which %s %s does not offer", server.GetName(), server.GetVersion())
@@ -92,16 +98,11 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 	return err
 }
 
-// prepareEgress keeps the policy's secrets from a daemon that this program
-// starts, whose commands would inherit them, and returns the settings for --local.
-func prepareEgress(policy *eipv1.EgressPolicy) []string {
-	if policy == nil {
-		return nil
-	}
+// dropSecrets keeps the policy's secrets from a daemon that this program starts, whose commands would inherit them.
+func dropSecrets(policy *eipv1.EgressPolicy) {
 	for _, secret := range policy.GetSecrets() {
 		_, _ = os.Unsetenv(secret.GetEnv()), os.Unsetenv(secret.GetEnv()+"_FILE") // never fails on Unix
 	}
-	return []string{"A13N_ENVD_EGRESS_ENABLED=true"}
 }
 
 // closeSession is for a daemon that outlives the connection. One that does not ends the Session anyway.

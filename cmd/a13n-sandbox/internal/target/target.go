@@ -58,7 +58,7 @@ type Target struct {
 }
 
 // connect reaches the target that the flags name. ctx bounds only that.
-func (f *Flags) connect(ctx context.Context, localSettings []string) (*Target, error) {
+func (f *Flags) connect(ctx context.Context, needs LocalNeeds) (*Target, error) {
 	switch {
 	case f.local && f.via != "", f.remote.url != "" && (f.local || f.via != ""):
 		return nil, errors.New("--via, --url and --local are different targets: choose one")
@@ -67,7 +67,7 @@ func (f *Flags) connect(ctx context.Context, localSettings []string) (*Target, e
 	case f.remote != remote{}:
 		return nil, errors.New("--token-file, --ca-file and --allow-plaintext need --url")
 	case f.local:
-		return greet(func(options client.Options) (*Target, error) { return connectLocal(ctx, localSettings, options) })
+		return greet(func(options client.Options) (*Target, error) { return connectLocal(ctx, needs, options) })
 	case f.via != "":
 		return greet(func(options client.Options) (*Target, error) { return connectVia(ctx, f.via, options) })
 	default:
