@@ -61,6 +61,24 @@ func newCaller(t *testing.T, ordinary bool) *caller {
 	return c
 }
 
+// asEachAtHome gives the caller its project under its home, as most users have it.
+func asEachAtHome(t *testing.T, test func(*testing.T, *caller)) {
+	t.Helper()
+	asEach(t, func(t *testing.T, c *caller) {
+		c.project, c.directory = c.home+"/project", c.home+"/project"
+		c.write("notes", "granted\n")
+		test(t, c)
+	})
+}
+
+// outside runs a script with no sandbox, as the sandboxes' account.
+func (c *caller) outside(script string) string {
+	c.t.Helper()
+	got := c.finish(c.command(true, "bash", "-ec", script))
+	require.Zero(c.t, got.code, got.stderr)
+	return got.stdout
+}
+
 // path makes a name in the project absolute.
 func (c *caller) path(name string) string {
 	if filepath.IsAbs(name) {

@@ -77,11 +77,11 @@ func TestValuesReachNoLogAndNoOtherProcess(t *testing.T) {
 
 func TestWhatIsHiddenSuggestsAPayload(t *testing.T) {
 	asEach(t, func(t *testing.T, c *caller) {
-		c.directory = filepath.Dir(c.write(c.home+"/code/script.sh", "#!/bin/sh\npwd"))
+		c.directory = filepath.Dir(c.write(c.home+"/script.sh", "#!/bin/sh\npwd"))
 		require.Equal(t, "/tmp/home\n", c.output("do", "--", "pwd"))
 		c.fails([]string{"do", "--", "./script.sh"}, 127, "script.sh is hidden", "--payload")
-		c.fails([]string{"do", "-w", ".", "--", "pwd"}, 125, "is hidden", "--payload")
-		require.Equal(t, "/workspace\n", c.output("do", "--payload", ".", "--", "./script.sh"))
+		c.fails([]string{"do", "-w", ".", "--", "pwd"}, 125, "is hidden", "--mount")
+		require.Equal(t, "/workspace\n", c.output("do", "--payload", "script.sh", "--", "./script.sh"))
 		require.NotContains(t, c.run("do", "--", "no-such-program").stderr, "--payload")
 	})
 }
@@ -133,7 +133,7 @@ func TestDryRunShowsThePlanAndCreatesNothing(t *testing.T) {
 		plan := c.output(sh("echo ran", "--dry-run", "--payload", ".", "--sync-tar", "s.tar", "--audit", "audit.log", "--timeout", "90", "--max-output", "2MiB",
 			"-e", "A="+secret, "--secret", "TOKEN:example.test", "--mount", "src=notes,dst=/notes,ro")...)
 		for _, line := range []string{
-			"network +only example.test", "limits +timeout 1m30s, output 2 MiB", "variables +A HOME .*PATH .*TOKEN.*", " +" + c.home + " +hidden",
+			"network +only example.test", "limits +timeout 1m30s, output 2 MiB", "variables +A .*HOME .*PATH .*TOKEN.*", " +" + c.home + " +hidden",
 			` +/workspace +a copy of \. \(entries: 1, size: 8 bytes\), under a temporary overlay`, " +/notes +" + c.path("notes") + ", read-only",
 		} {
 			assert.Regexp(t, "(?m)^"+line+"$", plan)

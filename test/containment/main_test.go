@@ -19,12 +19,15 @@ import (
 const (
 	stageVariable = "CONTAINMENT_TEST_STAGE"
 	// visible is the tests' own file system. Unlike /tmp, `do` shows it, so what it hides there it hides on purpose.
-	visible = "/srv"
+	visible = "/var/local"
 	// neighbourHome is another account's, by /etc/passwd.
 	neighbourHome = visible + "/neighbour"
 	// ownAddress is this machine's in the tests' network, which has nothing else.
 	ownAddress = "10.0.0.1"
 )
+
+// storage are the directories that `do` hides besides the homes. The tests have their own of each.
+var storage = []string{"/media", "/mnt", "/srv"}
 
 // TestMain runs the tests in mount and network namespaces of their own.
 func TestMain(m *testing.M) {
@@ -86,8 +89,10 @@ func furnishFiles() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	if err := unix.Mount("tmpfs", visible, "tmpfs", 0, "mode=0755"); err != nil {
-		return err
+	for _, directory := range append(storage, visible) {
+		if err := unix.Mount("tmpfs", directory, "tmpfs", 0, "mode=0755"); err != nil {
+			return err
+		}
 	}
 	passwd, err := os.ReadFile("/etc/passwd")
 	if err != nil {

@@ -74,7 +74,7 @@ func TestWriteShowsAProjectButNeverAWholeHome(t *testing.T) {
 
 		c.directory = c.home
 		if c.ordinary {
-			c.fails(sh("true", "--write"), 125, "the whole of "+c.home, "--payload")
+			c.fails(sh("true", "--write"), 125, c.home+" is not shown", "--payload")
 		} else {
 			require.Equal(t, "/tmp/home\n", c.output(sh("pwd; ls -A "+c.home, "--write")...))
 		}

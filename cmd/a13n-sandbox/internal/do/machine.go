@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // An account is who the command runs as.
@@ -76,8 +78,31 @@ func (a account) canEnter(directory string) bool {
 	return mode&1 != 0
 }
 
+func canEnterAsCaller(directory string) bool {
+	_, err := os.Stat(directory + "/.")
+	return err == nil
+}
+
+// findStorage returns where a machine keeps its other drives and the data of its services, with their links resolved.
+func findStorage() (directories []string) {
+	for _, directory := range []string{"/media", "/mnt", "/srv"} {
+		if resolved, err := filepath.EvalSymlinks(directory); err == nil {
+			directories = append(directories, resolved)
+		}
+	}
+	return directories
+}
+
+// windowsHomes matches the homes of Windows as WSL shows them.
+const windowsHomes = "/mnt/[a-z]/Users/*"
+
+func isWindowsHome(home string) bool {
+	matches, _ := filepath.Match(windowsHomes, home)
+	return matches
+}
+
 // findHomes returns the directories that hold people's own files, with their links resolved.
-func findHomes() []string {
+func findHomes(current string) []string {
 	passwd, _ := os.ReadFile("/etc/passwd") // without it there are no accounts to protect
 	candidates := append(homesIn(string(passwd), os.Geteuid()), "/home", "/root", os.Getenv("HOME"))
 	if caller, err := user.Current(); err == nil {
@@ -86,6 +111,11 @@ func findHomes() []string {
 	entries, _ := os.ReadDir("/home") // it is hidden even if it cannot be listed
 	for _, entry := range entries {
 		candidates = append(candidates, filepath.Join("/home", entry.Name()))
+	}
+	// Listing those drives is slow, and from elsewhere all of /mnt is hidden.
+	if hostpath.Within("/mnt", current) {
+		windows, _ := filepath.Glob(windowsHomes)
+		candidates = append(candidates, windows...)
 	}
 	var homes []string
 	for _, home := range candidates {

@@ -21,7 +21,9 @@ type Options struct {
 	Current  string
 	Workdir  string
 	Payloads []string
-	Write    bool
+	// Include has the paths and patterns of credentials that the command is to have.
+	Include []string
+	Write   bool
 	// Narrow shows of this machine only what programs need, and Folders read-only.
 	Narrow  bool
 	Folders []string
@@ -37,7 +39,8 @@ func (o *Options) Register(cmd *cobra.Command) {
 	set := cmd.Flags()
 	set.StringArrayVar(&o.Payloads, "payload", nil, "copy this `path` of the current folder to /workspace, read-only, and start there")
 	set.StringArrayVar(&o.mounts, "mount", nil, "show a file or directory: `type=bind,source=S,destination=D[,readonly]`")
-	set.BoolVar(&o.Write, "write", false, "allow changes, in a temporary overlay that also shows the working directory")
+	set.StringArrayVar(&o.Include, "include", nil, "let the command have the credentials at this `path` or pattern, such as .env")
+	set.BoolVar(&o.Write, "write", false, "allow changes to the working directory, in a temporary overlay")
 	set.StringVar(&o.importTar, "import-tar", "", "start with the changes in this `file`; implies --write")
 	set.StringVar(&o.exportTar, "export-tar", "", "save the changes to this `file`; implies --write")
 	set.StringVar(&o.syncTar, "sync-tar", "", "import this `file` if it exists, and export to it")

@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -17,11 +17,12 @@ import (
 
 // Describe adds to p what the daemon says it would do.
 func (s *Sandbox) Describe(ctx context.Context, p *plan.Plan) error {
-	// The copy is not made, so the directory that would hold it stands in.
-	env, err := s.daemonEnvironment(s.temporary)
+	// The copy is not made, so the directory that would hold it stands in. The masks may not fit in a variable.
+	settings, err := s.daemonSettings(s.wish.temporary, nil)
 	if err != nil {
 		return err
 	}
+	env := append(s.daemonEnvironment(), settingsVariable+"="+string(settings))
 	session := new(eipv1.SessionPlan)
 	if err := envd.Ask(ctx, "plan", env, session); err != nil {
 		return err
@@ -36,11 +37,22 @@ func (s *Sandbox) Describe(ctx context.Context, p *plan.Plan) error {
 	p.Add("import", plan.QuoteIfSet(s.importTar))
 	p.Add("export", plan.QuoteIfSet(s.exportTar))
 	p.Add("audit", plan.QuoteIfSet(s.audit))
-	p.Add("note", strings.Trim(strconv.Quote(s.note), `"`))
+	p.Add("tools", plan.Quote(s.tools...))
+	p.Add("masked", plan.Quote(s.maskedPaths()...))
+	for _, note := range s.notes {
+		p.Add("note", exit.Printable(note))
+	}
 	for _, m := range session.GetMounts() {
 		p.Mounts = append(p.Mounts, plan.Row{Name: plan.Quote(m.GetTarget()), Value: s.describeMount(m)})
 	}
 	return nil
+}
+
+func (s *Sandbox) maskedPaths() (paths []string) {
+	for _, mask := range s.masks {
+		paths = append(paths, mask.GetPath())
+	}
+	return paths
 }
 
 func (s *Sandbox) describePayload() string {
@@ -88,7 +100,7 @@ func (s *Sandbox) variableNames(session *eipv1.SessionPlan) []string {
 
 func (s *Sandbox) describeMount(m *eipv1.PlannedMount) string {
 	source, access := plan.Quote(m.GetSource()), "writable"
-	if s.files != nil && m.GetTarget() == workspace {
+	if s.files != nil && m.GetTarget() == payloadDirectory {
 		source = s.describePayload()
 	}
 	if m.GetReadOnly() {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 
@@ -26,7 +26,11 @@ const (
 	scratchPrefix = "a13n-sandbox-do-"
 	payloadName   = "payload"
 	runtimeName   = "run"
+	settingsName  = "settings.json"
 )
+
+// maxSettingsInVariable leaves room for the name in the 128 KiB that Linux allows one variable.
+const maxSettingsInVariable = 127 << 10
 
 // Run runs the command as if it were this program, and removes the sandbox.
 func (s *Sandbox) Run(ctx context.Context) (err error) {
@@ -56,8 +60,8 @@ func (s *Sandbox) Start(ctx context.Context, streams client.Streams) (run.Proces
 	if err != nil {
 		return nil, err
 	}
-	if s.note != "" && streams.Stderr != nil {
-		if _, err := fmt.Fprintln(streams.Stderr, "a13n-sandbox:", s.note); err != nil {
+	for _, note := range s.notes {
+		if _, err := fmt.Fprintln(cmp.Or(streams.Stderr, io.Discard), "a13n-sandbox:", note); err != nil {
 			return nil, remove(err)
 		}
 	}
@@ -65,18 +69,18 @@ func (s *Sandbox) Start(ctx context.Context, streams client.Streams) (run.Proces
 		if err == nil && streams.Stderr != nil {
 			err = egressflags.ReportDenied(ctx, session, streams.Stderr)
 		}
-		return remove(err)
+		return remove(s.explainNotFound(err))
 	})
 }
 
 // open makes the sandbox. remove takes how the work ended, and adds its own failures to that by join.
 func (s *Sandbox) open(ctx context.Context, join func(first, second error) error) (_ *client.Session, remove func(error) error, _ error) {
-	scratch, err := claimDirectory(s.temporary, scratchPrefix)
+	scratch, err := claimDirectory(s.wish.temporary, scratchPrefix)
 	if err != nil {
 		return nil, nil, fmt.Errorf("make a directory in TMPDIR: %w", err)
 	}
 	var sweeping sync.WaitGroup
-	sweeping.Go(func() { sweep(s.temporary, scratchPrefix, payloadName, runtimeName) })
+	sweeping.Go(func() { sweep(s.wish.temporary, scratchPrefix, payloadName, runtimeName, settingsName) })
 	device, err := s.startDaemon(ctx, scratch)
 	remove = func(err error) error {
 		if device != nil {
@@ -84,7 +88,7 @@ func (s *Sandbox) open(ctx context.Context, join func(first, second error) error
 			err = join(err, device.Close())
 		}
 		sweeping.Wait()
-		return join(err, scratch.remove(payloadName, runtimeName))
+		return join(err, scratch.remove(payloadName, runtimeName, settingsName))
 	}
 	if err != nil {
 		return nil, nil, remove(err)
@@ -96,6 +100,9 @@ func (s *Sandbox) open(ctx context.Context, join func(first, second error) error
 		return nil, nil, remove(fmt.Errorf("%s (a13n-sandbox doctor tells more)", wire.AsError(err).GetMessage()))
 	} else if err != nil {
 		return nil, nil, remove(fmt.Errorf("open the sandbox: %w", err))
+	}
+	if err := s.writeFurnishings(ctx, session); err != nil {
+		return nil, nil, remove(fmt.Errorf("prepare the sandbox: %w", err))
 	}
 	return session, remove, nil
 }
@@ -116,7 +123,7 @@ func (s *Sandbox) startDaemon(ctx context.Context, scratch claim) (*client.Devic
 	if err != nil {
 		return nil, err
 	}
-	env, err := s.daemonEnvironment(filepath.Join(scratch.Name(), payloadName))
+	settings, err := s.daemonSettings(filepath.Join(scratch.Name(), payloadName), s.masks)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +134,15 @@ func (s *Sandbox) startDaemon(ctx context.Context, scratch claim) (*client.Devic
 		}
 	}
 	cmd := exec.Command(daemon)
-	cmd.Env = slices.Concat(env, []string{"A13N_ENVD_RUNTIME_DIR=" + filepath.Join(scratch.Name(), runtimeName)})
+	cmd.Env = append(s.daemonEnvironment(), "A13N_ENVD_RUNTIME_DIR="+filepath.Join(scratch.Name(), runtimeName))
+	// A variable is preferred: the daemon opens a file by its name in TMPDIR.
+	if len(settings) <= maxSettingsInVariable {
+		cmd.Env = append(cmd.Env, settingsVariable+"="+string(settings))
+	} else if err := os.WriteFile(filepath.Join(pathOf(scratch.File), settingsName), settings, 0o600); err != nil {
+		return nil, err
+	} else {
+		cmd.Args = append(cmd.Args, "--config", filepath.Join(scratch.Name(), settingsName))
+	}
 	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if s.audit == "-" {
@@ -141,8 +156,8 @@ func (s *Sandbox) startDaemon(ctx context.Context, scratch claim) (*client.Devic
 }
 
 func (s *Sandbox) work(ctx context.Context, session *client.Session, signals *run.Signals) error {
-	if s.note != "" {
-		exit.Complain(errors.New(s.note))
+	for _, note := range s.notes {
+		exit.Complain(errors.New(note))
 	}
 	if s.importTar != "" {
 		if err := importChanges(ctx, session, s.importTar); err != nil {
@@ -161,10 +176,7 @@ func (s *Sandbox) work(ctx context.Context, session *client.Session, signals *ru
 		ending = afterwards(ending, egressflags.ReportDenied(ctx, session, os.Stderr))
 	}
 	if refusal, ok := errors.AsType[*exit.Error](ending); ok && refusal.Cause != nil && (refusal.Code == exit.NotFound || refusal.Code == exit.CannotRun) {
-		if path := s.hiddenProgram(); path != "" && refusal.Code == exit.NotFound {
-			refusal.Cause = fmt.Errorf("%s is hidden in the sandbox: %s", path, payloadHint)
-		}
-		return refusal
+		return s.explainNotFound(refusal)
 	}
 	if s.export != nil {
 		if err := exportChanges(ctx, session, s.export); err != nil {
@@ -175,17 +187,12 @@ func (s *Sandbox) work(ctx context.Context, session *client.Session, signals *ru
 	return ending
 }
 
-// hiddenProgram returns what the command would be outside the sandbox, if the sandbox hides that.
-func (s *Sandbox) hiddenProgram() string {
-	path, err := exec.LookPath(s.Command.Argv[0])
-	if err == nil {
-		path, err = filepath.Abs(path)
+// explainNotFound gives the refusal of a program that the machine has, and the sandbox hides, that cause.
+func (s *Sandbox) explainNotFound(err error) error {
+	if refusal, ok := errors.AsType[*exit.Error](err); ok && refusal.Cause != nil && refusal.Code == exit.NotFound {
+		if why := s.hiddenProgram(); why != "" {
+			refusal.Cause = errors.New(why)
+		}
 	}
-	if err != nil {
-		return ""
-	}
-	if resolved, err := filepath.EvalSymlinks(path); s.hides(path) || err == nil && s.hides(resolved) {
-		return path
-	}
-	return ""
+	return err
 }

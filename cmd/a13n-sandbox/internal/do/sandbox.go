@@ -3,39 +3,41 @@ package do
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
-	"unicode/utf8"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/payload"
+	"a13n-sandbox/cmd/internal/workspace"
 	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/wire"
 )
 
 // A Sandbox is what Options come to. Nothing of it exists until Run or Start, of which it serves one.
 type Sandbox struct {
 	*Options
 	*layout
+	wish    wish
 	account account
-	files   *payload.Payload // nil for none
-	export  *destination     // nil for none, and until run
-	// temporary is the directory in which to make the run's own.
-	temporary string
+	bounds  bounds
+	masks   []*eipv1.Mask
+	// tools are the paths that are shown as the user's tools.
+	tools []string
+	// searchPath is where the command's program is looked up.
+	searchPath string
+	// furnishings are texts by name, for the sandbox's directory furniture.
+	furnishings map[string]string
+	furniture   string
+
+	files  *payload.Payload // nil for none
+	export *destination     // nil for none, and until run
 }
 
 // New checks the options against this machine.
-func New(o *Options) (_ *Sandbox, err error) {
-	s := &Sandbox{Options: o, temporary: resolveDirectory(os.TempDir())}
-	if s.temporary == "" {
-		return nil, fmt.Errorf("TMPDIR, which is %q, is no directory", os.TempDir())
-	}
-	if err := cmp.Or(o.Command.Check(), o.settleFiles()); err != nil {
+func New(ctx context.Context, o *Options) (_ *Sandbox, err error) {
+	s := &Sandbox{Options: o, furnishings: map[string]string{}}
+	if err := cmp.Or(o.Command.Check(), o.settleFiles(), workspace.CheckInclude(o.Include)); err != nil {
 		return nil, err
 	}
 	if s.account, err = chooseAccount(o.user); err != nil {
@@ -46,36 +48,70 @@ func New(o *Options) (_ *Sandbox, err error) {
 		return nil, err
 	}
 	o.Policy = cmp.Or(policy, o.Policy)
-	archives := o.importTar != "" || o.exportTar != ""
-	w := wish{
-		payload: o.Payloads != nil, write: o.Write || archives, archives: archives, workdir: o.Workdir,
-		rootless: os.Geteuid() != 0, current: resolveDirectory(cmp.Or(o.Current, ".")),
-		// TMPDIR has other runs' payloads.
-		homes:    append(findHomes(), s.temporary),
-		canEnter: s.account.canEnter, resolve: resolveDirectory,
+	if s.wish, err = o.wish(s.account); err != nil {
+		return nil, err
 	}
-	if w.rootless {
-		w.canEnter = func(directory string) bool { return resolveDirectory(directory) != "" }
+	if s.bounds, s.wish.withheld, err = readUsersSettings(); err != nil {
+		return nil, err
 	}
-	for _, text := range o.mounts {
-		mount, err := parseMount(text, w.current)
-		if err != nil {
-			return nil, fmt.Errorf("--mount %s: %w", text, err)
-		}
-		w.mounts = append(w.mounts, mount)
+	if err := s.bounds.allow(time.Duration(o.Limits.GetWallTimeMs()) * time.Millisecond); err != nil {
+		return nil, err
 	}
 	if o.Narrow {
-		s.layout, err = decideNarrow(w, o.Folders)
+		s.layout, err = decideNarrow(s.wish, o.Folders)
 	} else {
-		s.layout, err = decide(w)
+		s.layout, err = decide(s.wish)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if w.payload {
-		s.files, err = payload.Survey(context.Background(), cmp.Or(w.current, "."), o.Payloads, payload.Options{ByAgent: o.Narrow})
+	return s, s.fill(ctx)
+}
+
+// fill adds to the layout what depends on the content of the user's folders.
+func (s *Sandbox) fill(ctx context.Context) (err error) {
+	if s.layout.payload {
+		s.files, err = payload.Survey(ctx, cmp.Or(s.wish.current, "."), s.Payloads, payload.Options{Include: s.Include, ByAgent: s.Narrow})
+		if err != nil {
+			return err
+		}
+		s.noteLeftOut(s.files.Report())
 	}
-	return s, err
+	found, err := s.surveyProjects(ctx)
+	if err != nil {
+		return err
+	}
+	var variables map[string]string
+	if s.tools, variables, err = s.showTools(s.wish); err != nil {
+		return err
+	}
+	if err := s.mask(found); err != nil {
+		return err
+	}
+	return s.settleEnvironment(ctx, variables)
+}
+
+func (o *Options) wish(as account) (wish, error) {
+	archives := o.importTar != "" || o.exportTar != ""
+	w := wish{
+		payload: o.Payloads != nil, write: o.Write || archives, archives: archives, workdir: o.Workdir,
+		rootless: os.Geteuid() != 0, current: resolveDirectory(cmp.Or(o.Current, ".")), temporary: resolveDirectory(os.TempDir()),
+		storage: findStorage(), canEnter: as.canEnter, resolve: resolveDirectory,
+	}
+	if w.temporary == "" {
+		return w, fmt.Errorf("TMPDIR, which is %q, is no directory", os.TempDir())
+	}
+	if w.homes = findHomes(w.current); w.rootless {
+		w.canEnter = canEnterAsCaller
+	}
+	for _, text := range o.mounts {
+		mount, err := parseMount(text, w.current)
+		if err != nil {
+			return w, fmt.Errorf("--mount %s: %w", text, err)
+		}
+		w.mounts = append(w.mounts, mount)
+	}
+	return w, nil
 }
 
 // settleFiles turns --sync-tar into the other two.
@@ -111,51 +147,4 @@ func resolveDirectory(path string) string {
 		return ""
 	}
 	return path
-}
-
-// daemonEnvironment returns all that a13n-envd is started with. No value of --env or --secret is in it.
-func (s *Sandbox) daemonEnvironment(stagedPayload string) ([]string, error) {
-	confinement := &eipv1.Confinement{ReadOnlyRoot: !s.Narrow, Hidden: s.hidden, Overlays: s.overlays, Mounts: s.layout.mounts, Limits: &s.Limits}
-	if s.files != nil {
-		confinement.Mounts = append(slices.Clone(confinement.Mounts), &eipv1.BindMount{Source: stagedPayload, Destination: workspace, ReadOnly: true})
-	}
-	paths := slices.Concat(s.hidden, s.overlays, []string{s.directory})
-	for _, mount := range confinement.GetMounts() {
-		paths = append(paths, mount.GetSource(), mount.GetDestination())
-	}
-	if i := slices.IndexFunc(paths, func(path string) bool { return !utf8.ValidString(path) }); i >= 0 {
-		return nil, fmt.Errorf("%q is not UTF-8, and so cannot be named to the daemon", paths[i])
-	}
-	// The daemon's own bound on a command, a day, must not cut a longer --timeout short.
-	limits := map[string]uint64{"max_operation_duration_ms": max(s.Limits.GetWallTimeMs(), uint64((24 * time.Hour).Milliseconds()))}
-	var sandbox map[string]string
-	if s.Narrow {
-		sandbox = map[string]string{"mode": "restricted"}
-	}
-	settings, err := json.Marshal(struct {
-		Execution   account           `json:"execution"`
-		Limits      map[string]uint64 `json:"limits"`
-		Sandbox     map[string]string `json:"sandbox,omitempty"`
-		Confinement json.RawMessage   `json:"confinement"`
-	}{s.account, limits, sandbox, wire.AppendJSON(nil, wire.Newest, confinement)})
-	if err != nil {
-		return nil, err
-	}
-	env, network := envd.Environment(), "deny"
-	if s.Policy != nil {
-		// These are for the gateway. Commands inherit none of them.
-		env, network = envd.Environment("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
-			"A13N_ENVD_EGRESS_PRIVATE_RANGES", "A13N_ENVD_EGRESS_INTERCEPT_ALL"), "controlled"
-	}
-	if s.audit != "" {
-		env = append(env, "A13N_ENVD_AUDIT_LOG="+s.audit)
-	}
-	return append(env,
-		"A13N_ENVD_CONFIG_JSON="+string(settings),
-		"A13N_ENVD_EGRESS_MODE="+network,
-		"A13N_ENVD_DEFAULT_WORKING_DIRECTORY="+s.directory,
-		"A13N_ENVD_FULL_CONTROL=true",
-		"A13N_ENVD_DEVICE_ID=do",
-		"A13N_ENVD_LOG_LEVEL=error",
-	), nil
 }

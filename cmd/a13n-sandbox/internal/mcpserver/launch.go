@@ -141,6 +141,7 @@ func planIn(sandbox *box.Sandbox, command *run.Command) string {
 
 func (s *server) placeByProperty(l launch) (place, error) {
 	request, err := s.request(l)
+	request.Include = s.include
 	return place{
 		label: job.Label{Property: request.Property, Command: l.summary()},
 		plan: func(ctx context.Context) (string, error) {

@@ -25,10 +25,12 @@ refuse every flag but --workdir, --env, --tty and --timeout. --devcontainer
 chooses among a project's dev containers.
 
 In a confined sandbox the file system is this machine's, read-only. Home
-directories and /run are hidden, and HOME and /tmp are empty and temporary.
-There is no network, and no variable is inherited. The command runs as you, or
-as nobody if you are root. It starts in the current directory if that is
-visible, and otherwise in HOME.
+directories, /mnt, /media, /srv and /run are hidden, but for the current
+directory and your tools. The project's credentials, such as .env, cannot be
+read. HOME and /tmp are empty and temporary. There is no network, and of your
+variables only PATH, the locale and those that choose a tool are passed. The
+command runs as you, or as nobody if you are root. From a home, or one of its
+dot-folders, it starts in the empty HOME, and do says so.
 
 Input, output and signals pass through. The exit code is the command's, or 128
 plus the signal that ended it, or:
@@ -90,7 +92,7 @@ func (f *flags) run(cmd *cobra.Command, argv []string) error {
 		return err
 	}
 	f.options.Command.Argv = argv
-	l, err := chosen.prepare(&f.options, f.devcontainer)
+	l, err := chosen.prepare(cmd.Context(), &f.options, f.devcontainer)
 	if err != nil {
 		return err
 	}

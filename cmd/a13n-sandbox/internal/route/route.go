@@ -10,7 +10,7 @@
 //	ended, err := process.Wait()
 //
 // Under Plan and Start, an untrusted command sees less than under `do`: /usr, /bin, /lib and the
-// few files of /etc that programs need, the request's Folders and its payload, and nothing else.
+// few files of /etc that programs need, the user's tools, the request's Folders and its payload, and nothing else.
 package route
 
 import (
@@ -48,13 +48,15 @@ type Request struct {
 	// Unless Directory is one of them, it starts in an empty HOME and can have no payload.
 	// The other routes contain nothing, so Folders do not narrow them.
 	Folders []string
+	// Include names the credentials in Folders that an untrusted command may have. The others are masked, and left out of a payload.
+	Include []string
 
 	// Devcontainer chooses among a project's dev containers. Only ProjectReproducibility takes it.
 	Devcontainer string
 
 	// Only Untrusted can enforce the rest. The other routes refuse it.
 
-	// Payloads are paths in Directory, which are copied to /workspace. A link or a path outside is refused.
+	// Payloads are paths in Directory, which are copied to /workspace. A path or link that leads outside is refused.
 	Payloads []string
 	// Write lets the command change /workspace, or else Directory, and the folder that has Workdir, in an overlay that is thrown away.
 	Write bool
@@ -76,7 +78,7 @@ type launch interface {
 
 // Plan returns the route, and the text that `do --dry-run` would print. It creates nothing.
 func Plan(ctx context.Context, request Request) (Route, string, error) {
-	chosen, l, err := request.prepare()
+	chosen, l, err := request.prepare(ctx)
 	if err != nil {
 		return Route{}, "", err
 	}
@@ -87,7 +89,7 @@ func Plan(ctx context.Context, request Request) (Route, string, error) {
 // Start makes a fresh sandbox and starts the command in it. The end of ctx kills the command.
 // A nil Stdin is empty. The caller must call Wait, which removes the sandbox.
 func Start(ctx context.Context, request Request, streams client.Streams) (Process, error) {
-	_, l, err := request.prepare()
+	_, l, err := request.prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +100,7 @@ func Start(ctx context.Context, request Request, streams client.Streams) (Proces
 	return process, err
 }
 
-func (r Request) prepare() (Route, launch, error) {
+func (r Request) prepare(ctx context.Context) (Route, launch, error) {
 	chosen, err := Choose(cmp.Or(r.Property, Untrusted), runtime.GOOS, r.flags())
 	switch {
 	case err != nil:
@@ -110,7 +112,7 @@ func (r Request) prepare() (Route, launch, error) {
 	}
 	o := &do.Options{
 		Command: run.Command{Argv: r.Argv},
-		Policy:  r.Egress, Current: r.Directory, Workdir: r.Workdir, Write: r.Write, Narrow: true, Folders: r.Folders,
+		Policy:  r.Egress, Current: r.Directory, Workdir: r.Workdir, Write: r.Write, Narrow: true, Folders: r.Folders, Include: r.Include,
 		Limits: eipv1.SessionLimits{MemoryBytes: r.MemoryBytes, CpuMillicores: r.CPUMillicores, ProcessCount: r.ProcessCount},
 	}
 	if r.Timeout > 0 {
@@ -125,7 +127,7 @@ func (r Request) prepare() (Route, launch, error) {
 		}
 		o.Command.Variables = append(o.Command.Variables, name+"="+r.Variables[name])
 	}
-	l, err := chosen.prepare(o, r.Devcontainer)
+	l, err := chosen.prepare(ctx, o, r.Devcontainer)
 	return chosen, l, err
 }
 
@@ -138,9 +140,9 @@ func (r Request) flags() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(asked)), func(flag string) bool { return !asked[flag] })
 }
 
-func (r Route) prepare(o *do.Options, container string) (launch, error) {
+func (r Route) prepare(ctx context.Context, o *do.Options, container string) (launch, error) {
 	if r.Property == Untrusted {
-		return do.New(o)
+		return do.New(ctx, o)
 	}
 	command := o.Command
 	command.Directory, command.Timeout = o.Workdir, time.Duration(o.Limits.GetWallTimeMs())*time.Millisecond

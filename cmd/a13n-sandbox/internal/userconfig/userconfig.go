@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/tomlfile"
@@ -27,6 +28,8 @@ type Config struct {
 	Image string `toml:"image"`
 	// BuildNetwork is the network for image builds, or empty for the engine's default.
 	BuildNetwork string `toml:"build_network"`
+	// Tools are more paths for a confined sandbox to show. Each is absolute, or starts with ~/.
+	Tools []string `toml:"tools"`
 }
 
 // Load returns the user's settings. The file need not exist.
@@ -60,12 +63,18 @@ func Path() string {
 }
 
 var format = tomlfile.Format{Name: "this file", Shapes: map[string]string{
-	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string",
+	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string", "tools": "a list of paths",
 }}
 
 func parse(text []byte) (config Config, err error) {
 	if err = format.Decode(text, &config); errors.Is(err, tomlfile.ErrEmpty) {
 		return config, nil
+	}
+	for _, path := range config.Tools {
+		// A relative one would lie in whatever project is current.
+		if err == nil && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
+			err = fmt.Errorf("tools: %q must start with / or ~/", path)
+		}
 	}
 	return config, err
 }

@@ -31,8 +31,9 @@ func TestVariablesWinOverTheFileAndItOverDefaults(t *testing.T) {
 		{"", nil, Config{Image: "a13n-sandbox:local"}},
 		{"\n", nil, Config{Image: "a13n-sandbox:local"}},
 		{"\xff\xfe" + strings.Join(strings.Split("image='mine'\r\n", ""), "\x00") + "\x00", nil, Config{Image: "mine"}},
-		{fromNotepad, nil, Config{true, "podman", "mine", "host"}},
-		{fromNotepad, map[string]string{"ENGINE": "e", "IMAGE": "i", "BUILD_NETWORK": "n"}, Config{true, "e", "i", "n"}},
+		{fromNotepad, nil, Config{true, "podman", "mine", "host", nil}},
+		{fromNotepad, map[string]string{"ENGINE": "e", "IMAGE": "i", "BUILD_NETWORK": "n"}, Config{true, "e", "i", "n", nil}},
+		{"tools = ['~/sdk', '/opt/zig']", nil, Config{Image: "a13n-sandbox:local", Tools: []string{"~/sdk", "/opt/zig"}}},
 	} {
 		got, err := load(t, c.text, c.variables)
 		require.NoError(t, err)
@@ -45,6 +46,8 @@ func TestAMistakeIsNamedAndGrantsNothing(t *testing.T) {
 		"trusted = true\ntrustd = true": `line 2: unknown key "trustd"`,
 		"[sandbox]\ntrusted = true":     `unknown key "sandbox"`,
 		"\ntrusted = 'yes'":             "line 2: trusted takes true or false",
+		"tools = '~/sdk'":               "tools takes a list of paths",
+		"tools = ['.venv']":             `".venv" must start with / or ~/`,
 		"trusted: true":                 "line 1",
 		"trusted =\u00a0true":           "no-break space",
 	} {

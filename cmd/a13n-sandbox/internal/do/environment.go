@@ -1,0 +1,112 @@
+package do
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// settleEnvironment gives the command the variables that make programs behave as they do outside. --env overrides them.
+func (s *Sandbox) settleEnvironment(ctx context.Context, ofTools map[string]string) error {
+	given, err := s.Command.Environment()
+	if err != nil {
+		return err
+	}
+	// Not HOME or /tmp if it can be helped: commands expect those to be empty.
+	for _, parent := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		if !s.isMounted(parent) {
+			s.furniture = parent + "/.a13n-sandbox"
+		}
+	}
+	variables := localeVariables(ctx)
+	maps.Copy(variables, ofTools)
+	variables["PATH"] = s.commandPath()
+	if config := s.gitConfig(ctx); config != "" {
+		s.furnish("gitconfig", config)
+		variables["GIT_CONFIG_SYSTEM"] = s.furniture + "/gitconfig"
+	}
+	var defaults []string
+	for name, value := range variables {
+		if utf8.ValidString(value) {
+			defaults = append(defaults, name+"="+value)
+		}
+	}
+	s.Command.Variables = append(defaults, s.Command.Variables...)
+
+	if s.searchPath = variables["PATH"] + ":" + systemPath; given["PATH"] != "" {
+		s.searchPath = given["PATH"] + ":" + s.searchPath
+	} else {
+		s.noteOtherProgram(s.searchPath)
+	}
+	return nil
+}
+
+// gitConfig returns what Git lacks without the user's home and account, or "". As the
+// system's configuration it is the weakest, and is one of the few that safe.directory is read from.
+func (s *Sandbox) gitConfig(ctx context.Context) string {
+	if len(s.projects) == 0 {
+		return ""
+	}
+	var config strings.Builder
+	if s.account.UID != os.Geteuid() {
+		// The check keeps an account from running another's hooks, which in a sandbox gains them nothing.
+		config.WriteString("[safe]\n\tdirectory = *\n")
+	}
+	project := s.projects[0]
+	if slices.Contains(s.projects, s.wish.current) {
+		project = s.wish.current
+	}
+	if len(s.overlays) > 0 || repositoryAbove(project) != "" {
+		author, quote := workspace.AuthorOf(ctx, project), strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ")
+		for _, setting := range [][2]string{{"name", author.Name}, {"email", author.Email}} {
+			if setting[1] != "" {
+				fmt.Fprintf(&config, "[user]\n\t%s = \"%s\"\n", setting[0], quote.Replace(strings.ToValidUTF8(setting[1], "?")))
+			}
+		}
+	}
+	if config.Len() == 0 {
+		return ""
+	}
+	return "[include]\n\tpath = /etc/gitconfig\n" + config.String()
+}
+
+// repositoryAbove returns the top of the Git working tree that has directory, or "".
+func repositoryAbove(directory string) string {
+	for _, above := range lineage(directory) {
+		if exists(filepath.Join(above, ".git")) {
+			return above
+		}
+	}
+	return ""
+}
+
+// furnish adds a file to s.furniture. The first of a name stays.
+func (s *Sandbox) furnish(name, text string) {
+	if s.furnishings[name] == "" && utf8.ValidString(name) {
+		s.furnishings[name] = text
+	}
+}
+
+func (s *Sandbox) writeFurnishings(ctx context.Context, session *client.Session) error {
+	if len(s.furnishings) == 0 {
+		return nil
+	}
+	_, err := session.FileMkdir(ctx, &eipv1.FileMkdirParams{Path: s.furniture})
+	for _, name := range slices.Sorted(maps.Keys(s.furnishings)) {
+		if text := s.furnishings[name]; err == nil {
+			_, err = session.FileWriteText(ctx, &eipv1.FileWriteTextParams{
+				Path: s.furniture + "/" + name, Mode: eipv1.WriteMode_CREATE, Text: text, Executable: new(strings.HasPrefix(text, "#!")),
+			})
+		}
+	}
+	return err
+}
