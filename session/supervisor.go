@@ -25,6 +25,9 @@ import (
 // bulkyAnswerBytes caps the large answers that a Device keeps for retries.
 const bulkyAnswerBytes = 64 << 20
 
+// maxUnwrittenIDs caps the IDs of past operations that a Device keeps in memory while its disk is full.
+const maxUnwrittenIDs = 1 << 21
+
 // A Supervisor starts a Device's Sessions and holds what they share. It takes
 // over the process's children, so a process can have only one.
 type Supervisor struct {
@@ -99,7 +102,8 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 			DeviceRecords:  limits.OperationRecords.Device,
 			TTL:            limits.OperationRecordTTL,
 			BulkyBytes:     bulkyAnswerBytes,
-		}),
+			UnwrittenKeys:  maxUnwrittenIDs,
+		}, func() (*os.File, error) { return openSpool(options.SpoolDirectory) }),
 		sessions:        quota.New(limits.Sessions),
 		operations:      quota.New(limits.Operations.Device),
 		browsers:        quota.New(maxBrowsers),

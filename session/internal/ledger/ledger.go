@@ -4,6 +4,7 @@ package ledger
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,9 +15,13 @@ import (
 
 // A Ledger is one Session's records. Its Store's lock guards it.
 type Ledger struct {
-	store     *Store
+	store *Store
+	// admitting keeps an ID from being admitted while Begin looks for it in the file. It comes before the Store's lock.
+	admitting sync.Mutex
+
 	records   map[string]*Record
 	evictable queue
+	evicted   evicted
 	closed    bool
 }
 
@@ -52,17 +57,23 @@ type Replay struct {
 }
 
 // Begin admits an operation, which must then be finished or dropped. If it has
-// run before, Begin returns its first answer instead of a Record.
+// run before, Begin returns its first answer, or unknown_outcome, instead of a Record.
 func (l *Ledger) Begin(entry Entry) (*Record, *Replay, error) {
+	l.admitting.Lock()
+	defer l.admitting.Unlock()
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	l.store.expire()
 	switch earlier := l.records[entry.ID]; {
 	case l.closed:
-		return nil, nil, wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "the Session is closed")
-	case earlier == nil:
+		return nil, nil, errClosed()
+	case earlier == nil && entry.Method.GetLedger() == eipv1.LedgerClass_EVIDENCE:
+		if replay, err := l.checkEvicted(entry); replay != nil || err != nil {
+			return nil, replay, err
+		}
+	case earlier == nil: // it has no side effects, so running it again does no harm
 	case earlier.Method != entry.Method || earlier.Digest != entry.Digest:
-		return nil, nil, wire.Errorf(eipv1.ErrorType_CONFLICT, "the operation ID belongs to another request: use a new one")
+		return nil, nil, errConflict()
 	case earlier.running:
 		return nil, nil, wire.Errorf(eipv1.ErrorType_OPERATION_IN_PROGRESS, "the operation is still running: ask again later for its answer")
 	default:
@@ -79,16 +90,24 @@ func (l *Ledger) Begin(entry Entry) (*Record, *Replay, error) {
 	return r, nil, nil
 }
 
+func errClosed() error {
+	return wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "the Session is closed")
+}
+
+func errConflict() error {
+	return wire.Errorf(eipv1.ErrorType_CONFLICT, "the operation ID belongs to another request: use a new one")
+}
+
 // spareRecords let a full Session still be inspected and drained.
 const spareRecords = 1
 
 func (l *Ledger) makeRoom(maySpare bool) bool {
 	limits := l.store.limits
 	for uint64(len(l.records)) >= limits.SessionRecords && l.evictable.oldest() != nil {
-		l.evictable.oldest().remove()
+		l.evictable.oldest().evict()
 	}
 	for l.store.count >= limits.DeviceRecords && l.store.evictable.oldest() != nil {
-		l.store.evictable.oldest().remove()
+		l.store.evictable.oldest().evict()
 	}
 	if maySpare {
 		return uint64(len(l.records)) < limits.SessionRecords+spareRecords
@@ -158,6 +177,7 @@ func (l *Ledger) Receipt(id string) *eipv1.Receipt {
 
 // Close cancels what is running, and forgets everything.
 func (l *Ledger) Close() {
+	defer l.dropEvicted()
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	l.closed = true

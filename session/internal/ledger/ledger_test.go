@@ -36,7 +36,7 @@ func replayed(t *testing.T, l *Ledger, id string) *eipv1.Error {
 }
 
 func TestAnAnswerGivenUpForRoomStillPreventsASecondRun(t *testing.T) {
-	l := NewStore(Limits{SessionRecords: 9, DeviceRecords: 9, TTL: time.Hour, BulkyBytes: 2 * bulkyAnswerBytes}).NewLedger()
+	l := NewStore(Limits{SessionRecords: 9, DeviceRecords: 9, TTL: time.Hour, BulkyBytes: 2 * bulkyAnswerBytes}, nil).NewLedger()
 	long := strings.Repeat("x", bulkyAnswerBytes)
 	run(t, l, "old", long, false)
 	run(t, l, "new", long, false)
@@ -50,7 +50,7 @@ func TestAnAnswerGivenUpForRoomStillPreventsASecondRun(t *testing.T) {
 
 func TestOnlyIdleRecordsExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := NewStore(Limits{SessionRecords: 9, DeviceRecords: 9, TTL: time.Hour}).NewLedger()
+		l := NewStore(Limits{SessionRecords: 9, DeviceRecords: 9, TTL: time.Hour}, nil).NewLedger()
 		run(t, l, "idle", "", false)
 		run(t, l, "used", "", false)
 		run(t, l, "held", "", true)
@@ -59,7 +59,7 @@ func TestOnlyIdleRecordsExpire(t *testing.T) {
 		time.Sleep(time.Hour / 2)
 		require.Error(t, replayed(t, l, "used"))
 		require.Error(t, replayed(t, l, "held"))
-		run(t, l, "idle", "", false)
+		require.Equal(t, eipv1.ErrorType_UNKNOWN_OUTCOME, wire.TypeOf(replayed(t, l, "idle")))
 	})
 }
 
@@ -71,7 +71,7 @@ type row struct {
 	record        *Record
 }
 
-type model struct{ rows []*row }
+type model struct{ rows, evicted []*row }
 
 func (m *model) find(l *Ledger, id string) *row {
 	if i := slices.IndexFunc(m.rows, func(r *row) bool { return r.ledger == l && r.id == id }); i >= 0 {
@@ -95,6 +95,7 @@ func (m *model) makeRoom(limit int, counts func(*row) bool) bool {
 		if len(counted) < limit || oldest < 0 {
 			return len(counted) < limit
 		}
+		m.evicted = append(m.evicted, counted[oldest])
 		m.delete(func(r *row) bool { return r == counted[oldest] })
 	}
 }
@@ -105,11 +106,11 @@ func TestLedgersAgreeWithANaiveModel(t *testing.T) {
 	}
 	const perSession, perDevice = 3, 5
 	rapid.Check(t, func(t *rapid.T) {
-		store := NewStore(Limits{SessionRecords: perSession, DeviceRecords: perDevice, TTL: time.Hour})
+		store := NewStore(Limits{SessionRecords: perSession, DeviceRecords: perDevice, TTL: time.Hour}, nil)
 		ledgers := []*Ledger{store.NewLedger(), store.NewLedger()}
 		var m model
 		draw := func(t *rapid.T) (*Ledger, string, *row) {
-			l, id := ledgers[rapid.IntRange(0, 1).Draw(t, "ledger")], rapid.SampledFrom([]string{"a", "b", "c", "d", "e"}).Draw(t, "id")
+			l, id := ledgers[rapid.IntRange(0, 1).Draw(t, "ledger")], rapid.StringMatching("[a-l]").Draw(t, "id")
 			return l, id, m.find(l, id)
 		}
 		for range 200 {
@@ -119,7 +120,11 @@ func TestLedgersAgreeWithANaiveModel(t *testing.T) {
 				e := entry(id)
 				e.Digest = rapid.SampledFrom([]string{"x", "y"}).Draw(t, "digest")
 				record, replay, err := l.Begin(e)
-				switch {
+				switch gone := (&model{rows: m.evicted}).find(l, id); {
+				case gone != nil && gone.digest == e.Digest:
+					require.Equal(t, eipv1.ErrorType_UNKNOWN_OUTCOME, wire.TypeOf(replay.Err))
+				case gone != nil:
+					require.Equal(t, eipv1.ErrorType_CONFLICT, wire.TypeOf(err))
 				case r == nil:
 					inSession := m.makeRoom(perSession, func(r *row) bool { return r.ledger == l })
 					if inDevice := m.makeRoom(perDevice, func(*row) bool { return true }); inSession && inDevice {

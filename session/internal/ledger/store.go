@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"container/list"
+	"crypto/rand"
+	"os"
 	"sync"
 	"time"
 )
@@ -14,6 +16,9 @@ type Limits struct {
 	// BulkyBytes caps the large answers together. Past it the oldest are given up,
 	// while their records stay and so still prevent a second run.
 	BulkyBytes int
+	// UnwrittenKeys caps the keys of evicted records that wait in memory while their files take
+	// no writes. Past it those Ledgers admit no more side effects, as the alternative is a second run.
+	UnwrittenKeys int
 }
 
 // An answer is bulky from this size on, as with long previews. The caps on records bound the others.
@@ -22,25 +27,31 @@ const bulkyAnswerBytes = 2 << 10
 // A Store holds every Ledger of a Device, so that a new Session can take the
 // room of another's oldest records.
 type Store struct {
-	limits Limits
+	limits  Limits
+	newFile func() (*os.File, error)
 
 	mu         sync.Mutex
 	count      uint64
 	evictable  queue
 	bulky      queue
 	bulkyBytes int
+	unwritten  int
 }
 
-// NewStore returns an empty Store.
-func NewStore(limits Limits) *Store { return &Store{limits: limits} }
+// NewStore returns an empty Store. newFile makes an empty file that vanishes when it is closed.
+func NewStore(limits Limits, newFile func() (*os.File, error)) *Store {
+	return &Store{limits: limits, newFile: newFile}
+}
 
 // NewLedger returns an empty Ledger for one Session.
-func (s *Store) NewLedger() *Ledger { return &Ledger{store: s, records: map[string]*Record{}} }
+func (s *Store) NewLedger() *Ledger {
+	return &Ledger{store: s, records: map[string]*Record{}, evicted: evicted{salt: rand.Text()}}
+}
 
 // expire runs on use rather than on a timer, so that an idle daemon never wakes.
 func (s *Store) expire() {
 	for r := s.evictable.oldest(); r != nil && time.Since(r.lastUse) >= s.limits.TTL; r = s.evictable.oldest() {
-		r.remove()
+		r.evict()
 	}
 }
 
