@@ -143,7 +143,7 @@ func (d decoder) list(mb *member, list protoreflect.List) error {
 			return inField(strconv.Itoa(list.Len()), err)
 		}
 		list.Append(item)
-		return checkItemCap(list.Len())
+		return mb.checkItemCap(list.Len())
 	})
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func (d decoder) entries(mb *member, entries protoreflect.Map) error {
 			return inField(excerpt(name), err)
 		}
 		entries.Set(key, value)
-		return checkItemCap(entries.Len())
+		return mb.checkItemCap(entries.Len())
 	})
 }
 

@@ -14,8 +14,8 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// maxItems bounds every list and map: an item of three bytes of JSON can cost
-// a hundred in memory.
+// maxItems bounds every list and map that has no higher max of its own: an item of
+// three bytes of JSON can cost a hundred in memory.
 const maxItems = 1 << 17
 
 var errRequired = errors.New("is required")
@@ -64,7 +64,7 @@ func (mb *member) validate(m protoreflect.Message, d Dialect) error {
 	case err != nil:
 		return err
 	case mb.isMap:
-		return checkItemCap(value.Map().Len())
+		return mb.checkItemCap(value.Map().Len())
 	case !mb.isList:
 		return mb.validateItem(value, d)
 	}
@@ -73,7 +73,7 @@ func (mb *member) validate(m protoreflect.Message, d Dialect) error {
 			return inField(strconv.Itoa(i), err)
 		}
 	}
-	return checkItemCap(value.List().Len())
+	return mb.checkItemCap(value.List().Len())
 }
 
 func (mb *member) validateItem(v protoreflect.Value, d Dialect) (err error) {
@@ -133,9 +133,9 @@ func checkBounds(rules *eipv1.FieldRules, n uint64, format string) error {
 	}
 }
 
-func checkItemCap(n int) error {
-	if n > maxItems {
-		return fmt.Errorf("must have at most %d items", maxItems)
+func (mb *member) checkItemCap(n int) error {
+	if most := max(maxItems, mb.rules.GetMax()); uint64(n) > most {
+		return fmt.Errorf("must have at most %d items", most)
 	}
 	return nil
 }

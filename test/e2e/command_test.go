@@ -164,7 +164,7 @@ func TestBadCommandsAreRefusedBeforeTheyRun(t *testing.T) {
 			"relative path":      client.Argv("./plain"),
 			"NUL":                client.Argv("touch", "ran\x00"),
 			"not UTF-8":          client.Argv("touch", "ran\xff"),
-			"too many arguments": client.Argv("touch", slices.Repeat([]string{"ran"}, 1025)...),
+			"too many arguments": client.Argv("touch", slices.Repeat([]string{strings.Repeat("x", 100<<10)}, 64)...),
 			"login":              changed(func(r *eipv1.CommandRequest) { r.GetCommand().GetShell().Login = true }),
 			"reserved variable":  setting("a13n_envd_x"),
 			"invalid variable":   setting("A=B"),

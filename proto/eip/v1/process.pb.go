@@ -615,6 +615,7 @@ type ArgvCommand struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	ExecutableSpec *Executable            `protobuf:"bytes,1,opt,name=executable_spec,json=executableSpec" json:"executable_spec,omitempty"`
 	// Without argv[0].
+	// The max is more than Linux takes.
 	Arguments     []string `protobuf:"bytes,2,rep,name=arguments" json:"arguments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2749,10 +2750,10 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\x05shell\x18\x02 \x01(\v2\x14.eip.v1.ShellCommandH\x00R\x05shell:\n" +
 	"\xa2\x86\x19\x06\n" +
 	"\x04kindB\x06\n" +
-	"\x04kind\"h\n" +
+	"\x04kind\"r\n" +
 	"\vArgvCommand\x12;\n" +
-	"\x0fexecutable_spec\x18\x01 \x01(\v2\x12.eip.v1.ExecutableR\x0eexecutableSpec\x12\x1c\n" +
-	"\targuments\x18\x02 \x03(\tR\targuments\"T\n" +
+	"\x0fexecutable_spec\x18\x01 \x01(\v2\x12.eip.v1.ExecutableR\x0eexecutableSpec\x12&\n" +
+	"\targuments\x18\x02 \x03(\tB\b\xa2\x86\x19\x04\x18\x80\x80@R\targuments\"T\n" +
 	"\n" +
 	"Executable\x12\x14\n" +
 	"\x04name\x18\x01 \x01(\tH\x00R\x04name\x12\x1c\n" +

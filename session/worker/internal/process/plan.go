@@ -17,10 +17,9 @@ import (
 )
 
 const (
-	maxArguments     = 1024
-	maxArgumentBytes = 1 << 20
-	maxVariables     = 1024
-	maxVariableBytes = 2 << 20
+	// maxExecBytes is the most that Linux takes for arguments and variables together.
+	// It takes less, a quarter of the stack limit, unless that limit has been raised.
+	maxExecBytes = 6 << 20
 	// Linux refuses any single argument of 128 KiB or more.
 	longestArgument = 128<<10 - 1
 )
@@ -88,8 +87,13 @@ func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
 		return nil, err
 	}
 	result.executable, result.title = result.argv[0], titleOf(request.GetCommand().GetShell(), result.argv)
-	result.env, err = p.environment(profile, changes)
-	return result, err
+	if result.env, err = p.environment(profile, changes); err != nil {
+		return nil, err
+	}
+	if totalBytes(result.argv)+totalBytes(result.env) > maxExecBytes {
+		return nil, invalid("Linux gives a command at most %d bytes of arguments and variables: pass the data in a file, or on stdin", maxExecBytes)
+	}
+	return result, nil
 }
 
 // withTerm sets TERM unless the request does: the daemon's own says nothing of the Host's terminal.
@@ -189,9 +193,6 @@ func programArgv(command *eipv1.ArgvCommand) ([]string, error) {
 		}
 	}
 	arguments := command.GetArguments()
-	if len(arguments) > maxArguments || totalBytes(arguments) > maxArgumentBytes {
-		return nil, invalid("a command may have %d arguments of %d bytes in all", maxArguments, maxArgumentBytes)
-	}
 	if slices.ContainsFunc(arguments, hasNUL) {
 		return nil, invalid("an argument cannot contain NUL")
 	}
@@ -227,10 +228,6 @@ func (p planner) environment(profile *linkpb.Shell, changes *eipv1.CommandEnviro
 // checkChanges never quotes a value, nor an invalid name, which may be a misplaced value.
 func checkChanges(changes *eipv1.CommandEnvironment, fixed map[string]string) error {
 	names := slices.AppendSeq(slices.Clone(changes.GetUnset()), maps.Keys(changes.GetSet()))
-	values := slices.Collect(maps.Values(changes.GetSet()))
-	if len(names) > maxVariables || totalBytes(names)+totalBytes(values) > maxVariableBytes {
-		return invalid("a command may change %d variables of %d bytes in all", maxVariables, maxVariableBytes)
-	}
 	for _, name := range names {
 		switch {
 		case !identity.ValidName(name):

@@ -71,7 +71,7 @@ func TestABadRequestIsRefusedWithItsCause(t *testing.T) {
 	for cause, request := range map[string]*eipv1.CommandRequest{
 		"no executable's name":        programRequest("bin/ls"),
 		"argument cannot contain NUL": programRequest("ls", "secret\x00"),
-		"1024 arguments":              programRequest("ls", make([]string, 1025)...),
+		"at most 6291456 bytes":       programRequest("ls", strings.Repeat("x", maxExecBytes)),
 		"script cannot contain NUL":   scriptRequest("secret\x00"),
 		"may have 1048576 bytes":      scriptRequest(strings.Repeat(" ", 1<<20+1)),
 		"name must be letters":        setting("KEY=secret", ""),

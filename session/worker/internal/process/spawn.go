@@ -113,6 +113,8 @@ func startRemedy(err error) string {
 		return " (the limit on processes is reached)"
 	case errors.Is(err, unix.EBADF): // of moving a descriptor past the limit
 		return " (too many open files)"
+	case errors.Is(err, unix.E2BIG):
+		return " (Linux takes under 128 KiB in one argument or variable, and a quarter of the stack limit in all: usually 2 MiB)"
 	case errors.Is(err, unix.ENOMEM):
 		return " (a limit on memory may be too low to start it)"
 	default:
