@@ -46,8 +46,8 @@ linters:
         envd:
           files: ["${config-path}/cmd/a13n-envd/**"]
           list-mode: lax
-          allow: [a13n-sandbox/cmd/a13n-envd, a13n-sandbox/daemon, a13n-sandbox/session/worker]
-          deny: [{pkg: a13n-sandbox/, desc: a13n-envd imports only daemon and session/worker}]
+          allow: [a13n-sandbox/cmd/a13n-envd, a13n-sandbox/daemon, a13n-sandbox/session/worker, a13n-sandbox/proto/sharedfile]
+          deny: [{pkg: a13n-sandbox/, desc: "a13n-envd imports only daemon, session/worker and proto/sharedfile"}]
         cli:
           files: ["${config-path}/cmd/a13n-sandbox/**"]
           list-mode: lax

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -73,7 +74,9 @@ const unwritable = "audit log unwritable"
 // authorize refuses a call that the operator's rules forbid, or that could not be recorded.
 func (call *Call) authorize() error {
 	options, e, name := &call.connection.device.options, call.entry, permission.NameOf(call.method)
-	if rule := options.Permissions.Refusal(call.method); rule != "" {
+	// Whoever has a Session's ID may describe it, so finding it by that tells nothing more.
+	find, _ := call.params.(*eipv1.SessionFindParams)
+	if rule := options.Permissions.Refusal(call.method); rule != "" && find.GetSessionId() == "" {
 		if e != nil {
 			e.Result, e.Outcome = audit.Denied, audit.Refused(rule)
 		}
@@ -103,10 +106,13 @@ func (call *Call) record(result proto.Message, err error) {
 		e.trail = d.newTrail(d.defaultTerms(call.dialect).boundary, e.Principal)
 	}
 	if call.method != nil {
-		e.Action, e.Target = permission.NameOf(call.method), audit.Target(call.params, result)
+		e.Action, e.Target = permission.NameOf(call.method), cmp.Or(call.route, audit.Target(call.params, result))
 	}
-	if opened, ok := result.(*eipv1.SessionOpenResult); ok {
-		e.Session = opened.GetSession().GetSessionId()
+	switch result := result.(type) {
+	case *eipv1.SessionOpenResult:
+		e.Session = result.GetSession().GetSessionId()
+	case *eipv1.SessionFindResult:
+		e.Session = result.GetSession().GetSessionId()
 	}
 	e.Profile = e.trail.view.Profile()
 	switch {

@@ -99,6 +99,7 @@ func (d *Device) MessageLimits() wire.MessageLimits {
 // Close refuses new calls, closes every Session, and returns when no process of
 // theirs is left. It must be called once.
 func (d *Device) Close() error {
+	d.reportServing(false)
 	d.mu.Lock()
 	d.closing = true
 	var open []*tenancy

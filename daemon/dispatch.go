@@ -35,6 +35,8 @@ type Call struct {
 	dialect    wire.Dialect
 	method     *wire.Method
 	params     proto.Message
+	// route stands in for params in the audit log, for a request that has none.
+	route string
 
 	// At most one of these is set. With none, the call is answered already.
 	operation *session.Operation

@@ -64,10 +64,11 @@ func (f features) require(names []string, dialect wire.Dialect) error {
 // advertise returns, sorted, the available methods of the given scopes. Permission
 // rules leave it alone: a client refuses an unlisted method by itself, so the
 // Host would not learn the rule, nor the operator of the attempt.
-func (f features) advertise(dialect wire.Dialect, scopes ...eipv1.Scope_Enum) []string {
+func (d *Device) advertise(f features, dialect wire.Dialect, scopes ...eipv1.Scope_Enum) []string {
 	var names []string
 	for _, method := range wire.Methods() {
-		if method.ListedIn(dialect) && f.lack(method.GetNeeds()) == "" && slices.Contains(scopes, method.GetScope()) {
+		listed := method.ListedIn(dialect) || d.options.AdvertiseUnlisted && method.In(dialect)
+		if listed && f.lack(method.GetNeeds()) == "" && slices.Contains(scopes, method.GetScope()) {
 			names = append(names, method.GetName())
 		}
 	}

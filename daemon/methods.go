@@ -26,7 +26,7 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 	case *eipv1.SessionOpenParams:
 		return call.openSession(ctx, params)
 	case *eipv1.SessionFindParams:
-		return call.findSession(params.GetName())
+		return call.findSession(params)
 	default:
 		return nil, wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "%s has no handler", call.method.GetName())
 	}

@@ -65,15 +65,31 @@ func errNameTaken(name string) error {
 	return wire.Errorf(eipv1.ErrorType_CONFLICT, "a Session named %q is open: find it with session.find", name)
 }
 
-func (call *Call) findSession(name string) (*eipv1.SessionFindResult, error) {
+func (call *Call) findSession(params *eipv1.SessionFindParams) (*eipv1.SessionFindResult, error) {
 	d := call.connection.device
-	d.mu.Lock()
-	t := d.named(name)
-	d.mu.Unlock()
-	if t == nil {
-		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "no Session is named %q", name)
+	t, err := d.lookUp(params.GetName(), params.GetSessionId())
+	if err != nil {
+		return nil, err
 	}
-	return &eipv1.SessionFindResult{Session: d.describeSession(t, call.dialect)}, nil
+	return &eipv1.SessionFindResult{
+		Session:           d.describeSession(t, call.dialect),
+		WithoutOwnerEpoch: params.GetSessionId() != "" && !wire.Dialect{Version: t.version}.HasOwnerEpochs(),
+	}, nil
+}
+
+func (d *Device) lookUp(name, id string) (*tenancy, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch t := d.named(name); {
+	case (name == "") == (id == ""):
+		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "session.find takes either a name or a session_id")
+	case id != "":
+		return d.find(id)
+	case t == nil:
+		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "no Session is named %q", name)
+	default:
+		return t, nil
+	}
 }
 
 // agree decides a Session's terms. What the Host asks for is enforced or refused, never ignored.

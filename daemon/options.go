@@ -24,6 +24,8 @@ type Options struct {
 
 	DefaultWorkingDirectory string
 	DirectoryDiscovery      bool
+	// AdvertiseUnlisted tells every client of the methods that some of its dialect do not know.
+	AdvertiseUnlisted bool
 
 	// IdleTimeout is zero for the default of each client's dialect.
 	IdleTimeout time.Duration
@@ -41,6 +43,9 @@ type Options struct {
 
 	// Monitoring is nil to offer no metrics.
 	Monitoring *metrics.Options
+
+	// Serving, if set, hears when the carrier starts to serve, and when the Device starts to close.
+	Serving func(bool)
 
 	// Sessions need no SpoolDirectory: the runtime directory is used.
 	Sessions session.Options

@@ -51,7 +51,7 @@ func (c *Connection) remember(latest wire.Dialect) {
 // in device.describe, the latest initialize does.
 func (c *Connection) dialectOf(request Request) wire.Dialect {
 	dialect := wire.Dialect{Version: c.dialect.Load().Version, Extensions: request.Extensions}
-	switch open := wire.MethodOf((*eipv1.SessionOpenParams)(nil)); {
+	switch open, find := wire.MethodOf((*eipv1.SessionOpenParams)(nil)), wire.MethodOf((*eipv1.SessionFindParams)(nil)); {
 	case request.Session != "":
 		dialect.Version = c.device.versionOf(request)
 	case request.Method == open.GetName():
@@ -63,6 +63,11 @@ func (c *Connection) dialectOf(request Request) wire.Dialect {
 			if params, _ := decoded.(*eipv1.SessionOpenParams); err == nil && (guess.HasOwnerEpochs() || params.GetProtocolVersion() == guess.ProtocolVersion()) {
 				return guess
 			}
+		}
+	case request.Method == find.GetName():
+		decoded, _ := request.Params(wire.Newest, find)
+		if params, _ := decoded.(*eipv1.SessionFindParams); params.GetSessionId() != "" {
+			dialect.Version = wire.Newest.Version // no older one has that field
 		}
 	case request.Method == wire.MethodOf((*eipv1.DeviceMetricsParams)(nil)).GetName():
 		dialect.Version = max(dialect.Version, eipv1.Version_EIP_0_2)

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/daemon/config"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 // relay lets whoever may run a command as the daemon's user, as through docker exec, speak gRPC to it.
@@ -39,10 +40,10 @@ func runRelay(args []string) error {
 	}
 	defer socket.Close()
 	go func() {
-		_, _ = io.Copy(socket, os.Stdin) // however that ends, the daemon is told, and hangs up
+		_, _ = io.Copy(socket, sharedfile.Of(os.Stdin)) // however that ends, the daemon is told, and hangs up
 		_ = socket.CloseWrite()
 	}()
-	_, err = io.Copy(os.Stdout, socket)
+	_, err = io.Copy(sharedfile.Of(os.Stdout), socket)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -21,6 +22,7 @@ import (
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/daemon/connect"
 	"a13n-sandbox/daemon/health"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 // start runs the daemon until a signal or its carrier ends it.
@@ -40,7 +42,9 @@ func start(command config.Command, args []string) (err error) {
 	ctx, stop := handleSignals(settings)
 	defer stop()
 	if settings.HealthBind != "" {
-		checks, err := health.Start(settings.HealthBind, log)
+		var serving atomic.Bool
+		settings.Daemon.Serving = serving.Store
+		checks, err := health.Start(settings.HealthBind, serving.Load, log)
 		if err != nil {
 			return err
 		}
@@ -69,7 +73,6 @@ func serve(ctx context.Context, settings *config.Config, log *zap.Logger) error 
 	}
 	switch settings.Transport {
 	case config.HTTP:
-		settings.HTTP.Metrics = device.MetricsHandler()
 		return http.Serve(ctx, device, settings.HTTP, log)
 	case config.WebSocket:
 		return websocket.Serve(ctx, device, settings.WebSocket, log)
@@ -104,5 +107,5 @@ func handleSignals(settings *config.Config) (context.Context, context.CancelFunc
 func newLogger(level zapcore.Level) *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.TimeKey, encoding.EncodeTime = "time", zapcore.RFC3339NanoTimeEncoder
-	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level))
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(sharedfile.Of(os.Stderr))), level))
 }

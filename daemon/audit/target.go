@@ -65,6 +65,8 @@ func subjectOf(params proto.Message) string {
 	case *eipv1.SessionOpenParams:
 		asked := params.GetConfiguration()
 		return strings.TrimSpace(asked.GetWorkingDirectory() + " " + hostsOf(asked.GetEgress()))
+	case *eipv1.SessionFindParams:
+		return cmp.Or(params.GetSessionId(), params.GetName())
 	case *eipv1.EgressUpdateParams:
 		return hostsOf(params)
 	case *eipv1.OperationCancelParams:

@@ -35,6 +35,8 @@ func (d *draft) settings() table {
 			help: "Holds what outlives a restart", fallback: "beside the runtime directory, else ~/.a13n-envd"},
 		{variable: "RUNTIME_DIR", bind: path.to(&o.RuntimeDirectory), help: "Holds large output while the daemon runs", fallback: "a temporary directory"},
 		{key: "directory_discovery", variable: "DIRECTORY_DISCOVERY", bind: flag.to(&o.DirectoryDiscovery), help: "Lets a Host list directories without a Session"},
+		{key: "advertise_file_discovery", variable: "ADVERTISE_FILE_DISCOVERY", bind: flag.to(&o.AdvertiseUnlisted),
+			help: "Lists file.discover_documents and file.tree to every client of EIP 0.4 and later, which must then know them"},
 		{key: "eip_0_1_shape", variable: "EIP_0_1_SHAPE", help: "Which of its two shapes EIP 0.1 means; auto goes by the client's release",
 			bind: named([]string{"auto", "early", "late"}, eipv1.Version_UNSPECIFIED, eipv1.Version_EARLY_0_1, eipv1.Version_EIP_0_1).to(&o.Shape01)},
 

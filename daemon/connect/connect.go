@@ -48,6 +48,7 @@ func Run(ctx context.Context, options Options, settings daemon.Options, terminal
 	if err != nil {
 		return err
 	}
+	device.MarkServing() // approval may take minutes, and a probe must not restart the daemon meanwhile
 	if host.Registration == nil {
 		if err := pair(ctx, host, terminal); err != nil {
 			if ctx.Err() != nil {

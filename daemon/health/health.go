@@ -1,4 +1,4 @@
-// Package health tells an orchestrator that the daemon is alive. It asks for no
+// Package health tells an orchestrator whether the daemon is serving. It asks for no
 // credential, so it says nothing else and gives a peer little to hold on to.
 package health
 
@@ -22,13 +22,14 @@ const (
 	peerTimeout    = 5 * time.Second
 )
 
-// Start serves health checks at bind, a numeric address and port. Close hangs
-// up on every peer, and returns once the port is free.
-func Start(bind string, log *zap.Logger) (io.Closer, error) {
-	return start(bind, log, peerTimeout)
+// Start serves health checks at bind, a numeric address and port. They fail
+// unless serving reports true. Close hangs up on every peer, and
+// returns once the port is free.
+func Start(bind string, serving func() bool, log *zap.Logger) (io.Closer, error) {
+	return start(bind, serving, log, peerTimeout)
 }
 
-func start(bind string, log *zap.Logger, timeout time.Duration) (io.Closer, error) {
+func start(bind string, serving func() bool, log *zap.Logger, timeout time.Duration) (io.Closer, error) {
 	address, err := netip.ParseAddrPort(bind)
 	if err != nil {
 		return nil, fmt.Errorf("health.bind must be a numeric IP:PORT, and %q is not", bind)
@@ -43,7 +44,7 @@ func start(bind string, log *zap.Logger, timeout time.Duration) (io.Closer, erro
 	}
 	s := &server{}
 	s.http = &http.Server{
-		Handler:                      http.HandlerFunc(answer),
+		Handler:                      http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { answer(w, r, serving()) }),
 		DisableGeneralOptionsHandler: true,
 		ReadTimeout:                  timeout,
 		WriteTimeout:                 timeout,
@@ -93,7 +94,7 @@ func (s *server) track(conn net.Conn, state http.ConnState) {
 	}
 }
 
-func answer(w http.ResponseWriter, r *http.Request) {
+func answer(w http.ResponseWriter, r *http.Request, serving bool) {
 	w.Header().Set("Cache-Control", "no-store")
 	switch {
 	case r.URL.Path != "/healthz" && r.URL.Path != "/ping":
@@ -101,6 +102,8 @@ func answer(w http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "use GET or HEAD", http.StatusMethodNotAllowed)
+	case !serving:
+		http.Error(w, "the daemon is starting or stopping", http.StatusServiceUnavailable)
 	default:
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(w, "ok\n") // a peer that left needs no answer

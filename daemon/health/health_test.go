@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func serve(t *testing.T, timeout time.Duration) (string, io.Closer) {
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
-	server, err := start("127.0.0.1:0", zap.New(core), timeout)
+	server, err := start("127.0.0.1:0", func() bool { return true }, zap.New(core), timeout)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, server.Close()) })
 	require.Len(t, logs.All(), 1)
@@ -97,7 +97,7 @@ func TestCloseHangsUp(t *testing.T) {
 func TestABadAddressIsNamed(t *testing.T) {
 	taken, _ := serve(t, time.Hour)
 	for bind, cause := range map[string]string{"localhost:0": "numeric", "": "numeric", taken: "address already in use"} {
-		_, err := Start(bind, zap.NewNop())
+		_, err := Start(bind, nil, zap.NewNop())
 		assert.ErrorContains(t, err, bind)
 		assert.ErrorContains(t, err, cause)
 	}

@@ -12,13 +12,8 @@ const (
 	micro = 1e6
 )
 
-// ServeHTTP answers with the sample as Prometheus text. The caller has routed and authenticated the request.
-func (s *Sampler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	sample := s.Sample(r.Context())
-	if sample == nil {
-		http.Error(w, "the first sample is still being taken", http.StatusServiceUnavailable)
-		return
-	}
+// Serve answers a request with sample, as Prometheus text.
+func Serve(w http.ResponseWriter, sample *eipv1.MetricsSample) {
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
 	_, _ = w.Write(expose(sample)) // a peer that left needs no answer

@@ -37,7 +37,7 @@ func parseExposition(t *testing.T, text []byte) map[string]float64 {
 
 func TestPrometheusReadsThisMachine(t *testing.T) {
 	response := httptest.NewRecorder()
-	New(Options{}, threeSessions).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	Serve(response, New(Options{}, threeSessions).Sample(t.Context()))
 	require.Equal(t, http.StatusOK, response.Code)
 	assert.Equal(t, expfmt.TypeTextPlain, expfmt.ResponseFormat(response.Header()).FormatType())
 

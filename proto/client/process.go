@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/sharedfile"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -26,6 +28,19 @@ type Streams struct {
 	// Gap is as in [Session.Follow]. A terminal, which does not wait long for a
 	// writer that has stopped, should have one.
 	Gap func(missing uint64)
+}
+
+// shared lets files among the streams go on working if another process makes them non-blocking.
+func (s Streams) shared() Streams {
+	if file, ok := s.Stdin.(*os.File); ok {
+		s.Stdin = sharedfile.Of(file)
+	}
+	for _, w := range []*io.Writer{&s.Stdout, &s.Stderr} {
+		if file, ok := (*w).(*os.File); ok {
+			*w = sharedfile.Of(file)
+		}
+	}
+	return s
 }
 
 // A Process is a command whose streams are being copied.
@@ -151,10 +166,12 @@ func (p *Process) attend(ctx context.Context, output *eipv1.ProcessOutput, strea
 			fail(err)
 		}
 	}
+	together := sameWriter(streams.Stdout, streams.Stderr)
+	streams = streams.shared()
 	if streams.Stdin != nil {
 		go func() { check(p.feed(ctx, streams.Stdin)) }()
 	}
-	if sameWriter(streams.Stdout, streams.Stderr) {
+	if together {
 		shared := &lockedWriter{w: streams.Stdout}
 		streams.Stdout, streams.Stderr = shared, shared
 	}

@@ -20,7 +20,7 @@ type File struct {
 
 // NewFile wraps file. If that is a non-blocking pipe, socket or terminal, it must
 // stay non-blocking: a call that blocked would hold up the garbage collector. So
-// file must not come from a process that is not trusted.
+// no other process may share its flags, as one does that passed it on or inherited it.
 func NewFile(file *os.File) *File { return &File{File: file, raw: neverBlocking(file)} }
 
 // Read leaves the end of the file, and every error, for the os.File to find and word.

@@ -5,6 +5,8 @@ package e2e
 import (
 	"io"
 	"net/http"
+	"os"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -71,9 +73,40 @@ func TestHealthNeedsNoTokenAndNoHost(t *testing.T) {
 	t.Parallel()
 	server := harness.Serve(t, harness.Config{Carrier: harness.WebSocket, Env: []string{"A13N_ENVD_HEALTH_ENABLED=true", "A13N_ENVD_HEALTH_BIND=127.0.0.1:0"}})
 	origin := "http://" + server.Address(t, "health listening")
+	awaitHealth(t, origin)
 	status, text := get(t, origin+"/healthz", "")
 	require.Equal(t, http.StatusOK, status)
 	require.Equal(t, "ok\n", text)
 	status, _ = get(t, origin+"/metrics", "")
 	require.Equal(t, http.StatusNotFound, status)
+}
+
+func awaitHealth(t *testing.T, origin string) {
+	t.Helper()
+	harness.Until(t, "the daemon is healthy", func() bool {
+		status, _ := get(t, origin+"/healthz", "")
+		return status == http.StatusOK
+	})
+}
+
+func TestHealthWaitsForTheCarrierToListen(t *testing.T) {
+	t.Parallel()
+	// The daemon cannot listen until it has read its certificate from this FIFO.
+	certificate, directory := harness.NewCertificate(t), t.TempDir()
+	require.NoError(t, syscall.Mkfifo(directory+"/certificate", 0o600))
+	require.NoError(t, os.WriteFile(directory+"/key", []byte(certificate.KeyPEM), 0o600))
+	require.NoError(t, os.WriteFile(directory+"/token", []byte("token"), 0o600))
+	launch := harness.Prepare(t, harness.Config{Env: []string{
+		"A13N_ENVD_HEALTH_ENABLED=true", "A13N_ENVD_HEALTH_BIND=127.0.0.1:0", "A13N_ENVD_TRANSPORT=http", "A13N_ENVD_HTTP_BIND=127.0.0.1:0",
+		"A13N_ENVD_HTTP_CREDENTIAL_FILE=" + directory + "/token",
+		"A13N_ENVD_HTTP_TLS_CERT_FILE=" + directory + "/certificate", "A13N_ENVD_HTTP_TLS_KEY_FILE=" + directory + "/key",
+	}})
+	require.NoError(t, launch.Cmd.Start())
+	defer func() { _, _ = launch.Cmd.Process.Kill(), launch.Cmd.Wait() }()
+	origin := "http://" + (&harness.Server{Launch: launch}).Address(t, "health listening")
+
+	status, _ := get(t, origin+"/healthz", "")
+	require.Equal(t, http.StatusServiceUnavailable, status)
+	require.NoError(t, os.WriteFile(directory+"/certificate", []byte("\uFEFF"+certificate.PEM), 0o600))
+	awaitHealth(t, origin)
 }

@@ -163,6 +163,13 @@ func TestOnlyATrustedCertificateGetsTheCredential(t *testing.T) {
 	s.connect(t, "lab", "--ca-file", otherCA).fails("certificate is not trusted")
 }
 
+func TestACertificateForAnotherNameIsNotBlamedOnItsCA(t *testing.T) {
+	t.Parallel()
+	h, caFile := newSecureHost(t)
+	byName := strings.Replace(h.URL, "127.0.0.1", "localhost", 1)
+	assert.NotContains(t, newState(t).connect(t, byName, "--ca-file", caFile).fails("certificate is for another name"), "--ca-file")
+}
+
 func TestAHostThatRefusesTheHandshakeIsNotRetried(t *testing.T) {
 	t.Parallel()
 	h, caFile := newSecureHost(t, func(c *tls.Config) { c.ClientAuth, c.MaxVersion = tls.RequireAnyClientCert, tls.VersionTLS12 })

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
@@ -29,6 +30,8 @@ type Server struct {
 
 	unsent  chan struct{}
 	senders handoff.Crew
+	// unanswered counts the calls that were read, and whose answers have not been written.
+	unanswered atomic.Int64
 	// broken is closed by the first write that fails, which sets writeErr.
 	broken   chan struct{}
 	writeErr error
@@ -87,9 +90,24 @@ func (s *Server) Err() error { return s.writeErr }
 // cannot be. Call it after Serve.
 func (s *Server) Wait() { s.senders.Close() }
 
+// Undelivered tells of the answers that the Host has not been sent, and why. It is nil if there are none.
+func (s *Server) Undelivered() error {
+	count := s.unanswered.Load()
+	if count == 0 {
+		return nil
+	}
+	select {
+	case <-s.broken:
+		return daemon.Undelivered(count, s.writeErr)
+	default:
+		return daemon.Undelivered(count, daemon.ErrDrainTimeout)
+	}
+}
+
 func (s *Server) takeCall(request *wire.Buffer) error {
 	call := s.connection.AdmitJSON(request.Bytes, false)
 	request.Release()
+	s.unanswered.Add(1)
 	s.send(func() { s.answer(call) })
 	if !s.connection.Initialized() {
 		return ErrHandshake
@@ -113,6 +131,9 @@ func (s *Server) answer(call *daemon.Call) {
 	defer s.writing.Unlock()
 	call.Release()
 	s.write(func() error { return s.conn.WriteMessage(wire.ControlMessage, response.Bytes, nil) })
+	if s.writeErr == nil {
+		s.unanswered.Add(-1)
+	}
 }
 
 // writeFrame takes any frame but a chunk.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,13 +59,19 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	connection := device.ShareTyped(principal)
 	defer connection.Close()
 	server := newServer(connection, device.MessageLimits(), guard)
+	device.MarkServing()
 	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile, options.Socket)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
 	return listen.Run(ctx, func() error { return server.Serve(listen.Complaining(listener, log)) }, func() error {
-		defer server.close()
 		server.health.Shutdown()
-		return device.Close()
+		before := server.answered.Load()
+		err := device.Close()
+		// gRPC does not tell which answers have left, only whether every connection has drained.
+		if drained := server.close(); !drained && server.answered.Load() > before {
+			err = errors.Join(err, daemon.Undelivered(server.answered.Load()-before, daemon.ErrDrainTimeout))
+		}
+		return err
 	})
 }
 
@@ -72,6 +79,8 @@ type server struct {
 	*grpc.Server
 	health  *health.Server
 	streams *streamService
+	// answered counts the calls whose answers have been handed to gRPC.
+	answered atomic.Int64
 }
 
 func newServer(connection *daemon.Connection, limits wire.MessageLimits, guard grpc.ServerOption) *server {
@@ -87,7 +96,7 @@ func newServer(connection *daemon.Connection, limits wire.MessageLimits, guard g
 		health:  health.NewServer(),
 		streams: &streamService{connection: connection, frameBytes: limits.DataBytes},
 	}
-	registerMethods(s, connection)
+	registerMethods(s, connection, &s.answered)
 	eipv1.RegisterStreamServiceServer(s, s.streams)
 	for name := range s.GetServiceInfo() {
 		s.health.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)
@@ -98,10 +107,12 @@ func newServer(connection *daemon.Connection, limits wire.MessageLimits, guard g
 }
 
 // close sends what answers it can, and returns once every call has ended.
-func (s *server) close() {
-	defer time.AfterFunc(flushPatience, s.Stop).Stop()
+func (s *server) close() (drained bool) {
+	timeout := time.AfterFunc(flushPatience, s.Stop)
 	s.GracefulStop()
+	drained = timeout.Stop()
 	s.streams.movers.Wait()
+	return drained
 }
 
 // listen also returns what keeps strangers out.

@@ -225,7 +225,7 @@ func TestTCPTakesTLSAndTheCredential(t *testing.T) {
 	require.NoError(t, err)
 	server := newServer(shared.Device.ShareTyped(""), shared.Device.MessageLimits(), guard)
 	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.close)
+	t.Cleanup(func() { server.close() })
 	token, err := os.ReadFile(options.CredentialFile)
 	require.NoError(t, err)
 

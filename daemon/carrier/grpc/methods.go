@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"strconv"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -19,7 +20,7 @@ import (
 )
 
 // registerMethods offers every row of the method table, in the service that declares it.
-func registerMethods(server grpc.ServiceRegistrar, connection *daemon.Connection) {
+func registerMethods(server grpc.ServiceRegistrar, connection *daemon.Connection, answered *atomic.Int64) {
 	services := map[protoreflect.Descriptor][]grpc.MethodDesc{}
 	for _, method := range wire.Methods() {
 		service := method.Schema.Parent()
@@ -31,6 +32,7 @@ func registerMethods(server grpc.ServiceRegistrar, connection *daemon.Connection
 					return nil, err
 				}
 				result, err := call(ctx, connection, method, params)
+				answered.Add(1)
 				return result, grpcwire.ToStatus(err)
 			},
 		})

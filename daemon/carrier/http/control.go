@@ -42,6 +42,8 @@ func (h *handler) control(w nethttp.ResponseWriter, r *nethttp.Request) int {
 	call := h.connection.AdmitJSON(text, strings.EqualFold(only(r, extensionsHeader), "true"))
 	buffer.Release()
 
+	h.unanswered.Add(1)
+	defer h.unanswered.Add(-1)
 	response := call.RunJSON()
 	defer response.Release()
 	call.Release()
@@ -49,6 +51,7 @@ func (h *handler) control(w nethttp.ResponseWriter, r *nethttp.Request) int {
 	w.Header().Set("Content-Length", strconv.Itoa(len(response.Bytes)))
 	_ = nethttp.NewResponseController(w).SetWriteDeadline(h.pace.deadline(time.Now(), int64(len(response.Bytes))))
 	_, _ = w.Write(response.Bytes) // a failure has nobody to be told to
+	_ = nethttp.NewResponseController(w).Flush()
 	return served
 }
 

@@ -42,8 +42,6 @@ const (
 // Options describe the carrier.
 type Options struct {
 	listen.Options
-	// Metrics serves an authenticated GET /metrics. Nil makes that a 404.
-	Metrics nethttp.Handler
 }
 
 // Serve serves until ctx ends. It closes device in every case, while answers can
@@ -55,13 +53,15 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	}
 	connection := device.ShareJSON(listener.Principal("http"))
 	defer connection.Close()
-	server := newServer(&handler{
+	h := &handler{
 		listener:     listener,
 		connection:   connection,
-		metrics:      options.Metrics,
+		metrics:      connection.MetricsHandler(),
 		requestBytes: int64(min(device.MessageLimits().ControlBytes, 1<<40)),
 		pace:         pace{grace: 30 * time.Second, bytesPerSecond: 64 << 10},
-	}, log)
+	}
+	server := newServer(h, log)
+	device.MarkServing()
 	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
@@ -70,6 +70,9 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 		flush, cancel := context.WithTimeout(context.Background(), flushPatience)
 		defer cancel()
 		if server.Shutdown(flush) != nil {
+			if answers := h.unanswered.Load(); answers > 0 {
+				err = errors.Join(err, daemon.Undelivered(answers, daemon.ErrDrainTimeout))
+			}
 			_ = server.Close()
 		}
 		return err
@@ -106,12 +109,13 @@ func (l serverLog) Write(line []byte) (int, error) {
 type handler struct {
 	listener     *listen.Listener
 	connection   *daemon.Connection
-	metrics      nethttp.Handler
+	metrics      nethttp.Handler // nil without monitoring
 	requestBytes int64
 	pace         pace
 
-	requests atomic.Int64 // in flight
-	buffered atomic.Int64 // bytes of the large bodies that are still arriving
+	requests   atomic.Int64 // in flight
+	unanswered atomic.Int64 // admitted calls whose answers have not been written
+	buffered   atomic.Int64 // bytes of the large bodies that are still arriving
 }
 
 // served is what a step returns in place of a status when it has nothing to refuse.

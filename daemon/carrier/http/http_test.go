@@ -22,7 +22,7 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// serveAnother serves the shared Device on a second listener, without metrics.
+// serveAnother serves the shared Device on a second listener.
 func serveAnother(t *testing.T, options listen.Options, grace time.Duration) (*handler, *host) {
 	listener, err := listen.TCP(options, "http/1.1", zap.NewNop())
 	require.NoError(t, err)
@@ -66,7 +66,6 @@ func TestEachFaultHasItsStatusAndTheFirstWins(t *testing.T) {
 		"too long, in chunks": {post(controlPath, unsized(tooLong)), 413},
 		"just long enough":    {post(controlPath, unsized(tooLong[1:])), 200},
 		"a type in capitals":  {post(controlPath, nil, "Content-Type", "Application/JSON"), 200},
-		"metrics":             {h.request("GET", metricsPath, nil), 200},
 		"metrics, no token":   {h.request("GET", metricsPath, nil, "Authorization", ""), 401},
 		"metrics by POST":     {post(metricsPath, nil), 404},
 	} {

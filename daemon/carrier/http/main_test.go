@@ -31,8 +31,7 @@ var (
 
 func TestMain(m *testing.M) {
 	carriertest.Main(m, &shared, func(ctx context.Context, log *zap.Logger) error {
-		metrics := nethttp.HandlerFunc(func(w nethttp.ResponseWriter, _ *nethttp.Request) { _, _ = io.WriteString(w, "up 1\n") })
-		return Serve(ctx, shared.Device, Options{Options: loopback(), Metrics: metrics}, log)
+		return Serve(ctx, shared.Device, Options{Options: loopback()}, log)
 	})
 }
 

@@ -2,6 +2,7 @@
 package stdio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -14,7 +15,6 @@ import (
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/framed"
 	"a13n-sandbox/proto/wire"
-	"a13n-sandbox/session/handoff"
 )
 
 // flushPatience is how long the last answers wait for a Host that may have stopped reading.
@@ -48,10 +48,9 @@ func isNull(file *os.File) bool {
 // Serve serves until stdin ends or ctx does. No Host can come after this one, so
 // it then closes device, while answers can still tell how operations ended.
 func Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
-	in, out := adopt(unix.Stdin, "stdin"), adopt(unix.Stdout, "stdout")
-	defer in.restore()
-	defer out.restore()
-	server := framed.NewServer(device, wire.NewStream(in, out, device.MessageLimits()), audit.User("stdio", uint32(os.Getuid())))
+	in := openInput()
+	server := framed.NewServer(device, wire.NewStream(in, openOutput(), device.MessageLimits()), audit.User("stdio", uint32(os.Getuid())))
+	device.MarkServing()
 
 	// A read of a regular file cannot be interrupted, so this goroutine may be left to the process's exit.
 	served, flushed := make(chan error, 1), make(chan struct{})
@@ -79,23 +78,5 @@ func Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
 	case <-flushed:
 	case <-time.After(flushPatience):
 	}
-	return err
-}
-
-// An end is stdin or stdout, on the runtime's poller where it can be.
-type end struct {
-	*handoff.File
-	// restore undoes the change of mode, which whoever else has the pipe would see.
-	restore func()
-}
-
-func adopt(fd int, name string) end {
-	restore := func() {}
-	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) == nil && (stat.Mode&unix.S_IFMT == unix.S_IFIFO || stat.Mode&unix.S_IFMT == unix.S_IFSOCK) {
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err == nil && unix.SetNonblock(fd, true) == nil {
-			restore = func() { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) }
-		}
-	}
-	return end{handoff.NewFile(os.NewFile(uintptr(fd), name)), restore}
+	return cmp.Or(err, server.Undelivered())
 }

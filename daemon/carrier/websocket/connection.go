@@ -59,6 +59,9 @@ func (c *carrier) serve(ctx context.Context, conn *wsconn.Conn, principal audit.
 		case <-time.After(flushPatience):
 		}
 	}
+	if ctx.Err() != nil {
+		c.undelivered = server.Undelivered()
+	}
 	return server.Initialized() && host.delivered > 1, err
 }
 

@@ -51,6 +51,8 @@ type carrier struct {
 	closeDevice func() error
 	// calls counts the lost connections that still have calls running.
 	calls sync.WaitGroup
+	// undelivered tells of the answers that the last connection still owed when the daemon stopped.
+	undelivered error
 }
 
 // Serve serves the Host until ctx ends, and dials again whenever the connection
@@ -61,9 +63,10 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	defer c.calls.Wait()
 	err := c.prepare()
 	if err == nil {
+		device.MarkServing()
 		err = c.stayConnected(ctx)
 	}
-	return errors.Join(err, c.closeDevice())
+	return errors.Join(err, c.undelivered, c.closeDevice())
 }
 
 func (c *carrier) prepare() (err error) {

@@ -43,7 +43,7 @@ type DeviceServiceClient interface {
 	DeviceMetrics(ctx context.Context, in *DeviceMetricsParams, opts ...grpc.CallOption) (*DeviceMetricsResult, error)
 	// Opens a Session.
 	SessionOpen(ctx context.Context, in *SessionOpenParams, opts ...grpc.CallOption) (*SessionOpenResult, error)
-	// Describes the Session that was opened with a name.
+	// Describes a Session, with its owner epoch, given its ID or the name that it was opened with.
 	SessionFind(ctx context.Context, in *SessionFindParams, opts ...grpc.CallOption) (*SessionFindResult, error)
 }
 
@@ -131,7 +131,7 @@ type DeviceServiceServer interface {
 	DeviceMetrics(context.Context, *DeviceMetricsParams) (*DeviceMetricsResult, error)
 	// Opens a Session.
 	SessionOpen(context.Context, *SessionOpenParams) (*SessionOpenResult, error)
-	// Describes the Session that was opened with a name.
+	// Describes a Session, with its owner epoch, given its ID or the name that it was opened with.
 	SessionFind(context.Context, *SessionFindParams) (*SessionFindResult, error)
 	mustEmbedUnimplementedDeviceServiceServer()
 }

@@ -692,9 +692,11 @@ func (x *SessionOpenResult) GetSession() *SessionDescriptor {
 	return nil
 }
 
+// Exactly one of the fields is set.
 type SessionFindParams struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -736,11 +738,20 @@ func (x *SessionFindParams) GetName() string {
 	return ""
 }
 
+func (x *SessionFindParams) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
 type SessionFindResult struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *SessionDescriptor     `protobuf:"bytes,1,opt,name=session" json:"session,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session *SessionDescriptor     `protobuf:"bytes,1,opt,name=session" json:"session,omitempty"`
+	// Set, when found by its ID, for a Session that was opened before EIP 0.4. Over HTTP it keeps that dialect.
+	WithoutOwnerEpoch bool `protobuf:"varint,2,opt,name=without_owner_epoch,json=withoutOwnerEpoch" json:"without_owner_epoch,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *SessionFindResult) Reset() {
@@ -778,6 +789,13 @@ func (x *SessionFindResult) GetSession() *SessionDescriptor {
 		return x.Session
 	}
 	return nil
+}
+
+func (x *SessionFindResult) GetWithoutOwnerEpoch() bool {
+	if x != nil {
+		return x.WithoutOwnerEpoch
+	}
+	return false
 }
 
 type SessionAttachParams struct {
@@ -1365,12 +1383,15 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\rconfiguration\x18\x05 \x01(\v2\x1c.eip.v1.SessionConfigurationB\x06\xa2\x86\x19\x028\x04R\rconfiguration\"Z\n" +
 	"\x11SessionOpenResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
-	"descriptorR\asession\"/\n" +
+	"descriptorR\asession\"X\n" +
 	"\x11SessionFindParams\x12\x1a\n" +
-	"\x04name\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x04name\"Z\n" +
+	"\x04name\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x04name\x12'\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01(\x05R\tsessionId\"\x94\x01\n" +
 	"\x11SessionFindResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
-	"descriptorR\asession\"\x15\n" +
+	"descriptorR\asession\x128\n" +
+	"\x13without_owner_epoch\x18\x02 \x01(\bB\b\xa2\x86\x19\x04\b\x01(\x05R\x11withoutOwnerEpoch\"\x15\n" +
 	"\x13SessionAttachParams\"\\\n" +
 	"\x13SessionAttachResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +

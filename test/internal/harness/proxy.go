@@ -55,6 +55,12 @@ func (p *Proxy) Stall(pause time.Duration) {
 	time.Sleep(pause)
 }
 
+// Hold forwards nothing until release is called.
+func (p *Proxy) Hold() (release func()) {
+	p.mu.Lock()
+	return p.mu.Unlock
+}
+
 // Before returns an address that leads to target: with no Proxy, target itself.
 func (p *Proxy) Before(t testing.TB, target string) string {
 	if p == nil {

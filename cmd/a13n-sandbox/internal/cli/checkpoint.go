@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 const checkpointHelp = `Save a sandbox's file system, workspace included, and print the checkpoint's tag. Without
@@ -105,7 +106,7 @@ func newExportCommand() *cobra.Command {
 			case term.IsTerminal(syscall.Stdout):
 				return errors.New("a terminal cannot take a tar stream: name a file, or redirect stdout")
 			default:
-				return sandbox.Export(cmd.Context(), os.Stdout)
+				return sandbox.Export(cmd.Context(), sharedfile.Of(os.Stdout))
 			}
 		}),
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 const instructions = `Run commands and edit files in sandboxes, away from the user's machine.
@@ -61,7 +62,7 @@ func serve(ctx context.Context, version string, p *policy, offered []tool, set s
 		t.add(s, front, t.describe())
 	}
 	front.AddReceivingMiddleware(dropNulls)
-	err := front.Run(ctx, stdio(os.Stdin, os.Stdout))
+	err := front.Run(ctx, stdio(sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
 	// A write to a client that has left makes the SDK close our pipe, and it reports either.
 	if ctx.Err() != nil || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.ErrClosedPipe) {
 		return nil

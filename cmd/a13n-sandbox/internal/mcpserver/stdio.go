@@ -7,23 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"a13n-sandbox/proto/sharedfile"
 )
 
 const maxMessageBytes = 32 << 20
 
 // stdio is the SDK's, except that a bad line is answered. The SDK would end the server, and with it every job.
-func stdio(in io.Reader, out *os.File) mcp.Transport {
+func stdio(in io.Reader, out *sharedfile.File) mcp.Transport {
 	r, w := io.Pipe()
 	go func() { _ = w.CloseWithError(sift(bufio.NewReader(in), w, out)) }() // never fails
 	return &mcp.IOTransport{Reader: r, Writer: out, MaxLineLength: -1}
 }
 
-// sift passes messages on to server. It can share client with it: an os.File takes one Write at a time.
-func sift(in *bufio.Reader, server io.Writer, client *os.File) error {
+// sift passes messages on to server. It can share client with it: a File takes one Write at a time.
+func sift(in *bufio.Reader, server io.Writer, client *sharedfile.File) error {
 	for {
 		line, whole, err := readLine(in)
 		if err != nil {

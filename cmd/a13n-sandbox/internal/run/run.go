@@ -19,6 +19,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 // A Command is what to run, and how.
@@ -122,7 +123,7 @@ func (c *Command) start(ctx context.Context, session *client.Session, request *e
 type stdin struct{}
 
 func (stdin) Read(p []byte) (int, error) {
-	n, err := os.Stdin.Read(p)
+	n, err := sharedfile.Of(os.Stdin).Read(p)
 	if errors.Is(err, syscall.EBADF) {
 		err = io.EOF
 	}

@@ -11,7 +11,6 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/wire"
 )
 
 const (
@@ -19,8 +18,6 @@ const (
 	closePatience = 12 * time.Second
 	// partingPatience is what is left of that once the user has given up.
 	partingPatience = time.Second
-	// maxEpoch bounds the search for a Session's owner epoch, which only an attach raises.
-	maxEpoch = 1000
 )
 
 // Options say what a command needs of its target.
@@ -113,51 +110,4 @@ func closeSession(ctx context.Context, session *client.Session) {
 		time.AfterFunc(partingPatience, cancel)
 	}
 	_ = session.Close(closing) // failing that, it idles out
-}
-
-func (f *Flags) inJoined(ctx context.Context, sandbox *Target, work func(*client.Session) error) error {
-	session, err := join(ctx, sandbox.Device, f.session)
-	if wire.TypeOf(err) == eipv1.ErrorType_INVALID_REQUEST {
-		// Over HTTP a Session keeps the version that opened it, and the older ones take no epoch.
-		older, dialErr := f.remote.connect(ctx, client.Options{Extensions: true})
-		if dialErr != nil {
-			return dialErr
-		}
-		defer older.Close()
-		session, err = join(ctx, older.Device, f.session)
-	}
-	if err != nil {
-		return fmt.Errorf("join the Session: %w", err)
-	}
-	joined, leave := context.WithCancel(ctx)
-	defer leave()
-	go keepAlive(joined, session)
-	return work(session)
-}
-
-// join uses a Session beside its owner. It does not attach, which would cut the owner off.
-func join(ctx context.Context, device *client.Device, id string) (*client.Session, error) {
-	for epoch := uint64(1); ; epoch++ {
-		guess := &eipv1.SessionDescriptor{SessionId: id, OwnerEpoch: epoch}
-		described, err := device.JoinSession(guess).EnvironmentDescribe(ctx, &eipv1.EnvironmentDescribeParams{})
-		switch kind := wire.TypeOf(err); {
-		case err == nil:
-			return device.JoinSession(described.GetSession()), nil
-		case kind != eipv1.ErrorType_CONFLICT || epoch == maxEpoch:
-			return nil, err
-		}
-	}
-}
-
-func keepAlive(ctx context.Context, session *client.Session) {
-	const longestIntervalMs = 600_000
-	interval := time.Duration(min(max(session.Descriptor().GetLifecycle().GetIdleTimeoutMs()/3, 1), longestIntervalMs)) * time.Millisecond
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(interval):
-			_, _ = session.SessionKeepalive(ctx, &eipv1.SessionKeepaliveParams{}) // the work finds out if it has gone
-		}
-	}
 }

@@ -90,6 +90,8 @@ func tunnel(request *http.Request) (*url.URL, error) {
 func Assess(host *url.URL, err error) (transient bool, explained error) {
 	status, answered := errors.AsType[wsconn.StatusError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, otherName := errors.AsType[x509.HostnameError](err)
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {
 	case answered && status/100 == 3:
@@ -99,6 +101,11 @@ func Assess(host *url.URL, err error) (transient bool, explained error) {
 			http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests, http.StatusInternalServerError,
 			http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
 		}, status), err
+	case otherName:
+		return false, fmt.Errorf("the Host's certificate is for another name: %s; "+
+			"put a name that it has in the URL, or give the Host a certificate for %s", Printable(err.Error()), host.Hostname())
+	case isInvalid && invalid.Reason == x509.Expired:
+		return false, fmt.Errorf("the Host's certificate is out of date: %s; renew it, or correct this machine's clock", Printable(err.Error()))
 	case untrusted:
 		return false, fmt.Errorf("the Host's certificate is not trusted: %s; if a private CA signed it, "+
 			"name that with connect's --ca-file or A13N_ENVD_REVERSE_WS_CA_FILE", Printable(err.Error()))
