@@ -38,7 +38,7 @@ func start(bind string, serving func() bool, log *zap.Logger, timeout time.Durat
 	if address.Addr().Is4() {
 		network = "tcp4" // or 0.0.0.0 would open IPv6 as well
 	}
-	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
+	listener, err := net.Listen(network, address.String())
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve health checks: %w", err)
 	}

@@ -81,11 +81,11 @@ func TCP(options Options, protocol string, log *zap.Logger) (*Listener, error) {
 	if address.Addr().Is4() {
 		network = "tcp4" // or 0.0.0.0 would take IPv6 too
 	}
-	socket, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
+	socket, err := net.Listen(network, address.String()) // unlike ListenTCP, this takes [::] for 0.0.0.0 on a kernel without IPv6
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{Listener: &lobby{TCPListener: socket, patience: strangerPatience}, tokenDigest: sha256.Sum256([]byte(token)), log: log}
+	l := &Listener{Listener: &lobby{TCPListener: socket.(*net.TCPListener), patience: strangerPatience}, tokenDigest: sha256.Sum256([]byte(token)), log: log}
 	if options.TLSCertFile != "" {
 		l.Listener = tls.NewListener(l.Listener, &tls.Config{
 			Certificates: []tls.Certificate{certificate},
