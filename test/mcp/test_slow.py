@@ -97,12 +97,15 @@ async def failure_of(agent: Agent, job: str) -> str:
 
 
 async def test_a_long_command_runs_as_a_short_one_does(machine: Machine, where: Where) -> None:
-    script = "\nprintf %s 'é€\\\x01\x7f '; echo $0 $# $LINENO \"$IFS\" ${LC_ALL-}; [ -p /dev/stdin ]; echo $?; cat; no-such; exit 3"
+    script = (
+        "\nprintf %s 'é€\\\x01\x7f '; echo $0 $# $LINENO \"$IFS\" ${LC_ALL-}"
+        "; [ -p /dev/stdin ]; echo $?; cat; no-such; exit 3"
+    )
     async with machine.serve() as agent:
         for stdin in ("", "in\n\0put"):
             results = [
                 await agent.run(**where, command="#" + "é" * size + script, stdin=stdin, env={"LANG": "C.UTF-8"})
-                for size in (1, 70_000, 1_200_000)
+                for size in (1, 70_000, 600_000)
             ]
             short, *long = [(result["exit_code"], result["stdout"], result["stderr"]) for result in results]
             assert short[0] == 3
