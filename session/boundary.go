@@ -133,7 +133,7 @@ func (o *Options) ConfinesAll() bool { return o.confines(Boundary{restricted: o.
 // enabled all do: the daemon then has capabilities that sudo would hand to any of them.
 func (o *Options) confines(b Boundary) bool {
 	c := o.Confinement
-	return b.Restricted() || o.Egress.Enabled() || c.GetReadOnlyRoot() || len(c.GetHidden())+len(c.GetMounts())+len(c.GetOverlays()) > 0
+	return b.Restricted() || o.Egress.Enabled() || c.GetReadOnlyRoot() || len(c.GetHidden())+len(c.GetMounts())+len(c.GetOverlays())+len(c.GetMasks()) > 0
 }
 
 func (o *Options) rootOf(b Boundary) confine.Root {
@@ -179,6 +179,12 @@ func (o *Options) resolveSources() error {
 			return fmt.Errorf("cannot mount %q: %w", *source, err)
 		}
 		*source = resolved
+	}
+	for _, mount := range o.Confinement.GetMounts() {
+		info, err := os.Stat(mount.GetSource())
+		if err == nil && info.Mode()&(os.ModeSocket|os.ModeNamedPipe) != 0 && mount.GetReadOnly() && o.Confinement.GetIsolateSockets() {
+			return fmt.Errorf("cannot mount %q: %w", mount.GetSource(), confine.ErrSocket)
+		}
 	}
 	if o.Restricted == nil {
 		return nil

@@ -9,6 +9,7 @@ import (
 	"a13n-sandbox/egress"
 	"a13n-sandbox/egress/netns"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
@@ -36,6 +37,13 @@ func newJailer(options *Options) (*jailer, error) {
 	j := &jailer{options: options, private: private}
 	j.executable, _ = os.Executable()
 	j.resolver, _ = os.ReadFile(resolverFile)
+	if masks := options.Confinement.GetMasks(); len(masks) > 0 {
+		// A mask that cannot hold stops the daemon, and not each Session.
+		view := j.view(Boundary{restricted: options.Restricted}, "/", nil)
+		if err := confine.AssignMasks(confine.Plan(view), masks); err != nil {
+			return nil, err
+		}
+	}
 	return j, nil
 }
 
@@ -60,6 +68,9 @@ func (j *jailer) jailFor(b Boundary, workingDirectory string, trustBundle []byte
 		return nil, nil
 	}
 	jail := &linkpb.Jail{Network: networkOf(b.Network), Mounts: confine.Plan(j.view(b, workingDirectory, trustBundle))}
+	if err := confine.AssignMasks(jail.GetMounts(), j.options.Confinement.GetMasks()); err != nil {
+		return nil, err
+	}
 	switch {
 	case os.Geteuid() != 0:
 		jail.Rootless = &linkpb.Account{Uid: j.options.Execution.UID, Gid: j.options.Execution.GID}
@@ -85,11 +96,18 @@ func networkOf(mode eipv1.EgressMode_Enum) linkpb.Network {
 func (j *jailer) view(b Boundary, workingDirectory string, trustBundle []byte) confine.View {
 	o := j.options
 	view := confine.View{
-		Root:       o.rootOf(b),
-		Hidden:     o.Confinement.GetHidden(),
-		Overlays:   o.Confinement.GetOverlays(),
-		Files:      map[string][]byte{},
-		Executable: j.executable,
+		Root:           o.rootOf(b),
+		Hidden:         o.Confinement.GetHidden(),
+		Overlays:       o.Confinement.GetOverlays(),
+		Files:          map[string][]byte{},
+		Executable:     j.executable,
+		Cgroups:        cgroup.Discover().Limiting(o.cgroupLimits()),
+		IsolateSockets: o.Confinement.GetIsolateSockets(),
+	}
+	if view.Root == confine.SystemRoot {
+		var private []string
+		view.Settings, private = confine.PublicSettings("/etc")
+		view.Hidden = slices.Concat(view.Hidden, private)
 	}
 	if view.Root == confine.WritableRoot && workingDirectory != "/tmp" && confine.Within("/tmp", workingDirectory) && !o.withholds(workingDirectory) {
 		// The view's own /tmp would cover it.

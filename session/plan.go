@@ -34,7 +34,14 @@ func Plan(options Options, workingDirectory string) (*eipv1.SessionPlan, error) 
 	if err != nil {
 		return nil, err
 	}
+	var masked []string
+	for _, mount := range setup.GetJail().GetMounts() {
+		for _, mask := range mount.GetMasks() {
+			masked = append(masked, mask.GetPath())
+		}
+	}
 	return &eipv1.SessionPlan{
+		Masked:    masked,
 		Boundary:  v.Describe(b),
 		Mounts:    describeMounts(setup.GetJail()),
 		Limits:    options.Confinement.GetLimits(),

@@ -89,7 +89,7 @@ func (v *Supervisor) try(ctx context.Context, t trial) *eipv1.Facility {
 }
 
 func (v *Supervisor) startOnce(ctx context.Context, t trial) (err error) {
-	v.options.Confinement = &eipv1.Confinement{ReadOnlyRoot: true, Overlays: t.overlays}
+	v.options.Confinement = &eipv1.Confinement{ReadOnlyRoot: true, Overlays: t.overlays, IsolateSockets: t.overlays != nil}
 	if err := v.options.resolveSources(); err != nil {
 		return err
 	}

@@ -93,6 +93,8 @@ func (d *draft) settleContainment() error {
 	switch {
 	case d.restricted && sessions.Confinement.GetReadOnlyRoot():
 		return fmt.Errorf("%s contradicts read_only_root in %s: keep one of them", d.table.of(&d.restricted).origin, d.table.of(&sessions.Confinement).origin)
+	case !d.restricted && sessions.Confinement.GetIsolateSockets() && !sessions.Confinement.GetReadOnlyRoot():
+		return fmt.Errorf("%s: isolate_sockets cannot hold in a writable root: add read_only_root, or set sandbox.mode to restricted", d.table.of(&sessions.Confinement).origin)
 	case d.restricted:
 		sessions.Restricted = &eipv1.RestrictedSandbox{Grants: d.grants}
 	case len(d.grants) > 0:

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,6 +25,14 @@ type Layer struct {
 type builder struct {
 	account *linkpb.Account // nil when the worker stays as it is
 	open    []int
+
+	// mountPoints are the old root's. An overlay shows none of them, so each is shown by itself.
+	mountPoints []string
+	// locked are the mountPoints that came from outside the worker's user namespace.
+	// The kernel refuses an overlay that would uncover what is under one.
+	locked []string
+	// ahead are the mounts of the plan that are yet to be made.
+	ahead []*linkpb.Mount
 
 	root int
 	// stage is a tmpfs under the new root, for what is mounted from nowhere else.
@@ -48,8 +56,19 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 	if err != nil {
 		return nil, err
 	}
+	layered := slices.ContainsFunc(jail.GetMounts(), isLayered)
+	if layered && jail.GetRootless() != nil {
+		if b.locked, err = readMountPoints(); err != nil {
+			return nil, err
+		}
+	}
 	if err := b.hidePrivate(jail.GetPrivate()); err != nil {
 		return nil, err
+	}
+	if layered {
+		if b.mountPoints, err = readMountPoints(); err != nil {
+			return nil, err
+		}
 	}
 	sources := make([]source, len(jail.GetMounts()))
 	for i, m := range jail.GetMounts() {
@@ -63,6 +82,7 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 		return nil, err
 	}
 	for i, m := range jail.GetMounts() {
+		b.ahead = jail.GetMounts()[i+1:]
 		if err := b.apply(m, sources[i]); err != nil {
 			return nil, fmt.Errorf("cannot make %s (%s): %w", m.GetTarget(), strings.ToLower(m.GetKind().String()), err)
 		}
@@ -70,7 +90,10 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 	if err := b.pin(parents); err != nil {
 		return nil, err
 	}
-	return b.layers, b.enter()
+	if err := b.enter(); err != nil || jail.GetRootless() == nil {
+		return b.layers, err
+	}
+	return b.layers, b.ownSSHSettings(sshSettings, map[string]bool{})
 }
 
 // A SourceError means that something to be mounted could not be opened.
@@ -101,6 +124,19 @@ func (b *builder) keep(fd int, err error) (int, error) {
 	return fd, err
 }
 
+// closeFrom closes what has been kept since len(b.open) was first, unless enter needs it.
+// A process with threads waits for milliseconds each time that its table of descriptors grows.
+func (b *builder) closeFrom(first int) {
+	needed := slices.DeleteFunc(b.open[first:], func(fd int) bool {
+		if fd == b.root || slices.Contains(b.unsealed, fd) {
+			return false
+		}
+		_ = unix.Close(fd)
+		return true
+	})
+	b.open = b.open[:first+len(needed)]
+}
+
 func (b *builder) close() {
 	for _, fd := range b.open {
 		_ = unix.Close(fd)
@@ -125,6 +161,7 @@ func (b *builder) stagedName() string {
 }
 
 func (b *builder) apply(m *linkpb.Mount, from source) error {
+	defer b.closeFrom(len(b.open))
 	const noDevices = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC | unix.MOUNT_ATTR_NODEV
 	var (
 		mount = from.fd
@@ -136,6 +173,8 @@ func (b *builder) apply(m *linkpb.Mount, from source) error {
 			return nil
 		} else if from.link != "" {
 			return b.symlink(from.link, m.GetTarget())
+		} else if isLayered(m) {
+			return b.show(placeOf(m, from))
 		}
 	case linkpb.Mount_TMPFS:
 		if mount, err = b.keep(newTmpfs(m.GetMode())); m.GetReadOnly() {
@@ -148,7 +187,7 @@ func (b *builder) apply(m *linkpb.Mount, from source) error {
 	case linkpb.Mount_FILE:
 		mount, err = b.stageFile(m.GetContent())
 	case linkpb.Mount_OVERLAY:
-		return b.overlay(m, from)
+		return b.overlay(placeOf(m, from), m.GetOwned())
 	case linkpb.Mount_DIRECTORY:
 		return b.directory(m)
 	case linkpb.Mount_SYMLINK:
@@ -173,46 +212,6 @@ func (b *builder) stageFile(content []byte) (int, error) {
 		return -1, err
 	}
 	return b.keep(cloneTree(fd, true))
-}
-
-// overlay gives lower a writable layer on the stage.
-func (b *builder) overlay(m *linkpb.Mount, lower source) error {
-	target := m.GetTarget()
-	var stat unix.Stat_t
-	if err := unix.Fstat(lower.fd, &stat); err != nil {
-		return err
-	}
-	upper, work := b.stagedName(), b.stagedName()
-	if err := errors.Join(unix.Mkdirat(b.stage, upper, stat.Mode&0o7777), unix.Mkdirat(b.stage, work, 0o700)); err != nil {
-		return err
-	}
-	// Owning a directory that all may read gains the account only the right to write in the layer.
-	const readByAll = 0o555
-	if m.GetOwned() && b.account != nil && stat.Mode&readByAll == readByAll {
-		stat.Uid, stat.Gid = b.account.GetUid(), b.account.GetGid()
-	}
-	// The overlay's top shows the upper directory's owner, which in a user namespace can only be ours.
-	if err := unix.Fchownat(b.stage, upper, int(stat.Uid), int(stat.Gid), 0); err != nil && !errors.Is(err, unix.EINVAL) {
-		return err
-	}
-	changes, err := unix.Openat(b.stage, upper, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	b.layers = append(b.layers, Layer{Path: target, Upper: os.NewFile(uintptr(changes), "upper layer")})
-
-	// userxattr keeps the layer's markers readable without privileges.
-	mount, err := b.keep(newFilesystem("overlay", unix.MOUNT_ATTR_NODEV,
-		"lowerdir", pathOf(lower.fd), "upperdir", pathOf(changes), "workdir", pathOf(b.stage)+"/"+work, "userxattr", ""))
-	if err == nil {
-		err = b.mountAt(target, mount)
-	}
-	for _, sub := range lower.below {
-		if err == nil {
-			err = b.mountAt(path.Join(target, strings.TrimPrefix(sub.path, m.GetSource())), sub.tree)
-		}
-	}
-	return err
 }
 
 // cover hides or protects what is at a mount's target, if anything is.

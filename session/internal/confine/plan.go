@@ -40,6 +40,12 @@ type View struct {
 	Files map[string][]byte
 	// Executable is the daemon's binary, which root in a WritableRoot must not replace.
 	Executable string
+	// Settings are the paths in /etc that a SystemRoot shows.
+	Settings []string
+	// Cgroups are the directories of those that limit commands, or will hold the ones that do.
+	Cgroups []string
+	// IsolateSockets leaves the machine's sockets and FIFOs usable only in a writable Bind.
+	IsolateSockets bool
 }
 
 // A Bind shows a directory or file of the machine's.
@@ -60,15 +66,13 @@ func BindOf(grant *eipv1.Grant, requested bool) Bind {
 // SystemDirectories are read-only or private in every unprivileged view.
 var SystemDirectories = []string{"/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/sbin", "/sys", "/usr"}
 
-// systemFiles are what a SystemRoot shows. Of /etc it has only what holds no secret.
-var systemFiles = []string{
-	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
-	"/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hosts", "/etc/protocols", "/etc/services",
-	"/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/alternatives",
-	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates",
-	"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/crypto-policies",
-	"/etc/localtime", "/etc/os-release", "/etc/mime.types", "/etc/terminfo",
-}
+// programDirectories are what a SystemRoot shows beside its Settings.
+var programDirectories = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
+
+// shownInSys are where programs learn of the processors and the memory.
+var shownInSys = []string{"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"}
+
+const cgroupMounts = "/sys/fs/cgroup"
 
 // A fresh /proc lacks the masks that a container engine put on the old one.
 var (
@@ -81,6 +85,7 @@ func Plan(view View) []*linkpb.Mount {
 	var p plan
 	p.root(view)
 	p.kernel()
+	p.sys(view)
 	p.scratch(view)
 	p.chosen(view)
 	for _, path := range slices.Sorted(maps.Keys(view.Files)) {
@@ -100,17 +105,23 @@ func (p *plan) tmpfs(target string, mode uint32, readOnly bool) {
 	p.add(&linkpb.Mount{Kind: linkpb.Mount_TMPFS, Target: target, Mode: mode, ReadOnly: readOnly})
 }
 
+// system shows a path of the system's own, read-only, if this machine has it.
+func (p *plan) system(path string, isolated bool) {
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: path, Target: path, ReadOnly: true, Optional: true, Isolated: isolated})
+}
+
 func (p *plan) root(view View) {
 	switch {
 	case view.Root == SystemRoot:
 		p.tmpfs("/", 0o755, true)
-		for _, path := range systemFiles {
-			p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: path, Target: path, ReadOnly: true, Optional: true})
+		for _, path := range slices.Concat(programDirectories, view.Settings) {
+			p.system(path, view.IsolateSockets)
 		}
 	case slices.Contains(view.Overlays, "/"):
-		p.add(&linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: "/", Target: "/", Owned: view.Root != WritableRoot})
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: "/", Target: "/", Owned: view.Root != WritableRoot, Isolated: view.IsolateSockets})
 	default:
-		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: "/", Target: "/", ReadOnly: view.Root == ReadOnlyRoot})
+		readOnly := view.Root == ReadOnlyRoot
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: "/", Target: "/", ReadOnly: readOnly, Isolated: readOnly && view.IsolateSockets})
 	}
 }
 
@@ -123,11 +134,10 @@ func (p *plan) kernel() {
 	for _, name := range protectedInProc {
 		p.add(&linkpb.Mount{Kind: linkpb.Mount_PROTECT, Target: "/proc/" + name})
 	}
-	p.add(&linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: "/sys"})
 
 	p.tmpfs("/dev", 0o755, true)
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
-		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: "/dev/" + name, Target: "/dev/" + name, ReadOnly: true, Optional: true})
+		p.system("/dev/"+name, false)
 	}
 	p.add(&linkpb.Mount{Kind: linkpb.Mount_DEVPTS, Target: "/dev/pts"})
 	p.tmpfs("/dev/shm", 0o1777, false)
@@ -135,6 +145,26 @@ func (p *plan) kernel() {
 		{"ptmx", "pts/ptmx"}, {"fd", "/proc/self/fd"}, {"stdin", "fd/0"}, {"stdout", "fd/1"}, {"stderr", "fd/2"},
 	} {
 		p.add(&linkpb.Mount{Kind: linkpb.Mount_SYMLINK, Target: "/dev/" + link[0], Source: link[1]})
+	}
+}
+
+// sys leaves of /sys what programs size themselves by.
+func (p *plan) sys(view View) {
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: "/sys"})
+	for _, path := range shownInSys {
+		p.system(path, false)
+	}
+	if len(view.Cgroups) == 0 {
+		return
+	}
+	// Java looks in mountinfo for where each whole hierarchy is mounted, and adds its
+	// cgroup's path to that. So the hierarchies are mounted, and then covered.
+	p.system(cgroupMounts, false)
+	p.add(&linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: cgroupMounts})
+	for _, path := range view.Cgroups {
+		if Within(cgroupMounts, path) {
+			p.system(path, false)
+		}
 	}
 }
 
@@ -159,7 +189,9 @@ func (p *plan) chosen(view View) {
 	}
 	overlay := func(source, target string) {
 		// Where sudo works, the owner of a system directory could become root.
-		mounts = append(mounts, &linkpb.Mount{Kind: linkpb.Mount_OVERLAY, Source: source, Target: target, Owned: view.Root != WritableRoot})
+		mounts = append(mounts, &linkpb.Mount{
+			Kind: linkpb.Mount_OVERLAY, Source: source, Target: target, Owned: view.Root != WritableRoot, Isolated: view.IsolateSockets,
+		})
 	}
 	for _, path := range view.Overlays {
 		if path != "/" && !slices.ContainsFunc(view.Binds, func(b Bind) bool { return b.Target == path }) {
@@ -173,6 +205,7 @@ func (p *plan) chosen(view View) {
 		}
 		mounts = append(mounts, &linkpb.Mount{
 			Kind: linkpb.Mount_BIND, Source: b.Source, Target: b.Target, ReadOnly: b.ReadOnly, Requested: b.Requested, Optional: b.Optional,
+			Isolated: b.ReadOnly && view.IsolateSockets,
 		})
 	}
 	slices.SortStableFunc(mounts, func(a, b *linkpb.Mount) int {
@@ -188,7 +221,7 @@ func Within(directory, path string) bool {
 
 // SystemPaths returns what a SystemRoot shows before anything is granted.
 func SystemPaths() (paths []string) {
-	for _, m := range Plan(View{Root: SystemRoot}) {
+	for _, m := range Plan(View{Root: SystemRoot, Settings: findSettings("/etc")}) {
 		if m.GetTarget() != "/" && m.GetKind() != linkpb.Mount_HIDE {
 			paths = append(paths, m.GetTarget())
 		}

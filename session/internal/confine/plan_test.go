@@ -51,7 +51,7 @@ func TestEachViewStartsFromItsRoot(t *testing.T) {
 }
 
 func TestASystemRootShowsOnlySystemFilesAndReadOnly(t *testing.T) {
-	for _, m := range Plan(View{Root: SystemRoot}) {
+	for _, m := range Plan(View{Root: SystemRoot, Settings: findSettings("/etc")}) {
 		if m.GetKind() == linkpb.Mount_BIND {
 			require.True(t, m.GetReadOnly(), m.GetSource())
 			require.True(t, slices.ContainsFunc(SystemDirectories, func(system string) bool { return Within(system, m.GetSource()) }), m.GetSource())
@@ -92,7 +92,7 @@ func TestMountPointsBelowAreTheTopmost(t *testing.T) {
 	for _, point := range []string{"/a", `/a/my\040disk`, `/a/my\040disk/inner`, "/a/b", "/a/b", "/ab"} {
 		fmt.Fprintf(&table, "1 2 0:3 / %s rw - tmpfs tmpfs rw\n", point)
 	}
-	require.Equal(t, []string{"/a/b", "/a/my disk"}, mountPointsBelow(table.String(), "/a"))
+	require.Equal(t, []string{"/a/b", "/a/my disk"}, topmostBelow(mountPointsIn(table.String()), "/a"))
 }
 
 func TestTheRemedyNamesTheSysctlInTheWay(t *testing.T) {

@@ -21,8 +21,12 @@ const (
 // verdict runs the filter in an interpreter, so that no call is really made.
 func verdict(t *testing.T, arch, call, first, second uint32) uint32 {
 	t.Helper()
+	goarch := "amd64"
+	if arch == unix.AUDIT_ARCH_ARM {
+		goarch = "arm64"
+	}
 	var instructions []bpf.Instruction
-	for _, step := range filter(ownArch) {
+	for _, step := range filter(tablesOf(goarch)) {
 		instructions = append(instructions, bpf.RawInstruction{Op: step.Code, Jt: step.Jt, Jf: step.Jf, K: step.K}.Disassemble())
 	}
 	machine, err := bpf.NewVM(instructions)
@@ -66,7 +70,7 @@ func TestTheFiltersVerdicts(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, verdict(t, ownArch, c.call, c.first, c.second), name)
 	}
-	assert.EqualValues(t, uint32(unix.SECCOMP_RET_KILL_PROCESS), verdict(t, unix.AUDIT_ARCH_I386, unix.SYS_READ, 0, 0))
+	assert.EqualValues(t, uint32(unix.SECCOMP_RET_KILL_PROCESS), verdict(t, unix.AUDIT_ARCH_MIPS, unix.SYS_READ, 0, 0))
 }
 
 func TestTheKernelAppliesTheFilter(t *testing.T) {

@@ -15,16 +15,10 @@ import (
 // A source is what a mount takes from the old root. All are taken before the
 // first is attached, or the copy of "/" would hold the new root too.
 type source struct {
-	fd      int    // a detached tree; for an overlay, its lower directory
+	fd      int    // a detached tree; for a mount that isLayered, the source itself
 	link    string // instead of fd, when the source is a link
+	path    string // of fd, for a mount that isLayered
 	missing bool
-	// below are the mounts under an overlay's lower directory, which it would not show.
-	below []submount
-}
-
-type submount struct {
-	path string
-	tree int
 }
 
 func (b *builder) openSource(m *linkpb.Mount) (source, error) {
@@ -48,9 +42,10 @@ func (b *builder) openSource(m *linkpb.Mount) (source, error) {
 	case fileType(fd) == unix.S_IFLNK:
 		link, err := readLink(fd)
 		return source{link: link}, err
-	case m.GetKind() == linkpb.Mount_OVERLAY:
-		below, err := b.cloneSubmounts(m.GetSource())
-		return source{fd: fd, below: below}, err
+	case isLayered(m):
+		// Mount points are listed by their real paths, and one of the system's may go through a link.
+		path, err := os.Readlink(pathOf(fd))
+		return source{fd: fd, path: path}, err
 	default:
 		tree, err := b.keep(cloneTree(fd, m.GetReadOnly()))
 		return source{fd: tree}, err
@@ -78,40 +73,25 @@ func (b *builder) asAccount(open func() (int, error)) func() (int, error) {
 	}
 }
 
-// cloneSubmounts copies, read-only, the topmost mounts below directory.
-func (b *builder) cloneSubmounts(directory string) ([]submount, error) {
+func readMountPoints() ([]string, error) {
 	table, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
-		return nil, err
-	}
-	var below []submount
-	for _, path := range mountPointsBelow(string(table), directory) {
-		fd, err := b.keep(openPath(unix.AT_FDCWD, path, unix.O_NOFOLLOW, unix.RESOLVE_NO_SYMLINKS))
-		if err != nil {
-			continue // covered by another mount, or out of this account's reach
-		}
-		tree, err := b.keep(cloneTree(fd, true))
-		if err != nil {
-			return nil, err
-		}
-		below = append(below, submount{path, tree})
-	}
-	return below, nil
+	return mountPointsIn(string(table)), err
 }
 
-// mountPointsBelow leaves out those that lie in another.
-func mountPointsBelow(table, directory string) []string {
-	var all []string
+// mountPointsIn returns them sorted.
+func mountPointsIn(table string) (points []string) {
 	for mount := range mountinfo.Parse(table) {
-		if mount.Point != directory && Within(directory, mount.Point) {
-			all = append(all, mount.Point)
-		}
+		points = append(points, mount.Point)
 	}
-	slices.Sort(all)
-	var topmost []string
-	for _, path := range all {
-		if !slices.ContainsFunc(topmost, func(above string) bool { return Within(above, path) }) {
-			topmost = append(topmost, path)
+	slices.Sort(points)
+	return points
+}
+
+// topmostBelow returns the sorted points that lie below directory, and in no other that does.
+func topmostBelow(points []string, directory string) (topmost []string) {
+	for _, point := range points {
+		if point != directory && Within(directory, point) && !slices.ContainsFunc(topmost, func(above string) bool { return Within(above, point) }) {
+			topmost = append(topmost, point)
 		}
 	}
 	return topmost

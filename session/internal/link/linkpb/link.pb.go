@@ -567,8 +567,12 @@ type Mount struct {
 	// Of a tmpfs or a directory.
 	Mode uint32 `protobuf:"varint,7,opt,name=mode" json:"mode,omitempty"`
 	// Belongs to the account.
-	Owned         bool   `protobuf:"varint,8,opt,name=owned" json:"owned,omitempty"`
-	Content       []byte `protobuf:"bytes,9,opt,name=content" json:"content,omitempty"`
+	Owned   bool   `protobuf:"varint,8,opt,name=owned" json:"owned,omitempty"`
+	Content []byte `protobuf:"bytes,9,opt,name=content" json:"content,omitempty"`
+	// No socket or FIFO in source, or mounted below it, can be used.
+	Isolated bool `protobuf:"varint,10,opt,name=isolated" json:"isolated,omitempty"`
+	// Each lies below target, and none in another.
+	Masks         []*v1.Mask `protobuf:"bytes,11,rep,name=masks" json:"masks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -662,6 +666,20 @@ func (x *Mount) GetOwned() bool {
 func (x *Mount) GetContent() []byte {
 	if x != nil {
 		return x.Content
+	}
+	return nil
+}
+
+func (x *Mount) GetIsolated() bool {
+	if x != nil {
+		return x.Isolated
+	}
+	return false
+}
+
+func (x *Mount) GetMasks() []*v1.Mask {
+	if x != nil {
+		return x.Masks
 	}
 	return nil
 }
@@ -2188,7 +2206,7 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\aPrivate\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +
-	"\x05inode\x18\x03 \x01(\x04R\x05inode\"\xfa\x02\n" +
+	"\x05inode\x18\x03 \x01(\x04R\x05inode\"\xba\x03\n" +
 	"\x05Mount\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.a13n.link.Mount.KindR\x04kind\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +
@@ -2198,7 +2216,10 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\trequested\x18\x06 \x01(\bR\trequested\x12\x12\n" +
 	"\x04mode\x18\a \x01(\rR\x04mode\x12\x14\n" +
 	"\x05owned\x18\b \x01(\bR\x05owned\x12\x18\n" +
-	"\acontent\x18\t \x01(\fR\acontent\"{\n" +
+	"\acontent\x18\t \x01(\fR\acontent\x12\x1a\n" +
+	"\bisolated\x18\n" +
+	" \x01(\bR\bisolated\x12\"\n" +
+	"\x05masks\x18\v \x03(\v2\f.eip.v1.MaskR\x05masks\"{\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04BIND\x10\x00\x12\t\n" +
 	"\x05TMPFS\x10\x01\x12\b\n" +
@@ -2377,12 +2398,13 @@ var file_linkpb_link_proto_goTypes = []any{
 	(*DiscardStage)(nil),            // 35: a13n.link.DiscardStage
 	nil,                             // 36: a13n.link.FixedVariables.VariablesEntry
 	nil,                             // 37: a13n.link.Shell.EnvironmentEntry
-	(*v1.SessionLimits)(nil),        // 38: eip.v1.SessionLimits
-	(*v1.Command)(nil),              // 39: eip.v1.Command
-	(*v1.ProcessStatus)(nil),        // 40: eip.v1.ProcessStatus
-	(v1.Limit_Enum)(0),              // 41: eip.v1.Limit.Enum
-	(*v1.FileInfo)(nil),             // 42: eip.v1.FileInfo
-	(*v1.FileOpenWriterParams)(nil), // 43: eip.v1.FileOpenWriterParams
+	(*v1.Mask)(nil),                 // 38: eip.v1.Mask
+	(*v1.SessionLimits)(nil),        // 39: eip.v1.SessionLimits
+	(*v1.Command)(nil),              // 40: eip.v1.Command
+	(*v1.ProcessStatus)(nil),        // 41: eip.v1.ProcessStatus
+	(v1.Limit_Enum)(0),              // 42: eip.v1.Limit.Enum
+	(*v1.FileInfo)(nil),             // 43: eip.v1.FileInfo
+	(*v1.FileOpenWriterParams)(nil), // 44: eip.v1.FileOpenWriterParams
 }
 var file_linkpb_link_proto_depIdxs = []int32{
 	12, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
@@ -2394,24 +2416,25 @@ var file_linkpb_link_proto_depIdxs = []int32{
 	7,  // 6: a13n.link.Jail.private:type_name -> a13n.link.Private
 	8,  // 7: a13n.link.Jail.mounts:type_name -> a13n.link.Mount
 	2,  // 8: a13n.link.Mount.kind:type_name -> a13n.link.Mount.Kind
-	36, // 9: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
-	14, // 10: a13n.link.Commands.shells:type_name -> a13n.link.Shell
-	37, // 11: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
-	16, // 12: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
-	38, // 13: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
-	1,  // 14: a13n.link.Lease.resource:type_name -> a13n.link.Resource
-	1,  // 15: a13n.link.Return.resource:type_name -> a13n.link.Resource
-	1,  // 16: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
-	39, // 17: a13n.link.ProcessEnded.command:type_name -> eip.v1.Command
-	40, // 18: a13n.link.ProcessEnded.status:type_name -> eip.v1.ProcessStatus
-	41, // 19: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
-	42, // 20: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
-	43, // 21: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	38, // 9: a13n.link.Mount.masks:type_name -> eip.v1.Mask
+	36, // 10: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
+	14, // 11: a13n.link.Commands.shells:type_name -> a13n.link.Shell
+	37, // 12: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
+	16, // 13: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
+	39, // 14: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
+	1,  // 15: a13n.link.Lease.resource:type_name -> a13n.link.Resource
+	1,  // 16: a13n.link.Return.resource:type_name -> a13n.link.Resource
+	1,  // 17: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
+	40, // 18: a13n.link.ProcessEnded.command:type_name -> eip.v1.Command
+	41, // 19: a13n.link.ProcessEnded.status:type_name -> eip.v1.ProcessStatus
+	42, // 20: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
+	43, // 21: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
+	44, // 22: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_linkpb_link_proto_init() }
