@@ -87,11 +87,11 @@ func (s *Sandbox) markRemains(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	arguments := []string{"--name=" + containerName(s.Name), "--network=none", neverRuns}
+	arguments := []string{"--network=none"}
 	for _, label := range append(labels, labelRemains+"=true") {
 		arguments = append(arguments, "--label="+label)
 	}
-	_, err = s.manager.create(ctx, append(arguments, image))
+	_, err = s.manager.create(ctx, append(arguments, neverRunning(containerName(s.Name), image)...))
 	return err
 }
 

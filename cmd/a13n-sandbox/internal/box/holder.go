@@ -10,8 +10,10 @@ import (
 // Others last for a moment of a launch, to have files copied from or to them.
 const holderPrefix = "a13n-hold-"
 
-// neverRuns makes a holder fail to start, whatever its image has.
-const neverRuns = "--entrypoint=/dev/null"
+// neverRunning returns the arguments of a container that can be made of any checkpoint, and can start from none.
+func neverRunning(name, image string) []string {
+	return []string{"--name=" + name, "--entrypoint=/dev/null", "--workdir=/", image}
+}
 
 func (s *Sandbox) holderName(of string) string { return holderPrefix + engineName(s.ID) + "-" + of }
 
@@ -19,7 +21,7 @@ func (s *Sandbox) checkpointHolder(tag string) string { return s.holderName(engi
 
 // hold succeeds if another client has just made the same holder.
 func (s *Sandbox) hold(ctx context.Context, tag string) error {
-	_, err := s.manager.create(context.WithoutCancel(ctx), []string{"--name=" + s.checkpointHolder(tag), neverRuns, s.checkpointImage(tag)})
+	_, err := s.manager.create(context.WithoutCancel(ctx), neverRunning(s.checkpointHolder(tag), s.checkpointImage(tag)))
 	if err != nil && strings.Contains(err.Error(), "is already in use") { // the words of Docker and of Podman
 		return nil
 	}
@@ -28,7 +30,7 @@ func (s *Sandbox) hold(ctx context.Context, tag string) error {
 
 // borrow makes a holder of an image, and returns its ID and the function that removes it.
 func (s *Sandbox) borrow(ctx context.Context, image string, flags ...string) (id string, remove func(), _ error) {
-	made, err := s.manager.create(context.WithoutCancel(ctx), slices.Concat(flags, []string{"--name=" + s.holderName(randomWord()), neverRuns, image}))
+	made, err := s.manager.create(context.WithoutCancel(ctx), append(flags, neverRunning(s.holderName(randomWord()), image)...))
 	if err != nil {
 		return "", nil, err
 	}

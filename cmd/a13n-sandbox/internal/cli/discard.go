@@ -70,6 +70,10 @@ func newRollbackCommand() *cobra.Command {
 			}
 			what := fmt.Sprintf("The sandbox %q will return to the checkpoint %q of %s. Its processes end, and what has changed since is lost. Its checkpoints stay.",
 				sandbox.Name, checkpoint.Tag, timeCell(checkpoint.Created))
+			if sandbox.Err != nil { // its settings come from a file, since the engine has lost them
+				what = fmt.Sprintf("The sandbox %q will be brought back from the checkpoint %q of %s, and will expose:\n  %s",
+					sandbox.Name, checkpoint.Tag, timeCell(checkpoint.Created), strings.Join(sandbox.Exposure(), "\n  "))
+			}
 			if err := consent.Ask(ctx, what); err != nil {
 				return err
 			}
