@@ -123,3 +123,20 @@ func TestAnActiveEnvironmentRunsItsOwnPythonOrFails(t *testing.T) {
 		c.allPrint("own\n", c.inPlace(script))
 	})
 }
+
+func TestOfAManagersEnvironmentsOnlyTheActiveOneIsShown(t *testing.T) {
+	t.Parallel()
+	c := newCaller(t, true)
+	environments := c.home + "/.virtualenvs"
+	c.write(environments+"/other/lib/private.py", secret)
+	c.write(environments+"/active/bin/postactivate", secret)
+	c.setPath(filepath.Dir(c.program(environments+"/active/bin/python", "own")))
+	c.allPrint("own\n", c.inPlace("python; grep -rs "+secret+" "+environments+"; true"))
+}
+
+func TestTheUsersNameAndShellArePassed(t *testing.T) {
+	t.Parallel()
+	c := newCaller(t, true)
+	c.env = append(c.env, "USER=ada", "LOGNAME=ada", "SHELL=/bin/sh")
+	c.allPrint("ada ada /bin/sh\n", c.inPlace("echo $USER $LOGNAME $SHELL"))
+}

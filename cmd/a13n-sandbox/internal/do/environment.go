@@ -1,6 +1,7 @@
 package do
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -29,6 +30,7 @@ func (s *Sandbox) settleEnvironment(ctx context.Context, ofTools map[string]stri
 	}
 	variables := localeVariables(ctx)
 	maps.Copy(variables, ofTools)
+	maps.Copy(variables, s.loginVariables())
 	variables["PATH"] = s.commandPath()
 	if config := s.gitConfig(ctx); config != "" {
 		s.furnish("gitconfig", config)
@@ -50,10 +52,26 @@ func (s *Sandbox) settleEnvironment(ctx context.Context, ofTools map[string]stri
 	return nil
 }
 
+// loginVariables returns what a login sets. For an account other than the user's, the daemon does that.
+func (s *Sandbox) loginVariables() map[string]string {
+	variables := map[string]string{}
+	if s.account.UID == os.Geteuid() {
+		variables["USER"], variables["LOGNAME"] = os.Getenv("USER"), os.Getenv("LOGNAME")
+		if shell := os.Getenv("SHELL"); filepath.IsAbs(shell) && s.finds(s.wish, shell) {
+			variables["SHELL"] = shell
+		}
+	}
+	if s.Command.Terminal {
+		variables["COLORTERM"] = os.Getenv("COLORTERM")
+	}
+	maps.DeleteFunc(variables, func(_, value string) bool { return value == "" })
+	return variables
+}
+
 // gitConfig returns what Git lacks without the user's home and account, or "". As the
 // system's configuration it is the weakest, and is one of the few that safe.directory is read from.
 func (s *Sandbox) gitConfig(ctx context.Context) string {
-	if len(s.projects) == 0 {
+	if len(s.projects) == 0 && len(s.wish.mounts) == 0 {
 		return ""
 	}
 	var config strings.Builder
@@ -61,11 +79,8 @@ func (s *Sandbox) gitConfig(ctx context.Context) string {
 		// The check keeps an account from running another's hooks, which in a sandbox gains them nothing.
 		config.WriteString("[safe]\n\tdirectory = *\n")
 	}
-	project := s.projects[0]
-	if slices.Contains(s.projects, s.wish.current) {
-		project = s.wish.current
-	}
-	if len(s.overlays) > 0 || repositoryAbove(project) != "" {
+	project := cmp.Or(s.sourceOf(s.directory), s.wish.current, "/")
+	if len(s.overlays) > 0 || len(s.wish.mounts) > 0 || repositoryAbove(project) != "" {
 		author, quote := workspace.AuthorOf(ctx, project), strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ")
 		for _, setting := range [][2]string{{"name", author.Name}, {"email", author.Email}} {
 			if setting[1] != "" {

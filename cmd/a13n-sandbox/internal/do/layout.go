@@ -92,7 +92,7 @@ func decide(w wish) (*layout, error) {
 		l.directory = run.Resolve(w.current, w.workdir)
 	}
 	onMachine := ""
-	if !l.isMounted(l.directory) && !hostpath.Within(temporaryHome, l.directory) || l.directory == w.current && !l.isMounted(w.current) {
+	if !l.isMounted(l.directory) && l.directory != temporaryHome {
 		if onMachine = w.resolve(l.directory); onMachine != "" {
 			l.directory = onMachine
 		}
@@ -121,7 +121,7 @@ func (l *layout) showCurrent(w wish) {
 	if obstacle == "" && !w.payload {
 		l.show(w, w.current)
 	}
-	if l.shows(w.current) && !holdsAny(w.current, programDirectories) {
+	if l.shows(w.current) {
 		l.projects = append(l.projects, w.current)
 	}
 	switch {
@@ -190,9 +190,7 @@ func (l *layout) addOverlays(w wish, directory string) error {
 	case obstacle == "":
 		l.clearWayTo(w, directory)
 		l.overlays = append(l.overlays, directory)
-		if !hostpath.Within(w.current, directory) || w.current == "" || w.obstacleToShowing(w.current) != "" && directory != w.current {
-			l.projects = append(l.projects, directory)
-		}
+		l.projects = append(l.projects, directory)
 	case !w.rootless, w.payload:
 	case l.isMounted(l.directory) && !w.archives:
 		l.note("without root, --write covers only the working directory, which here is a --mount and stays as that says")

@@ -1,6 +1,7 @@
 package do
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
 	"a13n-sandbox/cmd/internal/hostpath"
 )
@@ -75,8 +77,8 @@ func (s *Sandbox) programOutside() string {
 				candidates = append(candidates, filepath.Join(entry, name))
 			}
 		}
-	} else if !filepath.IsAbs(name) {
-		candidates[0] = filepath.Join(s.wish.current, s.Workdir, name)
+	} else {
+		candidates[0] = run.Resolve(run.Resolve(cmp.Or(s.wish.current, "/"), s.Workdir), name)
 	}
 	if i := slices.IndexFunc(candidates, isProgram); i >= 0 {
 		return candidates[i]
@@ -90,8 +92,12 @@ func (s *Sandbox) hiddenProgram() string {
 	if program == "" || s.finds(s.wish, program) || s.finds(s.wish, filepath.Join(s.wish.resolve(filepath.Dir(program)), filepath.Base(program))) {
 		return ""
 	}
-	if name := s.Command.Argv[0]; strings.Contains(name, "/") && filepath.IsLocal(name) && !s.shows(program) {
-		return fmt.Sprintf("%s is hidden in the sandbox: copy it in as a payload, as with --payload %s", plan.Quote(program), plan.Quote(name))
+	switch name := s.Command.Argv[0]; {
+	case !strings.Contains(name, "/") || s.shows(program):
+	case s.Narrow: // an agent must not learn what the machine has at a path of its choice
+		return ""
+	case filepath.IsLocal(name):
+		return fmt.Sprintf("%s is hidden in the sandbox: copy it in with --payload %s", plan.Quote(program), plan.Quote(name))
 	}
 	return s.explainHidden(program)
 }

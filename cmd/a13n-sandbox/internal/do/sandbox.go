@@ -82,7 +82,7 @@ func (s *Sandbox) fill(ctx context.Context) (err error) {
 		return err
 	}
 	var variables map[string]string
-	if s.tools, variables, err = s.showTools(s.wish); err != nil {
+	if s.tools, variables, err = s.showTools(found); err != nil {
 		return err
 	}
 	if err := s.mask(found); err != nil {

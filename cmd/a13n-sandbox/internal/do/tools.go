@@ -30,8 +30,21 @@ type toolList struct {
 }
 
 type tool struct {
-	Paths               []string
-	Settings, Variables map[string]string
+	Under, Paths, Credentials []string
+	IfOnPath                  bool `toml:"if_on_path"`
+	Settings, Variables       map[string]string
+}
+
+func (t tool) patterns() (patterns []string) {
+	if t.Under == nil {
+		return t.Paths
+	}
+	for _, parent := range t.Under {
+		for _, pattern := range t.Paths {
+			patterns = append(patterns, parent+"/"+pattern)
+		}
+	}
+	return patterns
 }
 
 var readToolList = sync.OnceValues(func() (list toolList, err error) {
@@ -41,7 +54,10 @@ var readToolList = sync.OnceValues(func() (list toolList, err error) {
 // A toolbox adds the user's tools to a layout.
 type toolbox struct {
 	*layout
-	wish wish
+	wish  wish
+	found findings
+	// include has the credentials that the user asks for.
+	include []string
 	// home is HOME as the user has it, and realHome is that without links. Both are empty for none.
 	home, realHome string
 
@@ -50,13 +66,14 @@ type toolbox struct {
 	variables map[string]string
 }
 
-// showTools returns the paths that it has added, and the variables that tools need.
-func (l *layout) showTools(w wish) (shown []string, variables map[string]string, err error) {
+// showTools returns the paths that it has added, and the variables that tools need. It adds their credentials to found.
+func (s *Sandbox) showTools(found findings) (shown []string, variables map[string]string, err error) {
 	list, err := readToolList()
 	if err != nil {
 		return nil, nil, err
 	}
-	box := &toolbox{layout: l, wish: w, variables: map[string]string{}}
+	w := s.wish
+	box := &toolbox{layout: s.layout, wish: w, include: s.Include, found: found, variables: map[string]string{}}
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) && w.resolve(home) != "" {
 		box.home, box.realHome = filepath.Clean(home), w.resolve(home)
 	}
@@ -67,7 +84,7 @@ func (l *layout) showTools(w wish) (shown []string, variables map[string]string,
 		box.addListed(listed)
 	}
 	for _, name := range list.Passed {
-		if value := os.Getenv(name); value != "" && (!filepath.IsAbs(value) || l.finds(w, value)) {
+		if value := os.Getenv(name); value != "" && (!filepath.IsAbs(value) || s.finds(w, value)) {
 			box.variables[name] = value
 		}
 	}
@@ -105,9 +122,13 @@ func (b *toolbox) holdsHidden(directory string) bool {
 
 func (b *toolbox) addListed(t tool) {
 	installed := false
-	for _, pattern := range t.Paths {
+	for _, pattern := range t.patterns() {
 		for _, name := range b.match(pattern) {
-			installed = b.addWithoutLinks(name) || installed
+			if t.IfOnPath && !b.isOnPath(name) || !b.addWithoutLinks(name) {
+				continue
+			}
+			installed = true
+			b.findCredentials(filepath.Join(b.realHome, name), t.Credentials)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Settings)) {
@@ -121,6 +142,21 @@ func (b *toolbox) addListed(t tool) {
 			b.variables[name] = own
 		} else if installed {
 			b.variables[name] = b.expand(fallback)
+		}
+	}
+}
+
+func (b *toolbox) isOnPath(name string) bool {
+	return holdsAny(filepath.Join(b.home, name), usersPath) || holdsAny(filepath.Join(b.realHome, name), usersPath)
+}
+
+func (b *toolbox) findCredentials(directory string, patterns []string) {
+	for _, pattern := range patterns {
+		names, _ := fs.Glob(os.DirFS(directory), pattern)
+		for _, name := range names {
+			if path, err := filepath.EvalSymlinks(filepath.Join(directory, name)); err == nil && !slices.Contains(b.include, path) {
+				b.found.replacements[path] = nil
+			}
 		}
 	}
 }

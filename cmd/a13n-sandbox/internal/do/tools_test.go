@@ -19,7 +19,7 @@ func TestTheToolListIsWellFormedAndCoversNoLogin(t *testing.T) {
 		"/miniconda3/.condarc", "/.local/share/pnpm/store", "/.m2/settings.xml",
 	}
 	for _, listed := range list.Tool {
-		for _, pattern := range listed.Paths {
+		for _, pattern := range listed.patterns() {
 			_, err := path.Match(pattern, "")
 			require.NoError(t, err, pattern)
 			for _, login := range logins {

@@ -28,9 +28,9 @@ In a confined sandbox the file system is this machine's, read-only. Home
 directories, /mnt, /media, /srv and /run are hidden, but for the current
 directory and your tools. The project's credentials, such as .env, cannot be
 read. HOME and /tmp are empty and temporary. There is no network, and of your
-variables only PATH, the locale and those that choose a tool are passed. The
-command runs as you, or as nobody if you are root. From a home, or one of its
-dot-folders, it starts in the empty HOME, and do says so.
+variables only PATH, USER, SHELL, the locale and those that choose a tool are
+passed. The command runs as you, or as nobody if you are root. From a home, or
+one of its dot-folders, it starts in the empty HOME, and do says so.
 
 Input, output and signals pass through. The exit code is the command's, or 128
 plus the signal that ended it, or:
