@@ -82,7 +82,7 @@ func TestWhatIsHiddenSuggestsAPayload(t *testing.T) {
 		c.fails([]string{"do", "--", "./script.sh"}, 127, "script.sh is hidden", "--payload")
 		c.fails([]string{"do", "-w", ".", "--", "pwd"}, 125, "is hidden", "--mount")
 		require.Equal(t, "/workspace\n", c.output("do", "--payload", "script.sh", "--", "./script.sh"))
-		require.NotContains(t, c.run("do", "--", "no-such-program").stderr, "--payload")
+		require.NotContains(t, c.run("do", "--", "no-such-program").stderr, "is hidden")
 	})
 }
 

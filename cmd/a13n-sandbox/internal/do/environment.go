@@ -44,10 +44,14 @@ func (s *Sandbox) settleEnvironment(ctx context.Context, ofTools map[string]stri
 	}
 	s.Command.Variables = append(defaults, s.Command.Variables...)
 
-	if s.searchPath = variables["PATH"] + ":" + systemPath; given["PATH"] != "" {
-		s.searchPath = given["PATH"] + ":" + s.searchPath
-	} else {
-		s.noteOtherProgram(s.searchPath)
+	var searched []string
+	for _, entry := range filepath.SplitList(cmp.Or(given["PATH"], variables["PATH"]) + ":" + systemPath) {
+		if filepath.IsAbs(entry) && !slices.Contains(searched, entry) {
+			searched = append(searched, entry)
+		}
+	}
+	if s.searchPath = strings.Join(searched, ":"); given["PATH"] == "" {
+		s.noteOtherProgram(searched)
 	}
 	return nil
 }

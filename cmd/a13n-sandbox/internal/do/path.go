@@ -103,14 +103,14 @@ func (s *Sandbox) hiddenProgram() string {
 }
 
 // noteOtherProgram tells of a bare name that is one program outside, and another in the sandbox.
-func (s *Sandbox) noteOtherProgram(path string) {
+func (s *Sandbox) noteOtherProgram(searched []string) {
 	name := s.Command.Argv[0]
 	if strings.Contains(name, "/") || s.furnishings[name] != "" {
 		return
 	}
 	why := s.hiddenProgram()
-	for _, entry := range filepath.SplitList(path) {
-		if other := filepath.Join(entry, name); why != "" && filepath.IsAbs(other) && s.finds(s.wish, other) {
+	for _, entry := range searched {
+		if other := filepath.Join(entry, name); why != "" && s.finds(s.wish, other) {
 			s.note("running %s, since %s", plan.Quote(other), why)
 			return
 		}
