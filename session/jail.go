@@ -74,6 +74,11 @@ func (j *jailer) jailFor(b Boundary, workingDirectory string, trustBundle []byte
 	switch {
 	case os.Geteuid() != 0:
 		jail.Rootless = &linkpb.Account{Uid: j.options.Execution.UID, Gid: j.options.Execution.GID}
+		for _, mount := range jail.GetMounts() {
+			if mount.GetKind() == linkpb.Mount_OVERLAY {
+				mount.Regrouped = confine.FindOtherGroups(mount.GetSource(), jail.GetRootless())
+			}
+		}
 	case j.options.rootOf(b) == confine.WritableRoot:
 		jail.Capabilities = confine.SudoCapabilities
 	}

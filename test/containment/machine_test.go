@@ -74,3 +74,17 @@ func TestJavaAndLscpuSeeTheLimits(t *testing.T) {
 	seen := c.output(sh("lscpu >/dev/null && java -XshowSettings:system -XX:+PrintFlagsFinal -version 2>&1", "--memory", "512m", "--cpus", "1")...)
 	require.Regexp(t, `\bMaxHeapSize += 134217728\b`, seen)
 }
+
+func TestWriteChangesOwnFilesOfAnotherGroup(t *testing.T) {
+	asEach(t, func(t *testing.T, c *caller) {
+		harness.NeedRoot(t)
+		const team = 4178
+		for _, path := range []string{c.write("shared/deep/log", "1\n"), c.write("shared/kept", ""), c.write("shared/.env", secret), c.path("shared")} {
+			require.NoError(t, os.Chown(path, c.account.UID, team))
+		}
+		require.Equal(t, "1\n2\n", c.output(sh("cd shared && echo 2 >>deep/log && touch new && cat deep/log && ! cat .env", "--export-tar", "s.tar")...))
+		require.Equal(t, "1\n2\n", c.output(sh("cat shared/deep/log shared/new", "--import-tar", "s.tar")...))
+		require.NotContains(t, c.read("s.tar"), "kept")
+		require.Equal(t, "1\n", c.read("shared/deep/log"))
+	})
+}

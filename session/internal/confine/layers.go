@@ -36,10 +36,12 @@ type place struct {
 	isolated       bool
 	// masks are at or below target.
 	masks []*eipv1.Mask
+	// regrouped are names that FindOtherGroups found.
+	regrouped [][]byte
 }
 
 func placeOf(m *linkpb.Mount, from source) place {
-	return place{fd: from.fd, source: from.path, target: m.GetTarget(), isolated: m.GetIsolated(), masks: m.GetMasks()}
+	return place{fd: from.fd, source: from.path, target: m.GetTarget(), isolated: m.GetIsolated(), masks: m.GetMasks(), regrouped: m.GetRegrouped()}
 }
 
 // below returns the place of a name in p. It is yet to be opened.
@@ -90,13 +92,13 @@ func (b *builder) show(p place) error {
 	}
 
 	// An overlay without a writable layer needs two others, so this one is made even if it is empty.
-	masks, err := b.stageMasks(p)
+	staged, err := b.stageLayer(p)
 	if err != nil {
 		return err
 	}
 	// These two flags have the same values for statfs and for fsmount.
 	attributes := unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV | int(filesystem.Flags&(unix.ST_NOSUID|unix.ST_NOEXEC))
-	mount, err := b.keep(newFilesystem("overlay", attributes, "lowerdir", pathOf(masks)+":"+pathOf(p.fd), "userxattr", ""))
+	mount, err := b.keep(newFilesystem("overlay", attributes, "lowerdir", pathOf(staged)+":"+pathOf(p.fd), "userxattr", ""))
 	switch {
 	case errors.Is(err, unix.EINVAL) && len(topmostBelow(b.mountPoints, p.source)) > 0:
 		return b.rebuild(p) // root meets locked mounts too, in a container that has a user namespace
@@ -145,12 +147,12 @@ func (b *builder) overlay(p place, owned bool) error {
 	b.layers = append(b.layers, Layer{Path: p.target, Upper: os.NewFile(uintptr(changes), "upper layer")})
 
 	lower := pathOf(p.fd)
-	if len(p.masks) > 0 {
-		masks, err := b.stageMasks(p)
+	if len(p.masks)+len(p.regrouped) > 0 {
+		staged, err := b.stageLayer(p)
 		if err != nil {
 			return err
 		}
-		lower = pathOf(masks) + ":" + lower
+		lower = pathOf(staged) + ":" + lower
 	}
 	// userxattr keeps the layer's markers readable without privileges.
 	mount, err := b.keep(newFilesystem("overlay", unix.MOUNT_ATTR_NODEV,

@@ -56,9 +56,9 @@ func assignMask(mounts []*linkpb.Mount, mask *eipv1.Mask) error {
 	return nil
 }
 
-// stageMasks returns a layer with p's masks. An overlay shows the attributes
-// of a directory's topmost layer, so each directory here has those of p's.
-func (b *builder) stageMasks(p place) (int, error) {
+// stageLayer returns a layer with p's masks and regrouped copies. An overlay shows the
+// attributes of a directory's topmost layer, so each directory here has those of p's.
+func (b *builder) stageLayer(p place) (int, error) {
 	staged := b.stagedName()
 	if err := unix.Mkdirat(b.stage, staged, 0o700); err != nil {
 		return -1, err
@@ -68,26 +68,35 @@ func (b *builder) stageMasks(p place) (int, error) {
 		return -1, err
 	}
 	parents := map[string]bool{}
+	addParents := func(name string) {
+		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
+			parents[parent] = true
+		}
+	}
 	for _, mask := range p.masks {
 		name := nameIn(p.target, mask.GetPath())
 		if err := makeMask(p, name, pathOf(layer), mask); err != nil {
 			return -1, err
 		}
-		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
-			parents[parent] = true
+		addParents(name)
+	}
+	for _, name := range p.regrouped {
+		if err := regroup(p, string(name), pathOf(layer)); err != nil {
+			return -1, fmt.Errorf("cannot copy %q, which is of another group: %w", path.Join(p.target, string(name)), err)
 		}
+		addParents(string(name))
 	}
 	for parent := range parents {
 		copied := pathOf(layer) + "/" + parent
-		if _, err := os.Lstat(copied); isAbsent(err) {
-			continue // its masks had nothing to cover
+		if info, err := os.Lstat(copied); err != nil || !info.IsDir() {
+			continue // nothing was made in it
 		}
 		original, err := p.open(parent)
 		if err == nil {
 			err = errors.Join(copyAttributes(original, copied), unix.Close(original))
 		}
 		if err != nil {
-			return -1, fmt.Errorf("cannot mask what is in %q: %w", path.Join(p.target, parent), err)
+			return -1, fmt.Errorf("cannot copy the attributes of %q: %w", path.Join(p.target, parent), err)
 		}
 	}
 	return layer, copyAttributes(p.fd, pathOf(layer))

@@ -572,7 +572,9 @@ type Mount struct {
 	// No socket or FIFO in source, or mounted below it, can be used.
 	Isolated bool `protobuf:"varint,10,opt,name=isolated" json:"isolated,omitempty"`
 	// Each lies below target, and none in another.
-	Masks         []*v1.Mask `protobuf:"bytes,11,rep,name=masks" json:"masks,omitempty"`
+	Masks []*v1.Mask `protobuf:"bytes,11,rep,name=masks" json:"masks,omitempty"`
+	// Names in an overlay's source that it shows as copies in the account's own group.
+	Regrouped     [][]byte `protobuf:"bytes,12,rep,name=regrouped" json:"regrouped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -680,6 +682,13 @@ func (x *Mount) GetIsolated() bool {
 func (x *Mount) GetMasks() []*v1.Mask {
 	if x != nil {
 		return x.Masks
+	}
+	return nil
+}
+
+func (x *Mount) GetRegrouped() [][]byte {
+	if x != nil {
+		return x.Regrouped
 	}
 	return nil
 }
@@ -2206,7 +2215,7 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\aPrivate\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +
-	"\x05inode\x18\x03 \x01(\x04R\x05inode\"\xba\x03\n" +
+	"\x05inode\x18\x03 \x01(\x04R\x05inode\"\xd8\x03\n" +
 	"\x05Mount\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.a13n.link.Mount.KindR\x04kind\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +
@@ -2219,7 +2228,8 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\acontent\x18\t \x01(\fR\acontent\x12\x1a\n" +
 	"\bisolated\x18\n" +
 	" \x01(\bR\bisolated\x12\"\n" +
-	"\x05masks\x18\v \x03(\v2\f.eip.v1.MaskR\x05masks\"{\n" +
+	"\x05masks\x18\v \x03(\v2\f.eip.v1.MaskR\x05masks\x12\x1c\n" +
+	"\tregrouped\x18\f \x03(\fR\tregrouped\"{\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04BIND\x10\x00\x12\t\n" +
 	"\x05TMPFS\x10\x01\x12\b\n" +

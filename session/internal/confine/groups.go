@@ -1,0 +1,106 @@
+package confine
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/link/linkpb"
+)
+
+// A worker's user namespace maps one group, and an overlay refuses to change an entry
+// of any other, or anything in a directory of any other. So a layer above the machine's
+// files has copies of the account's own, in the group that is mapped.
+
+// Every start of a Session pays for the search and the copies.
+const (
+	maxSearchedEntries = 20_000
+	maxRegroupedBytes  = 256 << 20
+)
+
+// FindOtherGroups returns the names in top that are the account's but not of its group,
+// parents first. It is for the daemon: in a user namespace all other groups look like 65534.
+func FindOtherGroups(top string, account *linkpb.Account) (names [][]byte) {
+	entries, bytes := maxSearchedEntries, int64(maxRegroupedBytes)
+	for queue := []string{"."}; len(queue) > 0 && entries > 0; queue = queue[1:] {
+		directory, err := os.OpenFile(path.Join(top, queue[0]), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+		if err != nil {
+			continue
+		}
+		listed, _ := directory.Readdirnames(entries) // what it could list
+		entries -= len(listed)
+		for _, base := range listed {
+			var stat unix.Stat_t
+			if unix.Fstatat(int(directory.Fd()), base, &stat, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT) != nil {
+				continue
+			}
+			name := path.Join(queue[0], base)
+			if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+				queue, stat.Size = append(queue, name), 0
+			}
+			if stat.Uid == account.GetUid() && stat.Gid != account.GetGid() && stat.Size <= bytes {
+				names, bytes = append(names, []byte(name)), bytes-stat.Size
+			}
+		}
+		_ = directory.Close()
+	}
+	return names
+}
+
+// regroup copies a name in p to the directory layer, unless it is masked or cannot be read.
+func regroup(p place, name, layer string) error {
+	target := path.Join(p.target, name)
+	if slices.ContainsFunc(p.masks, func(mask *eipv1.Mask) bool { return Within(mask.GetPath(), target) }) {
+		return nil
+	}
+	original, err := p.open(name)
+	if isAbsent(err) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.ELOOP) {
+		return nil // changed since the search, or one of the daemon's own files
+	} else if err != nil {
+		return err
+	}
+	defer unix.Close(original)
+	copied := layer + "/" + name
+	if err := os.MkdirAll(path.Dir(copied), 0o700); err != nil {
+		return err
+	}
+	switch fileType(original) {
+	case unix.S_IFLNK:
+		text, err := readLink(original)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(text, copied)
+	case unix.S_IFDIR:
+		err = os.MkdirAll(copied, 0o700)
+	case unix.S_IFREG:
+		if err = copyContent(pathOf(original), copied); errors.Is(err, unix.EACCES) {
+			return nil
+		}
+	default:
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return copyAttributes(original, copied)
+}
+
+func copyContent(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, source)
+	return errors.Join(err, copied.Close())
+}
