@@ -12,11 +12,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/pelletier/go-toml/v2"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/hostpath"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -91,29 +92,44 @@ func (s *Sandbox) showTools(found findings) (shown []string, variables map[strin
 	return box.shown, box.variables, nil
 }
 
+// addUsersOwn follows no link to what is hidden: an entry may lie in a project, which could then point it anywhere.
 func (b *toolbox) addUsersOwn() error {
 	config, err := userconfig.Load()
 	// After su, HOME can be that of another account.
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
+	var links []string
 	for _, entry := range config.Tools {
-		if strings.HasPrefix(entry, "~") && b.home == "" {
-			continue
+		name := filepath.Clean(entry)
+		if b.home != "" && hostpath.Within(b.home, b.expand(entry)) {
+			name, _ = filepath.Rel(b.home, b.expand(entry)) // both are absolute
 		}
-		path := b.expand(entry)
-		source, err := followLinks(path)
-		switch {
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR): // one file may serve several machines
-		case err != nil:
-			return fmt.Errorf("%s: tools: %w", userconfig.Path(), err)
+		_, plain := b.pathsOf(name)
+		switch source, err := filepath.EvalSymlinks(plain); {
+		case err != nil || !filepath.IsAbs(plain): // one file may serve several machines
+		case source != plain:
+			links = append(links, name)
 		case b.holdsHidden(source):
 			return fmt.Errorf("%s: tools: %q would show a whole home or a temporary directory: name the tool's own folder", userconfig.Path(), entry)
 		default:
-			b.add(path, source)
+			b.addWithoutLinks(name)
+		}
+	}
+	for _, name := range links {
+		if path, _ := b.pathsOf(name); !b.addWithoutLinks(name) {
+			b.note("%s is not shown, since it goes through a link: add what that leads to, to tools in %s", plan.Quote(path), plan.Quote(userconfig.Path()))
 		}
 	}
 	return nil
+}
+
+// pathsOf returns a tool's path as the user knows it, and with no link in the home's part of it. name is absolute, or in the home.
+func (b *toolbox) pathsOf(name string) (known, plain string) {
+	if filepath.IsAbs(name) {
+		return name, name
+	}
+	return filepath.Join(b.home, name), filepath.Join(b.realHome, name)
 }
 
 func (b *toolbox) holdsHidden(directory string) bool {
@@ -147,7 +163,8 @@ func (b *toolbox) addListed(t tool) {
 }
 
 func (b *toolbox) isOnPath(name string) bool {
-	return holdsAny(filepath.Join(b.home, name), usersPath) || holdsAny(filepath.Join(b.realHome, name), usersPath)
+	known, plain := b.pathsOf(name)
+	return holdsAny(known, usersPath) || holdsAny(plain, usersPath)
 }
 
 func (b *toolbox) findCredentials(directory string, patterns []string) {
@@ -181,10 +198,7 @@ func (b *toolbox) match(pattern string) (names []string) {
 
 // addWithoutLinks follows a link only to what the command sees anyway.
 func (b *toolbox) addWithoutLinks(name string) bool {
-	path, plain := name, name
-	if !filepath.IsAbs(name) {
-		path, plain = filepath.Join(b.home, name), filepath.Join(b.realHome, name)
-	}
+	path, plain := b.pathsOf(name)
 	source, err := filepath.EvalSymlinks(plain)
 	if err != nil || source != plain && (!b.finds(b.wish, source) || b.holdsHidden(source)) {
 		return false
