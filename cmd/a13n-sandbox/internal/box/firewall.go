@@ -116,7 +116,7 @@ func (s *Sandbox) helper(ctx context.Context, c *container) (func(input, flags [
 	}
 	common := []string{
 		"run", "--rm", "--interactive", "--pull=never", "--no-healthcheck", "--user=0:0", "--workdir=/", "--cap-drop=ALL", "--security-opt=no-new-privileges",
-		"--mount=type=volume,readonly,source=" + c.Mounts[i].Name + ",destination=" + daemonVolume, "--entrypoint=" + s.daemon(),
+		"--volume=" + c.Mounts[i].Name + ":" + daemonVolume + ":ro", "--entrypoint=" + s.daemon(),
 	}
 	return func(input, flags []string, args ...string) (string, error) {
 		var out strings.Builder
