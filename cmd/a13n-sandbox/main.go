@@ -5,9 +5,13 @@ import (
 	"os"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/cli"
+	"a13n-sandbox/cmd/internal/userns"
 )
 
 // version is set by the linker.
 var version = "0.0.0-dev"
 
-func main() { os.Exit(cli.Main(version, os.Args[1:])) }
+func main() {
+	userns.Dispatch()
+	os.Exit(cli.Main(version, os.Args[1:]))
+}
