@@ -25,6 +25,8 @@ type dockerPod struct {
 	// directory holds the volumes, by name.
 	directory string
 	name      string
+	// seccomp, if set, is a profile in place of the runtime's.
+	seccomp string
 }
 
 func newDockerPod(t *testing.T) *dockerPod {
@@ -109,6 +111,8 @@ func (p *dockerPod) dockerRun(c container, flags ...string) []string {
 	}
 	if p.pod.SecurityContext.Seccomp.Type != "RuntimeDefault" {
 		add("security-opt", "seccomp=unconfined")
+	} else if p.seccomp != "" {
+		add("security-opt", "seccomp="+p.seccomp)
 	}
 	for _, mount := range c.Mounts {
 		source := filepath.Join(p.directory, mount.Name)

@@ -4,7 +4,6 @@ package deploy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -111,21 +110,20 @@ func TestAPodPairsOnceAndKeepsItsWorkspace(t *testing.T) {
 	assert.Equal(t, []string{"a13n-envd-0"}, h.names())
 }
 
-func TestTheHTTPOverlayServesOnlyWithTheToken(t *testing.T) {
-	s, certificate, token := newSite(t), harness.NewCertificate(t), newName()
-	s.deploy(render(t, "overlays/http", `
+func renderHTTP(t *testing.T, certificate harness.Certificate, token string) string {
+	return render(t, "overlays/http", `
 secretGenerator:
   - {name: a13n-envd-token, files: [token]}
   - {name: a13n-envd-tls, type: kubernetes.io/tls, files: [tls.crt, tls.key]}`,
-		map[string]string{"token": token + "\n", "tls.crt": certificate.PEM, "tls.key": certificate.KeyPEM}), "baseline")
+		map[string]string{"token": token + "\n", "tls.crt": certificate.PEM, "tls.key": certificate.KeyPEM})
+}
+
+func TestTheHTTPOverlayServesOnlyWithTheToken(t *testing.T) {
+	s, certificate, token := newSite(t), harness.NewCertificate(t), newName()
+	s.deploy(renderHTTP(t, certificate, token), "baseline")
 
 	endpoint := client.Endpoint{URL: "https://127.0.0.1", Token: "wrong", TLS: certificate.Trust(), Dialer: s.dialService}
-	var err error
-	// Health checks are answered a moment before the carrier listens.
-	harness.Until(t, "the carrier answers", func() bool {
-		_, err = client.Dial(harness.Context(t), endpoint, greeting)
-		return !errors.Is(err, client.ErrDisconnected)
-	})
+	_, err := client.Dial(harness.Context(t), endpoint, greeting)
 	require.ErrorContains(t, err, "token")
 
 	endpoint.Token = token

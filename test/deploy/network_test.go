@@ -21,7 +21,7 @@ type network struct {
 }
 
 func newNetwork(t *testing.T) network {
-	container := run(t, "docker", "run", "--detach", "--rm", "--network=none", "--name="+newName(), image, "sleep", "3600")
+	container := run(t, "docker", "run", "--detach", "--rm", "--network=none", "--sysctl=net.ipv6.conf.lo.disable_ipv6=0", "--name="+newName(), image, "sleep", "3600")
 	t.Cleanup(func() { run(t, "docker", "rm", "--force", container) })
 	namespace, err := os.Open("/proc/" + run(t, "docker", "inspect", "--format={{.State.Pid}}", container) + "/ns/net")
 	require.NoError(t, err)

@@ -51,9 +51,9 @@ spec:
               value: "false"
             - name: A13N_ENVD_HEALTH_ENABLED
               value: "true"
-            # Not 8080: commands share the pod's ports.
+            # Not 8080: commands share the pod's ports. [::] is both IPv4 and IPv6.
             - name: A13N_ENVD_HEALTH_BIND
-              value: 0.0.0.0:7789
+              value: "[::]:7789"
           ports:
             - {name: health, containerPort: 7789}
           startupProbe:

@@ -7,6 +7,7 @@ metadata:
     app.kubernetes.io/name: a13n-envd
 spec:
   clusterIP: None
+  ipFamilyPolicy: PreferDualStack
   selector:
     app.kubernetes.io/name: a13n-envd
   ports:

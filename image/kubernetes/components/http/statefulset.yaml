@@ -14,7 +14,7 @@ spec:
             - name: A13N_ENVD_TRANSPORT
               value: http
             - name: A13N_ENVD_HTTP_BIND
-              value: 0.0.0.0:7788
+              value: "[::]:7788"
             - name: A13N_ENVD_HTTP_CREDENTIAL_FILE
               value: /etc/a13n-envd/token
             - name: A13N_ENVD_HTTP_TLS_CERT_FILE
