@@ -32,6 +32,14 @@ type Options struct {
 	PrivateRanges []netip.Prefix
 	// InterceptAll intercepts HTTPS to every name, with a secret or without.
 	InterceptAll bool
+
+	readAhead *Service
+}
+
+// ReadAhead makes the Service that NewService will return, for a daemon that is about to leave the machine's root.
+func (o *Options) ReadAhead(environ []string) (err error) {
+	o.readAhead, err = NewService(*o, environ)
+	return err
 }
 
 // A Service is what all gateways share.
@@ -48,6 +56,9 @@ type Service struct {
 // It also silences package log, where net/http quotes stray bytes from servers,
 // which may have been sent a secret.
 func NewService(options Options, environ []string) (*Service, error) {
+	if options.readAhead != nil {
+		return options.readAhead, nil
+	}
 	log.SetOutput(io.Discard)
 	resolvConf, resolvErr := readOptional("/etc/resolv.conf")
 	hosts, hostsErr := readOptional("/etc/hosts")

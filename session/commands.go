@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,6 +56,7 @@ func (o *Options) environment(spec Spec, account *identity.Account) identity.Env
 
 // forWorker says what a worker may run.
 func (c Commands) forWorker(shells []Shell, env identity.Environment) *linkpb.Commands {
+	maps.Copy(env, c.Environment)
 	commands := &linkpb.Commands{SearchRoots: c.TrustedRoots, TrustedRootsOnly: !c.FullControl}
 	if c.FullControl {
 		env["PATH"] = cmp.Or(env["PATH"], defaultPath)

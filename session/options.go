@@ -62,6 +62,8 @@ type Commands struct {
 	Shells       []Shell
 	// PublicVariables names more of the daemon's variables for Sessions that inherit only a few.
 	PublicVariables []string
+	// Environment overrides what commands inherit.
+	Environment map[string]string
 }
 
 // Enabled reports whether any command can be run.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"a13n-sandbox/identity"
 	"a13n-sandbox/session"
 )
 
@@ -90,6 +91,14 @@ func checkChildVariable(name, value string) error {
 	default:
 		return checkCString(value)
 	}
+}
+
+// checkAnyVariable also takes a name that no shell could set, such as spring.profiles.active.
+func checkAnyVariable(name, value string) error {
+	if name == "" || strings.ContainsAny(name, "=\x00") || identity.ReservedName(name) {
+		return fmt.Errorf("the name must have no =, and not start with %s or EIP_", variablePrefix)
+	}
+	return checkCString(value)
 }
 
 // checkCommands looks at the disk, so it runs only on the values that won.

@@ -43,6 +43,8 @@ type Options struct {
 	listen.Options
 	// Socket is the path of a Unix socket, whose mode stands in for a credential.
 	Socket string
+	// Listener, if set, is that socket, which whoever launched the daemon has made.
+	Listener *net.UnixListener
 }
 
 // Serve serves until ctx ends. It closes device in every case, while answers can
@@ -117,6 +119,9 @@ func (s *server) close() (drained bool) {
 
 // listen also returns what keeps strangers out.
 func (o Options) listen(log *zap.Logger) (net.Listener, grpc.ServerOption, error) {
+	if o.Listener != nil {
+		return listen.NamingUsers(o.Listener, carrierName), grpc.EmptyServerOption{}, nil
+	}
 	if o.Socket != "" {
 		if o.Options != (listen.Options{CreateCredential: o.CreateCredential}) {
 			return nil, nil, errors.New("a gRPC socket takes no address, credential file, TLS or plaintext scope: those are for TCP")
