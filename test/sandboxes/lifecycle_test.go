@@ -98,9 +98,9 @@ func TestAReplacementThatWasCutShortIsFound(t *testing.T) {
 	u.run("checkpoint", name)
 
 	// Until the old container goes it is the sandbox, and from then on the new one is.
-	for _, cut := range []struct{ before, content string }{{"rm", "later\n"}, {"rename", "saved\n"}, {"rm", "later\n"}} {
+	for _, cut := range []struct{ before, content string }{{"rm*", "later\n"}, {"rename*.next-*", "later\n"}, {"rename*-" + strings.Repeat("?", 12), "saved\n"}} {
 		u.sh(name, "echo later >file")
-		killed := u.throughEngine(`if [ "$1" = ` + cut.before + ` ]; then kill -KILL $PPID; exit; fi`)
+		killed := u.throughEngine(`case "$*" in ` + cut.before + `) kill -KILL $PPID; exit; esac`)
 		require.Equal(t, -1, killed.try("rollback", "--yes", name, "1").code)
 		require.NotNil(t, u.listed(name))
 		require.Equal(t, cut.content, u.sh(name, "cat file"))

@@ -30,5 +30,5 @@ func TestLimitsHaveDefaultsWhichAFlagLifts(t *testing.T) {
 
 	// As an engine does whose kernel has no such controller.
 	dropping := u.throughEngine(`for word; do shift; case $word in --memory*) ;; *) set -- "$@" "$word" ;; esac; done`)
-	require.Contains(t, dropping.run("create", lax, "--network=none"), "memory unlimited, since the engine's cgroups cannot enforce the default; processes 8192")
+	require.Contains(t, dropping.run("create", lax, "--network=none"), "memory unlimited, since this machine's cgroups cannot enforce the default; processes 8192")
 }

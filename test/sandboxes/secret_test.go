@@ -127,11 +127,10 @@ func TestASecretIsStoredNowhereAndReadAgain(t *testing.T) {
 		require.False(t, bytes.Contains(stored, []byte(mock.key)), source.Args)
 	}
 
-	for _, args := range [][]string{{"reset", "--yes", name}, {"rollback", "--yes", name, "1"}, {"fork", name, twin}} {
-		u.refused("set ANTHROPIC_API_KEY", args...)
-		require.Equal(t, container, u.container(name))
-	}
-	u.engine("restart", container)
+	// Only a command could use the key.
+	u.run("rollback", "--yes", name, "1")
+	u.run("stop", name)
+	u.run("cp", name+":/etc/passwd", ".")
 	u.refused("set ANTHROPIC_API_KEY", "exec", name, "--", "true")
 
 	u.write("key", mock.key+"\n")

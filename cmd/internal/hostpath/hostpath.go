@@ -4,8 +4,10 @@ package hostpath
 import (
 	"errors"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // maxLinks is the kernel's own limit.
@@ -41,9 +43,26 @@ func Follow(path string) (reached string, passed []string) {
 // A relative one is ignored, since it would lie in whatever project is current.
 func State() (string, error) {
 	for _, directory := range []string{os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state")} {
+		if filepath.IsAbs(directory) && os.Geteuid() == 0 && !isRoots(directory) {
+			// As under sudo. That account could not write what root made in its home, and could change what root reads.
+			root, err := user.LookupId("0")
+			if err != nil {
+				return "", err
+			}
+			directory = filepath.Join(root.HomeDir, ".local", "state")
+		}
 		if filepath.IsAbs(directory) {
 			return filepath.Join(directory, "a13n-sandbox"), nil
 		}
 	}
 	return "", errors.New("neither HOME nor XDG_STATE_HOME is an absolute path")
+}
+
+// isRoots reports whether path, or else its nearest parent that exists, belongs to root.
+func isRoots(path string) bool {
+	var stat syscall.Stat_t
+	for syscall.Stat(path, &stat) != nil && path != "/" {
+		path = filepath.Dir(path)
+	}
+	return stat.Uid == 0
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 	"a13n-sandbox/proto/sharedfile"
 )
 
@@ -29,14 +29,14 @@ func newCheckpointCommand() *cobra.Command {
 		Long:              checkpointHelp,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: completeName,
-		RunE: onSandbox(func(cmd *cobra.Command, sandbox *box.Sandbox, args []string) error {
+		RunE: onSandbox(func(cmd *cobra.Command, found *sandbox.Sandbox, args []string) error {
 			switch {
 			case list && len(args) == 0:
-				return listCheckpoints(cmd, sandbox, asJSON)
+				return listCheckpoints(cmd, found, asJSON)
 			case list || asJSON:
 				return errors.New("--json goes with --list, which takes no tag")
 			}
-			checkpoint, err := sandbox.Checkpoint(cmd.Context(), strings.Join(args, ""))
+			checkpoint, err := found.Checkpoint(cmd.Context(), strings.Join(args, ""), 0)
 			if err != nil {
 				return err
 			}
@@ -48,12 +48,12 @@ func newCheckpointCommand() *cobra.Command {
 	return cmd
 }
 
-func listCheckpoints(cmd *cobra.Command, sandbox *box.Sandbox, asJSON bool) error {
-	checkpoints, err := sandbox.Checkpoints(cmd.Context())
+func listCheckpoints(cmd *cobra.Command, found *sandbox.Sandbox, asJSON bool) error {
+	checkpoints, err := found.Checkpoints(cmd.Context())
 	if err != nil {
 		return err
 	}
-	if lost := sandbox.CheckLost(checkpoints); lost != nil {
+	if lost := found.CheckLost(checkpoints); lost != nil {
 		exit.Complain(lost)
 	}
 	if asJSON {
@@ -73,7 +73,7 @@ func newForkCommand() *cobra.Command {
 		Short:             "Make a second sandbox with the same files and settings",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeName,
-		RunE: managing(func(cmd *cobra.Command, manager *box.Manager, args []string) error {
+		RunE: managing(func(cmd *cobra.Command, manager *sandbox.Manager, args []string) error {
 			ctx := cmd.Context()
 			original, err := manager.Find(ctx, args[0])
 			if err != nil {
@@ -99,21 +99,21 @@ func newExportCommand() *cobra.Command {
 		Short:             "Write a sandbox's file system as a tar file, or to stdout if FILE is -",
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeName,
-		RunE: onSandbox(func(cmd *cobra.Command, sandbox *box.Sandbox, args []string) error {
+		RunE: onSandbox(func(cmd *cobra.Command, found *sandbox.Sandbox, args []string) error {
 			switch {
 			case args[0] != "-":
-				return exportToFile(cmd.Context(), sandbox, args[0])
+				return exportToFile(cmd.Context(), found, args[0])
 			case term.IsTerminal(syscall.Stdout):
 				return errors.New("a terminal cannot take a tar stream: name a file, or redirect stdout")
 			default:
-				return sandbox.Export(cmd.Context(), sharedfile.Of(os.Stdout))
+				return found.Export(cmd.Context(), sharedfile.Of(os.Stdout))
 			}
 		}),
 	}
 }
 
 // exportToFile replaces an earlier export only with a whole one.
-func exportToFile(ctx context.Context, sandbox *box.Sandbox, path string) error {
+func exportToFile(ctx context.Context, found *sandbox.Sandbox, path string) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%q is not a regular file: name one, or write - for stdout", path)
 	}
@@ -122,7 +122,7 @@ func exportToFile(ctx context.Context, sandbox *box.Sandbox, path string) error 
 		return fmt.Errorf("cannot write beside %q: %w", path, err)
 	}
 	defer os.Remove(draft.Name())
-	if err := errors.Join(sandbox.Export(ctx, draft), draft.Sync(), draft.Close()); err != nil {
+	if err := errors.Join(found.Export(ctx, draft), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
 	return os.Rename(draft.Name(), path)

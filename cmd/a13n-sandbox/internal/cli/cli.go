@@ -30,7 +30,7 @@ func Main(version string, args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newCreateCommand(), newListCommand(), newResetCommand(), newDeleteCommand())
+	root.AddCommand(newCreateCommand(), newListCommand(), newStopCommand(), newResetCommand(), newDeleteCommand())
 	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand())
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
 	root.AddCommand(route.NewCommand(), doctor.NewCommand())

@@ -4,14 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/client"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 const cpHelp = `Copy files and directories into or out of a sandbox. A path of the sandbox is NAME:PATH,
@@ -24,11 +29,14 @@ and no link is followed.
 
 Credentials in a directory, such as .env, are not copied in. A copy out writes nothing if it
 would replace changes that were made here, holds back the files that tools run unasked, and
-never writes into a .git that is here already.`
+never writes into a .git that is here already.
+
+A DESTINATION of - writes a tar stream to stdout, and a SOURCE of - unpacks one from stdin
+into a directory. Such a stream is passed as it is.`
 
 func newCpCommand() *cobra.Command {
 	var (
-		place   sandbox
+		place   sessionTarget
 		force   bool
 		include []string
 	)
@@ -58,12 +66,19 @@ func newCpCommand() *cobra.Command {
 	}
 	place.register(cmd)
 	cmd.Flags().BoolVar(&force, "force", false, "replace your own changes, and write the files that tools run unasked")
-	cmd.Flags().StringArrayVar(&include, "include", nil, "copy in the credentials that match this `path` or pattern")
+	registerInclude(cmd, &include)
+	place.RegisterUser(cmd.Flags())
 	return cmd
 }
 
 // runCopy tells on stderr of all that was not copied.
 func runCopy(ctx context.Context, session *client.Session, job *copying.Job) error {
+	switch {
+	case !job.Inward && job.Destination == "-" && term.IsTerminal(syscall.Stdout):
+		return errors.New("a terminal cannot take a tar stream: name a directory, or redirect stdout")
+	case !job.Inward && job.Destination == "-", job.Inward && slices.Contains(job.Sources, "-"):
+		return job.Stream(ctx, session, sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout))
+	}
 	reports, err := job.Run(ctx, session)
 	for _, report := range reports {
 		for _, note := range report.Notes(copying.Remedies{LeftOut: "--include PATH takes one", HeldBack: "--force writes them"}) {

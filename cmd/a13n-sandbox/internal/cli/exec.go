@@ -74,6 +74,7 @@ func newExecCommand() *cobra.Command {
 func (f *execFlags) register(cmd *cobra.Command) {
 	f.target.Register(cmd.Flags())
 	f.target.RegisterSession(cmd.Flags())
+	f.target.RegisterUser(cmd.Flags())
 	f.egress.Register(cmd)
 	cmd.Flags().StringVarP(&f.command.Directory, "workdir", "w", "", "run in this `directory` of the sandbox")
 }
@@ -87,7 +88,7 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 	if err != nil {
 		return err
 	}
-	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy, Timeout: f.command.Timeout}
+	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy, Commands: true, Timeout: f.command.Timeout}
 	options.Keep = func(err error) bool { return f.resumable(err) != nil }
 	f.command.KeepBackground = f.target.Named()
 	signals, ctx := run.CatchSignals(ctx)

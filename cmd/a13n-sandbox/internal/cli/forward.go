@@ -36,7 +36,7 @@ type forward struct {
 }
 
 func newForwardCommand() *cobra.Command {
-	var place sandbox
+	var place sessionTarget
 	cmd := &cobra.Command{
 		Use:               "forward (NAME | --via COMMAND | --url URL | --local) [flags] [ADDRESS:]LOCAL:REMOTE...",
 		Short:             "Reach a sandbox's ports from this machine",

@@ -1,61 +1,80 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // A listed sandbox is a row of list --json.
 type listed struct {
-	*box.Sandbox
-	Capabilities []string `json:"added_capabilities,omitempty"`
-	Error        string   `json:"error,omitempty"`
+	sandbox.Record
+	Error string `json:"error,omitempty"`
 }
 
 func newListCommand() *cobra.Command {
-	var asJSON bool
+	var (
+		asJSON bool
+		labels []string
+	)
 	cmd := &cobra.Command{
 		Use:               "list",
 		Short:             "List the named sandboxes, and what they expose",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: managing(func(cmd *cobra.Command, manager *box.Manager, _ []string) error {
-			all, err := manager.List(cmd.Context())
-			if err != nil {
-				return err
+		RunE: managing(func(cmd *cobra.Command, manager *sandbox.Manager, _ []string) error {
+			all, failure := manager.List(cmd.Context())
+			if sandbox.IsUnavailable(failure) {
+				exit.Complain(failure)
+				failure = nil
+			} else if failure != nil && len(all) == 0 {
+				return failure
 			}
-			rows, table := []listed{}, [][]string{{"NAME", "STATE", "PRESET", "HOME", "NETWORK", "SECRETS", "CREATED"}}
-			for _, s := range all {
-				if s.Err != nil {
-					rows = append(rows, listed{Sandbox: s, Error: s.Err.Error()})
-					table = append(table, []string{s.Name, s.State, "?", "?", "?", "?", timeCell(s.Created)})
-					exit.Complain(s.Err)
-					continue
-				}
-				rows = append(rows, listed{Sandbox: s, Capabilities: s.Capabilities()})
-				table = append(table, []string{s.Name, s.State, s.Preset, homeCell(s.Home), networkCell(s.Spec), secretsCell(s.Secrets), timeCell(s.Created)})
-			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), rows)
-			}
-			return printTable(cmd.OutOrStdout(), table)
+			all = slices.DeleteFunc(all, func(s *sandbox.Sandbox) bool { return !hasLabels(s, labels) })
+			return cmp.Or(printSandboxes(cmd.OutOrStdout(), all, asJSON), failure)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd.Flags().StringArrayVar(&labels, "label", nil, "list only those with the label `KEY[=VALUE]`")
 	return cmd
 }
 
-func homeCell(home box.Home) string {
-	if home == box.HomeNone {
+func hasLabels(s *sandbox.Sandbox, labels []string) bool {
+	return !slices.ContainsFunc(labels, func(label string) bool {
+		key, want, exact := strings.Cut(label, "=")
+		value, found := s.Labels[key]
+		return !found || exact && value != want
+	})
+}
+
+func printSandboxes(out io.Writer, all []*sandbox.Sandbox, asJSON bool) error {
+	rows, table := []listed{}, [][]string{{"NAME", "STATE", "FROM", "HOME", "NETWORK", "SECRETS", "CREATED", "DRIVER"}}
+	for _, s := range all {
+		row, cells := listed{Record: s.Record}, []string{cmp.Or(s.Image, s.Preset), homeCell(s.Home), networkCell(s.Spec), secretsCell(s.Secrets)}
+		if s.Err != nil {
+			row.Error, cells = s.Err.Error(), []string{"?", "?", "?", "?"}
+			exit.Complain(s.Err)
+		}
+		rows, table = append(rows, row), append(table, slices.Concat([]string{s.Name, string(s.State)}, cells, []string{timeCell(s.Created), s.Driver}))
+	}
+	if asJSON {
+		return printJSON(out, rows)
+	}
+	return printTable(out, table)
+}
+
+func homeCell(home sandbox.Home) string {
+	if home == sandbox.HomeNone {
 		return string(home)
 	}
 	return string(home) + " (EXPOSED)"
@@ -63,17 +82,17 @@ func homeCell(home box.Home) string {
 
 const openCell = "open (EXPOSED)"
 
-func networkCell(spec box.Spec) string {
+func networkCell(spec sandbox.Spec) string {
 	if spec.IsOpen() {
 		return openCell
 	}
-	if spec.Network != box.NetworkListed {
+	if spec.Network != sandbox.NetworkListed {
 		return string(spec.Network)
 	}
 	return joinCell(spec.Hosts())
 }
 
-func secretsCell(secrets []box.Secret) string {
+func secretsCell(secrets []sandbox.Secret) string {
 	var names []string
 	for _, secret := range secrets {
 		names = append(names, secret.Name)

@@ -4,34 +4,34 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 type runner = func(*cobra.Command, []string) error
 
-// managing runs work with the engine's sandboxes. A signal ends the command's context, so that the work can clean up.
-func managing(work func(*cobra.Command, *box.Manager, []string) error) runner {
+// managing runs work with the user's sandboxes. A signal ends the command's context, so that the work can clean up.
+func managing(work func(*cobra.Command, *sandbox.Manager, []string) error) runner {
 	return func(cmd *cobra.Command, args []string) error {
-		manager, err := box.Open(os.Stderr)
+		manager, err := drivers.Open()
 		if err != nil {
 			return err
 		}
 		signals, ctx := run.CatchSignals(cmd.Context())
 		defer signals.Close()
-		cmd.SetContext(ctx)
+		cmd.SetContext(observed(ctx))
 		return work(cmd, manager, args)
 	}
 }
 
 // onSandbox runs work on the sandbox that the first argument names, and hands it the rest.
-func onSandbox(work func(*cobra.Command, *box.Sandbox, []string) error) runner {
-	return managing(func(cmd *cobra.Command, manager *box.Manager, args []string) error {
+func onSandbox(work func(*cobra.Command, *sandbox.Sandbox, []string) error) runner {
+	return managing(func(cmd *cobra.Command, manager *sandbox.Manager, args []string) error {
 		found, err := manager.Find(cmd.Context(), args[0])
 		if err != nil {
 			return err
@@ -54,6 +54,11 @@ func completeName(cmd *cobra.Command, args []string, typed string) ([]cobra.Comp
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
+// completeNames offers sandboxes as every argument.
+func completeNames(cmd *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeName(cmd, nil, typed)
+}
+
 // completeCheckpoint offers a sandbox, and then its checkpoints.
 func completeCheckpoint(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) == 0 {
@@ -72,8 +77,8 @@ func completeCheckpoint(cmd *cobra.Command, args []string, typed string) ([]cobr
 }
 
 // knownSandboxes hides errors, which a completion has nowhere to show.
-func knownSandboxes(ctx context.Context) []*box.Sandbox {
-	manager, err := box.Open(io.Discard)
+func knownSandboxes(ctx context.Context) []*sandbox.Sandbox {
+	manager, err := drivers.Open()
 	if err != nil {
 		return nil
 	}
@@ -81,7 +86,7 @@ func knownSandboxes(ctx context.Context) []*box.Sandbox {
 	return all
 }
 
-func printJSON[T listed | box.Checkpoint](out io.Writer, rows []T) error {
+func printJSON[T listed | sandbox.Checkpoint](out io.Writer, rows []T) error {
 	text, err := json.Marshal(rows)
 	if err != nil {
 		return err

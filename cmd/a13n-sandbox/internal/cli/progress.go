@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // A progress is a bar on stderr.
@@ -48,4 +50,12 @@ func (p *progress) Finish(err error) {
 		p.bar.SetTotal(-1, true)
 	}
 	p.screen.Wait()
+}
+
+// observed shows builds and downloads on stderr.
+func observed(ctx context.Context) context.Context {
+	return sandbox.Observe(ctx, sandbox.Observer{
+		Build:    os.Stderr,
+		Download: func(image string, size int64) sandbox.Meter { return newProgress(image, func() int64 { return size }) },
+	})
 }

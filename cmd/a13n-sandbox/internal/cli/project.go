@@ -2,28 +2,41 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/client"
 )
 
 // A project is the directory that --copy names, or nil.
-type project struct{ directory *string }
+type project struct {
+	directory *string
+	include   []string
+}
 
 func (p *project) register(cmd *cobra.Command) {
-	cmd.Flags().Func("copy", "put what is in this `directory` in "+box.Workspace, func(directory string) error {
+	cmd.Flags().Func("copy", "put what is in this `directory` in "+sandbox.Workspace, func(directory string) error {
 		p.directory = &directory
 		return nil
 	})
 	_ = cmd.MarkFlagDirname("copy") // fails only for a flag that is not there
+	registerInclude(cmd, &p.include)
+}
+
+func registerInclude(cmd *cobra.Command, include *[]string) {
+	cmd.Flags().StringArrayVar(include, "include", nil, "copy in the credentials that match this `path` or pattern")
 }
 
 func (p *project) check() error {
-	if p.directory == nil {
+	if p.directory == nil && p.include != nil {
+		return errors.New("--include goes with --copy")
+	} else if p.directory == nil {
 		return nil
 	}
 	info, err := os.Stat(*p.directory)
@@ -32,18 +45,13 @@ func (p *project) check() error {
 	} else if !info.IsDir() {
 		return fmt.Errorf("--copy: %q is not a directory", *p.directory)
 	}
-	return nil
+	return workspace.CheckInclude(p.include)
 }
 
-func (p *project) copyInto(ctx context.Context, sandbox *box.Sandbox) error {
+func (p *project) furnish() sandbox.Furnish {
 	if p.directory == nil {
 		return nil
 	}
-	connection, err := sandbox.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer connection.Close()
-	job := &copying.Job{Sources: []string{*p.directory + "/."}, Destination: box.Workspace, Inward: true, Named: true, Measure: newProgress}
-	return runCopy(ctx, connection.Session, job)
+	job := &copying.Job{Sources: []string{*p.directory + "/."}, Destination: sandbox.Workspace, Inward: true, Named: true, Include: p.include, Measure: newProgress}
+	return func(ctx context.Context, session *client.Session) error { return runCopy(ctx, session, job) }
 }

@@ -71,7 +71,7 @@ func newSessionOpenCommand() *cobra.Command {
 }
 
 func newJoiningCommand(name, summary string, work func(context.Context, *cobra.Command, *client.Session) error) *cobra.Command {
-	var place sandbox
+	var place sessionTarget
 	cmd := &cobra.Command{
 		Use:               name + " (NAME | --url URL --session ID)",
 		Short:             summary,

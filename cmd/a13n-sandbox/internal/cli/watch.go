@@ -25,7 +25,7 @@ A line that starts with overflow means that changes were lost: read the tree aga
 
 func newWatchCommand() *cobra.Command {
 	var (
-		place  sandbox
+		place  sessionTarget
 		asJSON bool
 		params = &eipv1.WatchOpenParams{Recursive: new(true)}
 	)

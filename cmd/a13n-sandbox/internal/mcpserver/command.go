@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 	"a13n-sandbox/proto/usertext"
 )
 
@@ -65,17 +65,18 @@ func NewCommand() *cobra.Command {
 	set.Func("read-only-folder", "let the agent read this `directory`, in place of the current one", f.offer(false))
 	set.BoolVar(&f.noFolder, "no-folder", false, "offer no folder of this machine")
 	set.StringArrayVar(&f.include, "include", nil, "let the agent have the credentials at this `path` of a folder, such as .env")
-	set.StringVar((*string)(&f.home), "allow-home-mount", string(box.HomeNone), "let the agent mount your home directory, in this `mode` at most: none, ro or rw")
+	set.StringVar((*string)(&f.Home), "allow-home-mount", string(sandbox.HomeNone), "let the agent mount your home directory, in this `mode` at most: none, ro or rw")
 	set.Func("allow-network", "let the agent ask for this `network`: public, or open, which reaches this machine and its neighbours too", f.allowNetwork)
-	set.Lookup("allow-network").NoOptDefVal = string(box.NetworkPublic)
-	set.Var((*usertext.List)(&f.hosts), "allow-host", "let the agent ask for this `host`: name, *.name or address, with an optional :port")
+	set.Lookup("allow-network").NoOptDefVal = string(sandbox.NetworkPublic)
+	set.Var((*usertext.List)(&f.Hosts), "allow-host", "let the agent ask for this `host`: name, *.name or address, with an optional :port")
 	set.StringArrayVar(&f.bindings, "secret", nil, "`NAME:HOST[,HOST]` lets the agent have your variable NAME sent to those hosts; it never sees the value")
 	set.StringArrayVar(&f.presetFiles, "allow-preset", nil, "let the agent use the preset in this `file`")
+	set.StringArrayVar(&f.Images, "allow-image", nil, "let the agent use the image with this `reference`")
 	set.Var((*usertext.List)(&f.routes), "allow-route", "let the agent require this `property`, whose route no other flag contains")
 	set.StringArrayVar(&f.sandboxes, "allow-sandbox", nil, "let the agent use your sandbox of this `name`, whatever it exposes")
-	set.Var(quantity.OrNone(quantity.Size(&f.memoryBytes), &f.lifted.Memory), "memory", "give no sandbox more than this `size` of memory, such as 2GiB, or none (default three quarters of the machine's)")
-	set.Var(quantity.Millicores(&f.millicores), "cpus", "give no sandbox more than this `number` of processors")
-	set.Var(quantity.OrNone(quantity.Count(&f.pids), &f.lifted.PIDs), "pids", fmt.Sprintf("give no sandbox more than this `number` of processes and threads, or none (default %d)", box.DefaultPIDs))
+	set.Var(quantity.OrNone(quantity.Size(&f.MemoryBytes), &f.lifted.Memory), "memory", "give no sandbox more than this `size` of memory, such as 2GiB, or none (default three quarters of the machine's)")
+	set.Var(quantity.Millicores(&f.Millicores), "cpus", "give no sandbox more than this `number` of processors")
+	set.Var(quantity.OrNone(quantity.Count(&f.PIDs), &f.lifted.PIDs), "pids", fmt.Sprintf("give no sandbox more than this `number` of processes and threads, or none (default %d)", sandbox.DefaultPIDs))
 	set.UintVar(&f.maxSandboxes, "max-sandboxes", 16, "make no sandbox while this `number` that were made through MCP exist")
 	set.Var(quantity.Size(&f.keepBytes), "keep-output", "keep this `size` of each stream of a command, half from its start and half from its end (default 64MiB)")
 	set.Var(quantity.Size(&f.maxCopyBytes), "max-copy", "let one copy out of a sandbox write this `size` at most (default 1GiB)")
@@ -165,30 +166,30 @@ func (f *flags) settleNetwork() error {
 		if err != nil {
 			return err
 		}
-		if _, err := f.secret(secret.Name); err == nil {
+		if _, err := f.Secret(secret.Name); err == nil {
 			return fmt.Errorf("--secret %s is given twice: list its hosts in one flag, with commas", secret.Name)
 		}
-		f.secrets, f.hosts = append(f.secrets, secret), append(f.hosts, secret.Hosts...)
+		f.Secrets, f.Hosts = append(f.Secrets, secret), append(f.Hosts, secret.Hosts...)
 	}
-	for _, host := range f.hosts {
-		if _, err := parseHost(host); err != nil {
+	for _, host := range f.Hosts {
+		if err := sandbox.CheckHost(host); err != nil {
 			return err
 		}
 	}
-	f.hosts = slices.Compact(slices.Sorted(slices.Values(f.hosts)))
-	_, err := (&egressflags.Request{Secrets: f.secrets}).Policy()
+	f.Hosts = slices.Compact(slices.Sorted(slices.Values(f.Hosts)))
+	_, err := (&egressflags.Request{Secrets: f.Secrets}).Policy()
 	return err
 }
 
 func (f *flags) settlePresets() error {
-	f.presets = preset.Names()
+	f.Presets = preset.Names()
 	for _, file := range f.presetFiles {
 		loaded, err := f.loadPreset(file)
 		if err != nil {
 			return fmt.Errorf("--allow-preset: %w", err)
 		}
-		if !slices.Contains(f.presets, loaded.Ref()) {
-			f.presets = append(f.presets, loaded.Ref())
+		if !slices.Contains(f.Presets, loaded.Ref()) {
+			f.Presets = append(f.Presets, loaded.Ref())
 		}
 	}
 	return nil
@@ -206,16 +207,16 @@ func (f *flags) settleRoutes() error {
 
 func (f *flags) settleSandboxes() error {
 	for _, name := range f.sandboxes {
-		if err := box.CheckName(name); err != nil {
+		if err := sandbox.CheckName(name); err != nil {
 			return fmt.Errorf("--allow-sandbox: %w", err)
 		}
 	}
-	most, err := box.Spec{Home: f.home, MemoryBytes: f.memoryBytes, PIDs: f.pids}.Settle()
+	most, err := sandbox.Spec{Home: f.Home, MemoryBytes: f.MemoryBytes, PIDs: f.PIDs}.Settle()
 	if err != nil {
 		return err
 	}
-	f.homeDirectory = most.HomeDirectory
+	f.HomeDirectory = most.HomeDirectory
 	f.settleDefaults()
-	f.privateRanges, err = box.PrivateRanges()
+	f.PrivateRanges, err = sandbox.PrivateRanges()
 	return err
 }

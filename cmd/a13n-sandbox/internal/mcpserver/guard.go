@@ -14,12 +14,13 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // guard keeps from the agent what the server itself runs and reads. With any of
 // that in a writable folder, a copy and one more call would run code on this machine.
 func (p *policy) guard() error {
-	for _, secret := range p.secrets {
+	for _, secret := range p.Secrets {
 		if file := absolute(os.Getenv(secret.Name + "_FILE")); file != "" && (p.folders.Shows(file) || p.folders.CanChange(file)) {
 			return fmt.Errorf("--secret %s: the agent could read or replace %q: move it out of the offered folders", secret.Name, file)
 		}
@@ -63,12 +64,14 @@ type ownFile struct{ what, path string }
 func ownFiles() []ownFile {
 	self, _ := os.Executable()
 	daemon, _ := envd.Find()
+	state, _ := hostpath.State()
 	files := []ownFile{
 		{"this program", self},
 		{"the daemon", daemon},
 		{"your configuration", userconfig.Path()},
 		{"Docker's configuration", cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join("/", os.Getenv("HOME"), ".docker"))},
 		{"Podman's configuration", os.Getenv("CONTAINERS_CONF")},
+		{"the records of sandboxes", state},
 		{"TMPDIR", os.TempDir()},
 	}
 	config, _ := userconfig.Load()

@@ -3,15 +3,14 @@ package mcpserver
 import (
 	"cmp"
 	"context"
-	"io"
 	"runtime"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 const inspectHelp = `Tell what this server allows: the host's folders, network, secrets, presets, limits and routes. ` +
-	`It also tells whether the container engine answers, and which jobs are running or unread. ` +
+	`It also tells whether named sandboxes can be made, and which jobs are running or unread. ` +
 	`With a name it adds that sandbox and its checkpoints.`
 
 type inspectInput struct {
@@ -25,8 +24,9 @@ type inspectOutput struct {
 	HomeMount    string           `json:"home_mount" jsonschema:"The most that can be asked for"`
 	OpenNetwork  bool             `json:"open_network" jsonschema:"Whether a public network, or any host, can be asked for"`
 	Hosts        []string         `json:"hosts" jsonschema:"What allow_hosts can have otherwise"`
-	Secrets      []box.Secret     `json:"secrets"`
+	Secrets      []sandbox.Secret `json:"secrets"`
 	Presets      []presetInfo     `json:"presets"`
+	Images       []string         `json:"images,omitempty" jsonschema:"What sandbox_create can have in place of a preset"`
 	Routes       []routeInfo      `json:"routes" jsonschema:"What sandbox_run can require"`
 	Limits       limits           `json:"limits" jsonschema:"The most that a sandbox can have, and what it has by default"`
 	LimitsNote   string           `json:"limits_note,omitempty" jsonschema:"Which default this machine cannot enforce"`
@@ -59,11 +59,11 @@ type jobInfo struct {
 	Running bool   `json:"running"`
 }
 
-func (s *server) inspect(ctx context.Context, p *progress, in inspectInput) (inspectOutput, error) {
+func (s *server) inspect(ctx context.Context, _ *progress, in inspectInput) (inspectOutput, error) {
 	out := inspectOutput{
-		Host: runtime.GOOS + "/" + runtime.GOARCH, HomeMount: string(s.home), OpenNetwork: s.openNetwork,
-		Hosts: append([]string{}, s.hosts...), Secrets: append([]box.Secret{}, s.secrets...),
-		Folders: []folderInfo{}, Jobs: []jobInfo{}, Presets: s.describePresets(), Routes: s.describeRoutes(),
+		Host: runtime.GOOS + "/" + runtime.GOARCH, HomeMount: string(s.Home), OpenNetwork: s.Network != "",
+		Hosts: append([]string{}, s.Hosts...), Secrets: append([]sandbox.Secret{}, s.Secrets...),
+		Folders: []folderInfo{}, Jobs: []jobInfo{}, Presets: s.describePresets(), Images: s.Images, Routes: s.describeRoutes(),
 		Limits: s.mostLimits(), LimitsNote: s.defaults.forRuns().note, MaxSandboxes: s.maxSandboxes,
 	}
 	for _, folder := range s.folders {
@@ -74,17 +74,17 @@ func (s *server) inspect(ctx context.Context, p *progress, in inspectInput) (ins
 		out.Jobs = append(out.Jobs, jobInfo{j.ID, j.Sandbox, cmp.Or(j.Command, j.Tool), !ended})
 	}
 	if in.Name == "" {
-		if _, err := s.list(ctx, p, struct{}{}); err != nil {
+		if _, _, err := s.planSandbox(ctx, sandbox.Spec{}, reach{}); err != nil {
 			out.EngineError = err.Error()
 		}
 		return out, nil
 	}
-	sandbox, err := s.connections.find(ctx, in.Name, io.Discard)
+	found, err := s.connections.find(ctx, in.Name)
 	if err != nil {
 		return out, err
 	}
-	out.Sandbox = new(s.describe(sandbox))
-	checkpoints, err := sandbox.Checkpoints(ctx)
+	out.Sandbox = new(s.describe(found))
+	checkpoints, err := found.Checkpoints(ctx)
 	for _, checkpoint := range checkpoints {
 		out.Checkpoints = append(out.Checkpoints, describeCheckpoint(checkpoint))
 	}
@@ -92,8 +92,8 @@ func (s *server) inspect(ctx context.Context, p *progress, in inspectInput) (ins
 }
 
 func (p *policy) describePresets() []presetInfo {
-	described := make([]presetInfo, len(p.presets))
-	for i, name := range p.presets {
+	described := make([]presetInfo, len(p.Presets))
+	for i, name := range p.Presets {
 		described[i].Name = name
 		if loaded, err := p.loadPreset(name); err == nil { // otherwise its use will say why
 			described[i].Description = loaded.Description()

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
@@ -19,6 +18,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
 
@@ -97,17 +97,21 @@ func (s *server) placeByName(l launch) (place, error) {
 	return place{
 		label: job.Label{Sandbox: l.Name, Command: l.summary()},
 		plan: func(ctx context.Context) (string, error) {
-			sandbox, err := s.connections.find(ctx, l.Name, io.Discard)
+			found, err := s.connections.find(ctx, l.Name)
 			if err != nil {
 				return "", err
 			}
-			return planIn(sandbox, command), nil
+			return planIn(found, command), nil
 		},
 		start: func(ctx context.Context, stdout, stderr io.Writer) (job.Process, error) {
-			session, err := s.connections.session(ctx, l.Name)
+			connection, err := s.connections.connect(ctx, l.Name)
+			if err == nil {
+				err = connection.SupplySecrets(ctx)
+			}
 			if err != nil {
 				return nil, err
 			}
+			session := connection.Session
 			denials := egressflags.WatchDenials(ctx, session)
 			process, err := command.StartWith(ctx, session, l.streams(stdout, stderr), func(err error) error {
 				if err != nil {
@@ -125,16 +129,15 @@ func (s *server) placeByName(l launch) (place, error) {
 	}, nil
 }
 
-func planIn(sandbox *box.Sandbox, command *run.Command) string {
+func planIn(found *sandbox.Sandbox, command *run.Command) string {
 	p := new(plan.Plan)
-	p.Add("sandbox", plan.Quote(sandbox.Name))
+	p.Add("sandbox", plan.Quote(found.Name))
 	p.Add("command", plan.Quote(command.Argv...))
-	p.Add("directory", plan.Quote(run.Resolve(box.Workspace, command.Directory)))
+	p.Add("directory", plan.Quote(run.Resolve(sandbox.Workspace, command.Directory)))
 	p.Add("limits", plan.Timeout(command.Timeout))
 	p.Add("variables", plan.Quote(command.VariableNames()...))
-	for _, line := range sandbox.Exposure() {
-		subject, fact, _ := strings.Cut(line, ": ")
-		p.Add(subject, fact)
+	for _, fact := range found.Exposure() {
+		p.Add(fact.Subject, fact.Text)
 	}
 	return p.String()
 }
@@ -185,11 +188,11 @@ func (p *policy) request(l launch) (route.Request, error) {
 		}
 		return r, nil
 	}
-	spec, err := p.grant(box.Spec{}, l.reach)
+	spec, err := p.grant(sandbox.Spec{}, l.reach)
 	defaults := p.defaults.forRuns()
 	r.MemoryBytes, r.CPUMillicores, r.ProcessCount = cmp.Or(spec.MemoryBytes, defaults.memoryBytes), spec.Millicores, cmp.Or(spec.PIDs, defaults.pids)
-	if err == nil && spec.Network != box.NetworkNone {
-		r.Egress, err = (&egressflags.Request{Public: spec.Network != box.NetworkListed, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
+	if err == nil && spec.Network != sandbox.NetworkNone {
+		r.Egress, err = (&egressflags.Request{Public: spec.Network != sandbox.NetworkListed, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
 	}
 	return r, err
 }

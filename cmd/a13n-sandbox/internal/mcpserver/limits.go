@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
 
@@ -31,11 +31,11 @@ type trial struct {
 
 func (p *policy) settleDefaults() {
 	d := &p.defaults
-	if p.memoryBytes == 0 && !p.lifted.Memory {
-		d.memoryBytes = box.DefaultMemory(machineMemory())
+	if p.MemoryBytes == 0 && !p.lifted.Memory {
+		d.memoryBytes = sandbox.DefaultMemory(machineMemory())
 	}
-	if p.pids == 0 && !p.lifted.PIDs {
-		d.pids = box.DefaultPIDs
+	if p.PIDs == 0 && !p.lifted.PIDs {
+		d.pids = sandbox.DefaultPIDs
 	}
 	d.trial = sync.OnceValue(d.try)
 }
@@ -77,7 +77,7 @@ func (d *defaultLimits) forRuns() trial {
 }
 
 // fitDefaults keeps an agent from lifting a default by asking for more. It does not apply to a sandbox that exists.
-func (p *policy) fitDefaults(spec box.Spec) error {
+func (p *policy) fitDefaults(spec sandbox.Spec) error {
 	switch d := p.defaults; {
 	case d.memoryBytes != 0 && spec.MemoryBytes > d.memoryBytes:
 		return refusal(fmt.Sprintf("more than %d MiB of memory", d.memoryBytes>>20), "--memory")
@@ -90,5 +90,5 @@ func (p *policy) fitDefaults(spec box.Spec) error {
 
 // mostLimits are the ceilings, or else the defaults.
 func (p *policy) mostLimits() limits {
-	return limitsOf(cmp.Or(p.memoryBytes, p.defaults.memoryBytes), p.millicores, cmp.Or(p.pids, p.defaults.pids))
+	return limitsOf(cmp.Or(p.MemoryBytes, p.defaults.memoryBytes), p.Millicores, cmp.Or(p.PIDs, p.defaults.pids))
 }

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"runtime"
 	"slices"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // madeBy marks the sandboxes that agents have made.
@@ -19,24 +18,13 @@ const madeBy = "mcp"
 // A policy is the most that the operator lets an agent have. It makes no system call.
 type policy struct {
 	folders hostfs.Folders
-	home    box.Home
-	// homeDirectory is the only one that home applies to.
-	homeDirectory string
-	// openNetwork allows every public host, and localNetwork this machine and its neighbours too.
-	openNetwork, localNetwork bool
-	privateRanges             []netip.Prefix
-	// hosts includes those of the secrets.
-	hosts   []string
-	secrets []box.Secret
-	presets []string
-	routes  []string
+	sandbox.Ceiling
+	routes []string
 	// sandboxes are the operator's own, which are handed over as they are.
 	sandboxes    []string
 	maxSandboxes uint
-	// Each ceiling is zero for none.
-	memoryBytes, millicores, pids uint64
-	lifted                        box.LimitSet
-	defaults                      defaultLimits
+	lifted       sandbox.LimitSet
+	defaults     defaultLimits
 }
 
 // allowNetwork takes the value of --allow-network.
@@ -44,41 +32,43 @@ func (p *policy) allowNetwork(value string) error {
 	if !slices.Contains([]string{"public", "open", "true", "false"}, value) {
 		return errors.New("it must be public or open")
 	}
-	p.openNetwork, p.localNetwork = value != "false", value == "open"
+	p.Network = map[string]sandbox.Network{"public": sandbox.NetworkPublic, "true": sandbox.NetworkPublic, "open": sandbox.NetworkOpen}[value]
 	return nil
 }
 
 // A reach is the network that an agent asks for.
 type reach struct {
-	Network    box.Network `json:"network,omitempty" enum:"none listed public open" jsonschema:"Default none, or listed if there are allow_hosts or secrets. public is the internet. open is public too, unless the operator lets a named sandbox reach the host's own network. env_inspect tells what this server allows"`
-	AllowHosts []string    `json:"allow_hosts,omitempty" jsonschema:"The only hosts to reach: name or *.name, with an optional :port"`
-	Secrets    []string    `json:"secrets,omitempty" jsonschema:"Names of secrets that env_inspect lists. Each is a variable with a placeholder, which becomes the real value in requests to the secret's hosts"`
+	Network    sandbox.Network `json:"network,omitempty" enum:"none listed public open" jsonschema:"Default none, or listed if there are allow_hosts or secrets. public is the internet. open is public too, unless the operator lets a named sandbox reach the host's own network. env_inspect tells what this server allows"`
+	AllowHosts []string        `json:"allow_hosts,omitempty" jsonschema:"The only hosts to reach: name or *.name, with an optional :port"`
+	Secrets    []string        `json:"secrets,omitempty" jsonschema:"Names of secrets that env_inspect lists. Each is a variable with a placeholder, which becomes the real value in requests to the secret's hosts"`
 }
 
 func (r reach) isZero() bool { return r.Network == "" && len(r.AllowHosts) == 0 && len(r.Secrets) == 0 }
 
 // grant completes what an agent asks for, and refuses it unless it fits.
-func (p *policy) grant(spec box.Spec, r reach) (box.Spec, error) {
-	spec.Preset, spec.Home, spec.MadeBy = cmp.Or(spec.Preset, "blank"), cmp.Or(spec.Home, box.HomeNone), madeBy
-	spec.MemoryBytes, spec.Millicores, spec.PIDs = cmp.Or(spec.MemoryBytes, p.memoryBytes), cmp.Or(spec.Millicores, p.millicores), cmp.Or(spec.PIDs, p.pids)
-	if spec.Home != box.HomeNone {
-		spec.HomeDirectory = p.homeDirectory
+func (p *policy) grant(spec sandbox.Spec, r reach) (sandbox.Spec, error) {
+	if spec.Home, spec.MadeBy = cmp.Or(spec.Home, sandbox.HomeNone), madeBy; spec.Image == "" {
+		spec.Preset = cmp.Or(spec.Preset, "blank")
 	}
-	spec.Lifted = box.LimitSet{Memory: p.lifted.Memory && spec.MemoryBytes == 0, PIDs: p.lifted.PIDs && spec.PIDs == 0}
-	spec.Network, spec.PrivateRanges = cmp.Or(r.Network, box.NetworkNone), p.privateRanges
-	if spec.Network == box.NetworkOpen && !p.localNetwork {
-		spec.Network = box.NetworkPublic
+	spec.MemoryBytes, spec.Millicores, spec.PIDs = cmp.Or(spec.MemoryBytes, p.MemoryBytes), cmp.Or(spec.Millicores, p.Millicores), cmp.Or(spec.PIDs, p.PIDs)
+	if spec.Home != sandbox.HomeNone {
+		spec.HomeDirectory = p.HomeDirectory
+	}
+	spec.Lifted = sandbox.LimitSet{Memory: p.lifted.Memory && spec.MemoryBytes == 0, PIDs: p.lifted.PIDs && spec.PIDs == 0}
+	spec.Network, spec.PrivateRanges = cmp.Or(r.Network, sandbox.NetworkNone), p.PrivateRanges
+	if spec.Network == sandbox.NetworkOpen && p.Network != sandbox.NetworkOpen {
+		spec.Network = sandbox.NetworkPublic
 	}
 	if len(r.AllowHosts) > 0 { // a model sends [] for what it leaves out, and to a Spec that allows no host
 		spec.AllowHosts = r.AllowHosts
 	}
 	if r.Network == "" && !r.isZero() {
-		spec.Network = box.NetworkListed
+		spec.Network = sandbox.NetworkListed
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(r.Secrets))) {
-		secret, err := p.secret(name)
+		secret, err := p.Secret(name)
 		if err != nil {
-			return spec, err
+			return spec, nameFlag(err)
 		}
 		spec.Secrets = append(spec.Secrets, secret)
 	}
@@ -86,13 +76,6 @@ func (p *policy) grant(spec box.Spec, r reach) (box.Spec, error) {
 		return spec, err
 	}
 	return spec.Settle()
-}
-
-func (p *policy) secret(name string) (box.Secret, error) {
-	if i := slices.IndexFunc(p.secrets, func(s box.Secret) bool { return s.Name == name }); i >= 0 {
-		return p.secrets[i], nil
-	}
-	return box.Secret{}, refusal(fmt.Sprintf("the secret %q", name), "--secret")
 }
 
 func refusal(what, flag string) error {
@@ -109,12 +92,12 @@ func (p *policy) route(property string) (route.Route, error) {
 }
 
 // sees reports whether the agent may know of a sandbox.
-func (p *policy) sees(s *box.Sandbox) bool {
+func (p *policy) sees(s *sandbox.Sandbox) bool {
 	return s.MadeBy == madeBy || slices.Contains(p.sandboxes, s.Name)
 }
 
 // admit says why the agent may not use a sandbox that exists, if so. Another server may have made it.
-func (p *policy) admit(s *box.Sandbox) error {
+func (p *policy) admit(s *sandbox.Sandbox) error {
 	switch {
 	case slices.Contains(p.sandboxes, s.Name):
 		return nil
@@ -124,8 +107,8 @@ func (p *policy) admit(s *box.Sandbox) error {
 		return refusal(fmt.Sprintf("the sandbox %q, which was not made through MCP", s.Name), "--allow-sandbox")
 	}
 	spec := s.Spec
-	if spec.Network == box.NetworkOpen && s.PredatesPublic() {
-		spec.Network = box.NetworkPublic // it keeps the flag that it was made under
+	if spec.Network == sandbox.NetworkOpen && s.PredatesPublic {
+		spec.Network = sandbox.NetworkPublic // it keeps the flag that it was made under
 	}
 	if err := p.fit(spec); err != nil {
 		return fmt.Errorf("the sandbox %q was made under other rules, and %w", s.Name, err)
@@ -133,60 +116,19 @@ func (p *policy) admit(s *box.Sandbox) error {
 	return nil
 }
 
-func (p *policy) fit(spec box.Spec) error {
-	switch {
-	case !slices.Contains(p.presets, spec.Preset):
-		return refusal(fmt.Sprintf("the preset %q, only %q", spec.Preset, p.presets), "--allow-preset")
-	case spec.Home != box.HomeNone && spec.Home != p.home && p.home != box.HomeReadWrite:
-		return refusal(fmt.Sprintf("the home mount %q", spec.Home), "--allow-home-mount")
-	case spec.Home != box.HomeNone && spec.HomeDirectory != p.homeDirectory:
-		return refusal(fmt.Sprintf("a mount of %q, which is not its own home directory", spec.HomeDirectory), "--allow-sandbox")
-	case exceeds(spec.MemoryBytes, p.memoryBytes):
-		return refusal(fmt.Sprintf("more than %d MiB of memory", p.memoryBytes>>20), "--memory")
-	case exceeds(spec.Millicores, p.millicores):
-		return refusal(fmt.Sprintf("more than %g processors", float64(p.millicores)/1000), "--cpus")
-	case exceeds(spec.PIDs, p.pids):
-		return refusal(fmt.Sprintf("more than %d processes", p.pids), "--pids")
-	default:
-		return p.fitNetwork(spec)
-	}
-}
+func (p *policy) fit(spec sandbox.Spec) error { return nameFlag(p.Fit(spec)) }
 
-// exceeds takes zero for no limit.
-func exceeds(limit, ceiling uint64) bool { return ceiling != 0 && (limit == 0 || limit > ceiling) }
-
-func (p *policy) fitNetwork(spec box.Spec) error {
-	if spec.Network != box.NetworkNone && spec.Network != box.NetworkListed && !p.openNetwork {
-		return refusal("a public or open network", "--allow-network")
+// nameFlag words a refusal of the Ceiling's with the flag that would lift it.
+func nameFlag(err error) error {
+	excess, ok := errors.AsType[*sandbox.ExcessError](err)
+	if !ok {
+		return err
 	}
-	if spec.IsOpen() && !p.localNetwork {
-		return refusal("a network that reaches this machine and its neighbours", "--allow-network=open")
-	}
-	for _, opened := range spec.PrivateRanges {
-		if !slices.ContainsFunc(p.privateRanges, func(own netip.Prefix) bool { return own.Bits() <= opened.Bits() && own.Overlaps(opened) }) {
-			return refusal("the private range "+opened.String(), box.RangesVariable)
-		}
-	}
-	for _, host := range spec.AllowHosts {
-		if _, err := parseHost(host); err != nil {
-			return err
-		} else if !p.openNetwork && !covered(p.hosts, host) {
-			return refusal(fmt.Sprintf("the host %q", host), "--allow-host")
-		}
-	}
-	for _, secret := range spec.Secrets {
-		bound, err := p.secret(secret.Name)
-		if err != nil {
-			return err
-		}
-		for _, host := range secret.Hosts {
-			if !covered(bound.Hosts, host) {
-				return refusal(fmt.Sprintf("sending the secret %q to %q", secret.Name, host), "--secret")
-			}
-		}
-	}
-	if spec.Network == box.NetworkListed && len(spec.Hosts()) == 0 {
-		return errors.New("a listed network needs allow_hosts or secrets")
-	}
-	return nil
+	return refusal(excess.What, map[sandbox.Setting]string{
+		sandbox.SettingPresets: "--allow-preset", sandbox.SettingImages: "--allow-image",
+		sandbox.SettingHome: "--allow-home-mount", sandbox.SettingHomeDirectory: "--allow-sandbox",
+		sandbox.SettingPublicNetwork: "--allow-network", sandbox.SettingOpenNetwork: "--allow-network=open",
+		sandbox.SettingPrivateRanges: sandbox.RangesVariable, sandbox.SettingHosts: "--allow-host", sandbox.SettingSecrets: "--secret",
+		sandbox.SettingMemory: "--memory", sandbox.SettingCPUs: "--cpus", sandbox.SettingPIDs: "--pids",
+	}[excess.Setting])
 }

@@ -5,75 +5,67 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
-func TestAHostIsCoveredOnlyByWhatAllowsAllOfIt(t *testing.T) {
-	allowed := []string{"one.test", "*.many.test", "Web.test:443", "192.0.2.1"}
-	for _, host := range []string{"one.test", "ONE.test:80", "a.many.test", "a.b.many.test:1", "*.many.test", "*.a.many.test", "web.test:443", "192.0.2.1:22"} {
-		require.True(t, covered(allowed, host), host)
-	}
-	for _, host := range []string{
-		"", "*", "*.test", "*.one.test", "a.one.test", "many.test", "toomany.test", "web.test", "web.test:80", "one.test:", "one.test:0",
-		"one.test:80:80", "no.test,a.many.test", "no.test a.many.test", "no.test/.many.test", "no.test:1.many.test", ".many.test", "a.*.many.test", "192.0.2.10",
-	} {
-		require.False(t, covered(allowed, host), host)
-	}
+func modestPolicy() *policy {
+	return &policy{Ceiling: sandbox.Ceiling{
+		Home: sandbox.HomeNone, Presets: []string{"blank"}, Hosts: []string{"one.test", "api.test"}, MemoryBytes: 1 << 30, Millicores: 1000, PIDs: 100,
+		Secrets: []sandbox.Secret{{Name: "TOKEN", Hosts: []string{"api.test"}}},
+	}}
 }
 
-func modestPolicy() *policy {
-	return &policy{
-		home: box.HomeNone, presets: []string{"blank"}, hosts: []string{"one.test", "api.test"}, memoryBytes: 1 << 30, millicores: 1000, pids: 100,
-		secrets: []box.Secret{{Name: "TOKEN", Hosts: []string{"api.test"}}},
-	}
+func made(spec sandbox.Spec) *sandbox.Sandbox {
+	return &sandbox.Sandbox{Record: sandbox.Record{Spec: spec}}
 }
 
 func TestAGrantHasWhatWasAskedAndTheCeilings(t *testing.T) {
 	p := modestPolicy()
-	spec, err := p.grant(box.Spec{PIDs: 64}, reach{})
+	spec, err := p.grant(sandbox.Spec{PIDs: 64}, reach{})
 	require.NoError(t, err)
-	require.Equal(t, box.Spec{Preset: "blank", Home: "none", Network: "none", MemoryBytes: 1 << 30, Millicores: 1000, PIDs: 64, MadeBy: "mcp"}, spec)
+	require.Equal(t, sandbox.Spec{Preset: "blank", Home: "none", Network: "none", MemoryBytes: 1 << 30, Millicores: 1000, PIDs: 64, MadeBy: "mcp"}, spec)
 
-	spec, err = p.grant(box.Spec{}, reach{Secrets: []string{"TOKEN", "TOKEN"}})
+	spec, err = p.grant(sandbox.Spec{}, reach{Secrets: []string{"TOKEN", "TOKEN"}})
 	require.NoError(t, err)
-	require.Equal(t, box.NetworkListed, spec.Network)
-	require.Equal(t, p.secrets, spec.Secrets)
+	require.Equal(t, sandbox.NetworkListed, spec.Network)
+	require.Equal(t, p.Secrets, spec.Secrets)
 }
 
 func TestAnExistingSandboxMustFitInEveryWay(t *testing.T) {
 	p := modestPolicy()
-	fitting, err := p.grant(box.Spec{}, reach{AllowHosts: []string{"one.test"}, Secrets: []string{"TOKEN"}})
+	fitting, err := p.grant(sandbox.Spec{}, reach{AllowHosts: []string{"one.test"}, Secrets: []string{"TOKEN"}})
 	require.NoError(t, err)
-	require.NoError(t, p.admit(&box.Sandbox{Spec: fitting}))
+	require.NoError(t, p.admit(made(fitting)))
 	for _, c := range []struct {
 		flag   string
-		change func(*box.Spec)
+		change func(*sandbox.Spec)
 	}{
-		{"--allow-sandbox", func(s *box.Spec) { s.MadeBy = "" }},
-		{"--allow-preset", func(s *box.Spec) { s.Preset = "/some/file" }},
-		{"--allow-home-mount", func(s *box.Spec) { s.Home = box.HomeReadOnly }},
-		{"--allow-network", func(s *box.Spec) { s.Network = box.NetworkOpen }},
-		{"--allow-network", func(s *box.Spec) { s.Network = "" }},
-		{"--allow-host", func(s *box.Spec) { s.AllowHosts = []string{"two.test"} }},
-		{"--secret", func(s *box.Spec) { s.Secrets = []box.Secret{{Name: "OTHER", Hosts: []string{"api.test"}}} }},
-		{"--secret", func(s *box.Spec) { s.Secrets = []box.Secret{{Name: "TOKEN", Hosts: []string{"one.test"}}} }},
-		{"--memory", func(s *box.Spec) { s.MemoryBytes = 0 }},
-		{"--cpus", func(s *box.Spec) { s.Millicores++ }},
-		{"--pids", func(s *box.Spec) { s.PIDs++ }},
+		{"--allow-sandbox", func(s *sandbox.Spec) { s.MadeBy = "" }},
+		{"--allow-preset", func(s *sandbox.Spec) { s.Preset = "/some/file" }},
+		{"--allow-image", func(s *sandbox.Spec) { s.Image = "host" }},
+		{"--allow-home-mount", func(s *sandbox.Spec) { s.Home = sandbox.HomeReadOnly }},
+		{"--allow-network", func(s *sandbox.Spec) { s.Network = sandbox.NetworkOpen }},
+		{"--allow-network", func(s *sandbox.Spec) { s.Network = "" }},
+		{"--allow-host", func(s *sandbox.Spec) { s.AllowHosts = []string{"two.test"} }},
+		{"--secret", func(s *sandbox.Spec) { s.Secrets = []sandbox.Secret{{Name: "OTHER", Hosts: []string{"api.test"}}} }},
+		{"--secret", func(s *sandbox.Spec) { s.Secrets = []sandbox.Secret{{Name: "TOKEN", Hosts: []string{"one.test"}}} }},
+		{"--memory", func(s *sandbox.Spec) { s.MemoryBytes = 0 }},
+		{"--cpus", func(s *sandbox.Spec) { s.Millicores++ }},
+		{"--pids", func(s *sandbox.Spec) { s.PIDs++ }},
 	} {
 		spec := fitting
 		c.change(&spec)
-		require.ErrorContains(t, p.admit(&box.Sandbox{Spec: spec}), c.flag)
+		require.ErrorContains(t, p.admit(made(spec)), c.flag)
 	}
 }
 
 func TestAnEmptyListIsAnAbsentOne(t *testing.T) {
 	p := modestPolicy()
-	p.openNetwork = true
-	for _, network := range []box.Network{"", box.NetworkNone, box.NetworkOpen} {
-		absent, err := p.grant(box.Spec{}, reach{Network: network})
+	p.Network = sandbox.NetworkPublic
+	for _, network := range []sandbox.Network{"", sandbox.NetworkNone, sandbox.NetworkOpen} {
+		absent, err := p.grant(sandbox.Spec{}, reach{Network: network})
 		require.NoError(t, err)
-		empty, err := p.grant(box.Spec{}, reach{Network: network, AllowHosts: []string{}, Secrets: []string{}})
+		empty, err := p.grant(sandbox.Spec{}, reach{Network: network, AllowHosts: []string{}, Secrets: []string{}})
 		require.NoError(t, err)
 		require.Equal(t, absent, empty)
 	}
@@ -81,12 +73,12 @@ func TestAnEmptyListIsAnAbsentOne(t *testing.T) {
 
 func TestAHomeMountIsOfTheServersOwnHome(t *testing.T) {
 	p := modestPolicy()
-	p.home, p.homeDirectory = box.HomeReadWrite, "/home/mine"
-	spec, err := p.grant(box.Spec{Home: box.HomeReadOnly}, reach{})
+	p.Home, p.HomeDirectory = sandbox.HomeReadWrite, "/home/mine"
+	spec, err := p.grant(sandbox.Spec{Home: sandbox.HomeReadOnly}, reach{})
 	require.NoError(t, err)
 	require.Equal(t, "/home/mine", spec.HomeDirectory)
-	require.NoError(t, p.admit(&box.Sandbox{Spec: spec}))
+	require.NoError(t, p.admit(made(spec)))
 
 	spec.HomeDirectory = "/home/other"
-	require.ErrorContains(t, p.admit(&box.Sandbox{Spec: spec}), `"/home/other", which is not its own home directory`)
+	require.ErrorContains(t, p.admit(made(spec)), `"/home/other", which is not its own home directory`)
 }

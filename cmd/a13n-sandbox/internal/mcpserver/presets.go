@@ -4,10 +4,18 @@ import (
 	"fmt"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
+// vetOrigin comes before each build of a sandbox's files.
+func (p *policy) vetOrigin(spec sandbox.Spec) (err error) {
+	if spec.Image == "" {
+		_, err = p.loadPreset(spec.Preset)
+	}
+	return err
+}
+
 // loadPreset refuses a preset of which the agent could change any file, and so choose what root runs.
-// It comes before each build, which reads the files anew.
 func (p *policy) loadPreset(ref string) (*preset.Preset, error) {
 	return preset.LoadVetted(ref, func(path string) error {
 		if p.folders.CanChange(path) {

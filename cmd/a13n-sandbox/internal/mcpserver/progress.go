@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/text"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 const (
@@ -38,6 +39,11 @@ func (p *progress) Write(data []byte) (int, error) {
 	p.tail = append(p.tail, data[max(len(data)-lineBytes, 0):]...)
 	p.tail = p.tail[max(len(p.tail)-lineBytes, 0):]
 	return len(data), nil
+}
+
+// observe makes a build's output the source of messages.
+func (p *progress) observe(ctx context.Context) context.Context {
+	return sandbox.Observe(ctx, sandbox.Observer{Build: p})
 }
 
 func (p *progress) message() string {

@@ -3,13 +3,14 @@ package mcpserver
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 type named struct {
@@ -18,9 +19,10 @@ type named struct {
 
 type sandboxInfo struct {
 	Name      string   `json:"name"`
-	State     string   `json:"state" jsonschema:"The container's, such as running or exited. One that has stopped starts on use"`
+	State     string   `json:"state" jsonschema:"Such as running or exited. One that has stopped starts on use"`
 	Created   string   `json:"created"`
 	Preset    string   `json:"preset"`
+	Image     string   `json:"image,omitempty"`
 	HomeMount string   `json:"home_mount"`
 	Network   string   `json:"network"`
 	Exposure  []string `json:"exposure" jsonschema:"What the sandbox can reach, in words"`
@@ -38,61 +40,73 @@ func limitsOf(memoryBytes, millicores, pids uint64) limits {
 	return limits{memoryBytes >> 20, float64(millicores) / 1000, pids}
 }
 
-func (s *server) describe(sandbox *box.Sandbox) sandboxInfo {
+func (s *server) describe(found *sandbox.Sandbox) sandboxInfo {
 	info := sandboxInfo{
-		Name: sandbox.Name, State: sandbox.State, Created: sandbox.Created.Format(time.RFC3339),
-		Preset: sandbox.Preset, HomeMount: string(sandbox.Home), Network: string(sandbox.Network), Exposure: sandbox.Exposure(),
-		limits: limitsOf(sandbox.MemoryBytes, sandbox.Millicores, sandbox.PIDs),
+		Name: found.Name, State: string(found.State), Created: found.Created.Format(time.RFC3339),
+		Preset: found.Preset, Image: found.Image, HomeMount: string(found.Home), Network: string(found.Network), Exposure: []string{},
+		limits: limitsOf(found.MemoryBytes, found.Millicores, found.PIDs),
 	}
-	if sandbox.Err != nil {
-		info.Exposure = []string{}
+	if found.Err == nil {
+		for _, fact := range found.Exposure() {
+			info.Exposure = append(info.Exposure, fact.String())
+		}
 	}
-	if err := cmp.Or(s.admit(sandbox), sandbox.Err); err != nil {
+	if err := cmp.Or(s.admit(found), found.Err); err != nil {
 		info.Refused = err.Error()
 	}
 	return info
 }
 
-const createHelp = `Create a named sandbox: a Debian container with bash, git, curl, ripgrep and Python, whose user has sudo. ` +
+const createHelp = `Create a named sandbox: by default Debian with bash, git, curl, ripgrep and Python, whose user has sudo. ` +
 	`It starts with an empty /workspace and no network, and lasts until sandbox_delete. Its network cannot be changed later. ` +
 	`The first use of a preset builds it, which can take minutes.`
 
 type createInput struct {
 	named
-	Preset    string   `json:"preset,omitempty" jsonschema:"What is installed, such as python or node: env_inspect lists them. Default blank"`
-	HomeMount box.Home `json:"home_mount,omitempty" enum:"none ro rw" jsonschema:"Show the user's home directory at /mnt/home, if the operator allows that. Default none"`
+	Preset    string       `json:"preset,omitempty" jsonschema:"What is installed, such as python or node: env_inspect lists them. Default blank"`
+	Image     string       `json:"image,omitempty" jsonschema:"In place of preset: one of the images that env_inspect lists"`
+	HomeMount sandbox.Home `json:"home_mount,omitempty" enum:"none ro rw" jsonschema:"Show the user's home directory at /mnt/home, if the operator allows that. Default none"`
 	reach
 	limits
 }
 
 func (s *server) create(ctx context.Context, p *progress, in createInput) (sandboxInfo, error) {
-	asked := box.Spec{Preset: in.Preset, Home: in.HomeMount, MemoryBytes: in.MemoryMiB << 20, Millicores: uint64(math.Round(in.CPUs * 1000)), PIDs: in.PIDs}
-	spec, err := s.grant(asked, in.reach)
-	if err != nil {
-		return sandboxInfo{}, err
+	asked := sandbox.Spec{Preset: in.Preset, Image: in.Image, Home: in.HomeMount, MemoryBytes: in.MemoryMiB << 20, Millicores: uint64(math.Round(in.CPUs * 1000)), PIDs: in.PIDs}
+	manager, plan, err := s.planSandbox(ctx, asked, in.reach)
+	if err == nil {
+		err = s.vetOrigin(plan.Spec)
 	}
-	if _, err := s.loadPreset(spec.Preset); err != nil {
-		return sandboxInfo{}, err
-	}
-	manager, err := box.Open(p)
 	if err != nil {
 		return sandboxInfo{}, err
 	}
 	underWay := s.creating.Add(1)
 	defer s.creating.Add(-1)
 	existing, err := manager.List(ctx)
-	if err != nil {
+	if err != nil && !sandbox.IsUnavailable(err) {
 		return sandboxInfo{}, err
 	}
-	existing = slices.DeleteFunc(existing, func(sandbox *box.Sandbox) bool { return sandbox.MadeBy != madeBy })
+	existing = slices.DeleteFunc(existing, func(found *sandbox.Sandbox) bool { return found.MadeBy != madeBy })
 	if uint(len(existing))+uint(underWay) > s.maxSandboxes {
 		return sandboxInfo{}, refusal(fmt.Sprintf("more than %d sandboxes, so delete one first", s.maxSandboxes), "--max-sandboxes")
 	}
-	sandbox, err := manager.Create(ctx, in.Name, spec)
+	found, err := manager.Create(p.observe(ctx), in.Name, plan, nil)
 	if err != nil {
 		return sandboxInfo{}, err
 	}
-	return s.describe(sandbox), nil
+	return s.describe(found), nil
+}
+
+func (s *server) planSandbox(ctx context.Context, asked sandbox.Spec, r reach) (*sandbox.Manager, sandbox.Plan, error) {
+	spec, err := s.grant(asked, r)
+	if err != nil {
+		return nil, sandbox.Plan{}, err
+	}
+	manager, err := drivers.Open()
+	if err != nil {
+		return nil, sandbox.Plan{}, err
+	}
+	plan, err := manager.Plan(ctx, spec, &s.Ceiling)
+	return manager, plan, nameFlag(err)
 }
 
 const listHelp = `List the named sandboxes that were made through MCP or handed to this server, with what each can reach.`
@@ -103,15 +117,18 @@ type listOutput struct {
 
 func (s *server) list(ctx context.Context, _ *progress, _ struct{}) (listOutput, error) {
 	out := listOutput{Sandboxes: []sandboxInfo{}}
-	manager, err := box.Open(io.Discard)
+	manager, err := drivers.Open()
 	if err != nil {
 		return out, err
 	}
 	all, err := manager.List(ctx)
-	for _, sandbox := range all {
-		if s.sees(sandbox) {
-			out.Sandboxes = append(out.Sandboxes, s.describe(sandbox))
+	for _, found := range all {
+		if s.sees(found) {
+			out.Sandboxes = append(out.Sandboxes, s.describe(found))
 		}
+	}
+	if sandbox.IsUnavailable(err) {
+		err = nil
 	}
 	return out, err
 }
@@ -132,25 +149,21 @@ type checkpointInfo struct {
 	Created string `json:"created"`
 }
 
-func describeCheckpoint(c box.Checkpoint) checkpointInfo {
+func describeCheckpoint(c sandbox.Checkpoint) checkpointInfo {
 	return checkpointInfo{c.Tag, c.Created.Format(time.RFC3339)}
 }
 
-func (s *server) checkpoint(ctx context.Context, p *progress, in checkpointInput) (out checkpointInfo, err error) {
-	err = s.connections.with(ctx, in.Name, p, func(sandbox *box.Sandbox) error {
-		earlier, err := sandbox.Checkpoints(ctx)
-		if err != nil {
-			return err
-		}
-		if len(earlier) >= maxCheckpoints {
-			return fmt.Errorf("the sandbox %q has %d checkpoints, and an agent makes none past %d: they go only with the sandbox, so copy its files to a new one",
-				in.Name, len(earlier), maxCheckpoints)
-		}
-		made, err := sandbox.Checkpoint(ctx, in.Tag)
-		out = describeCheckpoint(made)
-		return err
-	})
-	return out, err
+func (s *server) checkpoint(ctx context.Context, _ *progress, in checkpointInput) (checkpointInfo, error) {
+	found, err := s.connections.find(ctx, in.Name)
+	if err != nil {
+		return checkpointInfo{}, err
+	}
+	made, err := found.Checkpoint(ctx, in.Tag, maxCheckpoints)
+	if full, ok := errors.AsType[*sandbox.TooManyCheckpointsError](err); ok {
+		err = fmt.Errorf("the sandbox %q has %d checkpoints, and an agent makes none past %d: they go only with the sandbox, so copy its files to a new one",
+			in.Name, full.Count, maxCheckpoints)
+	}
+	return describeCheckpoint(made), err
 }
 
 const rollbackHelp = `Return a sandbox's file system to a checkpoint. Later changes are lost, and every process ends. ` +
@@ -162,27 +175,27 @@ type rollbackInput struct {
 }
 
 func (s *server) rollback(ctx context.Context, p *progress, in rollbackInput) (sandboxInfo, error) {
-	return s.replace(ctx, p, in.Name, func(sandbox *box.Sandbox) error { return sandbox.Rollback(ctx, in.Tag) })
+	return s.replace(ctx, in.Name, func(found *sandbox.Sandbox) error { return found.Rollback(p.observe(ctx), in.Tag) })
 }
 
 const resetHelp = `Make a sandbox anew from its preset. All its files are lost, /workspace included, and every process ends. Its checkpoints stay.`
 
 func (s *server) reset(ctx context.Context, p *progress, in named) (sandboxInfo, error) {
-	return s.replace(ctx, p, in.Name, func(sandbox *box.Sandbox) error {
-		if _, err := s.loadPreset(sandbox.Preset); err != nil {
+	return s.replace(ctx, in.Name, func(found *sandbox.Sandbox) error {
+		if err := s.vetOrigin(found.Spec); err != nil {
 			return err
 		}
-		return sandbox.Reset(ctx)
+		return found.Reset(p.observe(ctx), nil)
 	})
 }
 
-func (s *server) replace(ctx context.Context, p *progress, name string, change func(*box.Sandbox) error) (out sandboxInfo, err error) {
-	err = s.connections.with(ctx, name, p, func(sandbox *box.Sandbox) error {
-		err := change(sandbox)
-		out = s.describe(sandbox)
-		return err
-	})
-	return out, err
+func (s *server) replace(ctx context.Context, name string, change func(*sandbox.Sandbox) error) (sandboxInfo, error) {
+	found, err := s.connections.find(ctx, name)
+	if err != nil {
+		return sandboxInfo{}, err
+	}
+	err = change(found)
+	return s.describe(found), err
 }
 
 const deleteHelp = `Delete a sandbox, with its files, processes and checkpoints. Copy out first whatever is to be kept.`
@@ -192,5 +205,9 @@ type deleteOutput struct {
 }
 
 func (s *server) delete(ctx context.Context, _ *progress, in named) (deleteOutput, error) {
-	return deleteOutput{in.Name}, s.connections.delete(ctx, in.Name)
+	found, err := s.connections.lookup(ctx, in.Name)
+	if err != nil {
+		return deleteOutput{}, err
+	}
+	return deleteOutput{in.Name}, found.Delete(ctx)
 }

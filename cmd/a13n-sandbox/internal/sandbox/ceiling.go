@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 )
 
@@ -13,7 +14,8 @@ type Ceiling struct {
 	// HomeDirectory is the only one that Home applies to.
 	HomeDirectory string
 	// Network is the widest. Any that reaches every public host allows every list too.
-	Network Network
+	Network       Network
+	PrivateRanges []netip.Prefix
 	// Hosts includes those of the Secrets.
 	Hosts   []string
 	Secrets []Secret
@@ -32,6 +34,7 @@ const (
 	SettingHomeDirectory
 	SettingPublicNetwork
 	SettingOpenNetwork
+	SettingPrivateRanges
 	SettingHosts
 	SettingSecrets
 	SettingMemory
@@ -81,15 +84,20 @@ func exceeds(limit, ceiling uint64) bool { return ceiling != 0 && (limit == 0 ||
 func (c *Ceiling) fitNetwork(spec Spec) error {
 	anyHost := c.Network == NetworkPublic || c.Network == NetworkOpen
 	switch {
-	case spec.ReachesAll() && !anyHost:
-		return excess(SettingPublicNetwork, "every public host")
+	case spec.Network != NetworkNone && spec.Network != NetworkListed && !anyHost:
+		return excess(SettingPublicNetwork, "a public or open network")
 	case spec.IsOpen() && c.Network != NetworkOpen:
-		return excess(SettingOpenNetwork, "an open network")
+		return excess(SettingOpenNetwork, "a network that reaches this machine and its neighbours")
 	case spec.Network == NetworkListed && len(spec.Hosts()) == 0:
-		return errors.New("a listed network needs allowed hosts or secrets")
+		return errors.New("a listed network needs allow_hosts or secrets")
+	}
+	for _, opened := range spec.PrivateRanges {
+		if !slices.ContainsFunc(c.PrivateRanges, func(own netip.Prefix) bool { return own.Bits() <= opened.Bits() && own.Overlaps(opened) }) {
+			return excess(SettingPrivateRanges, "the private range %s", opened)
+		}
 	}
 	for _, host := range spec.AllowHosts {
-		if _, err := parseHost(host); err != nil {
+		if err := CheckHost(host); err != nil {
 			return err
 		} else if !anyHost && !covered(c.Hosts, host) {
 			return excess(SettingHosts, "the host %q", host)

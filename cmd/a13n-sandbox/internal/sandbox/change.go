@@ -103,9 +103,9 @@ func (s *Sandbox) Reset(ctx context.Context, furnish Furnish) error {
 	return s.use(ctx, func() error { return s.replace(ctx, "", furnish) })
 }
 
-// CheckRollback says why the sandbox cannot be rolled back, if so.
-func (s *Sandbox) CheckRollback() error {
-	if s.State == Removed {
+// CheckRollback says why the sandbox cannot be rolled back, if so. A removed one can, to a checkpoint that is left.
+func (s *Sandbox) CheckRollback(ctx context.Context) error {
+	if s.State == Removed && s.hasCheckpoints(ctx) {
 		return s.expiryError()
 	}
 	return cmp.Or(s.Err, s.expiryError())
@@ -118,7 +118,7 @@ func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
 		return err
 	}
 	defer release()
-	if err := s.CheckRollback(); err != nil {
+	if err := s.CheckRollback(ctx); err != nil {
 		return err
 	}
 	if _, err := s.FindCheckpoint(ctx, tag); err != nil {

@@ -32,6 +32,8 @@ type Connection struct {
 	// Session is shared with other clients. Closing it would end their commands too.
 	Session *client.Session
 	*Link
+
+	record Record
 }
 
 // Connect starts the sandbox if it has stopped, and opens its Session if there is none. ctx bounds only that.
@@ -75,14 +77,20 @@ func connect(ctx context.Context, to dialer, use Use) (*Connection, error) {
 		return nil, dialError{err}
 	}
 	session, err := record.resident(ctx, link.Device)
+	for _, check := range link.Checks {
+		if err == nil {
+			err = check(ctx, session)
+		}
+	}
+	connection := &Connection{session, link, record}
 	if err == nil && use.Commands {
-		err = record.supplySecrets(ctx, session)
+		err = connection.SupplySecrets(ctx)
 	}
 	if err != nil {
 		link.Close()
 		return nil, err
 	}
-	return &Connection{session, link}, nil
+	return connection, nil
 }
 
 // resident finds the Session or opens it. Of two clients that open it at once, the loser finds the winner's.
@@ -138,8 +146,9 @@ func (s Spec) CheckSecrets() error {
 	return err
 }
 
-// supplySecrets gives the Session those that it was opened without.
-func (r Record) supplySecrets(ctx context.Context, session *client.Session) error {
+// SupplySecrets gives the Session those that it was opened without. It comes before a command, unless the Use said so.
+func (c *Connection) SupplySecrets(ctx context.Context) error {
+	r, session := c.record, c.Session
 	for status := session.Descriptor().GetEgress(); ; {
 		missing := slices.DeleteFunc(slices.Clone(r.Secrets), func(secret Secret) bool {
 			return slices.ContainsFunc(status.GetSecrets(), func(has *eipv1.EgressSecretStatus) bool { return has.GetEnv() == secret.Name })

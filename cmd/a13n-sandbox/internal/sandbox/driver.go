@@ -28,9 +28,10 @@ type Driver interface {
 // A Keeper is a Driver whose sandboxes can last.
 type Keeper interface {
 	Driver
-	// List returns all that were committed, those that cannot be used included.
+	// List returns all that were committed, those that cannot be used included. List and Find fail with an
+	// [*UnavailableError] if the driver does not answer and nothing suggests that the user has a sandbox there.
 	List(ctx context.Context) ([]Place, error)
-	// Find fails with [ErrNotFound], or with an [*UnavailableError] if the driver is not installed.
+	// Find fails with [ErrNotFound]. A driver that is not installed has no sandboxes.
 	Find(ctx context.Context, name string) (Place, error)
 	// Leftovers returns the parts of changes that are under way or were killed, of this user alone.
 	// The Manager removes one only while it holds the lock of its name.
@@ -67,6 +68,8 @@ type Record struct {
 	Capabilities []string `json:"added_capabilities,omitempty"`
 	// Facts are what the driver adds to the Spec's own.
 	Facts []Fact `json:"-"`
+	// PredatesPublic says that it is from a release in which no network lay between open and listed.
+	PredatesPublic bool `json:"-"`
 	// Err says why the sandbox cannot be used, if so. The Spec is then zero unless it could be read.
 	Err error `json:"-"`
 }
@@ -137,8 +140,8 @@ type Place interface {
 
 // A LossReporter is a Place whose checkpoints something else can remove.
 type LossReporter interface {
-	// ExplainLoss returns nil unless the sandbox once had that checkpoint.
-	ExplainLoss(ctx context.Context, tag string) error
+	// Lost returns the tags that the sandbox once had and that are not among present, and what may have taken them.
+	Lost(present []Checkpoint) (tags []string, cause string)
 }
 
 // A Checkpoint is a sandbox's file system at one time.
@@ -165,4 +168,6 @@ type Link struct {
 	Lost <-chan struct{}
 	// Close disconnects, and returns once Lost is closed.
 	Close func()
+	// Checks find out what only a Session can. If one fails, the Session is not used.
+	Checks []func(context.Context, *client.Session) error
 }

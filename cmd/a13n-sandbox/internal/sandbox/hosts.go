@@ -24,6 +24,12 @@ func parseHost(entry string) (hostPattern, error) {
 	return hostPattern{name, port}, nil
 }
 
+// CheckHost says why entry cannot be in a Ceiling's list, if so.
+func CheckHost(entry string) error {
+	_, err := parseHost(entry)
+	return err
+}
+
 // covers reports whether p allows all that other does.
 func (p hostPattern) covers(other hostPattern) bool {
 	below, isWild := strings.CutPrefix(p.name, "*")

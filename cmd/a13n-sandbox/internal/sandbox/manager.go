@@ -83,7 +83,7 @@ func (m *Manager) chooseDriver(ctx context.Context, spec Spec) (name string, _ A
 	for _, keeper := range m.keepers {
 		spec.Driver = keeper.Name()
 		can, err := keeper.Abilities(ctx, spec)
-		if !isUnavailable(err) {
+		if !IsUnavailable(err) {
 			return keeper.Name(), can, cmp.Or(strings.Join(causes, "; "), "it can run here"), err
 		}
 		causes = append(causes, fmt.Sprintf("the %s driver cannot run: %v", keeper.Name(), err))
@@ -91,7 +91,8 @@ func (m *Manager) chooseDriver(ctx context.Context, spec Spec) (name string, _ A
 	return "", Abilities{}, "", &UnavailableError{errors.New(strings.Join(causes, "\n"))}
 }
 
-func isUnavailable(err error) bool {
+// IsUnavailable reports whether err has an [*UnavailableError].
+func IsUnavailable(err error) bool {
 	_, is := errors.AsType[*UnavailableError](err)
 	return is
 }
@@ -112,13 +113,11 @@ func (m *Manager) DriverNames() (names []string) {
 }
 
 // List returns the sandboxes of all drivers in the order of their names, those that cannot be used included.
-// It deletes those that have expired. With an error, it still returns the other drivers' sandboxes.
+// It deletes those that have expired. With an error it still returns the other drivers' sandboxes, and one that [IsUnavailable] is only a warning.
 func (m *Manager) List(ctx context.Context) (sandboxes []*Sandbox, failures error) {
 	for _, keeper := range m.keepers {
 		places, err := keeper.List(ctx)
-		if isUnavailable(err) && keeper.Name() != m.options.Preferred {
-			continue
-		} else if err != nil {
+		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("list the %s driver's sandboxes: %w", keeper.Name(), err))
 			continue
 		}
@@ -158,16 +157,19 @@ func (m *Manager) lookup(ctx context.Context, name string) (*Sandbox, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
+	unasked := ""
 	for _, keeper := range m.keepers {
 		switch place, err := keeper.Find(ctx, name); {
 		case err == nil:
 			return m.sandboxAt(keeper, place), nil
-		case errors.Is(err, ErrNotFound), isUnavailable(err) && keeper.Name() != m.options.Preferred:
+		case errors.Is(err, ErrNotFound):
+		case IsUnavailable(err):
+			unasked += fmt.Sprintf("\nThe %s driver could not be asked: %v", keeper.Name(), err)
 		default:
 			return nil, &silentDriverError{keeper.Name(), err}
 		}
 	}
-	return nil, fmt.Errorf("%w named %q", ErrNotFound, name)
+	return nil, fmt.Errorf("%w named %q%s", ErrNotFound, name, unasked)
 }
 
 // A silentDriverError is a driver that is installed and does not answer, such as an engine that is down.
@@ -193,8 +195,7 @@ func (m *Manager) checkFree(ctx context.Context, name, driver string, locked boo
 	}
 	isGone := s.hasExpired()
 	if s.State == Removed && !isGone {
-		checkpoints, err := s.Checkpoints(ctx)
-		if isGone = err == nil && len(checkpoints) == 0; !isGone {
+		if isGone = !s.hasCheckpoints(ctx); !isGone {
 			return fmt.Errorf("the name %q is not free, though %s", name, s.Err.Error())
 		}
 	}

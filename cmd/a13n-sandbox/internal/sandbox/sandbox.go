@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -138,73 +135,4 @@ func (s *Sandbox) delete(ctx context.Context) error {
 // Export writes the file system as a tar stream.
 func (s *Sandbox) Export(ctx context.Context, to io.Writer) error {
 	return s.use(ctx, func() error { return s.place.Export(ctx, to) })
-}
-
-// Checkpoints returns the sandbox's, oldest first.
-func (s *Sandbox) Checkpoints(ctx context.Context) ([]Checkpoint, error) {
-	checkpoints, err := s.place.Checkpoints(ctx)
-	return append([]Checkpoint{}, checkpoints...), err
-}
-
-// FindCheckpoint returns the one with that tag.
-func (s *Sandbox) FindCheckpoint(ctx context.Context, tag string) (Checkpoint, error) {
-	checkpoints, err := s.Checkpoints(ctx)
-	if err != nil {
-		return Checkpoint{}, err
-	}
-	var tags []string
-	for _, checkpoint := range checkpoints {
-		if checkpoint.Tag == tag {
-			return checkpoint, nil
-		}
-		tags = append(tags, strconv.Quote(checkpoint.Tag))
-	}
-	if reporter, ok := s.place.(LossReporter); ok {
-		if err := reporter.ExplainLoss(ctx, tag); err != nil {
-			return Checkpoint{}, err
-		}
-	}
-	if tags == nil {
-		return Checkpoint{}, fmt.Errorf("the sandbox %q has no checkpoints", s.Name)
-	}
-	return Checkpoint{}, fmt.Errorf("the sandbox %q has no checkpoint %q, only %s", s.Name, tag, strings.Join(tags, ", "))
-}
-
-// A TooManyCheckpointsError refuses one more.
-type TooManyCheckpointsError struct{ Count int }
-
-func (e *TooManyCheckpointsError) Error() string {
-	return fmt.Sprintf("the sandbox has %d checkpoints", e.Count)
-}
-
-// Checkpoint saves the file system, and holds the sandbox's processes still meanwhile. An empty tag is
-// the next number. Unless most is zero, a sandbox that has so many gets none.
-func (s *Sandbox) Checkpoint(ctx context.Context, tag string, most int) (made Checkpoint, err error) {
-	err = s.use(ctx, func() error {
-		earlier, err := s.Checkpoints(ctx)
-		if err != nil {
-			return err
-		}
-		switch tag = cmp.Or(tag, nextTag(earlier)); {
-		case most > 0 && len(earlier) >= most:
-			return &TooManyCheckpointsError{len(earlier)}
-		case slices.ContainsFunc(earlier, func(c Checkpoint) bool { return c.Tag == tag }):
-			return fmt.Errorf("the sandbox %q has a checkpoint %q: choose another tag", s.Name, tag)
-		}
-		if err = CheckName(tag); err == nil {
-			made, err = s.place.Checkpoint(ctx, tag)
-		}
-		return err
-	})
-	return made, err
-}
-
-func nextTag(earlier []Checkpoint) string {
-	var highest uint64
-	for _, checkpoint := range earlier {
-		if number, err := strconv.ParseUint(checkpoint.Tag, 10, 63); err == nil {
-			highest = max(highest, number)
-		}
-	}
-	return strconv.FormatUint(highest+1, 10)
 }

@@ -3,9 +3,9 @@ package target
 import (
 	"context"
 	"errors"
-	"os"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/box"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
 
@@ -38,15 +38,15 @@ func (f *Flags) inNamed(ctx context.Context, options Options, work func(*client.
 	case options.Egress != nil:
 		return errors.New("a named sandbox has its policy: give --allow-host and --secret to create")
 	}
-	manager, err := box.Open(os.Stderr)
+	manager, err := drivers.Open()
 	if err != nil {
 		return err
 	}
-	sandbox, err := manager.Find(ctx, *f.name)
+	found, err := manager.Find(ctx, *f.name)
 	if err != nil {
 		return err
 	}
-	connection, err := sandbox.Connect(ctx)
+	connection, err := found.Connect(ctx, sandbox.Use{Commands: options.Commands, User: f.user})
 	if err != nil {
 		return err
 	}

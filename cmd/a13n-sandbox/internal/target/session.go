@@ -26,6 +26,8 @@ type Options struct {
 	RequiredMethods []string
 	// Extensions refuses a daemon that has none.
 	Extensions bool
+	// Commands says that the work runs some, which could use a named sandbox's secrets.
+	Commands bool
 	// Egress is the policy of a new Session, or nil.
 	Egress *eipv1.EgressPolicy
 	// Timeout is that of the command to be run, or zero.
@@ -53,6 +55,9 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 	}()
 	if f.Named() {
 		return f.inNamed(ctx, options, work)
+	}
+	if f.user != "" {
+		return errors.New("--user is for a named sandbox: any other daemon runs commands as the account that it was started with")
 	}
 	if f.Joins() && (f.local || f.via != "") {
 		return errors.New("--session needs --url: the daemon behind --via or --local serves one process, and ends with it")

@@ -26,6 +26,7 @@ type Flags struct {
 	session string
 	// name is that of a named sandbox, or nil.
 	name *string
+	user string
 }
 
 // Register adds the flags to a command.
@@ -48,6 +49,11 @@ func (f *Flags) RegisterSession(flags *pflag.FlagSet) {
 		}
 		return nil
 	})
+}
+
+// RegisterUser adds --user.
+func (f *Flags) RegisterUser(flags *pflag.FlagSet) {
+	flags.StringVarP(&f.user, "user", "u", "", "act as `NAME[:GROUP]` of a named sandbox, by name or number")
 }
 
 // A Target is a connected daemon.

@@ -30,6 +30,9 @@ type Config struct {
 	BuildNetwork string `toml:"build_network"`
 	// Tools are more paths for a confined sandbox to show. Each is absolute, or starts with ~/.
 	Tools []string `toml:"tools"`
+
+	// PrefersContainers says that the user has set Engine or Image.
+	PrefersContainers bool `toml:"-"`
 }
 
 // Load returns the user's settings. The file need not exist.
@@ -46,7 +49,9 @@ func Load() (Config, error) {
 		}
 	}
 	config.Engine = cmp.Or(os.Getenv("A13N_SANDBOX_ENGINE"), config.Engine)
-	config.Image = cmp.Or(os.Getenv("A13N_SANDBOX_IMAGE"), config.Image, DefaultImage)
+	config.Image = cmp.Or(os.Getenv("A13N_SANDBOX_IMAGE"), config.Image)
+	config.PrefersContainers = config.Engine != "" || config.Image != ""
+	config.Image = cmp.Or(config.Image, DefaultImage)
 	config.BuildNetwork = cmp.Or(os.Getenv("A13N_SANDBOX_BUILD_NETWORK"), config.BuildNetwork)
 	return config, nil
 }

@@ -1,4 +1,4 @@
-package box
+package container
 
 import (
 	"context"
@@ -9,12 +9,14 @@ import (
 
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // checkReadable tries the mount, since an engine that maps IDs or lies on another machine may give the home to nobody.
-func (s *Sandbox) checkReadable(ctx context.Context, session *client.Session) error {
-	if _, err := session.FileList(ctx, &eipv1.FileListParams{Path: HomePath, MaxResults: new(uint32(1))}); err != nil {
-		return fmt.Errorf("commands cannot read %q as %s mounts it, as happens when it maps user IDs: %w", s.HomeDirectory, s.manager.engine.Name(), err)
+func (p *place) checkReadable(ctx context.Context, session *client.Session) error {
+	if _, err := session.FileList(ctx, &eipv1.FileListParams{Path: sandbox.HomePath, MaxResults: new(uint32(1))}); err != nil {
+		return fmt.Errorf("commands cannot read %q as %s mounts it, as happens when it maps user IDs: %w", p.HomeDirectory, p.driver.engine.Name(), err)
 	}
 	return nil
 }
@@ -37,7 +39,7 @@ func checkHomeMounts(mountinfo string) error {
 	mounted := false
 	for line := range strings.Lines(mountinfo) {
 		fields := strings.Split(line, " ") // the kernel lets other spaces into names
-		if len(fields) <= optionsField || !strings.HasPrefix(fields[pointField]+"/", HomePath+"/") {
+		if len(fields) <= optionsField || !strings.HasPrefix(fields[pointField]+"/", sandbox.HomePath+"/") {
 			continue
 		}
 		if mounted = true; !slices.Contains(strings.Split(fields[optionsField], ","), "ro") {
@@ -45,7 +47,7 @@ func checkHomeMounts(mountinfo string) error {
 		}
 	}
 	if !mounted {
-		return fmt.Errorf("the home directory is not mounted at %s", HomePath)
+		return fmt.Errorf("the home directory is not mounted at %s", sandbox.HomePath)
 	}
 	return nil
 }

@@ -17,15 +17,15 @@ import (
 	"a13n-sandbox/proto/client"
 )
 
-// A sandbox is the target of a command that needs extensions, and that a signal simply ends.
-type sandbox struct{ target.Flags }
+// A sessionTarget is the target of a command that needs extensions, and that a signal simply ends.
+type sessionTarget struct{ target.Flags }
 
-func (s *sandbox) register(cmd *cobra.Command) {
+func (s *sessionTarget) register(cmd *cobra.Command) {
 	s.Register(cmd.Flags())
 	s.RegisterSession(cmd.Flags())
 }
 
-func (s *sandbox) do(ctx context.Context, work func(context.Context, *client.Session) error) error {
+func (s *sessionTarget) do(ctx context.Context, work func(context.Context, *client.Session) error) error {
 	signals, ctx := run.CatchSignals(ctx)
 	defer signals.Close()
 	return s.InSession(ctx, target.Options{Extensions: true}, func(session *client.Session) error { return work(ctx, session) })

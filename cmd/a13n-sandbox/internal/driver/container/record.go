@@ -1,4 +1,4 @@
-package box
+package container
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // The labels of a sandbox's container, which its checkpoints inherit. Users keep both, so a change needs a new format.
@@ -33,7 +35,7 @@ type container struct {
 	Image   string
 	Mounts  []mount
 	Created time.Time
-	State   struct{ Status string }
+	State   struct{ Status sandbox.State }
 	Config  struct {
 		Image  string
 		Env    []string
@@ -59,37 +61,37 @@ func (c *container) sandboxName() string {
 	return name
 }
 
-func (s *Sandbox) labels() ([]string, error) {
-	spec, err := json.Marshal(s.Spec)
+func (p *place) labels() ([]string, error) {
+	spec, err := json.Marshal(p.Spec)
 	return []string{
-		labelFormat + "=" + strconv.Itoa(cmp.Or(s.format, format)),
-		labelName + "=" + s.Name,
-		labelID + "=" + s.ID,
-		labelCreated + "=" + s.Created.Format(time.RFC3339),
+		labelFormat + "=" + strconv.Itoa(cmp.Or(p.format, format)),
+		labelName + "=" + p.Name,
+		labelID + "=" + p.ID,
+		labelCreated + "=" + p.Created.Format(time.RFC3339),
 		labelSpec + "=" + string(spec),
 	}, err
 }
 
-func (m *Manager) sandboxIn(c *container) *Sandbox {
+func (d *Driver) sandboxIn(c *container) *place {
 	labels := c.Config.Labels
-	s := &Sandbox{Name: labels[labelName], ID: labels[labelID], State: c.State.Status, Created: c.Created, manager: m, container: c.ID}
+	p := &place{record: record{Name: labels[labelName], ID: labels[labelID], State: c.State.Status, Created: c.Created}, driver: d, container: c.ID}
 	if number, err := strconv.ParseUint(labels[labelFormat], 10, 64); err == nil && number > format {
-		s.Err = fmt.Errorf("the sandbox %q has the format %d, which %w", s.Name, number, errLaterFormat)
-	} else if err := s.read(labels); err != nil {
-		s.Err = fmt.Errorf("the labels of the sandbox %q are damaged, so it can only be deleted: %w", s.Name, err)
+		p.Err = fmt.Errorf("the sandbox %q has the format %d, which %w", p.Name, number, sandbox.ErrLaterFormat)
+	} else if err := p.read(labels); err != nil {
+		p.Err = fmt.Errorf("the labels of the sandbox %q are damaged, so it can only be deleted: %w", p.Name, err)
 	} else if labels[labelRemains] != "" {
-		s.Err = s.remainsError()
+		p.Err = p.remainsError()
 	}
-	if s.Err != nil {
-		s.State = "unusable"
+	if p.Err != nil {
+		p.State = sandbox.Unusable
 	}
-	s.forgetDroppedDefaults(c)
-	s.proxies = proxiesIn(c.Config.Env)
-	return s
+	p.forgetDroppedDefaults(c)
+	p.proxies = proxiesIn(c.Config.Env)
+	return p
 }
 
 // read takes all of the labels, or none.
-func (s *Sandbox) read(labels map[string]string) error {
+func (p *place) read(labels map[string]string) error {
 	number, err := strconv.Atoi(labels[labelFormat])
 	if err != nil || number < 1 {
 		return fmt.Errorf("%q is no format", labels[labelFormat])
@@ -101,29 +103,25 @@ func (s *Sandbox) read(labels map[string]string) error {
 	if err != nil {
 		return err
 	}
-	var spec Spec
+	var spec sandbox.Spec
 	if err := json.Unmarshal([]byte(labels[labelSpec]), &spec); err != nil {
 		return err
 	}
-	// No defaults here: a network that has gone missing must not become an open one.
-	if err := spec.checkWords(); err != nil {
+	if err := spec.CheckWords(); err != nil {
 		return err
 	}
-	s.format, s.Created, s.Spec = number, created, spec
+	p.format, p.Created, p.Spec = number, created, spec
 	return nil
 }
 
-// PredatesPublic reports whether the sandbox is from a release in which no network lay between open and listed.
-func (s *Sandbox) PredatesPublic() bool { return s.format == 1 }
-
 // containers returns those of all sandboxes.
-func (m *Manager) containers(ctx context.Context) ([]*container, error) {
-	found, err := described[container](ctx, m, "container", "--all", "--filter", "label="+labelName, "--filter", "name="+containerPrefix)
+func (d *Driver) containers(ctx context.Context) ([]*container, error) {
+	found, err := described[container](ctx, d, "container", "--all", "--filter", "label="+labelName, "--filter", "name="+containerPrefix)
 	return slices.DeleteFunc(found, func(c *container) bool { return c.sandboxName() == "" }), err
 }
 
-func (m *Manager) inspect(ctx context.Context, name string) (*container, error) {
-	found, err := inspected[container](ctx, m, "container", name)
+func (d *Driver) inspect(ctx context.Context, name string) (*container, error) {
+	found, err := inspected[container](ctx, d, "container", name)
 	if err != nil {
 		return nil, err
 	}
@@ -131,28 +129,28 @@ func (m *Manager) inspect(ctx context.Context, name string) (*container, error) 
 }
 
 // described lists containers or images, and returns all that the engine knows of each.
-func described[T container | image](ctx context.Context, m *Manager, kind string, selection ...string) (found []*T, err error) {
+func described[T container | image](ctx context.Context, d *Driver, kind string, selection ...string) (found []*T, err error) {
 	const tries = 3 // since someone may remove one between the two commands
 	for range tries {
-		listed, listErr := m.engine.Run(ctx, append([]string{kind, "ls", "--quiet", "--no-trunc"}, selection...)...)
+		listed, listErr := d.engine.Run(ctx, append([]string{kind, "ls", "--quiet", "--no-trunc"}, selection...)...)
 		if listErr != nil || listed == "" {
 			return nil, listErr
 		}
-		if found, err = inspected[T](ctx, m, kind, slices.Compact(slices.Sorted(strings.FieldsSeq(listed)))...); err == nil {
+		if found, err = inspected[T](ctx, d, kind, slices.Compact(slices.Sorted(strings.FieldsSeq(listed)))...); err == nil {
 			break
 		}
 	}
 	return found, err
 }
 
-func inspected[T container | image](ctx context.Context, m *Manager, kind string, names ...string) ([]*T, error) {
-	printed, err := m.engine.Run(ctx, append([]string{kind, "inspect"}, names...)...)
+func inspected[T container | image](ctx context.Context, d *Driver, kind string, names ...string) ([]*T, error) {
+	printed, err := d.engine.Run(ctx, append([]string{kind, "inspect"}, names...)...)
 	if err != nil {
 		return nil, err
 	}
 	var found []*T
 	if err := json.Unmarshal([]byte(printed), &found); err != nil || len(found) != len(names) {
-		return nil, fmt.Errorf("%s %s inspect printed something other than was asked for", m.engine.Name(), kind)
+		return nil, fmt.Errorf("%s %s inspect printed something other than was asked for", d.engine.Name(), kind)
 	}
 	return found, nil
 }

@@ -1,58 +1,15 @@
-package box
+package container
 
 import (
-	"encoding/json"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
-func TestAnyNameHasOneThatEnginesTake(t *testing.T) {
-	imageTag, hostName := regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,127}$`), regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
-	rapid.Check(t, func(t *rapid.T) {
-		name := rapid.StringN(1, maxNameLength, -1).Draw(t, "name")
-		require.Regexp(t, imageTag, engineName(name))
-		require.Regexp(t, hostName, slug(name))
-		require.NotEqual(t, engineName(name), engineName(name+" "))
-	})
-}
-
-func TestEveryFieldOfAStoredSpecOpens(t *testing.T) {
-	const stored = `{"preset":"node","home_mount":"ro","home_directory":"/home/u","network":"listed","allow_hosts":["a.test"],` +
-		`"secrets":[{"name":"KEY","hosts":["b.test"]}],"memory_bytes":1,"cpu_millicores":2,"pids":3,"made_by":"mcp"}`
-	var spec Spec
-	require.NoError(t, json.Unmarshal([]byte(stored), &spec))
-	require.Equal(t, Spec{
-		Preset: "node", Home: HomeReadOnly, HomeDirectory: "/home/u", Network: NetworkListed, AllowHosts: []string{"a.test"},
-		Secrets: []Secret{{Name: "KEY", Hosts: []string{"b.test"}}}, MemoryBytes: 1, Millicores: 2, PIDs: 3, MadeBy: "mcp",
-	}, spec)
+func TestAContainerKeepsItsName(t *testing.T) {
 	require.Equal(t, "a13n-sandbox-my-box-ff9e865954f5", containerName("My box"))
-}
-
-func TestTheNetworkIsNoWiderThanWasAsked(t *testing.T) {
-	key := []Secret{{Name: "KEY", Hosts: []string{"b.test"}}}
-	for _, c := range []struct {
-		asked              Spec
-		controlled, public bool
-	}{
-		{Spec{}, false, false},
-		{Spec{AllowHosts: []string{}}, true, false},
-		{Spec{Secrets: key}, true, false},
-		{Spec{Network: NetworkOpen, Secrets: key}, true, true},
-		{Spec{Network: NetworkPublic, Secrets: key}, true, true},
-	} {
-		spec, err := c.asked.Settle()
-		require.NoError(t, err)
-		request := spec.egress()
-		require.Equal(t, c.controlled, request != nil, "%+v", c.asked)
-		require.Equal(t, c.public, request != nil && request.Public, "%+v", c.asked)
-	}
-	for _, network := range []Network{NetworkPublic, NetworkOpen, NetworkNone} {
-		_, err := Spec{Network: network, AllowHosts: []string{"a.test"}}.Settle()
-		require.ErrorContains(t, err, "choose one")
-	}
 }
 
 func TestAWritableMountInAReadOnlyHomeIsRefused(t *testing.T) {
@@ -70,17 +27,17 @@ func TestAWritableMountInAReadOnlyHomeIsRefused(t *testing.T) {
 }
 
 func TestLabelsThatCannotBeReadGiveNoSpec(t *testing.T) {
-	read := func(label, value string) *Sandbox {
+	read := func(label, value string) *place {
 		c := new(container)
 		c.Config.Labels = map[string]string{
 			labelFormat: "1", labelName: "box", labelID: "sandbox-a", labelCreated: "2026-01-01T00:00:00Z",
 			labelSpec: `{"preset":"blank","home_mount":"none","network":"none","made_by":"mcp"}`,
 		}
 		c.Config.Labels[label] = value
-		return new(Manager).sandboxIn(c)
+		return new(Driver).sandboxIn(c)
 	}
 	require.NoError(t, read(labelName, "sound").Err)
-	require.ErrorIs(t, read(labelFormat, "3").CheckDelete(), errLaterFormat)
+	require.ErrorIs(t, read(labelFormat, "3").Err, sandbox.ErrLaterFormat)
 	for label, values := range map[string][]string{
 		labelFormat:  {"", "0", "one"},
 		labelID:      {""},
@@ -88,10 +45,10 @@ func TestLabelsThatCannotBeReadGiveNoSpec(t *testing.T) {
 		labelSpec:    {"", "{", "null", "{}", `{"home_mount":"none"}`, `{"network":"none"}`, `{"made_by":"mcp","pids":-1}`},
 	} {
 		for _, value := range values {
-			s := read(label, value)
-			require.ErrorContains(t, s.Err, "damaged", "%s=%s", label, value)
-			require.Zero(t, s.Spec)
-			require.NoError(t, s.CheckDelete())
+			p := read(label, value)
+			require.ErrorContains(t, p.Err, "damaged", "%s=%s", label, value)
+			require.Zero(t, p.Spec)
+			require.NotErrorIs(t, p.Err, sandbox.ErrLaterFormat)
 		}
 	}
 }

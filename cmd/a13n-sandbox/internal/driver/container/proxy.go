@@ -1,4 +1,4 @@
-package box
+package container
 
 import (
 	"cmp"
@@ -47,8 +47,8 @@ func proxiesIn(variables []string) (proxies []string) {
 //
 // Docker adds the proxies of its config.json, and Podman those of its environment and its own files. Only
 // the container tells which, so one that got a password is made again, before anything has run in it.
-func (m *Manager) create(ctx context.Context, arguments []string) (*container, error) {
-	made, err := m.createOnce(ctx, arguments)
+func (d *Driver) create(ctx context.Context, arguments []string) (*container, error) {
+	made, err := d.createOnce(ctx, arguments)
 	if err != nil {
 		return nil, err
 	}
@@ -59,20 +59,20 @@ func (m *Manager) create(ctx context.Context, arguments []string) (*container, e
 	if overrides == nil {
 		return made, nil
 	}
-	if err := m.remove(ctx, made.ID); err != nil {
+	if err := d.remove(ctx, made.ID); err != nil {
 		return nil, err
 	}
-	return m.createOnce(ctx, append(overrides, arguments...))
+	return d.createOnce(ctx, append(overrides, arguments...))
 }
 
-func (m *Manager) createOnce(ctx context.Context, arguments []string) (*container, error) {
-	id, err := m.engine.Run(ctx, append([]string{"create", "--pull=never"}, arguments...)...)
+func (d *Driver) createOnce(ctx context.Context, arguments []string) (*container, error) {
+	id, err := d.engine.Run(ctx, append([]string{"create", "--pull=never"}, arguments...)...)
 	if err != nil {
 		return nil, err
 	}
-	made, err := m.inspect(ctx, id)
+	made, err := d.inspect(ctx, id)
 	if err != nil {
-		return nil, errors.Join(err, m.remove(ctx, id))
+		return nil, errors.Join(err, d.remove(ctx, id))
 	}
 	return made, nil
 }

@@ -1,14 +1,14 @@
-package box
+package container
 
 import (
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/csv"
-	"errors"
 	"fmt"
 	"strings"
-	"time"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // Root in a sandbox can rewrite its file system, and a checkpoint keeps that. So what the
@@ -23,9 +23,6 @@ const (
 	imageRoots  = "/etc/ssl/certs/ca-certificates.crt"
 )
 
-// cleanUpPatience bounds work that must be finished although the user has given up.
-const cleanUpPatience = time.Minute
-
 // An origin is what a container starts from.
 type origin struct {
 	image string
@@ -35,70 +32,50 @@ type origin struct {
 	trusted string
 }
 
-// launch starts a container for the sandbox and opens its Session. If it fails, it leaves nothing.
-func (s *Sandbox) launch(ctx context.Context, name string, from origin) (_ *Sandbox, err error) {
-	arguments, err := s.createArguments(name, from.image)
+// launch starts a container for the sandbox. If it fails, the caller tidies up.
+func (p *place) launch(ctx context.Context, from origin) error {
+	arguments, err := p.createArguments(p.draftName(), from.image)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var filler string
-	if s.hasFirewall() {
+	if p.hasFirewall() {
 		// The engine copies nothing to a read-only volume, so another container has it first. It goes with its last user.
 		var remove func()
-		if filler, remove, err = s.borrow(ctx, from.image, "--mount=type=volume,destination="+daemonVolume); err != nil {
-			return nil, err
+		if filler, remove, err = p.borrow(ctx, from.image, "--mount=type=volume,destination="+daemonVolume); err != nil {
+			return err
 		}
 		defer remove()
 		arguments = append([]string{"--volumes-from=" + filler + ":ro"}, arguments...)
 	}
-	// Cut short, this would leave a container whose ID nobody knows.
-	made, err := s.manager.create(context.WithoutCancel(ctx), arguments)
+	// Cut short, the engine could make it after the caller has tidied up.
+	made, err := p.driver.create(context.WithoutCancel(ctx), arguments)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	next := *s
-	next.container, next.proxies, next.Err = made.ID, proxiesIn(made.Config.Env), nil
-	defer func() {
-		if err != nil {
-			ctx, cancel := regardless(ctx)
-			defer cancel()
-			err = errors.Join(err, s.manager.remove(ctx, next.container))
-		}
-	}()
-	if err := cmp.Or(next.checkLimits(made), next.checkOwnNetwork(made)); err != nil {
-		return nil, err
+	sandbox.Step(ctx, "container made")
+	p.container, p.proxies, p.State = made.ID, proxiesIn(made.Config.Env), made.State.Status
+	if err := cmp.Or(p.checkLimits(made), p.checkOwnNetwork(made)); err != nil {
+		return err
 	}
-	if err := next.copyTrusted(ctx, from, cmp.Or(filler, made.ID)); err != nil {
-		return nil, err
+	if err := p.copyTrusted(ctx, from, cmp.Or(filler, made.ID)); err != nil {
+		return err
 	}
-	next.State = "created"
-	connection, err := next.Connect(ctx)
-	if err != nil {
-		return nil, err
+	if err := p.Start(ctx); err != nil {
+		return fmt.Errorf("the sandbox %q does not start: %w", p.Name, err)
 	}
-	defer connection.Close()
-	// A checkpoint of an earlier release may have another account, and must open all the same.
-	if s.Home != HomeNone && from.keeper == "" && from.trusted == "" {
-		if err := s.checkReadable(ctx, connection.Session); err != nil {
-			return nil, err
-		}
-	}
-	return &next, nil
-}
-
-func regardless(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), cleanUpPatience)
+	return nil
 }
 
 // createArguments are the whole of what a sandbox is given.
-func (s *Sandbox) createArguments(name, image string) ([]string, error) {
-	arguments := []string{"--name=" + name, "--hostname=" + slug(s.Name), "--user=0:0", "--entrypoint=" + s.daemon()}
+func (p *place) createArguments(name, image string) ([]string, error) {
+	arguments := []string{"--name=" + name, "--hostname=" + sandbox.HostName(p.Name), "--user=0:0", "--entrypoint=" + p.daemon()}
 	add := func(flag string, values ...string) {
 		for _, value := range values {
 			arguments = append(arguments, "--"+flag+"="+value)
 		}
 	}
-	labels, err := s.labels()
+	labels, err := p.labels()
 	add("label", labels...)
 	add("mount", "type=volume,destination="+stateVolume)
 	add("env",
@@ -106,30 +83,30 @@ func (s *Sandbox) createArguments(name, image string) ([]string, error) {
 		"A13N_ENVD_GRPC_SOCKET="+stateVolume+"/envd.sock",
 		"A13N_ENVD_STATE_DIR="+stateVolume,
 		"A13N_ENVD_RUNTIME_DIR="+stateVolume+"/run",
-		"A13N_ENVD_DEVICE_ID="+s.ID,
+		"A13N_ENVD_DEVICE_ID="+p.ID,
 		"A13N_ENVD_LOG_LEVEL=warn", // the engine keeps the log for as long as the sandbox lives
 	)
-	if s.Network == NetworkNone {
+	if p.Network == sandbox.NetworkNone {
 		add("network", "none")
 	}
-	if s.hasFirewall() {
+	if p.hasFirewall() {
 		add("cap-drop", "NET_RAW", "NET_ADMIN")           // a packet socket passes no rule, and an engine can be set to give both
 		arguments = append(arguments, "--no-healthcheck") // it would run before the rules are in place
 	}
-	if s.egress() != nil {
-		add("cap-add", s.Capabilities()...)
+	if p.NeedsGateway() {
+		add("cap-add", p.capabilities()...)
 		add("security-opt", "apparmor=unconfined") // the default profile refuses every mount
 		add("env", "A13N_ENVD_EGRESS_MODE=controlled", "SSL_CERT_FILE="+trustedRoots, "SSL_CERT_DIR="+stateVolume+"/none")
-		add("env", RangesVariable+"="+joinRanges(s.PrivateRanges, ","))
+		add("env", sandbox.RangesVariable+"="+sandbox.JoinRanges(p.PrivateRanges, ","))
 	}
-	if s.egress() != nil || s.Home != HomeNone {
+	if p.NeedsGateway() || p.Home != sandbox.HomeNone {
 		// SELinux lets a container neither mount nor read a home. Relabelling the home would lock sshd out of it.
 		add("security-opt", "label=disable")
 	}
-	if s.Home != HomeNone {
-		add("mount", bindMount(s.HomeDirectory, HomePath, s.Home == HomeReadOnly))
+	if p.Home != sandbox.HomeNone {
+		add("mount", bindMount(p.HomeDirectory, sandbox.HomePath, p.Home == sandbox.HomeReadOnly))
 	}
-	return append(append(arguments, s.limitFlags()...), image, "daemon"), err
+	return append(append(arguments, p.limitFlags()...), image, "daemon"), err
 }
 
 // bindMount is CSV, so that a comma or a quote stays part of its path.
@@ -144,10 +121,10 @@ func bindMount(source, destination string, readOnly bool) string {
 }
 
 // copyTrusted fills the daemon's volume of a sandbox that has never run, through the container to.
-func (s *Sandbox) copyTrusted(ctx context.Context, from origin, to string) error {
-	pristine := s.container
+func (p *place) copyTrusted(ctx context.Context, from origin, to string) error {
+	pristine := p.container
 	if from.trusted != "" {
-		borrowed, remove, err := s.borrow(ctx, from.trusted)
+		borrowed, remove, err := p.borrow(ctx, from.trusted)
 		if err != nil {
 			return err
 		}
@@ -156,18 +133,18 @@ func (s *Sandbox) copyTrusted(ctx context.Context, from origin, to string) error
 	}
 	sources := []string{pristine + ":" + imageDaemon, pristine + ":" + imageRoots}
 	if from.keeper != "" {
-		sources = []string{from.keeper + ":" + s.daemon(), from.keeper + ":" + trustedRoots}
+		sources = []string{from.keeper + ":" + p.daemon(), from.keeper + ":" + trustedRoots}
 	}
-	if s.egress() == nil {
+	if !p.NeedsGateway() {
 		sources = sources[:1]
 	}
 	for _, source := range sources {
 		// Not a pipe: the engine serves one copy of a container at a time.
 		var archive bytes.Buffer
-		if err := s.manager.engine.Pipe(ctx, nil, &archive, "cp", source, "-"); err != nil {
+		if err := p.driver.engine.Pipe(ctx, nil, &archive, "cp", source, "-"); err != nil {
 			return fmt.Errorf("the image must be derived from a13n-sandbox's: %w", err)
 		}
-		if err := s.manager.engine.Pipe(ctx, &archive, nil, "cp", "-", to+":"+s.daemonDirectory()); err != nil {
+		if err := p.driver.engine.Pipe(ctx, &archive, nil, "cp", "-", to+":"+p.daemonDirectory()); err != nil {
 			return err
 		}
 	}
@@ -175,7 +152,7 @@ func (s *Sandbox) copyTrusted(ctx context.Context, from origin, to string) error
 }
 
 // remove ends containers at once, and takes their state volumes with them.
-func (m *Manager) remove(ctx context.Context, containers ...string) error {
-	_, err := m.engine.Run(ctx, append([]string{"rm", "--force", "--volumes"}, containers...)...)
+func (d *Driver) remove(ctx context.Context, containers ...string) error {
+	_, err := d.engine.Run(ctx, append([]string{"rm", "--force", "--volumes"}, containers...)...)
 	return err
 }

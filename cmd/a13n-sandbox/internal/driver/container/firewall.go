@@ -1,4 +1,4 @@
-package box
+package container
 
 import (
 	"cmp"
@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // A public sandbox has no capability to set or change the rules of its network namespace. A helper container sets them,
@@ -27,24 +29,24 @@ const (
 var errNoFirewall = errors.New("the rules of its network are not in place")
 
 // hasFirewall is false under an egress policy, whose gateway checks each address.
-func (s Spec) hasFirewall() bool { return s.Network == NetworkPublic && s.egress() == nil }
+func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic && !p.NeedsGateway() }
 
 // daemonDirectory is the volume that has the daemon.
-func (s Spec) daemonDirectory() string {
-	if s.hasFirewall() {
+func (p *place) daemonDirectory() string {
+	if p.hasFirewall() {
 		return daemonVolume
 	}
 	return stateVolume
 }
 
-func (s Spec) daemon() string { return s.daemonDirectory() + "/a13n-envd" }
+func (p *place) daemon() string { return p.daemonDirectory() + "/a13n-envd" }
 
 // checkOwnNetwork refuses an engine whose default is a shared network namespace, where the rules would bind others.
-func (s *Sandbox) checkOwnNetwork(made *container) error {
+func (p *place) checkOwnNetwork(made *container) error {
 	mode, _, _ := strings.Cut(made.HostConfig.NetworkMode, ":")
-	if s.hasFirewall() && slices.Contains([]string{"host", "container", "ns"}, mode) {
+	if p.hasFirewall() && slices.Contains([]string{"host", "container", "ns"}, mode) {
 		return fmt.Errorf("%s gives containers the network %q, which they share, so it cannot be kept to public addresses: change that default, or use --network none or open",
-			s.manager.engine.Name(), made.HostConfig.NetworkMode)
+			p.driver.engine.Name(), made.HostConfig.NetworkMode)
 	}
 	return nil
 }
@@ -71,12 +73,12 @@ func ownNetworks() (facts []string, stamp string, _ error) {
 }
 
 // raiseFirewall sets the rules of a sandbox that is running. Several clients may do so at once.
-func (s *Sandbox) raiseFirewall(ctx context.Context, facts []string, stamp string) error {
-	c, err := s.manager.inspect(ctx, s.container)
+func (p *place) raiseFirewall(ctx context.Context, facts []string, stamp string) error {
+	c, err := p.driver.inspect(ctx, p.container)
 	if err != nil {
 		return err
 	}
-	helper, err := s.helper(ctx, c)
+	helper, err := p.helper(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -96,7 +98,7 @@ func (s *Sandbox) raiseFirewall(ctx context.Context, facts []string, stamp strin
 	}
 	facts = slices.Concat(facts, strings.Fields(fresh),
 		slices.DeleteFunc(strings.Fields(machine), func(fact string) bool { return !strings.HasPrefix(fact, "local=") }))
-	for _, opened := range s.PrivateRanges {
+	for _, opened := range p.PrivateRanges {
 		facts = append(facts, "opened="+opened.String())
 	}
 	_, err = helper(facts, []string{"--network=container:" + c.ID, "--cap-add=NET_ADMIN"}, "raise", stamp)
@@ -104,23 +106,23 @@ func (s *Sandbox) raiseFirewall(ctx context.Context, facts []string, stamp strin
 }
 
 // helper returns a function that runs `a13n-envd firewall` in a container that lasts only as long.
-func (s *Sandbox) helper(ctx context.Context, c *container) (func(input, flags []string, args ...string) (string, error), error) {
+func (p *place) helper(ctx context.Context, c *container) (func(input, flags []string, args ...string) (string, error), error) {
 	i := slices.IndexFunc(c.Mounts, func(m mount) bool { return m.Destination == daemonVolume && !m.RW })
 	if i < 0 {
 		return nil, fmt.Errorf("it has no read-only volume at %s", daemonVolume)
 	}
 	// Any image will do, since the daemon is static and nothing else runs. No prune takes the container's own, but rmi --force can.
 	image := c.Image
-	if _, err := s.manager.engine.Run(ctx, "image", "inspect", "--format={{.Id}}", image); err != nil {
-		image = s.manager.config.Image
+	if _, err := p.driver.engine.Run(ctx, "image", "inspect", "--format={{.Id}}", image); err != nil {
+		image = p.driver.config.Image
 	}
 	common := []string{
 		"run", "--rm", "--interactive", "--pull=never", "--no-healthcheck", "--user=0:0", "--workdir=/", "--cap-drop=ALL", "--security-opt=no-new-privileges",
-		"--volume=" + c.Mounts[i].Name + ":" + daemonVolume + ":ro", "--entrypoint=" + s.daemon(),
+		"--volume=" + c.Mounts[i].Name + ":" + daemonVolume + ":ro", "--entrypoint=" + p.daemon(),
 	}
 	return func(input, flags []string, args ...string) (string, error) {
 		var out strings.Builder
-		err := s.manager.engine.Pipe(ctx, strings.NewReader(strings.Join(input, "\n")), &out, slices.Concat(common, flags, []string{image, "firewall"}, args)...)
+		err := p.driver.engine.Pipe(ctx, strings.NewReader(strings.Join(input, "\n")), &out, slices.Concat(common, flags, []string{image, "firewall"}, args)...)
 		return out.String(), err
 	}, nil
 }

@@ -1,4 +1,4 @@
-package box
+package container
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 )
 
 // An account is a user's IDs.
@@ -37,15 +39,15 @@ ENV A13N_ENVD_EXECUTION_UID=%[2]d A13N_ENVD_EXECUTION_GID=%[3]d
 `
 
 // homeAccount is who commands must be, in the container, to own the mounted home.
-func (s *Sandbox) homeAccount(ctx context.Context) (account, error) {
-	owner, err := ownerOf(s.HomeDirectory)
+func (p *place) homeAccount(ctx context.Context) (account, error) {
+	owner, err := ownerOf(p.HomeDirectory)
 	if err != nil {
 		return owner, fmt.Errorf("the home directory cannot be mounted: %w", err)
 	}
 	if owner.uid == os.Geteuid() {
 		owner.gid = os.Getegid() // a home may belong to a web server's group
 	}
-	info, err := s.manager.engine.Info(ctx)
+	info, err := p.driver.engine.Info(ctx)
 	if err == nil && info.Rootless {
 		return account{}, nil
 	}
@@ -53,16 +55,16 @@ func (s *Sandbox) homeAccount(ctx context.Context) (account, error) {
 }
 
 // forHome returns an image like base whose commands can use the mounted home, and builds it unless the engine has it.
-func (s *Sandbox) forHome(ctx context.Context, base string) (string, error) {
+func (p *place) forHome(ctx context.Context, base string) (string, error) {
 	// The engines for macOS show shared files as any account's own.
-	if s.Home == HomeNone || runtime.GOOS == "darwin" {
+	if p.Home == sandbox.HomeNone || runtime.GOOS == "darwin" {
 		return base, nil
 	}
-	owner, err := s.homeAccount(ctx)
+	owner, err := p.homeAccount(ctx)
 	if err != nil {
 		return "", err
 	}
-	found, err := inspected[image](ctx, s.manager, "image", base)
+	found, err := inspected[image](ctx, p.driver, "image", base)
 	if err != nil {
 		return "", err
 	}
@@ -72,7 +74,7 @@ func (s *Sandbox) forHome(ctx context.Context, base string) (string, error) {
 	dockerfile := fmt.Sprintf(renumber, base, owner.uid, owner.gid)
 	hash := sha256.Sum256([]byte(found[0].ID + dockerfile))
 	name := fmt.Sprintf("a13n-sandbox-preset:%x", hash[:10])
-	if _, err := inspected[image](ctx, s.manager, "image", name); err == nil {
+	if _, err := inspected[image](ctx, p.driver, "image", name); err == nil {
 		return name, nil
 	}
 	directory, err := os.MkdirTemp("", "a13n-account-")
@@ -83,7 +85,7 @@ func (s *Sandbox) forHome(ctx context.Context, base string) (string, error) {
 	if err := os.WriteFile(filepath.Join(directory, "Dockerfile"), []byte(dockerfile), 0o600); err != nil {
 		return "", err
 	}
-	if _, err := s.manager.engine.Run(ctx, "build", "--quiet", "--force-rm", "--network=none", "--tag="+name, directory); err != nil {
+	if _, err := p.driver.engine.Run(ctx, "build", "--quiet", "--force-rm", "--network=none", "--tag="+name, directory); err != nil {
 		return "", fmt.Errorf("give the sandbox's account the IDs %d:%d of the home directory: %w", owner.uid, owner.gid, err)
 	}
 	return name, nil

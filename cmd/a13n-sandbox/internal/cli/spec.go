@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+)
+
+// specFlags are those that fill in a Spec.
+type specFlags struct {
+	asked  sandbox.Spec
+	egress egressflags.Flags
+	ttlMs  uint64
+	labels []string
+}
+
+func (f *specFlags) register(cmd *cobra.Command) {
+	flags, spec := cmd.Flags(), &f.asked
+	flags.StringVar(&spec.Preset, "preset", "", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file (default blank)")
+	flags.StringVar(&spec.Image, "image", "", "start from the image with this `reference`, in place of a preset")
+	flags.StringVar(&spec.Driver, "driver", "", "`native` or container (default the first that can run, unless your settings name an engine)")
+	flags.StringVar((*string)(&spec.Home), "home-mount", string(sandbox.HomeNone), "mount your home directory at "+sandbox.HomePath+": `none`, ro or rw")
+	flags.StringVar((*string)(&spec.Network), "network", "", "`public`, open or none (default public)")
+	flags.Var(quantity.OrNone(quantity.Size(&spec.MemoryBytes), &spec.Lifted.Memory), "memory", "limit memory to this `size`, such as 2g, or none (default three quarters of the machine's)")
+	flags.Var(quantity.Millicores(&spec.Millicores), "cpus", "limit CPU use to this `number` of cores")
+	flags.Var(quantity.OrNone(quantity.Count(&spec.PIDs), &spec.Lifted.PIDs), "pids", fmt.Sprintf("limit processes and threads to this `number`, or none (default %d)", sandbox.DefaultPIDs))
+	flags.Var(quantity.Milliseconds(&f.ttlMs), "ttl", "end and delete the sandbox after this `time`, such as 2h")
+	flags.StringArrayVar(&f.labels, "label", nil, "mark the sandbox with `KEY=VALUE`, which list can filter by")
+	f.egress.Register(cmd)
+	for flag, complete := range map[string]cobra.CompletionFunc{
+		"preset":     cobra.FixedCompletions(preset.Names(), cobra.ShellCompDirectiveDefault),
+		"driver":     cobra.FixedCompletions([]string{"native", "container"}, cobra.ShellCompDirectiveNoFileComp),
+		"home-mount": cobra.FixedCompletions([]string{"none", "ro", "rw"}, cobra.ShellCompDirectiveNoFileComp),
+		"network":    cobra.FixedCompletions([]string{"public", "open", "none"}, cobra.ShellCompDirectiveNoFileComp),
+	} {
+		_ = cmd.RegisterFlagCompletionFunc(flag, complete) // fails only for a flag that is not there
+	}
+}
+
+func (f *specFlags) spec() (sandbox.Spec, error) {
+	spec := f.asked
+	request, err := f.egress.Request()
+	if err != nil {
+		return spec, err
+	}
+	if request != nil {
+		spec.AllowHosts, spec.Secrets = request.Hosts, request.Secrets
+	}
+	if spec.PrivateRanges, err = sandbox.PrivateRanges(); err != nil {
+		return spec, err
+	}
+	if f.ttlMs != 0 {
+		spec.Expires = time.Now().UTC().Add(time.Duration(f.ttlMs) * time.Millisecond)
+	}
+	for _, label := range f.labels {
+		key, value, _ := strings.Cut(label, "=")
+		if _, taken := spec.Labels[key]; taken {
+			return spec, fmt.Errorf("--label %.64q is given twice", key)
+		} else if spec.Labels == nil {
+			spec.Labels = map[string]string{}
+		}
+		spec.Labels[key] = value
+	}
+	if spec.Preset != "" {
+		// A reset in another directory must find the same file.
+		loaded, err := preset.Load(spec.Preset)
+		if err != nil {
+			return spec, err
+		}
+		spec.Preset = loaded.Ref()
+	}
+	return spec, nil
+}

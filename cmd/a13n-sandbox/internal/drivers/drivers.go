@@ -1,0 +1,44 @@
+// Package drivers is where each driver is registered. The faces know no driver but through it.
+package drivers
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/driver/container"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/hostpath"
+)
+
+// all has the default first.
+func all(config userconfig.Config) []sandbox.Driver {
+	return []sandbox.Driver{
+		container.New(config),
+	}
+}
+
+// Open returns the Manager of the user's sandboxes.
+func Open() (*sandbox.Manager, error) {
+	config, err := userconfig.Load()
+	if err != nil {
+		return nil, err
+	}
+	state, err := hostpath.State()
+	if err != nil {
+		state = filepath.Join(os.TempDir(), fmt.Sprint("a13n-sandbox-", os.Geteuid()))
+	}
+	record := func(id string) copying.Record { return copying.Record{Device: id, Named: true} }
+	options := sandbox.Options{
+		Drivers:       all(config),
+		LockDirectory: filepath.Join(state, "locks"),
+		Deleted:       func(id string) { record(id).Delete() },
+		Forked:        func(id, twinID string) error { return record(id).Fork(record(twinID)) },
+	}
+	if config.PrefersContainers {
+		options.Preferred, options.PreferredFor = container.Name, "your settings name an engine or an image"
+	}
+	return sandbox.NewManager(options), nil
+}
