@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"maps"
+	"os"
 	"sync"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -78,10 +80,10 @@ func (l *Ledger) checkEvicted(entry Entry) (*Replay, error) {
 		failure := wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME, "the operation was received before and is not run again, but its answer is no longer kept")
 		failure.Data.DispatchStage = eipv1.DispatchStage_UNKNOWN
 		return &Replay{Err: failure}, nil
-	case e.writeErr != nil && l.store.unwritten >= l.store.limits.UnwrittenKeys && !entry.Method.GetSpareRecord():
+	case len(e.unwritten) > 2*batchKeys && l.store.unwritten >= l.store.limits.UnwrittenKeys && !entry.Method.GetSpareRecord():
 		l.startWriting()
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "the IDs of %d past operations cannot be stored in the daemon's runtime directory (%v): "+
-			"make room there, or open a new Session", len(e.unwritten), e.writeErr)
+			"make room there, or open a new Session", len(e.unwritten), cmp.Or(e.writeErr, os.ErrDeadlineExceeded))
 	default:
 		return nil, nil
 	}
