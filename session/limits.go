@@ -25,7 +25,7 @@ var errOwnCgroups = errors.New("commands run as the daemon's own account, so the
 // ProbeCgroups reports whether this process could enforce every limit that
 // takes a cgroup, and if not, what would help. It changes nothing.
 func ProbeCgroups() (available bool, detail string) {
-	machine := cgroup.Discover()
+	machine := cgroup.Discover().Foresee()
 	var (
 		causes []string
 		denied = map[string][]string{}
@@ -48,16 +48,25 @@ func ProbeCgroups() (available bool, detail string) {
 }
 
 // findCgroups looks at the machine, and clears away what dead daemons left, while start-up goes on.
-func findCgroups(log *zap.Logger) func() *cgroup.Machine {
+// Only if Sessions have limits does it wait, since the daemon may need a cgroup of its own for those.
+func (o *Options) findCgroups(log *zap.Logger) (func() *cgroup.Machine, error) {
+	discover := cgroup.Discover
+	if o.cgroupLimits() != (cgroup.Limits{}) {
+		settled, err := cgroup.Discover().Settle()
+		if err != nil {
+			return nil, fmt.Errorf("confinement.limits cannot be enforced: %w", err)
+		}
+		discover = func() *cgroup.Machine { return settled }
+	}
 	find := sync.OnceValue(func() *cgroup.Machine {
-		machine := cgroup.Discover()
+		machine := discover()
 		if err := machine.Sweep(); err != nil {
 			log.Warn("cannot remove the cgroups of a daemon that died", zap.Error(err))
 		}
 		return machine
 	})
 	go find()
-	return find
+	return find, nil
 }
 
 // cgroupLimits returns those of a Session's limits that take a cgroup.

@@ -10,7 +10,7 @@ import (
 
 func TestProbeCgroupsNamesEachLimitThatIsMissing(t *testing.T) {
 	available, detail := ProbeCgroups()
-	machine, all := cgroup.Discover(), true
+	machine, all := cgroup.Discover().Foresee(), true
 	for r := range cgroup.Resources() {
 		if err := machine.Check(r); err != nil {
 			all = false

@@ -22,7 +22,7 @@ func Plan(options Options, workingDirectory string) (*eipv1.SessionPlan, error) 
 	if options.Egress.Enabled() && !options.Egress.Optional {
 		b.Network = options.Egress.Mode
 	}
-	if err := newLimiter(cgroup.Discover(), &options, b).check(options.cgroupLimits()); err != nil {
+	if err := newLimiter(cgroup.Discover().Foresee(), &options, b).check(options.cgroupLimits()); err != nil {
 		return nil, fmt.Errorf("confinement.limits: %w", err)
 	}
 	jailer, err := newJailer(&options)

@@ -63,7 +63,10 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	if err := errors.Join(options.resolveSources(), options.checkFacilities()); err != nil {
 		return nil, err
 	}
-	cgroups := findCgroups(log)
+	cgroups, err := options.findCgroups(log)
+	if err != nil {
+		return nil, err
+	}
 	if err := options.tryLimits(cgroups); err != nil {
 		return nil, err
 	}

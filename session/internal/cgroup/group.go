@@ -136,6 +136,9 @@ func (g group) handDown(controller string) error {
 	for range attempts {
 		// The root of all, which alone has no type, may keep its processes.
 		if pids := g.words("cgroup.procs"); len(pids) > 0 && g.has("cgroup.type") {
+			if err := g.checkOccupants(pids); err != nil {
+				return err
+			}
 			if err := g.child(lodging).admit(pids); err != nil {
 				return err
 			}

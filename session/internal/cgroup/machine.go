@@ -60,13 +60,26 @@ type Machine struct {
 
 // Discover finds out what could be limited. It changes nothing.
 func Discover() *Machine {
-	memberships, _ := os.ReadFile("/proc/self/cgroup")
-	mounts, _ := os.ReadFile("/proc/self/mountinfo")
-	m := &Machine{homes: locate(string(memberships), string(mounts))}
-	for r, home := range m.homes {
-		m.lacks[r] = home.check(Resource(r))
+	return newMachine(locateProcess("self"), func(home group, r Resource) error {
+		if err := home.check(r); err != nil || !home.isSystemds() {
+			return err
+		}
+		return home.errNotDelegated()
+	})
+}
+
+func newMachine(homes set, check func(group, Resource) error) *Machine {
+	m := &Machine{homes: homes}
+	for r, home := range homes {
+		m.lacks[r] = check(home, Resource(r))
 	}
 	return m
+}
+
+func locateProcess(pid string) set {
+	memberships, _ := os.ReadFile("/proc/" + pid + "/cgroup")
+	mounts, _ := os.ReadFile("/proc/self/mountinfo")
+	return locate(string(memberships), string(mounts))
 }
 
 // Check tells why a resource cannot be limited, and what would help.
@@ -74,10 +87,7 @@ func (m *Machine) Check(r Resource) error { return m.lacks[r] }
 
 // ShowsThrough reports whether a mount of source, a resolved path, would show cgroups that limit commands.
 func (m *Machine) ShowsThrough(source string) bool {
-	return slices.ContainsFunc(m.homes[:], func(home group) bool {
-		below, err := filepath.Rel(source, home.path)
-		return err == nil && filepath.IsLocal(below)
-	})
+	return slices.ContainsFunc(m.homes[:], group{path: source}.contains)
 }
 
 // Version is that of the hierarchy that holds a resource.
@@ -124,7 +134,11 @@ func locate(memberships, mounts string) (homes [resourceCount]group) {
 	return homes
 }
 
-const delegate = "start the daemon with `systemd-run --user --scope -p Delegate=yes`, or in a service with Delegate=yes"
+const delegate = "start the daemon with `systemd-run --user --scope -p Delegate=yes` (as root, without --user), or in a service with Delegate=yes"
+
+func (g group) errNotDelegated() error {
+	return fmt.Errorf("the cgroup %s is not delegated to uid %d: %s", g.path, os.Geteuid(), delegate)
+}
 
 // check tells whether cgroups below g could limit r.
 func (g group) check(r Resource) error {
@@ -140,7 +154,7 @@ func (g group) check(r Resource) error {
 		return fmt.Errorf("the cgroup %s is read-only: run the container with `--security-opt writable-cgroups=true` (Docker 28) "+
 			"or `--security-opt unmask=/sys/fs/cgroup` (Podman), or limit the container as a whole", g.path)
 	case err != nil && g.v2:
-		return fmt.Errorf("the cgroup %s is not delegated to uid %d: %s", g.path, os.Geteuid(), delegate)
+		return g.errNotDelegated()
 	case err != nil:
 		return fmt.Errorf("uid %d cannot write the cgroup %s: cgroup v1 needs a daemon that is root", os.Geteuid(), g.path)
 	case g.v2 && controller != "" && !g.lists("cgroup.controllers", controller):
