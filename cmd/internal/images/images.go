@@ -1,0 +1,40 @@
+// Package images opens the user's image store, which unpacks in a user namespace.
+package images
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"a13n-sandbox/cmd/internal/userns"
+	"a13n-sandbox/image/store"
+)
+
+// DataDirectory returns the directory of the user's images and native sandboxes. It may not exist yet.
+func DataDirectory() (string, error) {
+	if data := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(data) {
+		return filepath.Join(data, "a13n-sandbox"), nil
+	}
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		return filepath.Join(home, ".local", "share", "a13n-sandbox"), nil
+	}
+	return "", errors.New("there is nowhere to keep images: set HOME or XDG_DATA_HOME to an absolute path")
+}
+
+// Open touches nothing yet. The store uses only the directory "images" of dataDirectory.
+func Open(dataDirectory string, m userns.Mapping) *store.Store {
+	return store.Open(filepath.Join(dataDirectory, "images"), namespace{m})
+}
+
+type namespace struct{ userns.Mapping }
+
+var unpack = userns.Register("unpack", func(struct{}, []*os.File) (struct{}, error) {
+	return struct{}{}, store.Unpack(os.Stdin)
+})
+
+func (n namespace) Unpack(ctx context.Context, directory string, layer io.Reader, lock *os.File) error {
+	_, err := unpack.Run(ctx, n.Mapping, struct{}{}, userns.Options{Dir: directory, Stdin: layer, Files: []*os.File{lock}})
+	return err
+}
