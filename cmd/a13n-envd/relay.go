@@ -22,6 +22,8 @@ const (
 	// A relay may be started right after its container, before the daemon listens.
 	listenPatience = 15 * time.Second
 	listenPause    = 5 * time.Millisecond
+	// relayBufferBytes takes all that the socket holds in one read.
+	relayBufferBytes = 256 << 10
 )
 
 func runRelay(args []string) error {
@@ -43,7 +45,7 @@ func runRelay(args []string) error {
 		_, _ = io.Copy(socket, sharedfile.Of(os.Stdin)) // however that ends, the daemon is told, and hangs up
 		_ = socket.CloseWrite()
 	}()
-	_, err = io.Copy(sharedfile.Of(os.Stdout), socket)
+	_, err = io.CopyBuffer(sharedfile.Of(os.Stdout), socket, make([]byte, relayBufferBytes))
 	return err
 }
 
