@@ -29,7 +29,7 @@ func routes(found []*eipv1.Facility) (offered []*eipv1.Facility) {
 		case property == route.ProjectReproducibility:
 			offered = append(offered, offer(chosen, named("devcontainer"), chosenEngine(named)))
 		default:
-			offered = append(offered, offer(chosen, daemon(), named("namespaces"), named("seccomp")))
+			offered = append(offered, offer(chosen, daemon(), named("namespaces"), named("overlay"), named("seccomp")))
 		}
 	}
 	return offered
