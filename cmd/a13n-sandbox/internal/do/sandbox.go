@@ -70,7 +70,7 @@ func New(ctx context.Context, o *Options) (_ *Sandbox, err error) {
 
 // fill adds to the layout what depends on the content of the user's folders.
 func (s *Sandbox) fill(ctx context.Context) (err error) {
-	if s.layout.payload {
+	if s.payload {
 		s.files, err = payload.Survey(ctx, cmp.Or(s.wish.current, "."), s.Payloads, payload.Options{Include: s.Include, ByAgent: s.Narrow})
 		if err != nil {
 			return err

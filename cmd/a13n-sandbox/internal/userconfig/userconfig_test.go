@@ -30,9 +30,9 @@ func TestVariablesWinOverTheFileAndItOverDefaults(t *testing.T) {
 	}{
 		{"", nil, Config{Image: "a13n-sandbox:local"}},
 		{"\n", nil, Config{Image: "a13n-sandbox:local"}},
-		{"\xff\xfe" + strings.Join(strings.Split("image='mine'\r\n", ""), "\x00") + "\x00", nil, Config{Image: "mine"}},
-		{fromNotepad, nil, Config{Trusted: true, Engine: "podman", Image: "mine", BuildNetwork: "host"}},
-		{fromNotepad, map[string]string{"ENGINE": "e", "IMAGE": "i", "BUILD_NETWORK": "n"}, Config{Trusted: true, Engine: "e", Image: "i", BuildNetwork: "n"}},
+		{"\xff\xfe" + strings.Join(strings.Split("image='mine'\r\n", ""), "\x00") + "\x00", nil, Config{Image: "mine", PrefersContainers: true}},
+		{fromNotepad, nil, Config{Trusted: true, Engine: "podman", Image: "mine", BuildNetwork: "host", PrefersContainers: true}},
+		{fromNotepad, map[string]string{"ENGINE": "e", "IMAGE": "i", "BUILD_NETWORK": "n"}, Config{Trusted: true, Engine: "e", Image: "i", BuildNetwork: "n", PrefersContainers: true}},
 		{"tools = ['~/sdk', '/opt/zig']", nil, Config{Image: "a13n-sandbox:local", Tools: []string{"~/sdk", "/opt/zig"}}},
 	} {
 		got, err := load(t, c.text, c.variables)
