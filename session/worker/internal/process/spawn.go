@@ -107,8 +107,6 @@ func startRemedy(err error) string {
 		return " (the file exists, so its interpreter is missing, or its #! line ends in CRLF)"
 	case errors.Is(err, unix.ENOEXEC):
 		return " (a script needs a #! line)"
-	case errors.Is(err, unix.E2BIG):
-		return " (Linux takes less than 128 KiB in one argument or variable, and a quarter of the stack limit in all)"
 	case errors.Is(err, unix.EAGAIN):
 		return " (the limit on processes is reached)"
 	case errors.Is(err, unix.EBADF): // of moving a descriptor past the limit

@@ -104,8 +104,8 @@ func isBackgroundJob(stat []string) bool {
 func (p *process) readThreads(directory string) (alive bool) {
 	threads, _ := os.ReadDir(directory + "/task") // it may have ended
 	for _, thread := range threads {
-		if stat := readStat(directory + "/task/" + thread.Name()); stat != nil && !strings.Contains("ZX", stat[statState]) {
-			if alive, p.running = true, strings.Contains("RD", stat[statState]); p.running {
+		if stat := readStat(directory + "/task/" + thread.Name()); stat != nil && !strings.ContainsAny(stat[statState], "ZX") {
+			if alive, p.running = true, strings.ContainsAny(stat[statState], "RD"); p.running {
 				break
 			}
 		}
