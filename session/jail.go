@@ -67,7 +67,15 @@ func (j *jailer) jailFor(b Boundary, workingDirectory string, trustBundle []byte
 	if !j.options.confines(b) {
 		return nil, nil
 	}
-	jail := &linkpb.Jail{Network: networkOf(b.Network), Mounts: confine.Plan(j.view(b, workingDirectory, trustBundle))}
+	view := j.view(b, workingDirectory, trustBundle)
+	if view.Root == confine.SystemRoot {
+		shown, private, err := confine.PublicSettings("/etc")
+		if err != nil {
+			return nil, err
+		}
+		view.Settings, view.Hidden = shown, slices.Concat(view.Hidden, private)
+	}
+	jail := &linkpb.Jail{Network: networkOf(b.Network), Mounts: confine.Plan(view)}
 	if err := confine.AssignMasks(jail.GetMounts(), j.options.Confinement.GetMasks()); err != nil {
 		return nil, err
 	}
@@ -108,11 +116,6 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustBundle []byte) c
 		Executable:     j.executable,
 		Cgroups:        cgroup.Discover().Limiting(o.cgroupLimits()),
 		IsolateSockets: o.Confinement.GetIsolateSockets(),
-	}
-	if view.Root == confine.SystemRoot {
-		var private []string
-		view.Settings, private = confine.PublicSettings("/etc")
-		view.Hidden = slices.Concat(view.Hidden, private)
 	}
 	if view.Root == confine.WritableRoot && workingDirectory != "/tmp" && confine.Within("/tmp", workingDirectory) && !o.withholds(workingDirectory) {
 		// The view's own /tmp would cover it.

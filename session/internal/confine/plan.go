@@ -221,7 +221,8 @@ func Within(directory, path string) bool {
 
 // SystemPaths returns what a SystemRoot shows before anything is granted.
 func SystemPaths() (paths []string) {
-	for _, m := range Plan(View{Root: SystemRoot, Settings: findSettings("/etc")}) {
+	settings, _ := findSettings("/etc") // what cannot be listed is not shown either
+	for _, m := range Plan(View{Root: SystemRoot, Settings: settings}) {
 		if m.GetTarget() != "/" && m.GetKind() != linkpb.Mount_HIDE {
 			paths = append(paths, m.GetTarget())
 		}

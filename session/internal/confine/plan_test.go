@@ -51,7 +51,9 @@ func TestEachViewStartsFromItsRoot(t *testing.T) {
 }
 
 func TestASystemRootShowsOnlySystemFilesAndReadOnly(t *testing.T) {
-	for _, m := range Plan(View{Root: SystemRoot, Settings: findSettings("/etc")}) {
+	settings, err := findSettings("/etc")
+	require.NoError(t, err)
+	for _, m := range Plan(View{Root: SystemRoot, Settings: settings}) {
 		if m.GetKind() == linkpb.Mount_BIND {
 			require.True(t, m.GetReadOnly(), m.GetSource())
 			require.True(t, slices.ContainsFunc(SystemDirectories, func(system string) bool { return Within(system, m.GetSource()) }), m.GetSource())

@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,20 +31,33 @@ const credentialInGitSettings = `(?i)://[^/\s]*@|extraheader|cookie|pass|token|s
 
 // PublicSettings returns what of the directory etc a SystemRoot shows, and
 // what is to be hidden in that because not everyone may read it.
-func PublicSettings(etc string) (shown, private []string) {
-	for _, setting := range findSettings(etc) {
-		if filepath.Base(setting) == "gitconfig" && regexp.MustCompile(credentialInGitSettings).Match(readRegular(setting)) {
-			continue
+func PublicSettings(etc string) (shown, private []string, err error) {
+	found, err := findSettings(etc)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, setting := range found {
+		inside, err := privateIn(setting)
+		if err != nil {
+			return nil, nil, err
 		}
-		if inside := privateIn(setting); !slices.Contains(inside, setting) {
+		if !slices.Contains(inside, setting) && (filepath.Base(setting) != "gitconfig" || lacksCredential(setting)) {
 			shown, private = append(shown, setting), append(private, inside...)
 		}
 	}
-	return shown, private
+	return shown, private, nil
 }
 
-func findSettings(etc string) (found []string) {
-	entries, _ := os.ReadDir(etc) // without it there is nothing to show
+func lacksCredential(gitSettings string) bool {
+	content := readRegular(gitSettings)
+	return content != nil && !regexp.MustCompile(credentialInGitSettings).Match(content)
+}
+
+func findSettings(etc string) (found []string, err error) {
+	entries, err := os.ReadDir(etc)
+	if err != nil && !isAbsent(err) {
+		return nil, err
+	}
 	for pattern := range strings.FieldsSeq(neededSettings) {
 		first, rest, _ := strings.Cut(pattern, "/")
 		for _, entry := range entries {
@@ -56,13 +70,21 @@ func findSettings(etc string) (found []string) {
 			}
 		}
 	}
-	return found
+	return found, nil
 }
 
 // privateIn returns the topmost paths at or below top that not everyone may read.
-func privateIn(top string) (private []string) {
-	_ = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Type() == fs.ModeSymlink {
+func privateIn(top string) (private []string, err error) {
+	err = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case isAbsent(err):
+			return nil
+		case errors.Is(err, fs.ErrPermission):
+			private = append(private, name)
+			return nil
+		case err != nil:
+			return err
+		case entry.Type() == fs.ModeSymlink:
 			return nil // a link leads only to what the view has
 		}
 		needed := fs.FileMode(0o004)
@@ -77,5 +99,5 @@ func privateIn(top string) (private []string) {
 		}
 		return nil
 	})
-	return private
+	return private, err
 }

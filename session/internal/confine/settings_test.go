@@ -24,13 +24,15 @@ func TestOnlyNeededSettingsThatAllMayReadAreShown(t *testing.T) {
 	write("pip.conf", "", 0o644)
 	write("hosts", "", 0o640)
 	password, git := write("java-21/jmxremote.password", "", 0o600), write("gitconfig", "[init]\ndefaultBranch = main\n", 0o644)
-	shown, private := PublicSettings(etc)
+	shown, private, err := PublicSettings(etc)
+	require.NoError(t, err)
 	require.Equal(t, []string{etc + "/java-21", git}, shown)
 	require.Equal(t, []string{password}, private)
 
 	for _, leaking := range []string{`[url "https://me:abc@git.test/"]`, "[http]\nextraHeader = X-Key: abc"} {
 		write("gitconfig", leaking, 0o644)
-		shown, _ = PublicSettings(etc)
+		shown, _, err = PublicSettings(etc)
+		require.NoError(t, err)
 		require.NotContains(t, shown, git)
 	}
 }
