@@ -36,6 +36,9 @@ func (e Egress) Enabled() bool {
 	return e.Mode == eipv1.EgressMode_DENY || e.Mode == eipv1.EgressMode_CONTROLLED
 }
 
+// HasGateway reports whether Sessions can have a network policy.
+func (e Egress) HasGateway() bool { return e.Mode == eipv1.EgressMode_CONTROLLED }
+
 // withoutPolicy returns the narrowest mode that needs no gateway and no more than the daemon has.
 func (e Egress) withoutPolicy() eipv1.EgressMode_Enum {
 	if e.Enabled() {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"a13n-sandbox/cmd/a13n-envd/internal/launcher"
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/session/worker"
 )
@@ -28,6 +29,9 @@ func main() {
 func run(args []string) error {
 	if worker.Requested(args) {
 		return worker.Run()
+	}
+	if launcher.Requested(args) {
+		return launcher.Run(func(settings *config.Config) error { return startWith(config.Serve, settings) })
 	}
 	command, args, err := splitCommand(args)
 	switch {

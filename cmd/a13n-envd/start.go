@@ -26,11 +26,15 @@ import (
 )
 
 // start runs the daemon until a signal or its carrier ends it.
-func start(command config.Command, args []string) (err error) {
+func start(command config.Command, args []string) error {
 	settings, err := config.Load(command, args, os.Environ())
 	if err != nil {
 		return err
 	}
+	return startWith(command, settings)
+}
+
+func startWith(command config.Command, settings *config.Config) (err error) {
 	settings.Daemon.Version = version
 	log := newLogger(settings.LogLevel)
 	if settings.AuditLog != "" {

@@ -8,6 +8,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/driver/container"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/driver/native"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
 	"a13n-sandbox/cmd/internal/hostpath"
@@ -16,6 +17,7 @@ import (
 // all has the default first.
 func all(config userconfig.Config) []sandbox.Driver {
 	return []sandbox.Driver{
+		native.New(config),
 		container.New(config),
 	}
 }

@@ -1,0 +1,88 @@
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/cmd/internal/launch"
+)
+
+// Two layers hold the mount points, so that making them writes nothing to the upper one. They lie
+// on its file system, or the files of the overlay would not all have one device number.
+const (
+	// aboveImage has the directories that must be such, whatever the image has there.
+	aboveImage = "above"
+	// belowImage has what the image may lack.
+	belowImage = "below"
+	workPart   = "work"
+)
+
+// scaffold has each directory before what is in it.
+var scaffold = []struct {
+	path string
+	mode uint32
+}{
+	{aboveImage, unix.S_IFDIR | 0o755},
+	{aboveImage + "/dev", unix.S_IFDIR | 0o755},
+	{aboveImage + "/proc", unix.S_IFDIR | 0o755},
+	{aboveImage + "/sys", unix.S_IFDIR | 0o755},
+	{aboveImage + "/tmp", unix.S_IFDIR | 0o1777},
+	{aboveImage + "/workspace", unix.S_IFDIR | 0o755},
+	{aboveImage + "/run", unix.S_IFDIR | 0o755},
+	{aboveImage + "/run/a13n-envd", unix.S_IFDIR | 0o755},
+	{aboveImage + "/run/a13n-envd/ca.pem", unix.S_IFREG | 0o644},
+	{belowImage, unix.S_IFDIR | 0o755},
+	{belowImage + "/etc", unix.S_IFDIR | 0o755},
+	{belowImage + "/etc/hostname", unix.S_IFREG | 0o644},
+	{belowImage + "/etc/hosts", unix.S_IFREG | 0o644},
+	{belowImage + "/etc/resolv.conf", unix.S_IFREG | 0o644},
+	{launch.Upper, unix.S_IFDIR | 0o755},
+	{workPart, unix.S_IFDIR | 0o700},
+}
+
+// makeOverlay returns the sandbox's root as a detached mount.
+func (s *sandbox) makeOverlay() (int, error) {
+	for _, entry := range scaffold {
+		var err error
+		if entry.mode&unix.S_IFMT == unix.S_IFDIR {
+			err = unix.Mkdir(entry.path, entry.mode)
+		} else {
+			err = unix.Mknod(entry.path, entry.mode, 0)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return -1, &os.PathError{Op: "make", Path: entry.path, Err: err}
+		}
+	}
+	if s.Home != nil {
+		if err := os.MkdirAll(belowImage+s.Home.Target, 0o755); err != nil {
+			return -1, err
+		}
+	}
+	options := []option{
+		{"lowerdir", strings.Join([]string{aboveImage, pathOf(s.image), belowImage}, ":")},
+		{"upperdir", launch.Upper},
+		{"workdir", workPart},
+		{name: "userxattr"},
+		{"index", "off"}, // or an upper directory could not be mounted while the kernel still drops its last mount
+	}
+	if s.Volatile {
+		options = append(options, option{name: "volatile"})
+	}
+	root, err := newFilesystem("overlay", unix.MOUNT_ATTR_NODEV, options...)
+	if err != nil {
+		return -1, fmt.Errorf("mount an overlay: %w", err)
+	}
+	return root, nil
+}
+
+func makeIfMissing(directory string, mode fs.FileMode) error {
+	if err := os.Mkdir(directory, mode); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+// Package launch is what the native driver and a13n-envd's launcher say to each other, as JSON on one socket.
+//
+//	driver ── Request, once the ID maps are written ──▶ launcher
+//	driver ◀─ Reply, once the daemon serves ─────────── launcher
+//	driver ── Keep ───────────────────────────────────▶ daemon, which exits if the socket closes first
+package launch
+
+// Command is the launcher's one argument.
+const Command = "launch"
+
+// Format changes with the meaning of anything here. The two programs must agree on it.
+const Format = 1
+
+// The descriptors that the launcher inherits.
+const (
+	ControlFD = 3 + iota
+	// ListenerFD is the socket on which the daemon serves.
+	ListenerFD
+	// LockFD is only held, so that its lock lasts as long as the daemon.
+	LockFD
+	// HomeFD is a detached mount, if Home.IsInherited.
+	HomeFD
+)
+
+// Keep lets the daemon outlive the driver's process.
+const Keep = 'k'
+
+// The parts of a generation that hold what the sandbox has written. The launcher makes those that are missing.
+const (
+	Upper     = "upper"
+	Workspace = "workspace"
+)
+
+// RuntimeDirectory is in the daemon's root. Each Session has a /dev of its own, and so never sees it.
+const RuntimeDirectory = "/dev/.a13n-envd"
+
+// A Path is one of the machine's. A JSON string could not hold one that is not UTF-8.
+type Path []byte
+
+// A Request describes a sandbox. The launcher starts in the directory of its generation.
+type Request struct {
+	Format int
+	// Variables are the daemon's settings. They never enter its environment.
+	Variables []string
+	Hostname  string
+	// Image is the directory under the overlay.
+	Image Path
+	// Volatile makes fsync do nothing, for a sandbox that is never started again.
+	Volatile bool
+	Home     *Home
+}
+
+// Home is the mount of the user's home directory.
+type Home struct {
+	// Source is unused if IsInherited.
+	Source      Path
+	IsInherited bool
+	Target      string
+	ReadOnly    bool
+	// Hidden, unless it is empty, is a directory to show as empty. It is relative to the home, and has no link.
+	Hidden Path
+}
+
+// A Reply has no Error if the daemon serves.
+type Reply struct{ Error string }
