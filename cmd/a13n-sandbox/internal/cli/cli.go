@@ -31,7 +31,7 @@ func Main(version string, args []string) int {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(newCreateCommand(), newListCommand(), newStopCommand(), newResetCommand(), newDeleteCommand())
-	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand())
+	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand(), newImageCommand())
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
 	root.AddCommand(route.NewCommand(), doctor.NewCommand())
 	root.AddCommand(trail.NewCommand(), mcpserver.NewCommand())

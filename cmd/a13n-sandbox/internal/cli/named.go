@@ -11,6 +11,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/image/store"
 )
 
 type runner = func(*cobra.Command, []string) error
@@ -86,7 +87,7 @@ func knownSandboxes(ctx context.Context) []*sandbox.Sandbox {
 	return all
 }
 
-func printJSON[T listed | sandbox.Checkpoint](out io.Writer, rows []T) error {
+func printJSON[T listed | sandbox.Checkpoint | store.Entry](out io.Writer, rows []T) error {
 	text, err := json.Marshal(rows)
 	if err != nil {
 		return err
