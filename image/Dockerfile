@@ -1,4 +1,5 @@
 # `make image-sandbox` builds the daemon, then this file.
+# The native driver runs its RUN, ENV and WORKDIR too, as the preset blank.
 ARG BASE_IMAGE=debian:bookworm-slim
 FROM ${BASE_IMAGE}
 

@@ -71,6 +71,11 @@ func discardUnused(directory string, inUse func() ([]string, error)) (discarded 
 	if err != nil {
 		return nil, fmt.Errorf("find the images that are in use: %w", err)
 	}
+	for _, tree := range trees {
+		if info, err := readInfo(tree); err == nil && (slices.Contains(used, info.ID) || !slices.Contains(unheld, tree)) {
+			used = append(used, info.Base)
+		}
+	}
 	references := referencesByID(directory)
 	for _, tree := range unheld {
 		id := "sha256:" + filepath.Base(tree)

@@ -17,15 +17,15 @@ import (
 // lockPause is how often the lock of a tree in the making is tried: a flock that waits could not be cancelled.
 const lockPause = 20 * time.Millisecond
 
-// make returns the image of that ID. If the store lacks it, fill passes its layers to unpack, the lowest first.
-func (s *Store) make(ctx context.Context, id string, config Config, fill func(unpack func(io.Reader) error) error) (*Image, error) {
-	name, err := treeName(id)
+// make returns the image of info's ID. If the store lacks it, fill passes its layers to unpack, the lowest first.
+func (s *Store) make(ctx context.Context, info Info, fill func(unpack func(io.Reader) error) error) (*Image, error) {
+	name, err := treeName(info.ID)
 	if err != nil {
 		return nil, err
 	}
 	work := filepath.Join(s.directory, workName, name)
 	for {
-		if image, err := s.ByID(id); !errors.Is(err, fs.ErrNotExist) {
+		if image, err := s.ByID(info.ID); !errors.Is(err, fs.ErrNotExist) {
 			return image, err
 		}
 		if err := s.makeDirectories(); err != nil {
@@ -37,7 +37,7 @@ func (s *Store) make(ctx context.Context, id string, config Config, fill func(un
 		}
 		lock, err := lockDirectory(work, syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
-			return s.build(ctx, lock, Info{ID: id, Config: config}, fill)
+			return s.build(ctx, lock, info, fill)
 		} else if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

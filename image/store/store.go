@@ -72,6 +72,8 @@ type Info struct {
 	// ID is sha256:HEX, the digest of the image's configuration.
 	ID string `json:"id"`
 	Config
+	// Base is the ID of the image that a [Recipe] was built on.
+	Base string `json:"base,omitempty"`
 	// SizeBytes is that of its layers, uncompressed.
 	SizeBytes int64     `json:"size_bytes"`
 	Stored    time.Time `json:"stored"`
@@ -141,7 +143,7 @@ func (s *Store) get(ctx context.Context, r Reference, o Options) (*Image, error)
 	if err := from.checkPlatform(); err != nil {
 		return nil, err
 	}
-	image, err := s.make(ctx, from.id(), from.commandConfig(), func(unpack func(io.Reader) error) (err error) {
+	image, err := s.make(ctx, Info{ID: from.id(), Config: from.commandConfig()}, func(unpack func(io.Reader) error) (err error) {
 		meter := Meter(unmetered{})
 		if o.Progress != nil {
 			meter = o.Progress(r.String(), from.downloadBytes)
@@ -159,6 +161,8 @@ type Recipe struct {
 	// Inputs is all that the result depends on.
 	Inputs []byte
 	Config Config
+	// Base is the ID of an image that it takes to find this one again. Prune leaves it for as long as it leaves this one.
+	Base string
 	// Build writes the root file system as a tar stream.
 	Build func(to io.Writer) error
 }
@@ -167,7 +171,7 @@ type Recipe struct {
 func (s *Store) Make(ctx context.Context, recipe Recipe) (*Image, error) {
 	// The prefix is no JSON, so no image from outside can have this ID.
 	id := digestOf(append([]byte("recipe\n"), recipe.Inputs...))
-	image, err := s.make(ctx, id, recipe.Config, func(unpack func(io.Reader) error) error {
+	image, err := s.make(ctx, Info{ID: id, Config: recipe.Config, Base: recipe.Base}, func(unpack func(io.Reader) error) error {
 		reader, writer := io.Pipe()
 		built := make(chan struct{})
 		go func() {

@@ -332,3 +332,16 @@ func TestOtherIDsGetATreeOfTheirOwn(t *testing.T) {
 		require.NoDirExists(t, before.Root)
 	})
 }
+
+func TestPruneLeavesTheBaseOfWhatIsUsed(t *testing.T) {
+	asUser(t, func(t *testing.T, f fixture) {
+		base := f.get(imagetest.Layout(t, wordImage(t, "base")))
+		built, err := f.Make(t.Context(), store.Recipe{Base: base.ID, Build: func(io.Writer) error { return nil }})
+		require.NoError(t, err)
+		base.Release()
+		require.Empty(t, f.prune())
+		built.Release()
+		require.Empty(t, f.prune(built.ID))
+		require.ElementsMatch(t, []string{base.ID, built.ID}, f.prune())
+	})
+}

@@ -26,6 +26,8 @@ type Config struct {
 	Engine string `toml:"engine"`
 	// Image is what sandboxes are made from. It is never empty.
 	Image string `toml:"image"`
+	// BaseImage is the Debian image on which the native driver builds presets, or empty for the public one.
+	BaseImage string `toml:"base_image"`
 	// BuildNetwork is the network for image builds, or empty for the engine's default.
 	BuildNetwork string `toml:"build_network"`
 	// Tools are more paths for a confined sandbox to show. Each is absolute, or starts with ~/.
@@ -52,6 +54,7 @@ func Load() (Config, error) {
 	config.Image = cmp.Or(os.Getenv("A13N_SANDBOX_IMAGE"), config.Image)
 	config.PrefersContainers = config.Engine != "" || config.Image != ""
 	config.Image = cmp.Or(config.Image, DefaultImage)
+	config.BaseImage = cmp.Or(os.Getenv("A13N_SANDBOX_BASE_IMAGE"), config.BaseImage)
 	config.BuildNetwork = cmp.Or(os.Getenv("A13N_SANDBOX_BUILD_NETWORK"), config.BuildNetwork)
 	return config, nil
 }
@@ -69,11 +72,15 @@ func Path() string {
 
 var format = tomlfile.Format{Name: "this file", Shapes: map[string]string{
 	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string", "tools": "a list of paths",
+	"base_image": "a string",
 }}
 
 func parse(text []byte) (config Config, err error) {
 	if err = format.Decode(text, &config); errors.Is(err, tomlfile.ErrEmpty) {
 		return config, nil
+	}
+	if err == nil && isRelativeImage(config.BaseImage) {
+		err = fmt.Errorf("base_image: the path in %q must start with / or ~/", config.BaseImage)
 	}
 	for _, path := range config.Tools {
 		// A relative one would lie in whatever project is current.
@@ -82,4 +89,10 @@ func parse(text []byte) (config Config, err error) {
 		}
 	}
 	return config, err
+}
+
+// isRelativeImage reports whether the reference names a file in whatever project is current.
+func isRelativeImage(reference string) bool {
+	kind, path, _ := strings.Cut(reference, ":")
+	return (kind == "oci" || kind == "docker-archive" || kind == "tar") && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/")
 }
