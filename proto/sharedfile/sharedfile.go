@@ -4,9 +4,9 @@
 package sharedfile
 
 import (
-	"sync"
 	"errors"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )

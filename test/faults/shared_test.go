@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -90,7 +91,7 @@ func TestTheCLIAndTheRelayGoOnWhenAnotherHolderMakesTheirStdioNonBlocking(t *tes
 	t.Parallel()
 	launch, ctx := harness.Prepare(t, harness.Config{}), harness.Context(t)
 	cli := exec.CommandContext(ctx, harness.Binary(t, "a13n-sandbox"), "exec", "--local", "--", "cat")
-	cli.Env, cli.Dir = append(launch.Cmd.Env, "HOME="+launch.Cmd.Dir), launch.Workspace
+	cli.Env, cli.Dir = slices.Concat(launch.Cmd.Env, []string{"HOME=" + launch.Cmd.Dir}), launch.Workspace
 
 	socket := t.TempDir() + "/echo"
 	echoOn(t, socket)

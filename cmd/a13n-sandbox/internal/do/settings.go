@@ -7,12 +7,12 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/usertext"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -39,7 +39,7 @@ func readUsersSettings() (_ bounds, hidden []string, _ error) {
 			Hidden []string `json:"hidden"`
 		} `json:"confinement"`
 	}
-	if text := strings.TrimPrefix(os.Getenv(settingsVariable), "\uFEFF"); text != "" {
+	if text := string(usertext.Decode([]byte(os.Getenv(settingsVariable)))); text != "" {
 		// The decoder's own message may quote a value.
 		if json.Unmarshal([]byte(text), &own) != nil {
 			return bounds{}, nil, errors.New(settingsVariable + " is not plain JSON of the daemon's settings, so its permissions and limits cannot be kept")

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/usertext"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -92,7 +93,7 @@ func UserBounds() (Bounds, error) {
 		} `json:"confinement"`
 	}
 	// The decoder's own message may quote a value.
-	if text := strings.TrimPrefix(os.Getenv(JSONVariable), "\uFEFF"); text != "" && json.Unmarshal([]byte(text), &own) != nil {
+	if text := string(usertext.Decode([]byte(os.Getenv(JSONVariable)))); text != "" && json.Unmarshal([]byte(text), &own) != nil {
 		return Bounds{}, errors.New(JSONVariable + " is not plain JSON of the daemon's settings, so its permissions and limits cannot be kept")
 	}
 	own.Hidden = own.Confinement.Hidden
