@@ -92,7 +92,7 @@ func newLimiter(machine *cgroup.Machine, o *Options, b Boundary) *limiter {
 	return &limiter{machine: machine, cgroups: machine.NewSession(o.cgroupLimits()), wayOut: o.wayOut(machine, b)}
 }
 
-// wayOut is nil unless commands own their cgroups and can see them. Confinement hides /sys.
+// wayOut is nil unless commands own their cgroups and can see them. Confinement shows them only read-only.
 func (o *Options) wayOut(machine *cgroup.Machine, b Boundary) error {
 	uid := uint32(os.Geteuid())
 	if uid != o.Execution.UID {

@@ -76,8 +76,8 @@ func TestAConfinedCommandCanReadItsLimitsAndNotChangeThem(t *testing.T) {
 		t.Run(setting.name, func(t *testing.T) {
 			s, _ := setting.open(t, `"memory_bytes":268435456,"cpu_millicores":1500`)
 			require.Equal(t, "268435456\n150000\n", s.Sh(t, ownCgroup+`test -s /sys/devices/system/cpu/online && test ! -e /sys/class &&
-				cd $(own memory)/.. && cat $(ls memory.max memory.limit_in_bytes) && ! mkdir new && ! (echo $$ >../cgroup.procs) &&
-				cd $(own cpu)/.. && cut -d' ' -f1 $(ls cpu.max cpu.cfs_quota_us)`))
+				cd $(own memory) && cat $(ls memory.max memory.limit_in_bytes) && ! mkdir new && ! (echo $$ >../../cgroup.procs) &&
+				cd $(own cpu) && cut -d' ' -f1 $(ls cpu.max cpu.cfs_quota_us)`))
 		})
 	}
 }

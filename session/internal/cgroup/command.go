@@ -59,7 +59,11 @@ func (c *Command) createFor(r Resource) error {
 			return err
 		}
 	}
-	return g.limit(r, c.limits[r])
+	amount := c.limits[r]
+	if shared := c.session.limits[r]; (r == Memory || r == CPURate) && shared > 0 && (amount == 0 || amount > shared) {
+		amount = shared // Java sizes itself by its own cgroup, and reads none above
+	}
+	return g.limit(r, amount)
 }
 
 // Doors is how many a process must pass to be in the cgroup: one for each hierarchy.

@@ -131,7 +131,9 @@ func (s *Session) Close() (err error) {
 	s.watchers.Wait()
 	if g := s.groups[CPURate]; g.path != "" {
 		// Dying takes CPU time too.
-		_ = g.write(g.either("cpu.cfs_quota_us", "cpu.max"), g.either("-1", "max"))
+		for _, g := range append([]group{g}, g.children()...) {
+			_ = g.write(g.either("cpu.cfs_quota_us", "cpu.max"), g.either("-1", "max"))
+		}
 	}
 	if g := s.groups[Processes]; g.path != "" {
 		g.kill() // first, since on v1 forks can outrun a kill in any other hierarchy
