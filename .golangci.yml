@@ -46,8 +46,14 @@ linters:
         envd:
           files: ["${config-path}/cmd/a13n-envd/**"]
           list-mode: lax
-          allow: [a13n-sandbox/cmd/a13n-envd, a13n-sandbox/daemon, a13n-sandbox/session/worker, a13n-sandbox/proto/sharedfile]
-          deny: [{pkg: a13n-sandbox/, desc: "a13n-envd imports only daemon, session/worker and proto/sharedfile"}]
+          allow:
+            - a13n-sandbox/cmd/a13n-envd
+            - a13n-sandbox/cmd/internal/launch
+            - a13n-sandbox/cmd/internal/userns
+            - a13n-sandbox/daemon
+            - a13n-sandbox/session/worker
+            - a13n-sandbox/proto/sharedfile
+          deny: [{pkg: a13n-sandbox/, desc: every Session pays for what a13n-envd links}]
         cli:
           files: ["${config-path}/cmd/a13n-sandbox/**"]
           list-mode: lax
@@ -56,18 +62,35 @@ linters:
         shared:
           files: ["${config-path}/cmd/internal/**"]
           list-mode: lax
-          allow: [a13n-sandbox/cmd/internal, a13n-sandbox/proto]
-          deny: [{pkg: a13n-sandbox/, desc: what programs share imports only proto}]
+          allow: [a13n-sandbox/cmd/internal, a13n-sandbox/image, a13n-sandbox/proto]
+          deny: [{pkg: a13n-sandbox/, desc: what lies under the faces imports only proto and image}]
+        model:
+          files: ["${config-path}/cmd/internal/**", "!${config-path}/cmd/internal/driver/**"]
+          list-mode: lax
+          deny: [{pkg: a13n-sandbox/cmd/internal/driver, desc: the model and what drivers share know no driver}]
+        drivers:
+          files: ["${config-path}/cmd/internal/driver/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: a13n-sandbox/cmd/internal/driver, desc: a driver imports no other}]
+        faces:
+          files: ["${config-path}/cmd/a13n-sandbox/**", "!${config-path}/cmd/a13n-sandbox/internal/drivers/**"]
+          list-mode: lax
+          deny: [{pkg: a13n-sandbox/cmd/internal/driver, desc: a face knows a driver only through package drivers}]
+        image:
+          files: ["${config-path}/image/**"]
+          list-mode: lax
+          allow: [a13n-sandbox/image, a13n-sandbox/proto]
+          deny: [{pkg: a13n-sandbox/, desc: image imports only proto}]
         test:
           files: ["${config-path}/test/**"]
           list-mode: lax
-          allow: [a13n-sandbox/test, a13n-sandbox/proto]
+          allow: [a13n-sandbox/test, a13n-sandbox/proto, a13n-sandbox/image/imagetest]
           deny: [{pkg: a13n-sandbox/, desc: end-to-end tests see only the built binaries and proto}]
         cli-libraries:
           files: ["$all", "!${config-path}/cmd/a13n-sandbox/**", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: github.com/spf13/cobra, desc: every Session pays for what a13n-envd links}
+            - {pkg: github.com/spf13, desc: only a face parses a command line}
     errcheck:
       exclude-functions:
         - golang.org/x/sys/unix.Close

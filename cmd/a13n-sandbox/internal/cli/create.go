@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 const createHelp = `Make a sandbox that lasts until it is deleted, which exec, shell, cp, forward and watch reach

@@ -12,6 +12,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
+	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/proto/client"
 )
 
@@ -95,7 +96,7 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 	defer signals.Close()
 	return f.target.InSession(ctx, options, func(session *client.Session) error {
 		opened(session)
-		denials := egressflags.WatchDenials(ctx, session)
+		denials := netpolicy.WatchDenials(ctx, session)
 		ending := f.command.Run(ctx, session, signals)
 		if left := f.resumable(ending); left != nil {
 			place := "--session " + session.Descriptor().GetSessionId()

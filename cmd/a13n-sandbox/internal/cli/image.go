@@ -10,9 +10,9 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
 	"a13n-sandbox/cmd/internal/images"
+	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/userconfig"
 	"a13n-sandbox/cmd/internal/userns"
 	"a13n-sandbox/image/store"
 )

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/preset"
+	"a13n-sandbox/cmd/internal/quantity"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 // specFlags are those that fill in a Spec.

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/userconfig"
 )
 
 // Flags are the command line's part in a confirmation.

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/plan"
 )
 
 // mostListed bounds a list in a message.

@@ -12,7 +12,7 @@ import (
 	"path"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
+	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/proto/archive/tartree"
 )
 

@@ -15,11 +15,11 @@ import (
 
 	"golang.org/x/term"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/engine"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/engine"
+	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/cmd/internal/userconfig"
 	"a13n-sandbox/proto/client"
 )
 

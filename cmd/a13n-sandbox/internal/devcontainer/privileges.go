@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
+	"a13n-sandbox/cmd/internal/plan"
 )
 
 // The keys that give a container more of this machine, in a devcontainer.json or a feature, and in Compose.

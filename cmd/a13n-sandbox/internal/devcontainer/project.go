@@ -7,7 +7,7 @@ import (
 	"slices"
 	"syscall"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
+	"a13n-sandbox/cmd/internal/plan"
 )
 
 // A project is a folder, and the devcontainer.json that describes it.

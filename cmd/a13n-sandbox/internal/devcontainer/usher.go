@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
+	"a13n-sandbox/cmd/internal/plan"
 )
 
 // An usher is a shell in the container, beside the command. It does what `devcontainer exec`

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/plan"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/quantity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 

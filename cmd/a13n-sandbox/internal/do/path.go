@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/cmd/internal/userconfig"
 )
 
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

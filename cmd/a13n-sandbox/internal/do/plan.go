@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
+	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/cmd/internal/quantity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/plan"
 	"a13n-sandbox/cmd/internal/workspace"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )

@@ -12,10 +12,10 @@ import (
 	"sync"
 	"syscall"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -67,7 +67,7 @@ func (s *Sandbox) Start(ctx context.Context, streams client.Streams) (run.Proces
 	}
 	return s.Command.StartWith(ctx, session, streams, func(err error) error {
 		if err == nil && streams.Stderr != nil {
-			err = egressflags.ReportDenied(ctx, session, streams.Stderr)
+			err = netpolicy.ReportDenied(ctx, session, streams.Stderr)
 		}
 		return remove(s.explainNotFound(err))
 	})
@@ -94,7 +94,7 @@ func (s *Sandbox) open(ctx context.Context, join func(first, second error) error
 		return nil, nil, remove(err)
 	}
 	configuration := new(eipv1.SessionConfiguration)
-	egressflags.Apply(s.Policy, device, configuration)
+	netpolicy.Apply(s.Policy, device, configuration)
 	session, err := device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
 	if wire.TypeOf(err) == eipv1.ErrorType_UNSUPPORTED {
 		return nil, nil, remove(fmt.Errorf("%s (a13n-sandbox doctor tells more)", wire.AsError(err).GetMessage()))
@@ -173,7 +173,7 @@ func (s *Sandbox) work(ctx context.Context, session *client.Session, signals *ru
 		return ending
 	}
 	if s.Policy != nil {
-		ending = afterwards(ending, egressflags.ReportDenied(ctx, session, os.Stderr))
+		ending = afterwards(ending, netpolicy.ReportDenied(ctx, session, os.Stderr))
 	}
 	if refusal, ok := errors.AsType[*exit.Error](ending); ok && refusal.Cause != nil && (refusal.Code == exit.NotFound || refusal.Code == exit.CannotRun) {
 		return s.explainNotFound(refusal)

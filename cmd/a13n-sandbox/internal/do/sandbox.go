@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/payload"
+	"a13n-sandbox/cmd/internal/payload"
 	"a13n-sandbox/cmd/internal/workspace"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
+	"a13n-sandbox/cmd/internal/envd"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/usertext"
 	"a13n-sandbox/proto/wire"

@@ -15,9 +15,9 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/cmd/internal/userconfig"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
+	"a13n-sandbox/cmd/internal/envd"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )

@@ -4,10 +4,10 @@ import (
 	"runtime"
 	"slices"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/engine"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/engine"
+	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/userconfig"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 

@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/driver/container"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/driver/native"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/driver/container"
+	"a13n-sandbox/cmd/internal/driver/native"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/userconfig"
 )
 
 // all has the default first.

@@ -3,7 +3,7 @@ package drivers
 import (
 	"context"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/userconfig"
 )
 
 // A storeUser is a driver whose sandboxes lie on images of the store.

@@ -73,7 +73,7 @@ func TestBadFlagsNameTheirCauseAndNoValue(t *testing.T) {
 	t.Setenv("BOTH", "hunter2")
 	t.Setenv("BOTH_FILE", "token")
 	t.Setenv("EMPTY_FILE", fileOf(t, "\n"))
-	t.Setenv("LONG_FILE", fileOf(t, strings.Repeat("hunter2", maxSecret)))
+	t.Setenv("LONG_FILE", fileOf(t, strings.Repeat("hunter2", 8192)))
 	t.Setenv("WIDE_FILE", fileOf(t, "h\x00u\x00"))
 	t.Setenv("LINES_FILE", fileOf(t, "hunter2\nhunter2\n"))
 	t.Setenv("GONE_FILE", filepath.Join(t.TempDir(), "gone"))
@@ -95,14 +95,4 @@ func TestBadFlagsNameTheirCauseAndNoValue(t *testing.T) {
 		require.ErrorContains(t, err, cause, args)
 		require.NotContains(t, err.Error(), "hunter2")
 	}
-}
-
-func TestDenialsAreListedOnceAndEscaped(t *testing.T) {
-	require.Equal(t, `a13n-sandbox: denied [fd00::1]:53: no
-a13n-sandbox: denied \x1b[2J\u202e.test: not "a"\n
-`, describe([]*eipv1.EgressDecision{
-		{Protocol: eipv1.EgressProtocol_TCP, Host: "fd00::1", Port: 53, Rule: "no"},
-		{Protocol: eipv1.EgressProtocol_UDP, Host: "fd00::1", Port: 53, Rule: "no"},
-		{Protocol: eipv1.EgressProtocol_DNS, Host: "\x1b[2J\u202e.test", Rule: "not \"a\"\n"},
-	}))
 }

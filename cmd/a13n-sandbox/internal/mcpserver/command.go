@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/quantity"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/netpolicy"
+	"a13n-sandbox/cmd/internal/preset"
+	"a13n-sandbox/cmd/internal/quantity"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/usertext"
 )
 
@@ -162,7 +162,7 @@ func (f *flags) openFolders() (hostfs.Folders, error) {
 
 func (f *flags) settleNetwork() error {
 	for _, flag := range f.bindings {
-		secret, err := egressflags.ParseBinding(flag)
+		secret, err := netpolicy.ParseBinding(flag)
 		if err != nil {
 			return err
 		}
@@ -177,7 +177,7 @@ func (f *flags) settleNetwork() error {
 		}
 	}
 	f.Hosts = slices.Compact(slices.Sorted(slices.Values(f.Hosts)))
-	_, err := (&egressflags.Request{Secrets: f.Secrets}).Policy()
+	_, err := (&netpolicy.Request{Secrets: f.Secrets}).Policy()
 	return err
 }
 

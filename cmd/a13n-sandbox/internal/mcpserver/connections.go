@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"

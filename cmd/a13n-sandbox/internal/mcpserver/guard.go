@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/engine"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/userconfig"
+	"a13n-sandbox/cmd/internal/engine"
+	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/userconfig"
 )
 
 // guard keeps from the agent what the server itself runs and reads. With any of

@@ -6,7 +6,7 @@ import (
 	"runtime"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 const inspectHelp = `Tell what this server allows: the host's folders, network, secrets, presets, limits and routes. ` +

@@ -11,14 +11,14 @@ import (
 	"strings"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/payload"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/netpolicy"
+	"a13n-sandbox/cmd/internal/payload"
+	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
 
@@ -112,7 +112,7 @@ func (s *server) placeByName(l launch) (place, error) {
 				return nil, err
 			}
 			session := connection.Session
-			denials := egressflags.WatchDenials(ctx, session)
+			denials := netpolicy.WatchDenials(ctx, session)
 			process, err := command.StartWith(ctx, session, l.streams(stdout, stderr), func(err error) error {
 				if err != nil {
 					return err
@@ -192,7 +192,7 @@ func (p *policy) request(l launch) (route.Request, error) {
 	defaults := p.defaults.forRuns()
 	r.MemoryBytes, r.CPUMillicores, r.ProcessCount = cmp.Or(spec.MemoryBytes, defaults.memoryBytes), spec.Millicores, cmp.Or(spec.PIDs, defaults.pids)
 	if err == nil && spec.Network != sandbox.NetworkNone {
-		r.Egress, err = (&egressflags.Request{Public: spec.Network != sandbox.NetworkListed, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
+		r.Egress, err = (&netpolicy.Request{Public: spec.Network != sandbox.NetworkListed, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
 	}
 	return r, err
 }

@@ -9,7 +9,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 // madeBy marks the sandboxes that agents have made.

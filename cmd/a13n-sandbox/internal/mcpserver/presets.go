@@ -3,8 +3,8 @@ package mcpserver
 import (
 	"fmt"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/preset"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/preset"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 // vetOrigin comes before each build of a sandbox's files.

@@ -9,7 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/text"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 const (

@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
+	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/plan"
 	"a13n-sandbox/proto/client"
 )
 

@@ -27,8 +27,8 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/devcontainer"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/do"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/plan"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/plan"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/envd"
+	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/proto/client"
 )
 

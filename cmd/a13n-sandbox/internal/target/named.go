@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/sandbox"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
 

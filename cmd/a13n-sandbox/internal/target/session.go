@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -89,7 +89,7 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 		return f.inJoined(ctx, sandbox, work)
 	}
 	configuration := new(eipv1.SessionConfiguration)
-	egressflags.Apply(options.Egress, sandbox.Device, configuration)
+	netpolicy.Apply(options.Egress, sandbox.Device, configuration)
 	session, err := sandbox.OpenSession(ctx, client.SessionOptions{Configuration: configuration, RequiredMethods: options.RequiredMethods})
 	if err != nil {
 		return fmt.Errorf("open a Session: %w", err)

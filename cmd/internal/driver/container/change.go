@@ -1,0 +1,137 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"a13n-sandbox/cmd/internal/preset"
+	"a13n-sandbox/cmd/internal/sandbox"
+)
+
+// A draft is a container whose name no lookup finds.
+type draft struct {
+	*place
+	intent intent
+	// replaces is nil unless the sandbox has a container already.
+	replaces *place
+	// isFresh says that it starts from an image, and not from a checkpoint.
+	isFresh bool
+}
+
+// Prepare starts a container under a draft's name.
+func (d *Driver) Prepare(ctx context.Context, r sandbox.Record, from sandbox.Origin) (_ sandbox.Draft, err error) {
+	if err := d.find(); err != nil {
+		return nil, err
+	}
+	next := &draft{place: &place{record: r, driver: d}, isFresh: from.Checkpoint == "" && from.CopyOf == nil}
+	if old, ok := from.Replaces.(*place); ok {
+		if next.format = old.format; old.State != sandbox.Removed {
+			next.replaces = old
+		}
+	}
+	next.intent = next.announce(ctx, from.Replaces == nil)
+	defer func() {
+		if err != nil {
+			ctx, cancel := sandbox.Regardless(ctx)
+			defer cancel()
+			err = errors.Join(err, next.Discard(ctx))
+		}
+	}()
+	start, err := next.originOf(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	sandbox.Step(ctx, "image ready")
+	return next, next.launch(ctx, start)
+}
+
+func (d *draft) originOf(ctx context.Context, from sandbox.Origin) (start origin, err error) {
+	switch original, isFork := from.CopyOf.(*place); {
+	case isFork:
+		made, err := d.commit(ctx, original.container, "fork")
+		return origin{image: made.Image, keeper: original.container}, err
+	case d.isFresh:
+		start.image, err = d.presetImage(ctx)
+	case d.replaces != nil:
+		start = origin{image: d.checkpointImage(from.Checkpoint), keeper: d.replaces.container}
+	default:
+		// The daemon that it had went with its container.
+		start.image = d.checkpointImage(from.Checkpoint)
+		start.trusted, err = d.presetImage(ctx)
+	}
+	return start, err
+}
+
+func (p *place) presetImage(ctx context.Context) (string, error) {
+	recipe, err := preset.Load(p.Preset)
+	if err != nil {
+		return "", err
+	}
+	d := p.driver
+	image, err := recipe.Image(ctx, d.engine, preset.Options{Base: d.config.Image, BuildNetwork: d.config.BuildNetwork, Progress: sandbox.ObserverOf(ctx).Build})
+	if err != nil {
+		return "", err
+	}
+	return p.forHome(ctx, image)
+}
+
+// Dial also tries a new home mount. A checkpoint of an earlier release may have another account, and must open all the same.
+func (d *draft) Dial(ctx context.Context) (*sandbox.Link, error) {
+	link, err := d.place.Dial(ctx)
+	if err == nil && d.isFresh && d.Home != sandbox.HomeNone {
+		link.Checks = append(link.Checks, d.checkReadable)
+	}
+	return link, err
+}
+
+func (d *draft) Commit(ctx context.Context) (sandbox.Place, error) {
+	rename := func(name string) error {
+		_, err := d.driver.engine.Run(ctx, "rename", d.container, name)
+		sandbox.Step(ctx, "renamed")
+		return err
+	}
+	if d.replaces != nil {
+		// Under this name it stands for the sandbox from the moment that the older container has gone.
+		old, err := d.ownContainers(ctx)
+		if err == nil {
+			err = rename(containerName(d.Name) + ".next-" + sandbox.RandomWord())
+		}
+		if err == nil {
+			err = d.driver.remove(ctx, idsOf(old)...)
+		}
+		if err != nil {
+			return nil, errors.Join(err, d.Discard(ctx))
+		}
+		sandbox.Step(ctx, "old container removed")
+	}
+	if err := rename(containerName(d.Name)); err != nil {
+		return nil, errors.Join(err, d.Discard(ctx))
+	}
+	if d.replaces == nil && !d.isFresh {
+		d.driver.protect(ctx, d.place)
+	} else if d.readTrace() == nil && d.replaces == nil {
+		d.writeTrace(ctx, nil)
+	}
+	d.intent.withdraw()
+	return d.place, nil
+}
+
+func (d *draft) Discard(ctx context.Context) error { return d.driver.tidy(ctx, d.intent) }
+
+// ownContainers are the sandbox's, and any that an interrupted replacement left, oldest first.
+func (p *place) ownContainers(ctx context.Context) ([]*container, error) {
+	containers, err := described[container](ctx, p.driver, "container", "--all", "--filter", "name="+containerName(p.Name))
+	// By name too: damaged sandboxes may have one identity, or none.
+	containers = slices.DeleteFunc(containers, func(c *container) bool { return c.sandboxName() != p.Name || c.Config.Labels[labelID] != p.ID })
+	slices.SortFunc(containers, func(a, b *container) int { return a.Created.Compare(b.Created) })
+	return containers, err
+}
+
+func idsOf(containers []*container) []string {
+	ids := make([]string, len(containers))
+	for i, c := range containers {
+		ids[i] = c.ID
+	}
+	return ids
+}

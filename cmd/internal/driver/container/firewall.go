@@ -1,0 +1,128 @@
+package container
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"a13n-sandbox/cmd/internal/sandbox"
+)
+
+// A public sandbox has no capability to set or change the rules of its network namespace. A helper container sets them,
+// and gives the namespace a stamp. The relay checks that stamp, so after any start no command runs before the rules do.
+//
+// Root in such a sandbox can write to the state volume. So the daemon, which is also the relay and the helper's
+// program, lies in a second volume that is read-only.
+const (
+	daemonVolume = "/.a13n-envd"
+	// exitNoFirewall is the relay's status if the stamp is not the one that it was given.
+	exitNoFirewall = 3
+)
+
+var errNoFirewall = errors.New("the rules of its network are not in place")
+
+// hasFirewall is false under an egress policy, whose gateway checks each address.
+func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic && !p.NeedsGateway() }
+
+// daemonDirectory is the volume that has the daemon.
+func (p *place) daemonDirectory() string {
+	if p.hasFirewall() {
+		return daemonVolume
+	}
+	return stateVolume
+}
+
+func (p *place) daemon() string { return p.daemonDirectory() + "/a13n-envd" }
+
+// checkOwnNetwork refuses an engine whose default is a shared network namespace, where the rules would bind others.
+func (p *place) checkOwnNetwork(made *container) error {
+	mode, _, _ := strings.Cut(made.HostConfig.NetworkMode, ":")
+	if p.hasFirewall() && slices.Contains([]string{"host", "container", "ns"}, mode) {
+		return fmt.Errorf("%s gives containers the network %q, which they share, so it cannot be kept to public addresses: change that default, or use --network none or open",
+			p.driver.engine.Name(), made.HostConfig.NetworkMode)
+	}
+	return nil
+}
+
+// ownNetworks returns facts about this machine, which need not be the engine's, and a stamp that changes when they do.
+func ownNetworks() (facts []string, stamp string, _ error) {
+	addresses, err := net.InterfaceAddrs()
+	if err != nil {
+		return nil, "", fmt.Errorf("list this machine's addresses: %w", err)
+	}
+	for _, address := range addresses {
+		prefix, err := netip.ParsePrefix(address.String())
+		// The rest is refused anyway, and changes with every container.
+		if addr := prefix.Addr(); err == nil && addr.IsGlobalUnicast() && !addr.IsPrivate() {
+			if prefix.Bits() < addr.BitLen()/4 { // too wide to be a link
+				prefix = netip.PrefixFrom(addr, addr.BitLen())
+			}
+			facts = append(facts, "local="+prefix.Masked().String())
+		}
+	}
+	facts = slices.Compact(slices.Sorted(slices.Values(facts)))
+	hash := sha256.Sum256([]byte(strings.Join(facts, " ")))
+	return facts, fmt.Sprintf("a13n-public-%x", hash[:8]), nil
+}
+
+// raiseFirewall sets the rules of a sandbox that is running. Several clients may do so at once.
+func (p *place) raiseFirewall(ctx context.Context, facts []string, stamp string) error {
+	c, err := p.driver.inspect(ctx, p.container)
+	if err != nil {
+		return err
+	}
+	helper, err := p.helper(ctx, c)
+	if err != nil {
+		return err
+	}
+	var (
+		machine, fresh       string
+		machineErr, freshErr error
+		surveys              sync.WaitGroup
+	)
+	surveys.Go(func() {
+		machine, machineErr = helper(nil, []string{"--network=host", "--userns=host"}, "survey")
+	})
+	// Not in the sandbox's own network, whose resolv.conf and hosts its root may have written.
+	fresh, freshErr = helper(nil, nil, append([]string{"survey"}, proxiesIn(c.Config.Env)...)...)
+	surveys.Wait()
+	if err := cmp.Or(machineErr, freshErr); err != nil {
+		return fmt.Errorf("%w\nIf its image is from an earlier release, build or pull it again", err)
+	}
+	facts = slices.Concat(facts, strings.Fields(fresh),
+		slices.DeleteFunc(strings.Fields(machine), func(fact string) bool { return !strings.HasPrefix(fact, "local=") }))
+	for _, opened := range p.PrivateRanges {
+		facts = append(facts, "opened="+opened.String())
+	}
+	_, err = helper(facts, []string{"--network=container:" + c.ID, "--cap-add=NET_ADMIN"}, "raise", stamp)
+	return err
+}
+
+// helper returns a function that runs `a13n-envd firewall` in a container that lasts only as long.
+func (p *place) helper(ctx context.Context, c *container) (func(input, flags []string, args ...string) (string, error), error) {
+	i := slices.IndexFunc(c.Mounts, func(m mount) bool { return m.Destination == daemonVolume && !m.RW })
+	if i < 0 {
+		return nil, fmt.Errorf("it has no read-only volume at %s", daemonVolume)
+	}
+	// Any image will do, since the daemon is static and nothing else runs. No prune takes the container's own, but rmi --force can.
+	image := c.Image
+	if _, err := p.driver.engine.Run(ctx, "image", "inspect", "--format={{.Id}}", image); err != nil {
+		image = p.driver.config.Image
+	}
+	common := []string{
+		"run", "--rm", "--interactive", "--pull=never", "--no-healthcheck", "--user=0:0", "--workdir=/", "--cap-drop=ALL", "--security-opt=no-new-privileges",
+		"--volume=" + c.Mounts[i].Name + ":" + daemonVolume + ":ro", "--entrypoint=" + p.daemon(),
+	}
+	return func(input, flags []string, args ...string) (string, error) {
+		var out strings.Builder
+		err := p.driver.engine.Pipe(ctx, strings.NewReader(strings.Join(input, "\n")), &out, slices.Concat(common, flags, []string{image, "firewall"}, args)...)
+		return out.String(), err
+	}, nil
+}

@@ -1,0 +1,68 @@
+//go:build linux
+
+package native
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/userns"
+)
+
+// Abilities implements sandbox.Driver.
+func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abilities, error) {
+	if spec.Image == "" {
+		return sandbox.Abilities{}, &sandbox.UnavailableError{Cause: errNoPresets}
+	} else if spec.Image == sandbox.HostImage {
+		return sandbox.Abilities{}, errors.New("the native driver cannot show this machine as an image")
+	}
+	m, err := userns.Find()
+	if err = cmp.Or(d.noData, err); err == nil {
+		err = d.probe(ctx, m, spec.Network != sandbox.NetworkNone)
+	}
+	if ctx.Err() != nil {
+		return sandbox.Abilities{}, context.Cause(ctx)
+	} else if err != nil {
+		return sandbox.Abilities{}, &sandbox.UnavailableError{Cause: err}
+	}
+	var machine unix.Sysinfo_t
+	if err := cmp.Or(checkHome(spec), unix.Sysinfo(&machine)); err != nil {
+		return sandbox.Abilities{}, err
+	}
+	return sandbox.Abilities{
+		MemoryBytes: machine.Totalram * uint64(machine.Unit),
+		WhyNoLimit:  "it makes no cgroup",
+		Facts:       facts(spec, m, nil),
+	}, nil
+}
+
+// facts tell of the root, the account and the other users. settled is nil until the image has been read.
+func facts(spec sandbox.Spec, m userns.Mapping, settled *root) []sandbox.Fact {
+	origin, account := fmt.Sprintf("the image %q", spec.Image), "the image's USER, or else root"
+	if spec.Image == "" {
+		origin, account = fmt.Sprintf("the preset %q", spec.Preset), "the preset's own, with sudo"
+	}
+	const owner = "1000:1000, which is you, so that it can use the home mount"
+	switch {
+	case m.Kind == userns.Single || settled != nil && settled.Account.UID == 0:
+		account = "root"
+	case settled != nil && settled.IsForHome:
+		account = owner
+	case settled != nil:
+		account = fmt.Sprintf("%d:%d", settled.Account.UID, settled.Account.GID)
+	case m.Kind == userns.Range && spec.Home == sandbox.HomeReadWrite:
+		account = owner
+	case m.Kind == userns.Range && spec.Home == sandbox.HomeReadOnly && spec.Image != "":
+		account = "root if the image's USER is, and else " + owner
+	}
+	users := "real, and its root is not this machine's"
+	if m.Kind == userns.Single {
+		users = "one UID, so root is the only one: " + cmp.Or(m.WhySingle, "it was made without the uidmap package or a range of IDs")
+	}
+	return []sandbox.Fact{{Subject: "root", Text: origin}, {Subject: "account", Text: account}, {Subject: "users", Text: users}}
+}

@@ -1,0 +1,198 @@
+//go:build linux
+
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/cmd/internal/launch"
+	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/snapshot"
+	"a13n-sandbox/cmd/internal/userns"
+)
+
+// forkTag is that of a fork's one checkpoint.
+const forkTag = "fork"
+
+// savedParts are those of a generation that a checkpoint has.
+var savedParts = []string{launch.Upper, launch.Workspace}
+
+// A snapshotRequest has paths as [folder.forJob] gives them.
+type snapshotRequest struct {
+	Store, File, Generation string
+	Mapped                  snapshot.Mapped
+	// TwinStore and TwinGeneration are those of a fork.
+	TwinStore, TwinGeneration string
+}
+
+type done struct{}
+
+var (
+	saveJob = userns.Register("native-save", func(r snapshotRequest, _ []*os.File) (done, error) {
+		return done{}, snapshot.Save(r.Store, r.File, r.Generation, savedParts, r.Mapped)
+	})
+	restoreJob = userns.Register("native-restore", func(r snapshotRequest, _ []*os.File) (done, error) {
+		return done{}, snapshot.Restore(r.Store, r.File, r.Generation)
+	})
+	// forkJob writes a byte to its one file as soon as the original may go on.
+	forkJob = userns.Register("native-fork", func(r snapshotRequest, files []*os.File) (done, error) {
+		if err := snapshot.SaveInto(r.TwinStore, r.Store, r.File, r.Generation, savedParts, r.Mapped); err != nil {
+			return done{}, err
+		}
+		_, _ = files[0].Write([]byte{0}) // or it goes on when the job has ended
+		return done{}, snapshot.Restore(r.TwinStore, r.File, r.TwinGeneration)
+	})
+	// exportJob has the image's directory as its one file.
+	exportJob = userns.Register("native-export", func(generation string, files []*os.File) (done, error) {
+		layers := []string{filepath.Join(generation, launch.Upper), fmt.Sprintf("/proc/self/fd/%d/.", files[0].Fd())}
+		return done{}, snapshot.Export(os.Stdout, layers, map[string]string{"workspace": filepath.Join(generation, launch.Workspace)})
+	})
+)
+
+// freeze holds the generation's processes still, if it has any.
+func (g generation) freeze(ctx context.Context) (*snapshot.Frozen, error) {
+	pidfd, pid, err := g.openDaemon()
+	switch {
+	case err != nil:
+		return nil, err
+	case pidfd >= 0:
+		defer unix.Close(pidfd)
+		return snapshot.Freeze(ctx, pid)
+	case g.isRunning():
+		return nil, errOutOfSight
+	default:
+		return &snapshot.Frozen{Thaw: func() {}}, nil
+	}
+}
+
+func newCheckpoint(tag string, over root) checkpoint {
+	return checkpoint{Tag: tag, Created: time.Now().UTC().Truncate(time.Second), File: sandbox.RandomWord(), Root: over}
+}
+
+func (c checkpoint) public() sandbox.Checkpoint {
+	return sandbox.Checkpoint{Tag: c.Tag, Created: c.Created}
+}
+
+func (p *place) Checkpoints(context.Context) (checkpoints []sandbox.Checkpoint, _ error) {
+	for _, c := range p.record.Checkpoints {
+		checkpoints = append(checkpoints, c.public())
+	}
+	return checkpoints, nil
+}
+
+func (p *place) Checkpoint(ctx context.Context, tag string) (sandbox.Checkpoint, error) {
+	if err := p.folder.mark(p.Name); err != nil {
+		return sandbox.Checkpoint{}, err
+	}
+	sandbox.Step(ctx, "marked")
+	defer func() { _ = p.folder.tidy(context.WithoutCancel(ctx)) }() // what it leaves is a Leftover
+	made, next := newCheckpoint(tag, p.Root), p.record
+	next.Checkpoints = append(slices.Clone(next.Checkpoints), made)
+	written := make(chan error, 1)
+	go func() { written <- next.write(p.folder.path(nextRecordName)) }()
+	err := errors.Join(p.save(ctx, made), <-written)
+	if err == nil {
+		sandbox.Step(ctx, "saved")
+		_, err = p.folder.adopt()
+	}
+	if err != nil {
+		return sandbox.Checkpoint{}, fmt.Errorf("save the sandbox %q: %w", p.Name, err)
+	}
+	sandbox.Step(ctx, "committed")
+	p.record = next
+	return made.public(), nil
+}
+
+func (p *place) save(ctx context.Context, c checkpoint) error {
+	if err := makeFor(p.Mapping, p.folder.path(checkpointsName)); err != nil {
+		return err
+	}
+	frozen, err := p.generation().freeze(ctx)
+	if err != nil {
+		return err
+	}
+	defer frozen.Thaw()
+	sandbox.Step(ctx, "frozen")
+	_, err = saveJob.Run(ctx, p.Mapping, p.requestFor(c, frozen.Mapped), userns.Options{Dir: p.folder.parent()})
+	return err
+}
+
+func (p *place) requestFor(c checkpoint, mapped snapshot.Mapped) snapshotRequest {
+	return snapshotRequest{Store: p.folder.forJob(checkpointsName), File: c.File, Generation: p.generation().forJob(), Mapped: mapped}
+}
+
+func (d *draft) restore(ctx context.Context, c checkpoint) error {
+	d.Root = c.Root
+	request := snapshotRequest{Store: d.folder.forJob(checkpointsName), File: c.File, Generation: d.generation().forJob()}
+	if _, err := restoreJob.Run(ctx, d.Mapping, request, userns.Options{Dir: d.folder.parent()}); err != nil {
+		return fmt.Errorf("restore the checkpoint %q: %w", c.Tag, err)
+	}
+	return nil
+}
+
+func (d *draft) copyFrom(ctx context.Context, original *place) error {
+	made := newCheckpoint(forkTag, d.Root)
+	d.Checkpoints = []checkpoint{made}
+	if err := makeFor(d.Mapping, d.folder.path(checkpointsName)); err != nil {
+		return err
+	}
+	saved, saving, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer saved.Close()
+	frozen, err := original.generation().freeze(ctx)
+	if err != nil {
+		return errors.Join(err, saving.Close())
+	}
+	sandbox.Step(ctx, "frozen")
+	thawed := make(chan struct{})
+	go func() {
+		defer close(thawed)
+		_, _ = saved.Read(make([]byte, 1))
+		frozen.Thaw()
+	}()
+	request := original.requestFor(made, frozen.Mapped)
+	request.TwinStore, request.TwinGeneration = d.folder.forJob(checkpointsName), d.generation().forJob()
+	_, err = forkJob.Run(ctx, d.Mapping, request, userns.Options{Dir: d.folder.parent(), Files: []*os.File{saving}})
+	_ = saving.Close() // for a job that failed before it wrote
+	<-thawed
+	if err != nil {
+		return fmt.Errorf("copy the sandbox %q: %w", original.Name, err)
+	}
+	return nil
+}
+
+func (p *place) Export(ctx context.Context, to io.Writer) error {
+	image, err := p.driver.openImage(p.Mapping, p.Root)
+	if err != nil {
+		return err
+	}
+	defer image.Release()
+	frozen, err := p.generation().freeze(ctx)
+	if err != nil {
+		return err
+	}
+	defer frozen.Thaw()
+	return p.generation().export(ctx, p.Mapping, image.Root, to)
+}
+
+// export writes the generation over the directory lower. Nothing may change it meanwhile.
+func (g generation) export(ctx context.Context, m userns.Mapping, lower string, to io.Writer) error {
+	directory, err := os.OpenFile(lower, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer directory.Close()
+	_, err = exportJob.Run(ctx, m, g.forJob(), userns.Options{Dir: g.folder.parent(), Stdout: to, Files: []*os.File{directory}})
+	return err
+}

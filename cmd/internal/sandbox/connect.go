@@ -1,0 +1,173 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"a13n-sandbox/cmd/internal/netpolicy"
+	"a13n-sandbox/proto/client"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+const (
+	// residentName is that of the Session which all clients share.
+	residentName = "a13n-sandbox"
+	// foreverMs is a hundred years.
+	foreverMs = 100 * 365 * 24 * 3600 * 1000
+)
+
+// A Use is what a client wants of a sandbox.
+type Use struct {
+	// Commands says that it will run some, which could use the secrets.
+	Commands bool
+	// User is NAME or UID, with an optional :GROUP, or empty for the sandbox's own account.
+	User string
+}
+
+// A Connection reaches a sandbox's Session. Close leaves that running.
+type Connection struct {
+	// Session is shared with other clients. Closing it would end their commands too.
+	Session *client.Session
+	*Link
+
+	record Record
+}
+
+// Connect starts the sandbox if it has stopped, and opens its Session if there is none. ctx bounds only that.
+func (s *Sandbox) Connect(ctx context.Context, use Use) (connection *Connection, err error) {
+	if s.State == Running {
+		if connection, err = connect(ctx, s.place, use); !isDialFailure(err) {
+			return connection, err
+		}
+	}
+	// It has stopped, or a change is under way.
+	err = s.use(ctx, func() error {
+		if err := s.place.Start(ctx); err != nil {
+			return fmt.Errorf("the sandbox %q does not start: %w", s.Name, err)
+		}
+		s.State = Running
+		connection, err = connect(ctx, s.place, use)
+		return err
+	})
+	return connection, err
+}
+
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+func isDialFailure(err error) bool {
+	_, is := errors.AsType[dialError](err)
+	return is || errors.Is(err, client.ErrDisconnected)
+}
+
+// A dialer is a Place or a Draft.
+type dialer interface {
+	Record() Record
+	Dial(context.Context) (*Link, error)
+}
+
+func connect(ctx context.Context, to dialer, use Use) (*Connection, error) {
+	record := to.Record()
+	link, err := to.Dial(ctx)
+	if err != nil {
+		return nil, dialError{err}
+	}
+	session, err := record.resident(ctx, link.Device)
+	for _, check := range link.Checks {
+		if err == nil {
+			err = check(ctx, session)
+		}
+	}
+	connection := &Connection{session, link, record}
+	if err == nil && use.Commands {
+		err = connection.SupplySecrets(ctx)
+	}
+	if err != nil {
+		link.Close()
+		return nil, err
+	}
+	return connection, nil
+}
+
+// resident finds the Session or opens it. Of two clients that open it at once, the loser finds the winner's.
+func (r Record) resident(ctx context.Context, device *client.Device) (*client.Session, error) {
+	session, err := find(ctx, device, residentName)
+	if wire.TypeOf(err) != eipv1.ErrorType_NOT_FOUND_OR_DENIED {
+		return session, err
+	}
+	configuration := &eipv1.SessionConfiguration{Name: residentName, Lifecycle: &eipv1.Lifecycle{IdleTimeoutMs: foreverMs}}
+	if r.NeedsGateway() || device.Descriptor().GetBoundary().GetEgress() == eipv1.EgressMode_CONTROLLED {
+		netpolicy.Apply(r.policy(), device, configuration)
+	}
+	session, err = device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
+	if wire.TypeOf(err) == eipv1.ErrorType_CONFLICT {
+		return find(ctx, device, residentName)
+	} else if err != nil {
+		return nil, fmt.Errorf("open the Session of the sandbox %q: %w", r.Name, err)
+	}
+	return session, nil
+}
+
+func find(ctx context.Context, device *client.Device, name string) (*client.Session, error) {
+	found, err := device.SessionFind(ctx, &eipv1.SessionFindParams{Name: name})
+	if err != nil {
+		return nil, err
+	}
+	session := device.JoinSession(found.GetSession())
+	// Whoever opened it may not have got this far.
+	_, err = session.EnvironmentReadiness(ctx, &eipv1.EnvironmentReadinessParams{})
+	return session, err
+}
+
+// policy has the secrets that can be read now. A command that needs the others asks for them.
+func (s Spec) policy() *eipv1.EgressPolicy {
+	request := netpolicy.Request{Public: s.ReachesAll(), Hosts: s.Hosts()}
+	policy, _ := request.Policy() // only reading a secret can fail
+	for _, secret := range s.Secrets {
+		if read, err := readSecrets(secret); err == nil {
+			policy.Secrets = append(policy.Secrets, read...)
+		}
+	}
+	return policy
+}
+
+func readSecrets(secrets ...Secret) ([]*eipv1.EgressSecret, error) {
+	policy, err := (&netpolicy.Request{Secrets: secrets}).Policy()
+	return policy.GetSecrets(), err
+}
+
+// CheckSecrets names a secret that cannot be read.
+func (s Spec) CheckSecrets() error {
+	_, err := readSecrets(s.Secrets...)
+	return err
+}
+
+// SupplySecrets gives the Session those that it was opened without. It comes before a command, unless the Use said so.
+func (c *Connection) SupplySecrets(ctx context.Context) error {
+	r, session := c.record, c.Session
+	for status := session.Descriptor().GetEgress(); ; {
+		missing := slices.DeleteFunc(slices.Clone(r.Secrets), func(secret Secret) bool {
+			return slices.ContainsFunc(status.GetSecrets(), func(has *eipv1.EgressSecretStatus) bool { return has.GetEnv() == secret.Name })
+		})
+		if len(missing) == 0 {
+			return nil
+		}
+		secrets, err := readSecrets(missing...)
+		if err != nil {
+			return fmt.Errorf("the sandbox %q keeps no secret when it starts, so each must be read: %w", r.Name, err)
+		}
+		_, err = session.EgressUpdate(ctx, &eipv1.EgressUpdateParams{ExpectedRevision: status.GetRevision(), SetSecrets: secrets})
+		if wire.TypeOf(err) != eipv1.ErrorType_CONFLICT {
+			return err
+		}
+		described, err := session.EnvironmentDescribe(ctx, &eipv1.EnvironmentDescribeParams{})
+		if err != nil {
+			return err
+		}
+		status = described.GetSession().GetEgress()
+	}
+}

@@ -1,0 +1,98 @@
+// Package userconfig reads the user's own settings. Nothing in a project has a
+// say in them: they can skip confirmations, and name a program to run.
+package userconfig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"a13n-sandbox/cmd/internal/tomlfile"
+)
+
+// DefaultImage is what `make image-sandbox` builds.
+const DefaultImage = "a13n-sandbox:local"
+
+// A Config is the user's file, under the variables that override it.
+type Config struct {
+	// Trusted skips confirmations.
+	Trusted bool `toml:"trusted"`
+	// Engine is the container engine's program, or empty to look for one.
+	Engine string `toml:"engine"`
+	// Image is what sandboxes are made from. It is never empty.
+	Image string `toml:"image"`
+	// BaseImage is the Debian image on which the native driver builds presets, or empty for the public one.
+	BaseImage string `toml:"base_image"`
+	// BuildNetwork is the network for image builds, or empty for the engine's default.
+	BuildNetwork string `toml:"build_network"`
+	// Tools are more paths for a confined sandbox to show. Each is absolute, or starts with ~/.
+	Tools []string `toml:"tools"`
+
+	// PrefersContainers says that the user has set Engine or Image.
+	PrefersContainers bool `toml:"-"`
+}
+
+// Load returns the user's settings. The file need not exist.
+func Load() (Config, error) {
+	var config Config
+	if path := Path(); path != "" {
+		text, err := readOwn(path)
+		if err == nil {
+			config, err = parse(text)
+		}
+		// A service's HOME may be /dev/null.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return Config{}, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	config.Engine = cmp.Or(os.Getenv("A13N_SANDBOX_ENGINE"), config.Engine)
+	config.Image = cmp.Or(os.Getenv("A13N_SANDBOX_IMAGE"), config.Image)
+	config.PrefersContainers = config.Engine != "" || config.Image != ""
+	config.Image = cmp.Or(config.Image, DefaultImage)
+	config.BaseImage = cmp.Or(os.Getenv("A13N_SANDBOX_BASE_IMAGE"), config.BaseImage)
+	config.BuildNetwork = cmp.Or(os.Getenv("A13N_SANDBOX_BUILD_NETWORK"), config.BuildNetwork)
+	return config, nil
+}
+
+// Path returns where the user's file would be, or "" for a user without a home.
+// A relative directory is ignored, since it would lie in whatever project is current.
+func Path() string {
+	for _, directory := range []string{os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config")} {
+		if filepath.IsAbs(directory) {
+			return filepath.Join(directory, "a13n-sandbox", "config.toml")
+		}
+	}
+	return ""
+}
+
+var format = tomlfile.Format{Name: "this file", Shapes: map[string]string{
+	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string", "tools": "a list of paths",
+	"base_image": "a string",
+}}
+
+func parse(text []byte) (config Config, err error) {
+	if err = format.Decode(text, &config); errors.Is(err, tomlfile.ErrEmpty) {
+		return config, nil
+	}
+	if err == nil && isRelativeImage(config.BaseImage) {
+		err = fmt.Errorf("base_image: the path in %q must start with / or ~/", config.BaseImage)
+	}
+	for _, path := range config.Tools {
+		// A relative one would lie in whatever project is current.
+		if err == nil && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
+			err = fmt.Errorf("tools: %q must start with / or ~/", path)
+		}
+	}
+	return config, err
+}
+
+// isRelativeImage reports whether the reference names a file in whatever project is current.
+func isRelativeImage(reference string) bool {
+	kind, path, _ := strings.Cut(reference, ":")
+	return (kind == "oci" || kind == "docker-archive" || kind == "tar") && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/")
+}
