@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/confine"
 )
@@ -70,8 +71,8 @@ func (o *Options) withholds(path string) bool {
 	}
 	return slices.ContainsFunc(replaced, func(directory string) bool {
 		// A grant that lies in it shows the machine's files again, and one of an overlay's own path has that overlay.
-		return confine.Within(directory, path) && !slices.ContainsFunc(o.Restricted.GetGrants(), func(own *eipv1.Grant) bool {
-			return own.GetPath() == path || own.GetPath() != directory && confine.Within(directory, own.GetPath()) && confine.Within(own.GetPath(), path)
+		return subpath.Within(directory, path) && !slices.ContainsFunc(o.Restricted.GetGrants(), func(own *eipv1.Grant) bool {
+			return own.GetPath() == path || own.GetPath() != directory && subpath.Within(directory, own.GetPath()) && subpath.Within(own.GetPath(), path)
 		})
 	})
 }
@@ -81,7 +82,7 @@ func (o *Options) withholds(path string) bool {
 func covers(held []*eipv1.Grant, wanted *eipv1.Grant) bool {
 	writes, found := wanted.GetAccess() == eipv1.GrantAccess_READ_WRITE, false
 	for _, grant := range held {
-		above, below := confine.Within(grant.GetPath(), wanted.GetPath()), confine.Within(wanted.GetPath(), grant.GetPath())
+		above, below := subpath.Within(grant.GetPath(), wanted.GetPath()), subpath.Within(wanted.GetPath(), grant.GetPath())
 		if writes && (above || below) && grant.GetAccess() != eipv1.GrantAccess_READ_WRITE {
 			return false
 		}
@@ -92,7 +93,7 @@ func covers(held []*eipv1.Grant, wanted *eipv1.Grant) bool {
 
 func checkGrant(path string) error {
 	for _, system := range confine.SystemDirectories {
-		if confine.Within(system, path) || confine.Within(path, system) {
+		if subpath.Within(system, path) || subpath.Within(path, system) {
 			return fmt.Errorf("%q cannot be granted: it overlaps %s", path, system)
 		}
 	}

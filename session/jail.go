@@ -9,6 +9,7 @@ import (
 	"a13n-sandbox/egress"
 	"a13n-sandbox/egress/netns"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link/linkpb"
@@ -117,7 +118,7 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustBundle []byte) c
 		Cgroups:        cgroup.Discover().Limiting(o.cgroupLimits()),
 		IsolateSockets: o.Confinement.GetIsolateSockets(),
 	}
-	if view.Root == confine.WritableRoot && workingDirectory != "/tmp" && confine.Within("/tmp", workingDirectory) && !o.withholds(workingDirectory) {
+	if view.Root == confine.WritableRoot && workingDirectory != "/tmp" && subpath.Within("/tmp", workingDirectory) && !o.withholds(workingDirectory) {
 		// The view's own /tmp would cover it.
 		view.Binds = append(view.Binds, confine.Bind{Source: workingDirectory, Target: workingDirectory, Requested: true, Optional: true})
 	}

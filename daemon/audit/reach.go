@@ -13,6 +13,7 @@ import (
 
 	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session"
 )
 
@@ -41,7 +42,7 @@ func strangerOf(sessions *session.Options) *stranger {
 func (s *stranger) isKeptOutOf(directory string) bool {
 	return s.confinement.GetReadOnlyRoot() && !slices.ContainsFunc(s.confinement.GetMounts(), func(mount *eipv1.BindMount) bool {
 		source, err := filepath.EvalSymlinks(mount.GetSource())
-		return !mount.GetReadOnly() && (err != nil || within(source, directory))
+		return !mount.GetReadOnly() && (err != nil || subpath.Within(source, directory))
 	})
 }
 

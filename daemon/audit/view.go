@@ -2,11 +2,11 @@ package audit
 
 import (
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session"
 )
@@ -56,8 +56,8 @@ func (v *View) obstacle(paths []string, failure *eipv1.Error) string {
 }
 
 func (v *View) hides(path string) bool {
-	inside := func(directory string) bool { return within(directory, path) }
-	overlaps := func(directory string) bool { return within(directory, path) || within(path, directory) }
+	inside := func(directory string) bool { return subpath.Within(directory, path) }
+	overlaps := func(directory string) bool { return subpath.Within(directory, path) || subpath.Within(path, directory) }
 	restricted := v.Boundary.GetSandbox().GetRestricted()
 	shown := slices.Clone(v.Confinement.GetOverlays())
 	for _, mount := range v.Confinement.GetMounts() {
@@ -68,7 +68,7 @@ func (v *View) hides(path string) bool {
 	}
 	hiddenBy := func(hidden string) bool {
 		return path != hidden && inside(hidden) &&
-			!slices.ContainsFunc(shown, func(directory string) bool { return within(hidden, directory) && overlaps(directory) })
+			!slices.ContainsFunc(shown, func(directory string) bool { return subpath.Within(hidden, directory) && overlaps(directory) })
 	}
 	if slices.ContainsFunc(v.Private, inside) || slices.ContainsFunc(v.Confinement.GetHidden(), hiddenBy) {
 		return true
@@ -78,10 +78,6 @@ func (v *View) hides(path string) bool {
 
 func (v *View) protects(path string) bool {
 	return v.Boundary.GetSandbox().GetRestricted() != nil || slices.ContainsFunc(v.Confinement.GetMounts(), func(mount *eipv1.BindMount) bool {
-		return mount.GetReadOnly() && within(mount.GetDestination(), path)
+		return mount.GetReadOnly() && subpath.Within(mount.GetDestination(), path)
 	})
-}
-
-func within(directory, path string) bool {
-	return path == directory || strings.HasPrefix(path, strings.TrimSuffix(directory, "/")+"/")
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 )
 
 // ownCgroup returns the directory of the cgroup v2 in /proc/self/cgroup, or "" if no mount shows it.
@@ -17,7 +18,7 @@ func ownCgroup(membership string, mounts []mount) string {
 			continue
 		}
 		for _, m := range mounts {
-			if below, ok := strings.CutPrefix(own+"/", strings.TrimSuffix(m.root, "/")+"/"); ok && m.kind == "cgroup2" {
+			if below, ok := subpath.Name(m.root, own); ok && m.kind == "cgroup2" {
 				return filepath.Join(m.point, below)
 			}
 		}

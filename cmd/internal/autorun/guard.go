@@ -7,6 +7,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/subpath"
 )
 
 // linkDepth is how far into a folder such as .claude to look for links. ~/.cargo is too large to search whole.
@@ -35,7 +36,7 @@ func (g *Guard) Covers(path string, isLink bool) (covered string, found bool) {
 	names := strings.Split(folded, "/")
 	leading := func(count int) string { return strings.Join(strings.Split(path, "/")[:count], "/") }
 	skipped := 0
-	if hostpath.Within(g.base, path) {
+	if subpath.Within(g.base, path) {
 		skipped = strings.Count(strings.TrimSuffix(g.base, "/"), "/") + 1
 	}
 	if count := match(names[skipped:], isLink); count > 0 {
@@ -92,7 +93,7 @@ func (g *Guard) scan(directory string) []os.DirEntry {
 func (g *Guard) add(path string, depth int) {
 	reached, passed := hostpath.Follow(path)
 	if _, covered := g.Covers(reached, false); !covered {
-		if hostpath.Within(reached, g.base) {
+		if subpath.Within(reached, g.base) {
 			return
 		}
 		g.targets[Fold(reached)] = true

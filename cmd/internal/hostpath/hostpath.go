@@ -8,16 +8,15 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"a13n-sandbox/proto/subpath"
 )
 
 // maxLinks is the kernel's own limit.
 const maxLinks = 40
 
-// Within reports whether path is directory or lies in it, going by their text.
-// Both are clean, and either both are absolute or neither is.
-func Within(directory, path string) bool {
-	return directory == "." || strings.HasPrefix(path+"/", strings.TrimSuffix(directory, "/")+"/")
-}
+// Within is [subpath.Within].
+func Within(directory, path string) bool { return subpath.Within(directory, path) }
 
 // Follow returns where an absolute path leads, which need not exist, and all that
 // the kernel passes on the way there, links included.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/subpath"
 )
 
 // linkTarget returns what the copy of a link must hold to lead to the same entry. It refuses one that leads out of the payload.
@@ -34,8 +35,8 @@ func (p *Payload) linkTarget(link entry) (string, error) {
 
 // has reports whether the copy has a place for path: in a selection, or as one of its parents.
 func (p *Payload) has(path string) bool {
-	return hostpath.Within(p.base, path) && slices.ContainsFunc(p.names, func(name string) bool {
+	return subpath.Within(p.base, path) && slices.ContainsFunc(p.names, func(name string) bool {
 		selected := filepath.Join(p.base, name)
-		return hostpath.Within(selected, path) || hostpath.Within(path, selected)
+		return subpath.Within(selected, path) || subpath.Within(path, selected)
 	})
 }

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/subpath"
 )
 
 const (
@@ -152,7 +152,7 @@ func localNames(base string, selections []string) ([]string, error) {
 		if !filepath.IsLocal(name) {
 			return nil, refuse(selection, errors.New("it lies outside the current folder"))
 		}
-		if i := slices.IndexFunc(names, func(other string) bool { return hostpath.Within(other, name) || hostpath.Within(name, other) }); i >= 0 {
+		if i := slices.IndexFunc(names, func(other string) bool { return subpath.Within(other, name) || subpath.Within(name, other) }); i >= 0 {
 			return nil, refuse(selection, fmt.Errorf("it overlaps %q", selections[i]))
 		}
 		names = append(names, name)

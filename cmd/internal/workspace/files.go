@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 )
 
@@ -53,14 +52,6 @@ func absoluteFrom(directory, path string) string {
 		return path
 	}
 	return filepath.Join(directory, path)
-}
-
-// below returns the name of path in directory. Both are absolute and clean.
-func below(directory, path string) (name string, ok bool) {
-	if path == directory {
-		return ".", true
-	}
-	return strings.CutPrefix(path, strings.TrimSuffix(directory, "/")+"/")
 }
 
 func exists(path string) bool {

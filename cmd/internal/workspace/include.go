@@ -6,6 +6,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"a13n-sandbox/proto/subpath"
 )
 
 // CheckInclude refuses a value of --include that is neither a path nor a pattern.
@@ -54,7 +56,7 @@ func (in includes) has(file string) bool {
 		} else if file == in.directory {
 			break
 		}
-		name, inside := below(in.directory, file)
+		name, inside := subpath.Name(in.directory, file)
 		for _, pattern := range in.patterns {
 			subject := name
 			if filepath.IsAbs(pattern) {

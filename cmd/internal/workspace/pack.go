@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/proto/archive/tartree"
+	"a13n-sandbox/proto/subpath"
 )
 
 // Pack writes the directory name, of the project in root, to w as the stream that archive.write takes.
@@ -60,7 +61,7 @@ func openAt(ctx context.Context, root *os.Root, name string, o Options) (s *Sour
 		return nil, "", nil, err
 	}
 	path = realPath(s.top.path + "/" + name)
-	if _, inside := below(s.top.path, path); !inside {
+	if !subpath.Within(s.top.path, path) {
 		s.Close()
 		return nil, "", nil, fmt.Errorf("%q was moved while it was read", filepath.Join(s.top.path, name))
 	}

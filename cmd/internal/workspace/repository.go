@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"a13n-sandbox/proto/subpath"
 )
 
 // A repository is where Git keeps the data of one working tree. The paths are absolute, without links.
@@ -78,7 +80,7 @@ func (t tracker) tracks(file string) bool {
 			t[tree] = index
 		}
 		if index != nil || tree == "/" {
-			name, _ := below(tree, file)
+			name, _ := subpath.Name(tree, file)
 			return index[name]
 		}
 	}

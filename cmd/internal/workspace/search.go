@@ -11,9 +11,9 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"a13n-sandbox/proto/subpath"
 
-	"a13n-sandbox/cmd/internal/hostpath"
+	"golang.org/x/sys/unix"
 )
 
 // maxDepth bounds the descriptors in use: each level holds one.
@@ -165,7 +165,7 @@ func mayHoldURLs(name string) bool {
 // noteLinked looks at a .git that is a file or a link.
 func (s *Source) noteLinked(tree string) {
 	r, ok := repositoryOf(tree)
-	if ok && (hostpath.Within(s.top.path, r.own) && hostpath.Within(s.top.path, r.common) || r.confirms(tree)) {
+	if ok && (subpath.Within(s.top.path, r.own) && subpath.Within(s.top.path, r.common) || r.confirms(tree)) {
 		s.linked[tree] = r
 	} else if ok {
 		s.unconfirmed[filepath.Join(tree, ".git")] = true
@@ -177,7 +177,7 @@ func (s *Source) checkBorrowed(gitDirectory string) {
 	file := gitDirectory + "/objects/info/alternates"
 	content, _ := readStart(os.OpenFile, file, maxJudgedBytes)
 	for _, lender := range dataLines(string(content)) {
-		if !hostpath.Within(s.top.path, follow(gitDirectory+"/objects", lender)) {
+		if !subpath.Within(s.top.path, follow(gitDirectory+"/objects", lender)) {
 			s.unconfirmed[file] = true
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/subpath"
 )
 
 // Options say what to take.
@@ -65,7 +65,7 @@ func (a area) open(path string, flag int, perm os.FileMode) (*os.File, error) {
 }
 
 func (a area) name(path string) string {
-	name, _ := below(a.path, path)
+	name, _ := subpath.Name(a.path, path)
 	return name
 }
 
@@ -115,7 +115,7 @@ func (s *Source) Close() {
 // areaOf prefers the project to a Git directory that holds it.
 func (s *Source) areaOf(path string) (area, bool) {
 	for _, a := range append([]area{s.top}, s.outside...) {
-		if hostpath.Within(a.path, path) {
+		if subpath.Within(a.path, path) {
 			return a, true
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"a13n-sandbox/proto/subpath"
 
-	"a13n-sandbox/cmd/internal/hostpath"
+	"golang.org/x/sys/unix"
 )
 
 // What the worktrees of a repository share, by gitrepository-layout(5), and the parts of it that each has for itself.
@@ -23,7 +23,7 @@ var (
 // takeLinked copies the .git of tree, which only points to r, so that Git works in the copy.
 func (w *walk) takeLinked(e Entry, tree string, r repository) error {
 	switch {
-	case hostpath.Within(w.top, r.own) && hostpath.Within(w.top, r.common):
+	case subpath.Within(w.top, r.own) && subpath.Within(w.top, r.common):
 		relative, _ := filepath.Rel(tree, r.own) // cannot fail: both are absolute
 		return w.visit(e.holding([]byte("gitdir: " + relative + "\n")))
 	case !r.confirms(tree):
@@ -65,7 +65,7 @@ type merge struct {
 func (m *merge) add(gitDirectory, as string, wanted func(name string) bool) error {
 	var take func(Entry) error
 	take = func(e Entry) error {
-		name, _ := below(gitDirectory, e.Path)
+		name, _ := subpath.Name(gitDirectory, e.Path)
 		isDirectory, isNew := e.Type() == unix.S_IFDIR, !m.made[e.Name]
 		if name != "." && !wanted(name) || !isDirectory && !isNew {
 			return nil

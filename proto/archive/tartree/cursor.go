@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"a13n-sandbox/proto/subpath"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -75,7 +77,7 @@ func (c *cursor) close() (err error) {
 // moveTo goes to the directory name. Those that are missing on the way are made
 // with mode, unless that is zero.
 func (c *cursor) moveTo(name string, mode uint32, sameMount bool) error {
-	for len(c.levels) > 1 && name != c.current().name && !strings.HasPrefix(name, c.current().name+"/") {
+	for len(c.levels) > 1 && !subpath.Within(c.current().name, name) {
 		if err := c.pop(); err != nil {
 			return err
 		}

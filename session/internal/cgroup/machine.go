@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/mountinfo"
 )
 
@@ -87,7 +88,7 @@ func (m *Machine) Check(r Resource) error { return m.lacks[r] }
 
 // ShowsThrough reports whether a mount of source, a resolved path, would show cgroups that limit commands.
 func (m *Machine) ShowsThrough(source string) bool {
-	return slices.ContainsFunc(m.homes[:], group{path: source}.contains)
+	return slices.ContainsFunc(m.homes[:], func(home group) bool { return subpath.Within(source, home.path) })
 }
 
 // Version is that of the hierarchy that holds a resource.
@@ -121,8 +122,8 @@ func locate(memberships, mounts string) (homes [resourceCount]group) {
 				continue
 			}
 			// A mount may show only part of a hierarchy, as in a container.
-			below, err := filepath.Rel(mount.Root, path)
-			if err != nil || !filepath.IsLocal(below) || strings.HasPrefix(path, "/..") {
+			below, isShown := subpath.Name(mount.Root, path)
+			if !isShown || strings.HasPrefix(path, "/..") {
 				continue
 			}
 			if v2 && filepath.Base(below) == lodging {

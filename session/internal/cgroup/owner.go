@@ -12,11 +12,6 @@ import (
 
 func (g group) parent() group { return group{filepath.Dir(g.path), g.v2} }
 
-func (g group) contains(other group) bool {
-	below, err := filepath.Rel(g.path, other.path)
-	return err == nil && filepath.IsLocal(below)
-}
-
 // unit returns the cgroup of the systemd scope or service that g is in, if there is one.
 func (g group) unit() (unit group, ok bool) {
 	for ; g.v2 && g != g.parent(); g = g.parent() {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"a13n-sandbox/proto/subpath"
+
 	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"golang.org/x/sys/unix"
@@ -84,7 +86,7 @@ func (g group) isServiceToStayIn() bool {
 
 // isCappedBelow reports whether a move from g to a new cgroup under top would leave a limit on memory or CPU behind.
 func (g group) isCappedBelow(top group) bool {
-	for ; !g.contains(top) && g != g.parent(); g = g.parent() {
+	for ; !subpath.Within(g.path, top.path) && g != g.parent(); g = g.parent() {
 		if g.count("memory.max", "") > 0 || g.count("cpu.max", "") > 0 {
 			return true
 		}

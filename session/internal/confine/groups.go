@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
@@ -55,7 +56,7 @@ func FindOtherGroups(top string, account *linkpb.Account) (names [][]byte) {
 // regroup copies a name in p to the directory layer, unless it is masked or cannot be read.
 func regroup(p place, name, layer string) error {
 	target := path.Join(p.target, name)
-	if slices.ContainsFunc(p.masks, func(mask *eipv1.Mask) bool { return Within(mask.GetPath(), target) }) {
+	if slices.ContainsFunc(p.masks, func(mask *eipv1.Mask) bool { return subpath.Within(mask.GetPath(), target) }) {
 		return nil
 	}
 	original, err := p.open(name)

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/shortage"
 )
@@ -48,7 +49,7 @@ func placeOf(m *linkpb.Mount, from source) place {
 func (p place) below(name string) place {
 	inner := place{fd: -1, source: path.Join(p.source, name), target: path.Join(p.target, name), isolated: p.isolated}
 	for _, mask := range p.masks {
-		if Within(inner.target, mask.GetPath()) {
+		if subpath.Within(inner.target, mask.GetPath()) {
 			inner.masks = append(inner.masks, mask)
 		}
 	}
@@ -172,7 +173,7 @@ func (b *builder) showMountsBelow(p place) error {
 	for _, point := range topmostBelow(b.mountPoints, p.source) {
 		name := nameIn(p.source, point)
 		target := path.Join(p.target, name)
-		if b.willCover(target) || slices.ContainsFunc(p.masks, func(mask *eipv1.Mask) bool { return Within(mask.GetPath(), target) }) {
+		if b.willCover(target) || slices.ContainsFunc(p.masks, func(mask *eipv1.Mask) bool { return subpath.Within(mask.GetPath(), target) }) {
 			continue
 		}
 		if err := b.showInner(p, name); err != nil {
@@ -200,7 +201,9 @@ func (b *builder) showInner(p place, name string) (err error) {
 
 // willCover reports whether a later mount takes target out of sight.
 func (b *builder) willCover(target string) bool {
-	return slices.ContainsFunc(b.ahead, func(m *linkpb.Mount) bool { return replaces(m) && !m.GetOptional() && Within(m.GetTarget(), target) })
+	return slices.ContainsFunc(b.ahead, func(m *linkpb.Mount) bool {
+		return replaces(m) && !m.GetOptional() && subpath.Within(m.GetTarget(), target)
+	})
 }
 
 // replaces reports whether m takes the place of what was at its target.

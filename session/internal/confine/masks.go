@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
@@ -41,9 +42,9 @@ func assignMask(mounts []*linkpb.Mount, mask *eipv1.Mask) error {
 	for _, m := range slices.Backward(mounts) {
 		ofMachine := m.GetKind() == linkpb.Mount_BIND || m.GetKind() == linkpb.Mount_OVERLAY
 		switch {
-		case ofMachine && Within(mask.GetPath(), m.GetTarget()):
+		case ofMachine && subpath.Within(mask.GetPath(), m.GetTarget()):
 			return fmt.Errorf("%s is mounted, so leave out the mask or that mount", m.GetTarget())
-		case !replaces(m) || !Within(m.GetTarget(), mask.GetPath()):
+		case !replaces(m) || !subpath.Within(m.GetTarget(), mask.GetPath()):
 		case !ofMachine:
 			return nil // nothing of the machine's is there
 		case m.GetKind() == linkpb.Mount_BIND && !m.GetReadOnly():

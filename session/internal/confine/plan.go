@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
@@ -162,7 +163,7 @@ func (p *plan) sys(view View) {
 	p.system(cgroupMounts, false)
 	p.add(&linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: cgroupMounts})
 	for _, path := range view.Cgroups {
-		if Within(cgroupMounts, path) {
+		if subpath.Within(cgroupMounts, path) {
 			p.system(path, false)
 		}
 	}
@@ -212,11 +213,6 @@ func (p *plan) chosen(view View) {
 		return cmp.Compare(strings.Count(a.GetTarget(), "/"), strings.Count(b.GetTarget(), "/"))
 	})
 	*p = append(*p, mounts...)
-}
-
-// Within reports whether path is directory or lies in it. Both are clean and absolute.
-func Within(directory, path string) bool {
-	return path == directory || strings.HasPrefix(path, strings.TrimSuffix(directory, "/")+"/")
 }
 
 // SystemPaths returns what a SystemRoot shows before anything is granted.

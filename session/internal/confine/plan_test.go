@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
 // steps words the part of a plan that is at or below directory.
 func steps(view View, directory string) (words []string) {
 	for _, m := range Plan(view) {
-		if !Within(directory, m.GetTarget()) {
+		if !subpath.Within(directory, m.GetTarget()) {
 			continue
 		}
 		word := fmt.Sprint(m.GetKind(), " ", m.GetTarget())
@@ -56,9 +57,9 @@ func TestASystemRootShowsOnlySystemFilesAndReadOnly(t *testing.T) {
 	for _, m := range Plan(View{Root: SystemRoot, Settings: settings}) {
 		if m.GetKind() == linkpb.Mount_BIND {
 			require.True(t, m.GetReadOnly(), m.GetSource())
-			require.True(t, slices.ContainsFunc(SystemDirectories, func(system string) bool { return Within(system, m.GetSource()) }), m.GetSource())
+			require.True(t, slices.ContainsFunc(SystemDirectories, func(system string) bool { return subpath.Within(system, m.GetSource()) }), m.GetSource())
 			for _, secret := range []string{"/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private", "/run/secrets"} {
-				require.False(t, Within(m.GetSource(), secret), m.GetSource())
+				require.False(t, subpath.Within(m.GetSource(), secret), m.GetSource())
 			}
 		}
 	}

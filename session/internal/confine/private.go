@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
@@ -91,7 +92,7 @@ func (b *builder) hidePrivate(private []*linkpb.Private) error {
 func (b *builder) openParents(private []*linkpb.Private) (map[string]int, error) {
 	parents := map[string]int{}
 	for _, p := range private {
-		if Within("/dev", p.GetPath()) || Within("/proc", p.GetPath()) {
+		if subpath.Within("/dev", p.GetPath()) || subpath.Within("/proc", p.GetPath()) {
 			continue // no view has the machine's
 		}
 		parent := p.GetPath()

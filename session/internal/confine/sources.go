@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/mountinfo"
 )
@@ -90,7 +91,7 @@ func mountPointsIn(table string) (points []string) {
 // topmostBelow returns the sorted points that lie below directory, and in no other that does.
 func topmostBelow(points []string, directory string) (topmost []string) {
 	for _, point := range points {
-		if point != directory && Within(directory, point) && !slices.ContainsFunc(topmost, func(above string) bool { return Within(above, point) }) {
+		if point != directory && subpath.Within(directory, point) && !slices.ContainsFunc(topmost, func(above string) bool { return subpath.Within(above, point) }) {
 			topmost = append(topmost, point)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"syscall"
 
 	"a13n-sandbox/cmd/internal/autorun"
-	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/subpath"
 )
 
 // A ConflictError refuses a copy that would replace the user's own work.
@@ -107,7 +107,7 @@ func (j *judge) guardCredentials(ctx context.Context) error {
 }
 
 func (j *judge) decide(p *parcel, e *entry) error {
-	if slices.ContainsFunc(j.unwanted, func(directory string) bool { return hostpath.Within(directory, e.path) }) {
+	if slices.ContainsFunc(j.unwanted, func(directory string) bool { return subpath.Within(directory, e.path) }) {
 		return nil
 	}
 	guarded := e.path

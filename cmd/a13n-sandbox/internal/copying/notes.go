@@ -2,11 +2,10 @@ package copying
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
-	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/proto/subpath"
 )
 
 // mostListed bounds a list in a message.
@@ -17,7 +16,7 @@ func List(paths []string) string {
 	current := realPath(".")
 	var words []string
 	for _, path := range paths[:min(len(paths), mostListed)] {
-		if relative, err := filepath.Rel(current, path); err == nil && hostpath.Within(current, path) {
+		if relative, isWithin := subpath.Name(current, path); isWithin {
 			path = relative
 		}
 		words = append(words, plan.Quote(path))

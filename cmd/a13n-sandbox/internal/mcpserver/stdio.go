@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"a13n-sandbox/proto/sharedfile"
+	"a13n-sandbox/proto/usertext"
 )
 
 const maxMessageBytes = 32 << 20
@@ -19,7 +20,7 @@ const maxMessageBytes = 32 << 20
 // stdio is the SDK's, except that a bad line is answered. The SDK would end the server, and with it every job.
 func stdio(in io.Reader, out *sharedfile.File) mcp.Transport {
 	r, w := io.Pipe()
-	go func() { _ = w.CloseWithError(sift(bufio.NewReader(in), w, out)) }() // never fails
+	go func() { _ = w.CloseWithError(sift(bufio.NewReader(usertext.NewReader(in)), w, out)) }() // never fails
 	return &mcp.IOTransport{Reader: r, Writer: out, MaxLineLength: -1}
 }
 
@@ -30,7 +31,7 @@ func sift(in *bufio.Reader, server io.Writer, client *sharedfile.File) error {
 		if err != nil {
 			return err
 		}
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
+		if line = bytes.TrimSpace(line); len(line) == 0 {
 			continue
 		}
 		if refusal := judge(line, whole); refusal == nil {

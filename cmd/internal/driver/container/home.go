@@ -9,6 +9,7 @@ import (
 
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -39,7 +40,7 @@ func checkHomeMounts(mountinfo string) error {
 	mounted := false
 	for line := range strings.Lines(mountinfo) {
 		fields := strings.Split(line, " ") // the kernel lets other spaces into names
-		if len(fields) <= optionsField || !strings.HasPrefix(fields[pointField]+"/", sandbox.HomePath+"/") {
+		if len(fields) <= optionsField || !subpath.Within(sandbox.HomePath, fields[pointField]) {
 			continue
 		}
 		if mounted = true; !slices.Contains(strings.Split(fields[optionsField], ","), "ro") {

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/cmd/internal/envd"
-	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/launch"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userns"
+	"a13n-sandbox/proto/subpath"
 )
 
 // canUseHome reports whether account could use the Spec's home mount as the user does.
@@ -58,10 +58,9 @@ func (l *launching) mountHome(spec sandbox.Spec, data string) error {
 	// It has the records and images that starts trust, and the socket of every sandbox, which even a read-only mount would lead to.
 	if data, err = filepath.EvalSymlinks(data); err != nil {
 		return err
-	} else if hostpath.Within(data, source) {
+	} else if subpath.Within(data, source) {
 		return fmt.Errorf("%q lies in %q, where sandboxes are kept", source, data)
-	} else if hostpath.Within(source, data) {
-		below, _ := filepath.Rel(source, data)
+	} else if below, isWithin := subpath.Name(source, data); isWithin {
 		home.Hidden = launch.Path(below)
 	}
 	if l.request.Home = home; l.mapping.Kind == userns.Root {

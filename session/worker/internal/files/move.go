@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/worker/internal/fsmap"
 )
@@ -109,8 +109,7 @@ func leadsTo(link, path string) bool {
 func contains(outer, inner string) bool {
 	outerParent, outerErr := filepath.EvalSymlinks(filepath.Dir(outer))
 	innerParent, innerErr := filepath.EvalSymlinks(filepath.Dir(inner))
-	return outerErr == nil && innerErr == nil &&
-		strings.HasPrefix(innerParent+"/", filepath.Join(outerParent, filepath.Base(outer))+"/")
+	return outerErr == nil && innerErr == nil && subpath.Within(filepath.Join(outerParent, filepath.Base(outer)), innerParent)
 }
 
 func moveError(source, destination string, err error) error {

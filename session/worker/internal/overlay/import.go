@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/proto/archive/tartree"
+	"a13n-sandbox/proto/subpath"
 )
 
 // Import applies the changes in r as a command would, through the mounted
@@ -41,9 +42,9 @@ type importer struct {
 
 func (im *importer) put(header *tar.Header, content io.Reader) error {
 	name := header.Name
-	i := slices.IndexFunc(im.layers, func(l Layer) bool { _, ok := relative(l.name(), name); return ok })
+	i := slices.IndexFunc(im.layers, func(l Layer) bool { return subpath.Within(l.name(), name) })
 	if i < 0 {
-		leadsToLayer := func(l Layer) bool { _, ok := relative(name, l.name()); return ok }
+		leadsToLayer := func(l Layer) bool { return subpath.Within(name, l.name()) }
 		if header.Typeflag == tar.TypeDir && slices.ContainsFunc(im.layers, leadsToLayer) {
 			return nil
 		}
@@ -54,7 +55,7 @@ func (im *importer) put(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	header.Name, _ = relative(layer.name(), name)
+	header.Name, _ = subpath.Name(layer.name(), name)
 
 	hidden, isMarker := strings.CutPrefix(path.Base(header.Name), whiteoutPrefix)
 	if isMarker && header.PAXRecords[literalRecord] == "" {
@@ -72,7 +73,7 @@ func (im *importer) put(header *tar.Header, content io.Reader) error {
 	}
 
 	if header.Typeflag == tar.TypeLink {
-		source, ok := relative(layer.name(), header.Linkname)
+		source, ok := subpath.Name(layer.name(), header.Linkname)
 		if !ok {
 			return fmt.Errorf("it is a link to %q, outside its overlay", header.Linkname)
 		}

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"strconv"
-	"strings"
 )
 
 const (
@@ -29,18 +28,6 @@ type Layer struct {
 
 // name returns what an archive calls the layer's top.
 func (l Layer) name() string { return path.Join(".", l.Path) }
-
-// relative returns name as seen from directory, if it is that or lies in it.
-func relative(directory, name string) (string, bool) {
-	switch directory {
-	case name:
-		return ".", true
-	case ".":
-		return name, true
-	default:
-		return strings.CutPrefix(name, directory+"/")
-	}
-}
 
 // pathOf names an O_PATH descriptor, for the calls that refuse one.
 func pathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
@@ -51,7 +52,7 @@ func checkExecutable(path string) error {
 func resolvesInside(root, path string) bool {
 	root, rootErr := filepath.EvalSymlinks(root)
 	path, pathErr := filepath.EvalSymlinks(path)
-	return rootErr == nil && pathErr == nil && strings.HasPrefix(path, strings.TrimSuffix(root, "/")+"/")
+	return rootErr == nil && pathErr == nil && subpath.Within(root, path)
 }
 
 func detailOf(err error) string {

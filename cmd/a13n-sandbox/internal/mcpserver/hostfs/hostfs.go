@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/subpath"
 )
 
 // An Offer is a directory, as the operator names it.
@@ -40,7 +41,7 @@ func Open(offers ...Offer) (Folders, error) {
 	for _, inner := range offers {
 		path, _ := filepath.Abs(inner.Path) // opening will say what is wrong with it
 		for _, outer := range offers {
-			if outer.Writable && !inner.Writable && holds(outer.Path, path) {
+			if outer.Writable && !inner.Writable && reaches(outer.Path, path) {
 				return nil, fmt.Errorf("%q cannot be read-only: it is in %q, which is writable", inner.Path, outer.Path)
 			}
 		}
@@ -85,11 +86,12 @@ func HoldsHome(directory string) bool {
 	if account, err := user.Current(); err == nil {
 		homes = append(homes, account.HomeDir)
 	}
-	return slices.ContainsFunc(homes, func(home string) bool { return home != "" && holds(directory, home) })
+	return slices.ContainsFunc(homes, func(home string) bool { return home != "" && reaches(directory, home) })
 }
 
-// holds compares files and not names, of which a directory can have many.
-func holds(directory, path string) bool {
+// reaches reports whether path leads into directory. It compares files, since a bind mount or another
+// case gives a directory a second name that no link explains.
+func reaches(directory, path string) bool {
 	outer, err := os.Stat(directory)
 	if err != nil {
 		return false
@@ -121,7 +123,7 @@ func (fs Folders) Locate(unsafePath string) (Place, error) {
 	if len(fs) == 0 {
 		return Place{}, errors.New("this server offers no folder of the host: its operator can name one with --folder")
 	}
-	path := unsafePath
+	path := filepath.Clean(unsafePath)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(fs[0].Path, path)
 	}
@@ -131,7 +133,7 @@ func (fs Folders) Locate(unsafePath string) (Place, error) {
 	)
 	for _, folder := range fs {
 		for _, base := range []string{folder.Path, folder.given} {
-			if name, err := filepath.Rel(base, path); err == nil && filepath.IsLocal(name) && (found.Folder == nil || folder.Writable && !found.Folder.Writable) {
+			if name, isWithin := subpath.Name(base, path); isWithin && (found.Folder == nil || folder.Writable && !found.Folder.Writable) {
 				found = Place{folder, name}
 			}
 		}
@@ -145,7 +147,7 @@ func (fs Folders) Locate(unsafePath string) (Place, error) {
 
 // Shows reports whether the file that an absolute path leads to is in a folder.
 func (fs Folders) Shows(path string) bool {
-	return slices.ContainsFunc(fs, func(f *Folder) bool { return holds(f.Path, path) })
+	return slices.ContainsFunc(fs, func(f *Folder) bool { return reaches(f.Path, path) })
 }
 
 // CanChange reports whether the file at an absolute path, or a link on the way to it, is in a writable folder.
@@ -154,6 +156,6 @@ func (fs Folders) CanChange(path string) bool {
 	_, asWritten := hostpath.Follow(path)
 	_, cleaned := hostpath.Follow(filepath.Clean(path))
 	return slices.ContainsFunc(append(asWritten, cleaned...), func(step string) bool {
-		return slices.ContainsFunc(fs, func(f *Folder) bool { return f.Writable && holds(f.Path, step) })
+		return slices.ContainsFunc(fs, func(f *Folder) bool { return f.Writable && reaches(f.Path, step) })
 	})
 }

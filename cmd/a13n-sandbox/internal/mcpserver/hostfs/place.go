@@ -13,6 +13,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/subpath"
 )
 
 // explain names the whole path, which an os.Root leaves out.
@@ -79,10 +80,9 @@ func (p Place) Destination(isTree bool) (copying.Place, error) {
 	if _, err := directory.IsDirectory(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return copying.Place{}, err
 	}
-	reached := directory.RealPath()
-	name, err := filepath.Rel(p.Folder.Path, filepath.Join(reached, base))
-	if err != nil || !hostpath.Within(p.Folder.Path, reached) {
+	name, isWithin := subpath.Name(p.Folder.Path, directory.RealPath())
+	if !isWithin {
 		return copying.Place{}, fmt.Errorf("%q on the host escapes from its folder", p)
 	}
-	return copying.Place{Directory: p.Folder.Path, Name: name}, nil
+	return copying.Place{Directory: p.Folder.Path, Name: filepath.Join(name, base)}, nil
 }
