@@ -47,15 +47,9 @@ func (env Environment) Entries() []string {
 	return entries
 }
 
-// ValidName reports whether a shell could name this variable.
+// ValidName reports whether an environment can hold a variable of this name. A shell may be unable to set it.
 func ValidName(name string) bool {
-	for i, r := range name {
-		isLetter := r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
-		if !isLetter && (i == 0 || r < '0' || r > '9') {
-			return false
-		}
-	}
-	return name != ""
+	return name != "" && !strings.ContainsAny(name, "=\x00") && utf8.ValidString(name)
 }
 
 // ReservedName reports whether a variable is the daemon's, and so never a command's.

@@ -26,9 +26,9 @@ func TestAnAccountHasTheGroupsOfALogin(t *testing.T) {
 
 func TestCommandsInheritNothingOfTheDaemonsOwn(t *testing.T) {
 	env := Inherit([]string{
-		"A=first=1", "A=second", "HOME=/root", "a13n_envd_token=x", "EIP_X=x", "OTEL_EXPORTER_OTLP_HEADERS=x", "1A=x", "B=\xff", "bare",
+		"A=first=1", "A=second", "HOME=/root", "a13n_envd_token=x", "EIP_X=x", "OTEL_EXPORTER_OTLP_HEADERS=x", "a.b=x", "=x", "\xff=x", "B=\xff", "bare",
 	}, &Account{Name: "ann", Home: "/home/ann"})
-	require.Equal(t, []string{"A=first=1", "HOME=/home/ann", "LOGNAME=ann", "SHELL=/bin/sh", "USER=ann"}, env.Entries())
+	require.Equal(t, []string{"A=first=1", "HOME=/home/ann", "LOGNAME=ann", "SHELL=/bin/sh", "USER=ann", "a.b=x"}, env.Entries())
 }
 
 // inChild reports whether this is the process in which the test may change its

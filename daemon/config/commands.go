@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unicode"
 
 	"a13n-sandbox/identity"
 	"a13n-sandbox/session"
@@ -83,22 +82,14 @@ func checkProfileName(s string) error {
 }
 
 func checkChildVariable(name, value string) error {
-	switch upper := strings.ToUpper(name); {
-	case !isIdentifier(name, "_") || unicode.IsDigit(rune(name[0])):
-		return errors.New("the name must have only letters, digits and _, and no digit first")
-	case strings.HasPrefix(upper, variablePrefix), strings.HasPrefix(upper, "EIP_"):
+	switch {
+	case !identity.ValidName(name):
+		return errors.New("the name cannot be empty, nor contain = or NUL")
+	case identity.ReservedName(name):
 		return fmt.Errorf("names that start with %s or EIP_ are reserved", variablePrefix)
 	default:
 		return checkCString(value)
 	}
-}
-
-// checkAnyVariable also takes a name that no shell could set, such as spring.profiles.active.
-func checkAnyVariable(name, value string) error {
-	if name == "" || strings.ContainsAny(name, "=\x00") || identity.ReservedName(name) {
-		return fmt.Errorf("the name must have no =, and not start with %s or EIP_", variablePrefix)
-	}
-	return checkCString(value)
 }
 
 // checkCommands looks at the disk, so it runs only on the values that won.

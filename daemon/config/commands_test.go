@@ -11,7 +11,7 @@ func TestPublicVariablesAreNames(t *testing.T) {
 	assert.NoError(t, err)
 	assert.Equal(t, []string{"GOFLAGS", "no_color", "LANGUAGE"}, names)
 
-	for text, want := range map[string]string{"A,B=1": "item 2: the name must have only letters", "A13N_ENVD_NAME": "are reserved"} {
+	for text, want := range map[string]string{"A,B=1": "item 2: the name cannot be empty, nor contain =", "A13N_ENVD_NAME": "are reserved"} {
 		_, err := variableNames().parse(input{text: text})
 		assert.ErrorContains(t, err, want)
 	}

@@ -278,7 +278,7 @@ func TestCommandPolicy(t *testing.T) {
 		edited("/bin/sh", "/bin"):                    "is not an executable file",
 		edited(`["/bin"]`, "[]"):                     "must name a directory",
 		edited("LANG", "eip_x"):                      "reserved",
-		edited("LANG", "1X"):                         "no digit first",
+		edited("LANG", "A=X"):                        "nor contain =",
 		edited("-c", `\u0000`):                       "must have no NUL",
 	} {
 		_, err := inline(json).try(t)

@@ -45,7 +45,7 @@ func (d *draft) settings() table {
 		{key: "shell_profiles", bind: shellProfiles().to(&commands.Shells), help: "Shells under which scripts may be run"},
 		{key: "public_variables", variable: "PUBLIC_VARIABLES", bind: variableNames().to(&commands.PublicVariables),
 			help: "The daemon's variables that commands inherit even under a network policy or in a restricted view"},
-		{key: "environment", bind: object(checkAnyVariable).to(&commands.Environment), help: "Variables for every command, which the daemon itself does not heed"},
+		{key: "environment", bind: object(checkChildVariable).to(&commands.Environment), help: "Variables for every command, which the daemon itself does not heed"},
 		{key: "execution.uid", variable: "EXECUTION_UID", flag: "execution-uid", bind: accountID.to(&execution.UID),
 			help: "The user that commands and file calls run as", fallback: "the daemon's own"},
 		{key: "execution.gid", variable: "EXECUTION_GID", flag: "execution-gid", bind: accountID.to(&execution.GID),

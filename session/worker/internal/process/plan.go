@@ -231,13 +231,13 @@ func checkChanges(changes *eipv1.CommandEnvironment, fixed map[string]string) er
 	for _, name := range names {
 		switch {
 		case !identity.ValidName(name):
-			return invalid("a variable's name must be letters, digits and _, and not start with a digit")
+			return invalid("a variable's name cannot be empty, nor contain = or NUL")
 		case identity.ReservedName(name):
-			return invalid("the variable %s is reserved for the daemon", name)
+			return invalid("the variable %q is reserved for the daemon", name)
 		case fixed[name] != "":
 			return invalid("the variable %s belongs to the Session's egress policy", name)
 		case hasNUL(changes.GetSet()[name]):
-			return invalid("the variable %s cannot contain NUL", name)
+			return invalid("the variable %q cannot contain NUL", name)
 		}
 	}
 	return nil

@@ -37,10 +37,10 @@ func programRequest(name string, arguments ...string) *eipv1.CommandRequest {
 func TestLaterLayersOfTheEnvironmentWin(t *testing.T) {
 	p, request := newPlanner(), scriptRequest("")
 	p.commands.TrustedRootsOnly = true
-	request.Environment = &eipv1.CommandEnvironment{Unset: []string{"A", "C"}, Set: map[string]string{"C": "request"}}
+	request.Environment = &eipv1.CommandEnvironment{Unset: []string{"A", "C"}, Set: map[string]string{"C": "request", "spring.profiles.active": "dev"}}
 	got, err := p.plan(request)
 	require.NoError(t, err)
-	require.Equal(t, []string{"B=profile", "C=request", "PATH=/x:/y"}, got.env)
+	require.Equal(t, []string{"B=profile", "C=request", "PATH=/x:/y", "spring.profiles.active=dev"}, got.env)
 
 	got, err = p.plan(programRequest("ls"))
 	require.NoError(t, err)
@@ -74,9 +74,9 @@ func TestABadRequestIsRefusedWithItsCause(t *testing.T) {
 		"at most 6291456 bytes":       programRequest("ls", strings.Repeat("x", maxExecBytes)),
 		"script cannot contain NUL":   scriptRequest("secret\x00"),
 		"may have 1048576 bytes":      scriptRequest(strings.Repeat(" ", 1<<20+1)),
-		"name must be letters":        setting("KEY=secret", ""),
+		"nor contain = or NUL":        setting("KEY=secret", ""),
 		"reserved":                    setting("eip_token", "secret"),
-		"KEY cannot contain NUL":      setting("KEY", "secret\x00"),
+		`"KEY" cannot contain NUL`:    setting("KEY", "secret\x00"),
 		"from 1 to 1000":              limited(&eipv1.CommandLimits{WallTimeMs: new(uint64(1001))}),
 		"no less than initial_stdin":  limited(&eipv1.CommandLimits{StdinBytes: new(uint64(1))}),
 	} {
