@@ -29,7 +29,7 @@ GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -
 TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
-SCRIPTS  := .ci/run .ci/docker-engine cmd/a13n-sandbox/internal/devcontainer/janitor.sh .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
+SCRIPTS  := .ci/run .ci/docker-engine cmd/internal/driver/devcontainer/janitor.sh .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
 SCRIPTS  += test/fuzz test/readme $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help

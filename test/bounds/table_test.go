@@ -25,9 +25,9 @@ const root = "../.."
 // unlisted constants tune the code, or repeat a rule of a protocol or the kernel. Nobody can run into them.
 var unlisted = []string{
 	"audit.maxLinks", "audit.maxProcesses", "ca.maxCommonName", "client.maxComplaintLines", "config.maxCount", "config.maxNameBytes",
-	"do.maxSettingsInVariable", "files.maxWriterPause", "framed.maxRecentKeys", "handoff.maxBells", "hostinfo.maxArchitecture", "hostinfo.maxText",
+	"files.maxWriterPause", "framed.maxRecentKeys", "handoff.maxBells", "hostinfo.maxArchitecture", "hostinfo.maxText",
 	"intercept.maxBuffered", "intercept.maxControl", "intercept.maxFragment",
-	"match.maxNeedleChars", "match.maxNeedleCost", "session.maxGatewaySockets", "session.maxWorkerCalls",
+	"machine.maxSettingsInVariable", "match.maxNeedleChars", "match.maxNeedleCost", "session.maxGatewaySockets", "session.maxWorkerCalls",
 	"stagefile.maxRemembered", "wire.maxChunkBytes", "wire.maxClass", "wire.maxJoinedBytes",
 }
 

@@ -153,7 +153,7 @@ func TestHoweverItEndsNoContainerIsLeft(t *testing.T) {
 	endings := map[string]func(*developer){
 		"timeout":      func(d *developer) { d.fails(d.sh("sleep 600", "--timeout", "0.1"), 124) },
 		"no program":   func(d *developer) { d.fails(d.do("project_reproducibility", "--", "-missing"), 127, "-missing") },
-		"no directory": func(d *developer) { d.fails(d.sh("true", "-w", "/a\nb"), 125, `no directory "/a\nb"`) },
+		"no directory": func(d *developer) { d.fails(d.sh("true", "-w", "/a\nb"), 125, "cannot use the directory") },
 		"Ctrl-C": func(d *developer) {
 			cmd := d.sh(waiting)
 			d.start(cmd)

@@ -17,6 +17,9 @@ import (
 	"time"
 )
 
+// InstallDevcontainer is how to get the CLI that makes a project's dev container on an engine.
+const InstallDevcontainer = "install the devcontainer CLI: npm install -g @devcontainers/cli"
+
 // stopPatience is how long a cancelled command may take to tell the engine so.
 const stopPatience = 3 * time.Second
 

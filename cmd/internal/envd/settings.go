@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/usertext"
@@ -107,6 +108,18 @@ func UserBounds() (Bounds, error) {
 func GatewayEnvironment() []string {
 	return inherited("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy",
 		"SSL_CERT_FILE", "SSL_CERT_DIR")
+}
+
+// CommandVariables returns, of an image's NAME=value entries, those that a command can be given. The daemon refuses its own.
+func CommandVariables(entries []string) map[string]string {
+	variables := map[string]string{}
+	for _, entry := range entries {
+		name, value, isSet := strings.Cut(entry, "=")
+		if upper := strings.ToUpper(name); isSet && name != "" && utf8.ValidString(entry) && !strings.HasPrefix(upper, variablePrefix) && !strings.HasPrefix(upper, "EIP_") {
+			variables[name] = value
+		}
+	}
+	return variables
 }
 
 func inherited(names ...string) (env []string) {

@@ -8,21 +8,16 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-
-	"a13n-sandbox/proto/subpath"
 )
 
-// maxLinks is the kernel's own limit.
-const maxLinks = 40
-
-// Within is [subpath.Within].
-func Within(directory, path string) bool { return subpath.Within(directory, path) }
+// MaxLinks is the kernel's own limit.
+const MaxLinks = 40
 
 // Follow returns where an absolute path leads, which need not exist, and all that
 // the kernel passes on the way there, links included.
 func Follow(path string) (reached string, passed []string) {
 	reached, passed = "/", []string{"/"}
-	for ahead, links := strings.Split(path, "/"), 0; len(ahead) > 0 && links <= maxLinks; {
+	for ahead, links := strings.Split(path, "/"), 0; len(ahead) > 0 && links <= MaxLinks; {
 		next := filepath.Join(reached, ahead[0])
 		ahead, passed = ahead[1:], append(passed, next)
 		target, err := os.Readlink(next)

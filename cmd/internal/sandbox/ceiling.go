@@ -61,7 +61,7 @@ func (c *Ceiling) Fit(spec Spec) error {
 		return nil
 	case spec.Image != "" && !slices.Contains(c.Images, spec.Image):
 		return excess(SettingImages, "the image %q", spec.Image)
-	case spec.Image == "" && !slices.Contains(c.Presets, spec.Preset):
+	case spec.Image == "" && !spec.IsLaidOut() && !slices.Contains(c.Presets, spec.Preset):
 		return excess(SettingPresets, "the preset %q, only %q", spec.Preset, c.Presets)
 	case spec.Home != HomeNone && spec.Home != c.Home && c.Home != HomeReadWrite:
 		return excess(SettingHome, "the home mount %q", spec.Home)

@@ -180,38 +180,3 @@ func (s *Sandbox) Fork(ctx context.Context, name string) (twin *Sandbox, err err
 	}
 	return twin, err
 }
-
-// Once makes a sandbox that has no name. remove ends it, and must be called.
-func (m *Manager) Once(ctx context.Context, plan Plan, use Use) (_ *Connection, remove func() error, err error) {
-	driver, err := m.driver(plan.Driver)
-	if err = cmp.Or(err, plan.CheckSecrets()); err != nil {
-		return nil, nil, err
-	}
-	record, release := newRecord(OnceName(), plan.Spec), func() {}
-	if _, sweeps := driver.(Keeper); sweeps {
-		// The lock tells a sweep that this process still lives.
-		if release, err = m.locks.take(ctx, record.Name); err != nil {
-			return nil, nil, err
-		}
-		m.sweep(ctx, driver, record.Name)
-	}
-	draft, err := driver.Prepare(ctx, record, Origin{})
-	if err != nil {
-		release()
-		return nil, nil, err
-	}
-	connection, err := connect(ctx, draft, use)
-	remove = func() error {
-		defer release()
-		if connection != nil {
-			connection.Close()
-		}
-		ctx, cancel := Regardless(ctx)
-		defer cancel()
-		return draft.Discard(ctx)
-	}
-	if err != nil {
-		return nil, nil, errors.Join(err, remove())
-	}
-	return connection, remove, nil
-}

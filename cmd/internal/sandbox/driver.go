@@ -170,4 +170,6 @@ type Link struct {
 	Close func()
 	// Checks find out what only a Session can. If one fails, the Session is not used.
 	Checks []func(context.Context, *client.Session) error
+	// Only a [Layout] has a Stage.
+	Stage
 }

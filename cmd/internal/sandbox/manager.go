@@ -22,6 +22,8 @@ func Regardless(ctx context.Context) (context.Context, context.CancelFunc) {
 type Options struct {
 	// Drivers are all that a Spec can name. Of the Keepers, the first that can run is the default.
 	Drivers []Driver
+	// OnceDrivers are those that a Spec can name if it [Spec.IsLaidOut].
+	OnceDrivers []OnceDriver
 	// Preferred, unless it is empty, names the default instead, and PreferredFor says why.
 	Preferred, PreferredFor string
 	// LockDirectory is shared by all processes of the user.
@@ -55,6 +57,9 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, 
 	spec, err := spec.Settle()
 	if err = cmp.Or(err, ceiling.Fit(spec)); err != nil {
 		return Plan{}, err
+	}
+	if spec.IsLaidOut() {
+		return m.layOut(ctx, spec)
 	}
 	reason := "it was asked for"
 	if spec.Driver == "" && spec.Image == HostImage {

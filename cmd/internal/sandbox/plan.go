@@ -26,6 +26,8 @@ type Plan struct {
 	Reason string
 
 	driverFacts []Fact
+	// layout is nil unless the Spec [Spec.IsLaidOut].
+	layout Layout
 }
 
 // A Fact is one thing that a sandbox is or can reach, in words for people. Its text is not safe for a terminal.

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +26,14 @@ const (
 	Workspace = "/workspace"
 	HomePath  = "/mnt/home"
 )
+
+// Resolve returns the absolute path that name has in a sandbox's directory.
+func Resolve(directory, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(directory, name)
+}
 
 // HostImage is the Image that has this machine's own programs, read-only.
 const HostImage = "host"
@@ -86,7 +95,12 @@ type Spec struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 	// MadeBy is "mcp" for an agent's sandbox.
 	MadeBy string `json:"made_by,omitempty"`
+	// Once is nil for a sandbox that lasts.
+	Once *Once `json:"-"`
 }
+
+// IsLaidOut reports whether the sandbox has no root of its own, and so takes a [OnceDriver].
+func (s Spec) IsLaidOut() bool { return s.Once != nil && s.Image == "" && s.Preset == "" }
 
 // A LimitSet picks among the limits that have a default.
 type LimitSet struct {
@@ -107,7 +121,7 @@ const (
 
 // Settle fills in the defaults, and refuses what contradicts itself.
 func (s Spec) Settle() (Spec, error) {
-	if s.Home = cmp.Or(s.Home, HomeNone); s.Image == "" {
+	if s.Home = cmp.Or(s.Home, HomeNone); s.Image == "" && s.Once == nil {
 		s.Preset = cmp.Or(s.Preset, "blank")
 	}
 	if s.Network == "" {
@@ -125,6 +139,7 @@ func (s Spec) Settle() (Spec, error) {
 		return s, fmt.Errorf("the network is either %s or limited to allowed hosts: choose one", s.Network)
 	case s.Network == NetworkNone && len(s.Secrets) > 0:
 		return s, errors.New("a secret is sent to its hosts, which takes a network")
+	case s.IsLaidOut(): // its limits are the command's alone
 	case s.MemoryBytes != 0 && s.MemoryBytes < minMemoryBytes:
 		return s, fmt.Errorf("the memory limit covers the daemon too, and must be at least %s", quantity.FormatSize(minMemoryBytes))
 	case s.PIDs != 0 && s.PIDs < minPIDs:

@@ -9,7 +9,6 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/doctor"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 )
 
@@ -33,7 +32,7 @@ func Main(version string, args []string) int {
 	root.AddCommand(newCreateCommand(), newListCommand(), newStopCommand(), newResetCommand(), newDeleteCommand())
 	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand(), newImageCommand())
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
-	root.AddCommand(route.NewCommand(), doctor.NewCommand())
+	root.AddCommand(newDoCommand(), doctor.NewCommand())
 	root.AddCommand(trail.NewCommand(), mcpserver.NewCommand())
 	root.SetArgs(args)
 	return exit.Report(root.Execute())

@@ -16,7 +16,7 @@ import (
 const createHelp = `Make a sandbox that lasts until it is deleted, which exec, shell, cp, forward and watch reach
 by its name. It prints what the sandbox exposes.
 
-It starts from a preset, or from any --image: a registry's reference, oci:DIR,
+It starts from a preset, blank by default, or from any --image: a registry's reference, oci:DIR,
 docker-archive:FILE, docker-daemon:NAME, tar:FILE, or host for this machine's own programs.
 The native driver needs no container engine; the container driver uses Docker or Podman.
 

@@ -11,6 +11,7 @@ import (
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/image/store"
 )
 
 // specFlags are those that fill in a Spec.
@@ -23,9 +24,7 @@ type specFlags struct {
 
 func (f *specFlags) register(cmd *cobra.Command) {
 	flags, spec := cmd.Flags(), &f.asked
-	flags.StringVar(&spec.Preset, "preset", "", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file (default blank)")
-	flags.StringVar(&spec.Image, "image", "", "start from the image with this `reference`, in place of a preset")
-	flags.StringVar(&spec.Driver, "driver", "", "`native` or container (default the first that can run, unless your settings name an engine)")
+	registerRoot(cmd, spec)
 	flags.StringVar((*string)(&spec.Home), "home-mount", string(sandbox.HomeNone), "mount your home directory at "+sandbox.HomePath+": `none`, ro or rw")
 	flags.StringVar((*string)(&spec.Network), "network", "", "`public`, open or none (default public)")
 	flags.Var(quantity.OrNone(quantity.Size(&spec.MemoryBytes), &spec.Lifted.Memory), "memory", "limit memory to this `size`, such as 2g, or none (default three quarters of the machine's)")
@@ -35,8 +34,6 @@ func (f *specFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.labels, "label", nil, "mark the sandbox with `KEY=VALUE`, which list can filter by")
 	f.egress.Register(cmd)
 	for flag, complete := range map[string]cobra.CompletionFunc{
-		"preset":     cobra.FixedCompletions(preset.Names(), cobra.ShellCompDirectiveDefault),
-		"driver":     cobra.FixedCompletions([]string{"native", "container"}, cobra.ShellCompDirectiveNoFileComp),
 		"home-mount": cobra.FixedCompletions([]string{"none", "ro", "rw"}, cobra.ShellCompDirectiveNoFileComp),
 		"network":    cobra.FixedCompletions([]string{"public", "open", "none"}, cobra.ShellCompDirectiveNoFileComp),
 	} {
@@ -68,13 +65,37 @@ func (f *specFlags) spec() (sandbox.Spec, error) {
 		}
 		spec.Labels[key] = value
 	}
+	err = settleRoot(&spec)
+	return spec, err
+}
+
+// registerRoot adds --preset, --image and --driver.
+func registerRoot(cmd *cobra.Command, spec *sandbox.Spec) {
+	flags := cmd.Flags()
+	flags.StringVar(&spec.Preset, "preset", "", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file")
+	flags.StringVar(&spec.Image, "image", "", "start from the image with this `reference`, in place of a preset")
+	flags.StringVar(&spec.Driver, "driver", "", "`native` or container (default the first that can run, unless your settings name an engine)")
+	// These fail only for a flag that is not there.
+	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(preset.Names(), cobra.ShellCompDirectiveDefault))
+	_ = cmd.RegisterFlagCompletionFunc("driver", cobra.FixedCompletions([]string{"native", "container"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// settleRoot makes the path of a preset or an image absolute: a reset in another directory must find the same file.
+func settleRoot(spec *sandbox.Spec) error {
 	if spec.Preset != "" {
-		// A reset in another directory must find the same file.
 		loaded, err := preset.Load(spec.Preset)
 		if err != nil {
-			return spec, err
+			return err
 		}
 		spec.Preset = loaded.Ref()
 	}
-	return spec, nil
+	if spec.Image != "" && spec.Image != sandbox.HostImage {
+		reference, err := store.Parse(spec.Image)
+		if err != nil {
+			return err
+		} else if reference.IsFile() {
+			spec.Image = reference.String()
+		}
+	}
+	return nil
 }

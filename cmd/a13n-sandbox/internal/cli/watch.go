@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -40,7 +40,7 @@ func newWatchCommand() *cobra.Command {
 				return errors.New("watch takes one path")
 			}
 			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error {
-				params.Path = run.Resolve(session.Descriptor().GetWorkingDirectory(), strings.Join(args, ""))
+				params.Path = sandbox.Resolve(session.Descriptor().GetWorkingDirectory(), strings.Join(args, ""))
 				watcher, err := session.Watch(ctx, params)
 				if err != nil {
 					return err

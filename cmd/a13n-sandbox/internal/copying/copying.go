@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -191,7 +191,7 @@ func (localSide) size(ctx context.Context, name string) (total int64) {
 type remoteSide struct{ *client.Session }
 
 func (r remoteSide) resolve(name string) string {
-	return run.Resolve(r.Descriptor().GetWorkingDirectory(), name)
+	return sandbox.Resolve(r.Descriptor().GetWorkingDirectory(), name)
 }
 
 func (remoteSide) join(directory, name string) string { return path.Join(directory, name) }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -19,7 +19,7 @@ func List(paths []string) string {
 		if relative, isWithin := subpath.Name(current, path); isWithin {
 			path = relative
 		}
-		words = append(words, plan.Quote(path))
+		words = append(words, quote.Words(path))
 	}
 	if len(paths) > mostListed {
 		words = append(words, fmt.Sprintf("and %d more", len(paths)-mostListed))

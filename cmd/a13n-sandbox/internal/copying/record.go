@@ -30,7 +30,7 @@ func linkDigest(target string) digest { return sha256.Sum256([]byte("\x00link\x0
 // A Record is where the copies between this machine and one sandbox are noted, so
 // that a copy out can tell the user's own work from what it may replace.
 type Record struct {
-	// Device is the sandbox's identity.
+	// Device is the sandbox's identity, or empty to note nothing.
 	Device string
 	// Named says that it is a named sandbox, whose record lasts until [Record.Delete].
 	Named bool
@@ -95,7 +95,7 @@ func (r Record) load() (*history, error) {
 // add merges news into the record, under a lock that holds across processes.
 func (r Record) add(news *history) error {
 	path, err := r.path()
-	if err != nil {
+	if err != nil || r.Device == "" {
 		return nil // an account without a home has the files' times to go by
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

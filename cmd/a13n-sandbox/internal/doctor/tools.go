@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/devcontainer"
+	"a13n-sandbox/cmd/internal/engine"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -38,7 +38,7 @@ var tools = []tool{
 		name: "podman", question: []string{"info", "--format", "{{.Version.Version}}"}, install: "install Podman",
 		failures: []failure{{"unable to connect to podman", "start Podman's service or machine: podman machine start"}},
 	},
-	{name: "devcontainer", question: []string{"--version"}, install: devcontainer.Install},
+	{name: "devcontainer", question: []string{"--version"}, install: engine.InstallDevcontainer},
 }
 
 func (t tool) check(ctx context.Context) *eipv1.Facility {

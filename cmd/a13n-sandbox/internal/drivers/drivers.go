@@ -8,6 +8,9 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/internal/driver/container"
+	"a13n-sandbox/cmd/internal/driver/devcontainer"
+	"a13n-sandbox/cmd/internal/driver/local"
+	"a13n-sandbox/cmd/internal/driver/machine"
 	"a13n-sandbox/cmd/internal/driver/native"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -20,6 +23,18 @@ func all(config userconfig.Config) []sandbox.Driver {
 		native.New(config),
 		container.New(config),
 	}
+}
+
+// Those for one command, by what they give it.
+var (
+	Confined     sandbox.OnceDriver = machine.Driver{}
+	Devcontainer sandbox.OnceDriver = devcontainer.Driver{}
+	Local        sandbox.OnceDriver = local.Driver{}
+)
+
+// OpenFor returns a Manager that knows only driver, and so needs none of the user's settings or state.
+func OpenFor(driver sandbox.OnceDriver) *sandbox.Manager {
+	return sandbox.NewManager(sandbox.Options{OnceDrivers: []sandbox.OnceDriver{driver}})
 }
 
 // Open returns the Manager of the user's sandboxes.

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/text"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -46,7 +46,7 @@ func (e encoding) decode(content string) ([]byte, error) {
 }
 
 func resolve(session *client.Session, name string) string {
-	return run.Resolve(session.Descriptor().GetWorkingDirectory(), name)
+	return sandbox.Resolve(session.Descriptor().GetWorkingDirectory(), name)
 }
 
 const readFileHelp = `Read a file in a sandbox: from its start, from a line, or from a byte offset. ` +

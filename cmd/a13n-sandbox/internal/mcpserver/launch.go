@@ -17,7 +17,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/cmd/internal/payload"
-	"a13n-sandbox/cmd/internal/plan"
+	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
@@ -82,7 +82,7 @@ func (l launch) timeout() time.Duration {
 }
 
 func (l launch) summary() string {
-	return fmt.Sprintf("%.*s", lineBytes, cmp.Or(l.Command, plan.Quote(l.Argv...)))
+	return fmt.Sprintf("%.*s", lineBytes, cmp.Or(l.Command, quote.Words(l.Argv...)))
 }
 
 func (s *server) placeByName(l launch) (place, error) {
@@ -130,32 +130,46 @@ func (s *server) placeByName(l launch) (place, error) {
 }
 
 func planIn(found *sandbox.Sandbox, command *run.Command) string {
-	p := new(plan.Plan)
-	p.Add("sandbox", plan.Quote(found.Name))
-	p.Add("command", plan.Quote(command.Argv...))
-	p.Add("directory", plan.Quote(run.Resolve(sandbox.Workspace, command.Directory)))
-	p.Add("limits", plan.Timeout(command.Timeout))
-	p.Add("variables", plan.Quote(command.VariableNames()...))
+	p := new(sandbox.Outline)
+	p.Add("sandbox", quote.Words(found.Name))
+	p.Add("command", quote.Words(command.Argv...))
+	p.Add("directory", quote.Words(sandbox.Resolve(sandbox.Workspace, command.Directory)))
+	p.Add("limits", sandbox.DescribeTimeout(command.Timeout))
+	p.Add("variables", quote.Words(command.VariableNames()...))
 	for _, fact := range found.Exposure() {
 		p.Add(fact.Subject, fact.Text)
 	}
-	return p.String()
+	return route.Table(p)
 }
 
 func (s *server) placeByProperty(l launch) (place, error) {
-	request, err := s.request(l)
-	request.Include = s.include
+	chosen, spec, err := s.request(l)
+	if err != nil {
+		return place{}, err
+	}
+	prepare := func(ctx context.Context) (*route.Launch, error) {
+		prepared, err := chosen.Prepare(ctx, spec, route.Archives{})
+		return prepared, rewordPayload(err)
+	}
+	spec.Once.Include = s.include
 	return place{
-		label: job.Label{Property: request.Property, Command: l.summary()},
+		label: job.Label{Property: chosen.Property, Command: l.summary()},
 		plan: func(ctx context.Context) (string, error) {
-			_, text, err := route.Plan(ctx, request)
-			return text, rewordPayload(err)
+			prepared, err := prepare(ctx)
+			if err != nil {
+				return "", err
+			}
+			return prepared.DryRun(ctx)
 		},
 		start: func(ctx context.Context, stdout, stderr io.Writer) (job.Process, error) {
-			process, err := route.Start(ctx, request, l.streams(stdout, stderr))
+			prepared, err := prepare(ctx)
+			if err != nil {
+				return nil, err
+			}
+			process, err := prepared.Start(ctx, l.streams(stdout, stderr))
 			return process, rewordPayload(err)
 		},
-	}, err
+	}, nil
 }
 
 // rewordPayload replaces a remedy that only the command line has.
@@ -166,33 +180,33 @@ func rewordPayload(err error) error {
 	return err
 }
 
-func (p *policy) request(l launch) (route.Request, error) {
-	r := route.Request{
-		Property: cmp.Or(l.Require, route.Untrusted), Argv: l.argv(), Variables: l.Env, Workdir: l.Cwd, Timeout: l.timeout(),
-		Payloads: l.Payload, Write: l.Write, Directory: "/", Devcontainer: l.Devcontainer,
+// request returns what a run without a name may have.
+func (p *policy) request(l launch) (chosen route.Route, spec sandbox.Spec, err error) {
+	if chosen, err = p.route(cmp.Or(l.Require, route.Untrusted)); err != nil {
+		return chosen, spec, err
 	}
-	if _, err := p.route(r.Property); err != nil {
-		return r, err
+	spec.Once = &sandbox.Once{
+		Argv: l.argv(), Variables: l.Env, Workdir: l.Cwd, Timeout: l.timeout(), Write: l.Write, Directory: "/", Narrow: true, Devcontainer: l.Devcontainer,
+	}
+	if len(l.Payload) > 0 {
+		spec.Once.Payloads = l.Payload
 	}
 	if len(p.folders) > 0 {
-		r.Directory = p.folders[0].Path
-	} else if len(r.Payloads) > 0 || r.Property == route.ProjectReproducibility {
-		return r, refusal("any folder of the host", "--folder")
+		spec.Once.Directory = p.folders[0].Path
+	} else if len(l.Payload) > 0 || chosen.Property == route.ProjectReproducibility {
+		return chosen, spec, refusal("any folder of the host", "--folder")
 	}
 	for _, folder := range p.folders {
-		r.Folders = append(r.Folders, folder.Path)
+		spec.Once.Folders = append(spec.Once.Folders, folder.Path)
 	}
-	if r.Property != route.Untrusted {
+	if chosen.Property != route.Untrusted {
 		if !l.isZero() {
-			return r, fmt.Errorf("%s cannot enforce network, allow_hosts or secrets: leave them out, or require %s", r.Property, route.Untrusted)
+			err = fmt.Errorf("%s cannot enforce network, allow_hosts or secrets: leave them out, or require %s", chosen.Property, route.Untrusted)
 		}
-		return r, nil
+		return chosen, spec, err
 	}
-	spec, err := p.grant(sandbox.Spec{}, l.reach)
+	spec, err = p.grant(spec, l.reach)
 	defaults := p.defaults.forRuns()
-	r.MemoryBytes, r.CPUMillicores, r.ProcessCount = cmp.Or(spec.MemoryBytes, defaults.memoryBytes), spec.Millicores, cmp.Or(spec.PIDs, defaults.pids)
-	if err == nil && spec.Network != sandbox.NetworkNone {
-		r.Egress, err = (&netpolicy.Request{Public: spec.Network != sandbox.NetworkListed, Hosts: spec.AllowHosts, Secrets: spec.Secrets}).Policy()
-	}
-	return r, err
+	spec.MemoryBytes, spec.PIDs = cmp.Or(spec.MemoryBytes, defaults.memoryBytes), cmp.Or(spec.PIDs, defaults.pids)
+	return chosen, spec, err
 }

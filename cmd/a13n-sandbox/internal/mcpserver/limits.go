@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -43,29 +44,41 @@ func (p *policy) settleDefaults() {
 // try runs an empty command, since a route enforces a limit or refuses it, and a default must not be refused.
 func (d *defaultLimits) try() trial {
 	var notes []string
-	enforced := func(subject string, limit uint64, request route.Request) uint64 {
+	enforced := func(subject string, limit uint64, spec sandbox.Spec) uint64 {
 		if limit == 0 {
 			return 0
 		}
-		request.Argv, request.Directory = []string{"true"}, "/"
-		process, err := route.Start(context.Background(), request, client.Streams{Stdout: io.Discard, Stderr: io.Discard})
-		if err == nil {
-			_, err = process.Wait()
-		}
-		if err != nil {
+		if err := runNothing(context.Background(), spec); err != nil {
 			notes = append(notes, fmt.Sprintf("a run without name has no default limit on %s: %v", subject, err))
 			return 0
 		}
 		return limit
 	}
 	t := trial{
-		memoryBytes: enforced("memory", d.memoryBytes, route.Request{MemoryBytes: d.memoryBytes}),
-		pids:        enforced("processes", d.pids, route.Request{ProcessCount: d.pids}),
+		memoryBytes: enforced("memory", d.memoryBytes, sandbox.Spec{MemoryBytes: d.memoryBytes}),
+		pids:        enforced("processes", d.pids, sandbox.Spec{PIDs: d.pids}),
 	}
 	if t.note = strings.Join(notes, "\n"); t.note != "" {
 		exit.Complain(errors.New(t.note))
 	}
 	return t
+}
+
+func runNothing(ctx context.Context, spec sandbox.Spec) error {
+	chosen, err := route.Choose(route.Untrusted, runtime.GOOS, nil)
+	if err != nil {
+		return err
+	}
+	spec.Once = &sandbox.Once{Argv: []string{"true"}, Directory: "/", Narrow: true}
+	prepared, err := chosen.Prepare(ctx, spec, route.Archives{})
+	if err != nil {
+		return err
+	}
+	process, err := prepared.Start(ctx, client.Streams{Stdout: io.Discard, Stderr: io.Discard})
+	if err == nil {
+		_, err = process.Wait()
+	}
+	return err
 }
 
 // forRuns returns the defaults of a run without a name.

@@ -47,7 +47,7 @@ func (r reach) isZero() bool { return r.Network == "" && len(r.AllowHosts) == 0 
 
 // grant completes what an agent asks for, and refuses it unless it fits.
 func (p *policy) grant(spec sandbox.Spec, r reach) (sandbox.Spec, error) {
-	if spec.Home, spec.MadeBy = cmp.Or(spec.Home, sandbox.HomeNone), madeBy; spec.Image == "" {
+	if spec.Home, spec.MadeBy = cmp.Or(spec.Home, sandbox.HomeNone), madeBy; spec.Image == "" && spec.Once == nil {
 		spec.Preset = cmp.Or(spec.Preset, "blank")
 	}
 	spec.MemoryBytes, spec.Millicores, spec.PIDs = cmp.Or(spec.MemoryBytes, p.MemoryBytes), cmp.Or(spec.Millicores, p.Millicores), cmp.Or(spec.PIDs, p.PIDs)
@@ -56,7 +56,7 @@ func (p *policy) grant(spec sandbox.Spec, r reach) (sandbox.Spec, error) {
 	}
 	spec.Lifted = sandbox.LimitSet{Memory: p.lifted.Memory && spec.MemoryBytes == 0, PIDs: p.lifted.PIDs && spec.PIDs == 0}
 	spec.Network, spec.PrivateRanges = cmp.Or(r.Network, sandbox.NetworkNone), p.PrivateRanges
-	if spec.Network == sandbox.NetworkOpen && p.Network != sandbox.NetworkOpen {
+	if spec.Network == sandbox.NetworkOpen && (p.Network != sandbox.NetworkOpen || spec.Once != nil) {
 		spec.Network = sandbox.NetworkPublic
 	}
 	if len(r.AllowHosts) > 0 { // a model sends [] for what it leaves out, and to a Spec that allows no host

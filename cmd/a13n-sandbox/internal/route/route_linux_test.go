@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,22 +10,29 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
-	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-func TestARequestGetsNoLessThanItAsks(t *testing.T) {
-	for flag, r := range map[string]Request{
-		"payload": {Payloads: []string{"."}}, "write": {Write: true}, "allow-host": {Egress: new(eipv1.EgressPolicy)},
-		"memory": {MemoryBytes: 1}, "cpus": {CPUMillicores: 1}, "pids": {ProcessCount: 1},
+func prepare(t *testing.T, property string, spec sandbox.Spec) (*Launch, error) {
+	chosen, err := Choose(property, "linux", nil)
+	require.NoError(t, err)
+	return chosen.Prepare(t.Context(), spec, Archives{})
+}
+
+func TestASpecGetsNoLessThanItAsks(t *testing.T) {
+	for flag, spec := range map[string]sandbox.Spec{
+		"payload": {Once: &sandbox.Once{Payloads: []string{"."}}}, "write": {Once: &sandbox.Once{Write: true}},
+		"allow-host": {Network: sandbox.NetworkListed}, "memory": {MemoryBytes: 1}, "cpus": {Millicores: 1}, "pids": {PIDs: 1}, "image": {Image: "a"},
 	} {
-		r.Property, r.Argv = LinuxCompatibility, []string{"true"}
-		_, err := Start(t.Context(), r, client.Streams{})
+		spec.Once = cmp.Or(spec.Once, new(sandbox.Once))
+		spec.Once.Argv = []string{"true"}
+		_, err := prepare(t, LinuxCompatibility, spec)
 		require.ErrorContains(t, err, "cannot enforce --"+flag)
 	}
 }
 
-func TestAnUntrustedRequestSeesOnlyItsFolders(t *testing.T) {
+func TestANarrowCommandSeesOnlyItsFolders(t *testing.T) {
 	bin := t.TempDir()
 	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "a13n-sandbox/cmd/a13n-envd").CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -35,39 +43,41 @@ func TestAnUntrustedRequestSeesOnlyItsFolders(t *testing.T) {
 	project, outside := t.TempDir(), t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(project, "notes"), []byte("offered\n"), 0o644))
 	require.NoError(t, os.Symlink(outside, filepath.Join(project, "link")))
-	sh := func(r Request, script string) string {
+	sh := func(r sandbox.Once, script string) string {
 		t.Helper()
-		r.Argv, r.Directory = []string{"sh", "-c", script}, project
+		r.Argv, r.Directory, r.Narrow = []string{"sh", "-c", script}, project, true
+		launch, err := prepare(t, Untrusted, sandbox.Spec{Once: &r})
+		require.NoError(t, err)
 		var out strings.Builder
-		process, err := Start(t.Context(), r, client.Streams{Stdin: strings.NewReader("input\n"), Stdout: &out})
+		process, err := launch.Start(t.Context(), client.Streams{Stdin: strings.NewReader("input\n"), Stdout: &out})
 		require.NoError(t, err)
 		_, err = process.Wait()
 		require.NoError(t, err)
 		return out.String()
 	}
 
-	offered := Request{Folders: []string{project}, Variables: map[string]string{"A": "=b"}}
+	offered := sandbox.Once{Folders: []string{project}, Variables: map[string]string{"A": "=b"}}
 	require.Equal(t, "offered\ninput\n=b\n", sh(offered, `cat notes -; echo $A; touch new && echo wrote; ls -d link/ /var/lib /opt /srv /home /etc/shadow`))
-	require.Equal(t, "/tmp/home\n", sh(Request{}, "pwd; ls "+project))
+	require.Equal(t, "/tmp/home\n", sh(sandbox.Once{}, "pwd; ls "+project))
 	offered.Write = true
 	require.Equal(t, "new\n", sh(offered, "touch new; ls new"))
 	require.NoFileExists(t, filepath.Join(project, "new"))
 	require.NoError(t, os.Mkdir(project+"/inner", 0o755))
-	several := Request{Folders: []string{project, project + "/inner", outside}, Write: true, Workdir: outside}
+	several := sandbox.Once{Folders: []string{project, project + "/inner", outside}, Write: true, Workdir: outside}
 	require.Equal(t, "made\n", sh(several, "touch new "+project+"/inner/new && echo made"))
 	require.NoFileExists(t, project+"/inner/new")
 	require.NoFileExists(t, outside+"/new")
 	offered.Payloads = []string{"notes"}
 	require.Equal(t, "/workspace\noffered\nmore\n", sh(offered, "pwd; echo more >>notes; cat notes"))
 
-	for complaint, r := range map[string]Request{
+	for complaint, r := range map[string]sandbox.Once{
 		"symbolic link":   {Directory: project, Folders: offered.Folders, Payloads: []string{"link"}},
 		"outside":         {Directory: project, Folders: offered.Folders, Payloads: []string{outside}},
 		"offered folders": {Directory: project + "/link", Folders: offered.Folders, Payloads: []string{"."}},
 		"plain path":      {Folders: []string{project + "/link"}},
 	} {
-		r.Argv = []string{"true"}
-		_, _, err := Plan(t.Context(), r)
+		r.Argv, r.Narrow = []string{"true"}, true
+		_, err := prepare(t, Untrusted, sandbox.Spec{Once: &r})
 		require.ErrorContains(t, err, complaint)
 	}
 }

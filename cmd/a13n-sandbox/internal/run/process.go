@@ -55,6 +55,3 @@ func (c *Command) VariableNames() []string {
 	environment, _ := c.Environment()
 	return slices.Sorted(maps.Keys(environment))
 }
-
-// ExitLike returns what makes this program end as a command did.
-func ExitLike(ended *eipv1.ProcessInfo) error { return exitLike(ended) }

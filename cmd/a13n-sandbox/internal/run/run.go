@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"strings"
 	"syscall"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/sharedfile"
@@ -153,7 +153,7 @@ func checkDirectory(ctx context.Context, session *client.Session, given, resolve
 }
 
 func (c *Command) request(workingDirectory string) (*eipv1.CommandRequest, error) {
-	directory := Resolve(workingDirectory, c.Directory)
+	directory := sandbox.Resolve(workingDirectory, c.Directory)
 	request := client.Argv(c.program(directory), c.Argv[1:]...)
 	request.Cwd, request.Limits, request.KeepBackground = directory, c.Limits, c.KeepBackground
 	if c.Timeout > 0 {
@@ -189,13 +189,5 @@ func (c *Command) program(directory string) string {
 	if !strings.Contains(c.Argv[0], "/") {
 		return c.Argv[0]
 	}
-	return Resolve(directory, c.Argv[0])
-}
-
-// Resolve returns the absolute path that name has in a sandbox's directory.
-func Resolve(directory, name string) string {
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(directory, name)
+	return sandbox.Resolve(directory, c.Argv[0])
 }

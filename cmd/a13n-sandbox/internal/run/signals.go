@@ -23,7 +23,7 @@ type Signals struct {
 
 	// starting is set once the command may be running, and command gets it once it is known.
 	starting atomic.Bool
-	command  chan Process
+	command  chan *client.Process
 	terminal atomic.Bool
 }
 
@@ -31,7 +31,7 @@ type Signals struct {
 // started ends the returned context, with an [*exit.Error] as its cause.
 func CatchSignals(parent context.Context) (*Signals, context.Context) {
 	ctx, abandon := context.WithCancelCause(parent)
-	s := &Signals{caught: make(chan os.Signal, 3), abandon: abandon, command: make(chan Process, 1)}
+	s := &Signals{caught: make(chan os.Signal, 3), abandon: abandon, command: make(chan *client.Process, 1)}
 	for _, name := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		// Catching SIGHUP would undo nohup.
 		if name != syscall.SIGHUP || !signal.Ignored(name) {
@@ -54,15 +54,6 @@ func (s *Signals) start(begin func() (*client.Process, error)) (*client.Process,
 	return process, err
 }
 
-// PassTo sends signals to a command that was started in some other way.
-func (s *Signals) PassTo(process Process, onTerminal bool) {
-	if onTerminal {
-		s.leaveToTerminal()
-	}
-	s.starting.Store(true)
-	s.command <- process
-}
-
 // leaveToTerminal makes any signal end the work, as it ends ssh: keys reach the command as bytes.
 func (s *Signals) leaveToTerminal() {
 	s.terminal.Store(true)
@@ -77,7 +68,7 @@ func (s *Signals) Close() {
 }
 
 func (s *Signals) run(ctx context.Context) {
-	command := sync.OnceValue(func() Process {
+	command := sync.OnceValue(func() *client.Process {
 		select {
 		case process := <-s.command:
 			return process

@@ -13,13 +13,12 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/proto/client"
 	"a13n-sandbox/proto/usertext"
 )
 
 const (
-	// tokenVariable and a file are the only ways to give a token: anyone can read a command line.
-	tokenVariable = "A13N_SANDBOX_TOKEN"
 	// maxTokenFileBytes is twice a daemon's longest token.
 	maxTokenFileBytes = 16 << 10
 )
@@ -32,13 +31,13 @@ type remote struct {
 
 func (r *remote) register(flags *pflag.FlagSet) {
 	flags.StringVar(&r.url, "url", "", "reach a daemon that listens at this `URL`")
-	flags.StringVar(&r.tokenFile, "token-file", "", "read the token for --url from this `file`, not from "+tokenVariable)
+	flags.StringVar(&r.tokenFile, "token-file", "", "read the token for --url from this `file`, not from "+envd.TokenVariable)
 	flags.StringVar(&r.caFile, "ca-file", "", "trust the PEM certificates in this `file`, besides the system's")
 	flags.BoolVar(&r.allowPlaintext, "allow-plaintext", false, "let http:// and grpc:// send the token beyond loopback")
 }
 
 func (r *remote) connect(ctx context.Context, options client.Options) (_ *Target, err error) {
-	endpoint := client.Endpoint{URL: r.url, Token: strings.TrimSpace(os.Getenv(tokenVariable)), AllowPlaintext: r.allowPlaintext}
+	endpoint := client.Endpoint{URL: r.url, Token: strings.TrimSpace(os.Getenv(envd.TokenVariable)), AllowPlaintext: r.allowPlaintext}
 	if r.tokenFile != "" {
 		if endpoint.Token, err = readToken(r.tokenFile); err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
@@ -53,7 +52,7 @@ func (r *remote) connect(ctx context.Context, options client.Options) (_ *Target
 	if err != nil {
 		return nil, fmt.Errorf("--url: %w", err)
 	}
-	return &Target{Device: device}, nil
+	return &Target{device, device.Close}, nil
 }
 
 // readToken takes any kind of file, so that a shell's <(...) works.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -66,7 +67,7 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 		return errors.New("--allow-host and --secret are for a new Session: the one that --session names has its policy")
 	}
 	dropSecrets(options.Egress)
-	sandbox, err := f.connect(ctx, LocalNeeds{Timeout: options.Timeout, Egress: options.Egress != nil})
+	sandbox, err := f.connect(ctx, envd.LocalNeeds{Timeout: options.Timeout, Egress: options.Egress != nil})
 	if err != nil {
 		return err
 	}
@@ -79,7 +80,7 @@ func (f *Flags) InSession(ctx context.Context, options Options, work func(*clien
 			exit.Complain(closeErr)
 		}
 	}()
-	if err := sandbox.CheckTimeout(options.Timeout); err != nil {
+	if err := envd.CheckTimeout(options.Timeout, sandbox.Descriptor().GetLimits().GetMaxOperationDurationMs()); err != nil {
 		return err
 	}
 	switch server := sandbox.Server(); {

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"slices"
-	"strings"
-	"syscall"
+	"runtime"
 
 	"github.com/spf13/pflag"
 
+	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -59,12 +57,12 @@ func (f *Flags) RegisterUser(flags *pflag.FlagSet) {
 // A Target is a connected daemon.
 type Target struct {
 	*client.Device
-	// scratch is a directory to remove once the daemon has gone, or empty.
-	scratch string
+	// Close disconnects. A daemon that was started for this ends its Sessions, and is waited for.
+	Close func() error
 }
 
 // connect reaches the target that the flags name. ctx bounds only that.
-func (f *Flags) connect(ctx context.Context, needs LocalNeeds) (*Target, error) {
+func (f *Flags) connect(ctx context.Context, needs envd.LocalNeeds) (*Target, error) {
 	switch {
 	case f.local && f.via != "", f.remote.url != "" && (f.local || f.via != ""):
 		return nil, errors.New("--via, --url and --local are different targets: choose one")
@@ -84,7 +82,7 @@ func (f *Flags) connect(ctx context.Context, needs LocalNeeds) (*Target, error) 
 // greet asks for everything. A daemon that refuses is asked for plain EIP, on a
 // new connection since it may have hung up.
 func greet(connect func(client.Options) (*Target, error)) (*Target, error) {
-	sandbox, err := connect(client.Options{Version: wire.Newest.Version, Extensions: true})
+	sandbox, err := connect(envd.Newest)
 	switch wire.TypeOf(err) {
 	case eipv1.ErrorType_INVALID_PARAMS, eipv1.ErrorType_INVALID_REQUEST, eipv1.ErrorType_PROTOCOL_INCOMPATIBLE:
 		return connect(client.Options{})
@@ -93,13 +91,12 @@ func greet(connect func(client.Options) (*Target, error)) (*Target, error) {
 	}
 }
 
-// Close disconnects. A daemon that was started for this ends its Sessions, and is waited for.
-func (t *Target) Close() error {
-	err := t.Device.Close()
-	if t.scratch != "" {
-		err = errors.Join(err, os.RemoveAll(t.scratch))
+func connectLocal(ctx context.Context, needs envd.LocalNeeds, options client.Options) (*Target, error) {
+	if runtime.GOOS != "linux" {
+		return nil, errors.New("--local needs a13n-envd, which runs only on Linux: here, use a named sandbox (a13n-sandbox create)")
 	}
-	return err
+	device, remove, err := envd.StartLocal(ctx, needs, options)
+	return &Target{device, remove}, err
 }
 
 func connectVia(ctx context.Context, command string, options client.Options) (*Target, error) {
@@ -107,17 +104,9 @@ func connectVia(ctx context.Context, command string, options client.Options) (*T
 	if err != nil {
 		return nil, fmt.Errorf("--via: %w", err)
 	}
-	device, err := start(ctx, exec.Command(words[0], words[1:]...), options)
+	device, err := envd.Start(ctx, exec.Command(words[0], words[1:]...), options)
 	if err != nil {
 		return nil, err
 	}
-	return &Target{Device: device}, nil
-}
-
-func start(ctx context.Context, cmd *exec.Cmd, options client.Options) (*client.Device, error) {
-	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	// The token is another daemon's, and this one's commands would inherit it.
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
-	return client.Start(ctx, cmd, options)
+	return &Target{device, device.Close}, nil
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"strings"
 
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/images"
@@ -92,14 +91,7 @@ func (l *launching) useImage(image *store.Image, account envd.Account) {
 	l.request.Image = launch.Path(image.Root)
 	l.settings.Account = &account
 	l.settings.Directory = path.Join("/", cmp.Or(image.WorkingDir, sandbox.Workspace))
-	l.settings.Environment = map[string]string{}
-	for _, variable := range image.Env {
-		// The daemon's own are refused in any command's environment.
-		name, value, isSet := strings.Cut(variable, "=")
-		if upper := strings.ToUpper(name); isSet && name != "" && !strings.HasPrefix(upper, "A13N_ENVD_") && !strings.HasPrefix(upper, "EIP_") {
-			l.settings.Environment[name] = value
-		}
-	}
+	l.settings.Environment = envd.CommandVariables(image.Env)
 	// A Session would have empty ones in memory. These are the image's, all Sessions share them, and a checkpoint has them.
 	l.settings.Confinement = &eipv1.Confinement{Mounts: []*eipv1.BindMount{{Source: "/run", Destination: "/run"}, {Source: "/tmp", Destination: "/tmp"}}}
 }

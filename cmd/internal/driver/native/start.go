@@ -54,6 +54,9 @@ func newLaunching(r record) (_ *launching, err error) {
 		l.request.Hostname = "sandbox"
 		l.settings.Bounds, err = envd.UserBounds()
 	}
+	if once := r.Spec.Once; once != nil {
+		l.settings.LongestCommand = once.Timeout
+	}
 	return l, err
 }
 
