@@ -126,6 +126,10 @@ lint-scripts:
 	$(LINTERS)/mypy --config-file test/interop/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache test/interop
 	$(LINTERS)/mypy --config-file test/mcp/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache-mcp test/mcp
 
+.PHONY: vulncheck
+vulncheck: ## Look for known vulnerabilities that our code can reach; it asks vuln.go.dev
+	go tool -modfile=.tools/govulncheck.mod govulncheck ./...
+
 .PHONY: generate
 generate: ## Format the .proto files and regenerate Go code from them
 	$(BUF) format --write
