@@ -30,7 +30,7 @@ func ProbeCgroups() (available bool, detail string) {
 		causes []string
 		denied = map[string][]string{}
 	)
-	for r := range cgroup.Resources() {
+	for r := range cgroupfs.ResourceCount {
 		if err := machine.Check(r); err != nil {
 			if denied[err.Error()] == nil {
 				causes = append(causes, err.Error())
@@ -39,7 +39,7 @@ func ProbeCgroups() (available bool, detail string) {
 		}
 	}
 	if len(causes) == 0 {
-		return true, fmt.Sprintf("cgroup v%d can limit processes, memory and CPU", machine.Version(cgroup.Memory))
+		return true, fmt.Sprintf("cgroup v%d can limit processes, memory and CPU", machine.Version(cgroupfs.Memory))
 	}
 	for i, cause := range causes {
 		causes[i] = "no " + strings.Join(denied[cause], ", ") + ": " + cause
@@ -51,7 +51,7 @@ func ProbeCgroups() (available bool, detail string) {
 // Only if Sessions have limits does it wait, since the daemon may need a cgroup of its own for those.
 func (o *Options) findCgroups(log *zap.Logger) (func() *cgroup.Machine, error) {
 	discover := cgroup.Discover
-	if o.cgroupLimits() != (cgroup.Limits{}) {
+	if o.cgroupLimits() != (cgroupfs.Limits{}) {
 		settled, err := cgroup.Discover().Settle()
 		if err != nil {
 			return nil, fmt.Errorf("confinement.limits cannot be enforced: %w", err)
@@ -70,13 +70,13 @@ func (o *Options) findCgroups(log *zap.Logger) (func() *cgroup.Machine, error) {
 }
 
 // cgroupLimits returns those of a Session's limits that take a cgroup.
-func (o *Options) cgroupLimits() cgroup.Limits {
+func (o *Options) cgroupLimits() cgroupfs.Limits {
 	limits := o.Confinement.GetLimits()
-	return cgroup.Limits{
-		cgroup.Processes: limits.GetProcessCount(),
-		cgroup.Memory:    limits.GetMemoryBytes(),
-		cgroup.CPUTime:   limits.GetCpuTimeMs(),
-		cgroup.CPURate:   limits.GetCpuMillicores(),
+	return cgroupfs.Limits{
+		cgroupfs.Processes: limits.GetProcessCount(),
+		cgroupfs.Memory:    limits.GetMemoryBytes(),
+		cgroupfs.CPUTime:   limits.GetCpuTimeMs(),
+		cgroupfs.CPURate:   limits.GetCpuMillicores(),
 	}
 }
 
@@ -112,13 +112,13 @@ func (o *Options) wayOut(machine *cgroup.Machine, b Boundary) error {
 // tryLimits sets the limits of every Session once, so that start-up fails if they cannot be.
 func (o *Options) tryLimits(machine func() *cgroup.Machine) error {
 	limits := o.cgroupLimits()
-	if limits == (cgroup.Limits{}) {
+	if limits == (cgroupfs.Limits{}) {
 		return nil
 	}
 	l := newLimiter(machine(), o, Boundary{restricted: o.Restricted})
 	err := l.check(limits)
 	if err == nil {
-		_, err = l.cgroups.Start(cgroup.Limits{})
+		_, err = l.cgroups.Start(cgroupfs.Limits{})
 	}
 	if err = errors.Join(err, l.cgroups.Close()); err != nil {
 		return fmt.Errorf("confinement.limits: %w", err)
@@ -127,12 +127,12 @@ func (o *Options) tryLimits(machine func() *cgroup.Machine) error {
 }
 
 // lack tells why r cannot be limited.
-func (l *limiter) lack(r cgroup.Resource) error {
+func (l *limiter) lack(r cgroupfs.Resource) error {
 	return cmp.Or(l.machine.Check(r), l.wayOut)
 }
 
-func (l *limiter) check(limits cgroup.Limits) error {
-	for r := range cgroup.Resources() {
+func (l *limiter) check(limits cgroupfs.Limits) error {
+	for r := range cgroupfs.ResourceCount {
 		if err := l.lack(r); err != nil && limits[r] > 0 {
 			return fmt.Errorf("%s cannot be enforced: %w", r, err)
 		}
@@ -142,21 +142,21 @@ func (l *limiter) check(limits cgroup.Limits) error {
 
 // ExecutionFeatures tells which signals and limits the Session's commands can have.
 func (s *Session) ExecutionFeatures() *eipv1.ExecutionFeatures {
-	offers := func(r cgroup.Resource) bool { return s.commands && s.worker.limiter.lack(r) == nil }
+	offers := func(r cgroupfs.Resource) bool { return s.commands && s.worker.limiter.lack(r) == nil }
 	return &eipv1.ExecutionFeatures{
-		ProcessCountLimit: offers(cgroup.Processes),
-		MemoryBytesLimit:  offers(cgroup.Memory),
-		CpuTimeLimit:      offers(cgroup.CPUTime),
+		ProcessCountLimit: offers(cgroupfs.Processes),
+		MemoryBytesLimit:  offers(cgroupfs.Memory),
+		CpuTimeLimit:      offers(cgroupfs.CPUTime),
 		SignalInterrupt:   s.commands,
 		SignalTerminate:   s.commands,
 	}
 }
 
 func (l *limiter) start(_ context.Context, request *linkpb.StartCgroup) (*linkpb.CgroupStarted, error) {
-	limits := cgroup.Limits{
-		cgroup.Processes: request.GetProcessCount(),
-		cgroup.Memory:    request.GetMemoryBytes(),
-		cgroup.CPUTime:   request.GetCpuTimeMs(),
+	limits := cgroupfs.Limits{
+		cgroupfs.Processes: request.GetProcessCount(),
+		cgroupfs.Memory:    request.GetMemoryBytes(),
+		cgroupfs.CPUTime:   request.GetCpuTimeMs(),
 	}
 	if err := l.check(limits); err != nil {
 		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%v", err)

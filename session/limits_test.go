@@ -11,7 +11,7 @@ import (
 func TestProbeCgroupsNamesEachLimitThatIsMissing(t *testing.T) {
 	available, detail := ProbeCgroups()
 	machine, all := cgroup.Discover().Foresee(), true
-	for r := range cgroup.Resources() {
+	for r := range cgroupfs.ResourceCount {
 		if err := machine.Check(r); err != nil {
 			all = false
 			require.Contains(t, detail, r.String())

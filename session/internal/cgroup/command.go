@@ -13,8 +13,8 @@ import (
 type Command struct {
 	session *Session
 	id      uint64
-	limits  Limits
-	groups  set
+	limits  cgroupfs.Limits
+	groups  cgroupfs.Set
 	// over is closed, and concluded set, when there is nothing more to watch.
 	over chan struct{}
 
@@ -27,13 +27,13 @@ type Command struct {
 func (c *Command) ID() uint64 { return c.id }
 
 // limited reports whether the command or its Session has a limit on r.
-func (c *Command) limited(r Resource) bool { return c.limits[r] > 0 || c.session.limits[r] > 0 }
+func (c *Command) limited(r cgroupfs.Resource) bool { return c.limits[r] > 0 || c.session.limits[r] > 0 }
 
 func (c *Command) create() error {
 	m := c.session.machine
-	for r := range resourceCount {
+	for r := range cgroupfs.ResourceCount {
 		// On v1 a sure kill takes the pids controller.
-		forKill := r == Processes && m.Check(r) == nil && !m.homes[r].v2
+		forKill := r == cgroupfs.Processes && m.Check(r) == nil && !m.homes[r].V2
 		if !c.limited(r) && !forKill {
 			continue
 		}
@@ -44,30 +44,30 @@ func (c *Command) create() error {
 	return nil
 }
 
-func (c *Command) createFor(r Resource) error {
+func (c *Command) createFor(r cgroupfs.Resource) error {
 	if err := c.session.prepare(r); err != nil {
 		return err
 	}
-	g := c.session.groups[r].child("command-" + decimal(c.id))
-	if err := os.Mkdir(g.path, 0o755); err != nil && !errors.Is(err, os.ErrExist) {
+	g := c.session.groups[r].Child("command-" + strconv.FormatUint(c.id, 10))
+	if err := os.Mkdir(g.Path, 0o755); err != nil && !errors.Is(err, os.ErrExist) {
 		return err
 	}
 	c.groups[r] = g
-	if r == Memory && g.v2 {
+	if r == cgroupfs.Memory && g.V2 {
 		// So that no shell goes on to its next command.
-		if err := g.write("memory.oom.group", "1"); err != nil {
+		if err := g.Write("memory.oom.group", "1"); err != nil {
 			return err
 		}
 	}
 	amount := c.limits[r]
-	if shared := c.session.limits[r]; (r == Memory || r == CPURate) && shared > 0 && (amount == 0 || amount > shared) {
+	if shared := c.session.limits[r]; (r == cgroupfs.Memory || r == cgroupfs.CPURate) && shared > 0 && (amount == 0 || amount > shared) {
 		amount = shared // Java sizes itself by its own cgroup, and reads none above
 	}
-	return g.limit(r, amount)
+	return g.Limit(r, amount)
 }
 
 // Doors is how many a process must pass to be in the cgroup: one for each hierarchy.
-func (c *Command) Doors() int { return len(c.groups.distinct()) }
+func (c *Command) Doors() int { return len(c.groups.Distinct()) }
 
 // OpenDoor returns a file for ForkExec. The kernel judges a move by the rights
 // of whoever opened it, so commands get no way out by having been let in.
@@ -75,9 +75,9 @@ func (c *Command) OpenDoor(index int) (*os.File, error) {
 	if index < 0 || index >= c.Doors() {
 		return nil, fmt.Errorf("the cgroup has no door %d", index)
 	}
-	g := c.groups.distinct()[index]
+	g := c.groups.Distinct()[index]
 	// Moving a lone thread spares v1 a lock that takes milliseconds.
-	return os.OpenFile(g.file(g.either("tasks", "cgroup.procs")), os.O_WRONLY, 0)
+	return os.OpenFile(g.File(g.Either("tasks", "cgroup.procs")), os.O_WRONLY, 0)
 }
 
 // End kills what is left, removes the cgroup, and returns the limit that stopped
@@ -87,7 +87,7 @@ func (c *Command) End(exited bool) (eipv1.Limit_Enum, error) {
 	s := c.session
 	s.mu.Lock()
 	c.review()
-	if exited && !c.stopped() && c.limits == (Limits{}) {
+	if exited && !c.stopped() && c.limits == (cgroupfs.Limits{}) {
 		defer s.mu.Unlock()
 		c.ended = true
 		c.removeIfEmpty()
@@ -97,18 +97,18 @@ func (c *Command) End(exited bool) (eipv1.Limit_Enum, error) {
 	s.mu.Unlock()
 
 	// The dead count until they are reaped, and would stand in the next command's way.
-	if pids := c.groups[Processes]; s.limits[Processes] > 0 {
-		retry(func() bool {
+	if pids := c.groups[cgroupfs.Processes]; s.limits[cgroupfs.Processes] > 0 {
+		cgroupfs.Retry(func() bool {
 			c.kill()
-			return pids.count("pids.current", "") == 0
+			return pids.Count("pids.current", "") == 0
 		})
 		s.mu.Lock()
 		s.blameRefusedForks() // while the likeliest culprit is still there
 		s.mu.Unlock()
 	}
 	var err error
-	for _, g := range c.groups.distinct() {
-		err = cmp.Or(err, g.destroy())
+	for _, g := range c.groups.Distinct() {
+		err = cmp.Or(err, destroy(g))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -120,7 +120,7 @@ func (c *Command) End(exited bool) (eipv1.Limit_Enum, error) {
 func (c *Command) stopped() bool { return c.stoppedBy != eipv1.Limit_UNSPECIFIED }
 
 // kill needs only one hierarchy, since each has every process.
-func (c *Command) kill() { c.groups.distinct()[0].kill() }
+func (c *Command) kill() { kill(c.groups.Distinct()[0]) }
 
 func (c *Command) conclude() {
 	if !c.concluded {
@@ -130,8 +130,8 @@ func (c *Command) conclude() {
 }
 
 func (c *Command) removeIfEmpty() {
-	for _, g := range c.groups.distinct() {
-		if !g.remove() {
+	for _, g := range c.groups.Distinct() {
+		if !g.Remove() {
 			return
 		}
 	}

@@ -8,39 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestLocateFindsTheOwnCgroupUnderItsMount(t *testing.T) {
-	const unified = "30 23 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
-	inV2 := func(path string) set { return set{{path, true}, {path, true}, {path, true}, {path, true}} }
-	for name, c := range map[string]struct {
-		memberships, mounts string
-		want                set
-	}{
-		"a service":               {"0::/system.slice/a:b.service\n", unified, inV2("/sys/fs/cgroup/system.slice/a:b.service")},
-		"a container":             {"0::/\n", unified, inV2("/sys/fs/cgroup")},
-		"after an earlier move":   {"0::/app/a13n-envd.rest\n", unified, inV2("/sys/fs/cgroup/app")},
-		"outside the namespace":   {"0::/../other\n", unified, set{}},
-		"nothing mounted":         {"0::/\n", "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n", set{}},
-		"a mount with a space":    {"0::/a\n", `30 23 0:26 / /my\040groups rw - cgroup2 none rw`, inV2("/my groups/a")},
-		"a mount of another part": {"0::/a\n", "30 23 0:26 /b /sys/fs/cgroup rw - cgroup2 none rw\n", set{}},
-		"v1 in a container, with pids left to v2 and memory not mounted": {
-			"4:cpu,cpuacct:/docker/1\n3:memory:/docker/1\n0::/x\n",
-			"31 23 0:27 /docker/1 /cg/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n" +
-				"32 23 0:28 / /cg/cpuset ro - cgroup cgroup rw,cpuset\n" +
-				"33 23 0:29 / /cg/unified ro - cgroup2 cgroup2 rw\n",
-			set{Processes: {"/cg/unified/x", true}, CPUTime: {"/cg/cpu,cpuacct", false}, CPURate: {"/cg/cpu,cpuacct", false}},
-		},
-	} {
-		require.Equal(t, c.want, set(locate(c.memberships, c.mounts)), name)
-	}
-}
-
 func TestAControllerThatIsNotHandedDownIsNamed(t *testing.T) {
-	home := group{t.TempDir(), true}
+	home := cgroupfs.Group{Path: t.TempDir(), V2: true}
 	for name, content := range map[string]string{"cgroup.controllers": "cpuset memory pids\n", "cgroup.procs": "", "cgroup.subtree_control": ""} {
-		require.NoError(t, os.WriteFile(filepath.Join(home.path, name), []byte(content), 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(home.Path, name), []byte(content), 0o644))
 	}
-	require.NoError(t, home.check(Memory))
-	require.NoError(t, home.check(CPUTime), "it needs no controller")
-	require.ErrorContains(t, home.check(CPURate), "lacks the cpu controller")
-	require.ErrorContains(t, group{}.check(Processes), "mount cgroup2")
+	require.NoError(t, check(home, cgroupfs.Memory))
+	require.NoError(t, check(home, cgroupfs.CPUTime), "it needs no controller")
+	require.ErrorContains(t, check(home, cgroupfs.CPURate), "lacks the cpu controller")
+	require.ErrorContains(t, check(cgroupfs.Group{}, cgroupfs.Processes), "mount cgroup2")
 }

@@ -10,42 +10,51 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (g group) parent() group { return group{filepath.Dir(g.path), g.v2} }
+// lodging is the v2 cgroup to which the processes of the daemon's own move:
+// one that has processes cannot hand controllers down.
+const lodging = "a13n-envd.rest"
 
-// unit returns the cgroup of the systemd scope or service that g is in, if there is one.
-func (g group) unit() (unit group, ok bool) {
-	for ; g.v2 && g != g.parent(); g = g.parent() {
-		if kind := filepath.Ext(g.path); kind == ".scope" || kind == ".service" {
-			return g, true
-		}
+// handDown gives g's children a v2 controller.
+func handDown(g cgroupfs.Group, controller string) error {
+	if g.Lists("cgroup.subtree_control", controller) {
+		return nil
 	}
-	return group{}, false
+	const attempts = 100 // processes may fork while they are being moved
+	for range attempts {
+		// The root of all, which alone has no type, may keep its processes.
+		if pids := g.Words("cgroup.procs"); len(pids) > 0 && g.Has("cgroup.type") {
+			if err := checkOccupants(g, pids); err != nil {
+				return err
+			}
+			if err := admit(g.Child(lodging), pids); err != nil {
+				return err
+			}
+		} else if err := g.Write("cgroup.subtree_control", "+"+controller); !errors.Is(err, unix.EBUSY) {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return fmt.Errorf("the cgroup %s has processes that cannot be moved: give the daemon a cgroup of its own", g.Path)
 }
 
-// isSystemds reports whether g is in a unit that systemd has not delegated. Its files may well
-// be writable, but systemd may undo what is done there, or stop the unit at a memory kill.
-func (g group) isSystemds() bool {
-	unit, ok := g.unit()
-	if !ok {
-		return false
+func admit(g cgroupfs.Group, pids []string) error {
+	if err := os.Mkdir(g.Path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
 	}
-	for _, mark := range []string{"user.delegate", "trusted.delegate"} {
-		var value [1]byte
-		if _, err := unix.Getxattr(unit.path, mark, value[:]); err == nil && value[0] == '1' {
-			return false
+	for _, pid := range pids {
+		if err := g.Write("cgroup.procs", pid); err != nil && !errors.Is(err, unix.ESRCH) {
+			return err
 		}
 	}
-	// Before systemd 251 only root can read a mark. But a unit is given to another account only by delegation.
-	var own, above unix.Stat_t
-	return unix.Stat(unit.path, &own) != nil || unix.Stat(unit.parent().path, &above) != nil || own.Uid == above.Uid
+	return nil
 }
 
 // checkOccupants fails if any of pids, which are in g, is not ours to move.
-func (g group) checkOccupants(pids []string) error {
+func checkOccupants(g cgroupfs.Group, pids []string) error {
 	for _, pid := range pids {
 		if name, ours := isOurs(pid); !ours {
 			return fmt.Errorf("the cgroup %s also holds process %s (%q), which would have to be moved: give the daemon a cgroup of its own, or %s",
-				g.path, pid, name, delegate)
+				g.Path, pid, name, delegate)
 		}
 	}
 	return nil

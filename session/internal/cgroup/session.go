@@ -21,12 +21,12 @@ var (
 // A Session is the cgroups of one Session's commands. It makes none before Start.
 type Session struct {
 	machine *Machine
-	limits  Limits
+	limits  cgroupfs.Limits
 	name    string
 
 	mu       sync.Mutex
-	groups   set // a resource has its directory once it is ready for commands
-	locks    map[group]*os.File
+	groups   cgroupfs.Set // a resource has its directory once it is ready for commands
+	locks    map[cgroupfs.Group]*os.File
 	commands map[uint64]*Command
 	lastID   uint64
 	// refusedForks is how many of the Session's own have been blamed on a command.
@@ -36,15 +36,15 @@ type Session struct {
 }
 
 // NewSession returns a Session whose commands are held to limits together.
-func (m *Machine) NewSession(limits Limits) *Session {
+func (m *Machine) NewSession(limits cgroupfs.Limits) *Session {
 	return &Session{
 		machine: m, limits: limits, name: newSessionName(),
-		locks: map[group]*os.File{}, commands: map[uint64]*Command{},
+		locks: map[cgroupfs.Group]*os.File{}, commands: map[uint64]*Command{},
 	}
 }
 
 // Start makes the cgroup of a command with limits of its own, and watches it until End or Close.
-func (s *Session) Start(limits Limits) (*Command, error) {
+func (s *Session) Start(limits cgroupfs.Limits) (*Command, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.commands {
@@ -52,7 +52,7 @@ func (s *Session) Start(limits Limits) (*Command, error) {
 			c.removeIfEmpty()
 		}
 	}
-	if limits == (Limits{}) && s.limits == limits {
+	if limits == (cgroupfs.Limits{}) && s.limits == limits {
 		return nil, errors.New("a command without limits needs no cgroup")
 	}
 	if err := s.checkRoom(); err != nil {
@@ -71,10 +71,10 @@ func (s *Session) Start(limits Limits) (*Command, error) {
 
 // checkRoom is needed because the kernel lets a process move in past any limit.
 func (s *Session) checkRoom() error {
-	switch processes, cpuTime := s.limits[Processes], s.limits[CPUTime]; {
-	case cpuTime > 0 && s.groups[CPUTime].cpuLeft(cpuTime) <= 0:
+	switch processes, cpuTime := s.limits[cgroupfs.Processes], s.limits[cgroupfs.CPUTime]; {
+	case cpuTime > 0 && cpuLeft(s.groups[cgroupfs.CPUTime], cpuTime) <= 0:
 		return fmt.Errorf("%w of %d", ErrSpent, cpuTime)
-	case processes > 0 && s.groups[Processes].count("pids.current", "") >= processes:
+	case processes > 0 && s.groups[cgroupfs.Processes].Count("pids.current", "") >= processes:
 		return fmt.Errorf("%w: its process_count is %d", ErrFull, processes)
 	case len(s.commands) >= maxCommands:
 		return fmt.Errorf("%w: %d commands have processes running", ErrFull, maxCommands)
@@ -84,28 +84,28 @@ func (s *Session) checkRoom() error {
 }
 
 // prepare makes the Session's cgroup ready to have commands' cgroups for r.
-func (s *Session) prepare(r Resource) (err error) {
-	if s.groups[r].path != "" {
+func (s *Session) prepare(r cgroupfs.Resource) (err error) {
+	if s.groups[r].Path != "" {
 		return nil
 	}
 	if err := s.machine.Check(r); err != nil {
 		return err
 	}
 	home := s.machine.homes[r]
-	g := home.child(s.name)
+	g := home.Child(s.name)
 	if s.locks[g] == nil {
-		lock, err := g.claim()
+		lock, err := claim(g)
 		if err != nil {
 			return err
 		}
 		s.locks[g] = lock
 	}
-	if controller := r.controller(g.v2); g.v2 && controller != "" {
-		err = cmp.Or(home.handDown(controller), g.handDown(controller))
-	} else if r == Memory && g.count("memory.use_hierarchy", "") == 0 {
-		err = g.write("memory.use_hierarchy", "1") // before Linux 5.11
+	if controller := r.Controller(g.V2); g.V2 && controller != "" {
+		err = cmp.Or(handDown(home, controller), handDown(g, controller))
+	} else if r == cgroupfs.Memory && g.Count("memory.use_hierarchy", "") == 0 {
+		err = g.Write("memory.use_hierarchy", "1") // before Linux 5.11
 	}
-	if err = cmp.Or(err, g.limit(r, s.limits[r])); err == nil {
+	if err = cmp.Or(err, g.Limit(r, s.limits[r])); err == nil {
 		s.groups[r] = g
 	}
 	return err
@@ -129,17 +129,17 @@ func (s *Session) Close() (err error) {
 	}
 	s.mu.Unlock()
 	s.watchers.Wait()
-	if g := s.groups[CPURate]; g.path != "" {
+	if g := s.groups[cgroupfs.CPURate]; g.Path != "" {
 		// Dying takes CPU time too.
-		for _, g := range append([]group{g}, g.children()...) {
-			_ = g.write(g.either("cpu.cfs_quota_us", "cpu.max"), g.either("-1", "max"))
+		for _, g := range append([]cgroupfs.Group{g}, g.Children()...) {
+			_ = g.Write(g.Either("cpu.cfs_quota_us", "cpu.max"), g.Either("-1", "max"))
 		}
 	}
-	if g := s.groups[Processes]; g.path != "" {
-		g.kill() // first, since on v1 forks can outrun a kill in any other hierarchy
+	if g := s.groups[cgroupfs.Processes]; g.Path != "" {
+		kill(g) // first, since on v1 forks can outrun a kill in any other hierarchy
 	}
 	for g, lock := range s.locks {
-		err = errors.Join(err, g.destroy(), lock.Close())
+		err = errors.Join(err, destroy(g), lock.Close())
 	}
 	return err
 }

@@ -33,7 +33,7 @@ func (c *Command) watch() {
 			listeners.Go(func() { listen(file, changed) })
 		}
 	}
-	if c.limited(Processes) && !c.groups[Processes].v2 || c.limited(Memory) && !c.groups[Memory].v2 {
+	if c.limited(cgroupfs.Processes) && !c.groups[cgroupfs.Processes].V2 || c.limited(cgroupfs.Memory) && !c.groups[cgroupfs.Memory].V2 {
 		longest = v1Pause
 	}
 	for {
@@ -48,11 +48,11 @@ func (c *Command) watch() {
 
 // counters lists the files whose changes v2 announces.
 func (c *Command) counters() (paths []string) {
-	if g := c.groups[Memory]; g.v2 {
-		paths = append(paths, g.file("memory.events"))
+	if g := c.groups[cgroupfs.Memory]; g.V2 {
+		paths = append(paths, g.File("memory.events"))
 	}
-	if g := c.groups[Processes]; g.v2 {
-		paths = append(paths, g.file("pids.events"), g.file("../pids.events"))
+	if g := c.groups[cgroupfs.Processes]; g.V2 {
+		paths = append(paths, g.File("pids.events"), g.File("../pids.events"))
 	}
 	return paths
 }
@@ -84,11 +84,11 @@ func (c *Command) look() time.Duration {
 	}
 	c.review()
 	left := never
-	if limit := c.limits[CPUTime]; limit > 0 {
-		left = c.groups[CPUTime].cpuLeft(limit)
+	if limit := c.limits[cgroupfs.CPUTime]; limit > 0 {
+		left = cpuLeft(c.groups[cgroupfs.CPUTime], limit)
 	}
-	if limit := s.limits[CPUTime]; limit > 0 {
-		left = min(left, s.groups[CPUTime].cpuLeft(limit))
+	if limit := s.limits[cgroupfs.CPUTime]; limit > 0 {
+		left = min(left, cpuLeft(s.groups[cgroupfs.CPUTime], limit))
 	}
 	if left <= 0 {
 		c.stop(eipv1.Limit_CPU_TIME)
@@ -98,10 +98,10 @@ func (c *Command) look() time.Duration {
 
 // review stops the command if the kernel has held it to a limit.
 func (c *Command) review() {
-	if g := c.groups[Memory]; g.count(g.either("memory.oom_control", "memory.events"), "oom_kill") > 0 {
+	if g := c.groups[cgroupfs.Memory]; g.Count(g.Either("memory.oom_control", "memory.events"), "oom_kill") > 0 {
 		c.stop(eipv1.Limit_MEMORY)
 	}
-	if c.limited(Processes) && c.groups[Processes].count("pids.events", "max") > 0 {
+	if c.limited(cgroupfs.Processes) && c.groups[cgroupfs.Processes].Count("pids.events", "max") > 0 {
 		c.stop(eipv1.Limit_PROCESS_COUNT)
 	}
 	c.session.blameRefusedForks()
@@ -117,10 +117,10 @@ func (c *Command) stop(limit eipv1.Limit_Enum) {
 // blameRefusedForks stops the command that has had the most processes. From
 // Linux 6.11, v2 counts a refused fork where the limit is, and not who tried it.
 func (s *Session) blameRefusedForks() {
-	if s.limits[Processes] == 0 || !s.groups[Processes].v2 {
+	if s.limits[cgroupfs.Processes] == 0 || !s.groups[cgroupfs.Processes].V2 {
 		return
 	}
-	refused := s.groups[Processes].count("pids.events.local", "max")
+	refused := s.groups[cgroupfs.Processes].Count("pids.events.local", "max")
 	if refused <= s.refusedForks {
 		return
 	}
@@ -134,7 +134,7 @@ func (s *Session) blameRefusedForks() {
 		if c.ended && !c.stopped() {
 			measure = "pids.current"
 		}
-		if n := c.groups[Processes].count(measure, ""); n > most {
+		if n := c.groups[cgroupfs.Processes].Count(measure, ""); n > most {
 			culprit, most = c, n
 		}
 	}
@@ -142,3 +142,13 @@ func (s *Session) blameRefusedForks() {
 		culprit.stop(eipv1.Limit_PROCESS_COUNT)
 	}
 }
+
+// cpuLeft returns how much of a limit in milliseconds g has yet to use.
+func cpuLeft(g cgroupfs.Group, limit uint64) time.Duration {
+	allowed := time.Duration(min(limit, uint64(math.MaxInt64/time.Millisecond))) * time.Millisecond
+	if g.V2 {
+		return allowed - time.Duration(g.Count("cpu.stat", "usage_usec"))*time.Microsecond
+	}
+	return allowed - time.Duration(g.Count("cpuacct.usage", ""))
+}
+

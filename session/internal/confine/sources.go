@@ -10,7 +10,7 @@ import (
 
 	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
-	"a13n-sandbox/session/internal/mountinfo"
+	"a13n-sandbox/proto/mountinfo"
 )
 
 // A source is what a mount takes from the old root. All are taken before the
