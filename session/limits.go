@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"a13n-sandbox/proto/cgroupfs"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/cgroup"

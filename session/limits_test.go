@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"a13n-sandbox/proto/cgroupfs"
 	"a13n-sandbox/session/internal/cgroup"
 )
 

@@ -1,8 +1,6 @@
 package cgroupfs
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,4 +30,3 @@ func TestLocateFindsTheOwnCgroupUnderItsMount(t *testing.T) {
 		require.Equal(t, c.want, locate(c.memberships, c.mounts).Groups, name)
 	}
 }
-

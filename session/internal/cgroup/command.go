@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 
+	"a13n-sandbox/proto/cgroupfs"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -27,7 +29,9 @@ type Command struct {
 func (c *Command) ID() uint64 { return c.id }
 
 // limited reports whether the command or its Session has a limit on r.
-func (c *Command) limited(r cgroupfs.Resource) bool { return c.limits[r] > 0 || c.session.limits[r] > 0 }
+func (c *Command) limited(r cgroupfs.Resource) bool {
+	return c.limits[r] > 0 || c.session.limits[r] > 0
+}
 
 func (c *Command) create() error {
 	m := c.session.machine

@@ -1,6 +1,10 @@
 package cgroup
 
-import "slices"
+import (
+	"slices"
+
+	"a13n-sandbox/proto/cgroupfs"
+)
 
 // Limiting returns the directories in which a command finds the limits that hold it,
 // if its Session has these: the daemon's own cgroups, in which the Session's are made.
@@ -14,4 +18,3 @@ func (m *Machine) Limiting(limits cgroupfs.Limits) (directories []string) {
 	}
 	return directories
 }
-

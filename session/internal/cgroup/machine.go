@@ -8,16 +8,14 @@ package cgroup
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/cgroupfs"
 	"a13n-sandbox/proto/subpath"
-	"a13n-sandbox/proto/mountinfo"
 )
 
 // A Machine is the cgroups that this process may make others below.

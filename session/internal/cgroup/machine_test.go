@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"a13n-sandbox/proto/cgroupfs"
+
 	"github.com/stretchr/testify/require"
 )
 

@@ -1,11 +1,15 @@
 package cgroup
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
+
+	"a13n-sandbox/proto/cgroupfs"
 
 	"golang.org/x/sys/unix"
 )

@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+
+	"a13n-sandbox/proto/cgroupfs"
 
 	"golang.org/x/sys/unix"
 )
@@ -128,4 +129,3 @@ func destroy(g cgroupfs.Group) error {
 	}
 	return nil
 }
-

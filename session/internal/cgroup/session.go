@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"sync"
+
+	"a13n-sandbox/proto/cgroupfs"
 )
 
 // maxCommands bounds a Session's cgroups, with those that stray processes keep alive.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"a13n-sandbox/proto/cgroupfs"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -151,4 +152,3 @@ func cpuLeft(g cgroupfs.Group, limit uint64) time.Duration {
 	}
 	return allowed - time.Duration(g.Count("cpuacct.usage", ""))
 }
-

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/mountinfo"
 	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
-	"a13n-sandbox/proto/mountinfo"
 )
 
 // A source is what a mount takes from the old root. All are taken before the
