@@ -2,7 +2,7 @@
 package hostpath
 
 import (
-	"errors"
+	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -34,22 +34,27 @@ func Follow(path string) (reached string, passed []string) {
 }
 
 // State returns the directory in which a13n-sandbox keeps its records. It need not exist.
-// A relative one is ignored, since it would lie in whatever project is current.
-func State() (string, error) {
-	for _, directory := range []string{os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state")} {
+func State() (string, error) { return ownDirectory("XDG_STATE_HOME", ".local/state") }
+
+// Data returns the directory of the user's images and native sandboxes. It need not exist.
+func Data() (string, error) { return ownDirectory("XDG_DATA_HOME", ".local/share") }
+
+// ownDirectory ignores a relative path, which would lie in whatever project is current.
+func ownDirectory(variable, inHome string) (string, error) {
+	for _, directory := range []string{os.Getenv(variable), filepath.Join(os.Getenv("HOME"), inHome)} {
 		if filepath.IsAbs(directory) && os.Geteuid() == 0 && !isRoots(directory) {
 			// As under sudo. That account could not write what root made in its home, and could change what root reads.
 			root, err := user.LookupId("0")
 			if err != nil {
 				return "", err
 			}
-			directory = filepath.Join(root.HomeDir, ".local", "state")
+			directory = filepath.Join(root.HomeDir, inHome)
 		}
 		if filepath.IsAbs(directory) {
 			return filepath.Join(directory, "a13n-sandbox"), nil
 		}
 	}
-	return "", errors.New("neither HOME nor XDG_STATE_HOME is an absolute path")
+	return "", fmt.Errorf("there is nowhere to keep sandboxes: set HOME or %s to an absolute path", variable)
 }
 
 // isRoots reports whether path, or else its nearest parent that exists, belongs to root.

@@ -3,7 +3,6 @@ package images
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,17 +10,6 @@ import (
 	"a13n-sandbox/cmd/internal/userns"
 	"a13n-sandbox/image/store"
 )
-
-// DataDirectory returns the directory of the user's images and native sandboxes. It may not exist yet.
-func DataDirectory() (string, error) {
-	if data := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(data) {
-		return filepath.Join(data, "a13n-sandbox"), nil
-	}
-	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
-		return filepath.Join(home, ".local", "share", "a13n-sandbox"), nil
-	}
-	return "", errors.New("there is nowhere to keep images: set HOME or XDG_DATA_HOME to an absolute path")
-}
 
 // Open touches nothing yet. The store uses only the directory "images" of dataDirectory.
 func Open(dataDirectory string, m userns.Mapping) *store.Store {

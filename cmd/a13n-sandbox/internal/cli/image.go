@@ -10,6 +10,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/images"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userconfig"
@@ -31,7 +32,7 @@ func newImageCommand() *cobra.Command {
 // onStore runs work with the user's images. A signal ends the command's context, so that the work can clean up.
 func onStore(work func(*cobra.Command, *store.Store, []string) error) runner {
 	return func(cmd *cobra.Command, args []string) error {
-		data, err := images.DataDirectory()
+		data, err := hostpath.Data()
 		if err != nil {
 			return err
 		}

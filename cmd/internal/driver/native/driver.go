@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"a13n-sandbox/cmd/internal/images"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userconfig"
 )
@@ -27,7 +27,7 @@ type Driver struct {
 // New touches nothing.
 func New(config userconfig.Config) *Driver {
 	d := &Driver{config: config}
-	d.data, d.noData = images.DataDirectory()
+	d.data, d.noData = hostpath.Data()
 	return d
 }
 
