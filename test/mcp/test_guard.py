@@ -32,6 +32,9 @@ async def test_a_route_that_opens_the_machine_keeps_the_path(machine: Machine) -
     ("variable", "cause"),
     [
         ("XDG_CONFIG_HOME", "your configuration"),
+        ("XDG_STATE_HOME", "the records of sandboxes"),
+        ("XDG_DATA_HOME", "the images and the native sandboxes"),
+        ("A13N_SANDBOX_BASE_IMAGE", "the base image of presets"),
         ("DOCKER_CONFIG", "Docker's configuration"),
         ("CONTAINERS_CONF", "Podman's configuration"),
         ("A13N_SANDBOX_ENGINE", "the container engine"),
@@ -39,7 +42,8 @@ async def test_a_route_that_opens_the_machine_keeps_the_path(machine: Machine) -
     ],
 )
 def test_a_setting_in_a_writable_folder_stops_the_server(machine: Machine, variable: str, cause: str) -> None:
-    machine.variables[variable] = str(machine.project / "not-there-yet")
+    kind = "tar:" if variable == "A13N_SANDBOX_BASE_IMAGE" else ""
+    machine.variables[variable] = f"{kind}{machine.project}/not-there-yet"
     done = machine.cli("mcp", check=False)
     assert done.returncode == 125
     assert f"could change {cause}" in done.stderr
@@ -71,5 +75,11 @@ def test_a_secrets_file_lies_in_no_folder(machine: Machine) -> None:
 
 async def test_a_shared_directory_is_not_offered(machine: Machine) -> None:
     machine.project.chmod(0o1777)
+    async with machine.serve() as agent:
+        assert (await agent.call("env_inspect"))["folders"] == []
+
+
+async def test_a_folder_of_settings_is_not_offered(machine: Machine) -> None:
+    machine.project = machine.project.rename(machine.home / ".cursor")
     async with machine.serve() as agent:
         assert (await agent.call("env_inspect"))["folders"] == []

@@ -148,13 +148,8 @@ func (f *flags) openFolders() (hostfs.Folders, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the current folder: %w", err)
 	}
-	if hostfs.HoldsHome(current) {
-		exit.Complain(fmt.Errorf("%q is or holds the home directory, so no folder is offered: name one with --folder", current))
-		return nil, nil
-	}
-	// Such as /tmp, where the sockets of ssh-agent and tmux lie.
-	if info, err := os.Stat(current); err == nil && info.Mode()&os.ModeSticky != 0 {
-		exit.Complain(fmt.Errorf("%q is shared by all programs, so no folder is offered: name one with --folder", current))
+	if why := hostfs.WhyNoDefault(current); why != "" {
+		exit.Complain(fmt.Errorf("%q is not offered, since %s: name a folder with --folder", current, why))
 		return nil, nil
 	}
 	return hostfs.Open(hostfs.Offer{Path: current, Writable: true})

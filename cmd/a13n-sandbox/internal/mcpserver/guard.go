@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/userconfig"
+	"a13n-sandbox/image/store"
 )
 
 // guard keeps from the agent what the server itself runs and reads. With any of
@@ -65,6 +66,7 @@ func ownFiles() []ownFile {
 	self, _ := os.Executable()
 	daemon, _ := envd.Find()
 	state, _ := hostpath.State()
+	data, _ := hostpath.Data()
 	files := []ownFile{
 		{"this program", self},
 		{"the daemon", daemon},
@@ -72,9 +74,13 @@ func ownFiles() []ownFile {
 		{"Docker's configuration", cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join("/", os.Getenv("HOME"), ".docker"))},
 		{"Podman's configuration", os.Getenv("CONTAINERS_CONF")},
 		{"the records of sandboxes", state},
+		{"the images and the native sandboxes", data},
 		{"TMPDIR", os.TempDir()},
 	}
 	config, _ := userconfig.Load()
+	if base, err := store.Parse(config.BaseImage); err == nil && filepath.IsAbs(base.Location) {
+		files = append(files, ownFile{"the base image of presets", base.Location})
+	}
 	if found, err := engine.Find(config.Engine); err == nil {
 		return append(files, ownFile{"the container engine", found.Program})
 	} else if strings.Contains(config.Engine, "/") { // the agent could supply it

@@ -89,6 +89,27 @@ func HoldsHome(directory string) bool {
 	return slices.ContainsFunc(homes, func(home string) bool { return home != "" && reaches(directory, home) })
 }
 
+// WhyNoDefault says why the current directory is not offered unasked, or returns "". Some clients start a server in their own folder.
+func WhyNoDefault(current string) string {
+	current, _ = hostpath.Follow(current)
+	if HoldsHome(current) {
+		return "it is or holds the home directory"
+	}
+	// Such as /tmp, where the sockets of ssh-agent and tmux lie.
+	if info, err := os.Stat(current); err == nil && info.Mode()&os.ModeSticky != 0 {
+		return "it is shared by all programs"
+	}
+	// Agents keep their worktrees in places such as ~/.cursor/worktrees.
+	for _, home := range hostpath.Homes(current) {
+		for tree := current; hostpath.IsInDotFolder(home, filepath.Dir(tree)); tree = filepath.Dir(tree) {
+			if _, err := os.Lstat(filepath.Join(tree, ".git")); err == nil {
+				return ""
+			}
+		}
+	}
+	return hostpath.WhyNoProject(current)
+}
+
 // reaches reports whether path leads into directory. It compares files, since a bind mount or another
 // case gives a directory a second name that no link explains.
 func reaches(directory, path string) bool {

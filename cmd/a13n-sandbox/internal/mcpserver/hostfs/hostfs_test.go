@@ -68,3 +68,16 @@ func TestEveryLinkOnTheWayCountsAsPartOfAFile(t *testing.T) {
 	}
 	require.False(t, folders.CanChange(""))
 }
+
+func TestOfAHomesDotFoldersOnlyTheRepositoriesBelowThemAreOfferedUnasked(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	for _, repository := range []string{".cursor", ".cursor/worktrees/app"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(home, repository, ".git"), 0o755))
+	}
+	for name, isOffered := range map[string]bool{
+		".": false, ".ssh": false, ".cursor": false, ".cursor/worktrees": false, ".cursor/worktrees/app": true, ".cursor/worktrees/app/src": true, "app/.config": true,
+	} {
+		require.Equal(t, isOffered, WhyNoDefault(filepath.Join(home, name)) == "", name)
+	}
+}
