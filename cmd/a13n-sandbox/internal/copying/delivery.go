@@ -109,12 +109,15 @@ func (d *Delivery) Write(ctx context.Context) (Report, error) {
 			if e.written && e.kind != tar.TypeDir {
 				news.Out[e.path] = e.sum
 			}
+			if e.written && e.isFresh {
+				news.Folders[e.path] = true
+			}
 			if e.written && e.kind == tar.TypeReg {
 				report.Files, report.Bytes = report.Files+1, report.Bytes+e.size
 			}
 		}
 	}
-	if len(news.Out) > 0 {
+	if len(news.Out)+len(news.Folders) > 0 {
 		report.Unrecorded = d.Record.add(news)
 	}
 	return report, err

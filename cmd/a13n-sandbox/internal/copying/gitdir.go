@@ -2,6 +2,7 @@ package copying
 
 import (
 	"archive/tar"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"a13n-sandbox/cmd/internal/autorun"
 	"a13n-sandbox/cmd/internal/workspace"
@@ -103,8 +105,13 @@ func findGitDirectories(parcels []*parcel) (gitDirectories, error) {
 }
 
 func isEmpty(directory string) bool {
-	entries, err := os.ReadDir(directory)
-	return err == nil && len(entries) == 0
+	listing, err := os.OpenFile(directory, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return false
+	}
+	defer listing.Close()
+	_, err = listing.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // around returns the Git directory that path is or lies in: the outermost that is here already, or else the innermost.

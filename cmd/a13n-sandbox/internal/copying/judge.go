@@ -146,7 +146,7 @@ func (j *judge) decide(p *parcel, e *entry) error {
 		}
 		return nil
 	}
-	e.wanted = true
+	e.wanted, e.isFresh = true, e.kind == tar.TypeDir && (here == nil || e.isHere && isEmpty(e.path))
 	switch {
 	case here == nil:
 	case here.IsDir() && e.kind == tar.TypeDir:

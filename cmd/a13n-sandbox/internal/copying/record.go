@@ -42,7 +42,7 @@ type history struct {
 	Format int
 	// In has what was last copied in from each file, and Out what was last written to it.
 	In, Out map[string]digest
-	// Folders were copied in whole, so a file in one that has no entry is the user's own.
+	// Folders were copied in whole or made by a copy out, so a file in one that has no entry is the user's own.
 	Folders map[string]bool
 }
 

@@ -43,6 +43,8 @@ type entry struct {
 
 	// isHere says that this machine has the same, wanted that the entry is to be written, and written that it was.
 	isHere, wanted, written bool
+	// isFresh says of a directory that this machine has nothing in it.
+	isFresh bool
 }
 
 // A spool keeps what a sandbox sends until all of it has been judged.
