@@ -95,6 +95,16 @@ func TestACopyOutRefusesToReplaceTheUsersWork(t *testing.T) {
 	require.Contains(t, d.refused(copyBack), "here: a\n")
 }
 
+func TestAFileMadeInAFolderThatCameOutIsTheUsers(t *testing.T) {
+	d := newDeveloper(t, "")
+	d.sh(`mkdir empty; for folder in empty new; do
+		a13n-sandbox cp --local :$HOME/inside/. $folder; echo mine >$folder/notes; touch -d 2001-01-01 $folder/notes; done`)
+	d.inside(`echo agent >notes`)
+	for _, folder := range []string{"empty", "new"} {
+		require.Contains(t, d.refused(`a13n-sandbox cp --local :$HOME/inside/. `+folder), "here: "+folder+"/notes\n")
+	}
+}
+
 func TestWithoutARecordTheNewerFileIsSpared(t *testing.T) {
 	d := newDeveloper(t, "")
 	d.sh(`rm -r ~/.local/state; echo mine | tee a b; touch -d 2001-01-01 a; touch -d 2101-01-01 b`)
@@ -153,6 +163,14 @@ func TestFilesThatToolsRunAreHeldBack(t *testing.T) {
 		require.Contains(t, d.refused(`a13n-sandbox cp --local :$HOME/inside/Makefile `+destination), "--force")
 	}
 	require.Equal(t, "agent\nagent\n", d.sh(copyBack+" --force 2>/dev/null; cat .claude/settings.json .mcp.json"))
+}
+
+func TestTheScriptsThatGitsSettingsNameAreHeldBack(t *testing.T) {
+	d := newDeveloper(t, `mkdir checks; touch ssh helper pager status checks/pre-commit
+		git config core.sshCommand './ssh -q'; git config credential.https://git.test.helper '!./helper'; git config pager.log ./pager; git config alias.st '!./status'
+		git config alias.all 'add a'; mkdir -p ~/settings/git; git config -f ~/settings/git/config core.hooksPath checks`)
+	d.inside(`echo agent | tee a ssh helper pager status checks/pre-commit`)
+	require.Contains(t, d.sh("XDG_CONFIG_HOME=~/settings "+copyBack), "unasked: checks, helper, pager, ssh, status (")
 }
 
 func TestACopyOutDoesNotOpenAFolderToOthers(t *testing.T) {

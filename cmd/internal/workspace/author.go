@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 )
@@ -17,8 +16,9 @@ type Author struct{ Name, Email string }
 func AuthorOf(ctx context.Context, directory string) Author {
 	config, err := askGit(ctx, directory)
 	if err != nil {
-		home, _ := os.UserHomeDir()
-		config = append(readConfig(filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git/config")), readConfig(home+"/.gitconfig")...)
+		for _, path := range usersConfigs() {
+			config = append(config, readConfig(path)...)
+		}
 		if r, ok := repositoryOf(directory); ok {
 			config = append(config, readConfig(r.common+"/config")...)
 		}

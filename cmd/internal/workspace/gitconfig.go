@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -91,6 +92,15 @@ func parseValue(text string) (value string, end int) {
 func readConfig(path string) gitConfig {
 	content, _ := readStart(os.OpenFile, path, maxGitFileBytes)
 	return parseConfig(content)
+}
+
+// usersConfigs returns the files that Git reads before a repository's own, in its order.
+func usersConfigs() []string {
+	home, system := os.Getenv("HOME"), cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")
+	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
+		return []string{system, global}
+	}
+	return []string{system, cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config") + "/git/config", home + "/.gitconfig"}
 }
 
 func (c gitConfig) get(key string) string {

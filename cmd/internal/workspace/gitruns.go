@@ -19,7 +19,7 @@ func RunByGit(tree string) (paths []string) {
 	}
 	paths = append(paths, r.common+"/hooks")
 	home := os.Getenv("HOME")
-	configs := []string{r.common + "/config", r.own + "/config.worktree", home + "/.gitconfig", home + "/.config/git/config"}
+	configs := append([]string{r.common + "/config", r.own + "/config.worktree"}, usersConfigs()...)
 	const mostConfigs = 64 // they can include each other
 	for i := 0; i < min(len(configs), mostConfigs); i++ {
 		for _, line := range readConfig(configs[i]) {
@@ -27,15 +27,15 @@ func RunByGit(tree string) (paths []string) {
 			if rest, inHome := strings.CutPrefix(value, "~/"); inHome {
 				value = filepath.Join(home, rest)
 			}
-			switch line.key {
-			case "include.path", "includeif.path":
+			switch {
+			case line.key == "include.path", line.key == "includeif.path":
 				configs = append(configs, absoluteFrom(filepath.Dir(configs[i]), value))
-			case "core.hookspath":
+			case line.key == "core.hookspath":
 				paths = append(paths, absoluteFrom(tree, value))
-			case "core.fsmonitor", "filter.clean", "filter.smudge", "filter.process", "diff.external", "diff.command", "diff.textconv", "merge.driver", "hook.command":
-				// A command line, in which any word may be a script of the project's.
+			case holdsCommand(line):
+				// Any word of it may be a script of the project's.
 				for word := range strings.FieldsSeq(value) {
-					if path := absoluteFrom(tree, strings.Trim(word, `"'`)); isRegular(path) {
+					if path := absoluteFrom(tree, strings.Trim(word, `"'!;`)); isRegular(path) {
 						paths = append(paths, path)
 					}
 				}
@@ -43,6 +43,19 @@ func RunByGit(tree string) (paths []string) {
 		}
 	}
 	return append(paths, configs...)
+}
+
+// commandKeys are the settings whose value is a command line.
+var commandKeys = []string{
+	"core.fsmonitor", "core.sshcommand", "core.pager", "core.editor", "core.askpass", "core.gitproxy", "core.alternaterefscommand",
+	"filter.clean", "filter.smudge", "filter.process", "diff.external", "diff.command", "diff.textconv", "merge.driver", "hook.command",
+	"sequence.editor", "difftool.cmd", "mergetool.cmd", "credential.helper", "gpg.program", "interactive.difffilter",
+	"remote.uploadpack", "remote.receivepack",
+}
+
+// holdsCommand also takes what starts with !, as an alias for a shell's command does.
+func holdsCommand(line configLine) bool {
+	return slices.Contains(commandKeys, line.key) || strings.HasPrefix(line.key, "pager.") || strings.HasPrefix(line.value, "!")
 }
 
 func isRegular(path string) bool {

@@ -34,8 +34,11 @@ func TestCredentialsAreToldFromOrdinaryFiles(t *testing.T) {
 		"infra/terraform.tfstate.backup": "", "infra/.terraform/terraform.tfstate": "", "infra/prod.auto.tfvars": "",
 		".venv/pip.conf": "index-url = https://me:x@index.test", "target/.env": "", "config/master.key": "",
 		".netrc.bak": "", ".env~": "", "#.env#": "",
+		".mcp.json": `{"env": {"API_KEY": "x"}}`, ".cursor/mcp.json": `{"Authorization": "Bearer x"}`, ".vscode/mcp.json": `["postgres://me:x@db.test"]`,
+		".claude/settings.local.json": `{"env": {"ANTHROPIC_AUTH_TOKEN": "x"}}`, ".codex/config.toml": `env = { GITHUB_PAT = "x" }`,
 	}
 	ordinary := map[string]string{
+		"web/.mcp.json": `{"env": {"API_KEY": "${KEY}", "TOKEN": ""}, "Authorization": "Bearer ${KEY}"}`, ".claude/settings.json": `{"apiKeyHelper": "./key"}`,
 		".env.example": "", ".env.example~": "", ".env.local.sample": "", "terraform.tfvars.example": "", "go.env": "GOFLAGS=-v", "environment.go": "",
 		"web/.npmrc": "save-exact=true\n//registry.test/:_authToken=${NPM_TOKEN}\n", "keys/id_ed25519.pub": "", "talk.key": "PK",
 		"cacert.pem": "-----BEGIN CERTIFICATE-----\n", "credentials.py": "", "locales/auth.json": `{"password": "Password"}`,
