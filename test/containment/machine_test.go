@@ -88,3 +88,11 @@ func TestWriteChangesOwnFilesOfAnotherGroup(t *testing.T) {
 		require.Equal(t, "1\n", c.read("shared/deep/log"))
 	})
 }
+
+func TestAFiltersOutputArrivesUnderEachAccount(t *testing.T) {
+	asEach(t, func(t *testing.T, c *caller) {
+		for _, command := range [][]string{{"do"}, {"exec", "--local"}} {
+			require.Equal(t, "hi\n", c.output(append(command, "--", "bash", "-c", `exec > >(sleep 0.1; cat); echo hi`)...), command)
+		}
+	})
+}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -63,7 +62,8 @@ func (p place) open(name string) (int, error) {
 
 // nameIn returns inner, which lies below directory, as seen from there.
 func nameIn(directory, inner string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(inner, directory), "/")
+	name, _ := subpath.Name(directory, inner)
+	return name
 }
 
 // show mounts p read-only, with all that is mounted below it.
