@@ -25,7 +25,7 @@ import (
 	"a13n-sandbox/proto/sharedfile"
 )
 
-// start runs the daemon until a signal or its carrier ends it.
+// start runs the daemon until a signal, its carrier or its expiry ends it.
 func start(command config.Command, args []string) error {
 	settings, err := config.Load(command, args, os.Environ())
 	if err != nil {
@@ -45,6 +45,12 @@ func startWith(command config.Command, settings *config.Config) (err error) {
 	}
 	ctx, stop := handleSignals(settings)
 	defer stop()
+	if !settings.Expires.IsZero() {
+		if ctx, stop, err = untilExpiry(ctx, settings.Expires, log); err != nil {
+			return err
+		}
+		defer stop()
+	}
 	if settings.HealthBind != "" {
 		var serving atomic.Bool
 		settings.Daemon.Serving = serving.Store

@@ -47,6 +47,8 @@ type Config struct {
 	AuditLog string
 	// HealthBind is empty for no health listener.
 	HealthBind string
+	// Expires is when the daemon stops, or zero.
+	Expires time.Time
 
 	// Transport says which of the next three is valid, under Serve.
 	Transport string

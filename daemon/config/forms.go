@@ -59,6 +59,16 @@ func milliseconds(least, most time.Duration) form[time.Duration] {
 	}}
 }
 
+func moment() form[time.Time] {
+	return form[time.Time]{placeholder: "TIME", parse: func(in input) (time.Time, error) {
+		at, err := time.Parse(time.RFC3339, strings.ToUpper(in.word()))
+		if err != nil || at.IsZero() {
+			return time.Time{}, errors.New("must be a time with its zone, such as 2030-01-31T18:00:00Z")
+		}
+		return at, nil
+	}}
+}
+
 // named is a closed set, in which each name stands for the value at its index.
 func named[T comparable](names []string, values ...T) form[T] {
 	return form[T]{strings.Join(names, "|"), func(in input) (value T, err error) {

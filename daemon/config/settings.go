@@ -57,6 +57,7 @@ func (d *draft) settings() table {
 			help: "How long a Session lasts without a request", fallback: "1800000; 3600000 from EIP 0.4"},
 		{key: "disconnect_grace_ms", variable: "DISCONNECT_GRACE_MS", bind: duration.to(&o.DisconnectGrace), help: "How long a Session outlives its connection, before EIP 0.4"},
 		{key: "max_lifetime_ms", variable: "MAX_LIFETIME_MS", bind: duration.to(&o.MaxLifetime), help: "How long a Session lasts at most", fallback: "no limit"},
+		{key: "expires_at", variable: "EXPIRES_AT", bind: moment().to(&d.Expires), help: "When the daemon stops, and after which it does not start", fallback: "never"},
 
 		{key: "limits.max_sessions", bind: count.to(&limits.Sessions), help: "Open Sessions"},
 		{key: "limits.max_concurrent_operations", bind: count.to(&limits.Operations.Session), help: "Requests in flight in a Session"},

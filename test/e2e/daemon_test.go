@@ -59,6 +59,13 @@ func TestWithNoInputTheDaemonExitsCleanly(t *testing.T) {
 	require.Empty(t, try(harness.Prepare(t, harness.Config{}).Cmd.Output()).ok(t))
 }
 
+func TestAnExpiredDaemonDoesNotStart(t *testing.T) {
+	t.Parallel()
+	l := harness.Prepare(t, harness.Config{Env: []string{"A13N_ENVD_EXPIRES_AT=2001-02-03T04:05:06+01:00"}})
+	require.EqualError(t, l.Cmd.Run(), "exit status 1")
+	require.Contains(t, l.Log.String(), "expired at 2001-02-03T04:05:06+01:00")
+}
+
 func TestLogsAreJSONLines(t *testing.T) {
 	t.Parallel()
 	s := harness.Open(t, harness.Config{Env: []string{"A13N_ENVD_LOG_LEVEL=debug"}})

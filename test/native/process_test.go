@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -113,4 +114,18 @@ func TestARecordThatCannotBeUsedHindersNoOther(t *testing.T) {
 	u.Run("delete", "--yes", "cut")
 	require.False(t, isAlive(cutDaemon))
 	require.Equal(t, map[string]string{"good": "running", "later": "unusable"}, states(t, u))
+}
+
+func TestASandboxEndsByItselfWhenItExpires(t *testing.T) {
+	t.Parallel()
+	u := users.New(t, users.Range)
+	image := imagetest.BusyBox(t)
+	// One that expires while it is being made is refused.
+	for ttl := time.Second; u.Command("create", "box", "--image", image, "--ttl", ttl.String()).Run() != nil; ttl *= 2 {
+		require.Less(t, ttl, harness.Patience)
+	}
+	daemon := daemonOf(t, u, "box")
+	harness.Until(t, "the daemon has ended", func() bool { return !isAlive(daemon) })
+	require.Contains(t, u.Fail("exec", "box", "--", "true"), "expired")
+	require.NoDirExists(t, u.Data()+"/sandboxes")
 }
