@@ -21,6 +21,10 @@ type Options struct {
 	// Restricted, if set, leaves Sessions only its grants and the system's own files.
 	Restricted  *eipv1.RestrictedSandbox
 	Confinement *eipv1.Confinement
+
+	// SingleID says that the daemon's user namespace has root and no other ID. Confined Sessions
+	// are then told that a change of owner or of supplementary groups has succeeded.
+	SingleID bool
 }
 
 // Egress is the network that Sessions get. The zero value is the daemon's own.

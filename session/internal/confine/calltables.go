@@ -12,6 +12,9 @@ type callTable struct {
 	clone, unshare, ioctl, socket, socketpair uint32
 	// socketcall is zero where there is none.
 	socketcall uint32
+	// chowns have the owner as their second argument, and fchownat as its third.
+	chowns                         []uint32
+	fchownat, setgroups, setresuid uint32
 }
 
 // Calls since Linux 5.1 have one number on all of these architectures.
@@ -29,7 +32,10 @@ var (
 func tablesOf(goarch string) []callTable {
 	switch goarch {
 	case "amd64":
-		return []callTable{ownTable(unix.AUDIT_ARCH_X86_64), i386Table}
+		const chown, lchown = 92, 94 // which arm64 lacks
+		own := ownTable(unix.AUDIT_ARCH_X86_64)
+		own.chowns = append(own.chowns, chown, lchown)
+		return []callTable{own, i386Table}
 	case "arm64":
 		return []callTable{ownTable(unix.AUDIT_ARCH_AARCH64), armTable}
 	default:
@@ -47,6 +53,7 @@ func ownTable(arch uint32) callTable {
 		},
 		keyrings: []uint32{unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY},
 		clone:    unix.SYS_CLONE, unshare: unix.SYS_UNSHARE, ioctl: unix.SYS_IOCTL, socket: unix.SYS_SOCKET, socketpair: unix.SYS_SOCKETPAIR,
+		chowns: []uint32{unix.SYS_FCHOWN}, fchownat: unix.SYS_FCHOWNAT, setgroups: unix.SYS_SETGROUPS, setresuid: unix.SYS_SETRESUID,
 	}
 }
 
@@ -62,6 +69,7 @@ var (
 		},
 		keyrings: []uint32{288, 286, 287},
 		clone:    120, unshare: 310, ioctl: 54, socket: 359, socketpair: 360, socketcall: 102,
+		chowns: []uint32{207, 212, 198}, fchownat: 298, setgroups: 206, setresuid: 208,
 	}
 	armTable = callTable{
 		arch: unix.AUDIT_ARCH_ARM,
@@ -72,5 +80,6 @@ var (
 		},
 		keyrings: []uint32{311, 309, 310},
 		clone:    120, unshare: 337, ioctl: 54, socket: 281, socketpair: 288,
+		chowns: []uint32{207, 212, 198}, fchownat: 325, setgroups: 206, setresuid: 208,
 	}
 )

@@ -101,7 +101,11 @@ func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err err
 	if err := identity.Bound(jail.GetCapabilities()); err != nil {
 		return entered, err
 	}
-	return entered, installFilter(everyThread)
+	var more []ruleSet
+	if jail.GetSingleId() {
+		more = append(more, callTable.feignOwners)
+	}
+	return entered, installFilter(everyThread, more...)
 }
 
 // mapOwnIDs is left to the worker: the daemon forbids inspection, and until the

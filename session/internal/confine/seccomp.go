@@ -22,6 +22,8 @@ const (
 	archOffset      = 4
 	argument0Offset = 16
 	argument1Offset = 24
+	argument2Offset = 32
+	argument3Offset = 40
 )
 
 // foreignCalls starts the numbers of x32, a second table under x86-64's name.
@@ -44,6 +46,11 @@ func when(test uint16, value uint32, body ...unix.SockFilter) program {
 	return append(program{{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jf: uint8(len(body))}}, body...)
 }
 
+// unless runs body if the loaded word is not value, and skips it otherwise.
+func unless(value uint32, body ...unix.SockFilter) program {
+	return append(program{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jt: uint8(len(body))}}, body...)
+}
+
 // byArgument decides a call by one argument: by the first rule that passes, or else by otherwise.
 func byArgument(call, offset uint32, otherwise unix.SockFilter, rules ...program) program {
 	body := program{load(offset)}
@@ -53,19 +60,25 @@ func byArgument(call, offset uint32, otherwise unix.SockFilter, rules ...program
 	return when(unix.BPF_JEQ, call, append(body, otherwise)...)
 }
 
-// filter holds each of tables to the same rules.
-func filter(tables []callTable) program {
+// A ruleSet decides some calls. It starts with the call's number loaded, and leaves that loaded for the calls that it does not decide.
+type ruleSet func(callTable) program
+
+// filter holds each of tables to the same rules: the restrictions, and then more.
+func filter(tables []callTable, more ...ruleSet) program {
 	p := program{load(archOffset)}
 	for _, table := range tables {
-		p = append(p, when(unix.BPF_JEQ, table.arch, table.rules()...)...)
+		body := append(program{load(callOffset)}, table.restrictions()...)
+		for _, rules := range more {
+			body = append(body, rules(table)...)
+		}
+		p = append(p, when(unix.BPF_JEQ, table.arch, append(body, answer(unix.SECCOMP_RET_ALLOW))...)...)
 	}
 	return append(p, answer(unix.SECCOMP_RET_KILL_PROCESS)) // another table's numbers mean other calls
 }
 
-func (t callTable) rules() program {
+func (t callTable) restrictions() program {
 	allow := answer(unix.SECCOMP_RET_ALLOW)
-	p := program{load(callOffset)}
-	p = append(p, when(unix.BPF_JGE, foreignCalls, fail(unix.ENOSYS))...)
+	p := when(unix.BPF_JGE, foreignCalls, fail(unix.ENOSYS))
 	for _, call := range slices.Concat(t.refused, refusedEverywhere) {
 		p = append(p, when(unix.BPF_JEQ, call, fail(unix.EPERM))...)
 	}
@@ -90,7 +103,7 @@ func (t callTable) rules() program {
 		p = append(p, byArgument(t.socketcall, argument0Offset, allow,
 			when(unix.BPF_JEQ, makeSocket, fail(unix.ENOSYS)), when(unix.BPF_JEQ, makePair, fail(unix.ENOSYS)))...)
 	}
-	return append(p, allow)
+	return p
 }
 
 // The threads that installFilter can filter.
@@ -100,12 +113,12 @@ const (
 )
 
 // installFilter takes no no_new_privs when it has CAP_SYS_ADMIN, and so sudo still works.
-func installFilter(threads uintptr) error {
+func installFilter(threads uintptr, more ...ruleSet) error {
 	tables := tablesOf(runtime.GOARCH)
 	if tables == nil {
 		return errors.New("there is no seccomp filter for " + runtime.GOARCH)
 	}
-	p := filter(tables)
+	p := filter(tables, more...)
 	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, threads,
 		uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]})))
 	if errno != 0 {

@@ -21,19 +21,28 @@ const (
 // verdict runs the filter in an interpreter, so that no call is really made.
 func verdict(t *testing.T, arch, call, first, second uint32) uint32 {
 	t.Helper()
+	return verdictOf(t, nil, arch, call, first, second)
+}
+
+func verdictOf(t *testing.T, more []ruleSet, arch, call uint32, arguments ...uint32) uint32 {
+	t.Helper()
 	goarch := "amd64"
 	if arch == unix.AUDIT_ARCH_ARM {
 		goarch = "arm64"
 	}
 	var instructions []bpf.Instruction
-	for _, step := range filter(tablesOf(goarch)) {
+	for _, step := range filter(tablesOf(goarch), more...) {
 		instructions = append(instructions, bpf.RawInstruction{Op: step.Code, Jt: step.Jt, Jf: step.Jf, K: step.K}.Disassemble())
 	}
 	machine, err := bpf.NewVM(instructions)
 	require.NoError(t, err)
 	// struct seccomp_data, in the interpreter's byte order. The high halves are set, since the kernel ignores them.
+	words := []uint32{call, arch, 0, 0}
+	for _, argument := range arguments {
+		words = append(words, argument, ^uint32(0))
+	}
 	var data []byte
-	for _, word := range []uint32{call, arch, 0, 0, first, ^uint32(0), second, ^uint32(0)} {
+	for _, word := range words {
 		data = binary.BigEndian.AppendUint32(data, word)
 	}
 	action, err := machine.Run(data)
@@ -71,6 +80,28 @@ func TestTheFiltersVerdicts(t *testing.T) {
 		assert.Equal(t, c.want, verdict(t, ownArch, c.call, c.first, c.second), name)
 	}
 	assert.EqualValues(t, uint32(unix.SECCOMP_RET_KILL_PROCESS), verdict(t, unix.AUDIT_ARCH_MIPS, unix.SYS_READ, 0, 0))
+}
+
+func TestWithASingleIDOwnersAreFeignedAndAccountsAreNot(t *testing.T) {
+	const feigned, same = unix.SECCOMP_RET_ERRNO, unchangedID
+	for _, table := range append(tablesOf("amd64"), armTable) {
+		for name, c := range map[string]struct {
+			call      uint32
+			arguments []uint32
+			want      uint32
+		}{
+			"another owner":      {table.chowns[0], []uint32{3, 100, same}, feigned},
+			"another group":      {table.fchownat, []uint32{3, 7, 0, 50}, feigned},
+			"root":               {table.fchownat, []uint32{3, 7, 0, same}, allowed},
+			"groups":             {table.setgroups, []uint32{1, 7}, feigned},
+			"sudo's own reading": {table.setresuid, []uint32{same, 1, same}, feigned},
+			"that ID for good":   {table.setresuid, []uint32{1, 1, 1}, allowed},
+			"another account":    {table.setresuid, []uint32{same, 1000, same}, allowed},
+			"mount":              {table.refused[0], nil, denied},
+		} {
+			assert.Equal(t, c.want, verdictOf(t, []ruleSet{callTable.feignOwners}, table.arch, c.call, c.arguments...), "%s on %#x", name, table.arch)
+		}
+	}
 }
 
 func TestTheKernelAppliesTheFilter(t *testing.T) {

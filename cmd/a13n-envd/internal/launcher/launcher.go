@@ -97,6 +97,10 @@ func prepare(request launch.Request) (*config.Config, error) {
 	if err := userns.Enter(); err != nil {
 		return nil, err
 	}
+	if s.isSingle, err = hasSingleID(); err != nil {
+		return nil, err
+	}
+	sessions.SingleID = s.isSingle
 	if err := unix.Sethostname([]byte(request.Hostname)); err != nil {
 		return nil, os.NewSyscallError("sethostname", err)
 	}

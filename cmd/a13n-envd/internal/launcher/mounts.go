@@ -27,6 +27,8 @@ type sandbox struct {
 	launch.Request
 	// uid and gid are the account's.
 	uid, gid int
+	// isSingle says that the user namespace has root and no other ID.
+	isSingle bool
 
 	// open has each of the descriptors below.
 	open []int

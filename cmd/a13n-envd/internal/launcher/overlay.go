@@ -63,6 +63,11 @@ func (s *sandbox) makeOverlay() (int, error) {
 			return -1, err
 		}
 	}
+	if s.isSingle {
+		if err := s.keepAptRoot(); err != nil {
+			return -1, err
+		}
+	}
 	options := []option{
 		{"lowerdir", strings.Join([]string{aboveImage, pathOf(s.image), belowImage}, ":")},
 		{"upperdir", launch.Upper},

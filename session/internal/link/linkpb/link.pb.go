@@ -7,12 +7,14 @@
 package linkpb
 
 import (
-	v1 "a13n-sandbox/proto/eip/v1"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+
+	v1 "a13n-sandbox/proto/eip/v1"
 )
 
 const (
@@ -358,6 +360,7 @@ func (x *Setup) GetReportsEnds() bool {
 	return false
 }
 
+// Carries the listener of a Jail that reports renames, if the kernel gave one.
 type Ready struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With links resolved.
@@ -423,9 +426,13 @@ type Jail struct {
 	// In order. The first makes the root.
 	Mounts []*Mount `protobuf:"bytes,4,rep,name=mounts" json:"mounts,omitempty"`
 	// A bit for each capability that a command may still gain, by sudo or as root.
-	Capabilities  uint64 `protobuf:"varint,5,opt,name=capabilities" json:"capabilities,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Capabilities uint64 `protobuf:"varint,5,opt,name=capabilities" json:"capabilities,omitempty"`
+	// The user namespace has root and no other ID, so changes of owner are feigned.
+	SingleId bool `protobuf:"varint,6,opt,name=single_id,json=singleId" json:"single_id,omitempty"`
+	// The view has a writable overlay, so the daemon hears of each rename.
+	ReportsRenames bool `protobuf:"varint,7,opt,name=reports_renames,json=reportsRenames" json:"reports_renames,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Jail) Reset() {
@@ -491,6 +498,20 @@ func (x *Jail) GetCapabilities() uint64 {
 		return x.Capabilities
 	}
 	return 0
+}
+
+func (x *Jail) GetSingleId() bool {
+	if x != nil {
+		return x.SingleId
+	}
+	return false
+}
+
+func (x *Jail) GetReportsRenames() bool {
+	if x != nil {
+		return x.ReportsRenames
+	}
+	return false
 }
 
 type Private struct {
@@ -2205,13 +2226,15 @@ const file_linkpb_link_proto_rawDesc = "" +
 	" \x01(\bR\vreportsEnds\"]\n" +
 	"\x05Ready\x12+\n" +
 	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\x12'\n" +
-	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\"\xe0\x01\n" +
+	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\"\xa6\x02\n" +
 	"\x04Jail\x12.\n" +
 	"\brootless\x18\x01 \x01(\v2\x12.a13n.link.AccountR\brootless\x12,\n" +
 	"\anetwork\x18\x02 \x01(\x0e2\x12.a13n.link.NetworkR\anetwork\x12,\n" +
 	"\aprivate\x18\x03 \x03(\v2\x12.a13n.link.PrivateR\aprivate\x12(\n" +
 	"\x06mounts\x18\x04 \x03(\v2\x10.a13n.link.MountR\x06mounts\x12\"\n" +
-	"\fcapabilities\x18\x05 \x01(\x04R\fcapabilities\"K\n" +
+	"\fcapabilities\x18\x05 \x01(\x04R\fcapabilities\x12\x1b\n" +
+	"\tsingle_id\x18\x06 \x01(\bR\bsingleId\x12'\n" +
+	"\x0freports_renames\x18\a \x01(\bR\x0ereportsRenames\"K\n" +
 	"\aPrivate\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +
