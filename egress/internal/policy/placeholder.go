@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -16,9 +17,13 @@ const minAfterPrefix = 16
 //go:embed token_prefixes.txt
 var tokenPrefixes string
 
-// newPlaceholder is the same in every Session that opens with the secret, so that files which hold it
-// outlast a restart, a rollback and a fork. The revision sets a secret that is added again apart from a retired one.
-func newPlaceholder(secret Secret, revision uint64) string {
+// newPlaceholder is the same in every Session, whenever that gets the secret, so that files which hold it outlast
+// a restart, a rollback and a fork. The revision sets a secret that is added again apart from a retired one.
+func (p *Policy) newPlaceholder(secret Secret) string {
+	revision := uint64(1)
+	if slices.ContainsFunc(p.retired, func(retired string) bool { return strings.HasSuffix(retired, "_"+secret.Env) }) {
+		revision = p.revision
+	}
 	digest := sha256.Sum256(fmt.Appendf(nil, "%d %s", revision, secret.Env))
 	return fmt.Sprintf("%s%s%x_%s", knownPrefix(secret.Value), PlaceholderMark, digest[:4], secret.Env)
 }

@@ -105,7 +105,7 @@ func (p *Policy) changeSecrets(set []*eipv1.EgressSecret, remove []string) error
 		if err != nil {
 			return fmt.Errorf("secret %s: %w", spec.Env, err)
 		}
-		secret.Placeholder = cmp.Or(placeholder, newPlaceholder(secret, p.revision))
+		secret.Placeholder = cmp.Or(placeholder, p.newPlaceholder(secret))
 		if p.secrets = append(p.secrets, secret); len(p.secrets) > maxSecrets {
 			return fmt.Errorf("a Session holds at most %d secrets", maxSecrets)
 		}
