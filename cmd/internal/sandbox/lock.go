@@ -21,6 +21,9 @@ func (l locks) take(ctx context.Context, name string) (release func(), _ error) 
 		if release, err := l.try(name); release != nil || err != nil {
 			return release, err
 		}
+		if wait := ObserverOf(ctx).Wait; wait != nil {
+			wait(name)
+		}
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)

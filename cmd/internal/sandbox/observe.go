@@ -9,6 +9,8 @@ import (
 type Observer struct {
 	// Step is called between any two parts of a change that leave different things behind.
 	Step func(name string)
+	// Wait is called again and again while another command has the sandbox of that name.
+	Wait func(name string)
 	// Build gets the output of an image's build.
 	Build io.Writer
 	// Download is called as an image starts to arrive. size is zero if unknown.
