@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"a13n-sandbox/cmd/internal/usertools"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -24,7 +25,7 @@ func (s *view) settleEnvironment(ctx context.Context, ofTools map[string]string)
 			s.furniture = parent + "/.a13n-sandbox"
 		}
 	}
-	variables := localeVariables(ctx)
+	variables := usertools.Locale(ctx)
 	maps.Copy(variables, ofTools)
 	maps.Copy(variables, s.loginVariables())
 	variables["PATH"] = s.commandPath()
@@ -36,7 +37,7 @@ func (s *view) settleEnvironment(ctx context.Context, ofTools map[string]string)
 	s.environment = variables
 
 	var searched []string
-	for _, entry := range filepath.SplitList(cmp.Or(s.Variables["PATH"], variables["PATH"]) + ":" + systemPath) {
+	for _, entry := range filepath.SplitList(cmp.Or(s.Variables["PATH"], variables["PATH"]) + ":" + usertools.SystemPath) {
 		if filepath.IsAbs(entry) && !slices.Contains(searched, entry) {
 			searched = append(searched, entry)
 		}

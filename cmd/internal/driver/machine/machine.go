@@ -89,8 +89,8 @@ func (s *view) fill(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	var variables map[string]string
-	if s.tools, variables, err = s.showTools(found); err != nil {
+	variables, err := s.showTools(found)
+	if err != nil {
 		return err
 	}
 	if err := s.mask(found); err != nil {

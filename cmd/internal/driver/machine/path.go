@@ -12,25 +12,18 @@ import (
 	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userconfig"
+	"a13n-sandbox/cmd/internal/usertools"
 )
-
-const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-// usersPath is read at start, since the MCP server then takes a project's .venv/bin out of its own PATH.
-var usersPath = filepath.SplitList(os.Getenv("PATH"))
 
 // commandPath returns the user's PATH, less what the command cannot reach.
 func (s *view) commandPath() string {
 	var kept []string
-	for _, entry := range usersPath {
+	for _, entry := range usertools.Path {
 		if !filepath.IsAbs(entry) {
 			kept = append(kept, entry)
 			continue
 		}
-		// A link that is hidden, such as ~/.nix-profile, may lead to what is not.
-		if resolved := s.wish.resolve(entry); resolved != "" && !s.finds(s.wish, entry) && s.finds(s.wish, resolved) {
-			entry = resolved
-		}
+		entry = usertools.EntryIn(s, entry)
 		if s.standInForEnvironment(entry) && !slices.Contains(kept, s.furniture) {
 			kept = append(kept, s.furniture)
 		}
@@ -39,7 +32,7 @@ func (s *view) commandPath() string {
 		}
 	}
 	if !slices.ContainsFunc(kept, filepath.IsAbs) {
-		return systemPath
+		return usertools.SystemPath
 	}
 	return strings.Join(kept, ":")
 }
@@ -72,7 +65,7 @@ func (s *view) programOutside() string {
 	candidates := []string{name}
 	if !strings.Contains(name, "/") {
 		candidates = nil
-		for _, entry := range usersPath {
+		for _, entry := range usertools.Path {
 			if filepath.IsAbs(entry) {
 				candidates = append(candidates, filepath.Join(entry, name))
 			}

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -72,30 +71,7 @@ func (l *layout) leadsToMount(place string) bool {
 
 // finds reports whether the command gets to something by an absolute path, following links as it would.
 func (l *layout) finds(w wish, path string) bool {
-	place := "/"
-	for ahead, links := strings.Split(path, "/"), 0; len(ahead) > 0; {
-		next := filepath.Join(place, ahead[0])
-		ahead = ahead[1:]
-		source := l.sourceOf(next)
-		info, err := os.Lstat(source)
-		switch {
-		case err != nil && l.leadsToMount(next):
-			place = next
-		case err != nil, info.IsDir() && !w.canEnter(source):
-			return false
-		case info.Mode()&os.ModeSymlink == 0:
-			place = next
-		default:
-			target, err := os.Readlink(source)
-			if links++; err != nil || links > hostpath.MaxLinks {
-				return false
-			}
-			if ahead = append(strings.Split(target, "/"), ahead...); filepath.IsAbs(target) {
-				place = "/"
-			}
-		}
-	}
-	return l.sourceOf(place) != ""
+	return hostpath.Sight{SourceOf: l.sourceOf, LeadsToMount: l.leadsToMount, CanEnter: w.canEnter}.Finds(path)
 }
 
 // lineage returns an absolute path and the directories above it, the root last.

@@ -1,9 +1,8 @@
-package machine
+package usertools
 
 import (
 	"path"
 	"regexp"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,8 +22,10 @@ func TestTheToolListIsWellFormedAndCoversNoLogin(t *testing.T) {
 			_, err := path.Match(pattern, "")
 			require.NoError(t, err, pattern)
 			for _, login := range logins {
-				matches := func(above string) bool { ok, _ := path.Match("/"+pattern, above); return ok }
-				assert.False(t, slices.ContainsFunc(lineage(login), matches), "%s shows %s", pattern, login)
+				for above := login; above != "/"; above = path.Dir(above) {
+					matches, _ := path.Match("/"+pattern, above)
+					assert.False(t, matches, "%s shows %s", pattern, login)
+				}
 			}
 		}
 		for _, expression := range listed.Settings {

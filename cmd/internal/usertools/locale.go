@@ -1,4 +1,4 @@
-package machine
+package usertools
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 // fallbackLocale is part of every current C library.
 const fallbackLocale = "C.UTF-8"
 
-// localeVariables returns the user's locale and time zone. A locale that is not installed would silently be ASCII, and so would none.
-func localeVariables(ctx context.Context) map[string]string {
+// Locale returns the user's locale and time zone. A locale that is not installed would silently be ASCII, and so would none.
+func Locale(ctx context.Context) map[string]string {
 	variables := map[string]string{"LANG": fallbackLocale}
 	installed := sync.OnceValues(func() ([]byte, error) {
 		// Not by PATH, in which a project may have a folder.
