@@ -49,7 +49,7 @@ async def test_the_default_tools_cannot_read_the_home_directory(machine: Machine
         assert "Windows Sandbox" in await agent.refusal("sandbox_run", require="untrusted_windows", command=search)
 
     # The same search does find it, once the operator says so.
-    async with machine.serve(f"--read-only-folder={machine.home}") as agent:
+    async with machine.serve(f"--read-only-folder={machine.home}", "--include=id_rsa") as agent:
         assert PLANTED in (await agent.run(command=search))["stdout"]
 
 
@@ -62,7 +62,7 @@ async def test_an_untrusted_command_sees_no_other_data_of_the_host(machine: Mach
 
 async def test_a_copy_writes_nothing_outside_the_folder(machine: Machine, box: str) -> None:
     (machine.project / "key").symlink_to("../id_rsa")
-    before = set(machine.home.iterdir())
+    before = {*machine.home.iterdir(), machine.home / ".local"}  # which has the record of copies
     out = {"name": box, "direction": "out"}
     async with machine.serve() as agent:
         await agent.output(name=box, command="mkdir -p /tmp/a /tmp/b/up; ln -s .. /tmp/a/up; echo x >/tmp/b/up/id_rsa")

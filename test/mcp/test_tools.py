@@ -37,6 +37,9 @@ async def test_a_sandbox_from_creation_to_deletion(machine: Machine) -> None:
         made = await agent.call("sandbox_create", name=name, memory_mib=256)
         assert (made["network"], made["home_mount"], made["memory_mib"]) == ("none", "none", 256)
         assert "home: not mounted" in made["exposure"]
+        driver, reason = made["exposure"][-1].split(", since ")
+        assert (driver, bool(reason)) == ("driver: container", True)
+        made["exposure"][-1] = driver
         assert made in (await agent.call("sandbox_list"))["sandboxes"]
         assert "exists" in await agent.refusal("sandbox_create", name=name)
 
