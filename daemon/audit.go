@@ -108,11 +108,10 @@ func (call *Call) record(result proto.Message, err error) {
 	if call.method != nil {
 		e.Action, e.Target = permission.NameOf(call.method), cmp.Or(call.route, audit.Target(call.params, result))
 	}
-	switch result := result.(type) {
-	case *eipv1.SessionOpenResult:
-		e.Session = result.GetSession().GetSessionId()
-	case *eipv1.SessionFindResult:
-		e.Session = result.GetSession().GetSessionId()
+	if described, ok := result.(interface {
+		GetSession() *eipv1.SessionDescriptor
+	}); ok {
+		e.Session = described.GetSession().GetSessionId()
 	}
 	e.Profile = e.trail.view.Profile()
 	switch {

@@ -183,7 +183,9 @@ func (call *Call) checkAccess() (err error) {
 	if err := checkOwner(call.connection, call.envelope.OwnerEpoch); err != nil {
 		return err
 	}
-	t.lastUse = time.Now()
+	if t.lastUse = time.Now(); t.primary != nil {
+		t.primary.lastUse = t.lastUse
+	}
 	if err := t.features().check(call.method); err != nil {
 		return err
 	}

@@ -8,13 +8,14 @@ import (
 )
 
 // features are the optional parts that a Device or a Session has.
-type features struct{ commands, discovery, monitoring, egress bool }
+type features struct{ commands, discovery, monitoring, anyUser, egress bool }
 
 func (d *Device) features(dialect wire.Dialect) features {
 	return features{
 		commands:   d.options.Sessions.Commands.Enabled(),
 		discovery:  d.options.DirectoryDiscovery,
 		monitoring: d.sampler != nil,
+		anyUser:    d.options.Sessions.Execution.AnyUser,
 		// Some clients of early 0.1 know no egress method.
 		egress: d.options.Sessions.Egress.Mode == eipv1.EgressMode_CONTROLLED && dialect.Version != eipv1.Version_EARLY_0_1,
 	}
@@ -35,6 +36,8 @@ func (f features) lack(feature eipv1.Feature_Enum) string {
 		return "the Session has no egress policy"
 	case feature == eipv1.Feature_DISCOVERY && !f.discovery:
 		return "A13N_ENVD_DIRECTORY_DISCOVERY is false"
+	case feature == eipv1.Feature_ANY_USER && !f.anyUser:
+		return "Hosts may choose no account, for want of A13N_ENVD_ALLOW_ANY_USER=true"
 	default:
 		return ""
 	}

@@ -27,6 +27,8 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 		return call.openSession(ctx, params)
 	case *eipv1.SessionFindParams:
 		return call.findSession(params)
+	case *eipv1.SessionAsUserParams:
+		return call.asUser(ctx, params)
 	default:
 		return nil, wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "%s has no handler", call.method.GetName())
 	}

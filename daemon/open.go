@@ -28,12 +28,21 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	if err := d.checkName(agreed.name); err != nil {
 		return nil, err
 	}
-	spec := session.Spec{
+	t, err := call.open(ctx, agreed, session.Spec{
 		WorkingDirectory: cmp.Or(params.GetConfiguration().GetWorkingDirectory(), d.options.DefaultWorkingDirectory),
-		Commands:         agreed.commands,
-		Boundary:         agreed.boundary,
 		Policy:           currentPolicy(params.GetConfiguration().GetEgress()),
+		TakesCompanions:  agreed.name != "" && d.options.Sessions.Execution.AnyUser,
+	})
+	if err != nil {
+		return nil, err
 	}
+	return &eipv1.SessionOpenResult{Session: d.describeSession(t, call.dialect)}, nil
+}
+
+// open adds to spec what was agreed and what the audit log needs, and puts the Session in the table.
+func (call *Call) open(ctx context.Context, agreed terms, spec session.Spec) (*tenancy, error) {
+	d := call.connection.device
+	spec.Commands, spec.Boundary = agreed.commands, agreed.boundary
 	var trail *trail
 	if call.entry != nil {
 		trail = d.newTrail(agreed.boundary, call.entry.Principal)
@@ -44,11 +53,7 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	if err != nil {
 		return nil, err
 	}
-	t, err := d.add(s, agreed, trail, call.connection)
-	if err != nil {
-		return nil, err
-	}
-	return &eipv1.SessionOpenResult{Session: d.describeSession(t, call.dialect)}, nil
+	return d.add(s, agreed, trail, call.connection)
 }
 
 // checkName spares a worker, and keeps a full table from hiding the conflict. Only add settles a race.

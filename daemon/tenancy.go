@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"math"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,6 +19,8 @@ type tenancy struct {
 	terms
 	opened time.Time
 	trail  *trail // nil without an audit log
+	// accompanying is held while a companion is found or opened, so that an account gets only one.
+	accompanying sync.Mutex
 
 	// These are under the Device's lock.
 	owner      *Connection // nil while detached
@@ -30,7 +33,8 @@ type tenancy struct {
 
 // terms are what was agreed when the Session opened.
 type terms struct {
-	name          string // empty unless others may find it
+	name          string   // empty unless others may find it
+	primary       *tenancy // nil unless this is a companion
 	boundary      session.Boundary
 	version       eipv1.Version_Enum
 	commands      bool
@@ -104,6 +108,11 @@ func (d *Device) end(t *tenancy, why string) {
 	delete(d.sessions, t.ID())
 	d.ended.add(t.ID(), why)
 	t.timer.Stop()
+	for _, other := range d.sessions {
+		if other.primary == t {
+			d.end(other, "the Session that it was opened in has ended")
+		}
+	}
 	d.busy.Go(func() {
 		d.log.Info("session closed", zap.String("session", t.ID()), zap.String("reason", why), zap.Error(t.Close()))
 	})

@@ -2,53 +2,138 @@
 package identity
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxDatabaseBytes bounds /etc/passwd and /etc/group, which root in a Session can replace.
+	maxDatabaseBytes = 16 << 20
+
+	passwdFields, groupFields = 7, 4
 )
 
 // An Account is a user to run as, with the groups that a login would give it.
 type Account struct {
-	UID, GID          uint32
-	Groups            []uint32
+	UID, GID uint32
+	// Groups are sorted.
+	Groups []uint32
+	// Name is empty for an account that /etc/passwd does not list.
 	Name, Home, Shell string
 }
 
-// Lookup reads uid's account from /etc/passwd and /etc/group, with gid as its
-// primary group. It parses them itself because os/user does not tell the shell.
-func Lookup(uid, gid uint32) (*Account, error) {
-	passwd, err := os.ReadFile("/etc/passwd")
-	if err != nil {
-		return nil, err
-	}
-	group, err := os.ReadFile("/etc/group")
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	return parseAccount(string(passwd), string(group), uid, gid)
+// Equal reports whether commands could tell the two apart.
+func (a *Account) Equal(b *Account) bool {
+	return a.UID == b.UID && a.GID == b.GID && slices.Equal(a.Groups, b.Groups) && a.Name == b.Name && a.Home == b.Home && a.Shell == b.Shell
 }
 
-func parseAccount(passwd, group string, uid, gid uint32) (*Account, error) {
-	for id, fields := range entries(passwd, 7) {
-		if id != uid {
-			continue
-		}
-		account := &Account{UID: uid, GID: gid, Groups: []uint32{gid}, Name: fields[0], Home: fields[5], Shell: fields[6]}
-		for id, fields := range entries(group, 4) {
-			if slices.Contains(strings.Split(fields[3], ","), account.Name) {
-				account.Groups = append(account.Groups, id)
-			}
-		}
-		slices.Sort(account.Groups)
-		account.Groups = slices.Compact(account.Groups)
-		return account, nil
+// Accounts are /etc/passwd and /etc/group at one moment. They are parsed here because os/user does not tell the shell.
+type Accounts struct{ passwd, group string }
+
+// ReadAccounts takes a file that is missing, or no regular file, as empty.
+func ReadAccounts() (Accounts, error) {
+	passwd, passwdErr := readDatabase("/etc/passwd")
+	group, groupErr := readDatabase("/etc/group")
+	return Accounts{passwd, group}, cmp.Or(passwdErr, groupErr)
+}
+
+func readDatabase(path string) (string, error) {
+	// O_NONBLOCK: a FIFO with no writer would park this thread.
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
 	}
-	return nil, fmt.Errorf("uid %d has no entry in /etc/passwd: create the account with useradd, or choose another", uid)
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return "", err
+	}
+	text, err := io.ReadAll(io.LimitReader(file, maxDatabaseBytes+1))
+	if len(text) > maxDatabaseBytes {
+		return "", fmt.Errorf("%s is longer than %d bytes", path, maxDatabaseBytes)
+	}
+	return string(text), err
+}
+
+// ByID returns uid's account, with gid as its primary group. One that is not listed has the home "/".
+func (a Accounts) ByID(uid, gid uint32) *Account {
+	for id, fields := range entries(a.passwd, passwdFields) {
+		if id == uid {
+			return a.accountOf(fields, uid, gid)
+		}
+	}
+	return &Account{UID: uid, GID: gid, Groups: []uint32{gid}, Home: "/"}
+}
+
+func (a Accounts) accountOf(fields []string, uid, gid uint32) *Account {
+	account := &Account{UID: uid, GID: gid, Groups: []uint32{gid}, Name: fields[0], Home: fields[5], Shell: fields[6]}
+	for id, fields := range entries(a.group, groupFields) {
+		if slices.Contains(strings.Split(fields[3], ","), account.Name) {
+			account.Groups = append(account.Groups, id)
+		}
+	}
+	slices.Sort(account.Groups)
+	account.Groups = slices.Compact(account.Groups)
+	return account
+}
+
+// Find reads NAME or UID, with an optional :GROUP, as container engines do.
+// A UID that is not listed has the group 0, and a GROUP is then the account's only one.
+func (a Accounts) Find(user string) (*Account, error) {
+	name, group, hasGroup := strings.Cut(user, ":")
+	if name == "" || hasGroup && group == "" {
+		return nil, fmt.Errorf("the user %q is not NAME or UID, with an optional :GROUP", user)
+	}
+	uid, fields, found := lookUp(a.passwd, passwdFields, name)
+	if !found {
+		return nil, fmt.Errorf("/etc/passwd has no account %q", name)
+	}
+	account := a.ByID(uid, 0)
+	if fields != nil {
+		gid, isID := parseID(fields[3])
+		if !isID {
+			return nil, fmt.Errorf("/etc/passwd gives the account %q no group", name)
+		}
+		account = a.accountOf(fields, uid, gid)
+	}
+	if hasGroup {
+		if account.GID, _, found = lookUp(a.group, groupFields, group); !found {
+			return nil, fmt.Errorf("/etc/group has no group %q", group)
+		}
+		account.Groups = []uint32{account.GID}
+	}
+	return account, nil
+}
+
+// lookUp takes a name or a number. Neither a number nor root needs an entry, and fields are then nil.
+func lookUp(database string, fieldCount int, key string) (id uint32, fields []string, found bool) {
+	number, isNumber := parseID(key)
+	for id, fields := range entries(database, fieldCount) {
+		if isNumber && id == number || !isNumber && fields[0] == key {
+			return id, fields, true
+		}
+	}
+	return number, nil, isNumber || key == "root"
+}
+
+func parseID(text string) (uint32, bool) {
+	id, err := strconv.ParseUint(text, 10, 32)
+	if err != nil || id == math.MaxUint32 { // the last ID means "unchanged" to the kernel
+		return 0, false
+	}
+	return uint32(id), true
 }
 
 // entries yields the ID and fields of each well-formed line. Both files keep the ID third.
@@ -60,7 +145,7 @@ func entries(database string, fieldCount int) iter.Seq2[uint32, []string] {
 			if len(fields) != fieldCount || fields[0] == "" || strings.HasPrefix(fields[0], "#") {
 				continue
 			}
-			if id, err := strconv.ParseUint(fields[2], 10, 32); err == nil && !yield(uint32(id), fields) {
+			if id, isID := parseID(fields[2]); isID && !yield(id, fields) {
 				return
 			}
 		}

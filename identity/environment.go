@@ -31,10 +31,19 @@ func Inherit(daemon []string, account *Account) Environment {
 		return !ValidName(name) || ReservedName(name) || strings.HasPrefix(name, "OTEL_EXPORTER_") || !utf8.ValidString(value)
 	})
 	if account != nil {
-		env["HOME"], env["USER"], env["LOGNAME"] = account.Home, account.Name, account.Name
-		env["SHELL"] = cmp.Or(account.Shell, "/bin/sh")
+		env.SetAccount(account)
 	}
 	return env
+}
+
+// SetAccount sets the variables that a login would.
+func (env Environment) SetAccount(account *Account) {
+	env["HOME"], env["SHELL"] = account.Home, cmp.Or(account.Shell, "/bin/sh")
+	for _, name := range []string{"USER", "LOGNAME"} {
+		if env[name] = account.Name; account.Name == "" {
+			delete(env, name)
+		}
+	}
 }
 
 // Entries returns the variables as NAME=value, sorted.

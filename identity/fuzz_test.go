@@ -13,8 +13,8 @@ func FuzzAnAccountKeepsTheIDsThatWereAskedFor(f *testing.F) {
 	f.Add("root:x:0:0::/root:/bin/sh\nann:x:1000:0:Ann:/home/ann:/bin/bash\r\n", "root:x:0:\nsudo:x:27:bob,ann\nbig:x:4294967296:ann")
 	f.Add(":x:1000:1000:::\n", "root:x:0:\n")
 	f.Fuzz(func(t *testing.T, passwd, group string) {
-		account, err := parseAccount(passwd, group, 1000, 50)
-		if err != nil {
+		account := Accounts{passwd, group}.ByID(1000, 50)
+		if account.Name == "" {
 			return
 		}
 		require.Equal(t, [2]uint32{1000, 50}, [2]uint32{account.UID, account.GID})
@@ -23,8 +23,7 @@ func FuzzAnAccountKeepsTheIDsThatWereAskedFor(f *testing.F) {
 
 		// Neither a later entry nor a group without members changes it, nor does saving the files on Windows.
 		windows := strings.NewReplacer("\n", "\r\n").Replace
-		again, err := parseAccount(windows(passwd+"\nlate:x:1000:0::/:/bin/sh\n"), windows(group+"\nempty:x:4000:\n"), 1000, 50)
-		require.NoError(t, err)
+		again := Accounts{windows(passwd + "\nlate:x:1000:0::/:/bin/sh\n"), windows(group + "\nempty:x:4000:\n")}.ByID(1000, 50)
 		require.Equal(t, account, again)
 	})
 }

@@ -17,11 +17,32 @@ func TestAnAccountHasTheGroupsOfALogin(t *testing.T) {
 		passwd = "#old:x:1000:1000::/old:/bin/sh\nbroken\nann:x:1000:1000:Ann:/home/ann:/bin/bash\r\n"
 		group  = "sudo:x:27:bob,ann\r\nother:x:28:anna\nown:x:50:ann\naudio:x:29:ann"
 	)
-	account, err := parseAccount(passwd, group, 1000, 50)
-	require.NoError(t, err)
-	require.Equal(t, &Account{UID: 1000, GID: 50, Groups: []uint32{27, 29, 50}, Name: "ann", Home: "/home/ann", Shell: "/bin/bash"}, account)
-	_, err = parseAccount(passwd, group, 1001, 50)
-	require.ErrorContains(t, err, "useradd")
+	accounts := Accounts{passwd, group}
+	ann := func(gid uint32, groups ...uint32) *Account {
+		return &Account{UID: 1000, GID: gid, Groups: groups, Name: "ann", Home: "/home/ann", Shell: "/bin/bash"}
+	}
+	require.Equal(t, ann(50, 27, 29, 50), accounts.ByID(1000, 50))
+	require.Equal(t, &Account{UID: 1001, GID: 50, Groups: []uint32{50}, Home: "/"}, accounts.ByID(1001, 50))
+
+	for user, want := range map[string]*Account{
+		"ann":       ann(1000, 27, 29, 50, 1000),
+		"1000":      ann(1000, 27, 29, 50, 1000),
+		"ann:other": ann(28, 28),
+		"ann:7":     ann(7, 7),
+		"root":      {Groups: []uint32{0}, Home: "/"},
+		"7":         {UID: 7, Groups: []uint32{0}, Home: "/"},
+	} {
+		got, err := accounts.Find(user)
+		require.NoError(t, err, user)
+		require.Equal(t, want, got, user)
+	}
+	for user, cause := range map[string]string{
+		"anna": "no account", "#old": "no account", "-1": "no account", "4294967295": "no account", "4294967296": "no account",
+		"ann:ann": "no group", "ann:4294967295": "no group", "ann:own:own": "no group", "": "not NAME", ":own": "not NAME", "ann:": "not NAME",
+	} {
+		_, err := accounts.Find(user)
+		require.ErrorContains(t, err, cause, user)
+	}
 }
 
 func TestCommandsInheritNothingOfTheDaemonsOwn(t *testing.T) {
@@ -70,7 +91,7 @@ func TestBecomeChangesEveryThreadForGood(t *testing.T) {
 		}
 	}
 	require.ErrorIs(t, Become(0, 0, nil), unix.EPERM)
-	require.ErrorContains(t, CheckSwitch(0, 0), "only root")
+	require.ErrorContains(t, CheckSwitch(), "only root")
 }
 
 func TestBecomeFailsWhenCapabilitiesSurvive(t *testing.T) {

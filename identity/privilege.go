@@ -6,7 +6,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -16,35 +15,14 @@ import (
 // IsCurrent reports whether this process already runs as uid and gid.
 func IsCurrent(uid, gid uint32) bool { return int(uid) == os.Geteuid() && int(gid) == os.Getegid() }
 
-// CheckSwitch tells why this process's children could not become uid and gid, if so.
-func CheckSwitch(uid, gid uint32) error {
+// CheckSwitch tells why this process's children could not become another account, if so.
+func CheckSwitch() error {
 	if euid := os.Geteuid(); euid != 0 {
 		return fmt.Errorf("only root can switch accounts, and this is %d:%d: start as root (without `docker run --user`), or name these IDs",
 			euid, os.Getegid())
 	}
 	// Kill ends commands, which belong to another account.
-	if err := Require(SetUID, SetGID, Kill); err != nil {
-		return err
-	}
-	if !isMapped("/proc/self/uid_map", uid) || !isMapped("/proc/self/gid_map", gid) {
-		return errors.New("this user namespace does not map those IDs")
-	}
-	_, err := Lookup(uid, gid)
-	return err
-}
-
-func isMapped(idMap string, id uint32) bool {
-	ranges, err := os.ReadFile(idMap)
-	if err != nil {
-		return true // a kernel without user namespaces
-	}
-	for line := range strings.Lines(string(ranges)) {
-		var first, outside, count uint64
-		if _, err := fmt.Sscan(line, &first, &outside, &count); err == nil && first <= uint64(id) && uint64(id) < first+count {
-			return true
-		}
-	}
-	return false
+	return Require(SetUID, SetGID, Kill)
 }
 
 // JoinGroups replaces the supplementary groups of every thread of this process.
@@ -106,14 +84,16 @@ func ForbidInspection() error {
 // be cleared, so that thread is used for nothing else.
 func WithNoNewPrivs(fork func() error) error {
 	done := make(chan error, 1)
-	forker() <- func() {
-		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-			done <- os.NewSyscallError("prctl(PR_SET_NO_NEW_PRIVS)", err)
-			return
-		}
-		done <- fork()
-	}
+	forker() <- func() { done <- ForkWithNoNewPrivs(fork) }
 	return <-done
+}
+
+// ForkWithNoNewPrivs is [WithNoNewPrivs] for a caller that has a thread to spare, and is locked to it for good.
+func ForkWithNoNewPrivs(fork func() error) error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl(PR_SET_NO_NEW_PRIVS)", err)
+	}
+	return fork()
 }
 
 // forker is one thread for all calls. At a limit on processes, a new one could not be had.

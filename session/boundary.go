@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/proto/wire"
@@ -22,6 +23,8 @@ type Boundary struct {
 	Network eipv1.EgressMode_Enum
 	// restricted is nil unless the Session sees only its grants and the system.
 	restricted *eipv1.RestrictedSandbox
+	// account is nil for the Device's own, until that has been looked up.
+	account *identity.Account
 }
 
 // Restricted reports whether the Session sees only its grants and the system.
@@ -109,6 +112,9 @@ func (v *Supervisor) Describe(b Boundary) *eipv1.Boundary {
 		Egress:               b.Network,
 		PrivilegeGainBlocked: v.options.blocksPrivileges(b),
 		Backend:              eipv1.Backend_NATIVE,
+	}
+	if b.account != nil {
+		described.Identity = &eipv1.ExecutionIdentity{Uid: b.account.UID, Gid: b.account.GID}
 	}
 	if v.options.confines(b) {
 		described.Backend = eipv1.Backend_LINUX_MANAGED

@@ -34,8 +34,19 @@ func (c Commands) shells() []Shell {
 	return shells
 }
 
-// environment returns what a Session's commands inherit. account is nil when it stays the daemon's.
-func (o *Options) environment(spec Spec, account *identity.Account) identity.Environment {
+// environment returns what a Session's commands start with.
+func (o *Options) environment(spec Spec) identity.Environment {
+	account := spec.Boundary.account
+	env := o.inherited(spec, account)
+	maps.Copy(env, o.Commands.Environment)
+	if account != nil && account.UID != o.Execution.UID {
+		env.SetAccount(account) // a HOME in the settings is meant for the Device's own account
+	}
+	return env
+}
+
+// inherited returns what they get of the daemon's environment. account is nil when it stays the daemon's.
+func (o *Options) inherited(spec Spec, account *identity.Account) identity.Environment {
 	unprivileged := o.rootOf(spec.Boundary) != confine.WritableRoot
 	if !unprivileged && spec.Boundary.Network != eipv1.EgressMode_CONTROLLED {
 		return identity.Inherit(os.Environ(), account)
@@ -56,7 +67,6 @@ func (o *Options) environment(spec Spec, account *identity.Account) identity.Env
 
 // forWorker says what a worker may run.
 func (c Commands) forWorker(shells []Shell, env identity.Environment) *linkpb.Commands {
-	maps.Copy(env, c.Environment)
 	commands := &linkpb.Commands{SearchRoots: c.TrustedRoots, TrustedRootsOnly: !c.FullControl}
 	if c.FullControl {
 		env["PATH"] = cmp.Or(env["PATH"], defaultPath)

@@ -26,8 +26,11 @@ const (
 // A network is a controlled Session's way out: its gateway, and what that has lately decided.
 type network struct {
 	gateway *egress.Gateway
-	// updating keeps the worker's variables in the order of the policy's revisions.
+
+	// updating keeps the workers' variables in the order of the policy's revisions.
 	updating sync.Mutex
+	// workers are the Session's and its companions', with some that have gone.
+	workers []*worker
 
 	mu              sync.Mutex
 	allowed, denied []*eipv1.EgressDecision
@@ -65,6 +68,14 @@ func (n *network) connect(ctx context.Context, w *worker) error {
 	if err := n.gateway.Start(sockets); err != nil {
 		return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_INTERNAL_ERROR, err), "cannot start the Session's gateway: %v", err)
 	}
+	return n.admit(ctx, w)
+}
+
+// admit gives w the gateway's variables, now and after each update.
+func (n *network) admit(ctx context.Context, w *worker) error {
+	n.updating.Lock()
+	defer n.updating.Unlock()
+	n.workers = append(slices.DeleteFunc(n.workers, (*worker).isGone), w)
 	return n.shareVariables(ctx, w)
 }
 
@@ -83,7 +94,12 @@ func (s *Session) UpdateEgress(ctx context.Context, params *eipv1.EgressUpdatePa
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), workerPatience)
 	defer cancel()
-	return status, n.shareVariables(ctx, s.worker)
+	for _, w := range n.workers {
+		if failure := n.shareVariables(ctx, w); w == s.worker {
+			err = failure // another that does not answer is ending
+		}
+	}
+	return status, err
 }
 
 func (n *network) remember(d *eipv1.EgressDecision) {

@@ -87,10 +87,34 @@ type limiter struct {
 	cgroups *cgroup.Session
 	// wayOut says how commands, without sudo, could write the files that limit them.
 	wayOut error
+
+	// isShared says that cgroups are a primary Session's, which closes them.
+	isShared bool
+	// running has the ID of each command that the worker has started and not ended.
+	running sync.Map
 }
 
 func newLimiter(machine *cgroup.Machine, o *Options, b Boundary) *limiter {
 	return &limiter{machine: machine, cgroups: machine.NewSession(o.cgroupLimits()), wayOut: o.wayOut(machine, b)}
+}
+
+// share returns the limiter of a companion, whose commands count against the same limits.
+func (l *limiter) share() *limiter {
+	return &limiter{machine: l.machine, cgroups: l.cgroups, wayOut: l.wayOut, isShared: true}
+}
+
+// close comes once the worker has gone.
+func (l *limiter) close() (err error) {
+	if !l.isShared {
+		return l.cgroups.Close()
+	}
+	for id := range l.running.Range {
+		if c, missing := l.cgroups.Command(id.(uint64)); missing == nil {
+			_, endErr := c.End(false)
+			err = errors.Join(err, endErr)
+		}
+	}
+	return err
 }
 
 // wayOut is nil unless commands own their cgroups and can see them. Confinement shows them only read-only.
@@ -170,6 +194,7 @@ func (l *limiter) start(_ context.Context, request *linkpb.StartCgroup) (*linkpb
 	case err != nil:
 		return nil, wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, err), "%v", err)
 	default:
+		l.running.Store(c.ID(), nil)
 		return &linkpb.CgroupStarted{Id: c.ID(), Doors: uint32(c.Doors())}, nil
 	}
 }
@@ -191,6 +216,7 @@ func (l *limiter) end(_ context.Context, request *linkpb.EndCgroup) (*linkpb.Cgr
 	if err != nil {
 		return nil, err
 	}
+	l.running.Delete(c.ID())
 	limit, err := c.End(request.GetExited())
 	return &linkpb.CgroupEnded{Limit: limit, Survivors: err != nil}, nil
 }

@@ -57,6 +57,8 @@ type Execution struct {
 	UID, GID uint32
 	// AllowSudo grants nothing by itself. False sets no_new_privs.
 	AllowSudo bool
+	// AnyUser lets Hosts name other accounts. UID then needs no entry in /etc/passwd.
+	AnyUser bool
 }
 
 // Commands is what may be run. The zero value leaves files only.

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/ledger"
@@ -37,6 +38,11 @@ type Spec struct {
 	Decided func(sessionID string, decision *eipv1.EgressDecision) error
 	// Ended, if set, hears of each background command's end. The command has no script or arguments.
 	Ended func(*eipv1.Command, *eipv1.ProcessInfo)
+
+	// TakesCompanions lets the Session be another's Primary.
+	TakesCompanions bool
+	// Primary, if set, makes the Session its companion. That has no WorkingDirectory or Policy of its own.
+	Primary *Session
 }
 
 // A Session is a worker and all that the daemon remembers for it.
@@ -44,7 +50,9 @@ type Session struct {
 	id         string
 	supervisor *Supervisor
 	worker     *worker
-	network    *network // nil unless controlled
+	network    *network          // nil unless controlled
+	primary    *Session          // nil unless this is a companion
+	account    *identity.Account // nil if it is just as the daemon's
 	commands   bool
 	shells     []Shell
 	ledger     *ledger.Ledger
@@ -54,8 +62,9 @@ type Session struct {
 	transferQuotas transfer.Quotas
 	close          func() error
 
-	mu      sync.Mutex
-	closing bool
+	mu         sync.Mutex
+	closing    bool
+	companions map[*Session]struct{}
 	// running counts ledger operations, and grows only while not closing.
 	running sync.WaitGroup
 }
@@ -95,6 +104,11 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 		RecordTTL:     limits.TransferRecordTTL,
 	}, s.transferQuotas)
 	s.close = sync.OnceValue(s.tearDown)
+	if s.primary != nil {
+		if err := s.primary.addCompanion(s); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
 	return s, nil
 }
 
@@ -102,7 +116,14 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 func (s *Session) start(ctx context.Context, spec Spec) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, workerPatience)
 	defer cancel()
+	if spec.Boundary, err = s.supervisor.withAccount(spec.Boundary); err != nil {
+		return errUnprepared(err)
+	}
+	s.account = spec.Boundary.account
 	wanted := workerSpec{Spec: spec, sessionID: s.id, shells: s.shells, commandForgotten: s.ledger.Release}
+	if spec.Primary != nil {
+		return s.startCompanion(ctx, wanted)
+	}
 	if spec.Policy == nil {
 		s.worker, err = s.supervisor.startWorker(ctx, wanted)
 		return err
@@ -154,6 +175,7 @@ func (s *Session) tearDown() error {
 	s.closing = true
 	s.mu.Unlock()
 	s.transfers.Close()
+	companionsErr := s.closeCompanions()
 
 	// The worker gets a chance to wind down, so that operations can tell how they
 	// ended. Whatever it does, it is then killed and swept up after.
@@ -170,9 +192,11 @@ func (s *Session) tearDown() error {
 	case <-time.After(closePatience):
 		s.supervisor.log.Warn("a Session did not wind down in time", zap.String("session", s.id))
 	}
-	err := s.worker.stop()
+	err := errors.Join(companionsErr, s.worker.stop())
 	<-woundDown
-	if s.network != nil {
+	if s.primary != nil {
+		s.primary.removeCompanion(s)
+	} else if s.network != nil {
 		err = errors.Join(err, s.network.gateway.Close())
 	}
 

@@ -23,7 +23,8 @@ type workerProcess struct {
 	reaped  chan struct{}
 }
 
-func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup) (*workerProcess, error) {
+// spawnWorker starts one in joined, unless that is nil.
+func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup, joined *place) (*workerProcess, error) {
 	devNull, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -37,16 +38,21 @@ func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup) (*worker
 		// Its own session keeps a terminal's Ctrl-C for the daemon, which then closes it in good order.
 		Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &p.pidfd},
 	}
-	if setup.GetJail() != nil {
+	if setup.GetJail() != nil && joined == nil {
 		confine.Prepare(attr.Sys, setup.GetJail())
 	}
 	fork := func() (err error) {
 		p.pid, err = v.reaper.Spawn("/proc/self/exe", []string{"a13n-envd", link.WorkerArgument}, attr, p.changed)
 		return err
 	}
-	if setup.GetNoNewPrivs() {
+	switch {
+	case joined != nil && setup.GetNoNewPrivs():
+		err = joined.handles.Join(func() error { return identity.ForkWithNoNewPrivs(fork) })
+	case joined != nil:
+		err = joined.handles.Join(fork)
+	case setup.GetNoNewPrivs():
 		err = identity.WithNoNewPrivs(fork)
-	} else {
+	default:
 		err = fork()
 	}
 	if err != nil {
@@ -88,16 +94,20 @@ func (p *workerProcess) kill() error {
 	}
 }
 
-// setupFor looks the account up afresh, so that a group added since start-up counts in the next Session.
-func (v *Supervisor) setupFor(spec workerSpec) (*linkpb.Setup, error) {
-	limits, as := v.options.Limits, v.options.Execution
+func (v *Supervisor) setupFor(spec workerSpec) (_ *linkpb.Setup, err error) {
+	if spec.Boundary, err = v.withAccount(spec.Boundary); err != nil {
+		return nil, err
+	}
+	limits := v.options.Limits
 	setup := &linkpb.Setup{
-		DeviceId:         v.deviceID,
-		Generation:       v.generation,
-		SessionId:        spec.sessionID,
-		NoNewPrivs:       v.options.blocksPrivileges(spec.Boundary),
-		ReportsEnds:      spec.Ended != nil,
-		WorkingDirectory: spec.WorkingDirectory,
+		DeviceId:            v.deviceID,
+		Generation:          v.generation,
+		SessionId:           spec.sessionID,
+		NoNewPrivs:          v.options.blocksPrivileges(spec.Boundary),
+		ReportsEnds:         spec.Ended != nil,
+		WorkingDirectory:    spec.WorkingDirectory,
+		DirectoryIsResolved: spec.Primary != nil,
+		Account:             switchTo(spec.Boundary.account),
 		Limits: &linkpb.Limits{
 			ResponseBytes: limits.ResponseBytes,
 			FileBytes:     limits.FileBytes,
@@ -108,20 +118,13 @@ func (v *Supervisor) setupFor(spec workerSpec) (*linkpb.Setup, error) {
 			RecordTtlMs:   uint64(limits.OperationRecordTTL.Milliseconds()),
 		},
 	}
-	jail, err := v.jailer.jailFor(spec.Boundary, spec.WorkingDirectory, spec.trustBundle)
-	if err != nil {
+	if joined := spec.joined(); joined != nil {
+		setup.Jail = joined.jail
+	} else if setup.Jail, err = v.jailer.jailFor(spec.Boundary, spec.WorkingDirectory, spec.trustBundle); err != nil {
 		return nil, err
 	}
-	setup.Jail = jail
-	var account *identity.Account
-	if !identity.IsCurrent(as.UID, as.GID) {
-		if account, err = identity.Lookup(as.UID, as.GID); err != nil {
-			return nil, err
-		}
-		setup.Account = &linkpb.Account{Uid: account.UID, Gid: account.GID, Groups: account.Groups}
-	}
 	if spec.Commands {
-		setup.Commands = v.options.Commands.forWorker(spec.shells, v.options.environment(spec.Spec, account))
+		setup.Commands = v.options.Commands.forWorker(spec.shells, v.options.environment(spec.Spec))
 	}
 	return setup, nil
 }

@@ -55,10 +55,8 @@ const maxBrowsers = 16
 
 // NewSupervisor checks that Sessions could run as options say, and prepares this process to start them.
 func NewSupervisor(deviceID string, generation uint64, options Options, log *zap.Logger) (*Supervisor, error) {
-	if as := options.Execution; !identity.IsCurrent(as.UID, as.GID) {
-		if err := identity.CheckSwitch(as.UID, as.GID); err != nil {
-			return nil, fmt.Errorf("cannot run Sessions as %d:%d: %w", as.UID, as.GID, err)
-		}
+	if err := options.Execution.check(); err != nil {
+		return nil, err
 	}
 	if err := errors.Join(options.resolveSources(), options.checkFacilities()); err != nil {
 		return nil, err

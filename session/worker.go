@@ -37,6 +37,8 @@ type worker struct {
 	limiter    *limiter
 	process    *workerProcess
 	ready      *linkpb.Ready
+	// place is nil unless the worker is confined, and its Session takes companions.
+	place *place
 
 	// gone is closed when the link has, by stop or because the worker died.
 	gone chan struct{}
@@ -51,13 +53,25 @@ type workerSpec struct {
 	commandForgotten func(operation string)
 }
 
+// joined returns the place in which the worker starts, or nil.
+func (s workerSpec) joined() *place {
+	if s.Primary == nil {
+		return nil
+	}
+	return s.Primary.worker.place
+}
+
+func errUnprepared(cause error) error {
+	return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, cause), "cannot prepare the Session: %v", cause)
+}
+
 // startWorker returns a worker that has given up the daemon's rights.
 func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker, error) {
 	setup, err := v.setupFor(spec)
 	if err != nil {
-		return nil, wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, err), "cannot prepare the Session: %v", err)
+		return nil, errUnprepared(err)
 	}
-	w, err := v.launch(setup)
+	w, err := v.launch(setup, spec.joined())
 	if remedy := confine.Remedy(err); remedy != "" && setup.GetJail() != nil {
 		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot make the Session's namespaces: %v; %s", err, remedy)
 	} else if err != nil {
@@ -68,12 +82,19 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	}
 	v.reserving.Do(func() { go threads.Reserve(64, 8) })
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
-	w.limiter = newLimiter(v.cgroups(), &v.options, spec.Boundary)
+	if spec.Primary != nil {
+		w.limiter = spec.Primary.worker.limiter.share()
+	} else {
+		w.limiter = newLimiter(v.cgroups(), &v.options, spec.Boundary)
+	}
 	go w.serve(spec)
 
 	spool, err := openSpool(v.options.SpoolDirectory)
 	if err == nil {
 		err = w.link.Call(ctx, &link.WithFile{Message: setup, File: spool}, w.ready)
+	}
+	if err == nil && spec.TakesCompanions && setup.GetJail() != nil {
+		err = w.holdPlace(ctx, setup.GetJail())
 	}
 	if errors.Is(err, link.ErrNotSent) || errors.Is(err, link.ErrLost) {
 		err = wire.Errorf(eipv1.ErrorType_BUSY, "the worker process died as it started, as one does at a limit on processes or memory: see the daemon's log")
@@ -85,7 +106,7 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	return w, nil
 }
 
-func (v *Supervisor) launch(setup *linkpb.Setup) (*worker, error) {
+func (v *Supervisor) launch(setup *linkpb.Setup, joined *place) (*worker, error) {
 	ours, theirs, err := link.Pair()
 	if err != nil {
 		return nil, err
@@ -97,7 +118,7 @@ func (v *Supervisor) launch(setup *linkpb.Setup) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	process, err := v.spawnWorker(theirs, setup)
+	process, err := v.spawnWorker(theirs, setup, joined)
 	if err != nil {
 		l.Close()
 		return nil, err
@@ -142,11 +163,21 @@ func (w *worker) signalProcess(_ context.Context, request *linkpb.SignalProcess,
 // end kills the worker and all that it leaves, and waits until they are gone.
 func (w *worker) end() error {
 	defer w.borrower.close()
+	defer w.place.close()
 	err := w.process.kill()
 	w.link.Close()
 	<-w.gone
 	w.link.Wait()
-	return errors.Join(err, w.limiter.cgroups.Close(), w.supervisor.sweeper.sweep(w.process.started))
+	return errors.Join(err, w.limiter.close(), w.supervisor.sweeper.sweep(w.process.started))
+}
+
+func (w *worker) isGone() bool {
+	select {
+	case <-w.gone:
+		return true
+	default:
+		return false
+	}
 }
 
 // call asks the worker, and words a broken link as an EIP error.

@@ -31,11 +31,8 @@ func strangerOf(sessions *session.Options) *stranger {
 	if as.UID == uint32(os.Geteuid()) {
 		return nil
 	}
-	account, err := identity.Lookup(as.UID, as.GID)
-	if err != nil {
-		account = &identity.Account{UID: as.UID, Groups: []uint32{as.GID}}
-	}
-	return &stranger{account, sessions.Confinement}
+	accounts, _ := identity.ReadAccounts() // without them it has its two IDs alone
+	return &stranger{accounts.ByID(as.UID, as.GID), sessions.Confinement}
 }
 
 // isKeptOutOf reports whether no Session can write directory, whatever its mode. It has no links.

@@ -33,6 +33,9 @@ func Target(params, result proto.Message) string {
 		return as(target, cmp.Or(result.GetStream().GetReader(), result.GetStream().GetWriter()))
 	case *eipv1.SessionOpenResult:
 		return strings.TrimSpace(result.GetSession().GetWorkingDirectory() + " " + hostsOf(result.GetSession().GetEgress()))
+	case *eipv1.SessionAsUserResult:
+		account := result.GetSession().GetBoundary().GetIdentity()
+		return as(target, fmt.Sprintf("%d:%d", account.GetUid(), account.GetGid()))
 	case *eipv1.EgressUpdateResult:
 		return hostsOf(result.GetEgress())
 	default:
@@ -67,6 +70,8 @@ func subjectOf(params proto.Message) string {
 		return strings.TrimSpace(asked.GetWorkingDirectory() + " " + hostsOf(asked.GetEgress()))
 	case *eipv1.SessionFindParams:
 		return cmp.Or(params.GetSessionId(), params.GetName())
+	case *eipv1.SessionAsUserParams:
+		return params.GetUser() + " in " + params.GetName()
 	case *eipv1.EgressUpdateParams:
 		return hostsOf(params)
 	case *eipv1.OperationCancelParams:

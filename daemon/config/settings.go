@@ -52,6 +52,8 @@ func (d *draft) settings() table {
 			help: "The group that commands and file calls run as", fallback: "the daemon's own"},
 		{key: "execution.allow_sudo", variable: "ALLOW_SUDO", flag: "allow-sudo", bind: flag.to(&execution.AllowSudo),
 			help: "False disables sudo, setuid and file capabilities in Sessions"},
+		{key: "execution.allow_any_user", variable: "ALLOW_ANY_USER", bind: flag.to(&execution.AnyUser),
+			help: "Lets a Host work in a named Session as any account, root included"},
 
 		{key: "idle_timeout_ms", variable: "IDLE_TIMEOUT_MS", bind: duration.to(&o.IdleTimeout),
 			help: "How long a Session lasts without a request", fallback: "1800000; 3600000 from EIP 0.4"},

@@ -11,6 +11,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/worker/internal/files"
@@ -59,9 +60,11 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 	if err != nil {
 		return nil, setUpFailure(err)
 	}
-	dir, err := resolveDirectory(setup.GetWorkingDirectory())
-	if err != nil {
-		return nil, err
+	dir := setup.GetWorkingDirectory()
+	if !setup.GetDirectoryIsResolved() {
+		if dir, err = resolveDirectory(dir); err != nil {
+			return nil, err
+		}
 	}
 	processes, err := process.New(setup, dir, spool, daemon{w.link})
 	if err != nil {
@@ -103,6 +106,7 @@ type services struct {
 func (s *services) handlers() link.Handlers {
 	h := link.Handlers{}
 	link.Handle(h, s.takeSocket)
+	link.Handle(h, openHandle)
 	link.Handle(h, s.shutDown)
 
 	link.HandleBrief(h, s.files.Stat)
@@ -169,4 +173,12 @@ func (s *services) takeSocket(context.Context, *linkpb.TakeSocket) (*link.WithFi
 		return nil, errors.New("the gateway has all of its sockets")
 	}
 	return &link.WithFile{Message: new(linkpb.Done), File: socket}, nil
+}
+
+func openHandle(_ context.Context, request *linkpb.OpenHandle) (*link.WithFile, error) {
+	handle, err := confine.OpenHandle(request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	return &link.WithFile{Message: new(linkpb.Done), File: handle}, nil
 }

@@ -180,3 +180,44 @@ func TestTheImageNamesEachFlagThatItLacks(t *testing.T) {
 		require.Contains(t, string(printed), lacking)
 	}
 }
+
+func TestACompanionHasItsPrimarysPolicyAndSecrets(t *testing.T) {
+	begin(t)
+	at(t, []site{bare, image}, func(t *testing.T, site site) {
+		ctx, options := harness.Context(t), controlledBy(allow(plainHost))
+		d := site.start(t, harness.Config{Env: []string{"A13N_ENVD_ALLOW_ANY_USER=true", "A13N_ENVD_ALLOW_SUDO=false"}})
+		options.Configuration.Name = "primary"
+		opened, err := d.OpenSession(ctx, options)
+		require.NoError(t, err)
+		as := func(user string) *session {
+			found, err := d.SessionAsUser(ctx, &eipv1.SessionAsUserParams{Name: "primary", User: user})
+			require.NoError(t, err)
+			s := &session{Session: d.JoinSession(found.GetSession()), ctx: ctx}
+			_, err = s.EnvironmentReadiness(ctx, new(eipv1.EnvironmentReadinessParams))
+			require.NoError(t, err)
+			return s
+		}
+		primary, root := &session{Session: opened, ctx: ctx}, as("root")
+		require.Equal(t, root.Descriptor().GetSessionId(), as("0").Descriptor().GetSessionId())
+		require.Equal(t, opened.Descriptor().GetSessionId(), as(primary.sh(t, "id -u")).Descriptor().GetSessionId())
+		require.Zero(t, root.Descriptor().GetBoundary().GetIdentity().GetUid())
+
+		primary.sh(t, "echo shared >/tmp/note")
+		require.Equal(t, "0\nshared\nhello", root.sh(t, "id -u; cat /tmp/note; curl -fsS https://plain.test/hello/"))
+		const rights = "grep -E '^(CapBnd|Seccomp|NoNewPrivs):' /proc/self/status"
+		require.Equal(t, primary.sh(t, rights), root.sh(t, rights))
+		root.fails(t, "curl https://no.test/")
+		require.Contains(t, primary.denials(t), "no.test")
+
+		_, err = primary.EgressUpdate(ctx, &eipv1.EgressUpdateParams{ExpectedRevision: 1, Destinations: usual().GetDestinations(), SetSecrets: usual().GetSecrets()})
+		require.NoError(t, err)
+		root.sh(t, `git ls-remote "https://bot:$TOK@bound.test/private/repo"`)
+
+		require.NoError(t, root.Close(ctx))
+		primary.sh(t, "curl -fsS https://plain.test/hello/")
+		root = as("root")
+		require.NoError(t, primary.Close(ctx))
+		_, err = root.SessionKeepalive(ctx, new(eipv1.SessionKeepaliveParams))
+		require.ErrorContains(t, err, "it was opened in has ended")
+	})
+}

@@ -74,3 +74,18 @@ func TestAKeptBackgroundLastsAsLongAsItsSession(t *testing.T) {
 	require.NoError(t, s.Close(s.Ctx))
 	require.Zero(t, kept.Count())
 }
+
+func TestAHostChoosesNoAccountUnlessTheDaemonAllowsIt(t *testing.T) {
+	t.Parallel()
+	ctx, d := harness.Context(t), harness.Start(t, harness.Config{Extensions: true})
+	_, err := d.OpenSession(ctx, client.SessionOptions{Configuration: &eipv1.SessionConfiguration{Name: "mine"}})
+	require.NoError(t, err)
+	require.NotContains(t, d.Descriptor().GetAvailableMethods(), "session.as_user")
+	_, err = d.SessionAsUser(ctx, &eipv1.SessionAsUserParams{Name: "mine", User: "root"})
+	require.Equal(t, eipv1.ErrorType_UNSUPPORTED, wire.TypeOf(err))
+	require.ErrorContains(t, err, "ALLOW_ANY_USER")
+
+	ordinary := harness.Prepare(t, harness.Config{Ordinary: true, Env: []string{"A13N_ENVD_ALLOW_ANY_USER=true"}})
+	require.Error(t, ordinary.Cmd.Run())
+	require.Contains(t, ordinary.Log.String(), "only root")
+}

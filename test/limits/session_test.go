@@ -9,8 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/pen"
 )
 
 func TestASessionsLimitsStopTheCulpritAlone(t *testing.T) {
@@ -39,6 +41,26 @@ func TestAFullSessionStartsNoCommand(t *testing.T) {
 	_, err := s.ProcessKill(s.Ctx, &eipv1.ProcessKillParams{Handle: first.GetHandle()})
 	require.NoError(t, err)
 	require.Equal(t, "room\n", s.Sh(t, "echo room"))
+}
+
+func TestACompanionCountsAgainstItsPrimarysLimits(t *testing.T) {
+	config := harness.Config{JSON: `{"execution":{"allow_any_user":true},"confinement":{"limits":{"process_count":1}}}`}
+	ctx, d := harness.Context(t), harness.Start(t, penned(t, pen.New(t), config))
+	primary, err := d.OpenSession(ctx, client.SessionOptions{Configuration: &eipv1.SessionConfiguration{Name: "primary"}})
+	require.NoError(t, err)
+	found, err := d.SessionAsUser(ctx, &eipv1.SessionAsUserParams{Name: "primary", User: "root"})
+	require.NoError(t, err)
+	companion := d.JoinSession(found.GetSession())
+	_, err = companion.EnvironmentReadiness(ctx, new(eipv1.EnvironmentReadinessParams))
+	require.NoError(t, err)
+
+	_, err = companion.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: sh("exec sleep 600")})
+	require.NoError(t, err)
+	_, err = primary.ShellExec(ctx, &eipv1.ShellExecParams{Request: sh("true")})
+	require.ErrorContains(t, err, "process_count is 1")
+	require.NoError(t, companion.Close(ctx))
+	_, err = primary.ShellExec(ctx, &eipv1.ShellExecParams{Request: sh("true")})
+	require.NoError(t, err)
 }
 
 func TestASessionsCPUTimeIsSpentOnce(t *testing.T) {

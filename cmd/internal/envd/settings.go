@@ -47,6 +47,8 @@ type Settings struct {
 	StateDirectory, RuntimeDirectory string
 
 	Account *Account
+	// AnyUser lets the CLI name other accounts, and Account be one that /etc/passwd lacks. The daemon must be root.
+	AnyUser bool
 	// Directory is where commands start.
 	Directory string
 	// Environment is added to that of every command. It does not reach the daemon's own.
@@ -159,6 +161,9 @@ func (s Settings) PlainVariables() []string {
 	if s.Account != nil {
 		set("EXECUTION_UID", fmt.Sprint(s.Account.UID))
 		set("EXECUTION_GID", fmt.Sprint(s.Account.GID))
+	}
+	if s.AnyUser {
+		set("ALLOW_ANY_USER", "true")
 	}
 	set("DEFAULT_WORKING_DIRECTORY", s.Directory)
 	set("PUBLIC_VARIABLES", strings.Join(s.PublicVariables, ","))

@@ -82,6 +82,9 @@ func connect(ctx context.Context, to dialer, use Use) (*Connection, error) {
 			err = check(ctx, session)
 		}
 	}
+	if err == nil && use.User != "" {
+		session, err = record.asUser(ctx, link.Device, use.User)
+	}
 	connection := &Connection{session, link, record}
 	if err == nil && use.Commands {
 		err = connection.SupplySecrets(ctx)
@@ -117,10 +120,30 @@ func find(ctx context.Context, device *client.Device, name string) (*client.Sess
 	if err != nil {
 		return nil, err
 	}
-	session := device.JoinSession(found.GetSession())
+	return join(ctx, device, found.GetSession())
+}
+
+func join(ctx context.Context, device *client.Device, descriptor *eipv1.SessionDescriptor) (*client.Session, error) {
+	session := device.JoinSession(descriptor)
 	// Whoever opened it may not have got this far.
-	_, err = session.EnvironmentReadiness(ctx, &eipv1.EnvironmentReadinessParams{})
+	_, err := session.EnvironmentReadiness(ctx, &eipv1.EnvironmentReadinessParams{})
 	return session, err
+}
+
+// asUser returns the Session in which user works inside the resident one.
+func (r Record) asUser(ctx context.Context, device *client.Device, user string) (*client.Session, error) {
+	params := &eipv1.SessionAsUserParams{Name: residentName, User: user}
+	switch {
+	case r.Image == HostImage:
+		return nil, fmt.Errorf("the sandbox %q has this machine's programs, and no account but your own: for root or others, make one with --preset", r.Name)
+	case !slices.Contains(device.Descriptor().GetAvailableMethods(), wire.MethodOf(params).GetName()):
+		return nil, fmt.Errorf("the sandbox %q has the daemon of an earlier release, which cannot act as another account: use sudo in it, or make a new one", r.Name)
+	}
+	opened, err := device.SessionAsUser(ctx, params)
+	if err != nil {
+		return nil, fmt.Errorf("act as %q in the sandbox %q: %w", user, r.Name, err)
+	}
+	return join(ctx, device, opened.GetSession())
 }
 
 // policy has the secrets that can be read now. A command that needs the others asks for them.

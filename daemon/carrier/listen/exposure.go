@@ -17,11 +17,8 @@ func WarnIfExposed(log *zap.Logger, sessions session.Options, paths ...string) {
 	if sessions.ConfinesAll() {
 		return
 	}
-	execution := sessions.Execution
-	account, err := identity.Lookup(execution.UID, execution.GID)
-	if err != nil {
-		account = &identity.Account{UID: execution.UID, Groups: []uint32{execution.GID}}
-	}
+	accounts, _ := identity.ReadAccounts() // without them it has its two IDs alone
+	account := accounts.ByID(sessions.Execution.UID, sessions.Execution.GID)
 	for _, path := range paths {
 		switch {
 		case path == "":

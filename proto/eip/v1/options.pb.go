@@ -250,6 +250,7 @@ const (
 	Feature_DISCOVERY   Feature_Enum = 2
 	Feature_MONITORING  Feature_Enum = 3
 	Feature_EGRESS      Feature_Enum = 4
+	Feature_ANY_USER    Feature_Enum = 5
 )
 
 // Enum value maps for Feature_Enum.
@@ -260,6 +261,7 @@ var (
 		2: "DISCOVERY",
 		3: "MONITORING",
 		4: "EGRESS",
+		5: "ANY_USER",
 	}
 	Feature_Enum_value = map[string]int32{
 		"UNSPECIFIED": 0,
@@ -267,6 +269,7 @@ var (
 		"DISCOVERY":   2,
 		"MONITORING":  3,
 		"EGRESS":      4,
+		"ANY_USER":    5,
 	}
 )
 
@@ -1245,8 +1248,8 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\vUNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x01\x12\f\n" +
-	"\bEVIDENCE\x10\x02\"[\n" +
-	"\aFeature\"P\n" +
+	"\bEVIDENCE\x10\x02\"i\n" +
+	"\aFeature\"^\n" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\f\n" +
 	"\bCOMMANDS\x10\x01\x12\r\n" +
@@ -1254,7 +1257,8 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\n" +
 	"MONITORING\x10\x03\x12\n" +
 	"\n" +
-	"\x06EGRESS\x10\x04\";\n" +
+	"\x06EGRESS\x10\x04\x12\f\n" +
+	"\bANY_USER\x10\x05\";\n" +
 	"\x04Lane\"3\n" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\v\n" +

@@ -24,7 +24,7 @@ var File_eip_v1_service_proto protoreflect.FileDescriptor
 
 const file_eip_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x14eip/v1/service.proto\x12\x06eip.v1\x1a\x13eip/v1/device.proto\x1a\x13eip/v1/egress.proto\x1a\x11eip/v1/file.proto\x1a\x14eip/v1/metrics.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/outline.proto\x1a\x11eip/v1/port.proto\x1a\x14eip/v1/process.proto\x1a\x13eip/v1/search.proto\x1a\x14eip/v1/session.proto\x1a\x15eip/v1/transfer.proto2\xdc\x04\n" +
+	"\x14eip/v1/service.proto\x12\x06eip.v1\x1a\x13eip/v1/device.proto\x1a\x13eip/v1/egress.proto\x1a\x11eip/v1/file.proto\x1a\x14eip/v1/metrics.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/outline.proto\x1a\x11eip/v1/port.proto\x1a\x14eip/v1/process.proto\x1a\x13eip/v1/search.proto\x1a\x14eip/v1/session.proto\x1a\x15eip/v1/transfer.proto2\xc4\x05\n" +
 	"\rDeviceService\x12V\n" +
 	"\n" +
 	"Initialize\x12\x18.eip.v1.InitializeParams\x1a\x18.eip.v1.InitializeResult\"\x14\xa2\x86\x19\x10\n" +
@@ -39,7 +39,9 @@ const file_eip_v1_service_proto_rawDesc = "" +
 	"\vSessionOpen\x12\x19.eip.v1.SessionOpenParams\x1a\x19.eip.v1.SessionOpenResult\"\x16\xa2\x86\x19\x12\n" +
 	"\fsession.open\x10\x01p\x02\x12]\n" +
 	"\vSessionFind\x12\x19.eip.v1.SessionFindParams\x1a\x19.eip.v1.SessionFindResult\"\x18\xa2\x86\x19\x14\n" +
-	"\fsession.find\x10\x01X\x01p\x012\x91 \n" +
+	"\fsession.find\x10\x01X\x01p\x01\x12f\n" +
+	"\rSessionAsUser\x12\x1b.eip.v1.SessionAsUserParams\x1a\x1b.eip.v1.SessionAsUserResult\"\x1b\xa2\x86\x19\x17\n" +
+	"\x0fsession.as_user\x10\x01 \x05X\x012\x91 \n" +
 	"\x0eSessionService\x12g\n" +
 	"\rSessionAttach\x12\x1b.eip.v1.SessionAttachParams\x1a\x1b.eip.v1.SessionAttachResult\"\x1c\xa2\x86\x19\x18\n" +
 	"\x0esession.attach\x10\x02(\x01@\x01p\x02\x12i\n" +
@@ -135,92 +137,94 @@ var file_eip_v1_service_proto_goTypes = []any{
 	(*DeviceMetricsParams)(nil),         // 3: eip.v1.DeviceMetricsParams
 	(*SessionOpenParams)(nil),           // 4: eip.v1.SessionOpenParams
 	(*SessionFindParams)(nil),           // 5: eip.v1.SessionFindParams
-	(*SessionAttachParams)(nil),         // 6: eip.v1.SessionAttachParams
-	(*SessionDetachParams)(nil),         // 7: eip.v1.SessionDetachParams
-	(*SessionKeepaliveParams)(nil),      // 8: eip.v1.SessionKeepaliveParams
-	(*SessionCloseParams)(nil),          // 9: eip.v1.SessionCloseParams
-	(*EnvironmentReadinessParams)(nil),  // 10: eip.v1.EnvironmentReadinessParams
-	(*EnvironmentDescribeParams)(nil),   // 11: eip.v1.EnvironmentDescribeParams
-	(*OperationCancelParams)(nil),       // 12: eip.v1.OperationCancelParams
-	(*ReceiptGetParams)(nil),            // 13: eip.v1.ReceiptGetParams
-	(*EgressUpdateParams)(nil),          // 14: eip.v1.EgressUpdateParams
-	(*FileStatParams)(nil),              // 15: eip.v1.FileStatParams
-	(*FileReadTextParams)(nil),          // 16: eip.v1.FileReadTextParams
-	(*FileListParams)(nil),              // 17: eip.v1.FileListParams
-	(*FileFindParams)(nil),              // 18: eip.v1.FileFindParams
-	(*FileSearchParams)(nil),            // 19: eip.v1.FileSearchParams
-	(*FileTreeParams)(nil),              // 20: eip.v1.FileTreeParams
-	(*FileDiscoverDocumentsParams)(nil), // 21: eip.v1.FileDiscoverDocumentsParams
-	(*FileWriteTextParams)(nil),         // 22: eip.v1.FileWriteTextParams
-	(*FilePatchTextParams)(nil),         // 23: eip.v1.FilePatchTextParams
-	(*FileMkdirParams)(nil),             // 24: eip.v1.FileMkdirParams
-	(*FileCopyParams)(nil),              // 25: eip.v1.FileCopyParams
-	(*FileMoveParams)(nil),              // 26: eip.v1.FileMoveParams
-	(*FileRemoveParams)(nil),            // 27: eip.v1.FileRemoveParams
-	(*FileOpenReaderParams)(nil),        // 28: eip.v1.FileOpenReaderParams
-	(*FileCloseReaderParams)(nil),       // 29: eip.v1.FileCloseReaderParams
-	(*FileOpenWriterParams)(nil),        // 30: eip.v1.FileOpenWriterParams
-	(*FileCommitWriterParams)(nil),      // 31: eip.v1.FileCommitWriterParams
-	(*FileAbortWriterParams)(nil),       // 32: eip.v1.FileAbortWriterParams
-	(*ShellExecParams)(nil),             // 33: eip.v1.ShellExecParams
-	(*ProcessStartParams)(nil),          // 34: eip.v1.ProcessStartParams
-	(*ProcessInspectParams)(nil),        // 35: eip.v1.ProcessInspectParams
-	(*ProcessWaitParams)(nil),           // 36: eip.v1.ProcessWaitParams
-	(*ProcessWriteStdinParams)(nil),     // 37: eip.v1.ProcessWriteStdinParams
-	(*ProcessCloseStdinParams)(nil),     // 38: eip.v1.ProcessCloseStdinParams
-	(*ProcessSignalParams)(nil),         // 39: eip.v1.ProcessSignalParams
-	(*ProcessKillParams)(nil),           // 40: eip.v1.ProcessKillParams
-	(*ProcessReleaseParams)(nil),        // 41: eip.v1.ProcessReleaseParams
-	(*OutputReadParams)(nil),            // 42: eip.v1.OutputReadParams
-	(*OutputReleaseParams)(nil),         // 43: eip.v1.OutputReleaseParams
-	(*PortInspectParams)(nil),           // 44: eip.v1.PortInspectParams
-	(*PortWaitParams)(nil),              // 45: eip.v1.PortWaitParams
-	(*InitializeResult)(nil),            // 46: eip.v1.InitializeResult
-	(*DeviceDescribeResult)(nil),        // 47: eip.v1.DeviceDescribeResult
-	(*DirectoryListResult)(nil),         // 48: eip.v1.DirectoryListResult
-	(*DeviceMetricsResult)(nil),         // 49: eip.v1.DeviceMetricsResult
-	(*SessionOpenResult)(nil),           // 50: eip.v1.SessionOpenResult
-	(*SessionFindResult)(nil),           // 51: eip.v1.SessionFindResult
-	(*SessionAttachResult)(nil),         // 52: eip.v1.SessionAttachResult
-	(*SessionDetachResult)(nil),         // 53: eip.v1.SessionDetachResult
-	(*SessionKeepaliveResult)(nil),      // 54: eip.v1.SessionKeepaliveResult
-	(*SessionCloseResult)(nil),          // 55: eip.v1.SessionCloseResult
-	(*EnvironmentReadinessResult)(nil),  // 56: eip.v1.EnvironmentReadinessResult
-	(*EnvironmentDescribeResult)(nil),   // 57: eip.v1.EnvironmentDescribeResult
-	(*OperationCancelResult)(nil),       // 58: eip.v1.OperationCancelResult
-	(*ReceiptGetResult)(nil),            // 59: eip.v1.ReceiptGetResult
-	(*EgressUpdateResult)(nil),          // 60: eip.v1.EgressUpdateResult
-	(*FileStatResult)(nil),              // 61: eip.v1.FileStatResult
-	(*FileReadTextResult)(nil),          // 62: eip.v1.FileReadTextResult
-	(*FileListResult)(nil),              // 63: eip.v1.FileListResult
-	(*FileFindResult)(nil),              // 64: eip.v1.FileFindResult
-	(*FileSearchResult)(nil),            // 65: eip.v1.FileSearchResult
-	(*FileTreeResult)(nil),              // 66: eip.v1.FileTreeResult
-	(*FileDiscoverDocumentsResult)(nil), // 67: eip.v1.FileDiscoverDocumentsResult
-	(*FileWriteTextResult)(nil),         // 68: eip.v1.FileWriteTextResult
-	(*FilePatchTextResult)(nil),         // 69: eip.v1.FilePatchTextResult
-	(*FileMkdirResult)(nil),             // 70: eip.v1.FileMkdirResult
-	(*FileCopyResult)(nil),              // 71: eip.v1.FileCopyResult
-	(*FileMoveResult)(nil),              // 72: eip.v1.FileMoveResult
-	(*FileRemoveResult)(nil),            // 73: eip.v1.FileRemoveResult
-	(*FileOpenReaderResult)(nil),        // 74: eip.v1.FileOpenReaderResult
-	(*FileCloseReaderResult)(nil),       // 75: eip.v1.FileCloseReaderResult
-	(*FileOpenWriterResult)(nil),        // 76: eip.v1.FileOpenWriterResult
-	(*FileCommitWriterResult)(nil),      // 77: eip.v1.FileCommitWriterResult
-	(*FileAbortWriterResult)(nil),       // 78: eip.v1.FileAbortWriterResult
-	(*ShellExecResult)(nil),             // 79: eip.v1.ShellExecResult
-	(*ProcessStartResult)(nil),          // 80: eip.v1.ProcessStartResult
-	(*ProcessInspectResult)(nil),        // 81: eip.v1.ProcessInspectResult
-	(*ProcessWaitResult)(nil),           // 82: eip.v1.ProcessWaitResult
-	(*ProcessWriteStdinResult)(nil),     // 83: eip.v1.ProcessWriteStdinResult
-	(*ProcessCloseStdinResult)(nil),     // 84: eip.v1.ProcessCloseStdinResult
-	(*ProcessSignalResult)(nil),         // 85: eip.v1.ProcessSignalResult
-	(*ProcessKillResult)(nil),           // 86: eip.v1.ProcessKillResult
-	(*ProcessReleaseResult)(nil),        // 87: eip.v1.ProcessReleaseResult
-	(*OutputReadResult)(nil),            // 88: eip.v1.OutputReadResult
-	(*OutputReleaseResult)(nil),         // 89: eip.v1.OutputReleaseResult
-	(*PortInspectResult)(nil),           // 90: eip.v1.PortInspectResult
-	(*PortWaitResult)(nil),              // 91: eip.v1.PortWaitResult
+	(*SessionAsUserParams)(nil),         // 6: eip.v1.SessionAsUserParams
+	(*SessionAttachParams)(nil),         // 7: eip.v1.SessionAttachParams
+	(*SessionDetachParams)(nil),         // 8: eip.v1.SessionDetachParams
+	(*SessionKeepaliveParams)(nil),      // 9: eip.v1.SessionKeepaliveParams
+	(*SessionCloseParams)(nil),          // 10: eip.v1.SessionCloseParams
+	(*EnvironmentReadinessParams)(nil),  // 11: eip.v1.EnvironmentReadinessParams
+	(*EnvironmentDescribeParams)(nil),   // 12: eip.v1.EnvironmentDescribeParams
+	(*OperationCancelParams)(nil),       // 13: eip.v1.OperationCancelParams
+	(*ReceiptGetParams)(nil),            // 14: eip.v1.ReceiptGetParams
+	(*EgressUpdateParams)(nil),          // 15: eip.v1.EgressUpdateParams
+	(*FileStatParams)(nil),              // 16: eip.v1.FileStatParams
+	(*FileReadTextParams)(nil),          // 17: eip.v1.FileReadTextParams
+	(*FileListParams)(nil),              // 18: eip.v1.FileListParams
+	(*FileFindParams)(nil),              // 19: eip.v1.FileFindParams
+	(*FileSearchParams)(nil),            // 20: eip.v1.FileSearchParams
+	(*FileTreeParams)(nil),              // 21: eip.v1.FileTreeParams
+	(*FileDiscoverDocumentsParams)(nil), // 22: eip.v1.FileDiscoverDocumentsParams
+	(*FileWriteTextParams)(nil),         // 23: eip.v1.FileWriteTextParams
+	(*FilePatchTextParams)(nil),         // 24: eip.v1.FilePatchTextParams
+	(*FileMkdirParams)(nil),             // 25: eip.v1.FileMkdirParams
+	(*FileCopyParams)(nil),              // 26: eip.v1.FileCopyParams
+	(*FileMoveParams)(nil),              // 27: eip.v1.FileMoveParams
+	(*FileRemoveParams)(nil),            // 28: eip.v1.FileRemoveParams
+	(*FileOpenReaderParams)(nil),        // 29: eip.v1.FileOpenReaderParams
+	(*FileCloseReaderParams)(nil),       // 30: eip.v1.FileCloseReaderParams
+	(*FileOpenWriterParams)(nil),        // 31: eip.v1.FileOpenWriterParams
+	(*FileCommitWriterParams)(nil),      // 32: eip.v1.FileCommitWriterParams
+	(*FileAbortWriterParams)(nil),       // 33: eip.v1.FileAbortWriterParams
+	(*ShellExecParams)(nil),             // 34: eip.v1.ShellExecParams
+	(*ProcessStartParams)(nil),          // 35: eip.v1.ProcessStartParams
+	(*ProcessInspectParams)(nil),        // 36: eip.v1.ProcessInspectParams
+	(*ProcessWaitParams)(nil),           // 37: eip.v1.ProcessWaitParams
+	(*ProcessWriteStdinParams)(nil),     // 38: eip.v1.ProcessWriteStdinParams
+	(*ProcessCloseStdinParams)(nil),     // 39: eip.v1.ProcessCloseStdinParams
+	(*ProcessSignalParams)(nil),         // 40: eip.v1.ProcessSignalParams
+	(*ProcessKillParams)(nil),           // 41: eip.v1.ProcessKillParams
+	(*ProcessReleaseParams)(nil),        // 42: eip.v1.ProcessReleaseParams
+	(*OutputReadParams)(nil),            // 43: eip.v1.OutputReadParams
+	(*OutputReleaseParams)(nil),         // 44: eip.v1.OutputReleaseParams
+	(*PortInspectParams)(nil),           // 45: eip.v1.PortInspectParams
+	(*PortWaitParams)(nil),              // 46: eip.v1.PortWaitParams
+	(*InitializeResult)(nil),            // 47: eip.v1.InitializeResult
+	(*DeviceDescribeResult)(nil),        // 48: eip.v1.DeviceDescribeResult
+	(*DirectoryListResult)(nil),         // 49: eip.v1.DirectoryListResult
+	(*DeviceMetricsResult)(nil),         // 50: eip.v1.DeviceMetricsResult
+	(*SessionOpenResult)(nil),           // 51: eip.v1.SessionOpenResult
+	(*SessionFindResult)(nil),           // 52: eip.v1.SessionFindResult
+	(*SessionAsUserResult)(nil),         // 53: eip.v1.SessionAsUserResult
+	(*SessionAttachResult)(nil),         // 54: eip.v1.SessionAttachResult
+	(*SessionDetachResult)(nil),         // 55: eip.v1.SessionDetachResult
+	(*SessionKeepaliveResult)(nil),      // 56: eip.v1.SessionKeepaliveResult
+	(*SessionCloseResult)(nil),          // 57: eip.v1.SessionCloseResult
+	(*EnvironmentReadinessResult)(nil),  // 58: eip.v1.EnvironmentReadinessResult
+	(*EnvironmentDescribeResult)(nil),   // 59: eip.v1.EnvironmentDescribeResult
+	(*OperationCancelResult)(nil),       // 60: eip.v1.OperationCancelResult
+	(*ReceiptGetResult)(nil),            // 61: eip.v1.ReceiptGetResult
+	(*EgressUpdateResult)(nil),          // 62: eip.v1.EgressUpdateResult
+	(*FileStatResult)(nil),              // 63: eip.v1.FileStatResult
+	(*FileReadTextResult)(nil),          // 64: eip.v1.FileReadTextResult
+	(*FileListResult)(nil),              // 65: eip.v1.FileListResult
+	(*FileFindResult)(nil),              // 66: eip.v1.FileFindResult
+	(*FileSearchResult)(nil),            // 67: eip.v1.FileSearchResult
+	(*FileTreeResult)(nil),              // 68: eip.v1.FileTreeResult
+	(*FileDiscoverDocumentsResult)(nil), // 69: eip.v1.FileDiscoverDocumentsResult
+	(*FileWriteTextResult)(nil),         // 70: eip.v1.FileWriteTextResult
+	(*FilePatchTextResult)(nil),         // 71: eip.v1.FilePatchTextResult
+	(*FileMkdirResult)(nil),             // 72: eip.v1.FileMkdirResult
+	(*FileCopyResult)(nil),              // 73: eip.v1.FileCopyResult
+	(*FileMoveResult)(nil),              // 74: eip.v1.FileMoveResult
+	(*FileRemoveResult)(nil),            // 75: eip.v1.FileRemoveResult
+	(*FileOpenReaderResult)(nil),        // 76: eip.v1.FileOpenReaderResult
+	(*FileCloseReaderResult)(nil),       // 77: eip.v1.FileCloseReaderResult
+	(*FileOpenWriterResult)(nil),        // 78: eip.v1.FileOpenWriterResult
+	(*FileCommitWriterResult)(nil),      // 79: eip.v1.FileCommitWriterResult
+	(*FileAbortWriterResult)(nil),       // 80: eip.v1.FileAbortWriterResult
+	(*ShellExecResult)(nil),             // 81: eip.v1.ShellExecResult
+	(*ProcessStartResult)(nil),          // 82: eip.v1.ProcessStartResult
+	(*ProcessInspectResult)(nil),        // 83: eip.v1.ProcessInspectResult
+	(*ProcessWaitResult)(nil),           // 84: eip.v1.ProcessWaitResult
+	(*ProcessWriteStdinResult)(nil),     // 85: eip.v1.ProcessWriteStdinResult
+	(*ProcessCloseStdinResult)(nil),     // 86: eip.v1.ProcessCloseStdinResult
+	(*ProcessSignalResult)(nil),         // 87: eip.v1.ProcessSignalResult
+	(*ProcessKillResult)(nil),           // 88: eip.v1.ProcessKillResult
+	(*ProcessReleaseResult)(nil),        // 89: eip.v1.ProcessReleaseResult
+	(*OutputReadResult)(nil),            // 90: eip.v1.OutputReadResult
+	(*OutputReleaseResult)(nil),         // 91: eip.v1.OutputReleaseResult
+	(*PortInspectResult)(nil),           // 92: eip.v1.PortInspectResult
+	(*PortWaitResult)(nil),              // 93: eip.v1.PortWaitResult
 }
 var file_eip_v1_service_proto_depIdxs = []int32{
 	0,  // 0: eip.v1.DeviceService.Initialize:input_type -> eip.v1.InitializeParams
@@ -229,94 +233,96 @@ var file_eip_v1_service_proto_depIdxs = []int32{
 	3,  // 3: eip.v1.DeviceService.DeviceMetrics:input_type -> eip.v1.DeviceMetricsParams
 	4,  // 4: eip.v1.DeviceService.SessionOpen:input_type -> eip.v1.SessionOpenParams
 	5,  // 5: eip.v1.DeviceService.SessionFind:input_type -> eip.v1.SessionFindParams
-	6,  // 6: eip.v1.SessionService.SessionAttach:input_type -> eip.v1.SessionAttachParams
-	7,  // 7: eip.v1.SessionService.SessionDetach:input_type -> eip.v1.SessionDetachParams
-	8,  // 8: eip.v1.SessionService.SessionKeepalive:input_type -> eip.v1.SessionKeepaliveParams
-	9,  // 9: eip.v1.SessionService.SessionClose:input_type -> eip.v1.SessionCloseParams
-	10, // 10: eip.v1.SessionService.EnvironmentReadiness:input_type -> eip.v1.EnvironmentReadinessParams
-	11, // 11: eip.v1.SessionService.EnvironmentDescribe:input_type -> eip.v1.EnvironmentDescribeParams
-	12, // 12: eip.v1.SessionService.OperationCancel:input_type -> eip.v1.OperationCancelParams
-	13, // 13: eip.v1.SessionService.ReceiptGet:input_type -> eip.v1.ReceiptGetParams
-	14, // 14: eip.v1.SessionService.EgressUpdate:input_type -> eip.v1.EgressUpdateParams
-	15, // 15: eip.v1.SessionService.FileStat:input_type -> eip.v1.FileStatParams
-	16, // 16: eip.v1.SessionService.FileReadText:input_type -> eip.v1.FileReadTextParams
-	17, // 17: eip.v1.SessionService.FileList:input_type -> eip.v1.FileListParams
-	18, // 18: eip.v1.SessionService.FileFind:input_type -> eip.v1.FileFindParams
-	19, // 19: eip.v1.SessionService.FileSearch:input_type -> eip.v1.FileSearchParams
-	20, // 20: eip.v1.SessionService.FileTree:input_type -> eip.v1.FileTreeParams
-	21, // 21: eip.v1.SessionService.FileDiscoverDocuments:input_type -> eip.v1.FileDiscoverDocumentsParams
-	22, // 22: eip.v1.SessionService.FileWriteText:input_type -> eip.v1.FileWriteTextParams
-	23, // 23: eip.v1.SessionService.FilePatchText:input_type -> eip.v1.FilePatchTextParams
-	24, // 24: eip.v1.SessionService.FileMkdir:input_type -> eip.v1.FileMkdirParams
-	25, // 25: eip.v1.SessionService.FileCopy:input_type -> eip.v1.FileCopyParams
-	26, // 26: eip.v1.SessionService.FileMove:input_type -> eip.v1.FileMoveParams
-	27, // 27: eip.v1.SessionService.FileRemove:input_type -> eip.v1.FileRemoveParams
-	28, // 28: eip.v1.SessionService.FileOpenReader:input_type -> eip.v1.FileOpenReaderParams
-	29, // 29: eip.v1.SessionService.FileCloseReader:input_type -> eip.v1.FileCloseReaderParams
-	30, // 30: eip.v1.SessionService.FileOpenWriter:input_type -> eip.v1.FileOpenWriterParams
-	31, // 31: eip.v1.SessionService.FileCommitWriter:input_type -> eip.v1.FileCommitWriterParams
-	32, // 32: eip.v1.SessionService.FileAbortWriter:input_type -> eip.v1.FileAbortWriterParams
-	33, // 33: eip.v1.SessionService.ShellExec:input_type -> eip.v1.ShellExecParams
-	34, // 34: eip.v1.SessionService.ProcessStart:input_type -> eip.v1.ProcessStartParams
-	35, // 35: eip.v1.SessionService.ProcessInspect:input_type -> eip.v1.ProcessInspectParams
-	36, // 36: eip.v1.SessionService.ProcessWait:input_type -> eip.v1.ProcessWaitParams
-	37, // 37: eip.v1.SessionService.ProcessWriteStdin:input_type -> eip.v1.ProcessWriteStdinParams
-	38, // 38: eip.v1.SessionService.ProcessCloseStdin:input_type -> eip.v1.ProcessCloseStdinParams
-	39, // 39: eip.v1.SessionService.ProcessSignal:input_type -> eip.v1.ProcessSignalParams
-	40, // 40: eip.v1.SessionService.ProcessKill:input_type -> eip.v1.ProcessKillParams
-	41, // 41: eip.v1.SessionService.ProcessRelease:input_type -> eip.v1.ProcessReleaseParams
-	42, // 42: eip.v1.SessionService.OutputRead:input_type -> eip.v1.OutputReadParams
-	43, // 43: eip.v1.SessionService.OutputRelease:input_type -> eip.v1.OutputReleaseParams
-	44, // 44: eip.v1.SessionService.PortInspect:input_type -> eip.v1.PortInspectParams
-	45, // 45: eip.v1.SessionService.PortWait:input_type -> eip.v1.PortWaitParams
-	46, // 46: eip.v1.DeviceService.Initialize:output_type -> eip.v1.InitializeResult
-	47, // 47: eip.v1.DeviceService.DeviceDescribe:output_type -> eip.v1.DeviceDescribeResult
-	48, // 48: eip.v1.DeviceService.DirectoryList:output_type -> eip.v1.DirectoryListResult
-	49, // 49: eip.v1.DeviceService.DeviceMetrics:output_type -> eip.v1.DeviceMetricsResult
-	50, // 50: eip.v1.DeviceService.SessionOpen:output_type -> eip.v1.SessionOpenResult
-	51, // 51: eip.v1.DeviceService.SessionFind:output_type -> eip.v1.SessionFindResult
-	52, // 52: eip.v1.SessionService.SessionAttach:output_type -> eip.v1.SessionAttachResult
-	53, // 53: eip.v1.SessionService.SessionDetach:output_type -> eip.v1.SessionDetachResult
-	54, // 54: eip.v1.SessionService.SessionKeepalive:output_type -> eip.v1.SessionKeepaliveResult
-	55, // 55: eip.v1.SessionService.SessionClose:output_type -> eip.v1.SessionCloseResult
-	56, // 56: eip.v1.SessionService.EnvironmentReadiness:output_type -> eip.v1.EnvironmentReadinessResult
-	57, // 57: eip.v1.SessionService.EnvironmentDescribe:output_type -> eip.v1.EnvironmentDescribeResult
-	58, // 58: eip.v1.SessionService.OperationCancel:output_type -> eip.v1.OperationCancelResult
-	59, // 59: eip.v1.SessionService.ReceiptGet:output_type -> eip.v1.ReceiptGetResult
-	60, // 60: eip.v1.SessionService.EgressUpdate:output_type -> eip.v1.EgressUpdateResult
-	61, // 61: eip.v1.SessionService.FileStat:output_type -> eip.v1.FileStatResult
-	62, // 62: eip.v1.SessionService.FileReadText:output_type -> eip.v1.FileReadTextResult
-	63, // 63: eip.v1.SessionService.FileList:output_type -> eip.v1.FileListResult
-	64, // 64: eip.v1.SessionService.FileFind:output_type -> eip.v1.FileFindResult
-	65, // 65: eip.v1.SessionService.FileSearch:output_type -> eip.v1.FileSearchResult
-	66, // 66: eip.v1.SessionService.FileTree:output_type -> eip.v1.FileTreeResult
-	67, // 67: eip.v1.SessionService.FileDiscoverDocuments:output_type -> eip.v1.FileDiscoverDocumentsResult
-	68, // 68: eip.v1.SessionService.FileWriteText:output_type -> eip.v1.FileWriteTextResult
-	69, // 69: eip.v1.SessionService.FilePatchText:output_type -> eip.v1.FilePatchTextResult
-	70, // 70: eip.v1.SessionService.FileMkdir:output_type -> eip.v1.FileMkdirResult
-	71, // 71: eip.v1.SessionService.FileCopy:output_type -> eip.v1.FileCopyResult
-	72, // 72: eip.v1.SessionService.FileMove:output_type -> eip.v1.FileMoveResult
-	73, // 73: eip.v1.SessionService.FileRemove:output_type -> eip.v1.FileRemoveResult
-	74, // 74: eip.v1.SessionService.FileOpenReader:output_type -> eip.v1.FileOpenReaderResult
-	75, // 75: eip.v1.SessionService.FileCloseReader:output_type -> eip.v1.FileCloseReaderResult
-	76, // 76: eip.v1.SessionService.FileOpenWriter:output_type -> eip.v1.FileOpenWriterResult
-	77, // 77: eip.v1.SessionService.FileCommitWriter:output_type -> eip.v1.FileCommitWriterResult
-	78, // 78: eip.v1.SessionService.FileAbortWriter:output_type -> eip.v1.FileAbortWriterResult
-	79, // 79: eip.v1.SessionService.ShellExec:output_type -> eip.v1.ShellExecResult
-	80, // 80: eip.v1.SessionService.ProcessStart:output_type -> eip.v1.ProcessStartResult
-	81, // 81: eip.v1.SessionService.ProcessInspect:output_type -> eip.v1.ProcessInspectResult
-	82, // 82: eip.v1.SessionService.ProcessWait:output_type -> eip.v1.ProcessWaitResult
-	83, // 83: eip.v1.SessionService.ProcessWriteStdin:output_type -> eip.v1.ProcessWriteStdinResult
-	84, // 84: eip.v1.SessionService.ProcessCloseStdin:output_type -> eip.v1.ProcessCloseStdinResult
-	85, // 85: eip.v1.SessionService.ProcessSignal:output_type -> eip.v1.ProcessSignalResult
-	86, // 86: eip.v1.SessionService.ProcessKill:output_type -> eip.v1.ProcessKillResult
-	87, // 87: eip.v1.SessionService.ProcessRelease:output_type -> eip.v1.ProcessReleaseResult
-	88, // 88: eip.v1.SessionService.OutputRead:output_type -> eip.v1.OutputReadResult
-	89, // 89: eip.v1.SessionService.OutputRelease:output_type -> eip.v1.OutputReleaseResult
-	90, // 90: eip.v1.SessionService.PortInspect:output_type -> eip.v1.PortInspectResult
-	91, // 91: eip.v1.SessionService.PortWait:output_type -> eip.v1.PortWaitResult
-	46, // [46:92] is the sub-list for method output_type
-	0,  // [0:46] is the sub-list for method input_type
+	6,  // 6: eip.v1.DeviceService.SessionAsUser:input_type -> eip.v1.SessionAsUserParams
+	7,  // 7: eip.v1.SessionService.SessionAttach:input_type -> eip.v1.SessionAttachParams
+	8,  // 8: eip.v1.SessionService.SessionDetach:input_type -> eip.v1.SessionDetachParams
+	9,  // 9: eip.v1.SessionService.SessionKeepalive:input_type -> eip.v1.SessionKeepaliveParams
+	10, // 10: eip.v1.SessionService.SessionClose:input_type -> eip.v1.SessionCloseParams
+	11, // 11: eip.v1.SessionService.EnvironmentReadiness:input_type -> eip.v1.EnvironmentReadinessParams
+	12, // 12: eip.v1.SessionService.EnvironmentDescribe:input_type -> eip.v1.EnvironmentDescribeParams
+	13, // 13: eip.v1.SessionService.OperationCancel:input_type -> eip.v1.OperationCancelParams
+	14, // 14: eip.v1.SessionService.ReceiptGet:input_type -> eip.v1.ReceiptGetParams
+	15, // 15: eip.v1.SessionService.EgressUpdate:input_type -> eip.v1.EgressUpdateParams
+	16, // 16: eip.v1.SessionService.FileStat:input_type -> eip.v1.FileStatParams
+	17, // 17: eip.v1.SessionService.FileReadText:input_type -> eip.v1.FileReadTextParams
+	18, // 18: eip.v1.SessionService.FileList:input_type -> eip.v1.FileListParams
+	19, // 19: eip.v1.SessionService.FileFind:input_type -> eip.v1.FileFindParams
+	20, // 20: eip.v1.SessionService.FileSearch:input_type -> eip.v1.FileSearchParams
+	21, // 21: eip.v1.SessionService.FileTree:input_type -> eip.v1.FileTreeParams
+	22, // 22: eip.v1.SessionService.FileDiscoverDocuments:input_type -> eip.v1.FileDiscoverDocumentsParams
+	23, // 23: eip.v1.SessionService.FileWriteText:input_type -> eip.v1.FileWriteTextParams
+	24, // 24: eip.v1.SessionService.FilePatchText:input_type -> eip.v1.FilePatchTextParams
+	25, // 25: eip.v1.SessionService.FileMkdir:input_type -> eip.v1.FileMkdirParams
+	26, // 26: eip.v1.SessionService.FileCopy:input_type -> eip.v1.FileCopyParams
+	27, // 27: eip.v1.SessionService.FileMove:input_type -> eip.v1.FileMoveParams
+	28, // 28: eip.v1.SessionService.FileRemove:input_type -> eip.v1.FileRemoveParams
+	29, // 29: eip.v1.SessionService.FileOpenReader:input_type -> eip.v1.FileOpenReaderParams
+	30, // 30: eip.v1.SessionService.FileCloseReader:input_type -> eip.v1.FileCloseReaderParams
+	31, // 31: eip.v1.SessionService.FileOpenWriter:input_type -> eip.v1.FileOpenWriterParams
+	32, // 32: eip.v1.SessionService.FileCommitWriter:input_type -> eip.v1.FileCommitWriterParams
+	33, // 33: eip.v1.SessionService.FileAbortWriter:input_type -> eip.v1.FileAbortWriterParams
+	34, // 34: eip.v1.SessionService.ShellExec:input_type -> eip.v1.ShellExecParams
+	35, // 35: eip.v1.SessionService.ProcessStart:input_type -> eip.v1.ProcessStartParams
+	36, // 36: eip.v1.SessionService.ProcessInspect:input_type -> eip.v1.ProcessInspectParams
+	37, // 37: eip.v1.SessionService.ProcessWait:input_type -> eip.v1.ProcessWaitParams
+	38, // 38: eip.v1.SessionService.ProcessWriteStdin:input_type -> eip.v1.ProcessWriteStdinParams
+	39, // 39: eip.v1.SessionService.ProcessCloseStdin:input_type -> eip.v1.ProcessCloseStdinParams
+	40, // 40: eip.v1.SessionService.ProcessSignal:input_type -> eip.v1.ProcessSignalParams
+	41, // 41: eip.v1.SessionService.ProcessKill:input_type -> eip.v1.ProcessKillParams
+	42, // 42: eip.v1.SessionService.ProcessRelease:input_type -> eip.v1.ProcessReleaseParams
+	43, // 43: eip.v1.SessionService.OutputRead:input_type -> eip.v1.OutputReadParams
+	44, // 44: eip.v1.SessionService.OutputRelease:input_type -> eip.v1.OutputReleaseParams
+	45, // 45: eip.v1.SessionService.PortInspect:input_type -> eip.v1.PortInspectParams
+	46, // 46: eip.v1.SessionService.PortWait:input_type -> eip.v1.PortWaitParams
+	47, // 47: eip.v1.DeviceService.Initialize:output_type -> eip.v1.InitializeResult
+	48, // 48: eip.v1.DeviceService.DeviceDescribe:output_type -> eip.v1.DeviceDescribeResult
+	49, // 49: eip.v1.DeviceService.DirectoryList:output_type -> eip.v1.DirectoryListResult
+	50, // 50: eip.v1.DeviceService.DeviceMetrics:output_type -> eip.v1.DeviceMetricsResult
+	51, // 51: eip.v1.DeviceService.SessionOpen:output_type -> eip.v1.SessionOpenResult
+	52, // 52: eip.v1.DeviceService.SessionFind:output_type -> eip.v1.SessionFindResult
+	53, // 53: eip.v1.DeviceService.SessionAsUser:output_type -> eip.v1.SessionAsUserResult
+	54, // 54: eip.v1.SessionService.SessionAttach:output_type -> eip.v1.SessionAttachResult
+	55, // 55: eip.v1.SessionService.SessionDetach:output_type -> eip.v1.SessionDetachResult
+	56, // 56: eip.v1.SessionService.SessionKeepalive:output_type -> eip.v1.SessionKeepaliveResult
+	57, // 57: eip.v1.SessionService.SessionClose:output_type -> eip.v1.SessionCloseResult
+	58, // 58: eip.v1.SessionService.EnvironmentReadiness:output_type -> eip.v1.EnvironmentReadinessResult
+	59, // 59: eip.v1.SessionService.EnvironmentDescribe:output_type -> eip.v1.EnvironmentDescribeResult
+	60, // 60: eip.v1.SessionService.OperationCancel:output_type -> eip.v1.OperationCancelResult
+	61, // 61: eip.v1.SessionService.ReceiptGet:output_type -> eip.v1.ReceiptGetResult
+	62, // 62: eip.v1.SessionService.EgressUpdate:output_type -> eip.v1.EgressUpdateResult
+	63, // 63: eip.v1.SessionService.FileStat:output_type -> eip.v1.FileStatResult
+	64, // 64: eip.v1.SessionService.FileReadText:output_type -> eip.v1.FileReadTextResult
+	65, // 65: eip.v1.SessionService.FileList:output_type -> eip.v1.FileListResult
+	66, // 66: eip.v1.SessionService.FileFind:output_type -> eip.v1.FileFindResult
+	67, // 67: eip.v1.SessionService.FileSearch:output_type -> eip.v1.FileSearchResult
+	68, // 68: eip.v1.SessionService.FileTree:output_type -> eip.v1.FileTreeResult
+	69, // 69: eip.v1.SessionService.FileDiscoverDocuments:output_type -> eip.v1.FileDiscoverDocumentsResult
+	70, // 70: eip.v1.SessionService.FileWriteText:output_type -> eip.v1.FileWriteTextResult
+	71, // 71: eip.v1.SessionService.FilePatchText:output_type -> eip.v1.FilePatchTextResult
+	72, // 72: eip.v1.SessionService.FileMkdir:output_type -> eip.v1.FileMkdirResult
+	73, // 73: eip.v1.SessionService.FileCopy:output_type -> eip.v1.FileCopyResult
+	74, // 74: eip.v1.SessionService.FileMove:output_type -> eip.v1.FileMoveResult
+	75, // 75: eip.v1.SessionService.FileRemove:output_type -> eip.v1.FileRemoveResult
+	76, // 76: eip.v1.SessionService.FileOpenReader:output_type -> eip.v1.FileOpenReaderResult
+	77, // 77: eip.v1.SessionService.FileCloseReader:output_type -> eip.v1.FileCloseReaderResult
+	78, // 78: eip.v1.SessionService.FileOpenWriter:output_type -> eip.v1.FileOpenWriterResult
+	79, // 79: eip.v1.SessionService.FileCommitWriter:output_type -> eip.v1.FileCommitWriterResult
+	80, // 80: eip.v1.SessionService.FileAbortWriter:output_type -> eip.v1.FileAbortWriterResult
+	81, // 81: eip.v1.SessionService.ShellExec:output_type -> eip.v1.ShellExecResult
+	82, // 82: eip.v1.SessionService.ProcessStart:output_type -> eip.v1.ProcessStartResult
+	83, // 83: eip.v1.SessionService.ProcessInspect:output_type -> eip.v1.ProcessInspectResult
+	84, // 84: eip.v1.SessionService.ProcessWait:output_type -> eip.v1.ProcessWaitResult
+	85, // 85: eip.v1.SessionService.ProcessWriteStdin:output_type -> eip.v1.ProcessWriteStdinResult
+	86, // 86: eip.v1.SessionService.ProcessCloseStdin:output_type -> eip.v1.ProcessCloseStdinResult
+	87, // 87: eip.v1.SessionService.ProcessSignal:output_type -> eip.v1.ProcessSignalResult
+	88, // 88: eip.v1.SessionService.ProcessKill:output_type -> eip.v1.ProcessKillResult
+	89, // 89: eip.v1.SessionService.ProcessRelease:output_type -> eip.v1.ProcessReleaseResult
+	90, // 90: eip.v1.SessionService.OutputRead:output_type -> eip.v1.OutputReadResult
+	91, // 91: eip.v1.SessionService.OutputRelease:output_type -> eip.v1.OutputReleaseResult
+	92, // 92: eip.v1.SessionService.PortInspect:output_type -> eip.v1.PortInspectResult
+	93, // 93: eip.v1.SessionService.PortWait:output_type -> eip.v1.PortWaitResult
+	47, // [47:94] is the sub-list for method output_type
+	0,  // [0:47] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name

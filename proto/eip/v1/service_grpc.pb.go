@@ -25,6 +25,7 @@ const (
 	DeviceService_DeviceMetrics_FullMethodName  = "/eip.v1.DeviceService/DeviceMetrics"
 	DeviceService_SessionOpen_FullMethodName    = "/eip.v1.DeviceService/SessionOpen"
 	DeviceService_SessionFind_FullMethodName    = "/eip.v1.DeviceService/SessionFind"
+	DeviceService_SessionAsUser_FullMethodName  = "/eip.v1.DeviceService/SessionAsUser"
 )
 
 // DeviceServiceClient is the client API for DeviceService service.
@@ -45,6 +46,8 @@ type DeviceServiceClient interface {
 	SessionOpen(ctx context.Context, in *SessionOpenParams, opts ...grpc.CallOption) (*SessionOpenResult, error)
 	// Describes a Session, with its owner epoch, given its ID or the name that it was opened with.
 	SessionFind(ctx context.Context, in *SessionFindParams, opts ...grpc.CallOption) (*SessionFindResult, error)
+	// Describes the Session in which another account works inside a named one, and opens it if there is none.
+	SessionAsUser(ctx context.Context, in *SessionAsUserParams, opts ...grpc.CallOption) (*SessionAsUserResult, error)
 }
 
 type deviceServiceClient struct {
@@ -115,6 +118,16 @@ func (c *deviceServiceClient) SessionFind(ctx context.Context, in *SessionFindPa
 	return out, nil
 }
 
+func (c *deviceServiceClient) SessionAsUser(ctx context.Context, in *SessionAsUserParams, opts ...grpc.CallOption) (*SessionAsUserResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SessionAsUserResult)
+	err := c.cc.Invoke(ctx, DeviceService_SessionAsUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DeviceServiceServer is the server API for DeviceService service.
 // All implementations must embed UnimplementedDeviceServiceServer
 // for forward compatibility.
@@ -133,6 +146,8 @@ type DeviceServiceServer interface {
 	SessionOpen(context.Context, *SessionOpenParams) (*SessionOpenResult, error)
 	// Describes a Session, with its owner epoch, given its ID or the name that it was opened with.
 	SessionFind(context.Context, *SessionFindParams) (*SessionFindResult, error)
+	// Describes the Session in which another account works inside a named one, and opens it if there is none.
+	SessionAsUser(context.Context, *SessionAsUserParams) (*SessionAsUserResult, error)
 	mustEmbedUnimplementedDeviceServiceServer()
 }
 
@@ -160,6 +175,9 @@ func (UnimplementedDeviceServiceServer) SessionOpen(context.Context, *SessionOpe
 }
 func (UnimplementedDeviceServiceServer) SessionFind(context.Context, *SessionFindParams) (*SessionFindResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method SessionFind not implemented")
+}
+func (UnimplementedDeviceServiceServer) SessionAsUser(context.Context, *SessionAsUserParams) (*SessionAsUserResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method SessionAsUser not implemented")
 }
 func (UnimplementedDeviceServiceServer) mustEmbedUnimplementedDeviceServiceServer() {}
 func (UnimplementedDeviceServiceServer) testEmbeddedByValue()                       {}
@@ -290,6 +308,24 @@ func _DeviceService_SessionFind_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DeviceService_SessionAsUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SessionAsUserParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeviceServiceServer).SessionAsUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DeviceService_SessionAsUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeviceServiceServer).SessionAsUser(ctx, req.(*SessionAsUserParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // DeviceService_ServiceDesc is the grpc.ServiceDesc for DeviceService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -320,6 +356,10 @@ var DeviceService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SessionFind",
 			Handler:    _DeviceService_SessionFind_Handler,
+		},
+		{
+			MethodName: "SessionAsUser",
+			Handler:    _DeviceService_SessionAsUser_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

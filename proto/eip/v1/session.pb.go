@@ -798,6 +798,104 @@ func (x *SessionFindResult) GetWithoutOwnerEpoch() bool {
 	return false
 }
 
+type SessionAsUserParams struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the Session was opened with.
+	Name string `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	// NAME or UID, with an optional :GROUP.
+	User          string `protobuf:"bytes,2,opt,name=user" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionAsUserParams) Reset() {
+	*x = SessionAsUserParams{}
+	mi := &file_eip_v1_session_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionAsUserParams) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionAsUserParams) ProtoMessage() {}
+
+func (x *SessionAsUserParams) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_session_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionAsUserParams.ProtoReflect.Descriptor instead.
+func (*SessionAsUserParams) Descriptor() ([]byte, []int) {
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SessionAsUserParams) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SessionAsUserParams) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+type SessionAsUserResult struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       *SessionDescriptor     `protobuf:"bytes,1,opt,name=session" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionAsUserResult) Reset() {
+	*x = SessionAsUserResult{}
+	mi := &file_eip_v1_session_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionAsUserResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionAsUserResult) ProtoMessage() {}
+
+func (x *SessionAsUserResult) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_session_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionAsUserResult.ProtoReflect.Descriptor instead.
+func (*SessionAsUserResult) Descriptor() ([]byte, []int) {
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SessionAsUserResult) GetSession() *SessionDescriptor {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 type SessionAttachParams struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -806,7 +904,7 @@ type SessionAttachParams struct {
 
 func (x *SessionAttachParams) Reset() {
 	*x = SessionAttachParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[11]
+	mi := &file_eip_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +916,7 @@ func (x *SessionAttachParams) String() string {
 func (*SessionAttachParams) ProtoMessage() {}
 
 func (x *SessionAttachParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[11]
+	mi := &file_eip_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +929,7 @@ func (x *SessionAttachParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAttachParams.ProtoReflect.Descriptor instead.
 func (*SessionAttachParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 type SessionAttachResult struct {
@@ -843,7 +941,7 @@ type SessionAttachResult struct {
 
 func (x *SessionAttachResult) Reset() {
 	*x = SessionAttachResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[12]
+	mi := &file_eip_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +953,7 @@ func (x *SessionAttachResult) String() string {
 func (*SessionAttachResult) ProtoMessage() {}
 
 func (x *SessionAttachResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[12]
+	mi := &file_eip_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +966,7 @@ func (x *SessionAttachResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAttachResult.ProtoReflect.Descriptor instead.
 func (*SessionAttachResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SessionAttachResult) GetSession() *SessionDescriptor {
@@ -886,7 +984,7 @@ type SessionDetachParams struct {
 
 func (x *SessionDetachParams) Reset() {
 	*x = SessionDetachParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[13]
+	mi := &file_eip_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +996,7 @@ func (x *SessionDetachParams) String() string {
 func (*SessionDetachParams) ProtoMessage() {}
 
 func (x *SessionDetachParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[13]
+	mi := &file_eip_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +1009,7 @@ func (x *SessionDetachParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionDetachParams.ProtoReflect.Descriptor instead.
 func (*SessionDetachParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 type SessionDetachResult struct {
@@ -923,7 +1021,7 @@ type SessionDetachResult struct {
 
 func (x *SessionDetachResult) Reset() {
 	*x = SessionDetachResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[14]
+	mi := &file_eip_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -935,7 +1033,7 @@ func (x *SessionDetachResult) String() string {
 func (*SessionDetachResult) ProtoMessage() {}
 
 func (x *SessionDetachResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[14]
+	mi := &file_eip_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -948,7 +1046,7 @@ func (x *SessionDetachResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionDetachResult.ProtoReflect.Descriptor instead.
 func (*SessionDetachResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SessionDetachResult) GetDetached() bool {
@@ -966,7 +1064,7 @@ type SessionKeepaliveParams struct {
 
 func (x *SessionKeepaliveParams) Reset() {
 	*x = SessionKeepaliveParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[15]
+	mi := &file_eip_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1076,7 @@ func (x *SessionKeepaliveParams) String() string {
 func (*SessionKeepaliveParams) ProtoMessage() {}
 
 func (x *SessionKeepaliveParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[15]
+	mi := &file_eip_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1089,7 @@ func (x *SessionKeepaliveParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionKeepaliveParams.ProtoReflect.Descriptor instead.
 func (*SessionKeepaliveParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 type SessionKeepaliveResult struct {
@@ -1003,7 +1101,7 @@ type SessionKeepaliveResult struct {
 
 func (x *SessionKeepaliveResult) Reset() {
 	*x = SessionKeepaliveResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[16]
+	mi := &file_eip_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1113,7 @@ func (x *SessionKeepaliveResult) String() string {
 func (*SessionKeepaliveResult) ProtoMessage() {}
 
 func (x *SessionKeepaliveResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[16]
+	mi := &file_eip_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1126,7 @@ func (x *SessionKeepaliveResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionKeepaliveResult.ProtoReflect.Descriptor instead.
 func (*SessionKeepaliveResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SessionKeepaliveResult) GetAlive() bool {
@@ -1046,7 +1144,7 @@ type SessionCloseParams struct {
 
 func (x *SessionCloseParams) Reset() {
 	*x = SessionCloseParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[17]
+	mi := &file_eip_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1156,7 @@ func (x *SessionCloseParams) String() string {
 func (*SessionCloseParams) ProtoMessage() {}
 
 func (x *SessionCloseParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[17]
+	mi := &file_eip_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1169,7 @@ func (x *SessionCloseParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCloseParams.ProtoReflect.Descriptor instead.
 func (*SessionCloseParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{17}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 type SessionCloseResult struct {
@@ -1083,7 +1181,7 @@ type SessionCloseResult struct {
 
 func (x *SessionCloseResult) Reset() {
 	*x = SessionCloseResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[18]
+	mi := &file_eip_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1193,7 @@ func (x *SessionCloseResult) String() string {
 func (*SessionCloseResult) ProtoMessage() {}
 
 func (x *SessionCloseResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[18]
+	mi := &file_eip_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1206,7 @@ func (x *SessionCloseResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCloseResult.ProtoReflect.Descriptor instead.
 func (*SessionCloseResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{18}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SessionCloseResult) GetClosed() bool {
@@ -1127,7 +1225,7 @@ type EnvironmentReadinessParams struct {
 
 func (x *EnvironmentReadinessParams) Reset() {
 	*x = EnvironmentReadinessParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[19]
+	mi := &file_eip_v1_session_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1237,7 @@ func (x *EnvironmentReadinessParams) String() string {
 func (*EnvironmentReadinessParams) ProtoMessage() {}
 
 func (x *EnvironmentReadinessParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[19]
+	mi := &file_eip_v1_session_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1250,7 @@ func (x *EnvironmentReadinessParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentReadinessParams.ProtoReflect.Descriptor instead.
 func (*EnvironmentReadinessParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{19}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EnvironmentReadinessParams) GetContext() *CallContext {
@@ -1174,7 +1272,7 @@ type EnvironmentReadinessResult struct {
 
 func (x *EnvironmentReadinessResult) Reset() {
 	*x = EnvironmentReadinessResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[20]
+	mi := &file_eip_v1_session_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1284,7 @@ func (x *EnvironmentReadinessResult) String() string {
 func (*EnvironmentReadinessResult) ProtoMessage() {}
 
 func (x *EnvironmentReadinessResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[20]
+	mi := &file_eip_v1_session_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1297,7 @@ func (x *EnvironmentReadinessResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentReadinessResult.ProtoReflect.Descriptor instead.
 func (*EnvironmentReadinessResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{20}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EnvironmentReadinessResult) GetReady() bool {
@@ -1239,7 +1337,7 @@ type EnvironmentDescribeParams struct {
 
 func (x *EnvironmentDescribeParams) Reset() {
 	*x = EnvironmentDescribeParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[21]
+	mi := &file_eip_v1_session_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1349,7 @@ func (x *EnvironmentDescribeParams) String() string {
 func (*EnvironmentDescribeParams) ProtoMessage() {}
 
 func (x *EnvironmentDescribeParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[21]
+	mi := &file_eip_v1_session_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1362,7 @@ func (x *EnvironmentDescribeParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentDescribeParams.ProtoReflect.Descriptor instead.
 func (*EnvironmentDescribeParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{21}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EnvironmentDescribeParams) GetContext() *CallContext {
@@ -1283,7 +1381,7 @@ type EnvironmentDescribeResult struct {
 
 func (x *EnvironmentDescribeResult) Reset() {
 	*x = EnvironmentDescribeResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[22]
+	mi := &file_eip_v1_session_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1393,7 @@ func (x *EnvironmentDescribeResult) String() string {
 func (*EnvironmentDescribeResult) ProtoMessage() {}
 
 func (x *EnvironmentDescribeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[22]
+	mi := &file_eip_v1_session_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1406,7 @@ func (x *EnvironmentDescribeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentDescribeResult.ProtoReflect.Descriptor instead.
 func (*EnvironmentDescribeResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{22}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EnvironmentDescribeResult) GetSession() *SessionDescriptor {
@@ -1391,7 +1489,13 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\x11SessionFindResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
 	"descriptorR\asession\x128\n" +
-	"\x13without_owner_epoch\x18\x02 \x01(\bB\b\xa2\x86\x19\x04\b\x01(\x05R\x11withoutOwnerEpoch\"\x15\n" +
+	"\x13without_owner_epoch\x18\x02 \x01(\bB\b\xa2\x86\x19\x04\b\x01(\x05R\x11withoutOwnerEpoch\"S\n" +
+	"\x13SessionAsUserParams\x12\x1d\n" +
+	"\x04name\x18\x01 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x02R\x04name\x12\x1d\n" +
+	"\x04user\x18\x02 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x02R\x04user\"\\\n" +
+	"\x13SessionAsUserResult\x12E\n" +
+	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
+	"descriptorR\asession\"\x15\n" +
 	"\x13SessionAttachParams\"\\\n" +
 	"\x13SessionAttachResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
@@ -1433,7 +1537,7 @@ func file_eip_v1_session_proto_rawDescGZIP() []byte {
 	return file_eip_v1_session_proto_rawDescData
 }
 
-var file_eip_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_eip_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_eip_v1_session_proto_goTypes = []any{
 	(*ShellProfile)(nil),               // 0: eip.v1.ShellProfile
 	(*ExecutionFeatures)(nil),          // 1: eip.v1.ExecutionFeatures
@@ -1446,57 +1550,60 @@ var file_eip_v1_session_proto_goTypes = []any{
 	(*SessionOpenResult)(nil),          // 8: eip.v1.SessionOpenResult
 	(*SessionFindParams)(nil),          // 9: eip.v1.SessionFindParams
 	(*SessionFindResult)(nil),          // 10: eip.v1.SessionFindResult
-	(*SessionAttachParams)(nil),        // 11: eip.v1.SessionAttachParams
-	(*SessionAttachResult)(nil),        // 12: eip.v1.SessionAttachResult
-	(*SessionDetachParams)(nil),        // 13: eip.v1.SessionDetachParams
-	(*SessionDetachResult)(nil),        // 14: eip.v1.SessionDetachResult
-	(*SessionKeepaliveParams)(nil),     // 15: eip.v1.SessionKeepaliveParams
-	(*SessionKeepaliveResult)(nil),     // 16: eip.v1.SessionKeepaliveResult
-	(*SessionCloseParams)(nil),         // 17: eip.v1.SessionCloseParams
-	(*SessionCloseResult)(nil),         // 18: eip.v1.SessionCloseResult
-	(*EnvironmentReadinessParams)(nil), // 19: eip.v1.EnvironmentReadinessParams
-	(*EnvironmentReadinessResult)(nil), // 20: eip.v1.EnvironmentReadinessResult
-	(*EnvironmentDescribeParams)(nil),  // 21: eip.v1.EnvironmentDescribeParams
-	(*EnvironmentDescribeResult)(nil),  // 22: eip.v1.EnvironmentDescribeResult
-	(*Limits)(nil),                     // 23: eip.v1.Limits
-	(*Lifecycle)(nil),                  // 24: eip.v1.Lifecycle
-	(*Boundary)(nil),                   // 25: eip.v1.Boundary
-	(PathStyle_Enum)(0),                // 26: eip.v1.PathStyle.Enum
-	(*SystemInfo)(nil),                 // 27: eip.v1.SystemInfo
-	(*EgressStatus)(nil),               // 28: eip.v1.EgressStatus
-	(*EgressPolicy)(nil),               // 29: eip.v1.EgressPolicy
-	(*Sandbox)(nil),                    // 30: eip.v1.Sandbox
-	(EgressMode_Enum)(0),               // 31: eip.v1.EgressMode.Enum
-	(*CallContext)(nil),                // 32: eip.v1.CallContext
+	(*SessionAsUserParams)(nil),        // 11: eip.v1.SessionAsUserParams
+	(*SessionAsUserResult)(nil),        // 12: eip.v1.SessionAsUserResult
+	(*SessionAttachParams)(nil),        // 13: eip.v1.SessionAttachParams
+	(*SessionAttachResult)(nil),        // 14: eip.v1.SessionAttachResult
+	(*SessionDetachParams)(nil),        // 15: eip.v1.SessionDetachParams
+	(*SessionDetachResult)(nil),        // 16: eip.v1.SessionDetachResult
+	(*SessionKeepaliveParams)(nil),     // 17: eip.v1.SessionKeepaliveParams
+	(*SessionKeepaliveResult)(nil),     // 18: eip.v1.SessionKeepaliveResult
+	(*SessionCloseParams)(nil),         // 19: eip.v1.SessionCloseParams
+	(*SessionCloseResult)(nil),         // 20: eip.v1.SessionCloseResult
+	(*EnvironmentReadinessParams)(nil), // 21: eip.v1.EnvironmentReadinessParams
+	(*EnvironmentReadinessResult)(nil), // 22: eip.v1.EnvironmentReadinessResult
+	(*EnvironmentDescribeParams)(nil),  // 23: eip.v1.EnvironmentDescribeParams
+	(*EnvironmentDescribeResult)(nil),  // 24: eip.v1.EnvironmentDescribeResult
+	(*Limits)(nil),                     // 25: eip.v1.Limits
+	(*Lifecycle)(nil),                  // 26: eip.v1.Lifecycle
+	(*Boundary)(nil),                   // 27: eip.v1.Boundary
+	(PathStyle_Enum)(0),                // 28: eip.v1.PathStyle.Enum
+	(*SystemInfo)(nil),                 // 29: eip.v1.SystemInfo
+	(*EgressStatus)(nil),               // 30: eip.v1.EgressStatus
+	(*EgressPolicy)(nil),               // 31: eip.v1.EgressPolicy
+	(*Sandbox)(nil),                    // 32: eip.v1.Sandbox
+	(EgressMode_Enum)(0),               // 33: eip.v1.EgressMode.Enum
+	(*CallContext)(nil),                // 34: eip.v1.CallContext
 }
 var file_eip_v1_session_proto_depIdxs = []int32{
-	23, // 0: eip.v1.SessionDescriptor.limits:type_name -> eip.v1.Limits
-	24, // 1: eip.v1.SessionDescriptor.lifecycle:type_name -> eip.v1.Lifecycle
+	25, // 0: eip.v1.SessionDescriptor.limits:type_name -> eip.v1.Limits
+	26, // 1: eip.v1.SessionDescriptor.lifecycle:type_name -> eip.v1.Lifecycle
 	0,  // 2: eip.v1.SessionDescriptor.shell_profiles:type_name -> eip.v1.ShellProfile
 	1,  // 3: eip.v1.SessionDescriptor.execution_features:type_name -> eip.v1.ExecutionFeatures
-	25, // 4: eip.v1.SessionDescriptor.boundary:type_name -> eip.v1.Boundary
-	26, // 5: eip.v1.SessionDescriptor.path_style:type_name -> eip.v1.PathStyle.Enum
-	27, // 6: eip.v1.SessionDescriptor.system_info:type_name -> eip.v1.SystemInfo
-	28, // 7: eip.v1.SessionDescriptor.egress:type_name -> eip.v1.EgressStatus
+	27, // 4: eip.v1.SessionDescriptor.boundary:type_name -> eip.v1.Boundary
+	28, // 5: eip.v1.SessionDescriptor.path_style:type_name -> eip.v1.PathStyle.Enum
+	29, // 6: eip.v1.SessionDescriptor.system_info:type_name -> eip.v1.SystemInfo
+	30, // 7: eip.v1.SessionDescriptor.egress:type_name -> eip.v1.EgressStatus
 	4,  // 8: eip.v1.Isolation.native:type_name -> eip.v1.NativeIsolation
 	5,  // 9: eip.v1.Isolation.vm:type_name -> eip.v1.VMIsolation
-	29, // 10: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
-	24, // 11: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
-	30, // 12: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
-	31, // 13: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
+	31, // 10: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
+	26, // 11: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
+	32, // 12: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
+	33, // 13: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
 	3,  // 14: eip.v1.SessionConfiguration.isolation:type_name -> eip.v1.Isolation
 	6,  // 15: eip.v1.SessionOpenParams.configuration:type_name -> eip.v1.SessionConfiguration
 	2,  // 16: eip.v1.SessionOpenResult.session:type_name -> eip.v1.SessionDescriptor
 	2,  // 17: eip.v1.SessionFindResult.session:type_name -> eip.v1.SessionDescriptor
-	2,  // 18: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
-	32, // 19: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
-	32, // 20: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
-	2,  // 21: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	2,  // 18: eip.v1.SessionAsUserResult.session:type_name -> eip.v1.SessionDescriptor
+	2,  // 19: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
+	34, // 20: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
+	34, // 21: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
+	2,  // 22: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_session_proto_init() }
@@ -1519,7 +1626,7 @@ func file_eip_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_session_proto_rawDesc), len(file_eip_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -75,9 +75,30 @@ type Entered struct {
 	Layers  []Layer
 }
 
-// Enter sets up a worker that was started with Prepare. It leaves it the
+// Enter sets up a worker that was started with Prepare or Join. It leaves it the
 // capabilities to switch to account (which may be nil); identity.Limit comes next.
 func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err error) {
+	if jail.GetJoined() {
+		// Commands can see this process already, and could take over a thread that has dropped what the others still hold.
+		err = identity.ForbidInspection()
+	} else {
+		entered, err = furnish(jail, account)
+	}
+	if err != nil {
+		return entered, err
+	}
+	if err := identity.Bound(jail.GetCapabilities()); err != nil {
+		return entered, err
+	}
+	var more []ruleSet
+	if jail.GetSingleId() {
+		more = append(more, callTable.feignOwners)
+	}
+	return entered, installFilter(everyThread, more...)
+}
+
+// furnish makes the IDs, the network and the mounts of new namespaces.
+func furnish(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err error) {
 	if os.Getpid() != 1 {
 		return entered, errors.New("the worker is not in a PID namespace of its own")
 	}
@@ -95,17 +116,8 @@ func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err err
 	if err != nil {
 		return entered, err
 	}
-	if entered.Layers, err = buildView(jail, account); err != nil {
-		return entered, err
-	}
-	if err := identity.Bound(jail.GetCapabilities()); err != nil {
-		return entered, err
-	}
-	var more []ruleSet
-	if jail.GetSingleId() {
-		more = append(more, callTable.feignOwners)
-	}
-	return entered, installFilter(everyThread, more...)
+	entered.Layers, err = buildView(jail, account)
+	return entered, err
 }
 
 // mapOwnIDs is left to the worker: the daemon forbids inspection, and until the

@@ -13,6 +13,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
 	"a13n-sandbox/cmd/internal/netpolicy"
+	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/proto/client"
 )
 
@@ -102,6 +103,9 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 			place := "--session " + session.Descriptor().GetSessionId()
 			if f.target.Named() {
 				place = "NAME"
+			}
+			if user := f.target.User(); user != "" {
+				place += " --user " + quote.Words(user)
 			}
 			return fmt.Errorf("%w\nThe terminal runs on, if its sandbox does: come back with shell %s --attach %s", ending, place, left.Handle)
 		}

@@ -33,7 +33,7 @@ func newSessionCommand() *cobra.Command {
 	cmd.AddCommand(
 		newSessionOpenCommand(),
 		newPsCommand(),
-		newJoiningCommand("close", "End a Session and its processes", func(ctx context.Context, _ *cobra.Command, session *client.Session) error {
+		newJoiningCommand(new(sessionTarget), "close", "End a Session and its processes", func(ctx context.Context, _ *cobra.Command, session *client.Session) error {
 			return session.Close(ctx)
 		}),
 	)
@@ -70,8 +70,7 @@ func newSessionOpenCommand() *cobra.Command {
 	return cmd
 }
 
-func newJoiningCommand(name, summary string, work func(context.Context, *cobra.Command, *client.Session) error) *cobra.Command {
-	var place sessionTarget
+func newJoiningCommand(place *sessionTarget, name, summary string, work func(context.Context, *cobra.Command, *client.Session) error) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               name + " (NAME | --url URL --session ID)",
 		Short:             summary,
@@ -88,10 +87,14 @@ func newJoiningCommand(name, summary string, work func(context.Context, *cobra.C
 }
 
 func newPsCommand() *cobra.Command {
-	var asJSON bool
-	cmd := newJoiningCommand("ps", "List a Session's processes", func(ctx context.Context, cmd *cobra.Command, session *client.Session) error {
+	var (
+		place  sessionTarget
+		asJSON bool
+	)
+	cmd := newJoiningCommand(&place, "ps", "List a Session's processes", func(ctx context.Context, cmd *cobra.Command, session *client.Session) error {
 		return listProcesses(ctx, cmd, session, asJSON)
 	})
+	place.RegisterUser(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/proto/client"
 )
 
@@ -39,11 +40,16 @@ func newShellCommand() *cobra.Command {
 			// As with ssh, a script on stdin gets no terminal, which would echo it.
 			f.command.Terminal = term.IsTerminal(syscall.Stdin) || f.command.Attach != ""
 			f.command.Argv = []string{"/bin/sh", "-c", pickShell}
-			return f.run(cmd.Context(), func(session *client.Session) {
+			err := f.run(cmd.Context(), func(session *client.Session) {
 				if f.command.Terminal && f.target.Shared() && !f.target.Joins() {
 					cmd.PrintErrf("a13n-sandbox: others can join with --session %s\n", printable(session.Descriptor().GetSessionId()))
 				}
 			})
+			// The shell's own exit code has no Cause.
+			if failed, ok := errors.AsType[*exit.Error](err); ok && failed.Code == exit.NotFound && failed.Cause != nil {
+				failed.Cause = fmt.Errorf("the sandbox has no shell (%w): name one of its programs, as in exec --tty NAME -- PROGRAM", failed.Cause)
+			}
+			return err
 		},
 	}
 	f.register(cmd)

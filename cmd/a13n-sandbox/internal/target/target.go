@@ -54,6 +54,9 @@ func (f *Flags) RegisterUser(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.user, "user", "u", "", "act as `NAME[:GROUP]` of a named sandbox, by name or number")
 }
 
+// User is the value of --user.
+func (f *Flags) User() string { return f.user }
+
 // A Target is a connected daemon.
 type Target struct {
 	*client.Device

@@ -43,7 +43,7 @@ func newLaunching(r record) (_ *launching, err error) {
 		request: launch.Request{Hostname: sandbox.HostName(r.Name), Volatile: r.isOnce()},
 		settings: envd.Settings{
 			DeviceID: r.ID, Socket: launch.RuntimeDirectory + "/" + socketName, RuntimeDirectory: launch.RuntimeDirectory,
-			Egress: envd.EgressDeny, Expires: r.Spec.Expires, LogLevel: "warn",
+			AnyUser: true, Egress: envd.EgressDeny, Expires: r.Spec.Expires, LogLevel: "warn",
 		},
 	}
 	if r.Spec.Network != sandbox.NetworkNone {

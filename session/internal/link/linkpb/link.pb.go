@@ -7,14 +7,12 @@
 package linkpb
 
 import (
+	v1 "a13n-sandbox/proto/eip/v1"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-
-	v1 "a13n-sandbox/proto/eip/v1"
 )
 
 const (
@@ -255,9 +253,11 @@ type Setup struct {
 	// Absent unless the worker was started in namespaces of its own.
 	Jail *Jail `protobuf:"bytes,9,opt,name=jail" json:"jail,omitempty"`
 	// The daemon wants a ProcessEnded for each background command.
-	ReportsEnds   bool `protobuf:"varint,10,opt,name=reports_ends,json=reportsEnds" json:"reports_ends,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ReportsEnds bool `protobuf:"varint,10,opt,name=reports_ends,json=reportsEnds" json:"reports_ends,omitempty"`
+	// Another worker has resolved working_directory, and this account may be unable to enter it.
+	DirectoryIsResolved bool `protobuf:"varint,11,opt,name=directory_is_resolved,json=directoryIsResolved" json:"directory_is_resolved,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Setup) Reset() {
@@ -360,6 +360,13 @@ func (x *Setup) GetReportsEnds() bool {
 	return false
 }
 
+func (x *Setup) GetDirectoryIsResolved() bool {
+	if x != nil {
+		return x.DirectoryIsResolved
+	}
+	return false
+}
+
 // Carries the listener of a Jail that reports renames, if the kernel gave one.
 type Ready struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -431,8 +438,10 @@ type Jail struct {
 	SingleId bool `protobuf:"varint,6,opt,name=single_id,json=singleId" json:"single_id,omitempty"`
 	// The view has a writable overlay, so the daemon hears of each rename.
 	ReportsRenames bool `protobuf:"varint,7,opt,name=reports_renames,json=reportsRenames" json:"reports_renames,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The namespaces are another worker's, which has made the network and the mounts.
+	Joined        bool `protobuf:"varint,8,opt,name=joined" json:"joined,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Jail) Reset() {
@@ -510,6 +519,13 @@ func (x *Jail) GetSingleId() bool {
 func (x *Jail) GetReportsRenames() bool {
 	if x != nil {
 		return x.ReportsRenames
+	}
+	return false
+}
+
+func (x *Jail) GetJoined() bool {
+	if x != nil {
+		return x.Joined
 	}
 	return false
 }
@@ -751,17 +767,65 @@ func (*TakeSocket) Descriptor() ([]byte, []int) {
 	return file_linkpb_link_proto_rawDescGZIP(), []int{6}
 }
 
-// Daemon to worker: what every later command gets, and no request may change.
-type FixedVariables struct {
+// Daemon to worker. Answered by Done, which carries one of the worker's namespaces, or its root.
+type OpenHandle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Variables     map[string]string      `protobuf:"bytes,1,rep,name=variables" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenHandle) Reset() {
+	*x = OpenHandle{}
+	mi := &file_linkpb_link_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenHandle) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenHandle) ProtoMessage() {}
+
+func (x *OpenHandle) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenHandle.ProtoReflect.Descriptor instead.
+func (*OpenHandle) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *OpenHandle) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+// Daemon to worker: what every later command gets.
+type FixedVariables struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// No request may change these.
+	Variables map[string]string `protobuf:"bytes,1,rep,name=variables" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// These yield to any other value.
+	Defaults      map[string]string `protobuf:"bytes,2,rep,name=defaults" json:"defaults,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FixedVariables) Reset() {
 	*x = FixedVariables{}
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +837,7 @@ func (x *FixedVariables) String() string {
 func (*FixedVariables) ProtoMessage() {}
 
 func (x *FixedVariables) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,12 +850,19 @@ func (x *FixedVariables) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixedVariables.ProtoReflect.Descriptor instead.
 func (*FixedVariables) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FixedVariables) GetVariables() map[string]string {
 	if x != nil {
 		return x.Variables
+	}
+	return nil
+}
+
+func (x *FixedVariables) GetDefaults() map[string]string {
+	if x != nil {
+		return x.Defaults
 	}
 	return nil
 }
@@ -805,7 +876,7 @@ type Shutdown struct {
 
 func (x *Shutdown) Reset() {
 	*x = Shutdown{}
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +888,7 @@ func (x *Shutdown) String() string {
 func (*Shutdown) ProtoMessage() {}
 
 func (x *Shutdown) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +901,7 @@ func (x *Shutdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shutdown.ProtoReflect.Descriptor instead.
 func (*Shutdown) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
 }
 
 type Account struct {
@@ -844,7 +915,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +927,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +940,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Account) GetUid() uint32 {
@@ -908,7 +979,7 @@ type Commands struct {
 
 func (x *Commands) Reset() {
 	*x = Commands{}
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +991,7 @@ func (x *Commands) String() string {
 func (*Commands) ProtoMessage() {}
 
 func (x *Commands) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1004,7 @@ func (x *Commands) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commands.ProtoReflect.Descriptor instead.
 func (*Commands) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Commands) GetEnvironment() []string {
@@ -981,7 +1052,7 @@ type Shell struct {
 
 func (x *Shell) Reset() {
 	*x = Shell{}
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1064,7 @@ func (x *Shell) String() string {
 func (*Shell) ProtoMessage() {}
 
 func (x *Shell) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1077,7 @@ func (x *Shell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shell.ProtoReflect.Descriptor instead.
 func (*Shell) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Shell) GetId() string {
@@ -1083,7 +1154,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1166,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1179,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Limits) GetResponseBytes() uint64 {
@@ -1181,7 +1252,7 @@ type Allowance struct {
 
 func (x *Allowance) Reset() {
 	*x = Allowance{}
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1264,7 @@ func (x *Allowance) String() string {
 func (*Allowance) ProtoMessage() {}
 
 func (x *Allowance) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1277,7 @@ func (x *Allowance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
 func (*Allowance) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Allowance) GetLimit() uint64 {
@@ -1243,7 +1314,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1326,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1339,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Lease) GetResource() Resource {
@@ -1302,7 +1373,7 @@ type Leased struct {
 
 func (x *Leased) Reset() {
 	*x = Leased{}
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1385,7 @@ func (x *Leased) String() string {
 func (*Leased) ProtoMessage() {}
 
 func (x *Leased) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1398,7 @@ func (x *Leased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leased.ProtoReflect.Descriptor instead.
 func (*Leased) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Leased) GetAmount() uint64 {
@@ -1348,7 +1419,7 @@ type Return struct {
 
 func (x *Return) Reset() {
 	*x = Return{}
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1431,7 @@ func (x *Return) String() string {
 func (*Return) ProtoMessage() {}
 
 func (x *Return) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1444,7 @@ func (x *Return) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Return.ProtoReflect.Descriptor instead.
 func (*Return) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Return) GetResource() Resource {
@@ -1402,7 +1473,7 @@ type Reclaim struct {
 
 func (x *Reclaim) Reset() {
 	*x = Reclaim{}
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1414,7 +1485,7 @@ func (x *Reclaim) String() string {
 func (*Reclaim) ProtoMessage() {}
 
 func (x *Reclaim) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1427,7 +1498,7 @@ func (x *Reclaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reclaim.ProtoReflect.Descriptor instead.
 func (*Reclaim) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reclaim) GetResource() Resource {
@@ -1455,7 +1526,7 @@ type CommandForgotten struct {
 
 func (x *CommandForgotten) Reset() {
 	*x = CommandForgotten{}
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1538,7 @@ func (x *CommandForgotten) String() string {
 func (*CommandForgotten) ProtoMessage() {}
 
 func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1551,7 @@ func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandForgotten.ProtoReflect.Descriptor instead.
 func (*CommandForgotten) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CommandForgotten) GetOperationId() string {
@@ -1503,7 +1574,7 @@ type ProcessEnded struct {
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1586,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1599,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ProcessEnded) GetHandle() string {
@@ -1563,7 +1634,7 @@ type SignalProcess struct {
 
 func (x *SignalProcess) Reset() {
 	*x = SignalProcess{}
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1646,7 @@ func (x *SignalProcess) String() string {
 func (*SignalProcess) ProtoMessage() {}
 
 func (x *SignalProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1659,7 @@ func (x *SignalProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcess.ProtoReflect.Descriptor instead.
 func (*SignalProcess) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SignalProcess) GetSignal() int32 {
@@ -1611,7 +1682,7 @@ type StartCgroup struct {
 
 func (x *StartCgroup) Reset() {
 	*x = StartCgroup{}
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +1694,7 @@ func (x *StartCgroup) String() string {
 func (*StartCgroup) ProtoMessage() {}
 
 func (x *StartCgroup) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +1707,7 @@ func (x *StartCgroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCgroup.ProtoReflect.Descriptor instead.
 func (*StartCgroup) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StartCgroup) GetProcessCount() uint64 {
@@ -1671,7 +1742,7 @@ type CgroupStarted struct {
 
 func (x *CgroupStarted) Reset() {
 	*x = CgroupStarted{}
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1683,7 +1754,7 @@ func (x *CgroupStarted) String() string {
 func (*CgroupStarted) ProtoMessage() {}
 
 func (x *CgroupStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1696,7 +1767,7 @@ func (x *CgroupStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CgroupStarted.ProtoReflect.Descriptor instead.
 func (*CgroupStarted) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CgroupStarted) GetId() uint64 {
@@ -1724,7 +1795,7 @@ type OpenCgroupDoor struct {
 
 func (x *OpenCgroupDoor) Reset() {
 	*x = OpenCgroupDoor{}
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +1807,7 @@ func (x *OpenCgroupDoor) String() string {
 func (*OpenCgroupDoor) ProtoMessage() {}
 
 func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +1820,7 @@ func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenCgroupDoor.ProtoReflect.Descriptor instead.
 func (*OpenCgroupDoor) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *OpenCgroupDoor) GetId() uint64 {
@@ -1777,7 +1848,7 @@ type EndCgroup struct {
 
 func (x *EndCgroup) Reset() {
 	*x = EndCgroup{}
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1860,7 @@ func (x *EndCgroup) String() string {
 func (*EndCgroup) ProtoMessage() {}
 
 func (x *EndCgroup) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1873,7 @@ func (x *EndCgroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndCgroup.ProtoReflect.Descriptor instead.
 func (*EndCgroup) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EndCgroup) GetId() uint64 {
@@ -1830,7 +1901,7 @@ type CgroupEnded struct {
 
 func (x *CgroupEnded) Reset() {
 	*x = CgroupEnded{}
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +1913,7 @@ func (x *CgroupEnded) String() string {
 func (*CgroupEnded) ProtoMessage() {}
 
 func (x *CgroupEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +1926,7 @@ func (x *CgroupEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CgroupEnded.ProtoReflect.Descriptor instead.
 func (*CgroupEnded) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CgroupEnded) GetLimit() v1.Limit_Enum {
@@ -1882,7 +1953,7 @@ type OpenSource struct {
 
 func (x *OpenSource) Reset() {
 	*x = OpenSource{}
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +1965,7 @@ func (x *OpenSource) String() string {
 func (*OpenSource) ProtoMessage() {}
 
 func (x *OpenSource) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +1978,7 @@ func (x *OpenSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSource.ProtoReflect.Descriptor instead.
 func (*OpenSource) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *OpenSource) GetPath() string {
@@ -1926,7 +1997,7 @@ type SourceOpened struct {
 
 func (x *SourceOpened) Reset() {
 	*x = SourceOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[27]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2009,7 @@ func (x *SourceOpened) String() string {
 func (*SourceOpened) ProtoMessage() {}
 
 func (x *SourceOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[27]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2022,7 @@ func (x *SourceOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceOpened.ProtoReflect.Descriptor instead.
 func (*SourceOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{27}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SourceOpened) GetInfo() *v1.FileInfo {
@@ -1972,7 +2043,7 @@ type OpenStage struct {
 
 func (x *OpenStage) Reset() {
 	*x = OpenStage{}
-	mi := &file_linkpb_link_proto_msgTypes[28]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +2055,7 @@ func (x *OpenStage) String() string {
 func (*OpenStage) ProtoMessage() {}
 
 func (x *OpenStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[28]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1997,7 +2068,7 @@ func (x *OpenStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenStage.ProtoReflect.Descriptor instead.
 func (*OpenStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{28}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *OpenStage) GetHandle() string {
@@ -2024,7 +2095,7 @@ type StageOpened struct {
 
 func (x *StageOpened) Reset() {
 	*x = StageOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[29]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2107,7 @@ func (x *StageOpened) String() string {
 func (*StageOpened) ProtoMessage() {}
 
 func (x *StageOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[29]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2120,7 @@ func (x *StageOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageOpened.ProtoReflect.Descriptor instead.
 func (*StageOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{29}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StageOpened) GetExistingBytes() uint64 {
@@ -2069,7 +2140,7 @@ type CommitStage struct {
 
 func (x *CommitStage) Reset() {
 	*x = CommitStage{}
-	mi := &file_linkpb_link_proto_msgTypes[30]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2152,7 @@ func (x *CommitStage) String() string {
 func (*CommitStage) ProtoMessage() {}
 
 func (x *CommitStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[30]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2165,7 @@ func (x *CommitStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitStage.ProtoReflect.Descriptor instead.
 func (*CommitStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{30}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CommitStage) GetHandle() string {
@@ -2116,7 +2187,7 @@ type FinishStream struct {
 
 func (x *FinishStream) Reset() {
 	*x = FinishStream{}
-	mi := &file_linkpb_link_proto_msgTypes[31]
+	mi := &file_linkpb_link_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2128,7 +2199,7 @@ func (x *FinishStream) String() string {
 func (*FinishStream) ProtoMessage() {}
 
 func (x *FinishStream) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[31]
+	mi := &file_linkpb_link_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2141,7 +2212,7 @@ func (x *FinishStream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishStream.ProtoReflect.Descriptor instead.
 func (*FinishStream) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{31}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *FinishStream) GetHandle() string {
@@ -2167,7 +2238,7 @@ type DiscardStage struct {
 
 func (x *DiscardStage) Reset() {
 	*x = DiscardStage{}
-	mi := &file_linkpb_link_proto_msgTypes[32]
+	mi := &file_linkpb_link_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2179,7 +2250,7 @@ func (x *DiscardStage) String() string {
 func (*DiscardStage) ProtoMessage() {}
 
 func (x *DiscardStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[32]
+	mi := &file_linkpb_link_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2192,7 +2263,7 @@ func (x *DiscardStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardStage.ProtoReflect.Descriptor instead.
 func (*DiscardStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{32}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DiscardStage) GetHandle() string {
@@ -2207,7 +2278,7 @@ var File_linkpb_link_proto protoreflect.FileDescriptor
 const file_linkpb_link_proto_rawDesc = "" +
 	"\n" +
 	"\x11linkpb/link.proto\x12\ta13n.link\x1a\x18eip/v1/confinement.proto\x1a\x11eip/v1/file.proto\x1a\x14eip/v1/process.proto\x1a\x15eip/v1/transfer.proto\"\x06\n" +
-	"\x04Done\"\x84\x03\n" +
+	"\x04Done\"\xb8\x03\n" +
 	"\x05Setup\x12\x1b\n" +
 	"\tdevice_id\x18\x01 \x01(\tR\bdeviceId\x12\x1e\n" +
 	"\n" +
@@ -2223,10 +2294,11 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x06limits\x18\b \x01(\v2\x11.a13n.link.LimitsR\x06limits\x12#\n" +
 	"\x04jail\x18\t \x01(\v2\x0f.a13n.link.JailR\x04jail\x12!\n" +
 	"\freports_ends\x18\n" +
-	" \x01(\bR\vreportsEnds\"]\n" +
+	" \x01(\bR\vreportsEnds\x122\n" +
+	"\x15directory_is_resolved\x18\v \x01(\bR\x13directoryIsResolved\"]\n" +
 	"\x05Ready\x12+\n" +
 	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\x12'\n" +
-	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\"\xa6\x02\n" +
+	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\"\xbe\x02\n" +
 	"\x04Jail\x12.\n" +
 	"\brootless\x18\x01 \x01(\v2\x12.a13n.link.AccountR\brootless\x12,\n" +
 	"\anetwork\x18\x02 \x01(\x0e2\x12.a13n.link.NetworkR\anetwork\x12,\n" +
@@ -2234,7 +2306,8 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x06mounts\x18\x04 \x03(\v2\x10.a13n.link.MountR\x06mounts\x12\"\n" +
 	"\fcapabilities\x18\x05 \x01(\x04R\fcapabilities\x12\x1b\n" +
 	"\tsingle_id\x18\x06 \x01(\bR\bsingleId\x12'\n" +
-	"\x0freports_renames\x18\a \x01(\bR\x0ereportsRenames\"K\n" +
+	"\x0freports_renames\x18\a \x01(\bR\x0ereportsRenames\x12\x16\n" +
+	"\x06joined\x18\b \x01(\bR\x06joined\"K\n" +
 	"\aPrivate\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +
@@ -2266,10 +2339,17 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x04HIDE\x10\b\x12\v\n" +
 	"\aPROTECT\x10\t\"\f\n" +
 	"\n" +
-	"TakeSocket\"\x96\x01\n" +
+	"TakeSocket\" \n" +
+	"\n" +
+	"OpenHandle\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"\x98\x02\n" +
 	"\x0eFixedVariables\x12F\n" +
-	"\tvariables\x18\x01 \x03(\v2(.a13n.link.FixedVariables.VariablesEntryR\tvariables\x1a<\n" +
+	"\tvariables\x18\x01 \x03(\v2(.a13n.link.FixedVariables.VariablesEntryR\tvariables\x12C\n" +
+	"\bdefaults\x18\x02 \x03(\v2'.a13n.link.FixedVariables.DefaultsEntryR\bdefaults\x1a<\n" +
 	"\x0eVariablesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
+	"\rDefaultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\n" +
 	"\n" +
@@ -2391,7 +2471,7 @@ func file_linkpb_link_proto_rawDescGZIP() []byte {
 }
 
 var file_linkpb_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_linkpb_link_proto_goTypes = []any{
 	(Network)(0),                    // 0: a13n.link.Network
 	(Resource)(0),                   // 1: a13n.link.Resource
@@ -2403,71 +2483,74 @@ var file_linkpb_link_proto_goTypes = []any{
 	(*Private)(nil),                 // 7: a13n.link.Private
 	(*Mount)(nil),                   // 8: a13n.link.Mount
 	(*TakeSocket)(nil),              // 9: a13n.link.TakeSocket
-	(*FixedVariables)(nil),          // 10: a13n.link.FixedVariables
-	(*Shutdown)(nil),                // 11: a13n.link.Shutdown
-	(*Account)(nil),                 // 12: a13n.link.Account
-	(*Commands)(nil),                // 13: a13n.link.Commands
-	(*Shell)(nil),                   // 14: a13n.link.Shell
-	(*Limits)(nil),                  // 15: a13n.link.Limits
-	(*Allowance)(nil),               // 16: a13n.link.Allowance
-	(*Lease)(nil),                   // 17: a13n.link.Lease
-	(*Leased)(nil),                  // 18: a13n.link.Leased
-	(*Return)(nil),                  // 19: a13n.link.Return
-	(*Reclaim)(nil),                 // 20: a13n.link.Reclaim
-	(*CommandForgotten)(nil),        // 21: a13n.link.CommandForgotten
-	(*ProcessEnded)(nil),            // 22: a13n.link.ProcessEnded
-	(*SignalProcess)(nil),           // 23: a13n.link.SignalProcess
-	(*StartCgroup)(nil),             // 24: a13n.link.StartCgroup
-	(*CgroupStarted)(nil),           // 25: a13n.link.CgroupStarted
-	(*OpenCgroupDoor)(nil),          // 26: a13n.link.OpenCgroupDoor
-	(*EndCgroup)(nil),               // 27: a13n.link.EndCgroup
-	(*CgroupEnded)(nil),             // 28: a13n.link.CgroupEnded
-	(*OpenSource)(nil),              // 29: a13n.link.OpenSource
-	(*SourceOpened)(nil),            // 30: a13n.link.SourceOpened
-	(*OpenStage)(nil),               // 31: a13n.link.OpenStage
-	(*StageOpened)(nil),             // 32: a13n.link.StageOpened
-	(*CommitStage)(nil),             // 33: a13n.link.CommitStage
-	(*FinishStream)(nil),            // 34: a13n.link.FinishStream
-	(*DiscardStage)(nil),            // 35: a13n.link.DiscardStage
-	nil,                             // 36: a13n.link.FixedVariables.VariablesEntry
-	nil,                             // 37: a13n.link.Shell.EnvironmentEntry
-	(*v1.Mask)(nil),                 // 38: eip.v1.Mask
-	(*v1.SessionLimits)(nil),        // 39: eip.v1.SessionLimits
-	(*v1.Command)(nil),              // 40: eip.v1.Command
-	(*v1.ProcessStatus)(nil),        // 41: eip.v1.ProcessStatus
-	(v1.Limit_Enum)(0),              // 42: eip.v1.Limit.Enum
-	(*v1.FileInfo)(nil),             // 43: eip.v1.FileInfo
-	(*v1.FileOpenWriterParams)(nil), // 44: eip.v1.FileOpenWriterParams
+	(*OpenHandle)(nil),              // 10: a13n.link.OpenHandle
+	(*FixedVariables)(nil),          // 11: a13n.link.FixedVariables
+	(*Shutdown)(nil),                // 12: a13n.link.Shutdown
+	(*Account)(nil),                 // 13: a13n.link.Account
+	(*Commands)(nil),                // 14: a13n.link.Commands
+	(*Shell)(nil),                   // 15: a13n.link.Shell
+	(*Limits)(nil),                  // 16: a13n.link.Limits
+	(*Allowance)(nil),               // 17: a13n.link.Allowance
+	(*Lease)(nil),                   // 18: a13n.link.Lease
+	(*Leased)(nil),                  // 19: a13n.link.Leased
+	(*Return)(nil),                  // 20: a13n.link.Return
+	(*Reclaim)(nil),                 // 21: a13n.link.Reclaim
+	(*CommandForgotten)(nil),        // 22: a13n.link.CommandForgotten
+	(*ProcessEnded)(nil),            // 23: a13n.link.ProcessEnded
+	(*SignalProcess)(nil),           // 24: a13n.link.SignalProcess
+	(*StartCgroup)(nil),             // 25: a13n.link.StartCgroup
+	(*CgroupStarted)(nil),           // 26: a13n.link.CgroupStarted
+	(*OpenCgroupDoor)(nil),          // 27: a13n.link.OpenCgroupDoor
+	(*EndCgroup)(nil),               // 28: a13n.link.EndCgroup
+	(*CgroupEnded)(nil),             // 29: a13n.link.CgroupEnded
+	(*OpenSource)(nil),              // 30: a13n.link.OpenSource
+	(*SourceOpened)(nil),            // 31: a13n.link.SourceOpened
+	(*OpenStage)(nil),               // 32: a13n.link.OpenStage
+	(*StageOpened)(nil),             // 33: a13n.link.StageOpened
+	(*CommitStage)(nil),             // 34: a13n.link.CommitStage
+	(*FinishStream)(nil),            // 35: a13n.link.FinishStream
+	(*DiscardStage)(nil),            // 36: a13n.link.DiscardStage
+	nil,                             // 37: a13n.link.FixedVariables.VariablesEntry
+	nil,                             // 38: a13n.link.FixedVariables.DefaultsEntry
+	nil,                             // 39: a13n.link.Shell.EnvironmentEntry
+	(*v1.Mask)(nil),                 // 40: eip.v1.Mask
+	(*v1.SessionLimits)(nil),        // 41: eip.v1.SessionLimits
+	(*v1.Command)(nil),              // 42: eip.v1.Command
+	(*v1.ProcessStatus)(nil),        // 43: eip.v1.ProcessStatus
+	(v1.Limit_Enum)(0),              // 44: eip.v1.Limit.Enum
+	(*v1.FileInfo)(nil),             // 45: eip.v1.FileInfo
+	(*v1.FileOpenWriterParams)(nil), // 46: eip.v1.FileOpenWriterParams
 }
 var file_linkpb_link_proto_depIdxs = []int32{
-	12, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
-	13, // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
-	15, // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
+	13, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
+	14, // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
+	16, // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
 	6,  // 3: a13n.link.Setup.jail:type_name -> a13n.link.Jail
-	12, // 4: a13n.link.Jail.rootless:type_name -> a13n.link.Account
+	13, // 4: a13n.link.Jail.rootless:type_name -> a13n.link.Account
 	0,  // 5: a13n.link.Jail.network:type_name -> a13n.link.Network
 	7,  // 6: a13n.link.Jail.private:type_name -> a13n.link.Private
 	8,  // 7: a13n.link.Jail.mounts:type_name -> a13n.link.Mount
 	2,  // 8: a13n.link.Mount.kind:type_name -> a13n.link.Mount.Kind
-	38, // 9: a13n.link.Mount.masks:type_name -> eip.v1.Mask
-	36, // 10: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
-	14, // 11: a13n.link.Commands.shells:type_name -> a13n.link.Shell
-	37, // 12: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
-	16, // 13: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
-	39, // 14: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
-	1,  // 15: a13n.link.Lease.resource:type_name -> a13n.link.Resource
-	1,  // 16: a13n.link.Return.resource:type_name -> a13n.link.Resource
-	1,  // 17: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
-	40, // 18: a13n.link.ProcessEnded.command:type_name -> eip.v1.Command
-	41, // 19: a13n.link.ProcessEnded.status:type_name -> eip.v1.ProcessStatus
-	42, // 20: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
-	43, // 21: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
-	44, // 22: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	40, // 9: a13n.link.Mount.masks:type_name -> eip.v1.Mask
+	37, // 10: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
+	38, // 11: a13n.link.FixedVariables.defaults:type_name -> a13n.link.FixedVariables.DefaultsEntry
+	15, // 12: a13n.link.Commands.shells:type_name -> a13n.link.Shell
+	39, // 13: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
+	17, // 14: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
+	41, // 15: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
+	1,  // 16: a13n.link.Lease.resource:type_name -> a13n.link.Resource
+	1,  // 17: a13n.link.Return.resource:type_name -> a13n.link.Resource
+	1,  // 18: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
+	42, // 19: a13n.link.ProcessEnded.command:type_name -> eip.v1.Command
+	43, // 20: a13n.link.ProcessEnded.status:type_name -> eip.v1.ProcessStatus
+	44, // 21: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
+	45, // 22: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
+	46, // 23: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_linkpb_link_proto_init() }
@@ -2481,7 +2564,7 @@ func file_linkpb_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_linkpb_link_proto_rawDesc), len(file_linkpb_link_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   35,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
