@@ -52,6 +52,7 @@ linters:
             - a13n-sandbox/cmd/internal/userns
             - a13n-sandbox/daemon
             - a13n-sandbox/session/worker
+            - a13n-sandbox/proto/cgroupfs
             - a13n-sandbox/proto/sharedfile
           deny: [{pkg: a13n-sandbox/, desc: every Session pays for what a13n-envd links}]
         cli:

@@ -18,9 +18,16 @@ import (
 	"a13n-sandbox/session/worker/internal/process"
 )
 
+// An inheritance is what a worker keeps from before it gave up its rights.
+type inheritance struct {
+	confine.Entered
+	// rank is nil unless the Session is confined.
+	rank *process.OOMRank
+}
+
 // becomeSession turns the process into what the Session runs as. The order
 // matters: each step gives up something that the one before it needed.
-func becomeSession(setup *linkpb.Setup) (entered confine.Entered, err error) {
+func becomeSession(setup *linkpb.Setup) (entered inheritance, err error) {
 	// For ps, which would otherwise show "exe". Only the owner of /proc/self may write it.
 	_ = os.WriteFile("/proc/self/comm", []byte("envd-worker"), 0)
 	restoreSignals()
@@ -33,9 +40,10 @@ func becomeSession(setup *linkpb.Setup) (entered confine.Entered, err error) {
 		}
 	}
 	if jail != nil {
-		if entered, err = confine.Enter(jail, account); err != nil {
+		if entered.Entered, err = confine.Enter(jail, account); err != nil {
 			return entered, err
 		}
+		entered.rank = process.OpenOOMRank()
 	}
 	if account != nil {
 		if err := identity.Become(account.GetUid(), account.GetGid(), account.GetGroups()); err != nil {

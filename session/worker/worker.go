@@ -66,7 +66,7 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 			return nil, err
 		}
 	}
-	processes, err := process.New(setup, dir, spool, daemon{w.link})
+	processes, err := process.New(setup, dir, spool, entered.rank, daemon{w.link})
 	if err != nil {
 		return nil, err
 	}

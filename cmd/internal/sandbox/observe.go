@@ -15,6 +15,8 @@ type Observer struct {
 	Build io.Writer
 	// Download is called as an image starts to arrive. size is zero if unknown.
 	Download func(image string, size int64) Meter
+	// Warn tells how a sandbox differs from what was shown of it. Its text is not safe for a terminal.
+	Warn func(text string)
 }
 
 // A Meter follows one download.
@@ -34,6 +36,13 @@ func Observe(ctx context.Context, o Observer) context.Context {
 func ObserverOf(ctx context.Context) Observer {
 	o, _ := ctx.Value(observerKey{}).(Observer)
 	return o
+}
+
+// Warn reports how a sandbox differs from what was shown of it.
+func Warn(ctx context.Context, text string) {
+	if warn := ObserverOf(ctx).Warn; warn != nil {
+		warn(text)
+	}
 }
 
 // Step reports that a part of a change is done.

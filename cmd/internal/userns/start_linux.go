@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -33,6 +34,11 @@ const (
 // Enter goes to cmd.Dir, while it has both the user's own IDs and root's capabilities. cmd keeps the rest of its SysProcAttr, and
 // the numbers of its ExtraFiles. The kernel forgets a Pdeathsig in Enter.
 func (m Mapping) Start(cmd *exec.Cmd, cloneFlags uintptr) error {
+	return m.StartWhile(cmd, cloneFlags, func(int) {})
+}
+
+// StartWhile is Start, and runs meanwhile as the program loads and its maps are written. Until that returns, pid is the program's.
+func (m Mapping) StartWhile(cmd *exec.Cmd, cloneFlags uintptr, meanwhile func(pid int)) error {
 	childEnd, gate, err := os.Pipe()
 	if err != nil {
 		return err
@@ -57,7 +63,10 @@ func (m Mapping) Start(cmd *exec.Cmd, cloneFlags uintptr) error {
 	if m.Kind == Single {
 		word = keepGroups
 	}
-	if err = m.writeMaps(cmd.Process.Pid); err != nil {
+	var working sync.WaitGroup
+	working.Go(func() { meanwhile(cmd.Process.Pid) })
+	err = m.writeMaps(cmd.Process.Pid)
+	if working.Wait(); err != nil {
 		err = &RefusedError{err}
 	} else {
 		_, err = gate.Write([]byte{word})

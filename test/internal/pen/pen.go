@@ -109,7 +109,10 @@ func (p *Pen) Holds(pattern string) (paths []string) {
 // Delegate gives the Pen to the unprivileged account, as systemd would.
 func (p *Pen) Delegate(t testing.TB) {
 	t.Helper()
-	account := harness.Unprivileged(t)
+	p.delegateTo(t, harness.Unprivileged(t))
+}
+
+func (p *Pen) delegateTo(t testing.TB, account harness.Account) {
 	for _, directory := range p.Directories {
 		for _, name := range []string{".", "cgroup.procs", "cgroup.subtree_control"} {
 			if p.V2 || name != "cgroup.subtree_control" {

@@ -101,6 +101,8 @@ type User struct {
 	Env []string
 	// CLI is the program that its commands run.
 	CLI string
+	// Adjust, unless nil, has the last word on each of its commands.
+	Adjust func(*exec.Cmd)
 
 	t testing.TB
 }
@@ -138,11 +140,12 @@ func New(t testing.TB, kind Kind) *User {
 	u := &User{Kind: kind, ID: ids[kind], Home: harness.Directory(t), CLI: harness.Binary(t, "a13n-sandbox"), t: t}
 	require.NoError(t, errors.Join(os.Chown(u.Home, u.ID, u.ID), os.Chmod(u.Home, 0o700)))
 	u.Env = []string{"HOME=" + u.Home, "PATH=" + programs, "GORACE=atexit_sleep_ms=0"}
-	t.Cleanup(u.deleteAll)
+	t.Cleanup(u.DeleteAll)
 	return u
 }
 
-func (u *User) deleteAll() {
+// DeleteAll deletes its sandboxes, as the end of the test does.
+func (u *User) DeleteAll() {
 	links, _ := filepath.Glob(filepath.Join(u.Data(), "sandboxes", "*", "name"))
 	for _, link := range links {
 		if name, err := os.Readlink(link); err == nil {
@@ -187,6 +190,9 @@ func (u *User) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(u.CLI, args...)
 	cmd.Dir, cmd.Env = u.Home, u.Env
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(u.ID), Gid: uint32(u.ID)}}
+	if u.Adjust != nil {
+		u.Adjust(cmd)
+	}
 	return cmd
 }
 

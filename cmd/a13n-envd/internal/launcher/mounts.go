@@ -18,7 +18,7 @@ const runtimePart = "run"
 // ofMachine are what the daemon passes on to Sessions, read-only. Programs size themselves by those in /sys.
 var ofMachine = []string{
 	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
-	"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage", "/sys/fs/cgroup",
+	"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
 }
 
 // A sandbox is a file system in the making. Its mounts are made while the machine's files can be
@@ -35,7 +35,7 @@ type sandbox struct {
 	// home and hiddenInHome are valid if the Request has them.
 	image, home, hiddenInHome      int
 	root, workspace, runtime, proc int
-	// shown has those of ofMachine that exist.
+	// shown has those of ofMachine that exist, and the cgroups.
 	shown map[string]int
 	// hostPoints has the mount point of each of the hostFiles.
 	hostPoints map[string]int
@@ -109,7 +109,7 @@ func (s *sandbox) makeMounts() (err error) {
 		}
 		s.shown[path] = tree
 	}
-	return nil
+	return s.showCgroups()
 }
 
 // leaveMachine makes the overlay the root, and drops every other mount.

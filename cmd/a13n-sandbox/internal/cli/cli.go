@@ -2,14 +2,17 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/doctor"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 // Main runs a command line and returns its exit code.
@@ -35,5 +38,5 @@ func Main(version string, args []string) int {
 	root.AddCommand(newDoCommand(), doctor.NewCommand())
 	root.AddCommand(trail.NewCommand(), mcpserver.NewCommand())
 	root.SetArgs(args)
-	return exit.Report(root.Execute())
+	return exit.Report(root.ExecuteContext(sandbox.Observe(context.Background(), sandbox.Observer{Warn: confirm.Warn})))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 	"golang.org/x/term"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -52,10 +53,11 @@ func (p *progress) Finish(err error) {
 	p.screen.Wait()
 }
 
-// observed shows builds and downloads on stderr.
+// observed shows builds, downloads and warnings on stderr.
 func observed(ctx context.Context) context.Context {
 	return sandbox.Observe(ctx, sandbox.Observer{
 		Build:    os.Stderr,
+		Warn:     confirm.Warn,
 		Download: func(image string, size int64) sandbox.Meter { return newProgress(image, func() int64 { return size }) },
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/text"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -43,7 +44,7 @@ func (p *progress) Write(data []byte) (int, error) {
 
 // observe makes a build's output the source of messages.
 func (p *progress) observe(ctx context.Context) context.Context {
-	return sandbox.Observe(ctx, sandbox.Observer{Build: p})
+	return sandbox.Observe(ctx, sandbox.Observer{Build: p, Warn: confirm.Warn})
 }
 
 func (p *progress) message() string {

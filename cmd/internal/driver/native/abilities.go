@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sys/unix"
-
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userns"
 )
@@ -30,15 +28,12 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 	} else if err != nil {
 		return sandbox.Abilities{}, &sandbox.UnavailableError{Cause: err}
 	}
-	var machine unix.Sysinfo_t
-	if err := cmp.Or(checkHome(spec), unix.Sysinfo(&machine)); err != nil {
+	if err := checkHome(spec); err != nil {
 		return sandbox.Abilities{}, err
 	}
-	return sandbox.Abilities{
-		MemoryBytes: machine.Totalram * uint64(machine.Unit),
-		WhyNoLimit:  "it makes no cgroup",
-		Facts:       facts(spec, m, nil),
-	}, nil
+	can := limitAbilities()
+	can.Facts = facts(spec, m, nil)
+	return can, nil
 }
 
 // facts tell of the root, the account and the other users. settled is nil until the image has been read.

@@ -124,7 +124,7 @@ func (d *draft) writeRecord() error {
 
 func (d *draft) generation() generation { return generation{d.folder, d.Generation} }
 
-func (d *draft) Record() sandbox.Record { return d.public(sandbox.Running) }
+func (d *draft) Record() sandbox.Record { return d.generation().showLimits(d.public(sandbox.Running)) }
 
 func (d *draft) Dial(ctx context.Context) (*sandbox.Link, error) {
 	return d.generation().dial(ctx, d.record)

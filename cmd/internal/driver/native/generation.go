@@ -21,6 +21,9 @@ const (
 	processName = "process"
 	socketName  = "socket"
 	logName     = "log"
+	cgroupName  = "cgroup"
+	// nextCgroupName is a note that is yet to be renamed.
+	nextCgroupName = "cgroup.next"
 )
 
 // A generation is one state of a sandbox's files, and the daemon that may run on it.

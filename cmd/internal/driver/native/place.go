@@ -36,6 +36,8 @@ func (d *Driver) load(f folder, name string) *place {
 	if err == nil {
 		if p.generation().isRunning() {
 			p.state = sandbox.Running
+		} else {
+			p.generation().removeDeadCgroup()
 		}
 		return p
 	}
@@ -58,7 +60,7 @@ func (p *place) Record() sandbox.Record {
 	if p.err != nil {
 		return sandbox.Record{Name: p.Name, ID: p.ID, State: p.state, Err: p.err}
 	}
-	return p.public(p.state)
+	return p.generation().showLimits(p.public(p.state))
 }
 
 func (p *place) Dial(ctx context.Context) (*sandbox.Link, error) {

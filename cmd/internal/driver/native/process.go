@@ -96,7 +96,7 @@ func (g generation) openDaemon() (pidfd, pid int, _ error) {
 	return pidfd, noted.PID, nil
 }
 
-// end returns once every process of the generation has gone. The first of a PID namespace ends last.
+// end returns once every process of the generation has gone, and its cgroup. The first of a PID namespace ends last.
 func (g generation) end(ctx context.Context) error {
 	pidfd, pid, err := g.openDaemon()
 	if err != nil {
@@ -116,7 +116,7 @@ func (g generation) end(ctx context.Context) error {
 			return errOutOfSight
 		}
 	}
-	return nil
+	return g.removeCgroup()
 }
 
 func kill(ctx context.Context, pidfd int) error {

@@ -26,7 +26,9 @@ const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | un
 
 // A launching is all that a generation's daemon is started with.
 type launching struct {
-	mapping  userns.Mapping
+	mapping userns.Mapping
+	// record has the limits.
+	record   record
 	settings envd.Settings
 	// gateway are this machine's variables for the gateway.
 	gateway []string
@@ -40,6 +42,7 @@ type launching struct {
 func newLaunching(r record) (_ *launching, err error) {
 	l := &launching{
 		mapping: r.Mapping,
+		record:  r,
 		request: launch.Request{Hostname: sandbox.HostName(r.Name), Volatile: r.isOnce()},
 		settings: envd.Settings{
 			DeviceID: r.ID, Socket: launch.RuntimeDirectory + "/" + socketName, RuntimeDirectory: launch.RuntimeDirectory,
@@ -95,7 +98,7 @@ func (g generation) start(ctx context.Context, l *launching) (_ leash, err error
 			err = errors.Join(err, g.end(ctx))
 		}
 	}()
-	if _, err := g.spawn(l, os.NewFile(uintptr(ends[1]), "driver")); err != nil {
+	if err := g.spawn(ctx, l, os.NewFile(uintptr(ends[1]), "driver")); err != nil {
 		return leash{}, err
 	}
 	sandbox.Step(ctx, "launcher started")
@@ -104,25 +107,25 @@ func (g generation) start(ctx context.Context, l *launching) (_ leash, err error
 }
 
 // spawn starts the launcher, which does nothing until it is instructed. It closes control.
-func (g generation) spawn(l *launching, control *os.File) (pid int, _ error) {
+func (g generation) spawn(ctx context.Context, l *launching, control *os.File) error {
 	defer control.Close()
 	daemon, err := envd.Find()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	lock, err := g.claim()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer lock.Close()
 	listener, err := g.listen()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer listener.Close()
 	log, err := os.OpenFile(g.path(logName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer log.Close()
 
@@ -133,16 +136,24 @@ func (g generation) spawn(l *launching, control *os.File) (pid int, _ error) {
 		cmd.ExtraFiles = append(cmd.ExtraFiles, l.home)
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := l.mapping.Start(cmd, namespaces); err != nil {
-		return 0, err
+	site := findSite()
+	if site.systemd != nil && site.isInLogin && os.Geteuid() != 0 && !l.record.isOnce() {
+		// Without it the sandbox stops at the last logout, and starts again on use.
+		if held, err := holdLogin(); err == nil {
+			defer held.Close()
+			cmd.Stdout = held
+		}
 	}
-	pid = cmd.Process.Pid
-	started, err := identify(pid)
+	var unlimited error
+	if err := l.mapping.StartWhile(cmd, namespaces, func(pid int) { unlimited = g.limit(ctx, site, l.record, pid) }); err != nil {
+		return err
+	}
+	started, err := identify(cmd.Process.Pid)
 	go func() { _ = cmd.Wait() }() // only now, since that frees its PID. The log says how it ended.
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return pid, json.NewEncoder(lock).Encode(started)
+	return cmp.Or(json.NewEncoder(lock).Encode(started), unlimited)
 }
 
 // listen makes the socket here, so that it is the user's and the daemon needs no way to its directory.

@@ -44,6 +44,7 @@ type Service struct {
 	table     *table
 	store     *output.Store
 	devNull   *os.File
+	rank      *OOMRank
 	daemon    Daemon
 	clock     sessionClock
 	// entering is held while a command enters a Session that limits its processes, so that two cannot take the last place.
@@ -58,7 +59,7 @@ type Service struct {
 }
 
 // New returns a Service whose commands start in dir and spill their output to spool.
-func New(setup *linkpb.Setup, dir string, spool *os.File, daemon Daemon) (*Service, error) {
+func New(setup *linkpb.Setup, dir string, spool *os.File, rank *OOMRank, daemon Daemon) (*Service, error) {
 	devNull, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -87,6 +88,7 @@ func New(setup *linkpb.Setup, dir string, spool *os.File, daemon Daemon) (*Servi
 			StreamBytes: limits.GetStreamBytes(), PreviewBytes: limits.GetPreviewBytes(), TotalBytes: limits.GetSession().GetOutputBytes(),
 		}),
 		devNull: devNull,
+		rank:    rank,
 		daemon:  daemon,
 	}
 	s.planner.Store(&planner{commands: setup.GetCommands(), dir: dir, maxWallTime: time.Duration(limits.GetWallTimeMs()) * time.Millisecond})

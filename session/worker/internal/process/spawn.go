@@ -78,6 +78,7 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 
 // forkExec sets the pid and the keeper of c.
 func (s *Service) forkExec(c *child, onTerminal bool, path string, argv []string, attr *syscall.ProcAttr, changed func(int, unix.WaitStatus)) (err error) {
+	defer s.rank.raise()()
 	var doors []*os.File
 	if c.cell != nil {
 		doors = c.cell.doors
