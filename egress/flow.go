@@ -4,12 +4,11 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"strconv"
-	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"a13n-sandbox/egress/internal/policy"
+	"a13n-sandbox/egress/internal/upstream"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -19,6 +18,10 @@ type flow struct {
 	target      policy.Target
 	rule        string
 	intercepted bool
+	// direct says that its bytes are not looked at: any server that they could name can be dialled too.
+	direct bool
+	// forwarded says that it is plain HTTP, whose requests go to an outer proxy. Only its own goroutine sets it.
+	forwarded bool
 
 	ctx    context.Context // ends when the flow is to be cut
 	cancel context.CancelCauseFunc
@@ -47,6 +50,7 @@ func (g *Gateway) admit(protocol eipv1.EgressProtocol_Enum, target policy.Target
 	f := &flow{protocol: protocol, target: target, rule: rule, ended: make(chan struct{})}
 	f.intercepted = current.HasSecretFor(target) ||
 		g.service.interceptAll && target.Name != "" && target.Port == policy.HTTPSPort
+	f.direct = current.IsDirect() && !f.intercepted
 	f.ctx, f.cancel = context.WithCancelCause(g.ctx)
 	g.flows[f] = struct{}{}
 	return f, nil
@@ -62,11 +66,18 @@ func (g *Gateway) release(f *flow) {
 
 // dial completes the decision on f, now with its addresses, and acts on it.
 func (g *Gateway) dial(f *flow) (net.Conn, error) {
-	network, isHTTPS := "udp", false
-	if f.protocol == eipv1.EgressProtocol_TCP {
-		network, isHTTPS = "tcp", f.intercepted || f.target.Port == policy.HTTPSPort
+	kind := upstream.TCP
+	switch {
+	case f.protocol == eipv1.EgressProtocol_UDP:
+		kind = upstream.UDP
+	case f.forwarded:
+		kind = upstream.HTTP
+	case f.intercepted || f.target.Port == policy.HTTPSPort:
+		kind = upstream.HTTPS
+	case f.target.Port == httpPort:
+		kind = upstream.RawHTTP
 	}
-	route, err := g.service.dialer.Route(f.ctx, network, f.target, isHTTPS)
+	route, err := g.service.dialer.Route(f.ctx, kind, f.target, f.rule != policy.PublicRule)
 	if f.ctx.Err() != nil {
 		return nil, context.Cause(f.ctx)
 	}
@@ -99,30 +110,4 @@ func (g *Gateway) record(protocol eipv1.EgressProtocol_Enum, target policy.Targe
 		return policy.Deny("the decision could not be recorded")
 	}
 	return denial
-}
-
-// answer returns the response to a DNS query, or nil.
-func (g *Gateway) answer(query []byte) []byte {
-	return g.standIns.Answer(query, func(asked string) (string, bool) {
-		name, valid := policy.Normalize(asked)
-		if !valid {
-			// Quoted, for it is on its way to logs and terminals.
-			_ = g.record(eipv1.EgressProtocol_DNS, policy.Target{Name: strconv.QuoteToASCII(asked)}, "", policy.Deny("not a host name"))
-			return "", false
-		}
-		target, current := policy.Target{Name: name}, g.policy.Load()
-		rule, denial := current.Decide(target)
-		if _, err := current.Decide(policy.Target{Name: hostOfService(name)}); denial != nil && err == nil {
-			return "", false // apt-get and others ask in passing, and are denied nothing.
-		}
-		return name, g.record(eipv1.EgressProtocol_DNS, target, rule, denial) == nil
-	})
-}
-
-// hostOfService returns example.com for _http._tcp.example.com, and any other name as it is.
-func hostOfService(name string) string {
-	if labels := strings.SplitN(name, ".", 3); len(labels) == 3 && labels[0][0] == '_' && (labels[1] == "_tcp" || labels[1] == "_udp") {
-		return labels[2]
-	}
-	return name
 }

@@ -46,7 +46,7 @@ type Gateway struct {
 // and Close wait for it, so it must not wait for them. If it fails, the traffic
 // is refused.
 func (s *Service) NewGateway(spec *eipv1.EgressPolicy, decided func(*eipv1.EgressDecision) error) (*Gateway, error) {
-	first, err := policy.New(spec, s.dialer.Private)
+	first, err := policy.New(spec, s.dialer.Bounds)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (g *Gateway) Start(files []*os.File) error {
 	if err := cmp.Or(streamErr, datagramErr, replyErr); err != nil {
 		return fmt.Errorf("egress: take over the Session's sockets: %w", err)
 	}
-	udp := &udpRelay{gateway: g, replies: replies, flows: map[endpoints]*udpFlow{}}
+	udp := &udpRelay{gateway: g, replies: replies, lookups: make(chan struct{}, maxLookups), flows: map[endpoints]*udpFlow{}}
 	g.running.Go(func() { g.acceptStreams(streams) })
 	g.running.Go(func() { udp.serve(datagrams) })
 	return nil
@@ -131,6 +131,9 @@ func (g *Gateway) replacePolicy(params *eipv1.EgressUpdateParams) (next *policy.
 		if denial == nil && f.intercepted && !next.KeepsSecretsOf(current, f.target) {
 			denial = errors.New("a secret is no longer bound to this host")
 		}
+		if denial == nil && f.direct && !next.IsDirect() {
+			denial = errors.New("the names in this connection were not checked")
+		}
 		if denial != nil {
 			f.cancel(denial)
 			cut = append(cut, f)
@@ -139,17 +142,21 @@ func (g *Gateway) replacePolicy(params *eipv1.EgressUpdateParams) (next *policy.
 	return next, cut, nil
 }
 
-// Variables returns what each new command's environment must hold: the current
-// placeholders, and the variables that point tools at TrustBundlePath.
-func (g *Gateway) Variables() map[string]string {
-	variables := map[string]string{}
+// Variables returns those of each new command: the current placeholders, and the variables that point tools
+// at TrustBundlePath. The latter are only defaults in a direct network where no TLS is intercepted.
+func (g *Gateway) Variables() (fixed, defaults map[string]string) {
+	current, trust := g.policy.Load(), map[string]string{}
 	for _, name := range policy.TrustVariables() {
-		variables[name] = TrustBundlePath
+		trust[name] = TrustBundlePath
 	}
-	for _, secret := range g.policy.Load().Secrets() {
-		variables[secret.Env] = secret.Placeholder
+	if current.IsDirect() && len(current.Secrets()) == 0 && !g.service.interceptAll {
+		return nil, trust
 	}
-	return variables
+	fixed = trust
+	for _, secret := range current.Secrets() {
+		fixed[secret.Env] = secret.Placeholder
+	}
+	return fixed, nil
 }
 
 // TrustBundle returns the machine's roots and this Session's CA, as PEM.

@@ -314,7 +314,7 @@ func TestHTTPSGoesThroughTheOuterProxy(t *testing.T) {
 }
 
 func TestBadSettingsAreNamedWithoutTheirPasswords(t *testing.T) {
-	for _, setting := range []string{"HTTPS_PROXY=socks5://me:hunter2@p.test", "HTTPS_PROXY=http://me:hunter2@[", "SSL_CERT_FILE=/no/such/file"} {
+	for _, setting := range []string{"ALL_PROXY=socks4://me:hunter2@p.test", "HTTPS_PROXY=http://me:hunter2@[", "SSL_CERT_FILE=/no/such/file"} {
 		_, err := NewService(Options{}, []string{setting})
 		name, _, _ := strings.Cut(setting, "=")
 		require.ErrorContains(t, err, name)

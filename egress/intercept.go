@@ -32,18 +32,40 @@ func (g *Gateway) intercept(f *flow, c *client) error {
 	if err != nil {
 		return err
 	}
-	proxy := intercept.Proxy{
-		Target:      f.target,
-		Certificate: certificate,
-		Roots:       g.service.roots.Pool(),
-		Policy:      g.policy.Load,
-		Dial:        func() (net.Conn, error) { return g.dialCounted(f) },
+	proxy := g.newProxy(f)
+	proxy.Certificate, proxy.Roots = certificate, g.service.roots.Pool()
+	proxy.Serve(f.ctx, c)
+	return nil
+}
+
+// outerFor returns nil unless c speaks plain HTTP, and the operator has a proxy that takes its requests.
+func (g *Gateway) outerFor(f *flow, c *client) *intercept.Outer {
+	outer := g.service.dialer.HTTPProxy
+	if f.target.Port != httpPort || !outer.TakesRequests(f.target) || !c.speaks() {
+		return nil
+	}
+	if request, _ := inspect.PeekRequest(c.reader); request == nil {
+		return nil
+	}
+	return &intercept.Outer{Login: outer.Login()}
+}
+
+// forward passes c's requests to the outer proxy.
+func (g *Gateway) forward(f *flow, c *client, outer *intercept.Outer) {
+	proxy := g.newProxy(f)
+	f.forwarded, proxy.Outer = true, outer
+	proxy.Serve(f.ctx, c)
+}
+
+func (g *Gateway) newProxy(f *flow) *intercept.Proxy {
+	return &intercept.Proxy{
+		Target: f.target,
+		Policy: g.policy.Load,
+		Dial:   func() (net.Conn, error) { return g.dialCounted(f) },
 		Record: func(rule string, denial error) error {
 			return g.record(eipv1.EgressProtocol_HTTP, f.target, rule, denial)
 		},
 	}
-	proxy.Serve(f.ctx, c)
-	return nil
 }
 
 // dialCounted returns a connection that ends with f at the latest.

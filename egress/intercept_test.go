@@ -37,7 +37,7 @@ func overBothVersions(t *testing.T, origin http.HandlerFunc, test func(*testing.
 			w := newWorld(t)
 			w.serveWeb(origin)
 			s := w.open(allow("ok.test", "other.test"), tokenFor("ok.test"))
-			test(t, intercepted{s, s.client(version == "HTTP/2.0"), s.Variables()["TOK"]})
+			test(t, intercepted{s, s.client(version == "HTTP/2.0"), s.fixed()["TOK"]})
 		})
 	}
 }
@@ -186,9 +186,9 @@ func TestLosingASecretCutsItsConnections(t *testing.T) {
 		require.Error(t, err)
 		require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 
-		require.NotContains(t, s.Variables(), "TOK")
+		require.NotContains(t, s.fixed(), "TOK")
 		fetch(t, s.http, "https://ok.test/", "Key", s.placeholder).requireRefusal(t, http.StatusForbidden, "was removed")
-		fetch(t, s.http, "https://ok.test/", "Key", s.Variables()["ELSEWHERE"]).requireRefusal(t, http.StatusForbidden, "ELSEWHERE is not bound")
+		fetch(t, s.http, "https://ok.test/", "Key", s.fixed()["ELSEWHERE"]).requireRefusal(t, http.StatusForbidden, "ELSEWHERE is not bound")
 	})
 }
 
@@ -233,7 +233,7 @@ func TestAnUntrustedOriginGetsNoSecret(t *testing.T) {
 	require.NoError(t, err)
 	w.serveWeb(func(http.ResponseWriter, *http.Request) { t.Error("the origin was reached") })
 	s := w.open(public(), tokenFor("ok.test"))
-	fetch(t, s.client(true), "https://ok.test/", "Key", s.Variables()["TOK"]).requireRefusal(t, http.StatusBadGateway, "unknown authority")
+	fetch(t, s.client(true), "https://ok.test/", "Key", s.fixed()["TOK"]).requireRefusal(t, http.StatusBadGateway, "unknown authority")
 }
 
 func TestTheOperatorMayInterceptAll(t *testing.T) {

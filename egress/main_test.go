@@ -21,10 +21,10 @@ const insideVariable = "EGRESS_TEST_INSIDE"
 func init() { runtime.LockOSThread() }
 
 // TestMain runs the tests again in a closed network namespace, where all of
-// 10/8 is this machine and nothing else exists.
+// 10/8 and 11/8 is this machine and nothing else exists.
 func TestMain(m *testing.M) {
 	if os.Getenv(insideVariable) != "" {
-		if err := errors.Join(netns.RaiseLoopback(), claimTenSlashEight()); err != nil {
+		if err := errors.Join(netns.RaiseLoopback(), claimNetwork(10), claimNetwork(11)); err != nil {
 			unavailable(err)
 		}
 		goleak.VerifyTestMain(m)
@@ -52,16 +52,16 @@ func unavailable(err error) {
 	os.Exit(0)
 }
 
-// claimTenSlashEight gives loopback a class A address, and with it the network.
-func claimTenSlashEight() error {
+// claimNetwork gives loopback a class A address, and with it the network.
+func claimNetwork(first byte) error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo:1")
+	request, err := unix.NewIfreq(fmt.Sprint("lo:", first))
 	if err != nil {
 		return err
 	}
-	return errors.Join(request.SetInet4Addr([]byte{10, 0, 0, 1}), unix.IoctlIfreq(fd, unix.SIOCSIFADDR, request))
+	return errors.Join(request.SetInet4Addr([]byte{first, 0, 0, 1}), unix.IoctlIfreq(fd, unix.SIOCSIFADDR, request))
 }

@@ -19,16 +19,29 @@ import (
 
 	"a13n-sandbox/egress/internal/ca"
 	"a13n-sandbox/egress/internal/dns"
+	"a13n-sandbox/egress/internal/policy"
 	"a13n-sandbox/egress/internal/upstream"
+	"a13n-sandbox/egress/netns"
 )
 
 // TrustBundlePath is where commands expect a Gateway's TrustBundle.
 const TrustBundlePath = "/run/a13n-envd/ca.pem"
 
+// A Reach is how far a policy's public mode goes.
+type Reach = policy.Reach
+
+// The reaches, from the narrowest.
+const (
+	ReachNames  = policy.ReachNames
+	ReachPublic = policy.ReachPublic
+	ReachOpen   = policy.ReachOpen
+)
+
 // Options are the operator's choices, for every Session.
 type Options struct {
-	// PrivateRanges may be reached although they are not public. Link-local and
-	// cloud metadata addresses stay closed.
+	Reach Reach
+	// PrivateRanges may be reached although they are not public. They open no link-local
+	// or cloud metadata address.
 	PrivateRanges []netip.Prefix
 	// InterceptAll intercepts HTTPS to every name, with a secret or without.
 	InterceptAll bool
@@ -51,7 +64,7 @@ type Service struct {
 
 // NewService reads the resolver's files and the trust roots, now and never
 // again: root in a Session may be able to rewrite them. From environ it takes
-// SSL_CERT_FILE, SSL_CERT_DIR, HTTPS_PROXY and NO_PROXY.
+// SSL_CERT_FILE, SSL_CERT_DIR and the variables that name proxies.
 //
 // It also silences package log, where net/http quotes stray bytes from servers,
 // which may have been sent a secret.
@@ -78,14 +91,18 @@ func newService(options Options, environ []string, resolver *dns.Resolver) (*Ser
 	if err != nil {
 		return nil, fmt.Errorf("egress: %w", err)
 	}
-	proxy, err := upstream.NewProxy(cmp.Or(env["HTTPS_PROXY"], env["https_proxy"]), cmp.Or(env["NO_PROXY"], env["no_proxy"]), roots)
-	if err != nil {
+	secure, secureErr := upstream.NewProxy("HTTPS_PROXY", env, roots)
+	plain, plainErr := upstream.NewProxy("HTTP_PROXY", env, roots)
+	if err := cmp.Or(secureErr, plainErr); err != nil {
 		return nil, fmt.Errorf("egress: %w", err)
 	}
 	return &Service{
 		interceptAll: options.InterceptAll,
 		roots:        roots,
-		dialer:       upstream.Dialer{Resolver: resolver, Private: options.PrivateRanges, Proxy: proxy},
+		dialer: upstream.Dialer{
+			Resolver: resolver, Bounds: policy.Bounds{Reach: options.Reach, Private: options.PrivateRanges},
+			Local: upstream.Recent(netns.LocalNetworks), HTTPSProxy: secure, HTTPProxy: plain,
+		},
 	}, nil
 }
 

@@ -25,7 +25,6 @@ const (
 	// retryDelay spaces the retries of a socket that fails for want of
 	// descriptors or memory.
 	retryDelay = 50 * time.Millisecond
-	dnsIdle    = 10 * time.Second
 )
 
 func (g *Gateway) acceptStreams(listener *net.TCPListener) {
@@ -73,25 +72,16 @@ func (g *Gateway) serveStream(c *client) {
 	defer context.AfterFunc(f.ctx, c.reset)()
 	if f.intercepted {
 		err = g.intercept(f, c)
+	} else if outer := g.outerFor(f, c); outer != nil {
+		g.forward(f, c, outer)
 	} else {
 		err = g.relay(f, c)
 	}
-	if f.ctx.Err() != nil {
+	// In a direct network a server that is down must not seem to answer.
+	if _, denied := errors.AsType[*policy.Denial](err); f.ctx.Err() != nil || err != nil && f.direct && !denied {
 		c.reset()
 	} else if err != nil {
 		c.refuse(target, err)
-	}
-}
-
-func (g *Gateway) serveDNS(c *client) {
-	for c.SetDeadline(time.Now().Add(dnsIdle)) == nil {
-		query, err := dns.ReadFramed(c)
-		if err != nil {
-			return
-		}
-		if response := g.answer(query); response == nil || dns.WriteFramed(c, response) != nil {
-			return
-		}
 	}
 }
 
@@ -99,7 +89,7 @@ func (g *Gateway) serveDNS(c *client) {
 func (g *Gateway) relay(f *flow, c *client) error {
 	// A web client speaks first, so it can be refused before anything leaves.
 	// Elsewhere it may be waiting for the server, and is checked on the way.
-	if isWeb(f.target.Port) && c.speaks() {
+	if !f.direct && isWeb(f.target.Port) && c.speaks() {
 		if _, err := g.check(f, c.reader); err != nil {
 			return err
 		}
@@ -160,7 +150,7 @@ func (g *Gateway) upload(f *flow, c *client, origin net.Conn) error {
 // and returns the request if there is one.
 func (g *Gateway) check(f *flow, r *bufio.Reader) (*inspect.Request, error) {
 	switch {
-	case f.target.Name == "":
+	case f.direct || f.target.Name == "":
 		return nil, nil
 	case speaksTLS(r, f.target.Port):
 		name, err := inspect.ServerName(r)

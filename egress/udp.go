@@ -29,6 +29,8 @@ type endpoints struct{ source, destination netip.AddrPort }
 type udpRelay struct {
 	gateway *Gateway
 	replies *net.IPConn
+	// lookups has a place for each query that waits for a resolver.
+	lookups chan struct{}
 
 	mu    sync.Mutex
 	flows map[endpoints]*udpFlow
@@ -56,11 +58,10 @@ func (u *udpRelay) serve(socket *net.UDPConn) {
 		if !ok {
 			continue
 		}
-		ends := endpoints{source, destination}
-		if !isResolver(destination) {
+		if ends := (endpoints{source, destination}); isResolver(destination) {
+			u.answer(ends, buffer[:n])
+		} else {
 			u.forward(ends, buffer[:n])
-		} else if response := g.answer(buffer[:n]); response != nil {
-			u.send(ends, packet.Datagram(destination, source, response))
 		}
 	}
 }

@@ -89,7 +89,12 @@ func (w *world) resolve(query []byte) []byte {
 	w.queries = append(w.queries, name)
 	m.Response = true
 	for _, addr := range w.zone[name] {
-		if question.Type == dnsmessage.TypeA {
+		if question.Type == dnsmessage.TypeTXT {
+			m.Answers = append(m.Answers, dnsmessage.Resource{
+				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
+				Body:   &dnsmessage.TXTResource{TXT: []string{addr}},
+			})
+		} else if question.Type == dnsmessage.TypeA {
 			m.Answers = append(m.Answers, dnsmessage.Resource{
 				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
 				Body:   &dnsmessage.AResource{A: netip.MustParseAddr(addr).As4()},
@@ -235,10 +240,22 @@ func (s *session) decisions() string {
 	return strings.Join(s.log.lines, "")
 }
 
+func (s *session) fixed() map[string]string {
+	fixed, _ := s.Variables()
+	return fixed
+}
+
 func (s *session) update(params *eipv1.EgressUpdateParams) {
 	params.ExpectedRevision = s.Status().Revision
 	_, err := s.Update(params)
 	require.NoError(s, err)
+}
+
+// resolver asks the Session's own, as a command would.
+func (s *session) resolver() *net.Resolver {
+	return &net.Resolver{PreferGo: true, Dial: func(_ context.Context, network, _ string) (net.Conn, error) {
+		return s.dial(network, layout.ResolverText+":53")
+	}}
 }
 
 // lookup asks the Session's resolver over "udp" or "tcp".

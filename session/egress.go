@@ -80,7 +80,8 @@ func (n *network) admit(ctx context.Context, w *worker) error {
 }
 
 func (n *network) shareVariables(ctx context.Context, w *worker) error {
-	return w.call(ctx, &linkpb.FixedVariables{Variables: n.gateway.Variables()}, new(linkpb.Done))
+	fixed, defaults := n.gateway.Variables()
+	return w.call(ctx, &linkpb.FixedVariables{Variables: fixed, Defaults: defaults}, new(linkpb.Done))
 }
 
 // UpdateEgress changes a controlled Session's policy. The next command has the new placeholders.

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"a13n-sandbox/egress"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -28,6 +29,8 @@ func (d *draft) containmentSettings() table {
 			help: "Confines every Session, and lets each have a network policy"},
 		{key: "egress.mode", variable: "EGRESS_MODE", flag: "egress-mode", help: "The network of every Session: the daemon's, none, or by its policy",
 			bind: named([]string{"inherit", "deny", "controlled"}, eipv1.EgressMode_INHERIT, eipv1.EgressMode_DENY, eipv1.EgressMode_CONTROLLED).to(&d.egressMode)},
+		{key: "egress.reach", variable: "EGRESS_REACH", help: "What a public policy allows: public names, public addresses too, or all that the daemon reaches",
+			bind: named([]string{"names", "public", "open"}, egress.ReachNames, egress.ReachPublic, egress.ReachOpen).to(&sessions.Egress.Gateway.Reach)},
 		{key: "egress.private_ranges", variable: "EGRESS_PRIVATE_RANGES", bind: ranges().to(&sessions.Egress.Gateway.PrivateRanges),
 			help: "Private and loopback ranges that a policy may reach"},
 		{key: "egress.intercept_all", variable: "EGRESS_INTERCEPT_ALL", bind: flag.to(&sessions.Egress.Gateway.InterceptAll),

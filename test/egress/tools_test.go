@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/test/internal/harness"
 )
 
@@ -65,6 +66,7 @@ func TestUnmodifiedToolsObeyThePolicy(t *testing.T) {
 				} else if site == bare {
 					need(t, tool.program)
 				}
+				config.Env = append(config.Env, "A13N_ENVD_EGRESS_REACH=public")
 				d := site.start(t, config)
 				if tool.program == "go" {
 					_, err := output("go", "build", "-buildvcs=false", "-o", d.launch.Path("fetch"), "./fetch")
@@ -79,6 +81,10 @@ func TestUnmodifiedToolsObeyThePolicy(t *testing.T) {
 				require.Empty(t, s.denials(t))
 				s.fails(t, against(deniedHost))
 				require.Contains(t, s.denials(t), "DNS no.test:0 not in the allow-list", "it fails at the lookup, and waits for nothing")
+				if site == bare { // as in a native sandbox
+					public := &eipv1.EgressPolicy{Destinations: &eipv1.EgressDestinations{Mode: &eipv1.EgressDestinations_Public{Public: new(eipv1.PublicDestinations)}}}
+					require.Equal(t, "hello", d.open(t, public).sh(t, against(plainHost)))
+				}
 			})
 		})
 	}

@@ -125,3 +125,18 @@ func TestTheGatewayGoesByTheMachinesResolverAndRoots(t *testing.T) {
 		require.NotContains(t, u.Sh("box", "cat /etc/hosts"), users.MachineName)
 	}, users.Root, users.Range)
 }
+
+func TestOnlyAnOpenNetworkReachesTheMachine(t *testing.T) {
+	t.Parallel()
+	u := users.New(t, users.Range)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "reached\n") }))
+	defer server.Close()
+	fetch := fmt.Sprintf("wget -qO- http://%s:%d", users.MachineName, server.Listener.Addr().(*net.TCPAddr).Port)
+	image := busyBox(t, imagetest.Config{Env: []string{"SSL_CERT_FILE=/own.pem"}})
+
+	u.Run("create", "open", "--yes", "--image", image, "--network", "open")
+	require.Equal(t, "reached\n", u.Sh("open", fetch))
+	u.Run("create", "default", "--image", image)
+	require.Contains(t, u.Fail("exec", "default", "--", "sh", "-c", fetch), "127.0.0.1 is a private address")
+	require.Equal(t, "/own.pem\n/mine.pem\n", u.Run("exec", "default", "-e", "PIP_CERT=/mine.pem", "--", "sh", "-c", "echo $SSL_CERT_FILE; echo $PIP_CERT"))
+}

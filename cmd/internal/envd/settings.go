@@ -33,6 +33,17 @@ const (
 	EgressControlled Egress = "controlled"
 )
 
+// A Reach is how far a gateway's public policy goes.
+type Reach string
+
+// The reaches. The zero value is the names that have public addresses.
+const (
+	// ReachPublic is those addresses too, dialled without a name. It is for a daemon in the machine's own network.
+	ReachPublic Reach = "public"
+	// ReachOpen is all that the daemon reaches.
+	ReachOpen Reach = "open"
+)
+
 // An Account is who commands run as.
 type Account struct {
 	UID uint32 `json:"uid"`
@@ -58,8 +69,7 @@ type Settings struct {
 
 	Egress        Egress
 	PrivateRanges []netip.Prefix
-	// OpenNetwork lets the gateway reach all that the machine does.
-	OpenNetwork bool
+	Reach         Reach
 	// Roots is a file with the only authorities that the gateway trusts.
 	Roots string
 
@@ -175,9 +185,7 @@ func (s Settings) PlainVariables() []string {
 		// Set even if empty, or an image's own would hold.
 		env = append(env, variablePrefix+"EGRESS_PRIVATE_RANGES="+strings.Join(ranges, ","))
 	}
-	if s.OpenNetwork {
-		set("EGRESS_OPEN", "true")
-	}
+	set("EGRESS_REACH", string(s.Reach))
 	if s.Roots != "" {
 		// A file is no directory, so nothing is added to it.
 		env = append(env, "SSL_CERT_FILE="+s.Roots, "SSL_CERT_DIR="+s.Roots)

@@ -77,7 +77,7 @@ func TestLookupSearchesAndRetriesOverTCP(t *testing.T) {
 		for conn, err := streams.Accept(); err == nil; conn, err = streams.Accept() {
 			asked, err := ReadFramed(conn)
 			assert.NoError(t, err)
-			assert.NoError(t, WriteFramed(conn, zone.Answer(asked, admitOK)))
+			assert.NoError(t, WriteFramed(conn, zone.Answer(t.Context(), asked, admitOK, nil)))
 			conn.Close()
 		}
 	}()
@@ -90,7 +90,7 @@ func TestLookupSearchesAndRetriesOverTCP(t *testing.T) {
 func FuzzAnswer(f *testing.F) {
 	f.Add(query(f))
 	f.Fuzz(func(t *testing.T, query []byte) {
-		packed := new(StandIns).Answer(query, admitOK)
+		packed := new(StandIns).Answer(t.Context(), query, admitOK, nil)
 		if packed == nil {
 			return
 		}
@@ -106,9 +106,9 @@ func FuzzAnswer(f *testing.F) {
 }
 
 func FuzzUpstreamResponse(f *testing.F) {
-	f.Add(new(StandIns).Answer(query(f), admitOK))
+	f.Add(new(StandIns).Answer(f.Context(), query(f), admitOK, nil))
 	f.Fuzz(func(t *testing.T, response []byte) {
-		if _, err := addressesIn(response, 7, question()); err == nil {
+		if _, err := answersIn(response, 7, question()); err == nil {
 			require.Equal(t, []byte{0, 7}, response[:2])
 		}
 	})

@@ -25,7 +25,7 @@ var (
 )
 
 // exchange puts one question to one server.
-func exchange(ctx context.Context, network string, server netip.AddrPort, question dnsmessage.Question) ([]netip.Addr, error) {
+func exchange(ctx context.Context, network string, server netip.AddrPort, question dnsmessage.Question) ([]dnsmessage.Resource, error) {
 	query := dnsmessage.Message{
 		Header:    dnsmessage.Header{ID: uint16(rand.Uint32()), RecursionDesired: true},
 		Questions: []dnsmessage.Question{question},
@@ -57,8 +57,8 @@ func exchange(ctx context.Context, network string, server netip.AddrPort, questi
 		if err != nil {
 			return nil, err
 		}
-		if addrs, err := addressesIn(response, query.ID, question); !errors.Is(err, errUnrelated) {
-			return addrs, err
+		if answers, err := answersIn(response, query.ID, question); !errors.Is(err, errUnrelated) {
+			return answers, err
 		}
 	}
 }
@@ -69,7 +69,7 @@ func readDatagram(r io.Reader) ([]byte, error) {
 	return message[:n], err
 }
 
-func addressesIn(response []byte, id uint16, asked dnsmessage.Question) ([]netip.Addr, error) {
+func answersIn(response []byte, id uint16, asked dnsmessage.Question) ([]dnsmessage.Resource, error) {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(response)
 	if err != nil || !header.Response || header.ID != id {
@@ -89,7 +89,10 @@ func addressesIn(response []byte, id uint16, asked dnsmessage.Question) ([]netip
 	if err != nil {
 		return nil, fmt.Errorf("the resolver's answer is malformed: %w", err)
 	}
-	var addrs []netip.Addr
+	return answers, nil
+}
+
+func addressesIn(answers []dnsmessage.Resource) (addrs []netip.Addr) {
 	for _, answer := range answers {
 		switch record := answer.Body.(type) {
 		case *dnsmessage.AResource:
@@ -98,5 +101,5 @@ func addressesIn(response []byte, id uint16, asked dnsmessage.Question) ([]netip
 			addrs = append(addrs, netip.AddrFrom16(record.AAAA).Unmap())
 		}
 	}
-	return addrs, nil
+	return addrs
 }

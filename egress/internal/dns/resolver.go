@@ -95,29 +95,29 @@ func (r *Resolver) lookupBoth(ctx context.Context, fqdn string) ([]netip.Addr, e
 	}
 	var (
 		wg   sync.WaitGroup
-		v6   []netip.Addr
+		v6   []dnsmessage.Resource
 		err6 error
 	)
 	wg.Go(func() { v6, err6 = r.ask(ctx, name, dnsmessage.TypeAAAA) })
 	v4, err4 := r.ask(ctx, name, dnsmessage.TypeA)
 	wg.Wait()
-	if addrs := slices.Concat(v4, v6); len(addrs) > 0 {
+	if addrs := addressesIn(slices.Concat(v4, v6)); len(addrs) > 0 {
 		return addrs, nil
 	}
 	return nil, cmp.Or(err4, err6, errNoSuchHost)
 }
 
 // ask tries the servers in turn, until one says what records there are.
-func (r *Resolver) ask(ctx context.Context, name dnsmessage.Name, kind dnsmessage.Type) (addrs []netip.Addr, err error) {
+func (r *Resolver) ask(ctx context.Context, name dnsmessage.Name, kind dnsmessage.Type) (answers []dnsmessage.Resource, err error) {
 	question := dnsmessage.Question{Name: name, Type: kind, Class: dnsmessage.ClassINET}
 	for _, server := range slices.Repeat(r.servers, attempts) {
-		addrs, err = exchange(ctx, "udp", server, question)
+		answers, err = exchange(ctx, "udp", server, question)
 		if errors.Is(err, errTruncated) {
-			addrs, err = exchange(ctx, "tcp", server, question)
+			answers, err = exchange(ctx, "tcp", server, question)
 		}
 		if err == nil {
 			break
 		}
 	}
-	return addrs, err
+	return answers, err
 }

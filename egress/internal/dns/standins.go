@@ -1,5 +1,4 @@
-// Package dns answers a Session's queries without passing any on, and resolves
-// names for the gateway itself.
+// Package dns answers a Session's queries, and resolves names for the gateway itself.
 package dns
 
 import (

@@ -1,5 +1,6 @@
 // Package intercept forwards the requests of one HTTPS connection, with secrets
-// put in on the way out and taken out on the way back.
+// put in on the way out and taken out on the way back. It also passes those of
+// a plain HTTP connection to an outer proxy.
 package intercept
 
 import (
@@ -10,6 +11,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,12 +30,14 @@ const (
 // A Proxy serves one connection. It has connections of its own to the origin,
 // so whatever cuts the one cuts the others.
 type Proxy struct {
-	Target      policy.Target
+	Target policy.Target
+	// Either Outer is set and the connection is plain HTTP, or the other two are.
+	Outer       *Outer
 	Certificate *tls.Certificate
 	Roots       *x509.CertPool
 	// Policy returns the policy in force.
 	Policy func() *policy.Policy
-	// Dial connects to Target. What it returns must close when Serve's context ends.
+	// Dial connects to Target, or to Outer. What it returns must close when Serve's context ends.
 	Dial func() (net.Conn, error)
 	// Record reports a request's rule or denial. It may go on if the result is nil.
 	Record func(rule string, denial error) error
@@ -46,23 +51,13 @@ type Proxy struct {
 func (p *Proxy) Serve(ctx context.Context, conn net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p.transport = &http.Transport{
-		DialTLSContext:         func(context.Context, string, string) (net.Conn, error) { return p.dialTLS(ctx, "h2", "http/1.1") },
-		ForceAttemptHTTP2:      true,
-		DisableCompression:     true,
-		MaxConnsPerHost:        maxRequests,
-		MaxIdleConnsPerHost:    maxRequests,
-		MaxResponseHeaderBytes: maxHead,
-		IdleConnTimeout:        originIdle,
-		ExpectContinueTimeout:  continueTimeout,
-	}
+	p.transport = p.newTransport(ctx, "h2", "http/1.1")
 	defer p.transport.CloseIdleConnections()
 
 	listener := &singleListener{conn: conn, done: make(chan struct{})}
 	finish := sync.OnceFunc(func() { close(listener.done) })
 	server := &http.Server{
 		Handler:        http.HandlerFunc(p.serveRequest),
-		TLSConfig:      &tls.Config{Certificates: []tls.Certificate{*p.Certificate}},
 		HTTP2:          &http.HTTP2Config{MaxConcurrentStreams: maxRequests},
 		MaxHeaderBytes: maxHead,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
@@ -73,14 +68,49 @@ func (p *Proxy) Serve(ctx context.Context, conn net.Conn) {
 		},
 		DisableGeneralOptionsHandler: true,
 	}
-	_ = server.ServeTLS(listener, "", "") // It ends with the listener's error.
+	// Either ends with the listener's error.
+	if p.Outer != nil {
+		_ = server.Serve(listener)
+	} else {
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*p.Certificate}}
+		_ = server.ServeTLS(listener, "", "")
+	}
 	p.busy.Lock()
 }
 
-func (p *Proxy) dialTLS(ctx context.Context, protocols ...string) (net.Conn, error) {
+// newTransport offers an origin those protocols.
+func (p *Proxy) newTransport(ctx context.Context, protocols ...string) *http.Transport {
+	transport := &http.Transport{
+		DisableCompression:     true,
+		MaxConnsPerHost:        maxRequests,
+		MaxIdleConnsPerHost:    maxRequests,
+		MaxResponseHeaderBytes: maxHead,
+		IdleConnTimeout:        originIdle,
+		ExpectContinueTimeout:  continueTimeout,
+	}
+	if p.Outer != nil {
+		// Dial has the address, and does TLS if the proxy wants it.
+		transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: "outer-proxy", User: p.Outer.Login})
+		transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return p.dial() }
+	} else {
+		transport.ForceAttemptHTTP2 = slices.Contains(protocols, "h2")
+		transport.DialTLSContext = func(context.Context, string, string) (net.Conn, error) { return p.dialTLS(ctx, protocols...) }
+	}
+	return transport
+}
+
+func (p *Proxy) dial() (net.Conn, error) {
 	conn, err := p.Dial()
 	if err != nil {
 		return nil, &explained{err}
+	}
+	return conn, nil
+}
+
+func (p *Proxy) dialTLS(ctx context.Context, protocols ...string) (net.Conn, error) {
+	conn, err := p.dial()
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()

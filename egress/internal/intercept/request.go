@@ -1,9 +1,7 @@
 package intercept
 
 import (
-	"context"
 	"errors"
-	"net"
 	"net/http"
 	"strings"
 
@@ -39,11 +37,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 		out.Header.Set("Connection", "Upgrade")
 		out.Header.Set("Upgrade", "websocket")
 		out.Header.Del("Sec-WebSocket-Extensions") // Compressed frames could hide a secret.
-		transport = &http.Transport{
-			DialTLSContext:         func(context.Context, string, string) (net.Conn, error) { return p.dialTLS(r.Context(), "http/1.1") },
-			DisableCompression:     true,
-			MaxResponseHeaderBytes: maxHead,
-		}
+		transport = p.newTransport(r.Context(), "http/1.1")
 		defer transport.CloseIdleConnections()
 	}
 	// The origin may answer while the upload goes on. HTTP/2 always allows that.
@@ -57,6 +51,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 		return errors.New("the server sent no valid response")
 	}
 	defer response.Body.Close()
+	if p.Outer != nil && response.StatusCode < http.StatusBadRequest {
+		scrubber = new(secrets.Scrubber) // only the proxy has seen its Login, and it speaks in errors
+	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return relayWebSocket(w, r, response, scrubber)
 	}
@@ -90,6 +87,10 @@ func (p *Proxy) authorize(out *http.Request) (rule string, _ *secrets.Scrubber, 
 	}
 	if out.Method == http.MethodConnect {
 		return "", nil, policy.Deny("CONNECT cannot be intercepted")
+	}
+	if p.Outer != nil {
+		scrubber, denial := p.authorizePlain(out, current)
+		return rule, scrubber, denial
 	}
 	if denial = p.Target.CheckHost(out.Host); denial != nil {
 		return "", nil, denial

@@ -12,19 +12,29 @@ type PrivateRanges []netip.Prefix
 // Check returns a *Denial unless the gateway may dial addr.
 func (opened PrivateRanges) Check(addr netip.Addr) error {
 	known := ranges()
-	addr = addr.Unmap().WithZone("")
-	if known.nat64.Contains(addr) {
-		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
+	if addr = canonical(addr); addr.IsLinkLocalUnicast() || within(known.metadata, addr) {
+		return Deny("%s is a link-local or cloud metadata address, which no private range opens", addr)
 	}
-	switch {
-	case addr.IsLinkLocalUnicast() || within(known.metadata, addr):
-		return Deny("%s is a link-local or cloud metadata address, which is always refused", addr)
-	case !addr.IsGlobalUnicast() && !addr.IsLoopback():
-		return Deny("%s is not the address of one host", addr)
-	case within(opened, addr):
-		return nil
-	case within(known.reserved, addr) || addr.Is6() && !known.global6.Contains(addr):
+	if err := checkUnicast(addr); err != nil || within(opened, addr) {
+		return err
+	}
+	if within(known.reserved, addr) || addr.Is6() && !known.global6.Contains(addr) {
 		return Deny("%s is a private address outside A13N_ENVD_EGRESS_PRIVATE_RANGES", addr)
+	}
+	return nil
+}
+
+// canonical returns an IPv4 address as such, however IPv6 spells it.
+func canonical(addr netip.Addr) netip.Addr {
+	if addr = addr.Unmap().WithZone(""); ranges().nat64.Contains(addr) {
+		return netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
+	}
+	return addr
+}
+
+func checkUnicast(addr netip.Addr) error {
+	if !addr.IsGlobalUnicast() && !addr.IsLoopback() {
+		return Deny("%s is not the address of one host", addr)
 	}
 	return nil
 }

@@ -35,15 +35,15 @@ func TestAPolicyEndsAtItsLimits(t *testing.T) {
 			return withName(strings.Repeat("a.", 100) + strings.Repeat("a", n-200))
 		}, "not a name"},
 	} {
-		_, err := New(c.of(c.limit), nil)
+		_, err := New(c.of(c.limit), Bounds{})
 		require.NoError(t, err)
-		_, err = New(c.of(c.limit+1), nil)
+		_, err = New(c.of(c.limit+1), Bounds{})
 		require.ErrorContains(t, err, c.cause)
 	}
 }
 
 func TestTheOldestRetiredPlaceholderIsForgotten(t *testing.T) {
-	p, err := New(&eipv1.EgressPolicy{Destinations: allow("ok.test"), Secrets: manySecrets(1)}, nil)
+	p, err := New(&eipv1.EgressPolicy{Destinations: allow("ok.test"), Secrets: manySecrets(1)}, Bounds{})
 	require.NoError(t, err)
 	for i := range maxRetired {
 		p.retired = append(p.retired, fmt.Sprintf("<%d>", i))

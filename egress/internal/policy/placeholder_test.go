@@ -10,7 +10,7 @@ import (
 
 func TestAPlaceholderShowsOnlyAKnownPrefixOfItsValue(t *testing.T) {
 	placeholderOf := func(value string) string {
-		p, err := New(&eipv1.EgressPolicy{Destinations: allow("ok.test"), Secrets: secret("T", value, "ok.test")}, nil)
+		p, err := New(&eipv1.EgressPolicy{Destinations: allow("ok.test"), Secrets: secret("T", value, "ok.test")}, Bounds{})
 		require.NoError(t, err)
 		return p.Secrets()[0].Placeholder
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"a13n-sandbox/egress/internal/layout"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -22,7 +23,7 @@ func Deny(format string, args ...any) error { return &Denial{fmt.Sprintf(format,
 // A Policy is one revision of a Session's rules.
 type Policy struct {
 	revision uint64
-	private  PrivateRanges
+	bounds   Bounds
 	public   bool
 	allowed  []pattern
 	secrets  []Secret // sorted by Env
@@ -30,11 +31,11 @@ type Policy struct {
 }
 
 // New returns the first revision, or invalid_params.
-func New(spec *eipv1.EgressPolicy, private PrivateRanges) (*Policy, error) {
+func New(spec *eipv1.EgressPolicy, bounds Bounds) (*Policy, error) {
 	if spec.GetDestinations() == nil {
 		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "egress: destinations is required")
 	}
-	empty := Policy{private: private}
+	empty := Policy{bounds: bounds}
 	return empty.Update(&eipv1.EgressUpdateParams{Destinations: spec.Destinations, SetSecrets: spec.Secrets})
 }
 
@@ -70,7 +71,7 @@ func (p *Policy) setDestinations(destinations *eipv1.EgressDestinations) (err er
 		if entry.Name != "" {
 			return nil
 		}
-		if err := p.private.Check(entry.Addr); err != nil {
+		if err := p.bounds.Check(entry.Addr); err != nil {
 			return fmt.Errorf("cannot be allowed: %w", err)
 		}
 		return nil
@@ -78,8 +79,13 @@ func (p *Policy) setDestinations(destinations *eipv1.EgressDestinations) (err er
 	return err
 }
 
-// Decide returns the rule that allows t, or a *Denial. The addresses behind a
-// name are still to be checked against the PrivateRanges.
+// PublicRule is the rule that allows what no entry names.
+const PublicRule = "public"
+
+// IsDirect reports whether any address within the Bounds may be dialled without a name.
+func (p *Policy) IsDirect() bool { return p.public && p.bounds.Reach != ReachNames }
+
+// Decide returns the rule that allows t, or a *Denial. Its addresses are still to be checked against the Bounds.
 func (p *Policy) Decide(t Target) (rule string, err error) {
 	if i := slices.IndexFunc(p.allowed, func(entry pattern) bool { return entry.matches(t) }); i >= 0 {
 		return p.allowed[i].String(), nil
@@ -87,10 +93,12 @@ func (p *Policy) Decide(t Target) (rule string, err error) {
 	switch {
 	case slices.ContainsFunc(p.allowed, func(entry pattern) bool { return entry.matchesHost(t) }):
 		return "", Deny("port %d of this host is not in the allow-list", t.Port)
-	case t.Name == "":
+	case t.Name == "" && p.IsDirect() && layout.StandIns().Contains(t.Addr):
+		return "", Deny("this address stands for no name any more: look the name up again")
+	case t.Name == "" && !p.IsDirect():
 		return "", Deny("an address dialled without a name needs its own entry in the allow-list")
 	case p.public:
-		return "public", nil
+		return PublicRule, nil
 	}
 	return "", Deny("not in the allow-list")
 }

@@ -23,7 +23,7 @@ func secret(env, value string, hosts ...string) []*eipv1.EgressSecret {
 }
 
 func TestDecide(t *testing.T) {
-	p, err := New(&eipv1.EgressPolicy{Destinations: allow("OK.test.", "ok.test", "*.wild.test", "git.test:22", "8.8.8.8:53", "[2600::1]:443")}, nil)
+	p, err := New(&eipv1.EgressPolicy{Destinations: allow("OK.test.", "ok.test", "*.wild.test", "git.test:22", "8.8.8.8:53", "[2600::1]:443")}, Bounds{})
 	require.NoError(t, err)
 	require.Equal(t, []string{"*.wild.test", "8.8.8.8:53", "[2600::1]:443", "git.test:22", "ok.test"}, p.Status().Destinations.GetAllowlist().Hosts)
 	for target, want := range map[Target]string{
@@ -81,7 +81,7 @@ func TestInvalidPoliciesNameTheirFault(t *testing.T) {
 		"bound to *.wild.test:443":   {Destinations: ok, Secrets: secret("T", value, "*.wild.test")},
 		"named twice":                {Destinations: ok, Secrets: append(secret("T", value, "ok.test"), secret("T", value, "ok.test")...)},
 	} {
-		_, err := New(spec, nil)
+		_, err := New(spec, Bounds{})
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, eipv1.ErrorType_INVALID_PARAMS, wire.TypeOf(err))
 		assert.NotContains(t, err.Error(), value)
@@ -90,7 +90,7 @@ func TestInvalidPoliciesNameTheirFault(t *testing.T) {
 
 func TestAPlaceholderLastsAsLongAsItsSecret(t *testing.T) {
 	target := Target{Name: "ok.test", Port: HTTPSPort}
-	first, err := New(&eipv1.EgressPolicy{Destinations: allow("ok.test"), Secrets: secret("T", value, "ok.test")}, nil)
+	first, err := New(&eipv1.EgressPolicy{Destinations: allow("ok.test"), Secrets: secret("T", value, "ok.test")}, Bounds{})
 	require.NoError(t, err)
 	placeholder := first.Secrets()[0].Placeholder
 	require.Regexp(t, `^a13n_[0-9a-f]{8}_T$`, placeholder)
@@ -120,12 +120,12 @@ func TestAPlaceholderLastsAsLongAsItsSecret(t *testing.T) {
 func FuzzPolicy(f *testing.F) {
 	f.Add("OK.test.,*.wild.test:443,8.8.8.8,[2600::1]:53", "a.wild.test", uint16(443))
 	f.Fuzz(func(t *testing.T, hosts, asked string, port uint16) {
-		p, err := New(&eipv1.EgressPolicy{Destinations: allow(strings.Split(hosts, ",")...)}, nil)
+		p, err := New(&eipv1.EgressPolicy{Destinations: allow(strings.Split(hosts, ",")...)}, Bounds{})
 		if err != nil {
 			require.Equal(t, eipv1.ErrorType_INVALID_PARAMS, wire.TypeOf(err))
 			return
 		}
-		again, err := New(&eipv1.EgressPolicy{Destinations: p.Status().Destinations}, nil)
+		again, err := New(&eipv1.EgressPolicy{Destinations: p.Status().Destinations}, Bounds{})
 		require.NoError(t, err)
 		require.Equal(t, p.allowed, again.allowed)
 		if name, ok := Normalize(asked); ok {

@@ -46,6 +46,15 @@ type swap struct {
 // of those the longest.
 type Scrubber struct{ swaps []swap }
 
+// Hiding returns a Scrubber for a value that has no placeholder.
+func Hiding(value string) *Scrubber {
+	s := new(Scrubber)
+	for _, form := range spellings(value) {
+		s.swaps = append(s.swaps, swap{[]byte(form), "*"})
+	}
+	return s
+}
+
 // IsIdle reports whether there is nothing to look for.
 func (s *Scrubber) IsIdle() bool { return len(s.swaps) == 0 }
 

@@ -48,7 +48,7 @@ func TestCommonEncodingsAreScrubbed(t *testing.T) {
 			{Env: "T", Value: value, InjectHosts: []string{"ok.test"}},
 			{Env: "U", Value: "lower-case", InjectHosts: []string{"ok.test"}},
 		},
-	}, nil)
+	}, policy.Bounds{})
 	require.NoError(t, err)
 	injection, err := Inject(p, policy.Target{Name: "ok.test", Port: 443}, nil)
 	require.NoError(t, err)

@@ -22,35 +22,58 @@ const (
 // A Dialer resolves a target, checks its addresses, and dials those very ones.
 type Dialer struct {
 	Resolver *dns.Resolver
-	Private  policy.PrivateRanges
-	Proxy    *Proxy // may be nil
+	Bounds   policy.Bounds
+	// Local lists the networks of the daemon and its neighbours.
+	Local func() ([]netip.Prefix, error)
+	// Either may be nil.
+	HTTPSProxy, HTTPProxy *Proxy
 }
+
+// HasProxy reports whether any traffic may go through one.
+func (d *Dialer) HasProxy() bool { return d.HTTPSProxy != nil || d.HTTPProxy != nil }
+
+// A Kind is what a connection will carry.
+type Kind int
+
+// The kinds. The first two go through no proxy.
+const (
+	TCP Kind = iota
+	UDP
+	HTTPS
+	// RawHTTP is the bytes of a connection to the HTTP port.
+	RawHTTP
+	// HTTP is requests for an HTTPProxy that takes them. The connection is to the proxy itself.
+	HTTP
+)
 
 // A Route is a way to a target that has passed the address checks.
 type Route struct {
-	network string
-	target  policy.Target
-	addrs   []netip.Addr // the proxy's, if there is one
-	proxy   *Proxy
+	kind   Kind
+	target policy.Target
+	addrs  []netip.Addr // the proxy's, if there is one
+	proxy  *Proxy
 }
 
-// Route finds the way to target over "tcp" or "udp". If any of its addresses is
-// closed to Sessions, the error is a *policy.Denial.
-func (d *Dialer) Route(ctx context.Context, network string, target policy.Target, isHTTPS bool) (*Route, error) {
-	route := &Route{network: network, target: target, addrs: []netip.Addr{target.Addr}}
+// Route finds the way to target. If any of its addresses is closed to Sessions, the error is a *policy.Denial.
+// A target that the policy lists may have a public address among the Local ones.
+func (d *Dialer) Route(ctx context.Context, kind Kind, target policy.Target, isListed bool) (*Route, error) {
+	route := &Route{kind: kind, target: target, addrs: []netip.Addr{target.Addr}, proxy: d.proxyFor(kind, target)}
 	var err error
 	if target.Name != "" {
 		route.addrs, err = d.Resolver.Lookup(ctx, target.Name)
 	}
 	for _, addr := range route.addrs {
-		if err := d.Private.Check(addr); err != nil {
-			return nil, err
+		denial := d.Bounds.Check(addr)
+		if denial == nil && !isListed {
+			denial = d.Bounds.CheckLocal(addr, d.Local)
+		}
+		if denial != nil {
+			return nil, denial
 		}
 	}
 	// Behind a proxy, it is common that only the proxy can resolve a name.
-	if isHTTPS && d.Proxy.serves(target) {
-		route.proxy = d.Proxy
-		route.addrs, err = d.Proxy.addresses(ctx, d.Resolver)
+	if route.proxy != nil {
+		route.addrs, err = route.proxy.addresses(ctx, d.Resolver)
 	}
 	if err != nil {
 		return nil, err
@@ -58,14 +81,31 @@ func (d *Dialer) Route(ctx context.Context, network string, target policy.Target
 	return route, nil
 }
 
+func (d *Dialer) proxyFor(kind Kind, target policy.Target) *Proxy {
+	switch {
+	case kind == HTTPS && d.HTTPSProxy.serves(target):
+		return d.HTTPSProxy
+	case kind == HTTP, kind == RawHTTP && d.HTTPProxy.serves(target) && d.HTTPProxy.isSOCKS:
+		return d.HTTPProxy
+	default:
+		return nil
+	}
+}
+
 // Dial returns a connection, which outlives ctx.
 func (r *Route) Dial(ctx context.Context) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	if r.proxy != nil {
+	switch {
+	case r.kind == UDP:
+		return dialFirst(ctx, "udp", r.addrs, r.target.Port)
+	case r.proxy == nil:
+		return dialFirst(ctx, "tcp", r.addrs, r.target.Port)
+	case r.kind == HTTP:
+		return r.proxy.dial(ctx, r.addrs)
+	default:
 		return r.proxy.tunnel(ctx, r.addrs, r.target)
 	}
-	return dialFirst(ctx, r.network, r.addrs, r.target.Port)
 }
 
 // dialFirst returns a connection to whichever address answers first, so that a

@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/net/proxy"
 
 	"a13n-sandbox/egress/internal/ca"
 	"a13n-sandbox/egress/internal/dns"
@@ -26,17 +27,22 @@ import (
 
 const maxProxyResponse = 16 << 10
 
-// A Proxy is the operator's outer proxy for HTTPS.
+// A Proxy is one of the operator's outer proxies.
 type Proxy struct {
-	url    *url.URL
-	port   uint16
-	roots  *ca.Roots
-	choose func(*url.URL) (*url.URL, error)
+	url     *url.URL
+	port    uint16
+	isSOCKS bool
+	roots   *ca.Roots
+	choose  func(*url.URL) (*url.URL, error)
 }
 
-// NewProxy takes the values of HTTPS_PROXY and NO_PROXY. It returns nil if the
-// first is empty.
-func NewProxy(address, exceptions string, roots *ca.Roots) (*Proxy, error) {
+// NewProxy returns the one that variable names, or else ALL_PROXY, less what NO_PROXY names. It is nil if there is none.
+func NewProxy(variable string, env map[string]string, roots *ca.Roots) (*Proxy, error) {
+	valueOf := func(name string) string { return cmp.Or(env[name], env[strings.ToLower(name)]) }
+	if valueOf(variable) == "" {
+		variable = "ALL_PROXY"
+	}
+	address := valueOf(variable)
 	if address == "" {
 		return nil, nil
 	}
@@ -44,19 +50,25 @@ func NewProxy(address, exceptions string, roots *ca.Roots) (*Proxy, error) {
 		address = "http://" + address
 	}
 	// Not quoted: it may hold a password.
-	errInvalid := errors.New("HTTPS_PROXY must be an http:// or https:// URL with a host")
+	errInvalid := errors.New(variable + " must be an http://, https:// or socks5:// URL with a host")
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" {
 		return nil, errInvalid
 	}
-	usualPort, known := map[string]string{"http": "80", "https": "443"}[u.Scheme]
+	usualPort, known := map[string]string{"http": "80", "https": "443", "socks": "1080", "socks5": "1080", "socks5h": "1080"}[u.Scheme]
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), usualPort), 10, 16)
 	if err != nil || !known {
 		return nil, errInvalid
 	}
-	config := httpproxy.Config{HTTPSProxy: address, NoProxy: exceptions}
-	return &Proxy{url: u, port: uint16(port), roots: roots, choose: config.ProxyFunc()}, nil
+	config := httpproxy.Config{HTTPSProxy: address, NoProxy: valueOf("NO_PROXY")}
+	return &Proxy{url: u, port: uint16(port), isSOCKS: strings.HasPrefix(u.Scheme, "socks"), roots: roots, choose: config.ProxyFunc()}, nil
 }
+
+// TakesRequests reports whether plain HTTP for target goes to p request by request. p may be nil.
+func (p *Proxy) TakesRequests(target policy.Target) bool { return p.serves(target) && !p.isSOCKS }
+
+// Login returns nil if p has none.
+func (p *Proxy) Login() *url.Userinfo { return p.url.User }
 
 func (p *Proxy) serves(target policy.Target) bool {
 	if p == nil {
@@ -73,7 +85,7 @@ func (p *Proxy) addresses(ctx context.Context, resolver *dns.Resolver) ([]netip.
 	return resolver.Lookup(ctx, strings.ToLower(strings.TrimSuffix(p.url.Hostname(), ".")))
 }
 
-func (p *Proxy) tunnel(ctx context.Context, addrs []netip.Addr, target policy.Target) (net.Conn, error) {
+func (p *Proxy) dial(ctx context.Context, addrs []netip.Addr) (net.Conn, error) {
 	conn, err := dialFirst(ctx, "tcp", addrs, p.port)
 	if err != nil {
 		return nil, fmt.Errorf("outer proxy: %w", err)
@@ -81,8 +93,20 @@ func (p *Proxy) tunnel(ctx context.Context, addrs []netip.Addr, target policy.Ta
 	if p.url.Scheme == "https" {
 		conn = tls.Client(conn, &tls.Config{ServerName: p.url.Hostname(), RootCAs: p.roots.Pool()})
 	}
+	return conn, nil
+}
+
+func (p *Proxy) tunnel(ctx context.Context, addrs []netip.Addr, target policy.Target) (net.Conn, error) {
+	conn, err := p.dial(ctx, addrs)
+	if err != nil {
+		return nil, err
+	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	err = p.connect(conn, target)
+	if p.isSOCKS {
+		err = p.connectBySOCKS(conn, target)
+	} else {
+		err = p.connect(conn, target)
+	}
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -120,3 +144,22 @@ func (p *Proxy) connect(conn net.Conn, target policy.Target) error {
 	}
 	return nil
 }
+
+// connectBySOCKS asks for target by name too.
+func (p *Proxy) connectBySOCKS(conn net.Conn, target policy.Target) error {
+	var login *proxy.Auth
+	if user := p.url.User; user != nil {
+		password, _ := user.Password()
+		login = &proxy.Auth{User: user.Username(), Password: password}
+	}
+	socks, err := proxy.SOCKS5("tcp", p.url.Host, login, dialled{conn})
+	if err == nil {
+		_, err = socks.Dial("tcp", target.String())
+	}
+	return err
+}
+
+// dialled is a proxy.Dialer whose connection is made already.
+type dialled struct{ conn net.Conn }
+
+func (d dialled) Dial(string, string) (net.Conn, error) { return d.conn, nil }

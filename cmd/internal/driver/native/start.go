@@ -50,7 +50,10 @@ func newLaunching(r record) (_ *launching, err error) {
 		},
 	}
 	if r.Spec.Network != sandbox.NetworkNone {
-		l.settings.Egress, l.settings.PrivateRanges, l.settings.OpenNetwork = envd.EgressControlled, r.Spec.PrivateRanges, r.Spec.IsOpen()
+		l.settings.Egress, l.settings.PrivateRanges, l.settings.Reach = envd.EgressControlled, r.Spec.PrivateRanges, envd.ReachPublic
+		if r.Spec.IsOpen() {
+			l.settings.Reach = envd.ReachOpen
+		}
 		l.gateway = envd.GatewayEnvironment()
 	}
 	if r.isOnce() {

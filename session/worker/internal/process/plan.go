@@ -52,6 +52,8 @@ type planner struct {
 	maxWallTime time.Duration
 	// fixed variables go to every command, whatever its request says.
 	fixed map[string]string
+	// defaults go to a command that would otherwise lack them, unless its request unsets them.
+	defaults map[string]string
 }
 
 func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
@@ -199,7 +201,7 @@ func programArgv(command *eipv1.ArgvCommand) ([]string, error) {
 	return append([]string{program}, arguments...), nil
 }
 
-// environment layers the inherited variables, the profile's (if any), the request's and the fixed ones.
+// environment layers the defaults, the inherited variables, the profile's (if any), the request's and the fixed ones.
 func (p planner) environment(profile *linkpb.Shell, changes *eipv1.CommandEnvironment) ([]string, error) {
 	if err := checkChanges(changes, p.fixed); err != nil {
 		return nil, err
@@ -209,10 +211,12 @@ func (p planner) environment(profile *linkpb.Shell, changes *eipv1.CommandEnviro
 		roots = profile.GetSearchRoots()
 	}
 	setsPath := p.commands.GetTrustedRootsOnly() && len(roots) > 0
-	if !setsPath && len(profile.GetEnvironment())+len(changes.GetSet())+len(changes.GetUnset())+len(p.fixed) == 0 {
+	if !setsPath && len(profile.GetEnvironment())+len(changes.GetSet())+len(changes.GetUnset())+len(p.fixed)+len(p.defaults) == 0 {
 		return p.commands.GetEnvironment(), nil
 	}
-	env := identity.ParseEnvironment(p.commands.GetEnvironment())
+	env := identity.Environment{}
+	maps.Copy(env, p.defaults)
+	maps.Copy(env, identity.ParseEnvironment(p.commands.GetEnvironment()))
 	maps.Copy(env, profile.GetEnvironment())
 	if setsPath {
 		env["PATH"] = strings.Join(roots, ":")

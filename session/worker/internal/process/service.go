@@ -98,7 +98,7 @@ func New(setup *linkpb.Setup, dir string, spool *os.File, rank *OOMRank, daemon 
 // FixVariables replaces the variables that an egress policy gives every later command.
 func (s *Service) FixVariables(_ context.Context, request *linkpb.FixedVariables) (*linkpb.Done, error) {
 	next := *s.planner.Load()
-	next.fixed = request.GetVariables()
+	next.fixed, next.defaults = request.GetVariables(), request.GetDefaults()
 	s.planner.Store(&next)
 	return new(linkpb.Done), nil
 }
