@@ -21,7 +21,7 @@ export SANDBOX_TEST_IMAGE RAPID_SEED
 # The engine that the CLI would choose.
 A13N_SANDBOX_ENGINE ?= $(shell command -v docker || command -v podman || echo docker)
 
-# The daemon builds only for Linux.
+# The daemon builds only for Linux. Elsewhere the CLI gets one with another name, to bring into containers.
 PROGRAMS = ./cmd/a13n-sandbox $(if $(filter linux,$(shell go env GOOS)),./cmd/a13n-envd)
 
 # gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
@@ -39,6 +39,7 @@ help: ## List these targets
 .PHONY: build
 build: ## Build static bin/a13n-envd and bin/a13n-sandbox
 	$(GO_BUILD) -o bin/ $(PROGRAMS)
+	$(if $(filter linux,$(shell go env GOOS)),,GOOS=linux $(GO_BUILD) -o bin/a13n-envd-linux-$(shell go env GOARCH) ./cmd/a13n-envd)
 
 .PHONY: install
 # sudo often has no Go on its PATH. It then installs what make build left. Before 4.3, make needs the "||" to use a shell.
@@ -54,6 +55,7 @@ dist-linux-%:
 
 dist-darwin-%:
 	GOOS=darwin GOARCH=$* $(GO_BUILD) -o dist/build/darwin-$*/ ./cmd/a13n-sandbox
+	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/darwin-$*/a13n-envd-linux-$* ./cmd/a13n-envd
 
 .PHONY: demo
 demo: build ## Run a command and a file round trip through the daemon
@@ -67,11 +69,17 @@ test: ## Run the Go tests; RACE=1 adds the race detector
 test-readme: ## Run the README's commands, as a new user would
 	test/readme
 
+.PHONY: test-drivers
+test-drivers: image-sandbox ## Run all of drivertest, natively and on Docker, and the slow tests of containers
+	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/native ./cmd/internal/driver/container
+	SANDBOX_TEST_DRIVERS=all BASE_IMAGE=$(BASE_IMAGE) go test -timeout 30m -count=1 -run 'OnAnEngineOfItsOwn|NoImageFromAClone' ./test/sandboxes
+
 .PHONY: test-podman
-test-podman: image-sandbox ## Run the tests of named sandboxes again under Podman, less the one that builds a preset
+test-podman: image-sandbox ## Run drivertest and the tests of named sandboxes under Podman, less the one that builds a preset
 	docker save $(SANDBOX_TEST_IMAGE) | podman load --quiet
 	sed '/^\[containers\]/r test/sandboxes/ulimits.conf' /usr/share/containers/containers.conf >dist/containers.conf
-	SANDBOX_TEST_ENGINE=podman CONTAINERS_CONF=$(CURDIR)/dist/containers.conf go test -timeout 30m -count=1 -skip AnAgent ./test/sandboxes
+	SANDBOX_TEST_DRIVERS=all SANDBOX_TEST_ENGINE=podman CONTAINERS_CONF=$(CURDIR)/dist/containers.conf \
+		go test -timeout 60m -count=1 -p 1 -skip AnAgent ./cmd/internal/driver/container ./test/sandboxes
 
 .PHONY: test-large
 test-large: ## Copy a tree of 50,000 files and 1 GiB in and out

@@ -33,6 +33,13 @@ func run(args []string) error {
 	if launcher.Requested(args) {
 		return launcher.Run(func(settings *config.Config) error { return startWith(config.Serve, settings) })
 	}
+	if launcher.RequestedInContainer(args) {
+		settings, err := launcher.EnterContainer(args[1])
+		if err != nil {
+			return err
+		}
+		return startWith(config.Serve, settings)
+	}
 	command, args, err := splitCommand(args)
 	switch {
 	case err != nil:

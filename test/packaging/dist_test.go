@@ -68,6 +68,10 @@ func testPlatforms(t *testing.T, dist string) {
 		for _, program := range programs {
 			info, err := buildinfo.ReadFile(filepath.Join(prefix, "bin", program))
 			require.NoError(t, err)
+			system := system
+			if strings.HasPrefix(program, "a13n-envd") {
+				system = "linux"
+			}
 			require.Subset(t, info.Settings, []debug.BuildSetting{
 				{Key: "GOOS", Value: system}, {Key: "GOARCH", Value: architecture}, {Key: "CGO_ENABLED", Value: "0"},
 			})
@@ -75,7 +79,7 @@ func testPlatforms(t *testing.T, dist string) {
 	}
 	for _, architecture := range []string{"amd64", "arm64"} {
 		requireBuilt(unpack(t, dist, "linux", architecture), "linux", architecture, "a13n-envd", "a13n-sandbox")
-		requireBuilt(unpack(t, dist, "darwin", architecture), "darwin", architecture, "a13n-sandbox")
+		requireBuilt(unpack(t, dist, "darwin", architecture), "darwin", architecture, "a13n-envd-linux-"+architecture, "a13n-sandbox")
 
 		root := harness.Directory(t)
 		fields := output(t, script(root, `dpkg-deb --extract "$1" .; dpkg-deb --field "$1" Version Architecture`,

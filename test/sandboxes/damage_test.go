@@ -67,27 +67,19 @@ func TestASandboxThatCannotBeReadHindersNoOther(t *testing.T) {
 func TestAFailedDeleteLeavesWhatCanBeListedAndDeleted(t *testing.T) {
 	u := newUser(t)
 	failing := u.throughEngine(`if [ "$1" = rmi ]; then echo image is busy >&2; exit 1; fi`)
-	name, twin := u.create(), u.name("twin-")
+	name := u.create()
 	u.run("checkpoint", name)
-	u.run("fork", name, twin)
-	ids := []string{u.listed(name).ID, u.listed(twin).ID}
+	id := u.listed(name).ID
 
-	failing.refused("image is busy", "delete", "--yes", name)
-	require.NotNil(t, u.listed(name))
-	require.Equal(t, "whole\n", u.sh(name, "echo whole"))
-
-	// A fork runs on its checkpoint, which can only go after its container.
 	for range 2 {
-		failing.refused("image is busy", "delete", "--yes", twin)
-		require.Contains(t, u.listed(twin).Error, "delete it again")
+		failing.refused("image is busy", "delete", "--yes", name)
+		require.Contains(t, u.listed(name).Error, "delete it again")
 	}
-	u.refused("delete it again", "exec", twin, "--", "true")
+	u.refused("delete it again", "exec", name, "--", "true")
 
-	u.run("delete", "--yes", name, twin)
-	require.Empty(t, u.containers(twin))
-	for _, id := range ids {
-		require.Empty(t, u.checkpointImages(id))
-	}
+	u.run("delete", "--yes", name)
+	require.Empty(t, u.containers(name))
+	require.Empty(t, u.checkpointImages(id))
 }
 
 func TestAFailedForkLeavesNoCheckpointUnlisted(t *testing.T) {

@@ -156,12 +156,14 @@ func serveStandIns(t *testing.T, isWorld bool) error {
 
 // These tests share an island, which takes seconds to make. They run in order, and the last ones prune its engine.
 func TestOnAnEngineOfItsOwn(t *testing.T) {
+	needAllOfTheDrivers(t)
 	i, u := newIsland(t)
 	for _, test := range []struct {
 		name string
 		run  func(user)
 	}{
 		{"AHomeOfAnotherUIDCanBeUsed", aHomeOfAnotherUIDCanBeUsed},
+		{"AnImageOpensNothingInTheFirewall", anImageOpensNothingInTheFirewall},
 		{"TheDefaultNetworkIsPublicAtEveryStart", i.theDefaultNetworkIsPublicAtEveryStart},
 		{"APruneLosesNothingOrSaysWhat", i.aPruneLosesNothingOrSaysWhat},
 	} {

@@ -9,14 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-func TestALifeFromCreateToDeleteLeavesNothing(t *testing.T) {
+// Package drivertest has the life cycle on images. A preset has its daemon and its roots in other volumes.
+func TestAPresetsLifeFromCreateToDeleteLeavesNothing(t *testing.T) {
 	u := newUser(t)
 	name, twin := u.name(`-it's "my" $(box) `), u.name("twin, é ")
 	var volumes []string
@@ -26,20 +25,16 @@ func TestALifeFromCreateToDeleteLeavesNothing(t *testing.T) {
 	created := u.run("create", "--network=none", "--copy=-a repo", "--", name)
 	require.Contains(t, created, "home: not mounted\n  network: none\n  added capabilities: none\n")
 	note(name)
-	u.refused("exists", "create", "--network=none", "--", name)
 	id := u.listed(name).ID
 
 	u.write("it's; here", "one")
 	u.run("cp", "--", "./it's; here", name+":")
 	require.Equal(t, "sandbox ref one", u.sh(name, `echo -n "$(id -un) $(cat .git/HEAD) $(cat it*)"; sudo touch /etc/mine`))
 	const tag = `-v1 "good"`
-	require.Equal(t, "1\n", u.run("checkpoint", "--", name))
 	require.Equal(t, tag+"\n", u.run("checkpoint", "--", name, tag))
-	u.refused("choose another tag", "checkpoint", "--", name, tag)
 
 	u.sh(name, "sudo rm -rf /workspace /etc /usr/bin /usr/local/bin || true")
 	require.NotZero(t, u.try("exec", "--sandbox="+name, "--", "ls").code)
-	u.refused(`only "1", "-v1 \"good\""`, "rollback", "--yes", "--", name, "2")
 	u.run("rollback", "--yes", "--", name, tag)
 	note(name)
 	require.Equal(t, "one", u.sh(name, "test -e /etc/mine; cat it*"))
@@ -55,8 +50,7 @@ func TestALifeFromCreateToDeleteLeavesNothing(t *testing.T) {
 	u.run("reset", "--yes", "--", name)
 	note(name)
 	require.Empty(t, u.sh(name, "test ! -e /etc/mine; ls -A"))
-	require.Equal(t, id, u.listed(name).ID)
-	require.Equal(t, "2\n", u.run("checkpoint", "--", name), "the checkpoints have stayed")
+	require.Equal(t, "root\n", u.run("exec", "--sandbox="+name, "--user=root", "--", "id", "-un"))
 
 	u.run("delete", "--yes", "--", name)
 	u.run("cp", twin+":it's; here", "back")
@@ -74,56 +68,6 @@ func TestALifeFromCreateToDeleteLeavesNothing(t *testing.T) {
 	for _, volume := range volumes {
 		require.NotEmpty(t, volume)
 		require.NotContains(t, left, volume)
-	}
-}
-
-func TestAFailedRollbackLeavesTheSandboxAsItWas(t *testing.T) {
-	u := newUser(t)
-	name := u.create()
-	u.sh(name, "sudo mv /workspace /elsewhere; sudo touch /workspace")
-	u.run("checkpoint", name, "broken")
-	u.engine("exec", "--workdir=/", u.container(name), "sh", "-c", "rm /workspace && mv /elsewhere /workspace")
-	u.sh(name, "echo later >file; sleep 600 >/dev/null 2>&1 &")
-	before := u.container(name)
-
-	u.refused("is as it was", "rollback", "--yes", name, "broken")
-	require.Equal(t, before, u.container(name))
-	require.Equal(t, "later\n1\n", u.sh(name, "cat file; pgrep -c sleep"))
-}
-
-func TestAReplacementThatWasCutShortIsFound(t *testing.T) {
-	u := newUser(t)
-	name := u.create()
-	u.sh(name, "echo saved >file")
-	u.run("checkpoint", name)
-
-	// Until the old container goes it is the sandbox, and from then on the new one is.
-	for _, cut := range []struct{ before, content string }{{"rm*", "later\n"}, {"rename*.next-*", "later\n"}, {"rename*-" + strings.Repeat("?", 12), "saved\n"}} {
-		u.sh(name, "echo later >file")
-		killed := u.throughEngine(`case "$*" in ` + cut.before + `) kill -KILL $PPID; exit; esac`)
-		require.Equal(t, -1, killed.try("rollback", "--yes", name, "1").code)
-		require.NotNil(t, u.listed(name))
-		require.Equal(t, cut.content, u.sh(name, "cat file"))
-		u.refused("exists", "create", name, "--network=none")
-	}
-	u.run("delete", "--yes", name)
-	require.Empty(t, u.containers(name))
-}
-
-func TestClientsThatStartAStoppedSandboxShareOneSession(t *testing.T) {
-	u := newUser(t)
-	name := u.create()
-	u.engine("stop", u.container(name))
-	require.Equal(t, "exited", u.listed(name).State)
-
-	workers := make([]outcome, 6)
-	var clients sync.WaitGroup
-	for i := range workers {
-		clients.Go(func() { workers[i] = u.try("exec", name, "--", "sh", "-c", "echo $PPID") })
-	}
-	clients.Wait()
-	for _, worker := range workers {
-		assert.Equal(t, outcome{stdout: workers[0].stdout}, worker)
 	}
 }
 

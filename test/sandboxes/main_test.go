@@ -24,6 +24,14 @@ var engineProgram = cmp.Or(os.Getenv("SANDBOX_TEST_ENGINE"), "docker")
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
+// needAllOfTheDrivers skips a test that is too slow for every run.
+func needAllOfTheDrivers(t *testing.T) {
+	t.Helper()
+	if os.Getenv("SANDBOX_TEST_DRIVERS") != "all" {
+		t.Skip("is slow: run make test-drivers")
+	}
+}
+
 // A user has a home, a configuration and a working directory of their own.
 type user struct {
 	t         *testing.T

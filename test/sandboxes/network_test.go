@@ -61,6 +61,20 @@ func (u user) onTerminal(args ...string) string {
 	return string(shown)
 }
 
+func anImageOpensNothingInTheFirewall(u user) {
+	image := u.derive("ENV HTTPS_PROXY=http://10.9.0.5:80 all_proxy=169.254.169.254:80 GOMEMLIMIT=none")
+	name := u.name("image-")
+	require.NotContains(u.t, u.run("create", name, "--image", image), "proxy")
+	public, local := standIns()
+	u.run("checkpoint", name)
+	u.run("rollback", "--yes", name, "1")
+	require.Equal(u.t, public, u.reached(name, slices.Concat(public, local)))
+
+	u.engine("stop", u.container(name))
+	u.engine("start", u.container(name))
+	require.Equal(u.t, public, u.reached(name, slices.Concat(public, local)), "after a start by the engine")
+}
+
 func (i island) theDefaultNetworkIsPublicAtEveryStart(u user) {
 	t := u.t
 	name, twin, open := u.name("public-"), u.name("twin-"), u.name("open-")

@@ -127,12 +127,8 @@ func TestASecretIsStoredNowhereAndReadAgain(t *testing.T) {
 		require.False(t, bytes.Contains(stored, []byte(mock.key)), source.Args)
 	}
 
-	// Only a command could use the key.
-	u.run("rollback", "--yes", name, "1")
 	u.run("stop", name)
-	u.run("cp", name+":/etc/passwd", ".")
-	u.refused("set ANTHROPIC_API_KEY", "exec", name, "--", "true")
-
+	u.run("cp", name+":/etc/passwd", ".") // which needs no key
 	u.write("key", mock.key+"\n")
 	u.with("ANTHROPIC_API_KEY_FILE=key").sh(name, "true")
 	for _, step := range []struct {

@@ -87,3 +87,16 @@ func (e *Engine) IsPodman(ctx context.Context) bool {
 	help, _ := e.Run(ctx, "--help") // one that cannot say fails at its next command
 	return strings.Contains(help, "Manage pods")
 }
+
+// ImageID returns "" if the engine answers, and lacks the image.
+func (e *Engine) ImageID(ctx context.Context, image string) (string, error) {
+	id, err := e.Run(ctx, "image", "inspect", "--format", "{{.Id}}", "--", image)
+	if err == nil {
+		return id, nil
+	}
+	// Engines share no status for a missing image: these are Docker's words and Podman's.
+	if said := strings.ToLower(err.Error()); strings.Contains(said, "no such image") || strings.Contains(said, "image not known") {
+		return "", nil
+	}
+	return "", err
+}

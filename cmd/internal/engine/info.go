@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,7 +11,9 @@ import (
 // Info is what an engine says of itself and of its machine, which may not be this one.
 type Info struct {
 	// Identity tells it from other engines.
-	Identity                 string
+	Identity string
+	// Architecture has Go's name for it.
+	Architecture             string
 	MemoryBytes              uint64
 	LimitsMemory, LimitsPIDs bool
 	// Rootless means that a container's root is the account that runs the engine.
@@ -28,12 +31,13 @@ func (e *Engine) Info(ctx context.Context) (*Info, error) {
 	}
 	var said struct {
 		// Docker's
-		ID, DockerRootDir             string
-		MemTotal                      uint64
-		MemoryLimit, PidsLimit        bool
-		SecurityOptions, ServerErrors []string
+		ID, DockerRootDir, Architecture string
+		MemTotal                        uint64
+		MemoryLimit, PidsLimit          bool
+		SecurityOptions, ServerErrors   []string
 		// Podman's
 		Host *struct {
+			Arch              string
 			MemTotal          uint64
 			CgroupControllers []string
 			Security          struct{ Rootless bool }
@@ -45,10 +49,11 @@ func (e *Engine) Info(ctx context.Context) (*Info, error) {
 	} else if len(said.ServerErrors) > 0 {
 		return nil, fmt.Errorf("%s info: %s", e.Name(), said.ServerErrors[0])
 	}
-	info := &Info{said.ID + " " + said.DockerRootDir, said.MemTotal, said.MemoryLimit, said.PidsLimit, slices.Contains(said.SecurityOptions, "name=rootless")}
+	architecture := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[said.Architecture], said.Architecture)
+	info := &Info{said.ID + " " + said.DockerRootDir, architecture, said.MemTotal, said.MemoryLimit, said.PidsLimit, slices.Contains(said.SecurityOptions, "name=rootless")}
 	if host := said.Host; host != nil {
 		has := func(controller string) bool { return slices.Contains(host.CgroupControllers, controller) }
-		info = &Info{said.Store.GraphRoot, host.MemTotal, has("memory"), has("pids"), host.Security.Rootless}
+		info = &Info{said.Store.GraphRoot, host.Arch, host.MemTotal, has("memory"), has("pids"), host.Security.Rootless}
 	}
 	e.info.Store(info)
 	return info, nil

@@ -31,8 +31,15 @@ func CheckTimeout(timeout time.Duration, boundMs uint64) error {
 }
 
 // Find prefers the daemon that was built with this program.
-func Find() (string, error) {
+func Find() (string, error) { return FindNamed(name) }
+
+// FindNamed looks beside this program, and then on PATH.
+func FindNamed(name string) (string, error) {
 	if self, err := os.Executable(); err == nil {
+		// macOS gives the link by which it was started.
+		if resolved, err := filepath.EvalSymlinks(self); err == nil {
+			self = resolved
+		}
 		if daemon, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
 			return daemon, nil
 		}

@@ -3,6 +3,8 @@
 //	driver ── Request, once the ID maps are written ──▶ launcher
 //	driver ◀─ Reply, once the daemon serves ─────────── launcher
 //	driver ── Keep ───────────────────────────────────▶ daemon, which exits if the socket closes first
+//
+// The container driver leaves it an [Entry] instead.
 package launch
 
 // Command is the launcher's one argument.

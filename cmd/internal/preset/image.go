@@ -2,7 +2,6 @@ package preset
 
 import (
 	"context"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"os"
@@ -10,13 +9,17 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/internal/engine"
-	"a13n-sandbox/proto/usertext"
+	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/image"
 )
 
 // Options say how a preset's image is built.
 type Options struct {
 	// Base is the sandbox image to derive from.
 	Base string
+	// Debian, unless it is nil, fetches the image on which a Base that the engine lacks is built, with no daemon in it.
+	// It takes the reference of the public one, and returns the engine's name.
+	Debian func(public string) (string, error)
 	// BuildNetwork is the engine's network for the build. Empty means its default.
 	BuildNetwork string
 	// Progress, if set, gets the build's output.
@@ -30,7 +33,12 @@ var proxyVariables = []string{
 
 // Image returns the reference of p's image, which it builds unless the engine has it.
 func (p *Preset) Image(ctx context.Context, e *engine.Engine, o Options) (string, error) {
-	baseID, err := imageID(ctx, e, o.Base)
+	baseID, err := e.ImageID(ctx, o.Base)
+	if err == nil && baseID == "" && o.Debian != nil {
+		if o.Base, err = blankImage(ctx, e, o); err == nil {
+			baseID, err = e.ImageID(ctx, o.Base)
+		}
+	}
 	if err != nil {
 		return "", err
 	}
@@ -38,35 +46,38 @@ func (p *Preset) Image(ctx context.Context, e *engine.Engine, o Options) (string
 		return "", fmt.Errorf("%s has no image %q: build it with `make image-sandbox` in the a13n-sandbox source, or get it with `%[1]s pull`",
 			e.Name(), o.Base)
 	}
-	r := p.recipe()
-	if r == nil {
-		return o.Base, nil
+	if r := p.recipe(); r != nil {
+		return p.imageOf(ctx, e, o, r, baseID)
 	}
-	image := r.image(baseID)
-	id, err := imageID(ctx, e, image)
+	return o.Base, nil
+}
+
+// blankImage builds image/Dockerfile but for its last step, which copies the daemon.
+func blankImage(ctx context.Context, e *engine.Engine, o Options) (_ string, err error) {
+	if o.Base, err = o.Debian(defaultBase()); err != nil {
+		return "", fmt.Errorf("get the base of presets, which the setting base_image can replace: %w", err)
+	}
+	debianID, err := e.ImageID(ctx, o.Base)
+	if err != nil {
+		return "", err
+	}
+	steps, _, _ := strings.Cut(image.Dockerfile, "\nCOPY dist/")
+	return (&Preset{ref: "blank"}).imageOf(ctx, e, o, recipe{"Dockerfile": []byte(strings.ReplaceAll(steps, "BASE_IMAGE", "BASE"))}, debianID)
+}
+
+func (p *Preset) imageOf(ctx context.Context, e *engine.Engine, o Options, r recipe, baseID string) (string, error) {
+	name := r.image(baseID)
+	id, err := e.ImageID(ctx, name)
 	if err == nil && id == "" {
-		err = p.build(ctx, e, o, r, image)
+		err = p.build(ctx, e, o, r, name)
 	}
 	if err != nil {
 		return "", err
 	}
-	return image, nil
+	return name, nil
 }
 
-// imageID returns "" if the engine answers, and lacks the image.
-func imageID(ctx context.Context, e *engine.Engine, image string) (string, error) {
-	id, err := e.Run(ctx, "image", "inspect", "--format", "{{.Id}}", "--", image)
-	if err == nil {
-		return id, nil
-	}
-	// Engines share no status for a missing image: these are Docker's words and Podman's.
-	if said := strings.ToLower(err.Error()); strings.Contains(said, "no such image") || strings.Contains(said, "image not known") {
-		return "", nil
-	}
-	return "", err
-}
-
-func (p *Preset) build(ctx context.Context, e *engine.Engine, o Options, r recipe, image string) error {
+func (p *Preset) build(ctx context.Context, e *engine.Engine, o Options, r recipe, name string) error {
 	directory, err := os.MkdirTemp("", "a13n-preset-")
 	if err != nil {
 		return err
@@ -79,10 +90,10 @@ func (p *Preset) build(ctx context.Context, e *engine.Engine, o Options, r recip
 	var last tail
 	output := io.Writer(&last)
 	if o.Progress != nil {
-		fmt.Fprintf(o.Progress, "Building preset %q as %s. Later sandboxes will reuse it.\n", p.ref, image)
+		fmt.Fprintf(o.Progress, "Building preset %q as %s. Later sandboxes will reuse it.\n", p.ref, name)
 		output = o.Progress
 	}
-	cmd := e.Command(ctx, buildArguments(o, image, directory)...)
+	cmd := e.Command(ctx, buildArguments(o, name, directory)...)
 	cmd.Stdout, cmd.Stderr = output, output
 	switch err := cmd.Run(); {
 	case err == nil:
@@ -94,8 +105,8 @@ func (p *Preset) build(ctx context.Context, e *engine.Engine, o Options, r recip
 	}
 }
 
-func buildArguments(o Options, image, directory string) []string {
-	args := []string{"build", "--force-rm", "--tag=" + image, "--build-arg=BASE=" + o.Base}
+func buildArguments(o Options, name, directory string) []string {
+	args := []string{"build", "--force-rm", "--tag=" + name, "--build-arg=BASE=" + o.Base}
 	if o.BuildNetwork != "" {
 		args = append(args, "--network="+o.BuildNetwork)
 	}
@@ -110,7 +121,7 @@ func buildArguments(o Options, image, directory string) []string {
 
 // write lays out r in directory, with this machine's certificate authorities.
 func (r recipe) write(directory string) error {
-	trusted, err := authorities()
+	trusted, err := envd.ChosenRoots()
 	if err != nil {
 		return err
 	}
@@ -120,28 +131,6 @@ func (r recipe) write(directory string) error {
 		}
 	}
 	return os.WriteFile(filepath.Join(directory, authoritiesFile), trusted, 0o600)
-}
-
-// authorities returns the certificates in SSL_CERT_FILE, without any key that lies among them.
-func authorities() ([]byte, error) {
-	path := os.Getenv("SSL_CERT_FILE")
-	if path == "" {
-		return nil, nil
-	}
-	rest, err := usertext.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("SSL_CERT_FILE: %w", err)
-	}
-	var certificates []byte
-	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			certificates = append(certificates, pem.EncodeToMemory(block)...)
-		}
-	}
-	if certificates == nil {
-		return nil, fmt.Errorf("SSL_CERT_FILE: %q holds no PEM certificate", path)
-	}
-	return certificates, nil
 }
 
 // A tail keeps the end of a build's output, where the cause of a failure is.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/image"
 	"a13n-sandbox/image/presets"
 	"a13n-sandbox/image/store"
@@ -129,7 +130,7 @@ func (b builder) build(ctx context.Context, l layer, steps []step, below *store.
 
 // scripts are for Bash's standard input, so a proxy's password reaches neither a command line nor a file.
 func (l layer) scripts(steps []step) ([]string, error) {
-	trusted, err := authorities()
+	trusted, err := envd.ChosenRoots()
 	if err != nil {
 		return nil, err
 	}

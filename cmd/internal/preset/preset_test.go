@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"a13n-sandbox/cmd/internal/envd"
+
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 )
@@ -158,12 +160,12 @@ func TestOnlyCertificatesEnterTheBuild(t *testing.T) {
 		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: []byte(kind)}))
 	}
 	t.Setenv("SSL_CERT_FILE", save(t, t.TempDir(), "both.pem", block("PRIVATE KEY")+block("CERTIFICATE")))
-	got, err := authorities()
+	got, err := envd.ChosenRoots()
 	require.NoError(t, err)
 	require.Equal(t, block("CERTIFICATE"), string(got))
 
 	t.Setenv("SSL_CERT_FILE", save(t, t.TempDir(), "key.pem", block("PRIVATE KEY")))
-	_, err = authorities()
+	_, err = envd.ChosenRoots()
 	require.ErrorContains(t, err, "holds no PEM certificate")
 }
 

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -68,6 +69,12 @@ var build = sync.OnceValue(func() error {
 	root := strings.TrimSpace(string(module))
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(scratch, "bin")+"/")
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		// The race detector needs libraries, and a daemon that is brought into a container must not.
+		static := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(scratch, "bin", "a13n-envd-linux-"+runtime.GOARCH), "./cmd/a13n-envd")
+		static.Dir, static.Env = root, append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := static.CombinedOutput(); err != nil {
+			return fmt.Errorf("build: %w\n%s", err, output)
+		}
 		cmd.Args = append(cmd.Args, "-race")
 	} else {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")

@@ -64,17 +64,17 @@ func (p *place) forHome(ctx context.Context, base string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	found, err := inspected[image](ctx, p.driver, "image", base)
+	found, err := p.driver.inspectImage(ctx, base)
 	if err != nil {
 		return "", err
 	}
-	if env := found[0].Config.Env; slices.Contains(env, fmt.Sprint("A13N_ENVD_EXECUTION_UID=", owner.uid)) && slices.Contains(env, fmt.Sprint("A13N_ENVD_EXECUTION_GID=", owner.gid)) {
+	if env := found.Config.Env; slices.Contains(env, fmt.Sprint("A13N_ENVD_EXECUTION_UID=", owner.uid)) && slices.Contains(env, fmt.Sprint("A13N_ENVD_EXECUTION_GID=", owner.gid)) {
 		return base, nil
 	}
 	dockerfile := fmt.Sprintf(renumber, base, owner.uid, owner.gid)
-	hash := sha256.Sum256([]byte(found[0].ID + dockerfile))
+	hash := sha256.Sum256([]byte(found.ID + dockerfile))
 	name := fmt.Sprintf("a13n-sandbox-preset:%x", hash[:10])
-	if _, err := inspected[image](ctx, p.driver, "image", name); err == nil {
+	if _, err := p.driver.inspectImage(ctx, name); err == nil {
 		return name, nil
 	}
 	directory, err := os.MkdirTemp("", "a13n-account-")

@@ -1,13 +1,18 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/userconfig"
 )
+
+// forkTag is that of a fork's one checkpoint.
+const forkTag = "fork"
 
 // A draft is a container whose name no lookup finds.
 type draft struct {
@@ -17,6 +22,8 @@ type draft struct {
 	replaces *place
 	// isFresh says that it starts from an image, and not from a checkpoint.
 	isFresh bool
+	// dismissJanitor is nil unless it lasts for one command.
+	dismissJanitor func()
 }
 
 // Prepare starts a container under a draft's name.
@@ -28,6 +35,11 @@ func (d *Driver) Prepare(ctx context.Context, r sandbox.Record, from sandbox.Ori
 	if old, ok := from.Replaces.(*place); ok {
 		if next.format = old.format; old.State != sandbox.Removed {
 			next.replaces = old
+		}
+	}
+	if r.IsOnce() {
+		if next.dismissJanitor, err = next.startJanitor(); err != nil {
+			return nil, err
 		}
 	}
 	next.intent = next.announce(ctx, from.Replaces == nil)
@@ -46,30 +58,48 @@ func (d *Driver) Prepare(ctx context.Context, r sandbox.Record, from sandbox.Ori
 	return next, next.launch(ctx, start)
 }
 
+// originOf also settles the root.
 func (d *draft) originOf(ctx context.Context, from sandbox.Origin) (start origin, err error) {
+	// A preset's image may have a daemon of its own, as for an engine of another architecture.
+	var noDaemon error
+	if start.daemon, noDaemon = d.driver.findDaemon(ctx); noDaemon != nil && d.Image != "" {
+		return start, noDaemon
+	}
 	switch original, isFork := from.CopyOf.(*place); {
 	case isFork:
-		made, err := d.commit(ctx, original.container, "fork")
-		return origin{image: made.Image, keeper: original.container}, err
+		d.root, start.image, start.keeper = original.root, d.checkpointImage(forkTag), original.container
+		_, err = d.commit(ctx, original.container, forkTag)
+	case d.isFresh && d.Image != "":
+		if d.root, err = d.freshRoot(ctx); err == nil {
+			start.image = d.root.Image
+		}
 	case d.isFresh:
-		start.image, err = d.presetImage(ctx)
-	case d.replaces != nil:
-		start = origin{image: d.checkpointImage(from.Checkpoint), keeper: d.replaces.container}
-	default:
-		// The daemon that it had went with its container.
+		start.image, err = d.presetImage(ctx, noDaemon == nil)
+	case d.Image != "":
 		start.image = d.checkpointImage(from.Checkpoint)
-		start.trusted, err = d.presetImage(ctx)
+		d.root, err = d.driver.rootOf(ctx, start.image)
+	case d.replaces != nil:
+		start.image, start.keeper = d.checkpointImage(from.Checkpoint), d.replaces.container
+	default:
+		// Its trusted files went with its container.
+		start.image = d.checkpointImage(from.Checkpoint)
+		start.trusted, err = d.presetImage(ctx, noDaemon == nil)
 	}
 	return start, err
 }
 
-func (p *place) presetImage(ctx context.Context) (string, error) {
+// presetImage needs no clone to have built a13n-sandbox:local, if a daemon is brought in.
+func (p *place) presetImage(ctx context.Context, hasDaemon bool) (string, error) {
 	recipe, err := preset.Load(p.Preset)
 	if err != nil {
 		return "", err
 	}
 	d := p.driver
-	image, err := recipe.Image(ctx, d.engine, preset.Options{Base: d.config.Image, BuildNetwork: d.config.BuildNetwork, Progress: sandbox.ObserverOf(ctx).Build})
+	options := preset.Options{Base: d.config.Image, BuildNetwork: d.config.BuildNetwork, Progress: sandbox.ObserverOf(ctx).Build}
+	if d.config.Image == userconfig.DefaultImage && hasDaemon {
+		options.Debian = func(public string) (string, error) { return d.fetch(ctx, cmp.Or(d.config.BaseImage, public)) }
+	}
+	image, err := recipe.Image(ctx, d.engine, options)
 	if err != nil {
 		return "", err
 	}
@@ -117,7 +147,12 @@ func (d *draft) Commit(ctx context.Context) (sandbox.Place, error) {
 	return d.place, nil
 }
 
-func (d *draft) Discard(ctx context.Context) error { return d.driver.tidy(ctx, d.intent) }
+func (d *draft) Discard(ctx context.Context) error {
+	if d.dismissJanitor != nil {
+		defer d.dismissJanitor()
+	}
+	return d.driver.tidy(ctx, d.intent)
+}
 
 // ownContainers are the sandbox's, and any that an interrupted replacement left, oldest first.
 func (p *place) ownContainers(ctx context.Context) ([]*container, error) {

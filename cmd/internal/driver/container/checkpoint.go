@@ -11,15 +11,6 @@ import (
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
-// An image is what the engine says of one. A checkpoint is an image whose comment is its tag.
-type image struct {
-	ID       string
-	Config   struct{ Env []string }
-	RepoTags []string
-	Comment  string
-	Created  time.Time
-}
-
 func (p *place) checkpointRepository() string { return "a13n-sandbox-checkpoint/" + p.ID }
 
 func (p *place) checkpointImage(tag string) string {

@@ -33,7 +33,7 @@ func (p *place) Dial(ctx context.Context) (*sandbox.Link, error) {
 }
 
 func (p *place) dial(ctx context.Context, relayFlags ...string) (*sandbox.Link, error) {
-	relay, err := startRelay(p.driver.engine, p.container, append([]string{p.daemon(), "relay"}, relayFlags...))
+	relay, err := startRelay(p.driver.engine, p.container, append([]string{p.trustedFile(daemonName), "relay"}, relayFlags...))
 	if err != nil {
 		return nil, err
 	}

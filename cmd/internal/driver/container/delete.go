@@ -4,40 +4,27 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
+// Delete removes the container first. From then on, its intent makes the checkpoints a [sandbox.Leftover].
 func (p *place) Delete(ctx context.Context) error {
-	if p.State == sandbox.Removed {
-		return p.sweep(ctx)
-	}
 	containers, err := p.ownContainers(ctx)
 	if err != nil {
 		return err
 	}
-	checkpoints, err := p.Checkpoints(ctx)
-	if err != nil {
-		return err
-	}
-	// Only a container leads to the checkpoints, so they go first, but for one that it runs on.
-	unused := slices.DeleteFunc(checkpoints, func(checkpoint sandbox.Checkpoint) bool {
-		return slices.ContainsFunc(containers, func(c *container) bool { return strings.HasSuffix(c.Config.Image, checkpoint.Image) })
-	})
-	if _, err := p.removeCheckpoints(ctx, unused); err != nil {
-		return fmt.Errorf("%w\nThe sandbox %q is not deleted, though some of its checkpoints may be", err, p.Name)
-	}
-	ctx, cancel := sandbox.Regardless(ctx)
-	defer cancel()
-	sandbox.Step(ctx, "checkpoints removed")
+	ctx = context.WithoutCancel(ctx) // many checkpoints take longer than Regardless allows
 	if p.ID != "" {
 		defer p.announce(ctx, true).withdraw()
+		sandbox.Step(ctx, "announced")
 	}
-	if err := p.driver.remove(ctx, idsOf(containers)...); err != nil {
-		return err
+	if len(containers) > 0 {
+		if err := p.driver.remove(ctx, idsOf(containers)...); err != nil {
+			return err
+		}
+		sandbox.Step(ctx, "container removed")
 	}
-	sandbox.Step(ctx, "container removed")
 	return p.sweep(ctx)
 }
 
@@ -64,6 +51,7 @@ func (p *place) sweep(ctx context.Context) error {
 	if err == nil {
 		var stays string
 		if stays, err = p.removeCheckpoints(ctx, checkpoints); err == nil {
+			sandbox.Step(ctx, "checkpoints removed")
 			p.removeTrace()
 			return p.release(ctx)
 		}

@@ -40,8 +40,8 @@ func (d *Driver) Name() string { return Name }
 
 // Abilities asks the engine, whose machine may not be this one.
 func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abilities, error) {
-	if spec.Image != "" {
-		return sandbox.Abilities{}, errors.New("the container driver makes sandboxes from presets")
+	if spec.Image == sandbox.HostImage {
+		return sandbox.Abilities{}, errors.New("only the native driver can show this machine as an image")
 	}
 	var info *engine.Info
 	err := d.find()
@@ -50,6 +50,11 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 	}
 	if err != nil {
 		return sandbox.Abilities{}, &sandbox.UnavailableError{Cause: err}
+	}
+	if spec.Image != "" {
+		if _, err := d.findDaemon(ctx); err != nil {
+			return sandbox.Abilities{}, err
+		}
 	}
 	return sandbox.Abilities{
 		MemoryBytes: info.MemoryBytes, LimitsMemory: info.LimitsMemory, LimitsPIDs: info.LimitsPIDs,

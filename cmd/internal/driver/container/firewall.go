@@ -20,26 +20,14 @@ import (
 //
 // Root in such a sandbox can write to the state volume. So the daemon, which is also the relay and the helper's
 // program, lies in a second volume that is read-only.
-const (
-	daemonVolume = "/.a13n-envd"
-	// exitNoFirewall is the relay's status if the stamp is not the one that it was given.
-	exitNoFirewall = 3
-)
+
+// exitNoFirewall is the relay's status if the stamp is not the one that it was given.
+const exitNoFirewall = 3
 
 var errNoFirewall = errors.New("the rules of its network are not in place")
 
 // hasFirewall is false under an egress policy, whose gateway checks each address.
 func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic && !p.NeedsGateway() }
-
-// daemonDirectory is the volume that has the daemon.
-func (p *place) daemonDirectory() string {
-	if p.hasFirewall() {
-		return daemonVolume
-	}
-	return stateVolume
-}
-
-func (p *place) daemon() string { return p.daemonDirectory() + "/a13n-envd" }
 
 // checkOwnNetwork refuses an engine whose default is a shared network namespace, where the rules would bind others.
 func (p *place) checkOwnNetwork(made *container) error {
@@ -107,9 +95,10 @@ func (p *place) raiseFirewall(ctx context.Context, facts []string, stamp string)
 
 // helper returns a function that runs `a13n-envd firewall` in a container that lasts only as long.
 func (p *place) helper(ctx context.Context, c *container) (func(input, flags []string, args ...string) (string, error), error) {
-	i := slices.IndexFunc(c.Mounts, func(m mount) bool { return m.Destination == daemonVolume && !m.RW })
+	volume := p.daemonDirectory()
+	i := slices.IndexFunc(c.Mounts, func(m mount) bool { return m.Destination == volume && !m.RW })
 	if i < 0 {
-		return nil, fmt.Errorf("it has no read-only volume at %s", daemonVolume)
+		return nil, fmt.Errorf("it has no read-only volume at %s", volume)
 	}
 	// Any image will do, since the daemon is static and nothing else runs. No prune takes the container's own, but rmi --force can.
 	image := c.Image
@@ -118,11 +107,11 @@ func (p *place) helper(ctx context.Context, c *container) (func(input, flags []s
 	}
 	common := []string{
 		"run", "--rm", "--interactive", "--pull=never", "--no-healthcheck", "--user=0:0", "--workdir=/", "--cap-drop=ALL", "--security-opt=no-new-privileges",
-		"--volume=" + c.Mounts[i].Name + ":" + daemonVolume + ":ro", "--entrypoint=" + p.daemon(),
+		"--volume=" + c.Mounts[i].Name + ":" + volume + ":ro", "--entrypoint=" + p.trustedFile(daemonName),
 	}
 	return func(input, flags []string, args ...string) (string, error) {
 		var out strings.Builder
-		err := p.driver.engine.Pipe(ctx, strings.NewReader(strings.Join(input, "\n")), &out, slices.Concat(common, flags, []string{image, "firewall"}, args)...)
+		err := p.driver.engine.Pipe(ctx, strings.NewReader(strings.Join(input, "\n")), &out, slices.Concat(common, p.root.blanks(), flags, []string{image, "firewall"}, args)...)
 		return out.String(), err
 	}, nil
 }

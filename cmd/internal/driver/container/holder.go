@@ -13,7 +13,7 @@ const holderPrefix = "a13n-hold-"
 
 // neverRunning returns the arguments of a container that can be made of any checkpoint, and can start from none.
 func neverRunning(name, image string) []string {
-	return []string{"--name=" + name, "--entrypoint=/dev/null", "--workdir=/", image}
+	return []string{"--name=" + name, "--entrypoint=/dev/null", "--user=0:0", "--workdir=/", image}
 }
 
 func (p *place) holderName(of string) string { return holderPrefix + sandbox.SafeName(p.ID) + "-" + of }

@@ -29,6 +29,8 @@ type place struct {
 	container string
 	// format is that of its labels, which it keeps for life. It is zero until they are written.
 	format int
+	// root is nil for a preset.
+	root *root
 	// proxies are the HOST:PORT of those that the engine has given it.
 	proxies []string
 	// justStarted says that its network namespace is new, and has no rules yet.
@@ -38,6 +40,7 @@ type place struct {
 func (p *place) Record() sandbox.Record {
 	r := p.record
 	r.PredatesPublic = p.format == 1
+	r.Facts = p.rootFacts()
 	if p.hasFirewall() && len(p.proxies) > 0 {
 		r.Facts = append(r.Facts, sandbox.Fact{Subject: "proxy", Text: strings.Join(p.proxies, ", ") + ", from the engine's settings, and all that it forwards to"})
 	}

@@ -21,6 +21,8 @@ const (
 	labelID      = "a13n-sandbox.id"
 	labelCreated = "a13n-sandbox.created"
 	labelSpec    = "a13n-sandbox.spec"
+	// labelRoot is only on a sandbox whose spec has an image.
+	labelRoot = "a13n-sandbox.root"
 	// labelRemains marks a container that only stands for checkpoints which could not be removed.
 	labelRemains = "a13n-sandbox.remains"
 
@@ -63,13 +65,18 @@ func (c *container) sandboxName() string {
 
 func (p *place) labels() ([]string, error) {
 	spec, err := json.Marshal(p.Spec)
-	return []string{
+	labels := []string{
 		labelFormat + "=" + strconv.Itoa(cmp.Or(p.format, format)),
 		labelName + "=" + p.Name,
 		labelID + "=" + p.ID,
 		labelCreated + "=" + p.Created.Format(time.RFC3339),
 		labelSpec + "=" + string(spec),
-	}, err
+	}
+	if p.root != nil {
+		text, rootErr := json.Marshal(p.root)
+		labels, err = append(labels, labelRoot+"="+string(text)), cmp.Or(err, rootErr)
+	}
+	return labels, err
 }
 
 func (d *Driver) sandboxIn(c *container) *place {
@@ -109,6 +116,11 @@ func (p *place) read(labels map[string]string) error {
 	}
 	if err := spec.CheckWords(); err != nil {
 		return err
+	}
+	if spec.Image != "" {
+		if p.root, err = rootIn(labels); err != nil {
+			return err
+		}
 	}
 	p.format, p.Created, p.Spec = number, created, spec
 	return nil

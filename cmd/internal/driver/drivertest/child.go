@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userns"
 )
@@ -112,19 +110,18 @@ func obey(text string, open Opener) error {
 	return changes[o.Change](ctx, newManager(open), o)
 }
 
-// inChild returns the step at which the child was killed, or "" if it has made the change.
-func (u user) inChild(o order) (step string) {
-	u.t.Helper()
+// spawn returns the step at which the child was killed, or "" if it has made the change.
+func spawn(o order) (step string, _ error) {
 	text, err := json.Marshal(o)
-	require.NoError(u.t, err)
+	if err != nil {
+		return "", err
+	}
 	var stderr strings.Builder
 	child := exec.Command("/proc/self/exe")
 	child.Env, child.Stderr = append(child.Environ(), orderVariable+"="+string(text), "GORACE=atexit_sleep_ms=0"), &stderr
 	printed, err := child.Output()
-	if len(printed) == 0 {
-		require.NoError(u.t, err, &stderr)
-	} else {
-		require.EqualError(u.t, err, "signal: killed", &stderr)
+	if err != nil && (len(printed) == 0 || err.Error() != "signal: killed") {
+		return "", fmt.Errorf("%s in a child process: %w: %s", o.Change, err, &stderr)
 	}
-	return string(printed)
+	return string(printed), nil
 }

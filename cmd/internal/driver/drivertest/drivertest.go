@@ -64,6 +64,8 @@ func Run(t *testing.T, subject Subject) {
 		{"AFailedChangeLeavesTheSandboxAsItWas", NoKills, aFailedChangeLeavesTheSandboxAsItWas},
 		{"AStoppedSandboxStartsOnUse", NoKills, aStoppedSandboxStartsOnUse},
 		{"ASandboxForOneCommandEndsWithItsMaker", NoKills, aSandboxForOneCommandEndsWithItsMaker},
+		{"ASandboxExpiresWithoutItsMaker", NoKills, aSandboxExpiresWithoutItsMaker},
+		{"OtherAccountsShareTheSandbox", NoKills, otherAccountsShareTheSandbox},
 		{"OnlyACommandNeedsASecret", NoKills, onlyACommandNeedsASecret},
 		{"AnImageOfOneProgramRuns", NoKills, anImageOfOneProgramRuns},
 		{"AnImageIsUsedAsItIs", NoKills, anImageIsUsedAsItIs},

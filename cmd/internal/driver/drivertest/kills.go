@@ -32,7 +32,8 @@ func kills(u user) {
 				}
 				order := u.order(c.change)
 				order.KillAtCount = round
-				step := u.inChild(order)
+				step, err := spawn(order)
+				require.NoError(u.t, err)
 				wasKilled = step != ""
 
 				now := states{u.state(u.name), u.state(u.twin)}

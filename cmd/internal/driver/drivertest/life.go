@@ -146,10 +146,43 @@ func aSandboxForOneCommandEndsWithItsMaker(u user) {
 	// No Manager is called, so nothing sweeps.
 	order := u.order("once")
 	order.KillAtStep = "wrote " + marks[0]
-	require.Equal(t, order.KillAtStep, u.inChild(order))
-	for deadline := time.Now().Add(patience); len(u.subject.Running(t)) > 0; time.Sleep(20 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "it has outlived its maker")
+	step, err := spawn(order)
+	require.NoError(t, err)
+	require.Equal(t, order.KillAtStep, step)
+	u.awaitNoneRunning()
+}
+
+func aSandboxExpiresWithoutItsMaker(u user) {
+	t, ctx := u.t, u.t.Context()
+	u.create(offline(u.image), nil) // so that the image is cached
+	u.deleteAll()
+
+	// On a busy machine it may expire before it can be reached.
+	order := u.order("create")
+	var connection *sandbox.Connection
+	for ttl := time.Second; connection == nil; ttl *= 2 {
+		order.Spec.Expires = time.Now().Add(ttl)
+		_, err := spawn(order)
+		var s *sandbox.Sandbox
+		if err == nil {
+			s, err = u.manager.Find(ctx, u.name)
+		}
+		if err == nil {
+			connection, err = s.Connect(ctx, sandbox.Use{})
+		}
+		if time.Now().Before(order.Spec.Expires) {
+			require.NoError(t, err)
+		}
+		require.Less(t, ttl, patience, err)
 	}
+	defer connection.Close()
+
+	// No Manager is called meanwhile.
+	u.await("it has expired", connection.Lost)
+	require.False(t, time.Now().Before(order.Spec.Expires))
+	u.awaitNoneRunning()
+	require.Equal(t, absent, u.state(u.name))
+	require.Empty(t, u.subject.Stored(t))
 }
 
 func onlyACommandNeedsASecret(u user) {

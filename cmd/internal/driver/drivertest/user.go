@@ -218,3 +218,10 @@ func (u user) await(what string, happened <-chan struct{}) {
 		require.FailNow(u.t, "gave up waiting until "+what)
 	}
 }
+
+func (u user) awaitNoneRunning() {
+	u.t.Helper()
+	for deadline := time.Now().Add(patience); len(u.subject.Running(u.t)) > 0; time.Sleep(20 * time.Millisecond) {
+		require.True(u.t, time.Now().Before(deadline), "a sandbox is still running")
+	}
+}
