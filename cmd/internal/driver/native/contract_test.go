@@ -4,6 +4,7 @@ package native
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 	"a13n-sandbox/cmd/internal/userconfig"
 	"a13n-sandbox/cmd/internal/userns"
 	"a13n-sandbox/cmd/internal/userns/usernstest"
+	"a13n-sandbox/proto/cgroupfs"
 )
 
 func open() sandbox.Keeper { return New(userconfig.Config{}) }
@@ -35,13 +37,15 @@ func TestTheContract(t *testing.T) {
 		t.Setenv("XDG_DATA_HOME", filepath.Dir(data))
 		require.NoError(t, os.Mkdir(data, 0o700))
 		t.Cleanup(func() { require.NoError(t, m.RemoveAll(context.Background(), data)) })
+		cgroups := watchCgroups(t, m)
 		subject := drivertest.Subject{
 			Open: open, Depth: drivertest.NoKills, HasOnlyRoot: m.Kind == userns.Single,
 			Running: livingChildren,
 			Stored: func(t *testing.T) []string {
 				paths, err := filepath.Glob(filepath.Join(data, "*", "*"))
 				require.NoError(t, err)
-				return slices.DeleteFunc(paths, func(path string) bool { return filepath.Base(filepath.Dir(path)) == "images" })
+				paths = slices.DeleteFunc(paths, func(path string) bool { return filepath.Base(filepath.Dir(path)) == "images" })
+				return append(paths, cgroups()...)
 			},
 		}
 		if m.Kind == userns.Range {
@@ -63,4 +67,27 @@ func livingChildren(t *testing.T) (children []string) {
 		}
 	}
 	return children
+}
+
+// watchCgroups moves root's test to where its sandboxes' cgroups can be told from any other's, and returns what lists those.
+func watchCgroups(t *testing.T, m userns.Mapping) func() []string {
+	own := cgroupfs.Own().Groups[cgroupfs.Processes]
+	if m.Kind != userns.Root || findSite().systemd != nil || own.V2 && !own.IsRoot() || own.CheckWritable() != nil {
+		return func() []string { return nil }
+	}
+	pen := own.Child("a13n-test-" + sandbox.RandomWord())
+	shell := pen.Child("shell")
+	require.NoError(t, cmp.Or(handDown(own, cgroupfs.Processes), handDown(own, cgroupfs.Memory), os.MkdirAll(shell.Path, 0o755), shell.Write("cgroup.procs", "0")))
+	t.Cleanup(func() {
+		require.NoError(t, own.Write("cgroup.procs", "0"))
+		require.True(t, cgroupfs.Retry(pen.Remove))
+	})
+	return func() (paths []string) {
+		for _, g := range append(pen.Children(), shell.Children()...) {
+			if g != shell {
+				paths = append(paths, g.Path)
+			}
+		}
+		return paths
+	}
 }
