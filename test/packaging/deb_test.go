@@ -38,7 +38,7 @@ type container struct {
 
 func startContainer(t *testing.T, arguments ...string) container {
 	id := output(t, exec.Command("docker", append([]string{"run", "--detach", "--network=none"}, arguments...)...))
-	t.Cleanup(func() { output(t, exec.Command("docker", "rm", "--force", id)) })
+	t.Cleanup(func() { output(t, exec.Command("docker", "rm", "--force", "--volumes", id)) })
 	return container{t, id}
 }
 
@@ -91,13 +91,18 @@ func testPackage(t *testing.T, deb string) {
 	require.Equal(t, "/var/lib/a13n-sandbox", c.run("find /usr /lib/ /etc /var/lib -name '*a13n*'"))
 }
 
-// bootSystemd starts a container with systemd as its init, which needs SYS_ADMIN to mount the cgroups of its own namespace.
-func bootSystemd(t *testing.T) container {
-	harness.NeedRoot(t)
+// machineImage builds one that has systemd, logins, AppArmor's parser and the shells.
+func machineImage(t *testing.T) string {
 	const image = "a13n-sandbox-test-systemd"
 	output(t, exec.Command("docker", slices.Concat([]string{"build"}, strings.Fields(os.Getenv("DOCKER_BUILD_FLAGS")),
 		[]string{"--build-arg=BASE_IMAGE=" + baseImage(t), "--tag=" + image, "testdata"})...))
-	c := startContainer(t, "--cap-add=SYS_ADMIN", "--cgroupns=private", "--tmpfs=/run", image)
+	return image
+}
+
+// bootSystemd starts a container with systemd as its init, which needs SYS_ADMIN to mount the cgroups of its own namespace.
+func bootSystemd(t *testing.T, flags ...string) container {
+	harness.NeedRoot(t)
+	c := startContainer(t, append(flags, "--cap-add=SYS_ADMIN", "--cgroupns=private", "--tmpfs=/run", machineImage(t))...)
 	harness.Until(t, "systemd has booted", func() bool {
 		require.Equal(t, "true", output(t, exec.Command("docker", "inspect", "--format={{.State.Running}}", c.id)), "systemd has exited")
 		return c.command("systemctl is-active basic.target").Run() == nil

@@ -37,6 +37,8 @@ func TestRelease(t *testing.T) {
 		"make install works":             func(t *testing.T) { testInstall(t, url) },
 		"the package works":              func(t *testing.T) { testPackage(t, deb) },
 		"the service works":              func(t *testing.T) { testService(t, deb) },
+		"AppArmor gets a profile":        func(t *testing.T) { testAppArmor(t, deb) },
+		"a native sandbox works":         func(t *testing.T) { testNative(t, deb) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

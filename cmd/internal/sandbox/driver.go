@@ -51,6 +51,8 @@ type Abilities struct {
 	LimitsMemory, LimitsCPU, LimitsPIDs bool
 	// WhyNoLimit names the cause and the remedy, if one of those is false.
 	WhyNoLimit string
+	// WhyOnlyRoot, unless it is empty, says why its sandboxes can have no other account.
+	WhyOnlyRoot string
 	// Facts are what the driver adds to the Spec's own.
 	Facts []Fact
 }

@@ -109,6 +109,16 @@ func (m *Manager) driver(name string) (Driver, error) {
 	return nil, fmt.Errorf("there is no driver %q: choose %s", name, strings.Join(m.DriverNames(), " or "))
 }
 
+// Abilities tells what the named driver could enforce for a sandbox with every default.
+func (m *Manager) Abilities(ctx context.Context, name string) (Abilities, error) {
+	driver, missing := m.driver(name)
+	spec, err := Spec{Driver: name}.Settle()
+	if err = cmp.Or(missing, err); err != nil {
+		return Abilities{}, err
+	}
+	return driver.Abilities(ctx, spec)
+}
+
 // DriverNames lists the drivers whose sandboxes can last.
 func (m *Manager) DriverNames() (names []string) {
 	for _, keeper := range m.keepers {

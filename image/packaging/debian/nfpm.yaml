@@ -10,7 +10,7 @@ description: |-
   a13n-envd is a daemon that a Host drives over the Environment Interaction
   Protocol. a13n-sandbox is its command line.
 depends: [passwd]
-recommends: [ca-certificates]
+recommends: [ca-certificates, uidmap]
 contents:
   - src: usr
     dst: /usr
@@ -20,6 +20,13 @@ contents:
   - src: connect.env
     dst: /etc/a13n-envd/connect.env
     type: config
+  - src: apparmor-profile
+    dst: /usr/share/a13n-sandbox/apparmor-profile
+    file_info: {mode: 0644}
+deb:
+  triggers:
+    # So that postinst runs again when AppArmor is installed or upgraded.
+    interest_noawait: [/etc/apparmor.d/abi]
 scripts:
   postinstall: postinst
   preremove: prerm

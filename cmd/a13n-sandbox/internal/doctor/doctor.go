@@ -30,8 +30,9 @@ func NewCommand() *cobra.Command {
 		Use:   "doctor [--json]",
 		Short: "Report what this machine offers to sandboxes",
 		Long: `Try each facility, and report it as available, as missing with a remedy, or as
-unknown if it could not be tried. The last rows tell which routes of do --require
-that adds up to. The exit code is 0 whatever is found.`,
+unknown if it could not be tried. Then tell what each driver of named sandboxes can
+do, and which routes of do --require that adds up to. Where AppArmor restricts user
+namespaces, print the command that allows them. The exit code is 0 whatever is found.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), patience)
@@ -54,10 +55,12 @@ func examine(ctx context.Context) *eipv1.FacilityReport {
 	for i, t := range tools {
 		checks.Go(func() { programs[i] = t.check(ctx) })
 	}
+	var drivers []*eipv1.Facility
+	checks.Go(func() { drivers = askDrivers(ctx) })
 	kernel := probeKernel(ctx)
 	checks.Wait()
 	found := slices.Concat(kernel, programs)
-	return &eipv1.FacilityReport{Facilities: append(found, routes(found)...)}
+	return &eipv1.FacilityReport{Facilities: slices.Concat(kernel, appArmor(kernel[0], drivers[0]), programs, drivers, routes(found))}
 }
 
 func probeKernel(ctx context.Context) []*eipv1.Facility {
@@ -77,6 +80,10 @@ func probeKernel(ctx context.Context) []*eipv1.Facility {
 	return facilities
 }
 
+func available(name, detail string) *eipv1.Facility {
+	return &eipv1.Facility{Name: name, State: eipv1.Availability_AVAILABLE, Detail: oneLine(detail)}
+}
+
 func missing(name, detail, remedy string) *eipv1.Facility {
 	return &eipv1.Facility{Name: name, State: eipv1.Availability_MISSING, Detail: oneLine(detail), Remedy: remedy}
 }
@@ -93,13 +100,22 @@ func oneLine(text string) string {
 	}), " "))
 }
 
+// printTable puts a remedy of several lines last, where it can be copied as it is.
 func printTable(out io.Writer, report *eipv1.FacilityReport) error {
+	var commands string
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, f := range report.GetFacilities() {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", f.GetName(), strings.ToLower(f.GetState().String()), oneLine(f.GetDetail()))
-		if f.GetRemedy() != "" {
+		if strings.Contains(f.GetRemedy(), "\n") {
+			fmt.Fprint(table, "\t\tremedy: run the command below this table\n")
+			commands += "\n" + f.GetRemedy() + "\n"
+		} else if f.GetRemedy() != "" {
 			fmt.Fprintf(table, "\t\tremedy: %s\n", f.GetRemedy())
 		}
 	}
-	return table.Flush()
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	_, err := io.WriteString(out, commands)
+	return err
 }

@@ -47,7 +47,7 @@ func (t tool) check(ctx context.Context) *eipv1.Facility {
 	version, err := cmd.Output()
 	switch {
 	case err == nil:
-		return &eipv1.Facility{Name: t.name, State: eipv1.Availability_AVAILABLE, Detail: oneLine("version " + string(version))}
+		return available(t.name, "version "+string(version))
 	case errors.Is(err, exec.ErrNotFound):
 		return missing(t.name, "it is not on PATH", t.install)
 	case ctx.Err() != nil:

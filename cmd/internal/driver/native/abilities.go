@@ -32,6 +32,7 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 		return sandbox.Abilities{}, err
 	}
 	can := limitAbilities()
+	can.WhyOnlyRoot = m.WhySingle
 	can.Facts = facts(spec, m, nil)
 	return can, nil
 }
