@@ -77,6 +77,7 @@ func (j *jailer) jailFor(b Boundary, workingDirectory string, trustBundle []byte
 		view.Settings, view.Hidden = shown, slices.Concat(view.Hidden, private)
 	}
 	jail := &linkpb.Jail{Network: networkOf(b.Network), Mounts: confine.Plan(view), SingleId: j.options.SingleID}
+	jail.ReportsRenames = j.options.OverlayRoot
 	if err := confine.AssignMasks(jail.GetMounts(), j.options.Confinement.GetMasks()); err != nil {
 		return nil, err
 	}

@@ -140,6 +140,10 @@ func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.M
 		return s.transfers.AbortWriter(ctx, params)
 	case *eipv1.StreamCloseParams:
 		return s.transfers.CloseStream(ctx, params)
+	case *eipv1.OverlayExportParams:
+		// A command that has just been killed may have left a directory half lifted.
+		s.worker.renames.Settle()
+		return s.openStream(ctx, method, params)
 	default:
 		if method.GetStream() != eipv1.Direction_UNSPECIFIED {
 			return s.openStream(ctx, method, params)

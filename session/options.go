@@ -25,6 +25,9 @@ type Options struct {
 	// SingleID says that the daemon's user namespace has root and no other ID. Confined Sessions
 	// are then told that a change of owner or of supplementary groups has succeeded.
 	SingleID bool
+	// OverlayRoot says that the daemon's root is an overlay that was mounted in a user namespace.
+	// The daemon then helps confined Sessions to rename the directories of its lower layers.
+	OverlayRoot bool
 }
 
 // Egress is the network that Sessions get. The zero value is the daemon's own.

@@ -17,6 +17,7 @@ import (
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/internal/ledger"
+	"a13n-sandbox/session/internal/lift"
 	"a13n-sandbox/session/internal/proctree"
 	"a13n-sandbox/session/internal/quota"
 	"a13n-sandbox/session/internal/reaper"
@@ -41,6 +42,7 @@ type Supervisor struct {
 	ledgers   *ledger.Store
 	lender    *lender
 	jailer    *jailer
+	lifter    *lift.Lifter
 	cgroups   func() *cgroup.Machine
 	reserving sync.Once       // threads, once there are commands that could take them all
 	egress    *egress.Service // nil unless Sessions can be controlled
@@ -96,6 +98,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		sweeper:    &sweeper{reaper: children},
 		lender:     newLender(*limits),
 		jailer:     jailer,
+		lifter:     lift.New(log, options.OverlayRoot),
 		cgroups:    cgroups,
 		egress:     gateways,
 		ledgers: ledger.NewStore(ledger.Limits{

@@ -15,6 +15,7 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/confine"
+	"a13n-sandbox/session/internal/lift"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/proctree"
@@ -39,6 +40,9 @@ type worker struct {
 	ready      *linkpb.Ready
 	// place is nil unless the worker is confined, and its Session takes companions.
 	place *place
+	// renames is nil unless the daemon hears of them.
+	renames *lift.Watch
+	layers  layerDirectory
 
 	// gone is closed when the link has, by stop or because the worker died.
 	gone chan struct{}
@@ -71,7 +75,14 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	if err != nil {
 		return nil, errUnprepared(err)
 	}
+	layers, err := placeLayers(setup.GetJail(), v.options.SpoolDirectory)
+	if err != nil {
+		return nil, errUnprepared(err)
+	}
 	w, err := v.launch(setup, spec.joined())
+	if err != nil {
+		_ = layers.remove() // it is empty, and goes with the runtime directory at the latest
+	}
 	if remedy := confine.Remedy(err); remedy != "" && setup.GetJail() != nil {
 		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "cannot make the Session's namespaces: %v; %s", err, remedy)
 	} else if err != nil {
@@ -80,6 +91,7 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 		}
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot start a worker process: %v", err)
 	}
+	w.layers = layers
 	v.reserving.Do(func() { go threads.Reserve(64, 8) })
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
 	if spec.Primary != nil {
@@ -92,6 +104,9 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	spool, err := openSpool(v.options.SpoolDirectory)
 	if err == nil {
 		err = w.link.Call(ctx, &link.WithFile{Message: setup, File: spool}, w.ready)
+	}
+	if err == nil && w.ready.GetHasListener() {
+		err = w.watchRenames(ctx)
 	}
 	if err == nil && spec.TakesCompanions && setup.GetJail() != nil {
 		err = w.holdPlace(ctx, setup.GetJail())
@@ -150,6 +165,14 @@ func (w *worker) serve(spec workerSpec) {
 	}
 }
 
+func (w *worker) watchRenames(ctx context.Context) (err error) {
+	answer := &link.WithFile{Message: new(linkpb.Done)}
+	if err = w.link.Call(ctx, new(linkpb.TakeListener), answer); err == nil {
+		w.renames, err = w.supervisor.lifter.Watch(answer.File)
+	}
+	return err
+}
+
 func (w *worker) signalProcess(_ context.Context, request *linkpb.SignalProcess, pidfd *os.File) (*linkpb.Done, error) {
 	defer pidfd.Close()
 	switch signal := unix.Signal(request.GetSignal()); signal {
@@ -168,7 +191,8 @@ func (w *worker) end() error {
 	w.link.Close()
 	<-w.gone
 	w.link.Wait()
-	return errors.Join(err, w.limiter.close(), w.supervisor.sweeper.sweep(w.process.started))
+	w.renames.Settle()
+	return errors.Join(err, w.limiter.close(), w.supervisor.sweeper.sweep(w.process.started), w.layers.remove())
 }
 
 func (w *worker) isGone() bool {

@@ -73,6 +73,7 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 	limits := setup.GetLimits()
 	s := &services{
 		processes: processes,
+		listener:  entered.Listener,
 		sockets:   make(chan *os.File, len(entered.Sockets)),
 		files:     files.New(files.Options{ResponseBytes: limits.GetResponseBytes(), FileBytes: limits.GetFileBytes()}),
 		search:    search.New(search.Options{ResponseBytes: limits.GetResponseBytes()}),
@@ -88,7 +89,7 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 	close(s.sockets)
 	w.services.Store(s)
 	w.link.SetHandlers(s.handlers())
-	return &linkpb.Ready{WorkingDirectory: dir, GatewaySockets: uint32(len(entered.Sockets))}, nil
+	return &linkpb.Ready{WorkingDirectory: dir, GatewaySockets: uint32(len(entered.Sockets)), HasListener: entered.Listener != nil}, nil
 }
 
 type services struct {
@@ -101,11 +102,14 @@ type services struct {
 	layers    []overlay.Layer
 	// sockets are the gateway's, until the daemon has taken them.
 	sockets chan *os.File
+	// listener is the seccomp filter's, until the daemon has taken it.
+	listener *os.File
 }
 
 func (s *services) handlers() link.Handlers {
 	h := link.Handlers{}
 	link.Handle(h, s.takeSocket)
+	link.HandleBrief(h, s.takeListener)
 	link.Handle(h, openHandle)
 	link.Handle(h, s.shutDown)
 
@@ -173,6 +177,10 @@ func (s *services) takeSocket(context.Context, *linkpb.TakeSocket) (*link.WithFi
 		return nil, errors.New("the gateway has all of its sockets")
 	}
 	return &link.WithFile{Message: new(linkpb.Done), File: socket}, nil
+}
+
+func (s *services) takeListener(context.Context, *linkpb.TakeListener) (*link.WithFile, error) {
+	return &link.WithFile{Message: new(linkpb.Done), File: s.listener}, nil
 }
 
 func openHandle(_ context.Context, request *linkpb.OpenHandle) (*link.WithFile, error) {

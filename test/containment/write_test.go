@@ -37,6 +37,21 @@ func TestSyncTarCarriesChangesAndLeavesTheRealFiles(t *testing.T) {
 	})
 }
 
+func TestGitMovesADirectoryAndAnArchiveCarriesThat(t *testing.T) {
+	asEachAtHome(t, func(t *testing.T, c *caller) {
+		c.write("old/inner/file", "text\n")
+		c.commit()
+		const move, check = "git mv old new", "git status --short; ls; cat new/inner/file"
+		const moved = "R  old/inner/file -> new/inner/file\nnew\nnotes\ntext\n"
+		c.allPrint(moved, c.inOverlay(move+" && "+check))
+		for _, flags := range [][]string{{"--sync-tar", "../own.tar"}, {"--sync-tar", "../payload.tar", "--payload", "."}} {
+			require.Equal(t, moved, c.output(sh(move+" && "+check, flags...)...))
+			require.Equal(t, moved, c.output(sh(check, flags...)...))
+		}
+		require.Equal(t, []string{".git", "notes", "old"}, c.list("."))
+	})
+}
+
 func TestAsRootTheWholeRootIsOverlaid(t *testing.T) {
 	t.Parallel()
 	c := newCaller(t, false)

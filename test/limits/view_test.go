@@ -127,6 +127,22 @@ func (m machine) refusal(settings string) string {
 	return launch.Log.String()
 }
 
+// exported returns the names in an archive of the Session's overlays.
+func (m machine) exported(s *harness.Session) (names []string) {
+	export, err := s.OverlayExport(s.Ctx, new(eipv1.OverlayExportParams))
+	require.NoError(m, err)
+	stream := s.ReadStream(s.Ctx, export.GetStream())
+	defer stream.Close()
+	for archive := tar.NewReader(stream); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return names
+		}
+		require.NoError(m, err)
+		names = append(names, filepath.Clean(header.Name))
+	}
+}
+
 const (
 	readOnlyRoot = `{"confinement":{"read_only_root":true,%s}}`
 	restricted   = `{"sandbox":{"mode":"restricted"},"confinement":{%s}}`
@@ -214,20 +230,7 @@ func TestMasksHoldWhenFilesAreReplacedOutside(t *testing.T) {
 		}
 
 		s.Sh(m, "cd /layered; touch deep/er/made; chmod 644 .env; ! cat .env")
-		export, err := s.OverlayExport(s.Ctx, new(eipv1.OverlayExportParams))
-		require.NoError(m, err)
-		stream := s.ReadStream(s.Ctx, export.GetStream())
-		defer stream.Close()
-		var names []string
-		for archive := tar.NewReader(stream); ; {
-			header, err := archive.Next()
-			if errors.Is(err, io.EOF) {
-				break
-			}
-			require.NoError(m, err)
-			names = append(names, filepath.Clean(header.Name))
-		}
-		require.Equal(m, []string{"layered", "layered/deep", "layered/deep/er", "layered/deep/er/made"}, names)
+		require.Equal(m, []string{"layered", "layered/deep", "layered/deep/er", "layered/deep/er/made"}, m.exported(s))
 
 		require.Contains(m, m.refusal(fmt.Sprintf(readOnlyRoot,
 			`"masks":[{"path":"/rw/.env"}],"mounts":[{"source":"/srv/plain","destination":"/rw"}]`)), `/rw is writable`)

@@ -41,6 +41,16 @@ func TestAnOrdinaryAccountWorksInDebianWithNoEngineAndLeavesNothing(t *testing.T
 		const check, expected = "greet; cat /usr/share/shapes; dpkg-query -W shapes; dpkg --audit", "hello\nnow a file\nshapes\t2\n"
 		require.Equal(t, expected, u.Sh("box", check))
 
+		// With one UID, what gives a file away succeeds, and what would run as another account does not.
+		u.Sh("box", "useradd -m guest; tar -cC / --owner guest etc/passwd | tar -xC /tmp; su -c true")
+		if u.Kind == users.Single {
+			require.Equal(t, "root root\n", u.Sh("box", "echo $(stat -c %U /tmp/etc/passwd) $(stat -c %G /usr/bin/greet)"))
+			require.Contains(t, u.Fail("exec", "box", "--", "su", "guest", "-c", "id"), "Invalid argument")
+			require.NotContains(t, strings.Join(namesIn(t, u.Run("export", "box", "-")), "\n"), "a13n")
+		} else {
+			require.Equal(t, "guest staff guest\n", u.Sh("box", "echo $(stat -c %U /tmp/etc/passwd) $(stat -c %G /usr/bin/greet) $(su guest -c whoami)"))
+		}
+
 		u.Run("checkpoint", "box", "good")
 		u.Sh("box", "rm -r /usr/share/shapes /var/lib/dpkg /usr/bin/*")
 		u.Fail("exec", "box", "--", "greet")
@@ -63,7 +73,9 @@ func TestAnOrdinaryAccountWorksInDebianWithNoEngineAndLeavesNothing(t *testing.T
 		for _, pid := range processes {
 			require.False(t, isAlive(pid))
 		}
-		require.Empty(t, below(t, u.Data()))
+		for _, left := range below(t, u.Data()) {
+			require.Regexp(t, `^images(/[^/]+(/references|/trees|/work)?)?$`, left, "only the store's own empty folders")
+		}
 	}, users.Range, users.Single)
 }
 

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/owntree"
 )
 
 // A Claim is a temporary file or directory, locked for as long as its run
@@ -62,7 +63,7 @@ func newClaim(create func() (*os.File, error)) (Claim, error) {
 // the parent can give a claim's name to a directory that they could not empty.
 func (c Claim) Remove(contents ...string) (err error) {
 	for _, name := range contents {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(hostpath.OfFile(c.File), name)))
+		err = errors.Join(err, owntree.Remove(filepath.Join(hostpath.OfFile(c.File), name)))
 	}
 	if failure := os.Remove(c.Name()); !errors.Is(failure, os.ErrNotExist) {
 		err = errors.Join(err, failure)

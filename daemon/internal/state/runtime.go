@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/proto/owntree"
 )
 
 const (
@@ -81,7 +83,7 @@ func lockDirectory(path string) (*os.File, error) {
 	return directory, nil
 }
 
-// removeTemporaries removes those that nobody holds. They are empty, as spool files have no names.
+// removeTemporaries removes those that nobody holds. Spool files have no names, so all that they can have is overlays' layers.
 func removeTemporaries(parent string) {
 	entries, _ := os.ReadDir(parent) // what is missed is left for the next daemon
 	for _, entry := range entries {
@@ -91,10 +93,23 @@ func removeTemporaries(parent string) {
 		path := filepath.Join(parent, entry.Name())
 		if directory, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0); err == nil {
 			if flock(directory, unix.LOCK_EX|unix.LOCK_NB) == nil {
+				removeLayers(directory)
 				_ = unix.Rmdir(path)
 			}
 			_ = directory.Close()
 		}
+	}
+}
+
+// removeLayers goes by the descriptor: whoever can write the parent can give its name to another directory.
+func removeLayers(directory *os.File) {
+	var stat unix.Stat_t
+	if unix.Fstat(int(directory.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() {
+		return
+	}
+	layers, _ := filepath.Glob(fmt.Sprintf("/proc/self/fd/%d/layers-*", directory.Fd()))
+	for _, path := range layers {
+		_ = owntree.Remove(path)
 	}
 }
 
@@ -154,7 +169,7 @@ func removeGenerations(directory string) error {
 	entries, err := os.ReadDir(directory)
 	for _, entry := range entries {
 		if entry.IsDir() && isRandomName(entry.Name(), generationPrefix) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(directory, entry.Name())))
+			err = errors.Join(err, owntree.Remove(filepath.Join(directory, entry.Name())))
 		}
 	}
 	return err
@@ -167,5 +182,5 @@ func (r *Runtime) Path() string { return r.path }
 // lock file stays: removing it would let two daemons each lock a file of that name.
 func (r *Runtime) Close() error {
 	r.tidying.Wait()
-	return errors.Join(os.RemoveAll(r.path), r.lock.Close())
+	return errors.Join(owntree.Remove(r.path), r.lock.Close())
 }

@@ -38,6 +38,8 @@ type builder struct {
 	// stage is a tmpfs under the new root, for what is mounted from nowhere else.
 	stage  int
 	staged int
+	// writable holds the overlays' writable layers. It is the stage, unless the jail names a directory.
+	writable int
 	// unsealed are file systems that become read-only once all mount points are in them.
 	unsealed []int
 	layers   []Layer
@@ -55,6 +57,12 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 	parents, err := b.openParents(jail.GetPrivate())
 	if err != nil {
 		return nil, err
+	}
+	if directory := jail.GetLayerDirectory(); directory != "" {
+		// It lies among the daemon's own files, which are about to be hidden.
+		if b.writable, err = b.keep(openPath(unix.AT_FDCWD, directory, unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)); err != nil {
+			return nil, fmt.Errorf("cannot open %s: %w", directory, err)
+		}
 	}
 	layered := slices.ContainsFunc(jail.GetMounts(), isLayered)
 	if layered && jail.GetRootless() != nil {
@@ -80,6 +88,9 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 	}
 	if err := b.makeStage(); err != nil {
 		return nil, err
+	}
+	if jail.GetLayerDirectory() == "" {
+		b.writable = b.stage
 	}
 	for i, m := range jail.GetMounts() {
 		b.ahead = jail.GetMounts()[i+1:]

@@ -15,6 +15,8 @@ type callTable struct {
 	// chowns have the owner as their second argument, and fchownat as its third.
 	chowns                         []uint32
 	fchownat, setgroups, setresuid uint32
+	// rename is zero where there is none.
+	rename, renameat, renameat2 uint32
 }
 
 // Calls since Linux 5.1 have one number on all of these architectures.
@@ -32,9 +34,9 @@ var (
 func tablesOf(goarch string) []callTable {
 	switch goarch {
 	case "amd64":
-		const chown, lchown = 92, 94 // which arm64 lacks
+		const chown, lchown, rename = 92, 94, 82 // which arm64 lacks
 		own := ownTable(unix.AUDIT_ARCH_X86_64)
-		own.chowns = append(own.chowns, chown, lchown)
+		own.chowns, own.rename = append(own.chowns, chown, lchown), rename
 		return []callTable{own, i386Table}
 	case "arm64":
 		return []callTable{ownTable(unix.AUDIT_ARCH_AARCH64), armTable}
@@ -54,6 +56,7 @@ func ownTable(arch uint32) callTable {
 		keyrings: []uint32{unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY},
 		clone:    unix.SYS_CLONE, unshare: unix.SYS_UNSHARE, ioctl: unix.SYS_IOCTL, socket: unix.SYS_SOCKET, socketpair: unix.SYS_SOCKETPAIR,
 		chowns: []uint32{unix.SYS_FCHOWN}, fchownat: unix.SYS_FCHOWNAT, setgroups: unix.SYS_SETGROUPS, setresuid: unix.SYS_SETRESUID,
+		renameat: unix.SYS_RENAMEAT, renameat2: unix.SYS_RENAMEAT2,
 	}
 }
 
@@ -70,6 +73,7 @@ var (
 		keyrings: []uint32{288, 286, 287},
 		clone:    120, unshare: 310, ioctl: 54, socket: 359, socketpair: 360, socketcall: 102,
 		chowns: []uint32{207, 212, 198}, fchownat: 298, setgroups: 206, setresuid: 208,
+		rename: 38, renameat: 302, renameat2: 353,
 	}
 	armTable = callTable{
 		arch: unix.AUDIT_ARCH_ARM,
@@ -81,5 +85,6 @@ var (
 		keyrings: []uint32{311, 309, 310},
 		clone:    120, unshare: 337, ioctl: 54, socket: 281, socketpair: 288,
 		chowns: []uint32{207, 212, 198}, fchownat: 325, setgroups: 206, setresuid: 208,
+		rename: 38, renameat: 329, renameat2: 382,
 	}
 )

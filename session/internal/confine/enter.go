@@ -73,6 +73,8 @@ type Entered struct {
 	// Sockets are the gateway's, in the worker's network namespace.
 	Sockets []*os.File
 	Layers  []Layer
+	// Listener, unless it is nil, hears of each rename, which waits for its answer.
+	Listener *os.File
 }
 
 // Enter sets up a worker that was started with Prepare or Join. It leaves it the
@@ -94,7 +96,12 @@ func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err err
 	if jail.GetSingleId() {
 		more = append(more, callTable.feignOwners)
 	}
-	return entered, installFilter(everyThread, more...)
+	if jail.GetReportsRenames() {
+		entered.Listener, err = installReportingFilter(more...)
+	} else {
+		_, err = installFilter(everyThread, more...)
+	}
+	return entered, err
 }
 
 // furnish makes the IDs, the network and the mounts of new namespaces.

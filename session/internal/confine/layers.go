@@ -122,14 +122,14 @@ func (b *builder) bind(p place) error {
 	return b.mountAt(p.target, tree)
 }
 
-// overlay gives p a writable layer on the stage. What is mounted below it stays read-only.
+// overlay gives p a writable layer. What is mounted below it stays read-only.
 func (b *builder) overlay(p place, owned bool) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(p.fd, &stat); err != nil {
 		return err
 	}
 	upper, work := b.stagedName(), b.stagedName()
-	if err := errors.Join(unix.Mkdirat(b.stage, upper, stat.Mode&0o7777), unix.Mkdirat(b.stage, work, 0o700)); err != nil {
+	if err := errors.Join(unix.Mkdirat(b.writable, upper, stat.Mode&0o7777), unix.Mkdirat(b.writable, work, 0o700)); err != nil {
 		return err
 	}
 	// Owning a directory that all may read gains the account only the right to write in the layer.
@@ -138,10 +138,10 @@ func (b *builder) overlay(p place, owned bool) error {
 		stat.Uid, stat.Gid = b.account.GetUid(), b.account.GetGid()
 	}
 	// The overlay's top shows the upper directory's owner, which in a user namespace can only be ours.
-	if err := unix.Fchownat(b.stage, upper, int(stat.Uid), int(stat.Gid), 0); err != nil && !errors.Is(err, unix.EINVAL) {
+	if err := unix.Fchownat(b.writable, upper, int(stat.Uid), int(stat.Gid), 0); err != nil && !errors.Is(err, unix.EINVAL) {
 		return err
 	}
-	changes, err := unix.Openat(b.stage, upper, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	changes, err := unix.Openat(b.writable, upper, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (b *builder) overlay(p place, owned bool) error {
 	}
 	// userxattr keeps the layer's markers readable without privileges.
 	mount, err := b.keep(newFilesystem("overlay", unix.MOUNT_ATTR_NODEV,
-		"lowerdir", lower, "upperdir", pathOf(changes), "workdir", pathOf(b.stage)+"/"+work, "userxattr", ""))
+		"lowerdir", lower, "upperdir", pathOf(changes), "workdir", pathOf(b.writable)+"/"+work, "userxattr", ""))
 	if locked := topmostBelow(b.locked, p.source); errors.Is(err, unix.EINVAL) && len(locked) > 0 {
 		return fmt.Errorf("without root, a directory cannot have an overlay while something is mounted in it, as %s is: %w", locked[0], err)
 	} else if err != nil {

@@ -28,7 +28,7 @@ func underFilter(work func() error) error {
 		runtime.LockOSThread()
 		err := os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 		if err == nil {
-			err = installFilter(thisThread)
+			_, err = installFilter(thisThread)
 		}
 		if err == nil {
 			err = work()

@@ -113,16 +113,17 @@ const (
 )
 
 // installFilter takes no no_new_privs when it has CAP_SYS_ADMIN, and so sudo still works.
-func installFilter(threads uintptr, more ...ruleSet) error {
+// It returns a listener if flags ask for one.
+func installFilter(flags uintptr, more ...ruleSet) (listener uintptr, _ error) {
 	tables := tablesOf(runtime.GOARCH)
 	if tables == nil {
-		return errors.New("there is no seccomp filter for " + runtime.GOARCH)
+		return 0, errors.New("there is no seccomp filter for " + runtime.GOARCH)
 	}
 	p := filter(tables, more...)
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, threads,
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
 		uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]})))
 	if errno != 0 {
-		return os.NewSyscallError("seccomp", errno)
+		return 0, os.NewSyscallError("seccomp", errno)
 	}
-	return nil
+	return listener, nil
 }

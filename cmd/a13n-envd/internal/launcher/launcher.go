@@ -100,7 +100,7 @@ func prepare(request launch.Request) (*config.Config, error) {
 	if s.isSingle, err = hasSingleID(); err != nil {
 		return nil, err
 	}
-	sessions.SingleID = s.isSingle
+	sessions.SingleID, sessions.OverlayRoot = s.isSingle, true
 	if err := unix.Sethostname([]byte(request.Hostname)); err != nil {
 		return nil, os.NewSyscallError("sethostname", err)
 	}

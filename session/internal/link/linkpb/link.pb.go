@@ -7,12 +7,14 @@
 package linkpb
 
 import (
-	v1 "a13n-sandbox/proto/eip/v1"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+
+	v1 "a13n-sandbox/proto/eip/v1"
 )
 
 const (
@@ -367,15 +369,16 @@ func (x *Setup) GetDirectoryIsResolved() bool {
 	return false
 }
 
-// Carries the listener of a Jail that reports renames, if the kernel gave one.
 type Ready struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With links resolved.
 	WorkingDirectory string `protobuf:"bytes,1,opt,name=working_directory,json=workingDirectory" json:"working_directory,omitempty"`
 	// How many times to call TakeSocket.
 	GatewaySockets uint32 `protobuf:"varint,2,opt,name=gateway_sockets,json=gatewaySockets" json:"gateway_sockets,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Renames wait until the daemon has called TakeListener, and answers them.
+	HasListener   bool `protobuf:"varint,3,opt,name=has_listener,json=hasListener" json:"has_listener,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ready) Reset() {
@@ -422,6 +425,13 @@ func (x *Ready) GetGatewaySockets() uint32 {
 	return 0
 }
 
+func (x *Ready) GetHasListener() bool {
+	if x != nil {
+		return x.HasListener
+	}
+	return false
+}
+
 // What a worker makes of its namespaces before it gives up its rights.
 type Jail struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -439,9 +449,11 @@ type Jail struct {
 	// The view has a writable overlay, so the daemon hears of each rename.
 	ReportsRenames bool `protobuf:"varint,7,opt,name=reports_renames,json=reportsRenames" json:"reports_renames,omitempty"`
 	// The namespaces are another worker's, which has made the network and the mounts.
-	Joined        bool `protobuf:"varint,8,opt,name=joined" json:"joined,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Joined bool `protobuf:"varint,8,opt,name=joined" json:"joined,omitempty"`
+	// An empty directory for the overlays' writable layers. Without one they are in memory.
+	LayerDirectory string `protobuf:"bytes,9,opt,name=layer_directory,json=layerDirectory" json:"layer_directory,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Jail) Reset() {
@@ -528,6 +540,13 @@ func (x *Jail) GetJoined() bool {
 		return x.Joined
 	}
 	return false
+}
+
+func (x *Jail) GetLayerDirectory() string {
+	if x != nil {
+		return x.LayerDirectory
+	}
+	return ""
 }
 
 type Private struct {
@@ -767,6 +786,43 @@ func (*TakeSocket) Descriptor() ([]byte, []int) {
 	return file_linkpb_link_proto_rawDescGZIP(), []int{6}
 }
 
+// Daemon to worker. Answered by Done, which carries the listener of its seccomp filter.
+type TakeListener struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeListener) Reset() {
+	*x = TakeListener{}
+	mi := &file_linkpb_link_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeListener) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeListener) ProtoMessage() {}
+
+func (x *TakeListener) ProtoReflect() protoreflect.Message {
+	mi := &file_linkpb_link_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeListener.ProtoReflect.Descriptor instead.
+func (*TakeListener) Descriptor() ([]byte, []int) {
+	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
+}
+
 // Daemon to worker. Answered by Done, which carries one of the worker's namespaces, or its root.
 type OpenHandle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -777,7 +833,7 @@ type OpenHandle struct {
 
 func (x *OpenHandle) Reset() {
 	*x = OpenHandle{}
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +845,7 @@ func (x *OpenHandle) String() string {
 func (*OpenHandle) ProtoMessage() {}
 
 func (x *OpenHandle) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[7]
+	mi := &file_linkpb_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +858,7 @@ func (x *OpenHandle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenHandle.ProtoReflect.Descriptor instead.
 func (*OpenHandle) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{7}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpenHandle) GetPath() string {
@@ -825,7 +881,7 @@ type FixedVariables struct {
 
 func (x *FixedVariables) Reset() {
 	*x = FixedVariables{}
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +893,7 @@ func (x *FixedVariables) String() string {
 func (*FixedVariables) ProtoMessage() {}
 
 func (x *FixedVariables) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[8]
+	mi := &file_linkpb_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +906,7 @@ func (x *FixedVariables) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixedVariables.ProtoReflect.Descriptor instead.
 func (*FixedVariables) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{8}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FixedVariables) GetVariables() map[string]string {
@@ -876,7 +932,7 @@ type Shutdown struct {
 
 func (x *Shutdown) Reset() {
 	*x = Shutdown{}
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +944,7 @@ func (x *Shutdown) String() string {
 func (*Shutdown) ProtoMessage() {}
 
 func (x *Shutdown) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[9]
+	mi := &file_linkpb_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +957,7 @@ func (x *Shutdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shutdown.ProtoReflect.Descriptor instead.
 func (*Shutdown) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{9}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
 }
 
 type Account struct {
@@ -915,7 +971,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +983,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[10]
+	mi := &file_linkpb_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +996,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{10}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Account) GetUid() uint32 {
@@ -979,7 +1035,7 @@ type Commands struct {
 
 func (x *Commands) Reset() {
 	*x = Commands{}
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1047,7 @@ func (x *Commands) String() string {
 func (*Commands) ProtoMessage() {}
 
 func (x *Commands) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[11]
+	mi := &file_linkpb_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1060,7 @@ func (x *Commands) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commands.ProtoReflect.Descriptor instead.
 func (*Commands) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{11}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Commands) GetEnvironment() []string {
@@ -1052,7 +1108,7 @@ type Shell struct {
 
 func (x *Shell) Reset() {
 	*x = Shell{}
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1120,7 @@ func (x *Shell) String() string {
 func (*Shell) ProtoMessage() {}
 
 func (x *Shell) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[12]
+	mi := &file_linkpb_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1133,7 @@ func (x *Shell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shell.ProtoReflect.Descriptor instead.
 func (*Shell) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{12}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Shell) GetId() string {
@@ -1154,7 +1210,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1222,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[13]
+	mi := &file_linkpb_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1235,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{13}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Limits) GetResponseBytes() uint64 {
@@ -1252,7 +1308,7 @@ type Allowance struct {
 
 func (x *Allowance) Reset() {
 	*x = Allowance{}
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1320,7 @@ func (x *Allowance) String() string {
 func (*Allowance) ProtoMessage() {}
 
 func (x *Allowance) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[14]
+	mi := &file_linkpb_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1333,7 @@ func (x *Allowance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
 func (*Allowance) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{14}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Allowance) GetLimit() uint64 {
@@ -1314,7 +1370,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1382,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[15]
+	mi := &file_linkpb_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1395,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{15}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Lease) GetResource() Resource {
@@ -1373,7 +1429,7 @@ type Leased struct {
 
 func (x *Leased) Reset() {
 	*x = Leased{}
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1441,7 @@ func (x *Leased) String() string {
 func (*Leased) ProtoMessage() {}
 
 func (x *Leased) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[16]
+	mi := &file_linkpb_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1454,7 @@ func (x *Leased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leased.ProtoReflect.Descriptor instead.
 func (*Leased) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{16}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Leased) GetAmount() uint64 {
@@ -1419,7 +1475,7 @@ type Return struct {
 
 func (x *Return) Reset() {
 	*x = Return{}
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1487,7 @@ func (x *Return) String() string {
 func (*Return) ProtoMessage() {}
 
 func (x *Return) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[17]
+	mi := &file_linkpb_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1500,7 @@ func (x *Return) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Return.ProtoReflect.Descriptor instead.
 func (*Return) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{17}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Return) GetResource() Resource {
@@ -1473,7 +1529,7 @@ type Reclaim struct {
 
 func (x *Reclaim) Reset() {
 	*x = Reclaim{}
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1541,7 @@ func (x *Reclaim) String() string {
 func (*Reclaim) ProtoMessage() {}
 
 func (x *Reclaim) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[18]
+	mi := &file_linkpb_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1554,7 @@ func (x *Reclaim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reclaim.ProtoReflect.Descriptor instead.
 func (*Reclaim) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{18}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Reclaim) GetResource() Resource {
@@ -1526,7 +1582,7 @@ type CommandForgotten struct {
 
 func (x *CommandForgotten) Reset() {
 	*x = CommandForgotten{}
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1594,7 @@ func (x *CommandForgotten) String() string {
 func (*CommandForgotten) ProtoMessage() {}
 
 func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[19]
+	mi := &file_linkpb_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1607,7 @@ func (x *CommandForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandForgotten.ProtoReflect.Descriptor instead.
 func (*CommandForgotten) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{19}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CommandForgotten) GetOperationId() string {
@@ -1574,7 +1630,7 @@ type ProcessEnded struct {
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1642,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[20]
+	mi := &file_linkpb_link_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1655,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{20}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ProcessEnded) GetHandle() string {
@@ -1634,7 +1690,7 @@ type SignalProcess struct {
 
 func (x *SignalProcess) Reset() {
 	*x = SignalProcess{}
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1702,7 @@ func (x *SignalProcess) String() string {
 func (*SignalProcess) ProtoMessage() {}
 
 func (x *SignalProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[21]
+	mi := &file_linkpb_link_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1715,7 @@ func (x *SignalProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcess.ProtoReflect.Descriptor instead.
 func (*SignalProcess) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{21}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SignalProcess) GetSignal() int32 {
@@ -1682,7 +1738,7 @@ type StartCgroup struct {
 
 func (x *StartCgroup) Reset() {
 	*x = StartCgroup{}
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +1750,7 @@ func (x *StartCgroup) String() string {
 func (*StartCgroup) ProtoMessage() {}
 
 func (x *StartCgroup) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[22]
+	mi := &file_linkpb_link_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +1763,7 @@ func (x *StartCgroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCgroup.ProtoReflect.Descriptor instead.
 func (*StartCgroup) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{22}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StartCgroup) GetProcessCount() uint64 {
@@ -1742,7 +1798,7 @@ type CgroupStarted struct {
 
 func (x *CgroupStarted) Reset() {
 	*x = CgroupStarted{}
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1810,7 @@ func (x *CgroupStarted) String() string {
 func (*CgroupStarted) ProtoMessage() {}
 
 func (x *CgroupStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[23]
+	mi := &file_linkpb_link_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1823,7 @@ func (x *CgroupStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CgroupStarted.ProtoReflect.Descriptor instead.
 func (*CgroupStarted) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{23}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CgroupStarted) GetId() uint64 {
@@ -1795,7 +1851,7 @@ type OpenCgroupDoor struct {
 
 func (x *OpenCgroupDoor) Reset() {
 	*x = OpenCgroupDoor{}
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +1863,7 @@ func (x *OpenCgroupDoor) String() string {
 func (*OpenCgroupDoor) ProtoMessage() {}
 
 func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[24]
+	mi := &file_linkpb_link_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +1876,7 @@ func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenCgroupDoor.ProtoReflect.Descriptor instead.
 func (*OpenCgroupDoor) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{24}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *OpenCgroupDoor) GetId() uint64 {
@@ -1848,7 +1904,7 @@ type EndCgroup struct {
 
 func (x *EndCgroup) Reset() {
 	*x = EndCgroup{}
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +1916,7 @@ func (x *EndCgroup) String() string {
 func (*EndCgroup) ProtoMessage() {}
 
 func (x *EndCgroup) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[25]
+	mi := &file_linkpb_link_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +1929,7 @@ func (x *EndCgroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndCgroup.ProtoReflect.Descriptor instead.
 func (*EndCgroup) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *EndCgroup) GetId() uint64 {
@@ -1901,7 +1957,7 @@ type CgroupEnded struct {
 
 func (x *CgroupEnded) Reset() {
 	*x = CgroupEnded{}
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1913,7 +1969,7 @@ func (x *CgroupEnded) String() string {
 func (*CgroupEnded) ProtoMessage() {}
 
 func (x *CgroupEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[26]
+	mi := &file_linkpb_link_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1926,7 +1982,7 @@ func (x *CgroupEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CgroupEnded.ProtoReflect.Descriptor instead.
 func (*CgroupEnded) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{26}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CgroupEnded) GetLimit() v1.Limit_Enum {
@@ -1953,7 +2009,7 @@ type OpenSource struct {
 
 func (x *OpenSource) Reset() {
 	*x = OpenSource{}
-	mi := &file_linkpb_link_proto_msgTypes[27]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2021,7 @@ func (x *OpenSource) String() string {
 func (*OpenSource) ProtoMessage() {}
 
 func (x *OpenSource) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[27]
+	mi := &file_linkpb_link_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2034,7 @@ func (x *OpenSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSource.ProtoReflect.Descriptor instead.
 func (*OpenSource) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{27}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *OpenSource) GetPath() string {
@@ -1997,7 +2053,7 @@ type SourceOpened struct {
 
 func (x *SourceOpened) Reset() {
 	*x = SourceOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[28]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2065,7 @@ func (x *SourceOpened) String() string {
 func (*SourceOpened) ProtoMessage() {}
 
 func (x *SourceOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[28]
+	mi := &file_linkpb_link_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2078,7 @@ func (x *SourceOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceOpened.ProtoReflect.Descriptor instead.
 func (*SourceOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{28}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SourceOpened) GetInfo() *v1.FileInfo {
@@ -2043,7 +2099,7 @@ type OpenStage struct {
 
 func (x *OpenStage) Reset() {
 	*x = OpenStage{}
-	mi := &file_linkpb_link_proto_msgTypes[29]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2055,7 +2111,7 @@ func (x *OpenStage) String() string {
 func (*OpenStage) ProtoMessage() {}
 
 func (x *OpenStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[29]
+	mi := &file_linkpb_link_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2068,7 +2124,7 @@ func (x *OpenStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenStage.ProtoReflect.Descriptor instead.
 func (*OpenStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{29}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *OpenStage) GetHandle() string {
@@ -2095,7 +2151,7 @@ type StageOpened struct {
 
 func (x *StageOpened) Reset() {
 	*x = StageOpened{}
-	mi := &file_linkpb_link_proto_msgTypes[30]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2107,7 +2163,7 @@ func (x *StageOpened) String() string {
 func (*StageOpened) ProtoMessage() {}
 
 func (x *StageOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[30]
+	mi := &file_linkpb_link_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2120,7 +2176,7 @@ func (x *StageOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageOpened.ProtoReflect.Descriptor instead.
 func (*StageOpened) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{30}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StageOpened) GetExistingBytes() uint64 {
@@ -2140,7 +2196,7 @@ type CommitStage struct {
 
 func (x *CommitStage) Reset() {
 	*x = CommitStage{}
-	mi := &file_linkpb_link_proto_msgTypes[31]
+	mi := &file_linkpb_link_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2152,7 +2208,7 @@ func (x *CommitStage) String() string {
 func (*CommitStage) ProtoMessage() {}
 
 func (x *CommitStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[31]
+	mi := &file_linkpb_link_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2165,7 +2221,7 @@ func (x *CommitStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitStage.ProtoReflect.Descriptor instead.
 func (*CommitStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{31}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CommitStage) GetHandle() string {
@@ -2187,7 +2243,7 @@ type FinishStream struct {
 
 func (x *FinishStream) Reset() {
 	*x = FinishStream{}
-	mi := &file_linkpb_link_proto_msgTypes[32]
+	mi := &file_linkpb_link_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2255,7 @@ func (x *FinishStream) String() string {
 func (*FinishStream) ProtoMessage() {}
 
 func (x *FinishStream) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[32]
+	mi := &file_linkpb_link_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2268,7 @@ func (x *FinishStream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishStream.ProtoReflect.Descriptor instead.
 func (*FinishStream) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{32}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *FinishStream) GetHandle() string {
@@ -2238,7 +2294,7 @@ type DiscardStage struct {
 
 func (x *DiscardStage) Reset() {
 	*x = DiscardStage{}
-	mi := &file_linkpb_link_proto_msgTypes[33]
+	mi := &file_linkpb_link_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2250,7 +2306,7 @@ func (x *DiscardStage) String() string {
 func (*DiscardStage) ProtoMessage() {}
 
 func (x *DiscardStage) ProtoReflect() protoreflect.Message {
-	mi := &file_linkpb_link_proto_msgTypes[33]
+	mi := &file_linkpb_link_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2263,7 +2319,7 @@ func (x *DiscardStage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardStage.ProtoReflect.Descriptor instead.
 func (*DiscardStage) Descriptor() ([]byte, []int) {
-	return file_linkpb_link_proto_rawDescGZIP(), []int{33}
+	return file_linkpb_link_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DiscardStage) GetHandle() string {
@@ -2295,10 +2351,11 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x04jail\x18\t \x01(\v2\x0f.a13n.link.JailR\x04jail\x12!\n" +
 	"\freports_ends\x18\n" +
 	" \x01(\bR\vreportsEnds\x122\n" +
-	"\x15directory_is_resolved\x18\v \x01(\bR\x13directoryIsResolved\"]\n" +
+	"\x15directory_is_resolved\x18\v \x01(\bR\x13directoryIsResolved\"\x80\x01\n" +
 	"\x05Ready\x12+\n" +
 	"\x11working_directory\x18\x01 \x01(\tR\x10workingDirectory\x12'\n" +
-	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\"\xbe\x02\n" +
+	"\x0fgateway_sockets\x18\x02 \x01(\rR\x0egatewaySockets\x12!\n" +
+	"\fhas_listener\x18\x03 \x01(\bR\vhasListener\"\xe7\x02\n" +
 	"\x04Jail\x12.\n" +
 	"\brootless\x18\x01 \x01(\v2\x12.a13n.link.AccountR\brootless\x12,\n" +
 	"\anetwork\x18\x02 \x01(\x0e2\x12.a13n.link.NetworkR\anetwork\x12,\n" +
@@ -2307,7 +2364,8 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\fcapabilities\x18\x05 \x01(\x04R\fcapabilities\x12\x1b\n" +
 	"\tsingle_id\x18\x06 \x01(\bR\bsingleId\x12'\n" +
 	"\x0freports_renames\x18\a \x01(\bR\x0ereportsRenames\x12\x16\n" +
-	"\x06joined\x18\b \x01(\bR\x06joined\"K\n" +
+	"\x06joined\x18\b \x01(\bR\x06joined\x12'\n" +
+	"\x0flayer_directory\x18\t \x01(\tR\x0elayerDirectory\"K\n" +
 	"\aPrivate\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +
@@ -2339,7 +2397,8 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\x04HIDE\x10\b\x12\v\n" +
 	"\aPROTECT\x10\t\"\f\n" +
 	"\n" +
-	"TakeSocket\" \n" +
+	"TakeSocket\"\x0e\n" +
+	"\fTakeListener\" \n" +
 	"\n" +
 	"OpenHandle\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\"\x98\x02\n" +
@@ -2471,7 +2530,7 @@ func file_linkpb_link_proto_rawDescGZIP() []byte {
 }
 
 var file_linkpb_link_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_linkpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_linkpb_link_proto_goTypes = []any{
 	(Network)(0),                    // 0: a13n.link.Network
 	(Resource)(0),                   // 1: a13n.link.Resource
@@ -2483,69 +2542,70 @@ var file_linkpb_link_proto_goTypes = []any{
 	(*Private)(nil),                 // 7: a13n.link.Private
 	(*Mount)(nil),                   // 8: a13n.link.Mount
 	(*TakeSocket)(nil),              // 9: a13n.link.TakeSocket
-	(*OpenHandle)(nil),              // 10: a13n.link.OpenHandle
-	(*FixedVariables)(nil),          // 11: a13n.link.FixedVariables
-	(*Shutdown)(nil),                // 12: a13n.link.Shutdown
-	(*Account)(nil),                 // 13: a13n.link.Account
-	(*Commands)(nil),                // 14: a13n.link.Commands
-	(*Shell)(nil),                   // 15: a13n.link.Shell
-	(*Limits)(nil),                  // 16: a13n.link.Limits
-	(*Allowance)(nil),               // 17: a13n.link.Allowance
-	(*Lease)(nil),                   // 18: a13n.link.Lease
-	(*Leased)(nil),                  // 19: a13n.link.Leased
-	(*Return)(nil),                  // 20: a13n.link.Return
-	(*Reclaim)(nil),                 // 21: a13n.link.Reclaim
-	(*CommandForgotten)(nil),        // 22: a13n.link.CommandForgotten
-	(*ProcessEnded)(nil),            // 23: a13n.link.ProcessEnded
-	(*SignalProcess)(nil),           // 24: a13n.link.SignalProcess
-	(*StartCgroup)(nil),             // 25: a13n.link.StartCgroup
-	(*CgroupStarted)(nil),           // 26: a13n.link.CgroupStarted
-	(*OpenCgroupDoor)(nil),          // 27: a13n.link.OpenCgroupDoor
-	(*EndCgroup)(nil),               // 28: a13n.link.EndCgroup
-	(*CgroupEnded)(nil),             // 29: a13n.link.CgroupEnded
-	(*OpenSource)(nil),              // 30: a13n.link.OpenSource
-	(*SourceOpened)(nil),            // 31: a13n.link.SourceOpened
-	(*OpenStage)(nil),               // 32: a13n.link.OpenStage
-	(*StageOpened)(nil),             // 33: a13n.link.StageOpened
-	(*CommitStage)(nil),             // 34: a13n.link.CommitStage
-	(*FinishStream)(nil),            // 35: a13n.link.FinishStream
-	(*DiscardStage)(nil),            // 36: a13n.link.DiscardStage
-	nil,                             // 37: a13n.link.FixedVariables.VariablesEntry
-	nil,                             // 38: a13n.link.FixedVariables.DefaultsEntry
-	nil,                             // 39: a13n.link.Shell.EnvironmentEntry
-	(*v1.Mask)(nil),                 // 40: eip.v1.Mask
-	(*v1.SessionLimits)(nil),        // 41: eip.v1.SessionLimits
-	(*v1.Command)(nil),              // 42: eip.v1.Command
-	(*v1.ProcessStatus)(nil),        // 43: eip.v1.ProcessStatus
-	(v1.Limit_Enum)(0),              // 44: eip.v1.Limit.Enum
-	(*v1.FileInfo)(nil),             // 45: eip.v1.FileInfo
-	(*v1.FileOpenWriterParams)(nil), // 46: eip.v1.FileOpenWriterParams
+	(*TakeListener)(nil),            // 10: a13n.link.TakeListener
+	(*OpenHandle)(nil),              // 11: a13n.link.OpenHandle
+	(*FixedVariables)(nil),          // 12: a13n.link.FixedVariables
+	(*Shutdown)(nil),                // 13: a13n.link.Shutdown
+	(*Account)(nil),                 // 14: a13n.link.Account
+	(*Commands)(nil),                // 15: a13n.link.Commands
+	(*Shell)(nil),                   // 16: a13n.link.Shell
+	(*Limits)(nil),                  // 17: a13n.link.Limits
+	(*Allowance)(nil),               // 18: a13n.link.Allowance
+	(*Lease)(nil),                   // 19: a13n.link.Lease
+	(*Leased)(nil),                  // 20: a13n.link.Leased
+	(*Return)(nil),                  // 21: a13n.link.Return
+	(*Reclaim)(nil),                 // 22: a13n.link.Reclaim
+	(*CommandForgotten)(nil),        // 23: a13n.link.CommandForgotten
+	(*ProcessEnded)(nil),            // 24: a13n.link.ProcessEnded
+	(*SignalProcess)(nil),           // 25: a13n.link.SignalProcess
+	(*StartCgroup)(nil),             // 26: a13n.link.StartCgroup
+	(*CgroupStarted)(nil),           // 27: a13n.link.CgroupStarted
+	(*OpenCgroupDoor)(nil),          // 28: a13n.link.OpenCgroupDoor
+	(*EndCgroup)(nil),               // 29: a13n.link.EndCgroup
+	(*CgroupEnded)(nil),             // 30: a13n.link.CgroupEnded
+	(*OpenSource)(nil),              // 31: a13n.link.OpenSource
+	(*SourceOpened)(nil),            // 32: a13n.link.SourceOpened
+	(*OpenStage)(nil),               // 33: a13n.link.OpenStage
+	(*StageOpened)(nil),             // 34: a13n.link.StageOpened
+	(*CommitStage)(nil),             // 35: a13n.link.CommitStage
+	(*FinishStream)(nil),            // 36: a13n.link.FinishStream
+	(*DiscardStage)(nil),            // 37: a13n.link.DiscardStage
+	nil,                             // 38: a13n.link.FixedVariables.VariablesEntry
+	nil,                             // 39: a13n.link.FixedVariables.DefaultsEntry
+	nil,                             // 40: a13n.link.Shell.EnvironmentEntry
+	(*v1.Mask)(nil),                 // 41: eip.v1.Mask
+	(*v1.SessionLimits)(nil),        // 42: eip.v1.SessionLimits
+	(*v1.Command)(nil),              // 43: eip.v1.Command
+	(*v1.ProcessStatus)(nil),        // 44: eip.v1.ProcessStatus
+	(v1.Limit_Enum)(0),              // 45: eip.v1.Limit.Enum
+	(*v1.FileInfo)(nil),             // 46: eip.v1.FileInfo
+	(*v1.FileOpenWriterParams)(nil), // 47: eip.v1.FileOpenWriterParams
 }
 var file_linkpb_link_proto_depIdxs = []int32{
-	13, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
-	14, // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
-	16, // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
+	14, // 0: a13n.link.Setup.account:type_name -> a13n.link.Account
+	15, // 1: a13n.link.Setup.commands:type_name -> a13n.link.Commands
+	17, // 2: a13n.link.Setup.limits:type_name -> a13n.link.Limits
 	6,  // 3: a13n.link.Setup.jail:type_name -> a13n.link.Jail
-	13, // 4: a13n.link.Jail.rootless:type_name -> a13n.link.Account
+	14, // 4: a13n.link.Jail.rootless:type_name -> a13n.link.Account
 	0,  // 5: a13n.link.Jail.network:type_name -> a13n.link.Network
 	7,  // 6: a13n.link.Jail.private:type_name -> a13n.link.Private
 	8,  // 7: a13n.link.Jail.mounts:type_name -> a13n.link.Mount
 	2,  // 8: a13n.link.Mount.kind:type_name -> a13n.link.Mount.Kind
-	40, // 9: a13n.link.Mount.masks:type_name -> eip.v1.Mask
-	37, // 10: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
-	38, // 11: a13n.link.FixedVariables.defaults:type_name -> a13n.link.FixedVariables.DefaultsEntry
-	15, // 12: a13n.link.Commands.shells:type_name -> a13n.link.Shell
-	39, // 13: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
-	17, // 14: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
-	41, // 15: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
+	41, // 9: a13n.link.Mount.masks:type_name -> eip.v1.Mask
+	38, // 10: a13n.link.FixedVariables.variables:type_name -> a13n.link.FixedVariables.VariablesEntry
+	39, // 11: a13n.link.FixedVariables.defaults:type_name -> a13n.link.FixedVariables.DefaultsEntry
+	16, // 12: a13n.link.Commands.shells:type_name -> a13n.link.Shell
+	40, // 13: a13n.link.Shell.environment:type_name -> a13n.link.Shell.EnvironmentEntry
+	18, // 14: a13n.link.Limits.allowances:type_name -> a13n.link.Allowance
+	42, // 15: a13n.link.Limits.session:type_name -> eip.v1.SessionLimits
 	1,  // 16: a13n.link.Lease.resource:type_name -> a13n.link.Resource
 	1,  // 17: a13n.link.Return.resource:type_name -> a13n.link.Resource
 	1,  // 18: a13n.link.Reclaim.resource:type_name -> a13n.link.Resource
-	42, // 19: a13n.link.ProcessEnded.command:type_name -> eip.v1.Command
-	43, // 20: a13n.link.ProcessEnded.status:type_name -> eip.v1.ProcessStatus
-	44, // 21: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
-	45, // 22: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
-	46, // 23: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
+	43, // 19: a13n.link.ProcessEnded.command:type_name -> eip.v1.Command
+	44, // 20: a13n.link.ProcessEnded.status:type_name -> eip.v1.ProcessStatus
+	45, // 21: a13n.link.CgroupEnded.limit:type_name -> eip.v1.Limit.Enum
+	46, // 22: a13n.link.SourceOpened.info:type_name -> eip.v1.FileInfo
+	47, // 23: a13n.link.OpenStage.params:type_name -> eip.v1.FileOpenWriterParams
 	24, // [24:24] is the sub-list for method output_type
 	24, // [24:24] is the sub-list for method input_type
 	24, // [24:24] is the sub-list for extension type_name
@@ -2564,7 +2624,7 @@ func file_linkpb_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_linkpb_link_proto_rawDesc), len(file_linkpb_link_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

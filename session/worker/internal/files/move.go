@@ -64,7 +64,9 @@ func move(ctx context.Context, source, destination string, replace bool) (*unix.
 		return nil, conflict("%q and %q are hard links to one file; remove the source instead", source, destination)
 	}
 	err = rename(unix.AT_FDCWD, source, destination, replace)
-	if replace && isDirectory(moved) && (errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST)) {
+	// An overlay says EXDEV of a lower directory before it looks into the destination.
+	mayBeFull := errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST) || errors.Is(err, unix.EXDEV) && exists && isDirectory(existing)
+	if replace && isDirectory(moved) && mayBeFull {
 		err = replaceTree(ctx, source, destination)
 	}
 	return moved, err
@@ -81,9 +83,8 @@ func replaceTree(ctx context.Context, source, destination string) error {
 		return err
 	}
 	defer release(parent)
-	name := filepath.Base(source)
 	err = uninterrupted(func() error {
-		return unix.Renameat2(fd(parent), name, unix.AT_FDCWD, destination, unix.RENAME_EXCHANGE)
+		return unix.Renameat2(unix.AT_FDCWD, source, unix.AT_FDCWD, destination, unix.RENAME_EXCHANGE)
 	})
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
 		return wire.Errorf(eipv1.ErrorType_UNSUPPORTED,
