@@ -107,8 +107,8 @@ fuzz: ## Run each fuzz target for FUZZTIME; FUZZ=PATTERN chooses some
 	test/fuzz $(FUZZTIME) '$(FUZZ)'
 
 .PHONY: bench
-bench: build ## Measure the hot paths against their floors
-	go run ./test/bench
+bench: build ## Measure the hot paths against their floors; BENCH_FLAGS="-run ^Sandbox" chooses some
+	go run ./test/bench $(BENCH_FLAGS)
 
 .PHONY: lint lint-go lint-proto lint-scripts
 lint: lint-go lint-proto lint-scripts ## Check Go, protobuf, Python and shell code

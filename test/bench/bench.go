@@ -25,7 +25,10 @@ type bench struct {
 	session *client.Session
 
 	emptyProgram func() (string, error)
+	workshop     func() (*workshop, error)
 	cleanups     []func() error
+	// lastCleanup, unless nil, removes the workshop.
+	lastCleanup func() error
 }
 
 func newBench(ctx context.Context, o options) (_ *bench, err error) {
@@ -40,6 +43,7 @@ func newBench(ctx context.Context, o options) (_ *bench, err error) {
 		return nil, err
 	}
 	b.emptyProgram = sync.OnceValues(b.buildEmptyProgram)
+	b.workshop = sync.OnceValues(b.newWorkshop)
 	b.env = []string{
 		"PATH=/usr/bin:/bin",
 		"A13N_ENVD_FULL_CONTROL=true",
@@ -61,7 +65,13 @@ func newBench(ctx context.Context, o options) (_ *bench, err error) {
 	return b, err
 }
 
-func (b *bench) close() error { return b.cleanUpTo(0) }
+func (b *bench) close() error {
+	err := b.cleanUpTo(0)
+	if b.lastCleanup != nil {
+		err = errors.Join(err, b.lastCleanup())
+	}
+	return err
+}
 
 // apart runs one row, and then the cleanups that it added, so that it leaves no load on the next.
 func (b *bench) apart(row func() error) error {

@@ -10,6 +10,7 @@ func (b *bench) cases() []benchCase {
 		b.startCases(),
 		b.searchCases(),
 		b.growthCases(),
+		b.sandboxCases(),
 	)
 }
 
@@ -18,5 +19,6 @@ func (b *bench) gauges() []gauge {
 	return slices.Concat(
 		b.memoryGauges(),
 		b.idleGauges(),
+		b.sandboxGauges(),
 	)
 }

@@ -14,7 +14,7 @@ func (b *bench) idleGauges() []gauge {
 
 // idleWakeUps counts for every thread of the daemon and its workers. Each Session has run a command, and has another asleep.
 func (b *bench) idleWakeUps() (float64, error) {
-	const sessions, settling, watching = 10, time.Second, 5 * time.Second
+	const sessions = 10
 	device, pid, err := b.idleDaemon()
 	if err != nil {
 		return 0, err
@@ -28,6 +28,12 @@ func (b *bench) idleWakeUps() (float64, error) {
 			return 0, err
 		}
 	}
+	return familyWakeUps(pid)
+}
+
+// familyWakeUps counts for pid and all below it, once they have settled.
+func familyWakeUps(pid int) (float64, error) {
+	const settling, watching = time.Second, 5 * time.Second
 	var totals [2]int64
 	for i, pause := range []time.Duration{settling, watching} {
 		time.Sleep(pause)

@@ -1,5 +1,6 @@
 // Bench measures the built daemon from a separate process, through the Go
 // client. Each case takes turns with its floor: the same work with no daemon.
+// The rows that start with "Sandbox" measure whole commands of the CLI, beside Docker's.
 //
 //	make build && go run ./test/bench [-json] [-run REGEXP] [-time DURATION]
 package main
@@ -17,17 +18,21 @@ import (
 )
 
 type options struct {
-	envd, tmpfs   string
-	filter        *regexp.Regexp
-	budget        time.Duration
-	transferBytes int
-	asJSON        bool
+	envd, tmpfs, disk, rootfs string
+	crowd                     int
+	filter                    *regexp.Regexp
+	budget                    time.Duration
+	transferBytes             int
+	asJSON                    bool
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.envd, "envd", "bin/a13n-envd", "the daemon to measure")
 	flag.StringVar(&o.tmpfs, "tmpfs", "/dev/shm", "a directory in memory, for transfers")
+	flag.StringVar(&o.disk, "disk", "/var/tmp", "a directory on a local disk, for sandboxes")
+	flag.StringVar(&o.rootfs, "rootfs", os.Getenv("SANDBOX_TEST_DEBIAN"), "a tar `file` of a Debian root that any account can read, for sandboxes")
+	flag.IntVar(&o.crowd, "crowd", 200, "how many other sandboxes to measure beside")
 	flag.DurationVar(&o.budget, "time", 2*time.Second, "how long to repeat each case")
 	flag.IntVar(&o.transferBytes, "transfer-bytes", 256<<20, "the size of a download or upload")
 	flag.BoolVar(&o.asJSON, "json", false, "print JSON instead of Markdown")

@@ -34,6 +34,8 @@ type benchCase struct {
 	target float64
 	// prepare makes whatever the trials need. The cleanups that it adds run when the row is done.
 	prepare func() (ours, floor trial, err error)
+	// between, unless nil, changes the whole machine. The floor is then measured before it, and the case after.
+	between func() error
 }
 
 // A gauge is a row with no floor: an amount that must stay at or below its target.
@@ -48,24 +50,14 @@ func (g gauge) measure() (reading, error) {
 	return reading{Case: g.name, Value: value, Unit: g.unit, Target: g.target, Met: value <= g.target}, err
 }
 
-// measure alternates the two trials, so that a change in the machine's load meets both.
 func (c benchCase) measure(ctx context.Context, budget time.Duration) (timing, error) {
 	ours, floor, err := c.prepare()
 	if err != nil {
 		return timing{}, err
 	}
-	var samples [2][]time.Duration
-	for start := time.Now(); len(samples[0]) <= minSamples || time.Since(start) < budget; {
-		if err := ctx.Err(); err != nil {
-			return timing{}, err
-		}
-		for i, try := range []trial{ours, floor} {
-			took, err := try()
-			if err != nil {
-				return timing{}, err
-			}
-			samples[i] = append(samples[i], took)
-		}
+	samples, err := c.sample(ctx, budget, ours, floor)
+	if err != nil {
+		return timing{}, err
 	}
 	// The first of each only warms up.
 	result := timing{Case: c.name, FloorName: c.floorName, Rate: c.rate, Target: c.target,
@@ -77,6 +69,40 @@ func (c benchCase) measure(ctx context.Context, budget time.Duration) (timing, e
 		result.Met = result.Ratio >= c.target
 	}
 	return result, nil
+}
+
+// sample returns the times of ours, and of floor.
+func (c benchCase) sample(ctx context.Context, budget time.Duration, ours, floor trial) ([][]time.Duration, error) {
+	if c.between == nil {
+		return alternate(ctx, budget, ours, floor)
+	}
+	before, err := alternate(ctx, budget, floor)
+	if err == nil {
+		err = c.between()
+	}
+	if err != nil {
+		return nil, err
+	}
+	after, err := alternate(ctx, budget, ours)
+	return append(after, before...), err
+}
+
+// alternate has the trials take turns, so that a change in the machine's load meets them all.
+func alternate(ctx context.Context, budget time.Duration, trials ...trial) ([][]time.Duration, error) {
+	samples := make([][]time.Duration, len(trials))
+	for start := time.Now(); len(samples[0]) <= minSamples || time.Since(start) < budget; {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		for i, try := range trials {
+			took, err := try()
+			if err != nil {
+				return nil, err
+			}
+			samples[i] = append(samples[i], took)
+		}
+	}
+	return samples, nil
 }
 
 func summarize(samples []time.Duration) percentiles {
