@@ -96,7 +96,7 @@ func (l *layout) Start(ctx context.Context) (_ *sandbox.Link, remove func() erro
 	if _, err := l.engine.Run(ctx, "ps", "--quiet", "--filter", "label="+runLabel); err != nil {
 		return nil, nil, err
 	}
-	daemon, err := envd.Find()
+	daemon, err := l.engine.FindDaemon(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -106,7 +106,7 @@ func (l *layout) Start(ctx context.Context) (_ *sandbox.Link, remove func() erro
 	}
 	var link *sandbox.Link
 	if err = c.up(ctx, cmp.Or(sandbox.ObserverOf(ctx).Build, io.Discard)); err == nil {
-		link, err = c.startDaemon(ctx, daemon)
+		link, err = c.startDaemon(ctx, daemon.Path)
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, c.remove())
