@@ -18,6 +18,9 @@ import (
 
 const name = "a13n-envd"
 
+// LoopbackName is what a Session behind the gateway calls 127.0.0.1 of the daemon's machine.
+const LoopbackName = "host.sandbox.internal"
+
 // DefaultDuration is how long the daemon lets a command run, unless its settings say otherwise.
 const DefaultDuration = 24 * time.Hour
 

@@ -7,8 +7,10 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/image"
@@ -143,7 +145,7 @@ func (l layer) scripts(steps []step) ([]string, error) {
 		script := "cd /\nexport HOME=/root\n"
 		for _, name := range proxyVariables {
 			if value := os.Getenv(name); value != "" {
-				script += "export " + quote(name+"="+value) + "\n"
+				script += "export " + quote(name+"="+fromSandbox(name, value)) + "\n"
 			}
 		}
 		for _, variable := range s.Env {
@@ -161,6 +163,19 @@ func (l layer) scripts(steps []step) ([]string, error) {
 		scripts = append(scripts, script+" </dev/null\n")
 	}
 	return append(scripts, "rm -rf "+stage+"\n"), nil
+}
+
+// localProxy is a proxy's address on this machine's loopback: its scheme and login, its host, and the rest.
+var localProxy = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?is)^((?:\w+://)?(?:.*@)?)(localhost|127\.0\.0\.1|\[::1\])((?::\d+)?/?)$`)
+})
+
+// fromSandbox returns the value that a proxy's variable needs in a build, whose loopback is its own.
+func fromSandbox(name, value string) string {
+	if strings.EqualFold(name, "no_proxy") {
+		return value
+	}
+	return localProxy().ReplaceAllString(value, "${1}"+envd.LoopbackName+"${3}")
 }
 
 func writeStaged(name, content string) string {

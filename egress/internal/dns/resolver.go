@@ -15,6 +15,10 @@ import (
 
 const attempts = 2
 
+// loopbackName means 127.0.0.1 of the daemon's machine, since to a Session localhost is its own.
+// It is checked as any name of that address is.
+const loopbackName = "host.sandbox.internal"
+
 var errNoSuchHost = errors.New("no such host")
 
 // A Resolver looks names up by a fixed configuration. The one in package net
@@ -41,7 +45,7 @@ func NewResolver(resolvConf, hosts string) *Resolver {
 	if r.servers == nil {
 		r.servers = append(r.servers, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), Port))
 	}
-	forEachEntry(hosts, func(key string, names []string) {
+	forEachEntry("127.0.0.1 "+loopbackName+"\n"+hosts, func(key string, names []string) {
 		if addr, err := netip.ParseAddr(key); err == nil {
 			for _, name := range names {
 				name = strings.ToLower(strings.TrimSuffix(name, "."))

@@ -14,9 +14,7 @@ import (
 
 // Abilities implements sandbox.Driver.
 func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abilities, error) {
-	if spec.Image == "" {
-		return sandbox.Abilities{}, &sandbox.UnavailableError{Cause: errNoPresets}
-	} else if spec.Image == sandbox.HostImage {
+	if spec.Image == sandbox.HostImage {
 		return sandbox.Abilities{}, errors.New("the native driver cannot show this machine as an image")
 	}
 	m, err := userns.Find()
@@ -41,19 +39,20 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 func facts(spec sandbox.Spec, m userns.Mapping, settled *root) []sandbox.Fact {
 	origin, account := fmt.Sprintf("the image %q", spec.Image), "the image's USER, or else root"
 	if spec.Image == "" {
-		origin, account = fmt.Sprintf("the preset %q", spec.Preset), "the preset's own, with sudo"
+		origin, account = fmt.Sprintf("the preset %q", spec.Preset), "sandbox, with sudo"
 	}
 	const owner = "1000:1000, which is you, so that it can use the home mount"
 	switch {
 	case m.Kind == userns.Single || settled != nil && settled.Account.UID == 0:
 		account = "root"
+	case spec.Image == "": // its account is the user in a Range, and so can use the home mount
 	case settled != nil && settled.IsForHome:
 		account = owner
 	case settled != nil:
 		account = fmt.Sprintf("%d:%d", settled.Account.UID, settled.Account.GID)
 	case m.Kind == userns.Range && spec.Home == sandbox.HomeReadWrite:
 		account = owner
-	case m.Kind == userns.Range && spec.Home == sandbox.HomeReadOnly && spec.Image != "":
+	case m.Kind == userns.Range && spec.Home == sandbox.HomeReadOnly:
 		account = "root if the image's USER is, and else " + owner
 	}
 	users := "real, and its root is not this machine's"

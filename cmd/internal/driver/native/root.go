@@ -38,10 +38,8 @@ func (d *draft) chooseRoot(ctx context.Context) error {
 	}
 	d.releases = append(d.releases, image.Release)
 	d.Root = root{Image: image.ID}
-	if d.Mapping.Kind != userns.Single || d.Spec.Image != "" {
-		if d.Root.Account, err = accountIn(image.Root, image.User, d.Mapping); err != nil {
-			return err
-		}
+	if d.Root.Account, err = accountIn(image.Root, image.User, d.Mapping); err != nil {
+		return err
 	}
 	if !canUseHome(d.Spec, d.Mapping, d.Root.Account) {
 		d.Root.Account, d.Root.IsForHome = envd.Account{UID: userns.UserID, GID: userns.UserID}, true
