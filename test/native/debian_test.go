@@ -106,6 +106,12 @@ func (p debianPackage) archive(t *testing.T) []byte {
 
 // serveMirror returns the HOST:PORT of a repository.
 func serveMirror(t *testing.T, packages ...debianPackage) string {
+	server := httptest.NewServer(mirrorOf(t, packages...))
+	t.Cleanup(server.Close)
+	return fmt.Sprintf("%s:%d", users.MachineName, server.Listener.Addr().(*net.TCPAddr).Port)
+}
+
+func mirrorOf(t *testing.T, packages ...debianPackage) http.Handler {
 	files, index := fstest.MapFS{}, ""
 	for _, p := range packages {
 		deb := p.archive(t)
@@ -113,9 +119,7 @@ func serveMirror(t *testing.T, packages ...debianPackage) string {
 		index += fmt.Sprintf("%sFilename: %s.deb\nSize: %d\nSHA256: %x\n\n", p.control(), p.name, len(deb), sha256.Sum256(deb))
 	}
 	files["Packages"] = &fstest.MapFile{Data: []byte(index)}
-	server := httptest.NewServer(http.FileServerFS(files))
-	t.Cleanup(server.Close)
-	return fmt.Sprintf("%s:%d", users.MachineName, server.Listener.Addr().(*net.TCPAddr).Port)
+	return http.FileServerFS(files)
 }
 
 // debianWithShapes returns the layers of a Debian that has the package shapes 1, in which /usr/share/shapes is a directory.

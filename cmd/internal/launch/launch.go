@@ -36,6 +36,9 @@ const (
 // RuntimeDirectory is in the daemon's root. Each Session has a /dev of its own, and so never sees it.
 const RuntimeDirectory = "/dev/.a13n-envd"
 
+// UpperDirectory is where the daemon of a [Machine] has the generation's Upper, which is no overlay's there.
+const UpperDirectory = "/dev/.a13n-upper"
+
 // A Path is one of the machine's. A JSON string could not hold one that is not UTF-8.
 type Path []byte
 
@@ -45,11 +48,20 @@ type Request struct {
 	// Variables are the daemon's settings. They never enter its environment.
 	Variables []string
 	Hostname  string
-	// Image is the directory under the overlay.
-	Image Path
+	// Image is the directory under the overlay. It is unused if there is a Machine.
+	Image   Path
+	Machine *Machine
 	// Volatile makes fsync do nothing, for a sandbox that is never started again.
 	Volatile bool
 	Home     *Home
+}
+
+// A Machine is a root of this machine's own files, in place of an image. Its daemon is not root, and has no capability.
+type Machine struct {
+	// Mounts are shown read-only: by each path in the daemon's root, a path of the machine that has no link in it.
+	Mounts map[string]string
+	// Links are the texts of links at the top of that root.
+	Links map[string]string
 }
 
 // Home is the mount of the user's home directory.

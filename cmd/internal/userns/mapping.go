@@ -53,6 +53,24 @@ type Mapping struct {
 	WhySingle string `json:"-"`
 }
 
+// WithoutRange returns the Single of a user who has a Range. Any other Mapping stays as it is.
+func (m Mapping) WithoutRange() Mapping {
+	if m.Kind != Range {
+		return m
+	}
+	uid, _ := m.UIDs.Outside(UserID)
+	gid, _ := m.GIDs.Outside(UserID)
+	return Mapping{Kind: Single, UIDs: Extents{{0, uid, 1}}, GIDs: Extents{{0, gid, 1}}}
+}
+
+// WithoutRoot returns a Mapping whose one ID is [UserID], and owns what m's root does. m is no Range.
+// It serves only to start a program, which has root's capabilities until it calls DropCapabilities.
+func (m Mapping) WithoutRoot() Mapping {
+	uid, _ := m.UIDs.Outside(0)
+	gid, _ := m.GIDs.Outside(0)
+	return Mapping{Kind: m.Kind, UIDs: Extents{{UserID, uid, 1}}, GIDs: Extents{{UserID, gid, 1}}}
+}
+
 // Key is a file name that two Mappings share only if a file has the same owner in both.
 func (m Mapping) Key() string {
 	uid, _ := m.UIDs.Outside(0)

@@ -26,6 +26,7 @@ const gateVariable = "A13N_USERNS_GATE"
 const (
 	keepGroups = 'k' // with one ID, the kernel does not let a process drop them
 	dropGroups = 'd'
+	becomeUser = 'u' // dropGroups, where UserID takes root's place
 )
 
 // Start starts cmd in a new user namespace and those of cloneFlags, and returns once the maps are written.
@@ -62,6 +63,8 @@ func (m Mapping) StartWhile(cmd *exec.Cmd, cloneFlags uintptr, meanwhile func(pi
 	word := byte(dropGroups)
 	if m.Kind == Single {
 		word = keepGroups
+	} else if _, hasRoot := m.UIDs.Outside(0); !hasRoot {
+		word = becomeUser
 	}
 	var working sync.WaitGroup
 	working.Go(func() { meanwhile(cmd.Process.Pid) })
@@ -141,8 +144,11 @@ func Enter() error {
 		}
 	}
 	// With one ID, the maps alone have made it root.
-	if word[0] == dropGroups {
-		if err := cmp.Or(syscall.Setgroups(nil), syscall.Setresgid(0, 0, 0), syscall.Setresuid(0, 0, 0)); err != nil {
+	if id := 0; word[0] != keepGroups {
+		if word[0] == becomeUser {
+			id = UserID
+		}
+		if err := cmp.Or(syscall.Setgroups(nil), syscall.Setresgid(id, id, id), syscall.Setresuid(id, id, id)); err != nil {
 			return &RefusedError{fmt.Errorf("become its root: %w", err)}
 		}
 	}
@@ -156,6 +162,14 @@ func clearInheritable() error {
 		return os.NewSyscallError("capget", err)
 	}
 	sets[0].Inheritable, sets[1].Inheritable = 0, 0
+	return setCapabilities(sets)
+}
+
+// DropCapabilities leaves no thread any.
+func DropCapabilities() error { return setCapabilities(&[2]unix.CapUserData{}) }
+
+func setCapabilities(sets *[2]unix.CapUserData) error {
+	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var pinned runtime.Pinner
 	defer pinned.Unpin()
 	pinned.Pin(header)

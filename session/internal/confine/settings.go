@@ -1,13 +1,13 @@
 package confine
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"a13n-sandbox/proto/publicfile"
 )
 
 // neededSettings are patterns for what ordinary programs read in /etc. That all may read
@@ -37,7 +37,7 @@ func PublicSettings(etc string) (shown, private []string, err error) {
 		return nil, nil, err
 	}
 	for _, setting := range found {
-		inside, err := privateIn(setting)
+		inside, err := publicfile.PrivateIn(setting)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -71,33 +71,4 @@ func findSettings(etc string) (found []string, err error) {
 		}
 	}
 	return found, nil
-}
-
-// privateIn returns the topmost paths at or below top that not everyone may read.
-func privateIn(top string) (private []string, err error) {
-	err = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case isAbsent(err):
-			return nil
-		case errors.Is(err, fs.ErrPermission):
-			private = append(private, name)
-			return nil
-		case err != nil:
-			return err
-		case entry.Type() == fs.ModeSymlink:
-			return nil // a link leads only to what the view has
-		}
-		needed := fs.FileMode(0o004)
-		if entry.IsDir() {
-			needed = 0o005
-		}
-		if info, err := entry.Info(); err == nil && info.Mode()&needed == needed {
-			return nil
-		}
-		if private = append(private, name); entry.IsDir() {
-			return fs.SkipDir
-		}
-		return nil
-	})
-	return private, err
 }

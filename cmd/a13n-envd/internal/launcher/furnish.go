@@ -69,6 +69,9 @@ func (s *sandbox) hostFiles() map[string]string {
 
 // nameHost writes the hostFiles to dev, and opens their mount points.
 func (s *sandbox) nameHost(dev int) error {
+	if s.Machine != nil {
+		return nil // its /etc is the machine's, in which the driver has Sessions replace them
+	}
 	// A Session mounts files on these two.
 	if err := cmp.Or(ensureDirectory("/etc", os.Stat), ensureFile("/etc/resolv.conf"), ensureFile("/run/a13n-envd/ca.pem")); err != nil {
 		return err

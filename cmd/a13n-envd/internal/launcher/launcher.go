@@ -100,7 +100,7 @@ func prepare(request launch.Request) (*config.Config, error) {
 	if s.isSingle, err = hasSingleID(); err != nil {
 		return nil, err
 	}
-	sessions.SingleID, sessions.OverlayRoot = s.isSingle, true
+	sessions.SingleID, sessions.OverlayRoot = s.isSingle, request.Machine == nil
 	if err := unix.Sethostname([]byte(request.Hostname)); err != nil {
 		return nil, os.NewSyscallError("sethostname", err)
 	}
@@ -116,6 +116,9 @@ func prepare(request launch.Request) (*config.Config, error) {
 		return nil, err
 	}
 	settings.Daemon.DefaultWorkingDirectory, err = s.furnish(directoryIn(request.Variables))
+	if err == nil && request.Machine != nil {
+		err = userns.DropCapabilities()
+	}
 	return settings, err
 }
 

@@ -32,7 +32,7 @@ type sandbox struct {
 
 	// open has each of the descriptors below.
 	open []int
-	// home and hiddenInHome are valid if the Request has them.
+	// image, home and hiddenInHome are valid if the Request has them.
 	image, home, hiddenInHome      int
 	root, workspace, runtime, proc int
 	// shown has those of ofMachine that exist, and the cgroups.
@@ -57,7 +57,13 @@ func (s *sandbox) close() {
 
 // openMachine opens what the namespace's root may be unable to walk to.
 func (s *sandbox) openMachine() (err error) {
-	if s.image, err = s.keep(openPath(unix.AT_FDCWD, string(s.Image), unix.O_DIRECTORY, 0)); err != nil {
+	s.shown = map[string]int{}
+	if s.Machine != nil {
+		err = s.openMachineMounts()
+	} else {
+		s.image, err = s.keep(openPath(unix.AT_FDCWD, string(s.Image), unix.O_DIRECTORY, 0))
+	}
+	if err != nil {
 		return fmt.Errorf("open the image: %w", err)
 	}
 	if s.Home == nil {
@@ -83,7 +89,12 @@ func (s *sandbox) openMachine() (err error) {
 
 // makeMounts works in the generation's directory.
 func (s *sandbox) makeMounts() (err error) {
-	if s.root, err = s.keep(s.makeOverlay()); err != nil {
+	if s.Machine != nil {
+		s.root, err = s.makeMachineRoot()
+	} else {
+		s.root, err = s.keep(s.makeOverlay())
+	}
+	if err != nil {
 		return err
 	}
 	if err := cmp.Or(s.makeWorkspace(), makeIfMissing(runtimePart, 0o700)); err != nil {
@@ -99,7 +110,6 @@ func (s *sandbox) makeMounts() (err error) {
 	if s.proc, err = s.keep(newFilesystem("proc", inert)); err != nil {
 		return fmt.Errorf("mount /proc: %w", err)
 	}
-	s.shown = map[string]int{}
 	for _, path := range ofMachine {
 		tree, err := s.keep(cloneTree(path))
 		if errors.Is(err, unix.ENOENT) {
@@ -112,7 +122,7 @@ func (s *sandbox) makeMounts() (err error) {
 	return s.showCgroups()
 }
 
-// leaveMachine makes the overlay the root, and drops every other mount.
+// leaveMachine makes s.root the root, and drops every other mount.
 func (s *sandbox) leaveMachine() error {
 	machine, err := s.keep(openPath(unix.AT_FDCWD, "/", 0, 0))
 	if err != nil {

@@ -17,11 +17,11 @@ const aptStaysRoot = `// This sandbox has one UID, so apt cannot download as ano
 APT::Sandbox::User "root";
 `
 
-// hasSingleID reports whether this user namespace maps one UID and no more.
+// hasSingleID reports whether this user namespace maps root and no other UID.
 func hasSingleID() (bool, error) {
 	text, err := os.ReadFile("/proc/self/uid_map")
 	fields := strings.Fields(string(text))
-	return len(fields) == 3 && fields[2] == "1", err
+	return len(fields) == 3 && fields[0] == "0" && fields[2] == "1", err
 }
 
 // keepAptRoot gives an image that has apt the aptSettings. They lie in a layer that no checkpoint or export has.

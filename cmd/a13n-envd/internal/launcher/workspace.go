@@ -21,7 +21,7 @@ func (s *sandbox) makeWorkspace() error {
 	} else if err != nil {
 		return err
 	}
-	if err := os.Chown(launch.Workspace, s.uid, s.gid); err != nil {
+	if err := os.Chown(launch.Workspace, s.uid, s.gid); err != nil || s.Machine != nil {
 		return err
 	}
 	original, err := s.keep(openPath(s.image, workspacePath, unix.O_DIRECTORY, unix.RESOLVE_IN_ROOT))

@@ -5,7 +5,6 @@ package native
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -14,9 +13,6 @@ import (
 
 // Abilities implements sandbox.Driver.
 func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abilities, error) {
-	if spec.Image == sandbox.HostImage {
-		return sandbox.Abilities{}, errors.New("the native driver cannot show this machine as an image")
-	}
 	m, err := userns.Find()
 	if err = cmp.Or(d.noData, err); err == nil {
 		err = d.probe(ctx, m, spec.Network != sandbox.NetworkNone)
@@ -29,14 +25,24 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 	if err := checkHome(spec); err != nil {
 		return sandbox.Abilities{}, err
 	}
+	var surveyed *root
+	if spec.Image == sandbox.HostImage {
+		surveyed = new(root)
+		if surveyed.Host, err = surveyHost(d.data); err != nil {
+			return sandbox.Abilities{}, err
+		}
+	}
 	can := limitAbilities()
 	can.WhyOnlyRoot = m.WhySingle
-	can.Facts = facts(spec, m, nil)
+	can.Facts = facts(spec, m, surveyed)
 	return can, nil
 }
 
 // facts tell of the root, the account and the other users. settled is nil until the image has been read.
 func facts(spec sandbox.Spec, m userns.Mapping, settled *root) []sandbox.Fact {
+	if settled != nil && settled.Host != nil {
+		return settled.Host.facts()
+	}
 	origin, account := fmt.Sprintf("the image %q", spec.Image), "the image's USER, or else root"
 	if spec.Image == "" {
 		origin, account = fmt.Sprintf("the preset %q", spec.Preset), "sandbox, with sudo"

@@ -173,6 +173,9 @@ func (d *draft) copyFrom(ctx context.Context, original *place) error {
 }
 
 func (p *place) Export(ctx context.Context, to io.Writer) error {
+	if p.Root.Host != nil {
+		return errors.New("the files of --image host are this machine's, and cannot be exported: use cp, or make a sandbox with --preset")
+	}
 	image, err := p.driver.openImage(p.Mapping, p.Root)
 	if err != nil {
 		return err

@@ -42,6 +42,8 @@ func (d *Driver) Prepare(ctx context.Context, public sandbox.Record, from sandbo
 		next.Mapping, next.Root = earlier.Mapping, earlier.Root
 	} else if next.Mapping, err = userns.Find(); err != nil {
 		return nil, err
+	} else if public.Image == sandbox.HostImage {
+		next.Mapping = next.Mapping.WithoutRange() // it has one account
 	}
 	if err := next.folder.mark(next.Name); err != nil {
 		return nil, err

@@ -19,8 +19,9 @@ import (
 
 // A root is what lies under a generation's own files, and who runs commands on it. Both are settled before any command has run.
 type root struct {
-	// Image is an ID of the store's.
+	// Image is an ID of the store's, or empty if there is a Host.
 	Image   string       `json:"image"`
+	Host    *host        `json:"host,omitempty"`
 	Account envd.Account `json:"account"`
 	// IsForHome says that Account is not the image's, which could not use the home mount.
 	IsForHome bool `json:"account_for_home,omitempty"`
@@ -28,6 +29,9 @@ type root struct {
 
 // chooseRoot settles the root of a sandbox that starts anew.
 func (d *draft) chooseRoot(ctx context.Context) error {
+	if d.Spec.Image == sandbox.HostImage {
+		return d.chooseHost(ctx)
+	}
 	// A reference may be a relative path, or name something else by now. A preset's file is read again.
 	if d.replaces != nil && d.Spec.Image != "" {
 		return nil
@@ -73,16 +77,26 @@ func (d *Driver) launchingOf(r record) (_ *launching, release func(), _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	image, err := d.openImage(r.Mapping, r.Root)
-	if err != nil {
+	if release, err = d.addRoot(l, r); err != nil {
 		return nil, nil, err
 	}
-	l.useImage(image, r.Root.Account)
 	if err := l.mountHome(r.Spec, d.data); err != nil {
-		image.Release()
+		release()
 		return nil, nil, fmt.Errorf("mount the home directory: %w", err)
 	}
-	return l, image.Release, nil
+	return l, release, nil
+}
+
+func (d *Driver) addRoot(l *launching, r record) (release func(), _ error) {
+	if r.Root.Host != nil {
+		return func() {}, l.useHost(r.Root.Host, r.Spec, d.data)
+	}
+	image, err := d.openImage(r.Mapping, r.Root)
+	if err != nil {
+		return nil, err
+	}
+	l.useImage(image, r.Root.Account)
+	return image.Release, nil
 }
 
 func (l *launching) useImage(image *store.Image, account envd.Account) {
