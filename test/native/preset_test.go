@@ -28,7 +28,7 @@ func packagesOfBlank(t *testing.T) (packages []debianPackage) {
 	listed := regexp.MustCompile(`--no-install-recommends([^&]+)`).FindSubmatch(dockerfile)
 	require.NotNil(t, listed)
 	for name := range strings.FieldsSeq(strings.ReplaceAll(string(listed[1]), `\`, "")) {
-		packages = append(packages, debianPackage{name: name, version: "0"})
+		packages = append(packages, debianPackage{name, "0", []imagetest.Entry{imagetest.File("./usr/share/of-"+name, "", 0o644)}})
 	}
 	return packages
 }

@@ -18,8 +18,12 @@ func TestBlankBuildsNothing(t *testing.T) {
 
 func TestPythonInstallsAnExtensionWithoutSudo(t *testing.T) {
 	t.Parallel()
+	checkPython(t, newUser(t))
+}
+
+func checkPython(t *testing.T, u user) {
 	// Under a policy, commands inherit the least.
-	s := newUser(t).create("python", emptyPolicy)
+	s := u.create("python", emptyPolicy)
 	require.Empty(t, s.sh("ls -A"))
 	s.sh(`
 cat >answer.c <<'END'
@@ -39,7 +43,13 @@ pip install --no-index --no-build-isolation .`)
 
 func TestNodeInstallsGloballyWithoutSudo(t *testing.T) {
 	t.Parallel()
-	s := newUser(t).create("node", emptyPolicy)
+	checkNode(t, newUser(t))
+	// After node, so that it finds that preset's layers.
+	t.Run("claude-code", func(t *testing.T) { checkClaudeCode(t, newUser(t)) })
+}
+
+func checkNode(t *testing.T, u user) {
+	s := u.create("node", emptyPolicy)
 	s.sh(`
 echo '{"name": "answer", "version": "1.0.0", "bin": "answer.js"}' >package.json
 printf '%s\n' '#!/usr/bin/env node' 'console.log(6 * 7)' >answer.js
@@ -52,22 +62,21 @@ echo '{"targets": [{"target_name": "native"}]}' >binding.gyp
 npm exec --offline --call 'node-gyp configure'
 headers=$(sed -n 's/.*"nodedir": "\(.*\)".*/\1/p' build/config.gypi)/include/node
 test -s $headers/node_api.h; test -s $headers/uv.h`)
+}
 
-	// After node, so that it finds that preset's layers.
-	t.Run("claude-code", func(t *testing.T) {
-		s := newUser(t).create("claude-code", noNetwork)
-		require.Regexp(t, `^\d+\.\d+\.\d+ \(Claude Code\)\n$`, s.sh("claude --version"))
-		require.Empty(t, s.sh("find /opt/npm ! -user sandbox; ls -A"), "the account can update it, and the workspace is empty")
+func checkClaudeCode(t *testing.T, u user) {
+	s := u.create("claude-code", noNetwork)
+	require.Regexp(t, `^\d+\.\d+\.\d+ \(Claude Code\)\n$`, s.sh("claude --version"))
+	require.Empty(t, s.sh("find /opt/npm ! -user $(id -un); ls -A"), "the account can update it, and the workspace is empty")
 
-		// The launcher adds to the user's own state, and replaces no answer.
-		require.Equal(t, `["dark",true,["other","a13n_00000000_KEY"],["a13n_11111111_KEY"]]`+"\n"+`{"skipDangerousModePermissionPrompt":false}`+"\n", s.sh(`
+	// The launcher adds to the user's own state, and replaces no answer.
+	require.Equal(t, `["dark",true,["other","a13n_00000000_KEY"],["a13n_11111111_KEY"]]`+"\n"+`{"skipDangerousModePermissionPrompt":false}`+"\n", s.sh(`
 export CLAUDE_CONFIG_DIR=$PWD
 echo '{"theme": "dark", "customApiKeyResponses": {"approved": ["other"], "rejected": ["a13n_11111111_KEY"]}}' >.claude.json
 echo '{"skipDangerousModePermissionPrompt":false}' >settings.json
 for key in a13n_00000000_KEY a13n_00000000_KEY a13n_11111111_KEY a-real-key; do ANTHROPIC_API_KEY=$key claude --version >&2; done
 jq -c '[.theme, .hasCompletedOnboarding, .customApiKeyResponses[]]' .claude.json; cat settings.json`))
-		require.Equal(t, "{broken\n", s.sh("echo '{broken' >~/.claude.json; claude --version >&2; cat ~/.claude.json"))
-	})
+	require.Equal(t, "{broken\n", s.sh("echo '{broken' >~/.claude.json; claude --version >&2; cat ~/.claude.json"))
 }
 
 func TestSwiftBuildsAPackage(t *testing.T) {

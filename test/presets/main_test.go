@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/users"
 )
 
 // buildPatience only turns a hung build into a failure.
@@ -25,18 +26,26 @@ const buildPatience = 20 * time.Minute
 
 var base = harness.ImageName()
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(nativeVariable) != "" {
+		users.MainWithNetwork(m)
+	} else {
+		harness.Main(m)
+	}
+}
 
 // A user runs the CLI with a configuration of their own.
 type user struct {
 	t   *testing.T
 	env []string
+	// native, unless it is nil, runs the CLI instead, with no engine.
+	native *users.User
 }
 
 func newUser(t *testing.T, env ...string) user {
 	t.Helper()
 	harness.NeedImage(t)
-	return user{t, append([]string{
+	return user{t: t, env: append([]string{
 		"XDG_CONFIG_HOME=" + t.TempDir(), "A13N_SANDBOX_ENGINE=docker", "A13N_SANDBOX_IMAGE=" + base, "A13N_SANDBOX_BUILD_NETWORK=host",
 	}, env...)}
 }
@@ -50,6 +59,10 @@ func (u user) try(args ...string) (stdout, stderr string, err error) {
 	var out, said strings.Builder
 	cmd := exec.CommandContext(ctx, harness.Binary(u.t, "a13n-sandbox"), args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), u.env...), &out, &said
+	if u.native != nil {
+		as := u.native.Command()
+		cmd.Dir, cmd.Env, cmd.SysProcAttr = as.Dir, as.Env, as.SysProcAttr
+	}
 	err = cmd.Run()
 	return out.String(), colour.ReplaceAllString(said.String(), ""), err
 }

@@ -50,6 +50,12 @@ func Main(m *testing.M) {
 	harness.Main(m)
 }
 
+// MainWithNetwork is Main for tests that need package registries, and so keep the machine's network.
+func MainWithNetwork(m *testing.M) {
+	isEnclosed = harness.Enclose(unix.CLONE_NEWPID)
+	harness.Main(m)
+}
+
 // furnishEnclosure adds the accounts and MachineName, and raises the loopback.
 var furnishEnclosure = sync.OnceValue(func() error {
 	var passwd, group string
