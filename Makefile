@@ -81,6 +81,10 @@ test-podman: image-sandbox ## Run drivertest and the tests of named sandboxes un
 	SANDBOX_TEST_DRIVERS=all SANDBOX_TEST_ENGINE=podman CONTAINERS_CONF=$(CURDIR)/dist/containers.conf \
 		go test -timeout 60m -count=1 -p 1 -skip AnAgent ./cmd/internal/driver/container ./test/sandboxes
 
+.PHONY: test-native-presets
+test-native-presets: ## Build the presets with no engine, as root, with a range of IDs and with one UID
+	SANDBOX_TEST_NATIVE_PRESETS='root range single' go test -timeout 40m -count=1 -run Native ./test/presets
+
 .PHONY: test-large
 test-large: ## Copy a tree of 50,000 files and 1 GiB in and out
 	SANDBOX_TEST_LARGE=1 go test -timeout 30m -run HugeTree ./test/interactive
