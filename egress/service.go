@@ -51,7 +51,9 @@ type Options struct {
 
 // ReadAhead makes the Service that NewService will return, for a daemon that is about to leave the machine's root.
 func (o *Options) ReadAhead(environ []string) (err error) {
-	o.readAhead, err = NewService(*o, environ)
+	if o.readAhead, err = NewService(*o, environ); err == nil {
+		go o.readAhead.roots.PEM() // takes milliseconds, for which the first Session would wait
+	}
 	return err
 }
 

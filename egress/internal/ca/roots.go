@@ -1,6 +1,8 @@
 package ca
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -79,13 +81,13 @@ func holdsCertificate(text []byte) bool {
 
 // certificatesIn keeps each certificate once and nothing else: commands read
 // the result, and a key may have shared a file or directory with them.
-func certificatesIn(text []byte) (bundle []byte) {
-	seen := map[string]bool{}
+func certificatesIn(text []byte) []byte {
+	bundle, seen := bytes.NewBuffer(make([]byte, 0, len(text))), map[[sha256.Size]byte]bool{}
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == certificateBlock && !seen[string(block.Bytes)] {
-			seen[string(block.Bytes)] = true
-			bundle = append(bundle, pem.EncodeToMemory(block)...)
+		if sum := sha256.Sum256(block.Bytes); block.Type == certificateBlock && !seen[sum] {
+			seen[sum] = true
+			_ = pem.Encode(bundle, block) // it writes nothing of a block that it refuses
 		}
 	}
-	return bundle
+	return bundle.Bytes()
 }

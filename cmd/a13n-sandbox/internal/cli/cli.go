@@ -4,6 +4,9 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
+	"runtime/debug"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +32,7 @@ func Main(version string, args []string) int {
 		_, err := fmt.Println(root.Name(), version)
 		return exit.Report(err)
 	}
+	postponeCollection()
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
@@ -39,4 +43,14 @@ func Main(version string, args []string) int {
 	root.AddCommand(trail.NewCommand(), mcpserver.NewCommand())
 	root.SetArgs(args)
 	return exit.Report(root.ExecuteContext(sandbox.Observe(context.Background(), sandbox.Observer{Warn: confirm.Warn})))
+}
+
+// postponeCollection lets the heap grow to 16 MiB at first. Most commands end before that,
+// and would otherwise spend a tenth of their time on one collection.
+func postponeCollection() {
+	const percent, brief = 400, 200 * time.Millisecond
+	if os.Getenv("GOGC") == "" {
+		usual := debug.SetGCPercent(percent)
+		time.AfterFunc(brief, func() { debug.SetGCPercent(usual) })
+	}
 }

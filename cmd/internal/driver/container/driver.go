@@ -131,6 +131,11 @@ func (d *Driver) Find(ctx context.Context, name string) (sandbox.Place, error) {
 
 // lookup returns nil if there is none.
 func (d *Driver) lookup(ctx context.Context, name string) (*place, error) {
+	if lacks, err := d.engine.SurelyLacks(ctx, containerName(name)); err != nil {
+		return nil, err
+	} else if lacks {
+		return d.findRemoved(ctx, name)
+	}
 	// By the start of the name, which also finds one whose replacement was interrupted.
 	containers, err := described[container](ctx, d, "container", "--all", "--filter", "name="+containerName(name))
 	if err != nil {
