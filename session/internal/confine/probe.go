@@ -57,8 +57,7 @@ func UserNamespaceRemedy(sysctls fs.FS, uid uint32) string {
 	case is("kernel/unprivileged_userns_clone", "0"):
 		return "set the sysctl kernel.unprivileged_userns_clone=1"
 	case is("kernel/apparmor_restrict_unprivileged_userns", "1"):
-		return "AppArmor limits user namespaces: give a13n-envd a profile with the rule `userns,`, " +
-			"or set the sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+		return "AppArmor limits user namespaces: give a13n-envd a profile with the rule `userns,`, as `a13n-sandbox doctor` prints it"
 	default:
 		return ""
 	}
