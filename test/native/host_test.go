@@ -82,7 +82,7 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 		const npmrc = ".nvm/versions/node/v1/etc/npmrc"
 		furnishHome(t, u, map[string]string{
 			".cargo/bin/greet": "#!/bin/sh\necho hello\n", ".cargo/credentials.toml": "token", ".nvm/versions/node/v1/bin/old": "#!/bin/sh\n", npmrc: "token",
-			".ssh/key": "token", ".config/a13n-sandbox/config.toml": `tools = ["~/.local/share"]`, ".local/share/mine": "mine\n",
+			".pyenv/shims/python": "#!/bin/sh\necho shim\n", ".ssh/key": "token", ".config/a13n-sandbox/config.toml": `tools = ["~/.local/share"]`, ".local/share/mine": "mine\n",
 		})
 		tools, ofGroup := u.Home+"/.cargo/bin", settings+"/"+string(u.Kind)
 		listenIn(t, tools)
@@ -103,6 +103,8 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 			printf é | wc -m; ssh -G ok.test | grep '^port'; getent hosts $(uname -n) >&2`))
 		require.Empty(t, u.Run("exec", "box", "--", "/usr/bin/python3", "-c", usable, settings, tools))
 		require.Empty(t, u.Sh("box", "ls -A "+u.Data()))
+		require.Equal(t, "shim\n", u.Sh("box", "cd $PYENV_ROOT/shims; ./python; rm python"))
+		require.FileExists(t, u.Home+"/.pyenv/shims/python")
 		for _, private := range []string{ofGroup, "/etc/shadow", u.Home + "/.cargo/credentials.toml", u.Home + "/.ssh/key", u.Home + "/" + npmrc} {
 			require.FileExists(t, private)
 			require.Contains(t, u.Fail("exec", "box", "--", "cat", private), "cat: "+private)

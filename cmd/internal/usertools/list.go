@@ -19,6 +19,7 @@ type toolList struct {
 
 type tool struct {
 	Under, Paths, Credentials []string
+	Shims                     string
 	IfOnPath                  bool `toml:"if_on_path"`
 	Settings, Variables       map[string]string
 }

@@ -35,6 +35,8 @@ type Needs struct {
 	Variables map[string]string
 	// Credentials lie among them, and must be masked.
 	Credentials []Credentials
+	// Shims are directories among them that must be writable for an install to succeed.
+	Shims []string
 	// Notes tell the user of settings that had no effect.
 	Notes []string
 }
@@ -137,6 +139,9 @@ func (b *toolbox) addListed(t tool) {
 				continue
 			}
 			installed = true
+			if t.Shims != "" {
+				b.Shims = append(b.Shims, filepath.Join(b.realHome, name, t.Shims))
+			}
 			for _, pattern := range t.Credentials {
 				b.Credentials = append(b.Credentials, Credentials{filepath.Join(b.realHome, name), pattern})
 			}

@@ -34,6 +34,8 @@ const (
 	standInPart = "bin"
 )
 
+func shimsPart(index int) string { return fmt.Sprint("shims-", index) }
+
 // standInPath has the programs that only say why they cannot work.
 const standInPath = "/run/a13n-sandbox/bin"
 
@@ -49,6 +51,8 @@ type host struct {
 	Home        string                  `json:"home"`
 	Tools       []shown                 `json:"tools,omitempty"`
 	Credentials []usertools.Credentials `json:"credentials,omitempty"`
+	// Shims are directories among the Tools, of each of which the sandbox has its own copy.
+	Shims []string `json:"shims,omitempty"`
 	// Homes are the machine's, which may lie among the system's files.
 	Homes     []string          `json:"hidden_homes"`
 	Variables map[string]string `json:"variables"`
@@ -67,6 +71,7 @@ func surveyHost(data string) (*host, error) {
 		Home: "/home/" + hostAccount, Tools: view.mounts[system:], Credentials: needs.Credentials,
 		Homes: view.homes, Variables: needs.Variables, Notes: needs.Notes,
 	}
+	h.Shims = slices.DeleteFunc(needs.Shims, func(shims string) bool { return !isUsable(shims) || !utf8.ValidString(shims) })
 	// The user may have that very home, whose tools would cover the places for the sandbox's own.
 	for view.leadsToMount(h.Home) {
 		h.Home += "_"
@@ -122,6 +127,9 @@ func (d *draft) chooseHost(ctx context.Context) error {
 		upper.directory("", 0o755), upper.directory(tmpPart, 0o777|fs.ModeSticky), upper.directory(varTmpPart, 0o777|fs.ModeSticky),
 		upper.directory(homePart+"/.local/bin", 0o755), upper.directory(homePart+"/.local/lib", 0o755),
 		upper.file(standInPart+"/sudo", sudoStandIn, 0o755))
+	for i, shims := range h.Shims {
+		err = cmp.Or(err, upper.copyScripts(shims, shimsPart(i)))
+	}
 
 	// pip installs into the user base, so that must be the sandbox's own. The user's packages are found through it.
 	if base := h.Variables["PYTHONUSERBASE"]; filepath.IsAbs(base) {
@@ -158,4 +166,19 @@ func (n newFiles) directory(name string, mode fs.FileMode) error {
 func (n newFiles) file(name, text string, mode fs.FileMode) error {
 	path := filepath.Join(n.top, name)
 	return cmp.Or(n.directory(filepath.Dir(name), 0o755), os.WriteFile(path, []byte(text), mode), os.Chmod(path, mode), n.mapping.Give(path))
+}
+
+// copyScripts makes the directory name, with each script in from that all may read.
+func (n newFiles) copyScripts(from, name string) error {
+	entries, err := os.ReadDir(from)
+	err = cmp.Or(err, n.directory(name, 0o755))
+	for _, entry := range entries {
+		if info, gone := entry.Info(); gone != nil || !info.Mode().IsRegular() || info.Mode()&0o005 != 0o005 {
+			continue
+		}
+		if text, gone := os.ReadFile(filepath.Join(from, entry.Name())); gone == nil {
+			err = cmp.Or(err, n.file(filepath.Join(name, entry.Name()), string(text), 0o755))
+		}
+	}
+	return err
 }

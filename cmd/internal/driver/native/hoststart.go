@@ -48,6 +48,11 @@ func (l *launching) useHost(h *host, spec sandbox.Spec, data string) error {
 			confinement.Mounts = append(confinement.Mounts, &eipv1.BindMount{Source: staged, Destination: tool.Place, ReadOnly: true})
 		}
 	}
+	for i, shims := range h.Shims {
+		for _, place := range view.placesOf(shims) {
+			confinement.Mounts = append(confinement.Mounts, own(shimsPart(i), place))
+		}
+	}
 	for _, hidden := range view.hidden() {
 		confinement.Hidden = append(confinement.Hidden, view.placesOf(hidden)...)
 	}
