@@ -77,12 +77,21 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, unix.Unmount(settings, unix.MNT_DETACH)) })
 	require.NoError(t, os.WriteFile(settings+"/port.conf", []byte("Port 2022\n"), 0o644))
 	listenIn(t, settings)
+	// An overlay, since the tests' own programs may be in /opt.
+	layers := harness.Directory(t)
+	for _, directory := range []string{"project/.venv/bin", "conda/bin", "named"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(layers, directory), 0o755))
+		require.NoError(t, os.Chown(filepath.Join(layers, strings.Split(directory, "/")[0]), 1, 1))
+	}
+	require.NoError(t, os.WriteFile(layers+"/named/file", nil, 0o644))
+	require.NoError(t, unix.Mount("overlay", "/opt", "overlay", 0, "lowerdir="+layers+":/opt"))
+	t.Cleanup(func() { require.NoError(t, unix.Unmount("/opt", unix.MNT_DETACH)) })
 
 	users.Each(t, func(t *testing.T, u *users.User) {
 		const npmrc = ".nvm/versions/node/v1/etc/npmrc"
 		furnishHome(t, u, map[string]string{
 			".cargo/bin/greet": "#!/bin/sh\necho hello\n", ".cargo/credentials.toml": "token", ".nvm/versions/node/v1/bin/old": "#!/bin/sh\n", npmrc: "token",
-			".pyenv/shims/python": "#!/bin/sh\necho shim\n", ".ssh/key": "token", ".config/a13n-sandbox/config.toml": `tools = ["~/.local/share"]`, ".local/share/mine": "mine\n",
+			".pyenv/shims/python": "#!/bin/sh\necho shim\n", ".ssh/key": "token", ".config/a13n-sandbox/config.toml": `tools = ["~/.local/share", "/opt/named"]`, ".local/share/mine": "mine\n",
 		})
 		tools, ofGroup := u.Home+"/.cargo/bin", settings+"/"+string(u.Kind)
 		listenIn(t, tools)
@@ -93,7 +102,7 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 		require.Equal(t, "socket\nfifo\nsocket\nfifo\n", string(outside))
 
 		usual := u.Env
-		u.Env = append(usual[:len(usual):len(usual)], "PATH="+tools+":"+u.Home+"/.ssh:/usr/bin")
+		u.Env = append(usual[:len(usual):len(usual)], "PATH="+tools+":"+u.Home+"/.ssh:/opt/project/.venv/bin:/opt/conda/bin:/usr/bin")
 		require.Contains(t, u.Run("create", "box", "--image", "host", "--network", "none"), tools)
 		u.Env = usual
 		u.Run("stop", "box") // and the next start has another PATH
@@ -103,6 +112,7 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 			printf é | wc -m; ssh -G ok.test | grep '^port'; getent hosts $(uname -n) >&2`))
 		require.Empty(t, u.Run("exec", "box", "--", "/usr/bin/python3", "-c", usable, settings, tools))
 		require.Empty(t, u.Sh("box", "ls -A "+u.Data()))
+		require.Equal(t, "/opt/conda/bin\n/opt/named/file\n", u.Sh("box", "find /opt/conda /opt/named /opt/project -mindepth 1"))
 		require.Equal(t, "shim\n", u.Sh("box", "cd $PYENV_ROOT/shims; ./python; rm python"))
 		require.FileExists(t, u.Home+"/.pyenv/shims/python")
 		for _, private := range []string{ofGroup, "/etc/shadow", u.Home + "/.cargo/credentials.toml", u.Home + "/.ssh/key", u.Home + "/" + npmrc} {

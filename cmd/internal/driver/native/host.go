@@ -61,7 +61,7 @@ type host struct {
 
 // surveyHost changes nothing.
 func surveyHost(data string) (*host, error) {
-	view := newHostView(nil, data)
+	view := newHostView(nil, usertools.Path, data)
 	system := len(view.mounts)
 	needs, err := usertools.AddTo(view)
 	if err != nil {
@@ -99,7 +99,7 @@ func surveyHost(data string) (*host, error) {
 
 func (h *host) facts() []sandbox.Fact {
 	facts := []sandbox.Fact{
-		{Subject: "root", Text: "this machine's programs, /opt and what all may read in /etc, read-only"},
+		{Subject: "root", Text: "this machine's programs in /usr and /opt, and what all may read in /etc, read-only"},
 		{Subject: "account", Text: fmt.Sprintf("%s, with its own home %s and no sudo", hostAccount, h.Home)},
 	}
 	var tools []string

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ const toolPrefix = "/dev/.a13n-tool-"
 // useHost gives the daemon the machine's files as they are, and has it confine each Session as under `do`:
 // read-only, through overlays that no socket or FIFO works through, and with masks.
 func (l *launching) useHost(h *host, spec sandbox.Spec, data string) error {
-	view := newHostView(h.Homes, data)
+	view := newHostView(h.Homes, filepath.SplitList(h.Variables["PATH"]), data)
 	machine := &launch.Machine{Mounts: map[string]string{}, Links: view.links}
 	for _, system := range view.mounts {
 		machine.Mounts[system.Place] = system.Source

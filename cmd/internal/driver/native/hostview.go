@@ -3,9 +3,11 @@
 package native
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
@@ -34,14 +36,14 @@ type hostView struct {
 	mounts []shown
 	// links are the texts of those systemPaths that only lead into /usr.
 	links map[string]string
-	// homes and data are hidden wherever a mount has them.
-	homes []string
-	data  string
+	// homes, projects and data are hidden wherever a mount has them below it.
+	homes, projects []string
+	data            string
 }
 
-// newHostView has no tools yet. It hides homes besides those that the machine has now.
-func newHostView(homes []string, data string) *hostView {
-	v := &hostView{links: map[string]string{}}
+// newHostView has no tools yet. It hides homes besides those that the machine has now. path has the entries of the user's PATH.
+func newHostView(homes, path []string, data string) *hostView {
+	v := &hostView{links: map[string]string{}, projects: projectsInOpt(path)}
 	v.data, _ = hostpath.Follow(data)
 	for _, home := range slices.Concat(homes, hostpath.Homes("/")) {
 		// A service's home may be / or /usr/bin.
@@ -49,16 +51,32 @@ func newHostView(homes []string, data string) *hostView {
 			v.homes = append(v.homes, home)
 		}
 	}
-	for _, path := range systemPaths {
-		switch source, err := filepath.EvalSymlinks(path); {
-		case err != nil || !canEnter(source) || slices.Contains(v.homes, source):
-		case source != path && filepath.Dir(path) == "/" && subpath.Within("/usr", source):
-			v.links[path] = source[1:]
+	for _, place := range systemPaths {
+		switch source, err := filepath.EvalSymlinks(place); {
+		case err != nil || unix.Access(source, unix.R_OK) != nil || !canEnter(source) || slices.Contains(v.homes, source):
+		case source != place && filepath.Dir(place) == "/" && subpath.Within("/usr", source):
+			v.links[place] = source[1:]
 		default:
-			v.mounts = append(v.mounts, shown{source, path})
+			v.mounts = append(v.mounts, shown{source, place})
 		}
 	}
 	return v
+}
+
+// projectsInOpt returns what in /opt is not root's, unless it has an entry of path. One in a dot-folder, such as .venv/bin, does not count.
+func projectsInOpt(path []string) (projects []string) {
+	opt, _ := hostpath.Follow("/opt")
+	entries, _ := os.ReadDir(opt) // one that cannot be listed is not shown
+	path = slices.DeleteFunc(slices.Clone(path), func(entry string) bool { return strings.Contains(entry, "/.") })
+	for _, entry := range entries {
+		var stat unix.Stat_t
+		source := filepath.Join(opt, entry.Name())
+		isRoots := unix.Lstat(source, &stat) == nil && stat.Uid == 0
+		if !isRoots && entry.Type() != fs.ModeSymlink && !holdsAny(filepath.Join("/opt", entry.Name()), path...) {
+			projects = append(projects, source)
+		}
+	}
+	return projects
 }
 
 func holdsAny(directory string, paths ...string) bool {
@@ -108,14 +126,14 @@ func (v *hostView) sourceOf(place string) string {
 	name, _ := subpath.Name(deepest.Place, place)
 	source := filepath.Join(deepest.Source, name)
 	if slices.ContainsFunc(v.hidden(), func(hidden string) bool {
-		return subpath.Within(deepest.Source, hidden) && subpath.Within(hidden, source)
+		return hidden != deepest.Source && subpath.Within(deepest.Source, hidden) && subpath.Within(hidden, source)
 	}) {
 		return ""
 	}
 	return source
 }
 
-func (v *hostView) hidden() []string { return append(slices.Clip(v.homes), v.data) }
+func (v *hostView) hidden() []string { return slices.Concat(v.homes, v.projects, []string{v.data}) }
 
 // placesOf returns everywhere that a mount has a path of the machine below it.
 func (v *hostView) placesOf(path string) (places []string) {
