@@ -57,7 +57,8 @@ func UserNamespaceRemedy(sysctls fs.FS, uid uint32) string {
 	case is("kernel/unprivileged_userns_clone", "0"):
 		return "set the sysctl kernel.unprivileged_userns_clone=1"
 	case is("kernel/apparmor_restrict_unprivileged_userns", "1"):
-		return "AppArmor limits user namespaces: give a13n-envd a profile with the rule `userns,`, as `a13n-sandbox doctor` prints it"
+		return "AppArmor limits user namespaces (kernel.apparmor_restrict_unprivileged_userns): " +
+			"give a13n-envd a profile with the rule `userns,`, as `a13n-sandbox doctor` prints it"
 	default:
 		return ""
 	}
