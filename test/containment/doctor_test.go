@@ -49,11 +49,13 @@ func TestDoctorsThreeStates(t *testing.T) {
 		found := c.requireStates(c.run("doctor", "--json"), map[string]eipv1.Availability_Enum{
 			"namespaces": available, "overlay": available, "seccomp": available, "egress": available,
 			"docker": available, "podman": unknown, "devcontainer": missing,
-			"container_driver": missing,
+			"native_driver": available, "container_driver": missing,
 			"untrusted":        available, "linux_compatibility": available, "project_reproducibility": missing, "untrusted_windows": missing,
 		})
 		limited := c.run("do", "--pids", "64", "--memory", "1g", "--cpus", "1", "--", "true")
 		require.Equal(t, limited.code == 0, found["cgroups"].GetState() == available, "doctor agrees with do")
+		require.Equal(t, ordinary, found["native_users"].GetState() == missing, "the PATH has no newuidmap")
+		require.Contains(t, found, "native_limits")
 
 		c.withTools(map[string]string{"docker": "echo 'Cannot connect to the Docker daemon' >&2; exit 1"})
 		table := c.output("doctor")
