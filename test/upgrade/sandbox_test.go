@@ -51,6 +51,10 @@ func TestASandboxAndItsCheckpointOpenWhole(t *testing.T) {
 
 			u.requireListed(name, was)
 			require.Equal(t, "latest\n", sh(name, "cat file"))
+			refusal, err := u.command("exec", name, "--user", "root", "--", "touch", "ran").CombinedOutput()
+			require.Error(t, err)
+			require.Contains(t, string(refusal), "the daemon of an earlier release")
+			sh(name, "test ! -e ran")
 			u.write("added", "added\n")
 			u.run("cp", "added", name+":")
 			u.run("cp", name+":/workspace", "back")
@@ -64,6 +68,7 @@ func TestASandboxAndItsCheckpointOpenWhole(t *testing.T) {
 			u.run("delete", "--yes", twin)
 			u.run("rollback", "--yes", name, "old")
 			require.Equal(t, "saved\n", sh(name, "cat *"))
+			require.Equal(t, "0\n", u.run("exec", name, "--user", "root", "--", "id", "-u"))
 			u.run("reset", "--yes", name)
 			require.Empty(t, sh(name, "ls -A"))
 			u.requireListed(name, was)

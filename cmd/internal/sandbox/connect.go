@@ -137,7 +137,8 @@ func (r Record) asUser(ctx context.Context, device *client.Device, user string) 
 	case r.Image == HostImage:
 		return nil, fmt.Errorf("the sandbox %q has this machine's programs, and no account but your own: for root or others, make one with --preset", r.Name)
 	case !slices.Contains(device.Descriptor().GetAvailableMethods(), wire.MethodOf(params).GetName()):
-		return nil, fmt.Errorf("the sandbox %q has the daemon of an earlier release, which cannot act as another account: use sudo in it, or make a new one", r.Name)
+		return nil, fmt.Errorf("the sandbox %q has the daemon of an earlier release, which cannot act as another account: "+
+			"use sudo in it, or give it today's with a checkpoint and a rollback", r.Name)
 	}
 	opened, err := device.SessionAsUser(ctx, params)
 	if err != nil {
