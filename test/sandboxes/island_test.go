@@ -164,6 +164,7 @@ func TestOnAnEngineOfItsOwn(t *testing.T) {
 	}{
 		{"AHomeOfAnotherUIDCanBeUsed", aHomeOfAnotherUIDCanBeUsed},
 		{"AnImageOpensNothingInTheFirewall", anImageOpensNothingInTheFirewall},
+		{"AGatewayIsBehindTheFirewall", aGatewayIsBehindTheFirewall},
 		{"TheDefaultNetworkIsPublicAtEveryStart", i.theDefaultNetworkIsPublicAtEveryStart},
 		{"APruneLosesNothingOrSaysWhat", i.aPruneLosesNothingOrSaysWhat},
 	} {

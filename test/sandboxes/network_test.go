@@ -75,6 +75,17 @@ func anImageOpensNothingInTheFirewall(u user) {
 	require.Equal(u.t, public, u.reached(name, slices.Concat(public, local)), "after a start by the engine")
 }
 
+// A name that resolves to one of the machine's public addresses would pass the gateway's own check.
+func aGatewayIsBehindTheFirewall(u user) {
+	name := u.name("keyed-")
+	u = u.with("TOKEN=value")
+	u.run("create", name, "--network=public", "--secret=TOKEN:api.test")
+	require.Contains(u.t, u.sh(name, "echo $TOKEN"), "a13n_")
+	public, local := standIns()
+	besideTheDaemon := slices.Concat([]string{"exec", u.container(name), "python3", "-c", probe}, public, local)
+	require.Equal(u.t, public, strings.Fields(u.engine(besideTheDaemon...)))
+}
+
 func (i island) theDefaultNetworkIsPublicAtEveryStart(u user) {
 	t := u.t
 	name, twin, open := u.name("public-"), u.name("twin-"), u.name("open-")

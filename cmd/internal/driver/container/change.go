@@ -82,8 +82,9 @@ func (d *draft) originOf(ctx context.Context, from sandbox.Origin) (start origin
 		start.image, start.keeper = d.checkpointImage(from.Checkpoint), d.replaces.container
 	default:
 		// Its trusted files went with its container.
-		start.image = d.checkpointImage(from.Checkpoint)
-		start.trusted, err = d.presetImage(ctx, noDaemon == nil)
+		if start.image = d.checkpointImage(from.Checkpoint); noDaemon != nil || d.NeedsGateway() {
+			start.trusted, err = d.presetImage(ctx, noDaemon == nil)
+		}
 	}
 	return start, err
 }

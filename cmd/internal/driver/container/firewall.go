@@ -15,8 +15,8 @@ import (
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
-// A public sandbox has no capability to set or change the rules of its network namespace. A helper container sets them,
-// and gives the namespace a stamp. The relay checks that stamp, so after any start no command runs before the rules do.
+// No command of a public sandbox has the capability to change the rules of its network namespace. A helper container sets
+// them, and gives the namespace a stamp. The relay checks that stamp, so after any start no command runs before the rules do.
 //
 // Root in such a sandbox can write to the state volume. So the daemon, which is also the relay and the helper's
 // program, lies in a second volume that is read-only.
@@ -26,8 +26,8 @@ const exitNoFirewall = 3
 
 var errNoFirewall = errors.New("the rules of its network are not in place")
 
-// hasFirewall is false under an egress policy, whose gateway checks each address.
-func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic && !p.NeedsGateway() }
+// hasFirewall is true with a gateway too, which sees only the container's addresses, and not those of the machine.
+func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic }
 
 // checkOwnNetwork refuses an engine whose default is a shared network namespace, where the rules would bind others.
 func (p *place) checkOwnNetwork(made *container) error {

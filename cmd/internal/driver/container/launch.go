@@ -94,7 +94,7 @@ func (p *place) createArguments(image string, variables []string) ([]string, err
 	if p.Network == sandbox.NetworkNone {
 		add("network", "none")
 	}
-	if p.hasFirewall() {
+	if p.hasFirewall() && !p.NeedsGateway() {
 		add("cap-drop", "NET_RAW", "NET_ADMIN") // a packet socket passes no rule, and an engine can be set to give both
 	}
 	if p.NeedsGateway() {
