@@ -39,7 +39,7 @@ var changes = map[string]change{
 		return err
 	},
 	"checkpoint": byName(saving),
-	"rollback":   byName(rollingBack("saved")),
+	"rollback":   byName(rollingBack),
 	"reset":      byName(resetting(marking("new"))),
 	"delete":     byName(deleting),
 	"fork": func(ctx context.Context, m *sandbox.Manager, o order) error {

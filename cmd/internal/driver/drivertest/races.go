@@ -14,9 +14,7 @@ import (
 // A command acts on a sandbox that it has looked up for itself.
 type command func(context.Context, *sandbox.Sandbox) error
 
-func rollingBack(tag string) command {
-	return func(ctx context.Context, s *sandbox.Sandbox) error { return s.Rollback(ctx, tag) }
-}
+func rollingBack(ctx context.Context, s *sandbox.Sandbox) error { return s.Rollback(ctx, "saved") }
 
 func resetting(furnish sandbox.Furnish) command {
 	return func(ctx context.Context, s *sandbox.Sandbox) error { return s.Reset(ctx, furnish) }
@@ -38,12 +36,12 @@ func races(u user) {
 		firstSays, secondSays string
 		state                 string
 	}{
-		{"TwoRollbacks", rollingBack("saved"), rollingBack("saved"), "", "", "saved saved [saved]"},
+		{"TwoRollbacks", rollingBack, rollingBack, "", "", "saved saved [saved]"},
 		{"TwoCheckpointsWithOneTag", saving, saving, "", "choose another tag", "later later [saved new]"},
 		{"ADeleteDuringAReset", resetting(nil), deleting, "", "", absent},
 		{"AResetDuringADelete", deleting, resetting(nil), "", gone, absent},
-		{"ARollbackDuringAResetThatFails", resetting(failHalfway), rollingBack("saved"), "is as it was", "", "saved saved [saved]"},
-		{"AResetThatFailsDuringARollback", rollingBack("saved"), resetting(failHalfway), "", "is as it was", "saved saved [saved]"},
+		{"ARollbackDuringAResetThatFails", resetting(failHalfway), rollingBack, "is as it was", "", "saved saved [saved]"},
+		{"AResetThatFailsDuringARollback", rollingBack, resetting(failHalfway), "", "is as it was", "saved saved [saved]"},
 		{"ADeleteDuringACheckpoint", saving, deleting, "", "", absent},
 	} {
 		u.run(race.name, func(u user) {
