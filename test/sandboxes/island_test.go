@@ -70,6 +70,7 @@ func newIsland(t *testing.T) (island, user) {
 	}
 
 	u = u.with("DOCKER_HOST=unix:///run/docker.sock", "DOCKER_CONFIG="+filepath.Join(u.dir, "docker"))
+	u.write("docker/config.json", "{}") // Podman wants one where DOCKER_CONFIG points
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "ftp_proxy", "all_proxy"} {
 		u = u.with(name + "=")
 	}

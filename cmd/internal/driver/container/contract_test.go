@@ -27,16 +27,16 @@ func open() sandbox.Keeper {
 
 func TestMain(m *testing.M) { drivertest.Main(m, open) }
 
-// recorder stands before the engine, which others may use too. It notes the images that are imported, the sandboxes
-// that get a checkpoint, and the containers and volumes that are made. It gives no container a network.
+// recorder stands before the engine, which others may use too. It notes the images that are imported, the identities of sandboxes, and
+// the containers and volumes that are made, but for holders: a list makes those for anyone's checkpoints. It gives no container a network.
 const recorder = `#!/bin/sh
-engine=%s
+engine=%s verb=$1
 for word; do case $word in
 	a13n-sandbox-image:*) echo "$word" >>"$0.imported" ;;
-	"--change=LABEL "*) echo "${word#* }" >>"$0.committed" ;;
+	--label=a13n-sandbox.id=* | "--change=LABEL a13n-sandbox.id="*) echo "${word##*=}" >>"$0.identities" ;;
 esac; done
-case $1 in create | run) verb=$1; shift; case "$*" in *--network=*) ;; *) set -- --network=none "$@" ;; esac; set -- $verb "$@" ;; esac
-[ "$1" = create ] || exec $engine "$@"
+case $verb in create | run) shift; case "$*" in *--network=*) ;; *) set -- --network=none "$@" ;; esac; set -- $verb "$@" ;; esac
+case "$*" in create*--name=a13n-draft-*) ;; *) exec $engine "$@" ;; esac
 id=$($engine "$@") || exit
 $engine inspect --format='{{.Id}}{{range .Mounts}} {{.Name}}{{end}}' $id >>"$0.made"
 echo $id
@@ -69,11 +69,15 @@ func (e recordedEngine) noted(kind string) []string {
 	return slices.Compact(slices.Sorted(strings.FieldsSeq(string(text))))
 }
 
+func listed(t *testing.T, listing ...string) []string {
+	printed, err := exec.Command(testEngine, listing...).Output()
+	require.NoError(t, err)
+	return strings.Fields(string(printed))
+}
+
 // present returns those of ours that the engine lists.
 func present(t *testing.T, ours []string, listing ...string) []string {
-	listed, err := exec.Command(testEngine, listing...).Output()
-	require.NoError(t, err)
-	return slices.DeleteFunc(ours, func(name string) bool { return !strings.Contains(string(listed), name) })
+	return slices.DeleteFunc(listed(t, listing...), func(name string) bool { return !slices.Contains(ours, name) })
 }
 
 func (e recordedEngine) running(t *testing.T) []string {
@@ -81,19 +85,22 @@ func (e recordedEngine) running(t *testing.T) []string {
 }
 
 func (e recordedEngine) stored(t *testing.T) []string {
-	state, err := filepath.Glob(filepath.Join(os.Getenv("XDG_STATE_HOME"), "a13n-sandbox", "*", "*"))
-	require.NoError(t, err)
-	stored := slices.Concat(state,
+	inState := func(pattern string) []string {
+		paths, err := filepath.Glob(filepath.Join(os.Getenv("XDG_STATE_HOME"), "a13n-sandbox", pattern))
+		require.NoError(t, err)
+		return paths
+	}
+	stored := slices.Concat(inState("changes/*"),
 		present(t, e.noted("made"), "ps", "--all", "--quiet", "--no-trunc"),
 		present(t, e.noted("made"), "volume", "ls", "--quiet"))
-	// A checkpoint that has lost its name still has its label.
-	for _, label := range e.noted("committed") {
-		images, err := exec.Command(testEngine, "images", "--all", "--quiet", "--filter=label="+label).Output()
-		require.NoError(t, err)
-		stored = append(stored, strings.Fields(string(images))...)
+	// A holder has the label too, and so has a checkpoint that has lost its name.
+	for _, id := range e.noted("identities") {
+		stored = slices.Concat(stored, inState("sandboxes/*/"+id+"-*"),
+			listed(t, "ps", "--all", "--quiet", "--filter=label="+labelID+"="+id),
+			listed(t, "images", "--all", "--quiet", "--filter=label="+labelID+"="+id))
 	}
 	if len(stored) == 0 {
-		require.NoError(t, os.RemoveAll(string(e)+".committed")) // each takes a command
+		require.NoError(t, os.RemoveAll(string(e)+".identities")) // each takes two commands
 	}
 	return stored
 }
