@@ -72,12 +72,16 @@ func TestADirectoryOfALowerLayerIsRenamedWhole(t *testing.T) {
 		account := harness.Unprivileged(m)
 		require.NoError(m, errors.Join(os.Lchown(old+"/link", account.UID, account.GID), os.Lchown(old+"/fifo", account.UID, account.GID)))
 		hasAttributes := unix.Setxattr(old+"/sealed", "user.note", []byte("kept"), 0) == nil // not on a tmpfs before Linux 6.6
+		// A directory made in old would inherit this, which the lower ones lack.
+		const defaultACL = "\x02\x00\x00\x00" + "\x01\x00\x07\x00\xff\xff\xff\xff" + "\x04\x00\x05\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff"
+		require.NoError(m, unix.Setxattr(old, "system.posix_acl_default", []byte(defaultACL), 0))
 		m.save("/srv/programs/i386", i386Program(m, 38, i386Data, i386Data+5, "i386\x00x86\x00"))
 		s := m.openLayered("")
 
 		const describe = `stat -c '%N %A %u:%g %y' . file link fifo sealed sealed/deep sealed/deep/file closed own; cat file sealed/deep/file; ls`
 		before := s.Sh(m, inLayered+"cd old; rm gone; mkdir own; "+describe)
 		require.Equal(m, before, s.Sh(m, inLayered+"rename old/ new; cd new; "+describe))
+		require.Equal(m, defaultACL+"ENODATA\n", s.Sh(m, inLayered+"for d in new new/sealed; do attribute $d system.posix_acl_default; done"))
 		if hasAttributes {
 			require.Equal(m, "kept", s.Sh(m, inLayered+"attribute new/sealed user.note"))
 		}
