@@ -82,24 +82,24 @@ func TestLimitsHoldAndNoCgroupIsLeft(t *testing.T) {
 			}
 			harness.Until(t, "systemd has removed the scope", func() bool { return directories() == nil })
 		}
-		require.Contains(t, u.Run("create", "box", "--image", image, "--network=none", "--memory=128m", "--pids=100", "--cpus=1.5"),
-			"resources: memory 128 MiB; processes 100; CPUs 1.5\n")
+		require.Contains(t, u.Run("create", "box", "--image", image, "--network=none", "--memory=256m", "--pids=100", "--cpus=1.5"),
+			"resources: memory 256 MiB; processes 100; CPUs 1.5\n")
 		daemon, cgroup := daemonOf(t, u, "box"), cgroupOf(t, u, "box")
 		if terminal != nil {
 			terminal.RequireUntouched(t) // so the sandbox does not end with it
 		}
 
 		// Java adds the path in /proc/self/cgroup to the mount point. The sandbox's root can read, and no more.
-		require.Equal(t, "134217728\n100\n150000\n", u.Sh("box", `test "$(cut -d: -f3 /proc/self/cgroup | sort -u)" = /; test -s /sys/devices/system/cpu/online
+		require.Equal(t, "268435456\n100\n150000\n", u.Sh("box", `test "$(cut -d: -f3 /proc/self/cgroup | sort -u)" = /; test -s /sys/devices/system/cpu/online
 			`+askKernel+`; cut -d' ' -f1 $(find . -name cpu.max -o -name cpu.cfs_quota_us)
 			for file in $(find . -name pids.max -o -name cgroup.procs); do if echo 200 >$file; then exit 1; fi; done 2>/dev/null
 			if mkdir new || mount -o remount,rw . || unshare -m true; then exit 1; fi 2>/dev/null`))
 
 		// Each dd is smaller than the daemon, and keeps its memory while it waits to write.
 		u.Sh("box", "setsid sleep 1000 >/dev/null 2>&1 &")
-		u.Sh("box", `mkfifo /tmp/fifo; exec 3<>/tmp/fifo; for i in $(seq 30); do dd if=/dev/zero bs=5M count=1 >&3 2>&3 & done
+		u.Sh("box", `mkfifo /tmp/fifo; exec 3<>/tmp/fifo; for i in $(seq 40); do dd if=/dev/zero bs=8M count=1 >&3 2>&3 & all="$all $!"; done
 			until grep -qs 'oom_kill [1-9]' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do sleep 0.05; done
-			killall -9 dd; wait`)
+			kill -9 $all || :; wait`)
 		hog := u.Command("exec", "box", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1")
 		require.Error(t, hog.Run())
 		require.Equal(t, 137, hog.ProcessState.ExitCode())
@@ -110,14 +110,14 @@ func TestLimitsHoldAndNoCgroupIsLeft(t *testing.T) {
 
 		u.Run("stop", "box")
 		requireGone(cgroup)
-		require.Equal(t, "134217728\n100\n", u.Sh("box", askKernel))
+		require.Equal(t, "268435456\n100\n", u.Sh("box", askKernel))
 
 		cgroup, daemon = cgroupOf(t, u, "box"), daemonOf(t, u, "box")
 		require.NoError(t, unix.Kill(daemon, unix.SIGKILL))
 		harness.Until(t, "a list has removed the cgroup", func() bool { return states(t, u)["box"] == "exited" && cgroup() == nil })
 
 		u.Run("fork", "box", "twin")
-		require.Equal(t, "134217728\n100\n", u.Sh("twin", askKernel))
+		require.Equal(t, "268435456\n100\n", u.Sh("twin", askKernel))
 		cgroup = cgroupOf(t, u, "twin")
 		u.Run("delete", "--yes", "twin")
 		requireGone(cgroup)
