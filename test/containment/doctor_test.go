@@ -50,7 +50,7 @@ func TestDoctorsThreeStates(t *testing.T) {
 			"namespaces": available, "overlay": available, "seccomp": available, "egress": available,
 			"docker": available, "podman": unknown, "devcontainer": missing,
 			"native_driver": available, "container_driver": missing,
-			"untrusted":        available, "linux_compatibility": available, "project_reproducibility": missing, "untrusted_windows": missing,
+			"untrusted": available, "linux_compatibility": available, "project_reproducibility": missing, "untrusted_windows": missing,
 		})
 		limited := c.run("do", "--pids", "64", "--memory", "1g", "--cpus", "1", "--", "true")
 		require.Equal(t, limited.code == 0, found["cgroups"].GetState() == available, "doctor agrees with do")

@@ -14,7 +14,8 @@ async def test_an_agent_cannot_plant_what_tools_run(machine: Machine, box: str) 
     async with machine.serve() as agent:
         await agent.output(
             name=box,
-            command=f"""mkdir -p {inside}/.git/hooks {inside}/.claude; cd {inside}; ln -s .git/hooks door; ln -s .claude other
+            command=f"""mkdir -p {inside}/.git/hooks {inside}/.claude; cd {inside}
+            ln -s .git/hooks door; ln -s .claude other
             touch Makefile check .git/config .git/hooks/pre-commit .mcp.json .claude/settings.json""",
         )
         copied = await agent.call("sandbox_copy", **out, sandbox_path=inside, host_path=".")

@@ -7,14 +7,12 @@
 package linkpb
 
 import (
+	v1 "a13n-sandbox/proto/eip/v1"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-
-	v1 "a13n-sandbox/proto/eip/v1"
 )
 
 const (
