@@ -135,7 +135,7 @@ func TestTheWebGoesThroughASOCKSProxy(t *testing.T) {
 		target := make([]byte, size+port)
 		_, _ = io.ReadFull(from, target)
 		assert.Equal(t, "only-the-proxy-knows.test", string(target[:size]))
-		origin, err := net.Dial("tcp", fmt.Sprintf("%s:%d", originIP, int(target[size])<<8|int(target[size+1])))
+		origin, err := net.Dial("tcp", net.JoinHostPort(originIP, fmt.Sprint(int(target[size])<<8|int(target[size+1]))))
 		if !assert.NoError(t, err) {
 			return
 		}

@@ -24,16 +24,16 @@ func (m *Manager) Create(ctx context.Context, name string, plan Plan, furnish Fu
 	if err := cmp.Or(CheckName(name), plan.CheckSecrets()); err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(m.keepers, func(k Keeper) bool { return k.Name() == plan.Driver })
-	if i < 0 {
-		return nil, fmt.Errorf("the %s driver keeps no sandbox", plan.Driver)
+	driver, err := m.driver(plan.Driver)
+	if err != nil {
+		return nil, err
 	}
 	release, err := m.locks.take(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	s, err := m.create(ctx, m.keepers[i], newRecord(name, plan.Spec), Origin{}, furnish)
+	s, err := m.create(ctx, driver, newRecord(name, plan.Spec), Origin{}, furnish)
 	if err == nil {
 		s.reason = plan.Reason
 	}
@@ -41,9 +41,9 @@ func (m *Manager) Create(ctx context.Context, name string, plan Plan, furnish Fu
 }
 
 // create is called with the lock of the record's name.
-func (m *Manager) create(ctx context.Context, keeper Keeper, record Record, from Origin, furnish Furnish) (*Sandbox, error) {
-	checkFree := sync.OnceValue(func() error { return m.checkFree(ctx, record.Name, keeper.Name(), true) })
-	if _, err := keeper.Find(ctx, record.Name); !errors.Is(err, ErrNotFound) {
+func (m *Manager) create(ctx context.Context, driver Driver, record Record, from Origin, furnish Furnish) (*Sandbox, error) {
+	checkFree := sync.OnceValue(func() error { return m.checkFree(ctx, record.Name, driver.Name(), true) })
+	if _, err := driver.Find(ctx, record.Name); !errors.Is(err, ErrNotFound) {
 		if err := checkFree(); err != nil {
 			return nil, err
 		}
@@ -58,7 +58,7 @@ func (m *Manager) create(ctx context.Context, keeper Keeper, record Record, from
 			abandon(err)
 		}
 	})
-	place, err := m.build(ctx, keeper, record, from, func(ctx context.Context, session *client.Session) error {
+	place, err := m.build(ctx, driver, record, from, func(ctx context.Context, session *client.Session) error {
 		if err := checkFree(); err != nil || furnish == nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (m *Manager) create(ctx context.Context, keeper Keeper, record Record, from
 		}
 		return nil, err
 	}
-	return m.sandboxAt(keeper, place), nil
+	return m.sandboxAt(driver, place), nil
 }
 
 // build makes a Draft, and commits it only once its Session has answered and it is furnished.
@@ -130,7 +130,7 @@ func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
 func (s *Sandbox) replace(ctx context.Context, checkpoint string, furnish Furnish) error {
 	record := Record{Name: s.Name, ID: s.ID, Created: s.Created, Spec: s.Spec}
 	committing := false
-	place, err := s.manager.build(ctx, s.keeper, record, Origin{Replaces: s.place, Checkpoint: checkpoint}, func(ctx context.Context, session *client.Session) (err error) {
+	place, err := s.manager.build(ctx, s.driver, record, Origin{Replaces: s.place, Checkpoint: checkpoint}, func(ctx context.Context, session *client.Session) (err error) {
 		if furnish != nil {
 			err = furnish(ctx, session)
 		}
@@ -169,7 +169,7 @@ func (s *Sandbox) Fork(ctx context.Context, name string) (twin *Sandbox, err err
 	}
 	record := newRecord(name, s.Spec)
 	record.MadeBy = "" // whoever forks it is no agent
-	twin, err = m.create(ctx, s.keeper, record, Origin{CopyOf: s.place}, func(context.Context, *client.Session) error {
+	twin, err = m.create(ctx, s.driver, record, Origin{CopyOf: s.place}, func(context.Context, *client.Session) error {
 		if m.options.Forked == nil {
 			return nil
 		}

@@ -12,7 +12,7 @@ import (
 // ErrNotFound is in the error for a name that no sandbox has.
 var ErrNotFound = errors.New("there is no sandbox")
 
-// A Driver makes a place, and starts the daemon in it. Commands and files go over EIP, and are none of its concern.
+// A Driver keeps sandboxes: it makes a place, and starts the daemon in it. Commands and files go over EIP, and are none of its concern.
 // Package drivertest states the contract. A Driver is safe for concurrent use.
 type Driver interface {
 	// Name is what --driver takes.
@@ -23,11 +23,7 @@ type Driver interface {
 	// Prepare makes a sandbox aside and starts its daemon. If it fails, it leaves nothing but cached images.
 	// The Manager holds the locks of record.Name and of the origin's name.
 	Prepare(ctx context.Context, record Record, from Origin) (Draft, error)
-}
 
-// A Keeper is a Driver whose sandboxes can last.
-type Keeper interface {
-	Driver
 	// List returns all that were committed, those that cannot be used included. List and Find fail with an
 	// [*UnavailableError] if the driver does not answer and nothing suggests that the user has a sandbox there.
 	List(ctx context.Context) ([]Place, error)

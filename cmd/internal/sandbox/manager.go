@@ -20,7 +20,7 @@ func Regardless(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // Options set up a Manager.
 type Options struct {
-	// Drivers are all that a Spec can name. Of the Keepers, the first that can run is the default.
+	// Drivers are all that a Spec can name. The first that can run is the default.
 	Drivers []Driver
 	// OnceDrivers are those that a Spec can name if it [Spec.IsLaidOut].
 	OnceDrivers []OnceDriver
@@ -37,19 +37,12 @@ type Options struct {
 // and what a killed change has left. It is safe for concurrent use.
 type Manager struct {
 	options Options
-	keepers []Keeper
 	locks   locks
 }
 
 // NewManager asks its drivers nothing yet.
 func NewManager(o Options) *Manager {
-	m := &Manager{options: o, locks: locks{o.LockDirectory}}
-	for _, driver := range o.Drivers {
-		if keeper, ok := driver.(Keeper); ok {
-			m.keepers = append(m.keepers, keeper)
-		}
-	}
-	return m
+	return &Manager{options: o, locks: locks{o.LockDirectory}}
 }
 
 // Plan chooses a driver for spec, and makes nothing. ceiling may be nil.
@@ -63,7 +56,7 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, 
 	}
 	reason := "it was asked for"
 	if spec.Driver == "" && spec.Image == HostImage {
-		spec.Driver, reason = m.keepers[0].Name(), "the image is this machine"
+		spec.Driver, reason = m.options.Drivers[0].Name(), "the image is this machine"
 	} else if spec.Driver == "" {
 		spec.Driver, reason = m.options.Preferred, m.options.PreferredFor
 	}
@@ -85,13 +78,13 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, 
 
 func (m *Manager) chooseDriver(ctx context.Context, spec Spec) (name string, _ Abilities, reason string, _ error) {
 	var causes []string
-	for _, keeper := range m.keepers {
-		spec.Driver = keeper.Name()
-		can, err := keeper.Abilities(ctx, spec)
+	for _, driver := range m.options.Drivers {
+		spec.Driver = driver.Name()
+		can, err := driver.Abilities(ctx, spec)
 		if !IsUnavailable(err) {
-			return keeper.Name(), can, cmp.Or(strings.Join(causes, "; "), "it can run here"), err
+			return driver.Name(), can, cmp.Or(strings.Join(causes, "; "), "it can run here"), err
 		}
-		causes = append(causes, fmt.Sprintf("the %s driver cannot run: %v", keeper.Name(), err))
+		causes = append(causes, fmt.Sprintf("the %s driver cannot run: %v", driver.Name(), err))
 	}
 	return "", Abilities{}, "", &UnavailableError{errors.New(strings.Join(causes, "\n"))}
 }
@@ -119,10 +112,10 @@ func (m *Manager) Abilities(ctx context.Context, name string) (Abilities, error)
 	return driver.Abilities(ctx, spec)
 }
 
-// DriverNames lists the drivers whose sandboxes can last.
+// DriverNames lists the Drivers.
 func (m *Manager) DriverNames() (names []string) {
-	for _, keeper := range m.keepers {
-		names = append(names, keeper.Name())
+	for _, driver := range m.options.Drivers {
+		names = append(names, driver.Name())
 	}
 	return names
 }
@@ -130,15 +123,15 @@ func (m *Manager) DriverNames() (names []string) {
 // List returns the sandboxes of all drivers in the order of their names, those that cannot be used included.
 // It deletes those that have expired. With an error it still returns the other drivers' sandboxes, and one that [IsUnavailable] is only a warning.
 func (m *Manager) List(ctx context.Context) (sandboxes []*Sandbox, failures error) {
-	for _, keeper := range m.keepers {
-		places, err := keeper.List(ctx)
+	for _, driver := range m.options.Drivers {
+		places, err := driver.List(ctx)
 		if err != nil {
-			failures = errors.Join(failures, fmt.Errorf("list the %s driver's sandboxes: %w", keeper.Name(), err))
+			failures = errors.Join(failures, fmt.Errorf("list the %s driver's sandboxes: %w", driver.Name(), err))
 			continue
 		}
-		m.sweep(ctx, keeper, "")
+		m.sweep(ctx, driver, "")
 		for _, place := range places {
-			if s := m.sandboxAt(keeper, place); !s.hasExpired() || !s.tryExpire(ctx) {
+			if s := m.sandboxAt(driver, place); !s.hasExpired() || !s.tryExpire(ctx) {
 				sandboxes = append(sandboxes, s)
 			}
 		}
@@ -173,15 +166,15 @@ func (m *Manager) lookup(ctx context.Context, name string) (*Sandbox, error) {
 		return nil, err
 	}
 	unasked := ""
-	for _, keeper := range m.keepers {
-		switch place, err := keeper.Find(ctx, name); {
+	for _, driver := range m.options.Drivers {
+		switch place, err := driver.Find(ctx, name); {
 		case err == nil:
-			return m.sandboxAt(keeper, place), nil
+			return m.sandboxAt(driver, place), nil
 		case errors.Is(err, ErrNotFound):
 		case IsUnavailable(err):
-			unasked += fmt.Sprintf("\nThe %s driver could not be asked: %v", keeper.Name(), err)
+			unasked += fmt.Sprintf("\nThe %s driver could not be asked: %v", driver.Name(), err)
 		default:
-			return nil, &silentDriverError{keeper.Name(), err}
+			return nil, &silentDriverError{driver.Name(), err}
 		}
 	}
 	return nil, fmt.Errorf("%w named %q%s", ErrNotFound, name, unasked)
@@ -227,11 +220,7 @@ func (m *Manager) checkFree(ctx context.Context, name, driver string, locked boo
 // sweep removes what killed changes have left. The caller holds the lock of the name held, unless that is empty.
 // What cannot be removed now is tried again by the next change.
 func (m *Manager) sweep(ctx context.Context, driver Driver, held string) {
-	keeper, ok := driver.(Keeper)
-	if !ok {
-		return
-	}
-	leftovers, _ := keeper.Leftovers(ctx)
+	leftovers, _ := driver.Leftovers(ctx)
 	var others []string
 	for _, leftover := range leftovers {
 		if leftover.Name == held {
@@ -243,7 +232,7 @@ func (m *Manager) sweep(ctx context.Context, driver Driver, held string) {
 	for _, name := range others {
 		if release, _ := m.locks.try(name); release != nil {
 			// Asked again under the lock: a Draft may have been committed since.
-			leftovers, _ = keeper.Leftovers(ctx)
+			leftovers, _ = driver.Leftovers(ctx)
 			for _, leftover := range leftovers {
 				if leftover.Name == name {
 					_ = leftover.Remove(ctx)

@@ -116,14 +116,13 @@ func (m *Manager) Once(ctx context.Context, plan Plan, use Use) (_ *Connection, 
 	if err != nil {
 		return nil, nil, err
 	}
-	record, release := newRecord(OnceName(), plan.Spec), func() {}
-	if _, sweeps := driver.(Keeper); sweeps {
-		// The lock tells a sweep that this process still lives.
-		if release, err = m.locks.take(ctx, record.Name); err != nil {
-			return nil, nil, err
-		}
-		m.sweep(ctx, driver, record.Name)
+	record := newRecord(OnceName(), plan.Spec)
+	// The lock tells a sweep that this process still lives.
+	release, err := m.locks.take(ctx, record.Name)
+	if err != nil {
+		return nil, nil, err
 	}
+	m.sweep(ctx, driver, record.Name)
 	draft, err := driver.Prepare(ctx, record, Origin{})
 	if err != nil {
 		release()

@@ -15,21 +15,21 @@ type Sandbox struct {
 	Record
 
 	manager *Manager
-	keeper  Keeper
+	driver  Driver
 	place   Place
 	// reason says why its driver was chosen. Only a sandbox that was just made has one.
 	reason string
 }
 
-func (m *Manager) sandboxAt(keeper Keeper, place Place) *Sandbox {
-	s := &Sandbox{manager: m, keeper: keeper}
+func (m *Manager) sandboxAt(driver Driver, place Place) *Sandbox {
+	s := &Sandbox{manager: m, driver: driver}
 	s.moveTo(place)
 	return s
 }
 
 func (s *Sandbox) moveTo(place Place) {
 	s.place, s.Record = place, place.Record()
-	s.Driver = s.keeper.Name() // format 1 did not store it
+	s.Driver = s.driver.Name() // format 1 did not store it
 }
 
 // Exposure tells what the sandbox can reach.
@@ -49,7 +49,7 @@ func (s *Sandbox) lock(ctx context.Context) (release func(), _ error) {
 }
 
 func (s *Sandbox) refresh(ctx context.Context) error {
-	place, err := s.keeper.Find(ctx, s.Name)
+	place, err := s.driver.Find(ctx, s.Name)
 	if errors.Is(err, ErrNotFound) || err == nil && place.Record().ID != s.ID {
 		return fmt.Errorf("%w named %q any more", ErrNotFound, s.Name)
 	} else if err != nil {
@@ -122,7 +122,7 @@ func (s *Sandbox) delete(ctx context.Context) error {
 	if err := s.CheckDelete(); err != nil {
 		return err
 	}
-	s.manager.sweep(ctx, s.keeper, s.Name)
+	s.manager.sweep(ctx, s.driver, s.Name)
 	if err := s.place.Delete(ctx); err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 
 var testEngine = cmp.Or(os.Getenv("SANDBOX_TEST_ENGINE"), "docker")
 
-func open() sandbox.Keeper {
+func open() sandbox.Driver {
 	return New(userconfig.Config{Engine: os.Getenv("A13N_SANDBOX_ENGINE"), Image: userconfig.DefaultImage, PrefersContainers: true})
 }
 

@@ -1,4 +1,4 @@
-// Package drivertest states what a [sandbox.Keeper] must do under the Manager, as one suite for every driver.
+// Package drivertest states what a [sandbox.Driver] must do under the Manager, as one suite for every driver.
 //
 // A driver's TestMain calls [Main], and its test calls [UseDaemon] and then [Run].
 package drivertest
@@ -24,7 +24,7 @@ const (
 )
 
 // An Opener returns the driver. It may depend on the environment, and on nothing else that a child process lacks.
-type Opener func() sandbox.Keeper
+type Opener func() sandbox.Driver
 
 // A Depth is how much of the suite is run, unless SANDBOX_TEST_DRIVERS is "all".
 type Depth int

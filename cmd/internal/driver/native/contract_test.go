@@ -24,7 +24,7 @@ import (
 	"a13n-sandbox/proto/cgroupfs"
 )
 
-func open() sandbox.Keeper { return New(userconfig.Config{}) }
+func open() sandbox.Driver { return New(userconfig.Config{}) }
 
 func TestMain(m *testing.M) { drivertest.Main(m, open) }
 

@@ -31,7 +31,7 @@ func New(config userconfig.Config) *Driver {
 	return d
 }
 
-// List implements sandbox.Keeper.
+// List implements sandbox.Driver.
 func (d *Driver) List(context.Context) (places []sandbox.Place, _ error) {
 	found, err := d.list()
 	for _, p := range found {
@@ -50,7 +50,7 @@ func (d *Driver) list() (places []*place, _ error) {
 	return places, err
 }
 
-// Find implements sandbox.Keeper.
+// Find implements sandbox.Driver.
 func (d *Driver) Find(_ context.Context, name string) (sandbox.Place, error) {
 	if d.noData == nil {
 		if p := d.load(d.folderOf(name), name); p != nil {
