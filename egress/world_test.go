@@ -89,12 +89,13 @@ func (w *world) resolve(query []byte) []byte {
 	w.queries = append(w.queries, name)
 	m.Response = true
 	for _, addr := range w.zone[name] {
-		if question.Type == dnsmessage.TypeTXT {
+		switch question.Type {
+		case dnsmessage.TypeTXT:
 			m.Answers = append(m.Answers, dnsmessage.Resource{
 				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
 				Body:   &dnsmessage.TXTResource{TXT: []string{addr}},
 			})
-		} else if question.Type == dnsmessage.TypeA {
+		case dnsmessage.TypeA:
 			m.Answers = append(m.Answers, dnsmessage.Resource{
 				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
 				Body:   &dnsmessage.AResource{A: netip.MustParseAddr(addr).As4()},

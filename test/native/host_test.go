@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -102,7 +103,7 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 		require.Equal(t, "socket\nfifo\nsocket\nfifo\n", string(outside))
 
 		usual := u.Env
-		u.Env = append(usual[:len(usual):len(usual)], "PATH="+tools+":"+u.Home+"/.ssh:/opt/project/.venv/bin:/opt/conda/bin:/usr/bin")
+		u.Env = append(slices.Clone(usual), "PATH="+tools+":"+u.Home+"/.ssh:/opt/project/.venv/bin:/opt/conda/bin:/usr/bin")
 		require.Contains(t, u.Run("create", "box", "--image", "host", "--network", "none"), tools)
 		u.Env = usual
 		u.Run("stop", "box") // and the next start has another PATH

@@ -5,6 +5,7 @@ package native
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,7 +35,7 @@ func TestWhatKeepsTheDriverFromRunningIsNamed(t *testing.T) {
 	require.NoError(t, unix.Mount("overlay", overlay, "overlay", 0, "lowerdir="+directory("lower")+",upperdir="+directory("upper")+",workdir="+directory("work")))
 	defer func() { require.NoError(t, unix.Unmount(overlay, unix.MNT_DETACH)) }()
 	usual := u.Env
-	u.Env = append(usual[:len(usual):len(usual)], "XDG_DATA_HOME="+overlay)
+	u.Env = append(slices.Clone(usual), "XDG_DATA_HOME="+overlay)
 	require.Regexp(t, "mount an overlay.*XDG_DATA_HOME", u.Fail("create", "box", "--driver", "native", "--image", image))
 	require.Empty(t, below(t, overlay))
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -147,7 +148,9 @@ func statusOf(thread int, key string) string {
 	return rest[:max(0, strings.IndexAny(rest, " \n"))]
 }
 
-func isStill(thread int) bool { return strings.Contains("tTZX", statusOf(thread, "State")) }
+func isStill(thread int) bool {
+	return slices.Contains([]string{"", "t", "T", "Z", "X"}, statusOf(thread, "State"))
+}
 
 // mapped takes a read-only shared mapping too, which mprotect can make writable.
 func (f *freezer) mapped() (m Mapped) {

@@ -23,7 +23,7 @@ func (f *Flags) inJoined(ctx context.Context, sandbox *Target, work func(*client
 		if dialErr != nil {
 			return dialErr
 		}
-		defer older.Close()
+		defer func() { _ = older.Close() }() // the work has had its own answers
 		if device, err = older.Device, nil; descriptor == nil {
 			descriptor, err = describeFirstOwned(ctx, device, f.session)
 		}

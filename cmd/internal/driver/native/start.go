@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -86,7 +87,7 @@ func (g generation) start(ctx context.Context, l *launching) (_ leash, err error
 	if err != nil {
 		return leash{}, err
 	}
-	l.request.Format, l.request.Variables = launch.Format, append(variables, l.gateway...)
+	l.request.Format, l.request.Variables = launch.Format, slices.Concat(variables, l.gateway)
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return leash{}, os.NewSyscallError("socketpair", err)
