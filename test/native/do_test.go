@@ -46,6 +46,13 @@ func TestDoRunsOnACopyOfTheProjectInAnImage(t *testing.T) {
 		stdout, stderr, _ = do(project, "pwd; ls -A", "--image", withWorkdir, "--payload", "notes")
 		require.Equal(t, "/workspace\nnotes\n", stdout, stderr)
 
+		stdout, stderr, _ = do(project, "id -u; touch new; stat -c %u . notes", "--image", plain, "--user", "nobody")
+		if u.Kind == users.Single {
+			require.Contains(t, stderr, `the user is "nobody": with one UID`)
+		} else {
+			require.Equal(t, "65534\n65534\n65534\n", stdout, stderr)
+		}
+
 		stdout, stderr, _ = do(u.Home, "ls -A", "--image", plain)
 		require.Empty(t, stdout)
 		require.Contains(t, stderr, "with none of your files, since the current directory is a home")

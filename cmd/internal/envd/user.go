@@ -3,7 +3,6 @@ package envd
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -12,7 +11,7 @@ import (
 // maxDatabaseBytes bounds what is read of an image's passwd and group.
 const maxDatabaseBytes = 16 << 20
 
-// AccountOf resolves an image's USER, which is NAME or UID with an optional :GROUP, in the files that open returns.
+// AccountOf resolves NAME or UID, with an optional :GROUP, in an image's files, which open returns.
 func AccountOf(user string, open func(path string) (io.ReadCloser, error)) (account Account, _ error) {
 	read := func(path string) (string, error) {
 		file, err := open(path)
@@ -25,14 +24,10 @@ func AccountOf(user string, open func(path string) (io.ReadCloser, error)) (acco
 	}
 	passwd, passwdErr := read("/etc/passwd")
 	group, groupErr := read("/etc/group")
-	err := cmp.Or(passwdErr, groupErr)
-	if err == nil {
-		account, err = parseUser(user, passwd, group)
+	if err := cmp.Or(passwdErr, groupErr); err != nil {
+		return account, err
 	}
-	if err != nil {
-		return account, fmt.Errorf("the image's USER is %q: %w", user, err)
-	}
-	return account, nil
+	return parseUser(user, passwd, group)
 }
 
 // parseUser does as container engines do: a UID with no entry has the group 0.
@@ -41,13 +36,13 @@ func parseUser(user, passwd, group string) (account Account, _ error) {
 	userName, groupName, _ := strings.Cut(user, ":")
 	uid, fields, found := lookUp(passwd, cmp.Or(userName, "0"))
 	if !found {
-		return account, errors.New("its /etc/passwd has no such account")
+		return account, errors.New("the image's /etc/passwd has no such account")
 	}
 	if account.UID = uid; len(fields) > gidField {
 		groupName = cmp.Or(groupName, fields[gidField])
 	}
 	if account.GID, _, found = lookUp(group, cmp.Or(groupName, "0")); !found {
-		return account, errors.New("its /etc/group has no such group")
+		return account, errors.New("the image's /etc/group has no such group")
 	}
 	return account, nil
 }

@@ -102,6 +102,14 @@ type Spec struct {
 // IsLaidOut reports whether the sandbox has no root of its own, and so takes a [OnceDriver].
 func (s Spec) IsLaidOut() bool { return s.Once != nil && s.Image == "" && s.Preset == "" }
 
+// Account returns who runs commands and owns [Workspace] on an image with that USER, and what a message calls it.
+func (s Spec) Account(imageUser string) (user, subject string) {
+	if s.Once != nil && s.Once.User != "" {
+		return s.Once.User, "the user"
+	}
+	return imageUser, "the image's USER"
+}
+
 // A LimitSet picks among the limits that have a default.
 type LimitSet struct {
 	Memory bool `json:"memory,omitempty"`

@@ -69,8 +69,9 @@ func (d *draft) freshRoot(ctx context.Context) (*root, error) {
 	if r.Image, err = d.withoutVolumes(ctx, original); err != nil {
 		return nil, err
 	}
-	if r.Account, err = d.accountIn(ctx, r.Image, config.User); err != nil {
-		return nil, err
+	user, subject := d.Spec.Account(config.User)
+	if r.Account, err = d.accountIn(ctx, r.Image, user); err != nil {
+		return nil, fmt.Errorf("%s is %q: %w", subject, user, err)
 	}
 	// The engines for macOS show shared files as any account's own. Root can read anyone's.
 	if d.Home != sandbox.HomeNone && runtime.GOOS != "darwin" && (d.Home == sandbox.HomeReadWrite || r.Account.UID != 0) {

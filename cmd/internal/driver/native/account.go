@@ -15,7 +15,7 @@ import (
 	"a13n-sandbox/cmd/internal/userns"
 )
 
-// accountIn resolves an image's USER, which is NAME or UID with an optional :GROUP, in the image's own files.
+// accountIn resolves NAME or UID, with an optional :GROUP, in the image's own files.
 func accountIn(image, user string, m userns.Mapping) (account envd.Account, _ error) {
 	if user == "" {
 		return account, nil
@@ -30,9 +30,9 @@ func accountIn(image, user string, m userns.Mapping) (account envd.Account, _ er
 	case hasUID && hasGID:
 		return account, nil
 	case m.Kind == userns.Single:
-		return account, fmt.Errorf("the image's USER is %q, and with one UID a sandbox has only root: %s", user, m.WhySingle)
+		return account, fmt.Errorf("with one UID a sandbox has only root: %s", m.WhySingle)
 	default:
-		return account, fmt.Errorf("the image's USER is %q, which is %d:%d and beyond your range of IDs in /etc/subuid and /etc/subgid", user, account.UID, account.GID)
+		return account, fmt.Errorf("%d:%d is beyond your range of IDs in /etc/subuid and /etc/subgid", account.UID, account.GID)
 	}
 }
 

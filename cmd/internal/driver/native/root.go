@@ -42,8 +42,9 @@ func (d *draft) chooseRoot(ctx context.Context) error {
 	}
 	d.releases = append(d.releases, image.Release)
 	d.Root = root{Image: image.ID}
-	if d.Root.Account, err = accountIn(image.Root, image.User, d.Mapping); err != nil {
-		return err
+	user, subject := d.Spec.Account(image.User)
+	if d.Root.Account, err = accountIn(image.Root, user, d.Mapping); err != nil {
+		return fmt.Errorf("%s is %q: %w", subject, user, err)
 	}
 	if !canUseHome(d.Spec, d.Mapping, d.Root.Account) {
 		d.Root.Account, d.Root.IsForHome = envd.Account{UID: userns.UserID, GID: userns.UserID}, true
