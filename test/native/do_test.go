@@ -60,9 +60,15 @@ func TestDoRunsOnACopyOfTheProjectInAnImage(t *testing.T) {
 		stdout, stderr, _ = do(project, "true", "--image", plain, "--dry-run")
 		require.Regexp(t, `(?s)\npayload +a copy of \S+/project, in /workspace\n.*\nnetwork +none\n.*\ndriver +native`, stdout, stderr)
 
-		_, stderr, code = do(project, "true", "--image", plain, "--export-tar", "changes.tar")
-		require.Equal(t, 125, code)
-		require.Contains(t, stderr, "does not go with --image")
+		for cause, flags := range map[string][]string{
+			"does not go with --image": {"--image", plain, "--export-tar", "changes.tar"},
+			"only the native driver":   {"--image", "host", "--driver", "container"},
+			"it is empty":              {"--image", ""},
+		} {
+			_, stderr, code = do(project, "true", flags...)
+			require.Equal(t, 125, code)
+			require.Contains(t, stderr, cause)
+		}
 
 		require.NoDirExists(t, filepath.Join(u.Data(), "sandboxes"))
 	})

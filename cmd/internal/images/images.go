@@ -26,3 +26,12 @@ func (n namespace) Unpack(ctx context.Context, directory string, layer io.Reader
 	_, err := unpack.Run(ctx, n.Mapping, struct{}{}, userns.Options{Dir: directory, Stdin: layer, Files: []*os.File{lock}})
 	return err
 }
+
+// Settle checks a reference, and spells it so that it means the same in any directory. The host image passes as a registry's.
+func Settle(text string) (string, error) {
+	reference, err := store.Parse(text)
+	if err != nil || !reference.IsFile() {
+		return text, err
+	}
+	return reference.String(), nil
+}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -8,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
+	"a13n-sandbox/cmd/internal/images"
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
-	"a13n-sandbox/image/store"
 )
 
 // specFlags are those that fill in a Spec.
@@ -72,16 +73,26 @@ func (f *specFlags) spec() (sandbox.Spec, error) {
 // registerRoot adds --preset, --image and --driver.
 func registerRoot(cmd *cobra.Command, spec *sandbox.Spec) {
 	flags := cmd.Flags()
-	flags.StringVar(&spec.Preset, "preset", "", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file")
-	flags.StringVar(&spec.Image, "image", "", "start from the image with this `reference`, in place of a preset")
+	flags.Func("preset", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file", notEmpty(&spec.Preset))
+	flags.Func("image", "start from the image with this `reference`, in place of a preset", notEmpty(&spec.Image))
 	flags.StringVar(&spec.Driver, "driver", "", "`native` or container (default the first that can run, unless your settings name an engine)")
 	// These fail only for a flag that is not there.
 	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(preset.Names(), cobra.ShellCompDirectiveDefault))
 	_ = cmd.RegisterFlagCompletionFunc("driver", cobra.FixedCompletions([]string{"native", "container"}, cobra.ShellCompDirectiveNoFileComp))
 }
 
+// notEmpty keeps a shell variable that is unset from choosing the default root, which under do is this machine's.
+func notEmpty(to *string) func(string) error {
+	return func(text string) error {
+		if *to = text; text == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	}
+}
+
 // settleRoot makes the path of a preset or an image absolute: a reset in another directory must find the same file.
-func settleRoot(spec *sandbox.Spec) error {
+func settleRoot(spec *sandbox.Spec) (err error) {
 	if spec.Preset != "" {
 		loaded, err := preset.Load(spec.Preset)
 		if err != nil {
@@ -89,13 +100,8 @@ func settleRoot(spec *sandbox.Spec) error {
 		}
 		spec.Preset = loaded.Ref()
 	}
-	if spec.Image != "" && spec.Image != sandbox.HostImage {
-		reference, err := store.Parse(spec.Image)
-		if err != nil {
-			return err
-		} else if reference.IsFile() {
-			spec.Image = reference.String()
-		}
+	if spec.Image != "" {
+		spec.Image, err = images.Settle(spec.Image)
 	}
-	return nil
+	return err
 }

@@ -25,6 +25,9 @@ func all(config userconfig.Config) []sandbox.Driver {
 	}
 }
 
+// ForHostImage names the driver that takes [sandbox.HostImage].
+const ForHostImage = native.Name
+
 // Those for one command, by what they give it.
 var (
 	Confined     sandbox.OnceDriver = machine.Driver{}

@@ -35,6 +35,9 @@ func (r Route) Prepare(ctx context.Context, spec sandbox.Spec, archives Archives
 		spec.Network = sandbox.NetworkOpen
 	}
 	if spec.Image == sandbox.HostImage && spec.Preset == "" {
+		if spec.Driver != "" && spec.Driver != drivers.ForHostImage {
+			return nil, fmt.Errorf("only the %s driver can show this machine as an image, and not %q", drivers.ForHostImage, spec.Driver)
+		}
 		spec.Image, spec.Driver = "", "" // which is what the route gives anyway
 	}
 	l := &Launch{Route: r, archives: archives}
