@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/cmd/internal/images"
 	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/quantity"
@@ -107,7 +108,7 @@ func (f *flags) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer f.folders.Close()
-	if err := cmp.Or(f.settleNetwork(), f.settlePresets(), f.settleRoutes(), f.settleSandboxes(), f.guard()); err != nil {
+	if err := cmp.Or(f.settleNetwork(), f.settlePresets(), f.settleImages(), f.settleRoutes(), f.settleSandboxes(), f.guard()); err != nil {
 		return err
 	}
 	// A write to a client that has left must fail, and not end the server before its commands.
@@ -185,6 +186,18 @@ func (f *flags) settlePresets() error {
 		}
 		if !slices.Contains(f.Presets, loaded.Ref()) {
 			f.Presets = append(f.Presets, loaded.Ref())
+		}
+	}
+	return nil
+}
+
+func (f *flags) settleImages() (err error) {
+	for i, reference := range f.Images {
+		if f.Images[i], err = images.Settle(reference); err == nil {
+			err = f.vetImage(f.Images[i])
+		}
+		if err != nil {
+			return fmt.Errorf("--allow-image: %w", err)
 		}
 	}
 	return nil

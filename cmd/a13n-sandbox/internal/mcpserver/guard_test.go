@@ -22,3 +22,21 @@ func TestAPathIsGuardedWhereItLeadsAndNotWhereItSeemsTo(t *testing.T) {
 	require.True(t, folders.CanChange(absolute("link/../token")))
 	require.False(t, folders.CanChange(absolute("token")))
 }
+
+func TestAnAllowedImageIsOneThatTheAgentCannotReplace(t *testing.T) {
+	directory := t.TempDir()
+	t.Chdir(directory)
+	require.NoError(t, os.Mkdir("folder", 0o755))
+	folders, err := hostfs.Open(hostfs.Offer{Path: "folder", Writable: true})
+	require.NoError(t, err)
+	defer folders.Close()
+	f := &flags{policy: policy{folders: folders}}
+
+	f.Images = []string{"python:3.13", "host", "tar:root.tar"}
+	require.NoError(t, f.settleImages())
+	require.Equal(t, []string{"python:3.13", "host", "tar:" + directory + "/root.tar"}, f.Images)
+	for reference, cause := range map[string]string{"tar:folder/root.tar": "could replace", "oci:folder": "could replace", "Two Words": "is no image"} {
+		f.Images = []string{reference}
+		require.ErrorContains(t, f.settleImages(), cause)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -133,7 +134,11 @@ func planIn(found *sandbox.Sandbox, command *run.Command) string {
 	p := new(sandbox.Outline)
 	p.Add("sandbox", quote.Words(found.Name))
 	p.Add("command", quote.Words(command.Argv...))
-	p.Add("directory", quote.Words(sandbox.Resolve(sandbox.Workspace, command.Directory)))
+	if found.Image == "" || path.IsAbs(command.Directory) {
+		p.Add("directory", quote.Words(sandbox.Resolve(sandbox.Workspace, command.Directory)))
+	} else {
+		p.Add("directory", quote.Words(path.Clean(command.Directory))+", from the image's WORKDIR or else "+sandbox.Workspace)
+	}
 	p.Add("limits", sandbox.DescribeTimeout(command.Timeout))
 	p.Add("variables", quote.Words(command.VariableNames()...))
 	for _, fact := range found.Exposure() {

@@ -64,7 +64,7 @@ const createHelp = `Create a named sandbox: by default Debian with bash, git, cu
 type createInput struct {
 	named
 	Preset    string       `json:"preset,omitempty" jsonschema:"What is installed, such as python or node: env_inspect lists them. Default blank"`
-	Image     string       `json:"image,omitempty" jsonschema:"In place of preset: one of the images that env_inspect lists"`
+	Image     string       `json:"image,omitempty" jsonschema:"In place of preset: one of the images that env_inspect lists. If it has a WORKDIR, commands and relative paths start there and not in /workspace. If it has no bash, run argv and not command"`
 	HomeMount sandbox.Home `json:"home_mount,omitempty" enum:"none ro rw" jsonschema:"Show the user's home directory at /mnt/home, if the operator allows that. Default none"`
 	reach
 	limits
@@ -178,7 +178,7 @@ func (s *server) rollback(ctx context.Context, p *progress, in rollbackInput) (s
 	return s.replace(ctx, in.Name, func(found *sandbox.Sandbox) error { return found.Rollback(p.observe(ctx), in.Tag) })
 }
 
-const resetHelp = `Make a sandbox anew from its preset. All its files are lost, /workspace included, and every process ends. Its checkpoints stay.`
+const resetHelp = `Make a sandbox anew from its preset or image. All its files are lost, /workspace included, and every process ends. Its checkpoints stay.`
 
 func (s *server) reset(ctx context.Context, p *progress, in named) (sandboxInfo, error) {
 	return s.replace(ctx, in.Name, func(found *sandbox.Sandbox) error {
