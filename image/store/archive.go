@@ -31,7 +31,7 @@ func openArchive(ctx context.Context, r Reference, o opening) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	plain, wasCompressed, err := decompress(sectionOf(file))
+	plain, wasCompressed, err := Decompress(sectionOf(file))
 	if err == nil && !wasCompressed {
 		return readArchive(file, r.Tag)
 	}
@@ -116,7 +116,7 @@ func openRootTar(ctx context.Context, r Reference) (*source, error) {
 		return nil, err
 	}
 	open := func() (io.ReadCloser, error) {
-		layer, _, err := decompress(cancellable(ctx, sectionOf(file)))
+		layer, _, err := Decompress(cancellable(ctx, sectionOf(file)))
 		return layer, err
 	}
 	digest, err := digestRootTar(open)

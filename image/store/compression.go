@@ -11,8 +11,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// decompress goes by the first bytes, since media types and file names are often wrong. Close leaves from open.
-func decompress(from io.Reader) (_ io.ReadCloser, wasCompressed bool, _ error) {
+// Decompress goes by the first bytes, since media types and file names are often wrong. Close leaves from open.
+func Decompress(from io.Reader) (_ io.ReadCloser, wasCompressed bool, _ error) {
 	buffered := bufio.NewReaderSize(from, 64<<10)
 	head, _ := buffered.Peek(10) // a failure comes again at the first read
 	switch {

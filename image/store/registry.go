@@ -86,7 +86,7 @@ func (s *source) download(meter Meter) (layers []func() (io.ReadCloser, error), 
 			if err != nil {
 				return nil, err
 			}
-			layer, _, err := decompress(file)
+			layer, _, err := Decompress(file)
 			return layer, err
 		})
 	}

@@ -32,7 +32,7 @@ would replace changes that were made here, holds back the files that tools run u
 never writes into a .git that is here already.
 
 A DESTINATION of - writes a tar stream to stdout, and a SOURCE of - unpacks one from stdin
-into a directory. Such a stream is passed as it is.`
+into a directory. Nothing in such a stream is left out or held back.`
 
 func newCpCommand() *cobra.Command {
 	var (
@@ -77,7 +77,7 @@ func runCopy(ctx context.Context, session *client.Session, job *copying.Job) err
 	case !job.Inward && job.Destination == "-" && term.IsTerminal(syscall.Stdout):
 		return errors.New("a terminal cannot take a tar stream: name a directory, or redirect stdout")
 	case !job.Inward && job.Destination == "-", job.Inward && slices.Contains(job.Sources, "-"):
-		return job.Stream(ctx, session, sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout))
+		return endIfUnread(job.Stream(ctx, session, sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
 	}
 	reports, err := job.Run(ctx, session)
 	for _, report := range reports {

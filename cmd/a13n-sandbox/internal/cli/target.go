@@ -31,10 +31,14 @@ func (s *sessionTarget) do(ctx context.Context, work func(context.Context, *clie
 	return s.InSession(ctx, target.Options{Extensions: true}, func(session *client.Session) error { return work(ctx, session) })
 }
 
-// printLine ends the program silently, as in any pipeline, if the reader has left.
 func printLine(out io.Writer, line string) error {
 	_, err := io.WriteString(out, line+"\n")
-	if errors.Is(err, syscall.EPIPE) {
+	return endIfUnread(err)
+}
+
+// endIfUnread ends the program silently, as in any pipeline, if the reader of stdout has left.
+func endIfUnread(err error) error {
+	if errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrDisconnected) {
 		return exit.KilledBy(syscall.SIGPIPE)
 	}
 	return err

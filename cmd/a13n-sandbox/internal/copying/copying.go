@@ -104,8 +104,10 @@ func (j *Job) each(ctx context.Context, from, to side, transfer func(source, des
 		if !into && (len(j.Sources) > 1 || strings.HasSuffix(j.Destination, "/") && !from.isDirectory(ctx, source)) {
 			return fmt.Errorf("the destination %q is not a directory", j.Destination)
 		}
-		if remote, ok := from.(remoteSide); ok && remote.passesThroughLink(ctx, source) {
-			return fmt.Errorf("%q is a link, which is not followed in the sandbox: name the directory that it leads to", source)
+		if remote, ok := from.(remoteSide); ok {
+			if err := remote.checkSource(ctx, source); err != nil {
+				return err
+			}
 		}
 		destination := j.Destination
 		if into {
@@ -200,13 +202,16 @@ func (r remoteSide) isDirectory(ctx context.Context, name string) bool {
 	return r.stat(ctx, name).GetKind() == eipv1.FileKind_DIRECTORY
 }
 
-// passesThroughLink reports a name like "link/" or "link/.", of which EIP's clean paths would leave the link itself.
-func (r remoteSide) passesThroughLink(ctx context.Context, name string) bool {
+// checkSource refuses a name like "link/" or "link/.", of which EIP's clean paths would leave the link itself.
+func (r remoteSide) checkSource(ctx context.Context, name string) error {
 	if _, last := path.Split(name); last != "" && last != "." {
-		return false
+		return nil
 	}
 	found, _ := r.FileStat(ctx, &eipv1.FileStatParams{Path: r.resolve(name), FollowSymlinks: new(false)})
-	return found.GetInfo().GetKind() == eipv1.FileKind_SYMLINK
+	if found.GetInfo().GetKind() == eipv1.FileKind_SYMLINK {
+		return fmt.Errorf("%q is a link, which is not followed in the sandbox: name the directory that it leads to", name)
+	}
+	return nil
 }
 
 func (r remoteSide) size(ctx context.Context, name string) int64 {
