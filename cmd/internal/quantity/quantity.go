@@ -2,6 +2,7 @@
 package quantity
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -58,6 +59,9 @@ func (q *quantity) Set(text string) error {
 	return nil
 }
 
+// longest is the daemon's own bound, and fits a time.Duration.
+const longest = 100 * 365 * 24 * time.Hour
+
 type duration struct{ *quantity }
 
 // Milliseconds reads a duration. A bare number is seconds, as for timeout(1).
@@ -67,11 +71,17 @@ func Milliseconds(to *uint64) Value {
 }
 
 func (d duration) Set(text string) error {
+	var ms uint64
 	if parsed, err := time.ParseDuration(text); err == nil && parsed > 0 {
-		*d.to = uint64(max(parsed.Milliseconds(), 1))
-		return nil
+		ms = uint64(max(parsed.Milliseconds(), 1))
+	} else if err := (&quantity{&ms, d.units, d.example}).Set(text); err != nil {
+		return err
 	}
-	return d.quantity.Set(text)
+	if ms > uint64(longest.Milliseconds()) {
+		return errors.New("it must be at most 100 years")
+	}
+	*d.to = ms
+	return nil
 }
 
 // FormatSize is for people.

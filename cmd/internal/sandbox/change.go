@@ -67,6 +67,8 @@ func (m *Manager) create(ctx context.Context, driver Driver, record Record, from
 	if err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
+		} else if record.hasExpired() {
+			err = fmt.Errorf("the sandbox %q expired before it was ready, as its time includes any download and build: %w", record.Name, err)
 		}
 		return nil, err
 	}
