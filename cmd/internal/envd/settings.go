@@ -50,12 +50,15 @@ type Account struct {
 	GID uint32 `json:"gid"`
 }
 
-// Settings are what a sandbox's daemon is launched with. It may run any program. A zero field leaves the daemon's default.
+// Settings are what a sandbox's daemon is launched with. A zero field leaves the daemon's default, except that it may run any program.
 type Settings struct {
 	DeviceID string
 	// Socket is where it serves gRPC. Without one it uses stdio.
 	Socket                           string
 	StateDirectory, RuntimeDirectory string
+
+	// KeepsControl leaves it to an image's or the user's own settings whether any program may run.
+	KeepsControl bool
 
 	Account *Account
 	// AnyUser lets the CLI name other accounts, and Account be one that /etc/passwd lacks. The daemon must be root.
@@ -160,11 +163,15 @@ func (s Settings) PlainVariables() []string {
 			env = append(env, variablePrefix+name+"="+value)
 		}
 	}
-	set("FULL_CONTROL", "true")
+	if !s.KeepsControl {
+		set("FULL_CONTROL", "true")
+	}
 	set("DEVICE_ID", s.DeviceID)
 	if s.Socket != "" {
 		set("TRANSPORT", "grpc")
 		set("GRPC_SOCKET", s.Socket)
+	} else {
+		set("TRANSPORT", "stdio")
 	}
 	set("STATE_DIR", s.StateDirectory)
 	set("RUNTIME_DIR", s.RuntimeDirectory)

@@ -72,13 +72,10 @@ func StartLocal(ctx context.Context, needs LocalNeeds, options client.Options) (
 	cmd := exec.Command(daemon, "--config", defaults)
 	// The last value of a name wins, so the caller's own settings can restrict
 	// the daemon, but cannot move it off stdio or onto lasting state.
-	cmd.Env = slices.Concat(os.Environ(), []string{
-		"A13N_ENVD_DEFAULT_WORKING_DIRECTORY=" + workingDirectory,
-		"A13N_ENVD_TRANSPORT=stdio",
-		"A13N_ENVD_DEVICE_ID=local",
-		"A13N_ENVD_RUNTIME_DIR=" + filepath.Join(scratch, "run"),
-		"A13N_ENVD_STATE_DIR=" + filepath.Join(scratch, "state"),
-	})
+	cmd.Env = append(os.Environ(), Settings{
+		DeviceID: "local", Directory: workingDirectory, KeepsControl: true,
+		StateDirectory: filepath.Join(scratch, "state"), RuntimeDirectory: filepath.Join(scratch, "run"),
+	}.PlainVariables()...)
 	device, err := Start(ctx, cmd, options)
 	if err != nil {
 		return nil, nil, errors.Join(err, os.RemoveAll(scratch))

@@ -71,7 +71,7 @@ func (p *place) variables(isBroughtIn bool) (_ []string, err error) {
 	state := p.stateDirectory()
 	s := envd.Settings{
 		DeviceID: p.ID, Socket: state + "/envd.sock", StateDirectory: state, RuntimeDirectory: state + "/run",
-		AnyUser: isBroughtIn, Expires: p.Expires,
+		KeepsControl: p.root == nil, AnyUser: isBroughtIn, Expires: p.Expires,
 		LogLevel: "warn", // the engine keeps the log for as long as the sandbox lives
 	}
 	if p.NeedsGateway() {
@@ -96,10 +96,8 @@ func (p *place) variables(isBroughtIn bool) (_ []string, err error) {
 // environmentFor returns those of the daemon's settings that are variables of the container.
 func (p *place) environmentFor(variables []string) []string {
 	return slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
-		if p.root != nil {
-			return !strings.HasPrefix(variable, "A13N_ENVD_GRPC_SOCKET=") // for the relay. The daemon has its Entry.
-		}
-		return strings.HasPrefix(variable, "A13N_ENVD_FULL_CONTROL=") // that is for the image to say
+		// On another image the daemon has its Entry, and only the relay needs one.
+		return p.root != nil && !strings.HasPrefix(variable, "A13N_ENVD_GRPC_SOCKET=")
 	})
 }
 
