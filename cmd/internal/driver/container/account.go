@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/proto/client"
 )
 
 // An account is a user's IDs.
@@ -23,6 +25,14 @@ func ownerOf(path string) (account, error) {
 	}
 	stat := info.Sys().(*syscall.Stat_t)
 	return account{int(stat.Uid), int(stat.Gid)}, nil
+}
+
+// giveWorkspace hands a preset's to the user of its one command. It works in the Session, since a preset can replace any program.
+// It ignores the exit code: the daemon refuses an unknown user, and the copy of the project tells of a workspace that it cannot write.
+func (p *place) giveWorkspace(ctx context.Context, session *client.Session) error {
+	const script = `chown -- "$0" "$1" || sudo -n chown -- "$0" "$1"`
+	_, err := session.Run(ctx, client.Argv("/bin/sh", "-c", script, p.Once.User, sandbox.Workspace), client.Streams{Stdout: io.Discard, Stderr: io.Discard})
+	return err
 }
 
 // renumber is a Dockerfile that gives the account of commands, and its files, other IDs. For root it only moves the files.

@@ -113,6 +113,9 @@ func (d *draft) Dial(ctx context.Context) (*sandbox.Link, error) {
 	if err == nil && d.isFresh && d.Home != sandbox.HomeNone {
 		link.Checks = append(link.Checks, d.checkReadable)
 	}
+	if err == nil && d.Image == "" && d.Once != nil && d.Once.User != "" {
+		link.Checks = append(link.Checks, d.giveWorkspace)
+	}
 	return link, err
 }
 

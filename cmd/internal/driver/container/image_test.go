@@ -57,6 +57,14 @@ func TestImages(t *testing.T) {
 	}
 	t.Setenv("CONTAINERS_REGISTRIES_CONF", write("registries.conf", fmt.Sprintf("[[registry]]\nlocation = %q\ninsecure = true\n", registry)))
 
+	t.Run("GiveTheWorkspaceToTheUserOfOneCommand", func(t *testing.T) {
+		for _, spec := range []sandbox.Spec{{Image: pushed}, {Preset: "blank"}} {
+			spec.Once = &sandbox.Once{User: "1234"}
+			printed, err := once(t.Context(), spec, "stat -c %u /workspace")
+			require.NoError(t, err)
+			require.Equal(t, "1234\n", printed)
+		}
+	})
 	t.Run("ArePulledOrLoaded", func(t *testing.T) {
 		archive := write("saved.tar", "")
 		require.NoError(t, tarball.WriteToFile(archive, name.MustParseReference("box:1"), image))
