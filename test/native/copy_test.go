@@ -40,7 +40,9 @@ func TestATarStreamIsCopiedAsItsSourceWouldBe(t *testing.T) {
 	require.NoError(t, err)
 	defer writer.Close()
 	require.NoError(t, reader.Close())
-	unread := u.Command("cp", "box:/bin", "-")
-	unread.Stdout = writer
-	require.EqualError(t, unread.Run(), "exit status 141")
+	for _, args := range [][]string{{"cp", "box:/bin", "-"}, {"export", "box", "-"}} {
+		unread := u.Command(args...)
+		unread.Stdout = writer
+		require.EqualError(t, unread.Run(), "exit status 141", args)
+	}
 }

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -106,10 +108,24 @@ func newExportCommand() *cobra.Command {
 			case term.IsTerminal(syscall.Stdout):
 				return errors.New("a terminal cannot take a tar stream: name a file, or redirect stdout")
 			default:
-				return found.Export(cmd.Context(), sharedfile.Of(os.Stdout))
+				out := &watchedWriter{to: sharedfile.Of(os.Stdout)}
+				err := found.Export(cmd.Context(), out)
+				return cmp.Or(endIfUnread(out.failure), err)
 			}
 		}),
 	}
+}
+
+// A watchedWriter keeps its failure, of which a driver's child process knows only a broken pipe.
+type watchedWriter struct {
+	to      io.Writer
+	failure error
+}
+
+func (w *watchedWriter) Write(p []byte) (n int, err error) {
+	n, err = w.to.Write(p)
+	w.failure = cmp.Or(w.failure, err)
+	return n, err
 }
 
 // exportToFile replaces an earlier export only with a whole one.
