@@ -21,6 +21,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/userconfig"
 	"a13n-sandbox/image/imagetest"
 	"a13n-sandbox/proto/client"
 )
@@ -59,6 +60,10 @@ func TestImages(t *testing.T) {
 
 	t.Run("GiveTheWorkspaceToTheUserOfOneCommand", func(t *testing.T) {
 		for _, spec := range []sandbox.Spec{{Image: pushed}, {Preset: "blank"}} {
+			// Without it the preset would be built on a public registry's Debian.
+			if spec.Preset != "" && exec.Command(testEngine, "image", "inspect", userconfig.DefaultImage).Run() != nil {
+				t.Skip("needs make image-sandbox")
+			}
 			spec.Once = &sandbox.Once{User: "1234"}
 			printed, err := once(t.Context(), spec, "stat -c %u /workspace")
 			require.NoError(t, err)
