@@ -93,6 +93,13 @@ func TestTheHomeIsExposedOnlyAsConfirmed(t *testing.T) {
 	require.Regexp(t, reader+` .* ro \(EXPOSED\)`, u.run("list"))
 	require.Equal(t, "private", u.sh(reader, "cat /mnt/home/key"))
 	require.Contains(t, u.try("exec", reader, "--", "sudo", "rm", "/mnt/home/key").stderr, "Read-only file system")
+	// Native sandboxes keep their sockets there, and may be made later.
+	sandboxes := filepath.Join(u.home, ".local", "share", "a13n-sandbox", "sandboxes")
+	require.NoError(t, os.MkdirAll(sandboxes, 0o755))
+	require.Empty(t, u.sh(reader, "sudo ls -A /mnt/home/.local/share/a13n-sandbox"))
+	u.run("stop", reader)
+	require.NoError(t, os.RemoveAll(filepath.Dir(sandboxes)))
+	u.sh(reader, "true")
 	require.Equal(t, 2, u.try("fork", reader, u.name("twin-")).code, "a fork exposes it again")
 
 	writer := u.create("--home-mount=rw", "--yes")

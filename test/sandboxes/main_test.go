@@ -47,7 +47,7 @@ func newUser(t *testing.T) user {
 	u := user{t: t, home: filepath.Join(harness.Directory(t), `my "home", sweet`), dir: harness.Directory(t)}
 	require.NoError(t, os.Mkdir(u.home, 0o777))
 	require.NoError(t, os.Chmod(u.home, 0o777))
-	return u.with("HOME="+u.home, "XDG_CONFIG_HOME="+u.home, "XDG_STATE_HOME=", "A13N_SANDBOX_YES=", "NO_COLOR=", "TERM=xterm", harness.RaceSettings,
+	return u.with("HOME="+u.home, "XDG_CONFIG_HOME="+u.home, "XDG_STATE_HOME=", "XDG_DATA_HOME=", "A13N_SANDBOX_YES=", "NO_COLOR=", "TERM=xterm", harness.RaceSettings,
 		"A13N_SANDBOX_ENGINE="+engineProgram, "A13N_SANDBOX_IMAGE="+harness.NeedImage(t), "A13N_SANDBOX_BUILD_NETWORK=host")
 }
 

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -11,8 +14,42 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/subpath"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
+
+// dataInHome returns the directory of the user's native sandboxes, and its name in the home mount, if that has it.
+func (p *place) dataInHome() (data, name string, isWithin bool) {
+	data, err := hostpath.Data()
+	if err != nil || p.Home == sandbox.HomeNone || runtime.GOOS != "linux" {
+		return "", "", false
+	}
+	home, _ := hostpath.Follow(p.HomeDirectory)
+	data, _ = hostpath.Follow(data)
+	name, isWithin = subpath.Name(home, data)
+	return data, name, isWithin
+}
+
+// hideDataFlags cover that directory. Even through a read-only mount, its sockets would run commands in every native sandbox.
+func (p *place) hideDataFlags(ctx context.Context) []string {
+	_, name, isWithin := p.dataInHome()
+	if !isWithin {
+		return nil
+	}
+	fields := []string{"type=tmpfs", "destination=" + path.Join(sandbox.HomePath, name), "ro"}
+	if p.driver.engine.IsPodman(ctx) {
+		fields = append(fields, "notmpcopyup")
+	}
+	return []string{"--mount=" + mountOf(fields)}
+}
+
+// makeDataPoint comes before each start. The engine cannot make it in a read-only home, and in another would make it root's.
+func (p *place) makeDataPoint() error {
+	if data, _, isWithin := p.dataInHome(); isWithin {
+		return os.MkdirAll(data, 0o700)
+	}
+	return nil
+}
 
 // checkReadable tries the mount, since an engine that maps IDs or lies on another machine may give the home to nobody.
 func (p *place) checkReadable(ctx context.Context, session *client.Session) error {

@@ -33,6 +33,7 @@ func (p *place) launch(ctx context.Context, from origin) error {
 	if err != nil {
 		return err
 	}
+	arguments = append(p.hideDataFlags(ctx), arguments...)
 	var filler string
 	if p.daemonDirectory() != p.stateDirectory() {
 		// The engine copies nothing to a read-only volume, so another container has it first. It goes with its last user.
@@ -111,12 +112,16 @@ func (p *place) createArguments(image string, variables []string) ([]string, err
 	return slices.Concat(arguments, p.limitFlags(), command), err
 }
 
-// bindMount is CSV, so that a comma or a quote stays part of its path.
 func bindMount(source, destination string, readOnly bool) string {
 	fields := []string{"type=bind", "source=" + source, "destination=" + destination}
 	if readOnly {
 		fields = append(fields, "readonly")
 	}
+	return mountOf(fields)
+}
+
+// mountOf is CSV, so that a comma or a quote stays part of its path.
+func mountOf(fields []string) string {
 	var line strings.Builder
 	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a Builder cannot fail
 	return strings.TrimSuffix(line.String(), "\n")

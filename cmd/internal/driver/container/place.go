@@ -75,6 +75,9 @@ func (p *place) Start(ctx context.Context) error {
 	if p.State == sandbox.Running {
 		return nil
 	}
+	if err := p.makeDataPoint(); err != nil {
+		return err
+	}
 	if _, err := p.driver.engine.Run(ctx, "start", p.container); err != nil {
 		return err
 	}
