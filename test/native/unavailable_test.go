@@ -41,5 +41,9 @@ func TestWhatKeepsTheDriverFromRunningIsNamed(t *testing.T) {
 
 	u.Env = usual
 	require.NoError(t, os.Remove(filepath.Join(u.Home, "a13n-envd")))
+	needPrograms(t, "true")
+	require.NoError(t, os.Symlink("/usr/bin/true", filepath.Join(u.Home, "a13n-envd")))
+	require.Contains(t, u.Fail("create", "box", "--driver", "native", "--image", image), "build it with CGO_ENABLED=0")
+	require.NoError(t, os.Remove(filepath.Join(u.Home, "a13n-envd")))
 	require.Contains(t, u.Fail("create", "box", "--driver", "native", "--image", image), "a13n-envd must be beside this program")
 }

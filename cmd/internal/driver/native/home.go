@@ -104,7 +104,7 @@ func mappedMount(directory string, m userns.Mapping, account envd.Account) (_ *o
 
 // newUserNamespace returns one with no process in it. A launcher that is never instructed serves to make it.
 func newUserNamespace(uid, gid syscall.SysProcIDMap) (*os.File, error) {
-	daemon, err := envd.Find()
+	daemon, err := findDaemon()
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ const (
 // probe finds out whether a sandbox can run, by running an empty one: much is refused only at a late step.
 // A pass is remembered until the next boot, or until something that it depends on changes.
 func (d *Driver) probe(ctx context.Context, m userns.Mapping, needsGateway bool) error {
-	daemon, err := envd.Find()
+	daemon, err := findDaemon()
 	if err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func (g generation) start(ctx context.Context, l *launching) (_ leash, err error
 // spawn starts the launcher, which does nothing until it is instructed. It closes control.
 func (g generation) spawn(ctx context.Context, l *launching, control *os.File) error {
 	defer control.Close()
-	daemon, err := envd.Find()
+	daemon, err := findDaemon()
 	if err != nil {
 		return err
 	}
