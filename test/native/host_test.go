@@ -77,6 +77,7 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 	require.NoError(t, unix.Mount("tmpfs", settings, "tmpfs", 0, "mode=755"))
 	t.Cleanup(func() { require.NoError(t, unix.Unmount(settings, unix.MNT_DETACH)) })
 	require.NoError(t, os.WriteFile(settings+"/port.conf", []byte("Port 2022\n"), 0o644))
+	require.NoError(t, os.WriteFile(settings+"/large", make([]byte, 2<<20), 0o644))
 	listenIn(t, settings)
 	// An overlay, since the tests' own programs may be in /opt.
 	layers := harness.Directory(t)
@@ -85,6 +86,9 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 		require.NoError(t, os.Chown(filepath.Join(layers, strings.Split(directory, "/")[0]), 1, 1))
 	}
 	require.NoError(t, os.WriteFile(layers+"/named/file", nil, 0o644))
+	require.NoError(t, os.Mkdir(layers+"/team", 0o750))
+	require.NoError(t, os.Chown(layers+"/team", 0, users.New(t, users.Single).ID))
+	require.NoError(t, os.WriteFile(layers+"/team/.env", []byte("token"), 0o644))
 	require.NoError(t, unix.Mount("overlay", "/opt", "overlay", 0, "lowerdir="+layers+":/opt"))
 	t.Cleanup(func() { require.NoError(t, unix.Unmount("/opt", unix.MNT_DETACH)) })
 
@@ -113,10 +117,14 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 			printf é | wc -m; ssh -G ok.test | grep '^port'; getent hosts $(uname -n) >&2`))
 		require.Empty(t, u.Run("exec", "box", "--", "/usr/bin/python3", "-c", usable, settings, tools))
 		require.Empty(t, u.Sh("box", "ls -A "+u.Data()))
-		require.Equal(t, "/opt/conda/bin\n/opt/named/file\n", u.Sh("box", "find /opt/conda /opt/named /opt/project -mindepth 1"))
+		require.Equal(t, "/opt/conda/bin\n/opt/named/file\n", u.Sh("box", "find /opt/conda /opt/named /opt/project /opt/team -mindepth 1"))
 		require.Equal(t, "shim\n", u.Sh("box", "cd $PYENV_ROOT/shims; ./python; rm python"))
 		require.FileExists(t, u.Home+"/.pyenv/shims/python")
-		for _, private := range []string{ofGroup, "/etc/shadow", u.Home + "/.cargo/credentials.toml", u.Home + "/.ssh/key", u.Home + "/" + npmrc} {
+		require.Equal(t, "2097152\n", u.Sh("box", "wc -c <"+settings+"/large"))
+		later := ofGroup + "-later"
+		require.NoError(t, os.WriteFile(later, []byte("token"), 0o600))
+		require.NoError(t, os.Chown(later, u.ID, u.ID))
+		for _, private := range []string{ofGroup, later, "/etc/shadow", u.Home + "/.cargo/credentials.toml", u.Home + "/.ssh/key", u.Home + "/" + npmrc} {
 			require.FileExists(t, private)
 			require.Contains(t, u.Fail("exec", "box", "--", "cat", private), "cat: "+private)
 		}
@@ -126,6 +134,11 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 		for _, refused := range [][]string{{"exec", "box", "--", "sudo", "true"}, {"exec", "box", "--user", "root", "--", "true"}, {"export", "box", "-"}} {
 			require.Contains(t, u.Fail(refused...), "--preset")
 		}
+
+		// What the user hides from every Session stays hidden.
+		u.Env = append(usual[:len(usual):len(usual)], `A13N_ENVD_CONFIG_JSON={"confinement":{"hidden":["`+u.Home+`/.cargo","`+settings+`"]}}`)
+		require.Empty(t, u.Run("do", "--image", "host", "--", "/bin/sh", "-c", "ls -A "+settings+"; ls -A "+tools+"; true"))
+		u.Env = usual
 
 		// A tool that has become a link shows nothing else.
 		u.Run("stop", "box")

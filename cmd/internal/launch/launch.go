@@ -33,6 +33,9 @@ const (
 	Workspace = "workspace"
 )
 
+// Etc is the part of a generation that a [Machine] has as its /etc. The driver fills it.
+const Etc = "etc"
+
 // RuntimeDirectory is in the daemon's root. Each Session has a /dev of its own, and so never sees it.
 const RuntimeDirectory = "/dev/.a13n-envd"
 

@@ -29,6 +29,9 @@ func (s *sandbox) makeMachineRoot() (root int, err error) {
 	if s.shown[launch.UpperDirectory], err = s.keep(cloneTree(launch.Upper)); err != nil {
 		return -1, err
 	}
+	if s.shown["/etc"], err = s.keep(cloneTree(launch.Etc)); err != nil {
+		return -1, err
+	}
 	if root, err = s.keep(newFilesystem("tmpfs", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV, option{"mode", "755"})); err != nil {
 		return -1, err
 	}

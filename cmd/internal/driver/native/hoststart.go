@@ -3,7 +3,6 @@
 package native
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -14,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/launch"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userns"
@@ -26,12 +26,21 @@ const toolPrefix = "/dev/.a13n-tool-"
 
 // useHost gives the daemon the machine's files as they are, and has it confine each Session as under `do`:
 // read-only, through overlays that no socket or FIFO works through, and with masks.
-func (l *launching) useHost(h *host, spec sandbox.Spec, data string) error {
-	view := newHostView(h.Homes, filepath.SplitList(h.Variables["PATH"]), data)
+func (l *launching) useHost(h *host, spec sandbox.Spec, g generation) error {
+	view := newHostView(h.Homes, filepath.SplitList(h.Variables["PATH"]), g.folder.data)
+	view.withhold(l.settings.Bounds.Hidden)
 	machine := &launch.Machine{Mounts: map[string]string{}, Links: view.links}
 	for _, system := range view.mounts {
-		machine.Mounts[system.Place] = system.Source
+		if system.Place != "/etc" {
+			machine.Mounts[system.Place] = system.Source
+		}
 	}
+	settings := h.settings(l.request.Hostname)
+	large, err := g.copyEtc(view)
+	if err != nil {
+		return err
+	}
+	large = slices.DeleteFunc(large, func(file shown) bool { return settings[file.Place] != "" })
 	own := func(part, place string) *eipv1.BindMount {
 		return &eipv1.BindMount{Source: path.Join(launch.UpperDirectory, part), Destination: place, ReadOnly: part == standInPart}
 	}
@@ -43,8 +52,8 @@ func (l *launching) useHost(h *host, spec sandbox.Spec, data string) error {
 		// It stays as the launcher has mounted it. Through an overlay, later changes would not show.
 		confinement.Mounts = append(confinement.Mounts, &eipv1.BindMount{Source: sandbox.HomePath, Destination: sandbox.HomePath})
 	}
-	for i, tool := range h.Tools {
-		if staged := toolPrefix + strconv.Itoa(i); isUsable(tool.Source) {
+	for i, tool := range slices.Concat(h.Tools, large) {
+		if staged := toolPrefix + strconv.Itoa(i); isUsable(tool.Source) && !view.isWithheld(tool.Source) {
 			view.mounts, machine.Mounts[staged] = append(view.mounts, tool), tool.Source
 			confinement.Mounts = append(confinement.Mounts, &eipv1.BindMount{Source: staged, Destination: tool.Place, ReadOnly: true})
 		}
@@ -68,10 +77,8 @@ func (l *launching) useHost(h *host, spec sandbox.Spec, data string) error {
 	for _, place := range private {
 		confinement.Masks = append(confinement.Masks, &eipv1.Mask{Path: place})
 	}
-	for place, text := range h.settings(l.request.Hostname) {
-		if !slices.Contains(private, place) {
-			confinement.Masks = append(confinement.Masks, &eipv1.Mask{Path: place, Content: new(strings.ToValidUTF8(text, "?"))})
-		}
+	for place, text := range settings {
+		confinement.Masks = append(confinement.Masks, &eipv1.Mask{Path: place, Content: new(strings.ToValidUTF8(text, "?"))})
 	}
 	l.mapping, l.request.Machine = l.mapping.WithoutRoot(), machine
 	l.settings.Account, l.settings.AnyUser = &envd.Account{UID: userns.UserID, GID: userns.UserID}, false
@@ -79,13 +86,10 @@ func (l *launching) useHost(h *host, spec sandbox.Spec, data string) error {
 	return nil
 }
 
-// private returns the places of the tools' credentials, and of what not everyone may read in /etc.
+// private returns the places of the tools' credentials, and of what not everyone may read in /usr/local/etc.
 func (h *host) private(view *hostView) (places []string, _ error) {
-	etc := view.sourceOf("/etc")
-	paths, err := publicfile.PrivateIn(etc)
-	if etc == "" || slices.Contains(paths, etc) {
-		return nil, errors.New("--image host shows what all may read in /etc, and here not all may read /etc itself: use --preset")
-	}
+	localEtc, _ := hostpath.Follow("/usr/local/etc")
+	paths, err := publicfile.PrivateIn(localEtc)
 	for _, credentials := range h.Credentials {
 		paths = append(paths, credentials.Paths()...)
 	}

@@ -36,14 +36,17 @@ type hostView struct {
 	mounts []shown
 	// links are the texts of those systemPaths that only lead into /usr.
 	links map[string]string
-	// homes, projects and data are hidden wherever a mount has them below it.
-	homes, projects []string
-	data            string
+	// homes, projects, withheld and data are hidden wherever a mount has them below it. Nothing in withheld is mounted either.
+	homes, projects, withheld []string
+	data                      string
 }
 
 // newHostView has no tools yet. It hides homes besides those that the machine has now. path has the entries of the user's PATH.
 func newHostView(homes, path []string, data string) *hostView {
-	v := &hostView{links: map[string]string{}, projects: projectsInOpt(path)}
+	v := &hostView{links: map[string]string{}}
+	for _, top := range []string{"/opt", "/usr/local/src", "/usr/src"} {
+		v.projects = append(v.projects, projectsIn(top, path)...)
+	}
 	v.data, _ = hostpath.Follow(data)
 	for _, home := range slices.Concat(homes, hostpath.Homes("/")) {
 		// A service's home may be / or /usr/bin.
@@ -63,16 +66,30 @@ func newHostView(homes, path []string, data string) *hostView {
 	return v
 }
 
-// projectsInOpt returns what in /opt is not root's, unless it has an entry of path. One in a dot-folder, such as .venv/bin, does not count.
-func projectsInOpt(path []string) (projects []string) {
-	opt, _ := hostpath.Follow("/opt")
-	entries, _ := os.ReadDir(opt) // one that cannot be listed is not shown
+// withhold takes the paths that the user hides from every Session.
+func (v *hostView) withhold(paths []string) {
+	for _, path := range paths {
+		resolved, _ := hostpath.Follow(path)
+		v.withheld = append(v.withheld, resolved)
+	}
+	v.mounts = slices.DeleteFunc(v.mounts, func(mount shown) bool { return v.isWithheld(mount.Source) })
+}
+
+func (v *hostView) isWithheld(source string) bool {
+	return slices.ContainsFunc(v.withheld, func(above string) bool { return subpath.Within(above, source) })
+}
+
+// projectsIn returns what in top is not root's, or not for all to read, unless it has an entry of path.
+// One in a dot-folder, such as .venv/bin, does not count.
+func projectsIn(top string, path []string) (projects []string) {
+	resolved, _ := hostpath.Follow(top)
+	entries, _ := os.ReadDir(resolved) // one that cannot be listed is not shown
 	path = slices.DeleteFunc(slices.Clone(path), func(entry string) bool { return strings.Contains(entry, "/.") })
 	for _, entry := range entries {
 		var stat unix.Stat_t
-		source := filepath.Join(opt, entry.Name())
-		isRoots := unix.Lstat(source, &stat) == nil && stat.Uid == 0
-		if !isRoots && entry.Type() != fs.ModeSymlink && !holdsAny(filepath.Join("/opt", entry.Name()), path...) {
+		source := filepath.Join(resolved, entry.Name())
+		isSystems := unix.Lstat(source, &stat) == nil && stat.Uid == 0 && stat.Mode&unix.S_IROTH != 0
+		if !isSystems && entry.Type() != fs.ModeSymlink && !holdsAny(filepath.Join(top, entry.Name()), path...) {
 			projects = append(projects, source)
 		}
 	}
@@ -133,7 +150,9 @@ func (v *hostView) sourceOf(place string) string {
 	return source
 }
 
-func (v *hostView) hidden() []string { return slices.Concat(v.homes, v.projects, []string{v.data}) }
+func (v *hostView) hidden() []string {
+	return slices.Concat(v.homes, v.projects, v.withheld, []string{v.data})
+}
 
 // placesOf returns everywhere that a mount has a path of the machine below it.
 func (v *hostView) placesOf(path string) (places []string) {

@@ -90,7 +90,7 @@ func (d *Driver) launchingOf(r record) (_ *launching, release func(), _ error) {
 
 func (d *Driver) addRoot(l *launching, r record) (release func(), _ error) {
 	if r.Root.Host != nil {
-		return func() {}, l.useHost(r.Root.Host, r.Spec, d.data)
+		return func() {}, l.useHost(r.Root.Host, r.Spec, generation{d.folderOf(r.Name), r.Generation})
 	}
 	image, err := d.openImage(r.Mapping, r.Root)
 	if err != nil {
