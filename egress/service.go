@@ -45,6 +45,8 @@ type Options struct {
 	PrivateRanges []netip.Prefix
 	// InterceptAll intercepts HTTPS to every name, with a secret or without.
 	InterceptAll bool
+	// ResolverFiles, unless it is nil, returns them as they are now, from where no Session can write.
+	ResolverFiles func() (resolvConf, hosts string, _ error)
 
 	readAhead *Service
 }
@@ -65,7 +67,7 @@ type Service struct {
 }
 
 // NewService reads the resolver's files and the trust roots, now and never
-// again: root in a Session may be able to rewrite them. From environ it takes
+// again by their paths: root in a Session may be able to rewrite them. From environ it takes
 // SSL_CERT_FILE, SSL_CERT_DIR and the variables that name proxies.
 //
 // It also silences package log, where net/http quotes stray bytes from servers,
@@ -80,7 +82,11 @@ func NewService(options Options, environ []string) (*Service, error) {
 	if err := cmp.Or(resolvErr, hostsErr); err != nil {
 		return nil, fmt.Errorf("egress: %w", err)
 	}
-	return newService(options, environ, dns.NewResolver(resolvConf, hosts))
+	resolver := dns.NewResolver(resolvConf, hosts)
+	if options.ResolverFiles != nil {
+		resolver.Follow(options.ResolverFiles)
+	}
+	return newService(options, environ, resolver)
 }
 
 func newService(options Options, environ []string, resolver *dns.Resolver) (*Service, error) {

@@ -48,9 +48,21 @@ func ReadAccounts() (Accounts, error) {
 	return Accounts{passwd, group}, cmp.Or(passwdErr, groupErr)
 }
 
-func readDatabase(path string) (string, error) {
+// openDatabase follows no link in /proc, by which root in a Session could lead it to a directory that the daemon holds.
+func openDatabase(path string) (*os.File, error) {
 	// O_NONBLOCK: a FIFO with no writer would park this thread.
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	const flags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_NO_MAGICLINKS})
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) { // where no Session can be confined either
+		return os.OpenFile(path, flags, 0)
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+func readDatabase(path string) (string, error) {
+	file, err := openDatabase(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	} else if err != nil {

@@ -21,12 +21,14 @@ const loopbackName = "host.sandbox.internal"
 
 var errNoSuchHost = errors.New("no such host")
 
-// A Resolver looks names up by a fixed configuration. The one in package net
+// A Resolver looks names up by the configuration that it is given. The one in package net
 // would not do: it reads its files again, and root in a Session may write them.
 type Resolver struct {
 	servers []netip.AddrPort
 	search  []string
 	hosts   map[string][]netip.Addr
+	// latest is nil unless Follow has been called.
+	latest func() *Resolver
 }
 
 // NewResolver takes the text of resolv.conf and of hosts.
@@ -68,6 +70,7 @@ func forEachEntry(text string, visit func(key string, values []string)) {
 // Lookup returns at least one address of a lower-case name, or an error. A name
 // with a dot is tried as it is before the search domains, one without after them.
 func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
+	r = r.current()
 	if addrs := r.hosts[name]; addrs != nil {
 		return addrs, nil
 	}
@@ -114,7 +117,7 @@ func (r *Resolver) lookupBoth(ctx context.Context, fqdn string) ([]netip.Addr, e
 // ask tries the servers in turn, until one says what records there are.
 func (r *Resolver) ask(ctx context.Context, name dnsmessage.Name, kind dnsmessage.Type) (answers []dnsmessage.Resource, err error) {
 	question := dnsmessage.Question{Name: name, Type: kind, Class: dnsmessage.ClassINET}
-	for _, server := range slices.Repeat(r.servers, attempts) {
+	for _, server := range slices.Repeat(r.current().servers, attempts) {
 		answers, err = exchange(ctx, "udp", server, question)
 		if errors.Is(err, errTruncated) {
 			answers, err = exchange(ctx, "tcp", server, question)

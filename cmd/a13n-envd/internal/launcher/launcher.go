@@ -80,6 +80,7 @@ func prepare(request launch.Request) (*config.Config, error) {
 	}
 	sessions := &settings.Daemon.Sessions
 	if sessions.Egress.HasGateway() {
+		sessions.Egress.Gateway.ResolverFiles = followResolver()
 		if err := sessions.Egress.Gateway.ReadAhead(request.Variables); err != nil {
 			return nil, err
 		}
