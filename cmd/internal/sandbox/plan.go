@@ -108,7 +108,7 @@ func (s Spec) describeHome() string {
 func (s Spec) describeNetwork() string {
 	switch hosts := s.Hosts(); {
 	case s.ReachesAll() && len(s.Secrets) > 0:
-		return "every public host"
+		return "every public host, and not this machine or its neighbours: with a secret, the network is never open"
 	case s.Network == NetworkPublic:
 		return "public addresses, and not this machine, its neighbours or a cloud's metadata service"
 	case s.Network == NetworkOpen:
