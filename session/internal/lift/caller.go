@@ -63,7 +63,6 @@ func (c *caller) lookUp(unsafePath string, flags uint64) (int, error) {
 	return openHandle(c.root, unsafePath, flags, unix.RESOLVE_IN_ROOT|unix.RESOLVE_NO_MAGICLINKS)
 }
 
-// isOverlayDirectory is all that most renames pay for. It opens nothing, and so needs no change of rights.
 func (c *caller) isOverlayDirectory(unsafePath string) bool {
 	fd, err := c.lookUp(unsafePath, unix.O_NOFOLLOW)
 	if err != nil {

@@ -23,6 +23,8 @@ import (
 type Lifter struct {
 	log     *zap.Logger
 	journal journal
+	// isPrivileged says that the daemon may have rights over the machine's files that a caller lacks.
+	isPrivileged bool
 	// lifting is held through each lift, since Sessions may share an overlay.
 	lifting sync.Mutex
 }
@@ -30,7 +32,7 @@ type Lifter struct {
 // New returns a Lifter. If this process's root is an overlay that outlasts it,
 // New first mends what a kill left half lifted, and so must come before any Session.
 func New(log *zap.Logger, hasLastingRoot bool) *Lifter {
-	l := &Lifter{log: log, journal: journal{isKept: hasLastingRoot}}
+	l := &Lifter{log: log, journal: journal{isKept: hasLastingRoot}, isPrivileged: os.Geteuid() == 0 && !hasLastingRoot}
 	if err := l.journal.recover(); err != nil {
 		log.Warn("cannot mend an interrupted rename", zap.Error(err))
 	}
@@ -69,7 +71,7 @@ func (w *Watch) serve() {
 	var lifts sync.WaitGroup
 	defer lifts.Wait()
 	err := w.listener.each(func(n notification) {
-		job := examine(n)
+		job := w.lifter.examine(n)
 		if job == nil {
 			w.listener.answer(n, 0)
 			return
@@ -133,7 +135,7 @@ func (j *job) close() {
 }
 
 // examine returns nil for a rename that no lift would help, or that it cannot see into.
-func examine(n notification) *job {
+func (l *Lifter) examine(n notification) *job {
 	call, isRename := confine.RenameOf(n.Arch, n.Call, n.Arguments)
 	if !isRename {
 		return nil
@@ -145,7 +147,9 @@ func examine(n notification) *job {
 	defer c.close()
 	exchanges := call.Flags&unix.RENAME_EXCHANGE != 0
 	from := c.pathOf(call.From)
-	if !exchanges && !c.isOverlayDirectory(from) {
+	mayNeedLift := func() bool { return exchanges || c.isOverlayDirectory(from) }
+	// Most renames end here, without the cost of a change of rights. Root looks up no path that a command names.
+	if !l.isPrivileged && !mayNeedLift() {
 		return nil
 	}
 	to := c.pathOf(call.To)
@@ -154,7 +158,9 @@ func examine(n notification) *job {
 		return nil
 	}
 	_ = j.rights.do(func() error { // if it fails, there are no directories
-		j.add(c, from, to, call.Flags)
+		if mayNeedLift() {
+			j.add(c, from, to, call.Flags)
+		}
 		if exchanges {
 			j.add(c, to, from, call.Flags)
 		}
