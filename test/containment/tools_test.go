@@ -94,6 +94,21 @@ func TestToolsAreFoundInAHomeThatIsALink(t *testing.T) {
 	c.allPrint("pyenv\n", c.inPlace("gadget"))
 }
 
+// pyenv's pip fails after an install unless it can do that.
+func TestAToolCanWriteItsShimsAnew(t *testing.T) {
+	asEachAtHome(t, func(t *testing.T, c *caller) {
+		shim := c.program(c.home+"/.pyenv/shims/gadget", "shim")
+		c.setPath(filepath.Dir(shim))
+		const script = `gadget && cd "$PYENV_ROOT" && rm shims/gadget && touch shims/new && ! touch new 2>/dev/null`
+		c.allPrint("shim\n", c.inPlace(script))
+		c.allPrint("shim\n", c.inOverlay(script))
+		require.Equal(t, []string{"gadget"}, c.list(filepath.Dir(shim)))
+
+		c.output(sh("true", "--export-tar", "changes.tar")...)
+		require.NotContains(t, c.read("changes.tar"), "shims")
+	})
+}
+
 func TestAnActiveEnvironmentRunsItsOwnPythonOrFails(t *testing.T) {
 	asEachAtHome(t, func(t *testing.T, c *caller) {
 		activate := func(venv, installation string) {

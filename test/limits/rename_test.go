@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 	"unsafe"
@@ -125,6 +127,43 @@ func TestARenameThatCannotBeHelpedChangesNothing(t *testing.T) {
 		before := s.Sh(m, inLayered+describe)
 		require.Equal(m, "EXDEV\nEBUSY\nEXDEV\n"+before, s.Sh(m, inLayered+"rename holds new; rename holds/hidden new; rename mixed new; "+describe))
 		require.NotContains(m, before, "key")
+	})
+}
+
+// A lookup that follows a link changes the link's time of access.
+func TestARenameMakesTheDaemonLookUpOnlyWhatTheCallerCan(t *testing.T) {
+	onEachMachine(t, func(m machine) {
+		m.mkdir("/srv/layered")
+		links := map[string]bool{"/srv/shared/open/link": true, "/srv/shared/closed/link": false}
+		for link := range links {
+			m.mkdir(filepath.Dir(link))
+			require.NoError(m, os.Symlink(".", link))
+			require.NoError(m, unix.Lutimes(link, make([]unix.Timeval, 2)))
+		}
+		require.NoError(m, errors.Join(os.Chown("/srv/shared/closed", 0, 0), os.Chmod("/srv/shared/closed", 0o700)))
+		s := m.openLayered(`,"mounts":[{"source":"/srv/shared","destination":"/srv/shared"}]`)
+		for link, isFollowed := range links {
+			s.Sh(m, inLayered+"rename "+link+"/old "+link+"/new")
+			var status unix.Stat_t
+			require.NoError(m, unix.Lstat(link, &status))
+			require.Equal(m, isFollowed, status.Atim.Sec != 0, link)
+		}
+	})
+}
+
+// Before Linux 6.6, memory cannot hold such a change.
+func TestDoRemovesADirectoryWhenTMPDIRIsInMemory(t *testing.T) {
+	onEachMachine(t, func(m machine) {
+		m.save("/srv/project/old/file", "text\n")
+		cmd := exec.Command(harness.Binary(m, "a13n-sandbox"), "do", "--write", "--", "sh", "-ec", "rm -r old; mkdir old; ls -A . old")
+		cmd.Dir, cmd.Env = "/srv/project", []string{"PATH=/usr/bin:/bin", "TMPDIR=" + m.mkdir("/srv/temporary")}
+		if account := harness.Unprivileged(m); m.ordinary {
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(account.UID), Gid: uint32(account.GID)}}
+		}
+		output, err := cmd.CombinedOutput()
+		require.NoError(m, err, "%s", output)
+		require.Contains(m, string(output), ".:\nold\n\nold:\n")
+		require.FileExists(m, "/srv/project/old/file")
 	})
 }
 

@@ -34,6 +34,8 @@ type view struct {
 	masks   []*eipv1.Mask
 	// tools are the paths that are shown as the user's tools.
 	tools []string
+	// shims are directories among them that get an overlay, with or without --write.
+	shims []*eipv1.BindMount
 	// environment lies under the command's own variables.
 	environment map[string]string
 	// searchPath is where the command's program is looked up.
@@ -43,6 +45,8 @@ type view struct {
 	furniture   string
 
 	files *payload.Payload // nil for none
+	// scratchParent is where the run's own directory is made.
+	scratchParent string
 }
 
 // LayOut implements sandbox.OnceDriver.
@@ -97,7 +101,8 @@ func (s *view) fill(ctx context.Context) (err error) {
 		return err
 	}
 	s.settleEnvironment(ctx, variables)
-	return nil
+	s.scratchParent, err = s.chooseScratchParent()
+	return err
 }
 
 func (s *view) makeWish() (wish, error) {

@@ -13,16 +13,19 @@ import (
 // settings returns what a13n-envd is started with.
 func (s *view) settings(stagedPayload string, masks []*eipv1.Mask) (envd.Settings, error) {
 	confinement := &eipv1.Confinement{
-		ReadOnlyRoot: !s.Narrow, Hidden: s.neededHidden(), Overlays: s.overlays, Mounts: s.mounts, IsolateSockets: true, Masks: masks,
+		ReadOnlyRoot: !s.Narrow, Hidden: s.neededHidden(), Overlays: slices.Clone(s.overlays), Mounts: slices.Concat(s.mounts, s.shims), IsolateSockets: true, Masks: masks,
 		Limits: &eipv1.SessionLimits{
 			MemoryBytes: s.spec.MemoryBytes, CpuMillicores: s.spec.Millicores, ProcessCount: s.spec.PIDs, OutputBytes: s.OutputBytes,
 		},
+	}
+	for _, shims := range s.shims {
+		confinement.Overlays = append(confinement.Overlays, shims.GetDestination())
 	}
 	if s.Timeout > 0 {
 		confinement.Limits.WallTimeMs = uint64(max(s.Timeout.Milliseconds(), 1))
 	}
 	if s.files != nil {
-		confinement.Mounts = append(slices.Clone(confinement.Mounts), &eipv1.BindMount{Source: stagedPayload, Destination: payloadDirectory, ReadOnly: true})
+		confinement.Mounts = append(confinement.Mounts, &eipv1.BindMount{Source: stagedPayload, Destination: payloadDirectory, ReadOnly: true})
 	}
 	paths := slices.Concat(confinement.GetHidden(), s.overlays, s.maskedPaths(), []string{s.directory})
 	for _, mount := range confinement.GetMounts() {

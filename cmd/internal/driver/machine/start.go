@@ -14,6 +14,7 @@ import (
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
+	"a13n-sandbox/proto/layerfs"
 )
 
 // A run's directory, and all that is in it.
@@ -27,14 +28,27 @@ const (
 // maxSettingsInVariable leaves room for the name in the 128 KiB that Linux allows one variable.
 const maxSettingsInVariable = 127 << 10
 
+// chooseScratchParent returns TMPDIR, unless an overlay's changes need a disk and that is on none.
+func (s *view) chooseScratchParent() (string, error) {
+	const onDisk = "/var/tmp" // every sandbox has its own, and so sees no other run's files there
+	switch {
+	case len(s.overlays) == 0 || layerfs.FitsInMemory() || layerfs.FitsOnDisk(s.wish.temporary):
+		return s.wish.temporary, nil
+	case resolveDirectory(onDisk) == onDisk && layerfs.FitsOnDisk(onDisk):
+		return onDisk, nil
+	default:
+		return "", errors.New("before Linux 6.6, --write keeps its changes on a disk: set TMPDIR to a directory on ext4, XFS, Btrfs or F2FS")
+	}
+}
+
 // Start implements sandbox.Layout.
 func (s *view) Start(ctx context.Context) (_ *sandbox.Link, remove func() error, _ error) {
-	scratch, err := claim.Directory(s.wish.temporary, scratchPrefix)
+	scratch, err := claim.Directory(s.scratchParent, scratchPrefix)
 	if err != nil {
 		return nil, nil, fmt.Errorf("make a directory in TMPDIR: %w", err)
 	}
 	var sweeping sync.WaitGroup
-	sweeping.Go(func() { claim.Sweep(s.wish.temporary, scratchPrefix, payloadName, runtimeName, settingsName) })
+	sweeping.Go(func() { claim.Sweep(s.scratchParent, scratchPrefix, payloadName, runtimeName, settingsName) })
 	removeScratch := func() error {
 		sweeping.Wait()
 		return scratch.Remove(payloadName, runtimeName, settingsName)

@@ -19,7 +19,25 @@ func (s *view) showTools(found findings) (variables map[string]string, _ error) 
 			}
 		}
 	}
+	// An archive has every overlay, and could then be imported only where there are the same tools.
+	if !s.Archives {
+		for _, shims := range needs.Shims {
+			s.addShims(shims)
+		}
+	}
 	return needs.Variables, err
+}
+
+// addShims leaves alone what the user has mounted by itself, or made writable.
+func (s *view) addShims(directory string) {
+	if resolveDirectory(directory) != directory {
+		return
+	}
+	for _, place := range s.placesOf(directory) {
+		if _, mount := s.behind(place); mount.GetDestination() != place && (mount == nil || mount.GetReadOnly()) {
+			s.shims = append(s.shims, &eipv1.BindMount{Source: directory, Destination: place, ReadOnly: true})
+		}
+	}
 }
 
 // Finds implements usertools.View.
