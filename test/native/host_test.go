@@ -164,7 +164,7 @@ func TestAHostKeepsItsFilesThroughEveryChange(t *testing.T) {
 		const write, read = "for d in ~ /tmp /var/tmp /workspace; do echo $1 >$d/word; done", "cat ~/word /tmp/word /var/tmp/word /workspace/word"
 		u.Sh("box", "set one; "+write)
 		u.Run("checkpoint", "box", "one")
-		u.Sh("box", "set two; "+write)
+		u.Sh("box", "set two; "+write+"; chmod 644 /workspace") // in which no Session could start
 		u.Run("fork", "--yes", "box", "twin")
 		u.Run("rollback", "--yes", "box", "one")
 		require.Equal(t, strings.Repeat("one\n", 4), u.Sh("box", read))

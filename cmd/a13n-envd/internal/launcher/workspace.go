@@ -17,7 +17,7 @@ import (
 // makeWorkspace gives a generation that has none a copy of the image's /workspace.
 func (s *sandbox) makeWorkspace() error {
 	if err := os.Mkdir(launch.Workspace, 0o755); errors.Is(err, fs.ErrExist) {
-		return nil
+		return reopenWorkspace()
 	} else if err != nil {
 		return err
 	}
@@ -43,6 +43,16 @@ func (s *sandbox) makeWorkspace() error {
 	}
 	defer copied.Close()
 	return os.NewSyscallError("syncfs", unix.Syncfs(int(copied.Fd())))
+}
+
+// reopenWorkspace undoes what `chmod -R 644 .` does to the top. No Session could start there, not even to mend it or to copy files out.
+func reopenWorkspace() error {
+	const ownerEnters = 0o100
+	info, err := os.Lstat(launch.Workspace)
+	if err != nil || info.Mode()&ownerEnters != 0 {
+		return err
+	}
+	return os.Chmod(launch.Workspace, info.Mode()|ownerEnters)
 }
 
 // A copier goes by paths, since nothing else changes either tree. It follows no link.
