@@ -70,9 +70,13 @@ test-readme: ## Run the README's commands, as a new user would
 	test/readme
 
 .PHONY: test-drivers
-test-drivers: image-sandbox ## Run all of drivertest, natively and on Docker, and the slow tests of containers
+test-drivers: image-sandbox ## Run all of drivertest, natively and on Docker
 	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/native ./cmd/internal/driver/container
-	SANDBOX_TEST_DRIVERS=all BASE_IMAGE=$(BASE_IMAGE) go test -timeout 30m -count=1 -run 'OnAnEngineOfItsOwn|NoImageFromAClone' ./test/sandboxes
+	SANDBOX_TEST_DRIVERS=all BASE_IMAGE=$(BASE_IMAGE) go test -timeout 30m -count=1 -run NoImageFromAClone ./test/sandboxes
+
+.PHONY: test-firewall
+test-firewall: image-sandbox ## Check what a container's network refuses, and what a prune spares, on an engine of the test's own
+	SANDBOX_TEST_DRIVERS=all go test -timeout 30m -count=1 -run OnAnEngineOfItsOwn ./test/sandboxes
 
 .PHONY: test-podman
 test-podman: image-sandbox ## Run drivertest and the tests of named sandboxes under Podman, less the one that builds a preset

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/internal/images"
 	"a13n-sandbox/cmd/internal/preset"
@@ -75,10 +76,12 @@ func registerRoot(cmd *cobra.Command, spec *sandbox.Spec) {
 	flags := cmd.Flags()
 	flags.Func("preset", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file", notEmpty(&spec.Preset))
 	flags.Func("image", "start from the image with this `reference`, in place of a preset", notEmpty(&spec.Image))
-	flags.StringVar(&spec.Driver, "driver", "", "`native` or container (default the first that can run, unless your settings name an engine)")
+	flags.StringVar(&spec.Driver, "driver", "", "use this `driver`, such as native or container (default the first that can run, unless your settings name an engine)")
 	// These fail only for a flag that is not there.
 	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(preset.Names(), cobra.ShellCompDirectiveDefault))
-	_ = cmd.RegisterFlagCompletionFunc("driver", cobra.FixedCompletions([]string{"native", "container"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("driver", func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return drivers.Names(), cobra.ShellCompDirectiveNoFileComp
+	})
 }
 
 // notEmpty keeps a shell variable that is unset from choosing the default root, which under do is this machine's.

@@ -28,6 +28,14 @@ func all(config userconfig.Config) []sandbox.Driver {
 // ForHostImage names the driver that takes [sandbox.HostImage].
 const ForHostImage = native.Name
 
+// Names lists what --driver takes.
+func Names() (names []string) {
+	for _, driver := range all(userconfig.Config{}) {
+		names = append(names, driver.Name())
+	}
+	return names
+}
+
 // Those for one command, by what they give it.
 var (
 	Confined     sandbox.OnceDriver = machine.Driver{}
