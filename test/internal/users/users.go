@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -167,7 +168,11 @@ func (u *User) Data() string { return filepath.Join(u.Home, ".local", "share", "
 func (u *User) Install() {
 	u.t.Helper()
 	for _, name := range []string{"a13n-envd", "a13n-sandbox"} {
-		built, err := os.Open(harness.Binary(u.t, name))
+		// Under the race detector, the static daemon has this name.
+		built, err := os.Open(harness.Binary(u.t, name+"-linux-"+runtime.GOARCH))
+		if errors.Is(err, os.ErrNotExist) {
+			built, err = os.Open(harness.Binary(u.t, name))
+		}
 		require.NoError(u.t, err)
 		defer built.Close()
 		u.CLI = filepath.Join(u.Home, name)
