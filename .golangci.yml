@@ -53,6 +53,7 @@ linters:
             - a13n-sandbox/daemon
             - a13n-sandbox/session/worker
             - a13n-sandbox/proto/cgroupfs
+            - a13n-sandbox/proto/owntree
             - a13n-sandbox/proto/sharedfile
           deny: [{pkg: a13n-sandbox/, desc: every Session pays for what a13n-envd links}]
         cli:

@@ -1,12 +1,28 @@
-// Package owntree removes a tree of this account's, whatever modes a command has left in it.
+// Package owntree copies and removes files of this account's.
 package owntree
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 )
+
+// CopyFile makes the file to, with the content of from. Only its owner can open it.
+func CopyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, source)
+	return errors.Join(err, copied.Close())
+}
 
 // Remove is os.RemoveAll, and also empties the directories that their owner may not list or write.
 func Remove(path string) error {

@@ -129,3 +129,14 @@ func TestASandboxEndsByItselfWhenItExpires(t *testing.T) {
 	require.Contains(t, u.Fail("exec", "box", "--", "true"), "expired")
 	require.NoDirExists(t, u.Data()+"/sandboxes")
 }
+
+func TestACommandThatExpiryCutsShortSaysSo(t *testing.T) {
+	t.Parallel()
+	u := users.New(t, users.Range)
+	// On a slow machine it expires while it is being made.
+	said, err := u.Command("create", "brief", "--image", imagetest.BusyBox(t), "--ttl", "3s").CombinedOutput()
+	if err == nil {
+		said = []byte(u.Fail("exec", "brief", "--", "sleep", "1000"))
+	}
+	require.Contains(t, string(said), "expired")
+}

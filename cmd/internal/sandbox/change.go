@@ -108,9 +108,9 @@ func (s *Sandbox) Reset(ctx context.Context, furnish Furnish) error {
 // CheckRollback says why the sandbox cannot be rolled back, if so. A removed one can, to a checkpoint that is left.
 func (s *Sandbox) CheckRollback(ctx context.Context) error {
 	if s.State == Removed && s.hasCheckpoints(ctx) {
-		return s.expiryError()
+		return s.CheckExpiry()
 	}
-	return cmp.Or(s.Err, s.expiryError())
+	return cmp.Or(s.Err, s.CheckExpiry())
 }
 
 // Rollback returns the files to a checkpoint, and ends every process. If it fails, the sandbox is as it was.
@@ -166,7 +166,7 @@ func (s *Sandbox) Fork(ctx context.Context, name string) (twin *Sandbox, err err
 	}
 	if err := s.refresh(ctx); err != nil {
 		return nil, err
-	} else if err := cmp.Or(s.Err, s.expiryError()); err != nil {
+	} else if err := cmp.Or(s.Err, s.CheckExpiry()); err != nil {
 		return nil, err
 	}
 	record := newRecord(name, s.Spec)

@@ -155,7 +155,7 @@ func (m *Manager) Find(ctx context.Context, name string) (*Sandbox, error) {
 func (m *Manager) Lookup(ctx context.Context, name string) (*Sandbox, error) {
 	s, err := m.lookup(ctx, name)
 	if err == nil && s.hasExpired() && s.tryExpire(ctx) {
-		return nil, s.expiryError()
+		return nil, s.CheckExpiry()
 	}
 	return s, err
 }

@@ -66,13 +66,14 @@ func (s *Sandbox) use(ctx context.Context, work func() error) error {
 		return err
 	}
 	defer release()
-	if err := cmp.Or(s.Err, s.expiryError()); err != nil {
+	if err := cmp.Or(s.Err, s.CheckExpiry()); err != nil {
 		return err
 	}
 	return work()
 }
 
-func (s *Sandbox) expiryError() error {
+// CheckExpiry fails with [ErrNotFound] once the sandbox has expired.
+func (s *Sandbox) CheckExpiry() error {
 	if !s.hasExpired() {
 		return nil
 	}

@@ -2,7 +2,6 @@ package confine
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/owntree"
 	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/link/linkpb"
 )
@@ -80,7 +80,7 @@ func regroup(p place, name, layer string) error {
 	case unix.S_IFDIR:
 		err = os.MkdirAll(copied, 0o700)
 	case unix.S_IFREG:
-		if err = copyContent(pathOf(original), copied); errors.Is(err, unix.EACCES) {
+		if err = owntree.CopyFile(pathOf(original), copied); errors.Is(err, unix.EACCES) {
 			return nil
 		}
 	default:
@@ -90,18 +90,4 @@ func regroup(p place, name, layer string) error {
 		return err
 	}
 	return copyAttributes(original, copied)
-}
-
-func copyContent(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(copied, source)
-	return errors.Join(err, copied.Close())
 }

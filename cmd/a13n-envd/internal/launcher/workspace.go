@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/cmd/internal/launch"
+	"a13n-sandbox/proto/owntree"
 )
 
 // makeWorkspace gives a generation that has none a copy of the image's /workspace.
@@ -86,7 +86,7 @@ func (c *copier) copyEntry(from, to string) (err error) {
 			err = c.copyAll(from, to)
 		}
 	case kind == unix.S_IFREG:
-		if err = copyContent(from, to); stat.Nlink > 1 {
+		if err = owntree.CopyFile(from, to); stat.Nlink > 1 {
 			c.linked[stat.Ino] = to
 		}
 	case kind == unix.S_IFLNK:
@@ -104,20 +104,6 @@ func (c *copier) copyEntry(from, to string) (err error) {
 		err = cmp.Or(copyAttributes(from, to), unix.Chmod(to, stat.Mode&^unix.S_IFMT))
 	}
 	return cmp.Or(err, unix.UtimesNanoAt(unix.AT_FDCWD, to, []unix.Timespec{stat.Atim, stat.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
-}
-
-func copyContent(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(copied, source)
-	return errors.Join(err, copied.Close())
 }
 
 func copyAttributes(from, to string) error {

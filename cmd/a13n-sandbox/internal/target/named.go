@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -51,5 +52,8 @@ func (f *Flags) inNamed(ctx context.Context, options Options, work func(*client.
 		return err
 	}
 	defer connection.Close()
-	return work(connection.Session)
+	if err = work(connection.Session); err != nil {
+		return cmp.Or(found.CheckExpiry(), err)
+	}
+	return nil
 }
