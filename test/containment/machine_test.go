@@ -44,6 +44,9 @@ const askSSH = "ssh -G ok.test | grep -E '^(user|port) '"
 func TestSSHTakesRootsSettings(t *testing.T) {
 	asEach(t, func(t *testing.T, c *caller) {
 		withSSHSettings(t)
+		// Not nobody, to whom root's files would show as its own.
+		c.account = harness.Account{UID: 1, GID: 1}
+		require.NoError(t, os.Chown(c.temporary, c.account.UID, c.account.GID))
 		require.Equal(t, "user builder\nport 2201\n", c.output(sh(askSSH)...))
 	})
 }
