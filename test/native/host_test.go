@@ -136,7 +136,7 @@ func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
 		}
 
 		// What the user hides from every Session stays hidden.
-		u.Env = append(usual[:len(usual):len(usual)], `A13N_ENVD_CONFIG_JSON={"confinement":{"hidden":["`+u.Home+`/.cargo","`+settings+`"]}}`)
+		u.Env = append(slices.Clone(usual), `A13N_ENVD_CONFIG_JSON={"confinement":{"hidden":["`+u.Home+`/.cargo","`+settings+`"]}}`)
 		require.Empty(t, u.Run("do", "--image", "host", "--", "/bin/sh", "-c", "ls -A "+settings+"; ls -A "+tools+"; true"))
 		u.Env = usual
 

@@ -69,7 +69,7 @@ func (d *draft) freshRoot(ctx context.Context) (*root, error) {
 	if r.Image, err = d.withoutVolumes(ctx, original); err != nil {
 		return nil, err
 	}
-	user, subject := d.Spec.Account(config.User)
+	user, subject := d.Account(config.User)
 	if r.Account, err = d.accountIn(ctx, r.Image, user); err != nil {
 		return nil, fmt.Errorf("%s is %q: %w", subject, user, err)
 	}
