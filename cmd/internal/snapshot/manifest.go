@@ -96,17 +96,6 @@ func readManifest(store, id string) (*manifest, error) {
 	}
 }
 
-// Share makes a checkpoint of store one of other too. Either store can then be removed alone.
-func Share(store, id, other string) error {
-	m, err := readManifest(store, id)
-	if err != nil {
-		return err
-	}
-	needed := m.sources()
-	needed[id] = true
-	return share(store, needed, other)
-}
-
 // sources returns the checkpoints whose files have m's contents.
 func (m *manifest) sources() map[string]bool {
 	needed := map[string]bool{}

@@ -41,15 +41,3 @@ func askGit(ctx context.Context, directory string) (config gitConfig, err error)
 	}
 	return config, err
 }
-
-// Environment returns the variables that make Git commit as a.
-func (a Author) Environment() map[string]string {
-	variables := map[string]string{}
-	if a.Name != "" {
-		variables["GIT_AUTHOR_NAME"], variables["GIT_COMMITTER_NAME"] = a.Name, a.Name
-	}
-	if a.Email != "" {
-		variables["GIT_AUTHOR_EMAIL"], variables["GIT_COMMITTER_EMAIL"] = a.Email, a.Email
-	}
-	return variables
-}
