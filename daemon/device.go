@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"a13n-sandbox/daemon/approval"
 	"a13n-sandbox/daemon/internal/hostinfo"
 	"a13n-sandbox/daemon/internal/state"
 	"a13n-sandbox/daemon/metrics"
@@ -38,6 +39,7 @@ type Device struct {
 	sampler     *metrics.Sampler // nil without monitoring
 	systemInfo  func() *eipv1.SystemInfo
 	connections atomic.Int64
+	questions   approval.Queue
 
 	mu       sync.Mutex
 	closing  bool

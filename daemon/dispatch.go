@@ -31,6 +31,7 @@ type Request struct {
 // A Call is a Request after admission. Run and then Release must each be called once.
 type Call struct {
 	connection *Connection
+	principal  audit.Principal
 	envelope   wire.Envelope
 	dialect    wire.Dialect
 	method     *wire.Method
@@ -60,12 +61,12 @@ func (c *Connection) Admit(request Request) *Call {
 }
 
 func (c *Connection) newCall(request Request) *Call {
-	call := &Call{connection: c, envelope: request.Envelope, dialect: wire.Newest}
+	call := &Call{connection: c, principal: cmp.Or(request.Principal, c.principal), envelope: request.Envelope, dialect: wire.Newest}
 	if dialect := c.dialect.Load(); dialect != nil {
 		call.dialect = *dialect
 	}
 	if c.device.options.Audit != nil {
-		call.entry = newEntry(cmp.Or(request.Principal, c.principal), request)
+		call.entry = newEntry(call.principal, request)
 	}
 	return call
 }

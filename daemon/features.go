@@ -8,7 +8,7 @@ import (
 )
 
 // features are the optional parts that a Device or a Session has.
-type features struct{ commands, discovery, monitoring, anyUser, egress bool }
+type features struct{ commands, discovery, monitoring, anyUser, egress, history bool }
 
 func (d *Device) features(dialect wire.Dialect) features {
 	return features{
@@ -38,6 +38,8 @@ func (f features) lack(feature eipv1.Feature_Enum) string {
 		return "A13N_ENVD_DIRECTORY_DISCOVERY is false"
 	case feature == eipv1.Feature_ANY_USER && !f.anyUser:
 		return "Hosts may choose no account, for want of A13N_ENVD_ALLOW_ANY_USER=true"
+	case feature == eipv1.Feature_HISTORY && !f.history:
+		return "the daemon keeps no history"
 	default:
 		return ""
 	}

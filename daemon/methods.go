@@ -29,6 +29,10 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 		return call.findSession(params)
 	case *eipv1.SessionAsUserParams:
 		return call.asUser(ctx, params)
+	case *eipv1.ApprovalListParams:
+		return call.listQuestions(ctx, params), nil
+	case *eipv1.ApprovalAnswerParams:
+		return new(eipv1.ApprovalAnswerResult), call.answerQuestion(params)
 	default:
 		return nil, wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "%s has no handler", call.method.GetName())
 	}

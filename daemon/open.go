@@ -42,7 +42,7 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 // open adds to spec what was agreed and what the audit log needs, and puts the Session in the table.
 func (call *Call) open(ctx context.Context, agreed terms, spec session.Spec) (*tenancy, error) {
 	d := call.connection.device
-	spec.Commands, spec.Boundary = agreed.commands, agreed.boundary
+	spec.Commands, spec.Boundary, spec.Ask = agreed.commands, agreed.boundary, d.askForHost
 	var trail *trail
 	if call.entry != nil {
 		trail = d.newTrail(agreed.boundary, call.entry.Principal)

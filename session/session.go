@@ -36,6 +36,8 @@ type Spec struct {
 	Policy *eipv1.EgressPolicy
 	// Decided, if set, hears of each egress decision first. If it fails, the traffic is refused.
 	Decided func(sessionID string, decision *eipv1.EgressDecision) error
+	// Ask waits for an approver's answer. It returns who gave one, and no error for a yes.
+	Ask func(ctx context.Context, sessionID string, question *eipv1.HostQuestion, patience time.Duration) (by string, _ error)
 	// Ended, if set, hears of each background command's end. The command has no script or arguments.
 	Ended func(*eipv1.Command, *eipv1.ProcessInfo)
 

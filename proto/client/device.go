@@ -31,6 +31,8 @@ type Options struct {
 // A Device is a connection to one daemon.
 type Device struct {
 	eipv1.DeviceServiceClient
+	// ApprovalServiceClient needs [Options.Extensions].
+	eipv1.ApprovalServiceClient
 
 	transport transport
 	route     route
@@ -61,6 +63,7 @@ func newDevice(ctx context.Context, t transport, options Options) (*Device, erro
 		return nil, err
 	}
 	d.DeviceServiceClient = eipv1.NewDeviceServiceClient(caller(d.call))
+	d.ApprovalServiceClient = eipv1.NewApprovalServiceClient(caller(d.call))
 	d.open, d.closing = context.WithCancel(context.Background())
 	return d, nil
 }

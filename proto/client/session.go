@@ -26,8 +26,9 @@ type SessionOptions struct {
 // the daemon's answer, so that it reports what really happened.
 type Session struct {
 	eipv1.SessionServiceClient
-	// ExtensionServiceClient needs [Options.Extensions].
+	// These two need [Options.Extensions].
 	eipv1.ExtensionServiceClient
+	eipv1.HistoryServiceClient
 
 	device        *Device
 	descriptor    *eipv1.SessionDescriptor
@@ -88,6 +89,7 @@ func (d *Device) JoinSession(descriptor *eipv1.SessionDescriptor) *Session {
 	s := &Session{device: d, descriptor: descriptor, route: d.route, stopKeepalive: func() {}}
 	s.SessionServiceClient = eipv1.NewSessionServiceClient(caller(s.call))
 	s.ExtensionServiceClient = eipv1.NewExtensionServiceClient(caller(s.call))
+	s.HistoryServiceClient = eipv1.NewHistoryServiceClient(caller(s.call))
 	s.route.session = descriptor.GetSessionId()
 	s.route.limits = cmp.Or(descriptor.GetLimits(), d.route.limits)
 	if d.Dialect().HasOwnerEpochs() {

@@ -36,6 +36,7 @@ func (m *Manager) Create(ctx context.Context, name string, plan Plan, furnish Fu
 	s, err := m.create(ctx, driver, newRecord(name, plan.Spec), Origin{}, furnish)
 	if err == nil {
 		s.reason = plan.Reason
+		s.MarkLatest()
 	}
 	return s, err
 }
@@ -65,6 +66,7 @@ func (m *Manager) create(ctx context.Context, driver Driver, record Record, from
 		return furnish(ctx, session)
 	})
 	if err != nil {
+		m.forget(record.ID)
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		} else if record.hasExpired() {
@@ -149,7 +151,7 @@ func (s *Sandbox) replace(ctx context.Context, checkpoint string, furnish Furnis
 }
 
 // Fork makes a sandbox of the same Spec and files, with its own identity and one checkpoint, "fork".
-func (s *Sandbox) Fork(ctx context.Context, name string) (twin *Sandbox, err error) {
+func (s *Sandbox) Fork(ctx context.Context, name string) (*Sandbox, error) {
 	m := s.manager
 	if err := CheckName(name); err != nil {
 		return nil, err
@@ -171,14 +173,10 @@ func (s *Sandbox) Fork(ctx context.Context, name string) (twin *Sandbox, err err
 	}
 	record := newRecord(name, s.Spec)
 	record.MadeBy = "" // whoever forks it is no agent
-	twin, err = m.create(ctx, s.driver, record, Origin{CopyOf: s.place}, func(context.Context, *client.Session) error {
-		if m.options.Forked == nil {
-			return nil
+	return m.create(ctx, s.driver, record, Origin{CopyOf: s.place}, func(context.Context, *client.Session) error {
+		if err := s.Folder().shareWith(m.Folder(record.ID)); err != nil || m.options.Forked == nil {
+			return err
 		}
 		return m.options.Forked(s.ID, record.ID)
 	})
-	if err != nil && m.options.Deleted != nil {
-		m.options.Deleted(record.ID)
-	}
-	return twin, err
 }

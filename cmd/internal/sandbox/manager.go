@@ -28,6 +28,8 @@ type Options struct {
 	Preferred, PreferredFor string
 	// LockDirectory is shared by all processes of the user.
 	LockDirectory string
+	// Directory is where the Manager keeps each sandbox's [Folder]. No sandbox may reach it.
+	Directory string
 	// Deleted and Forked, unless nil, keep what a face has stored by a sandbox's ID in step with it.
 	Deleted func(id string)
 	Forked  func(id, twinID string) error

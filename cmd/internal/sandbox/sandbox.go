@@ -127,9 +127,8 @@ func (s *Sandbox) delete(ctx context.Context) error {
 	if err := s.place.Delete(ctx); err != nil {
 		return err
 	}
-	if deleted := s.manager.options.Deleted; deleted != nil {
-		deleted(s.ID)
-	}
+	s.unmarkLatest()
+	s.manager.forget(s.ID)
 	return nil
 }
 

@@ -72,6 +72,8 @@ type Spec struct {
 	// Image is a reference to one, or [HostImage]. Otherwise Preset is a built-in name or a file, and blank if empty.
 	Image  string `json:"image,omitempty"`
 	Preset string `json:"preset"`
+	// Project is the directory of this machine, without links, of which [Workspace] is a copy. A sandbox with one keeps its steps.
+	Project string `json:"project,omitempty"`
 	// Home is none if empty.
 	Home Home `json:"home_mount"`
 	// HomeDirectory is what Home mounts. Empty is the user's own.

@@ -7,12 +7,13 @@
 package eipv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 )
 
 const (
@@ -126,7 +127,7 @@ func (x EgressProtocol_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EgressProtocol_Enum.Descriptor instead.
 func (EgressProtocol_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{11, 0}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{14, 0}
 }
 
 type EgressMode struct {
@@ -439,6 +440,7 @@ type EgressPolicy struct {
 	Destinations  *EgressDestinations    `protobuf:"bytes,1,opt,name=destinations" json:"destinations,omitempty"`
 	Secrets       []*EgressSecret        `protobuf:"bytes,2,rep,name=secrets" json:"secrets,omitempty"`
 	AllowHosts    *AllowHosts            `protobuf:"bytes,3,opt,name=allow_hosts,json=allowHosts" json:"allow_hosts,omitempty"`
+	ExtraRules    *EgressRules           `protobuf:"bytes,4,opt,name=extra_rules,json=extraRules" json:"extra_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -494,6 +496,218 @@ func (x *EgressPolicy) GetAllowHosts() *AllowHosts {
 	return nil
 }
 
+func (x *EgressPolicy) GetExtraRules() *EgressRules {
+	if x != nil {
+		return x.ExtraRules
+	}
+	return nil
+}
+
+// What a policy can say beyond EIP's destinations. Hosts are spelled as in AllowedDestinations.
+type EgressRules struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Refused without asking, whatever else allows them.
+	DeniedHosts []string `protobuf:"bytes,1,rep,name=denied_hosts,json=deniedHosts" json:"denied_hosts,omitempty"`
+	// Refused without asking, unless something allows them.
+	UnaskedHosts []string     `protobuf:"bytes,2,rep,name=unasked_hosts,json=unaskedHosts" json:"unasked_hosts,omitempty"`
+	TimedHosts   []*TimedHost `protobuf:"bytes,3,rep,name=timed_hosts,json=timedHosts" json:"timed_hosts,omitempty"`
+	// A host that only these allow is intercepted, and gets no other request.
+	Requests []*RequestRule `protobuf:"bytes,4,rep,name=requests" json:"requests,omitempty"`
+	// Allowed although their addresses are private. The daemon's settings must let a Host name them.
+	PrivateHosts []string `protobuf:"bytes,5,rep,name=private_hosts,json=privateHosts" json:"private_hosts,omitempty"`
+	// How long a connection to any other name waits for an approver. Absent denies it at once.
+	AskMs         uint64 `protobuf:"varint,6,opt,name=ask_ms,json=askMs" json:"ask_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressRules) Reset() {
+	*x = EgressRules{}
+	mi := &file_eip_v1_egress_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressRules) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressRules) ProtoMessage() {}
+
+func (x *EgressRules) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressRules.ProtoReflect.Descriptor instead.
+func (*EgressRules) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *EgressRules) GetDeniedHosts() []string {
+	if x != nil {
+		return x.DeniedHosts
+	}
+	return nil
+}
+
+func (x *EgressRules) GetUnaskedHosts() []string {
+	if x != nil {
+		return x.UnaskedHosts
+	}
+	return nil
+}
+
+func (x *EgressRules) GetTimedHosts() []*TimedHost {
+	if x != nil {
+		return x.TimedHosts
+	}
+	return nil
+}
+
+func (x *EgressRules) GetRequests() []*RequestRule {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *EgressRules) GetPrivateHosts() []string {
+	if x != nil {
+		return x.PrivateHosts
+	}
+	return nil
+}
+
+func (x *EgressRules) GetAskMs() uint64 {
+	if x != nil {
+		return x.AskMs
+	}
+	return 0
+}
+
+// A host that is allowed for a time. Its connections are cut then.
+type TimedHost struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          string                 `protobuf:"bytes,1,opt,name=host" json:"host,omitempty"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimedHost) Reset() {
+	*x = TimedHost{}
+	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimedHost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimedHost) ProtoMessage() {}
+
+func (x *TimedHost) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimedHost.ProtoReflect.Descriptor instead.
+func (*TimedHost) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TimedHost) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *TimedHost) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+type RequestRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty is every method.
+	Methods []string `protobuf:"bytes,1,rep,name=methods" json:"methods,omitempty"`
+	Host    string   `protobuf:"bytes,2,opt,name=host" json:"host,omitempty"`
+	// It starts with a slash. * is any text within a segment, and ** any number of segments.
+	Path          string `protobuf:"bytes,3,opt,name=path" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RequestRule) Reset() {
+	*x = RequestRule{}
+	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RequestRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RequestRule) ProtoMessage() {}
+
+func (x *RequestRule) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RequestRule.ProtoReflect.Descriptor instead.
+func (*RequestRule) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RequestRule) GetMethods() []string {
+	if x != nil {
+		return x.Methods
+	}
+	return nil
+}
+
+func (x *RequestRule) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *RequestRule) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
 type EgressSecretStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Env   string                 `protobuf:"bytes,1,opt,name=env" json:"env,omitempty"`
@@ -506,7 +720,7 @@ type EgressSecretStatus struct {
 
 func (x *EgressSecretStatus) Reset() {
 	*x = EgressSecretStatus{}
-	mi := &file_eip_v1_egress_proto_msgTypes[7]
+	mi := &file_eip_v1_egress_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -518,7 +732,7 @@ func (x *EgressSecretStatus) String() string {
 func (*EgressSecretStatus) ProtoMessage() {}
 
 func (x *EgressSecretStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[7]
+	mi := &file_eip_v1_egress_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -531,7 +745,7 @@ func (x *EgressSecretStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressSecretStatus.ProtoReflect.Descriptor instead.
 func (*EgressSecretStatus) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{7}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EgressSecretStatus) GetEnv() string {
@@ -561,13 +775,14 @@ type EgressStatus struct {
 	Destinations  *EgressDestinations    `protobuf:"bytes,2,opt,name=destinations" json:"destinations,omitempty"`
 	Secrets       []*EgressSecretStatus  `protobuf:"bytes,3,rep,name=secrets" json:"secrets,omitempty"`
 	AllowHosts    *AllowHosts            `protobuf:"bytes,4,opt,name=allow_hosts,json=allowHosts" json:"allow_hosts,omitempty"`
+	ExtraRules    *EgressRules           `protobuf:"bytes,5,opt,name=extra_rules,json=extraRules" json:"extra_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EgressStatus) Reset() {
 	*x = EgressStatus{}
-	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	mi := &file_eip_v1_egress_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +794,7 @@ func (x *EgressStatus) String() string {
 func (*EgressStatus) ProtoMessage() {}
 
 func (x *EgressStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	mi := &file_eip_v1_egress_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +807,7 @@ func (x *EgressStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressStatus.ProtoReflect.Descriptor instead.
 func (*EgressStatus) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{8}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EgressStatus) GetRevision() uint64 {
@@ -623,6 +838,13 @@ func (x *EgressStatus) GetAllowHosts() *AllowHosts {
 	return nil
 }
 
+func (x *EgressStatus) GetExtraRules() *EgressRules {
+	if x != nil {
+		return x.ExtraRules
+	}
+	return nil
+}
+
 // All or nothing. What is absent stays as it is.
 type EgressUpdateParams struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
@@ -632,13 +854,15 @@ type EgressUpdateParams struct {
 	RemoveSecrets    []string               `protobuf:"bytes,4,rep,name=remove_secrets,json=removeSecrets" json:"remove_secrets,omitempty"`
 	AllowHosts       *AllowHosts            `protobuf:"bytes,5,opt,name=allow_hosts,json=allowHosts" json:"allow_hosts,omitempty"`
 	Unrestricted     bool                   `protobuf:"varint,6,opt,name=unrestricted" json:"unrestricted,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Replaces them all.
+	ExtraRules    *EgressRules `protobuf:"bytes,7,opt,name=extra_rules,json=extraRules" json:"extra_rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EgressUpdateParams) Reset() {
 	*x = EgressUpdateParams{}
-	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	mi := &file_eip_v1_egress_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +874,7 @@ func (x *EgressUpdateParams) String() string {
 func (*EgressUpdateParams) ProtoMessage() {}
 
 func (x *EgressUpdateParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	mi := &file_eip_v1_egress_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +887,7 @@ func (x *EgressUpdateParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressUpdateParams.ProtoReflect.Descriptor instead.
 func (*EgressUpdateParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{9}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EgressUpdateParams) GetExpectedRevision() uint64 {
@@ -708,6 +932,13 @@ func (x *EgressUpdateParams) GetUnrestricted() bool {
 	return false
 }
 
+func (x *EgressUpdateParams) GetExtraRules() *EgressRules {
+	if x != nil {
+		return x.ExtraRules
+	}
+	return nil
+}
+
 type EgressUpdateResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Egress        *EgressStatus          `protobuf:"bytes,1,opt,name=egress" json:"egress,omitempty"`
@@ -717,7 +948,7 @@ type EgressUpdateResult struct {
 
 func (x *EgressUpdateResult) Reset() {
 	*x = EgressUpdateResult{}
-	mi := &file_eip_v1_egress_proto_msgTypes[10]
+	mi := &file_eip_v1_egress_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +960,7 @@ func (x *EgressUpdateResult) String() string {
 func (*EgressUpdateResult) ProtoMessage() {}
 
 func (x *EgressUpdateResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[10]
+	mi := &file_eip_v1_egress_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +973,7 @@ func (x *EgressUpdateResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressUpdateResult.ProtoReflect.Descriptor instead.
 func (*EgressUpdateResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{10}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EgressUpdateResult) GetEgress() *EgressStatus {
@@ -760,7 +991,7 @@ type EgressProtocol struct {
 
 func (x *EgressProtocol) Reset() {
 	*x = EgressProtocol{}
-	mi := &file_eip_v1_egress_proto_msgTypes[11]
+	mi := &file_eip_v1_egress_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +1003,7 @@ func (x *EgressProtocol) String() string {
 func (*EgressProtocol) ProtoMessage() {}
 
 func (x *EgressProtocol) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[11]
+	mi := &file_eip_v1_egress_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +1016,7 @@ func (x *EgressProtocol) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressProtocol.ProtoReflect.Descriptor instead.
 func (*EgressProtocol) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{14}
 }
 
 // One thing that the gateway let through or refused.
@@ -799,14 +1030,21 @@ type EgressDecision struct {
 	Port    uint32 `protobuf:"varint,4,opt,name=port" json:"port,omitempty"`
 	Allowed bool   `protobuf:"varint,5,opt,name=allowed" json:"allowed,omitempty"`
 	// The entry that allowed it, or the reason that it was refused.
-	Rule          string `protobuf:"bytes,6,opt,name=rule" json:"rule,omitempty"`
+	Rule string `protobuf:"bytes,6,opt,name=rule" json:"rule,omitempty"`
+	// The method and path, if a request rule decided.
+	Request string `protobuf:"bytes,7,opt,name=request" json:"request,omitempty"`
+	// Who answered, if it waited for an approver.
+	Approver string `protobuf:"bytes,8,opt,name=approver" json:"approver,omitempty"`
+	// In egress.decisions: how often it was made, and the place of the latest among all of the Session's.
+	Count         uint64 `protobuf:"varint,9,opt,name=count" json:"count,omitempty"`
+	Sequence      uint64 `protobuf:"varint,10,opt,name=sequence" json:"sequence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EgressDecision) Reset() {
 	*x = EgressDecision{}
-	mi := &file_eip_v1_egress_proto_msgTypes[12]
+	mi := &file_eip_v1_egress_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +1056,7 @@ func (x *EgressDecision) String() string {
 func (*EgressDecision) ProtoMessage() {}
 
 func (x *EgressDecision) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[12]
+	mi := &file_eip_v1_egress_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +1069,7 @@ func (x *EgressDecision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressDecision.ProtoReflect.Descriptor instead.
 func (*EgressDecision) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{12}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EgressDecision) GetTime() *timestamppb.Timestamp {
@@ -876,6 +1114,34 @@ func (x *EgressDecision) GetRule() string {
 	return ""
 }
 
+func (x *EgressDecision) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *EgressDecision) GetApprover() string {
+	if x != nil {
+		return x.Approver
+	}
+	return ""
+}
+
+func (x *EgressDecision) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *EgressDecision) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
 var File_eip_v1_egress_proto protoreflect.FileDescriptor
 
 const file_eip_v1_egress_proto_rawDesc = "" +
@@ -904,22 +1170,41 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"\fEgressSecret\x12\x1b\n" +
 	"\x03env\x18\x01 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x01R\x03env\x12\"\n" +
 	"\x05value\x18\x02 \x01(\tB\f\xa2\x86\x19\x05\x10\x01\x18\x80@\x80\x01\x01R\x05value\x12,\n" +
-	"\finject_hosts\x18\x03 \x03(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x02R\vinjectHosts\"\xcd\x01\n" +
+	"\finject_hosts\x18\x03 \x03(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x02R\vinjectHosts\"\x8d\x02\n" +
 	"\fEgressPolicy\x12F\n" +
 	"\fdestinations\x18\x01 \x01(\v2\x1a.eip.v1.EgressDestinationsB\x06\xa2\x86\x19\x02(\x02R\fdestinations\x126\n" +
 	"\asecrets\x18\x02 \x03(\v2\x14.eip.v1.EgressSecretB\x06\xa2\x86\x19\x02\x18@R\asecrets\x12=\n" +
 	"\vallow_hosts\x18\x03 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
-	"allowHosts\"e\n" +
+	"allowHosts\x12>\n" +
+	"\vextra_rules\x18\x04 \x01(\v2\x13.eip.v1.EgressRulesB\b\xa2\x86\x19\x04\b\x01@\x01R\n" +
+	"extraRules\"\xb0\x02\n" +
+	"\vEgressRules\x12*\n" +
+	"\fdenied_hosts\x18\x01 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\vdeniedHosts\x12,\n" +
+	"\runasked_hosts\x18\x02 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\funaskedHosts\x12;\n" +
+	"\vtimed_hosts\x18\x03 \x03(\v2\x11.eip.v1.TimedHostB\a\xa2\x86\x19\x03\x18\x80\x02R\n" +
+	"timedHosts\x128\n" +
+	"\brequests\x18\x04 \x03(\v2\x13.eip.v1.RequestRuleB\a\xa2\x86\x19\x03\x18\x80\x02R\brequests\x12,\n" +
+	"\rprivate_hosts\x18\x05 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\fprivateHosts\x12\"\n" +
+	"\x06ask_ms\x18\x06 \x01(\x04B\v\xa2\x86\x19\a\b\x01\x18\x80\xdd\xdb\x01R\x05askMs\"Y\n" +
+	"\tTimedHost\x12\x1a\n" +
+	"\x04host\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x04host\x120\n" +
+	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"j\n" +
+	"\vRequestRule\x12 \n" +
+	"\amethods\x18\x01 \x03(\tB\x06\xa2\x86\x19\x02\x18\x10R\amethods\x12\x1a\n" +
+	"\x04host\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x04host\x12\x1d\n" +
+	"\x04path\x18\x03 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\bR\x04path\"e\n" +
 	"\x12EgressSecretStatus\x12\x10\n" +
 	"\x03env\x18\x01 \x01(\tR\x03env\x12\x1a\n" +
 	"\bsentinel\x18\x02 \x01(\tR\bsentinel\x12!\n" +
-	"\finject_hosts\x18\x03 \x03(\tR\vinjectHosts\"\xef\x01\n" +
+	"\finject_hosts\x18\x03 \x03(\tR\vinjectHosts\"\xaf\x02\n" +
 	"\fEgressStatus\x12\"\n" +
 	"\brevision\x18\x01 \x01(\x04B\x06\xa2\x86\x19\x02\x10\x01R\brevision\x12F\n" +
 	"\fdestinations\x18\x02 \x01(\v2\x1a.eip.v1.EgressDestinationsB\x06\xa2\x86\x19\x02(\x02R\fdestinations\x124\n" +
 	"\asecrets\x18\x03 \x03(\v2\x1a.eip.v1.EgressSecretStatusR\asecrets\x12=\n" +
 	"\vallow_hosts\x18\x04 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
-	"allowHosts\"\xee\x02\n" +
+	"allowHosts\x12>\n" +
+	"\vextra_rules\x18\x05 \x01(\v2\x13.eip.v1.EgressRulesB\b\xa2\x86\x19\x04\b\x01@\x01R\n" +
+	"extraRules\"\xae\x03\n" +
 	"\x12EgressUpdateParams\x123\n" +
 	"\x11expected_revision\x18\x01 \x01(\x04B\x06\xa2\x86\x19\x02\x10\x01R\x10expectedRevision\x12H\n" +
 	"\fdestinations\x18\x02 \x01(\v2\x1a.eip.v1.EgressDestinationsB\b\xa2\x86\x19\x04\b\x01(\x02R\fdestinations\x12=\n" +
@@ -928,7 +1213,9 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"\x0eremove_secrets\x18\x04 \x03(\tB\x06\xa2\x86\x19\x02\x18@R\rremoveSecrets\x12=\n" +
 	"\vallow_hosts\x18\x05 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
 	"allowHosts\x12,\n" +
-	"\funrestricted\x18\x06 \x01(\bB\b\xa2\x86\x19\x04\b\x010\x01R\funrestricted\"B\n" +
+	"\funrestricted\x18\x06 \x01(\bB\b\xa2\x86\x19\x04\b\x010\x01R\funrestricted\x12>\n" +
+	"\vextra_rules\x18\a \x01(\v2\x13.eip.v1.EgressRulesB\b\xa2\x86\x19\x04\b\x01@\x01R\n" +
+	"extraRules\"B\n" +
 	"\x12EgressUpdateResult\x12,\n" +
 	"\x06egress\x18\x01 \x01(\v2\x14.eip.v1.EgressStatusR\x06egress\"N\n" +
 	"\x0eEgressProtocol\"<\n" +
@@ -937,14 +1224,19 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"\x03DNS\x10\x01\x12\a\n" +
 	"\x03TCP\x10\x02\x12\a\n" +
 	"\x03UDP\x10\x03\x12\b\n" +
-	"\x04HTTP\x10\x04\"\xd7\x01\n" +
+	"\x04HTTP\x10\x04\"\xdf\x02\n" +
 	"\x0eEgressDecision\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x127\n" +
 	"\bprotocol\x18\x02 \x01(\x0e2\x1b.eip.v1.EgressProtocol.EnumR\bprotocol\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x1a\n" +
 	"\x04port\x18\x04 \x01(\rB\x06\xa2\x86\x19\x02\b\x01R\x04port\x12\x18\n" +
 	"\aallowed\x18\x05 \x01(\bR\aallowed\x12\x12\n" +
-	"\x04rule\x18\x06 \x01(\tR\x04ruleB&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
+	"\x04rule\x18\x06 \x01(\tR\x04rule\x12 \n" +
+	"\arequest\x18\a \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\arequest\x12\"\n" +
+	"\bapprover\x18\b \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\bapprover\x12\x1c\n" +
+	"\x05count\x18\t \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\x05count\x12\"\n" +
+	"\bsequence\x18\n" +
+	" \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\bsequenceB&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
 
 var (
 	file_eip_v1_egress_proto_rawDescOnce sync.Once
@@ -959,7 +1251,7 @@ func file_eip_v1_egress_proto_rawDescGZIP() []byte {
 }
 
 var file_eip_v1_egress_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_eip_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_eip_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_eip_v1_egress_proto_goTypes = []any{
 	(EgressMode_Enum)(0),          // 0: eip.v1.EgressMode.Enum
 	(EgressProtocol_Enum)(0),      // 1: eip.v1.EgressProtocol.Enum
@@ -970,13 +1262,16 @@ var file_eip_v1_egress_proto_goTypes = []any{
 	(*AllowHosts)(nil),            // 6: eip.v1.AllowHosts
 	(*EgressSecret)(nil),          // 7: eip.v1.EgressSecret
 	(*EgressPolicy)(nil),          // 8: eip.v1.EgressPolicy
-	(*EgressSecretStatus)(nil),    // 9: eip.v1.EgressSecretStatus
-	(*EgressStatus)(nil),          // 10: eip.v1.EgressStatus
-	(*EgressUpdateParams)(nil),    // 11: eip.v1.EgressUpdateParams
-	(*EgressUpdateResult)(nil),    // 12: eip.v1.EgressUpdateResult
-	(*EgressProtocol)(nil),        // 13: eip.v1.EgressProtocol
-	(*EgressDecision)(nil),        // 14: eip.v1.EgressDecision
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*EgressRules)(nil),           // 9: eip.v1.EgressRules
+	(*TimedHost)(nil),             // 10: eip.v1.TimedHost
+	(*RequestRule)(nil),           // 11: eip.v1.RequestRule
+	(*EgressSecretStatus)(nil),    // 12: eip.v1.EgressSecretStatus
+	(*EgressStatus)(nil),          // 13: eip.v1.EgressStatus
+	(*EgressUpdateParams)(nil),    // 14: eip.v1.EgressUpdateParams
+	(*EgressUpdateResult)(nil),    // 15: eip.v1.EgressUpdateResult
+	(*EgressProtocol)(nil),        // 16: eip.v1.EgressProtocol
+	(*EgressDecision)(nil),        // 17: eip.v1.EgressDecision
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_eip_v1_egress_proto_depIdxs = []int32{
 	4,  // 0: eip.v1.EgressDestinations.public:type_name -> eip.v1.PublicDestinations
@@ -984,20 +1279,26 @@ var file_eip_v1_egress_proto_depIdxs = []int32{
 	3,  // 2: eip.v1.EgressPolicy.destinations:type_name -> eip.v1.EgressDestinations
 	7,  // 3: eip.v1.EgressPolicy.secrets:type_name -> eip.v1.EgressSecret
 	6,  // 4: eip.v1.EgressPolicy.allow_hosts:type_name -> eip.v1.AllowHosts
-	3,  // 5: eip.v1.EgressStatus.destinations:type_name -> eip.v1.EgressDestinations
-	9,  // 6: eip.v1.EgressStatus.secrets:type_name -> eip.v1.EgressSecretStatus
-	6,  // 7: eip.v1.EgressStatus.allow_hosts:type_name -> eip.v1.AllowHosts
-	3,  // 8: eip.v1.EgressUpdateParams.destinations:type_name -> eip.v1.EgressDestinations
-	7,  // 9: eip.v1.EgressUpdateParams.set_secrets:type_name -> eip.v1.EgressSecret
-	6,  // 10: eip.v1.EgressUpdateParams.allow_hosts:type_name -> eip.v1.AllowHosts
-	10, // 11: eip.v1.EgressUpdateResult.egress:type_name -> eip.v1.EgressStatus
-	15, // 12: eip.v1.EgressDecision.time:type_name -> google.protobuf.Timestamp
-	1,  // 13: eip.v1.EgressDecision.protocol:type_name -> eip.v1.EgressProtocol.Enum
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	9,  // 5: eip.v1.EgressPolicy.extra_rules:type_name -> eip.v1.EgressRules
+	10, // 6: eip.v1.EgressRules.timed_hosts:type_name -> eip.v1.TimedHost
+	11, // 7: eip.v1.EgressRules.requests:type_name -> eip.v1.RequestRule
+	18, // 8: eip.v1.TimedHost.until:type_name -> google.protobuf.Timestamp
+	3,  // 9: eip.v1.EgressStatus.destinations:type_name -> eip.v1.EgressDestinations
+	12, // 10: eip.v1.EgressStatus.secrets:type_name -> eip.v1.EgressSecretStatus
+	6,  // 11: eip.v1.EgressStatus.allow_hosts:type_name -> eip.v1.AllowHosts
+	9,  // 12: eip.v1.EgressStatus.extra_rules:type_name -> eip.v1.EgressRules
+	3,  // 13: eip.v1.EgressUpdateParams.destinations:type_name -> eip.v1.EgressDestinations
+	7,  // 14: eip.v1.EgressUpdateParams.set_secrets:type_name -> eip.v1.EgressSecret
+	6,  // 15: eip.v1.EgressUpdateParams.allow_hosts:type_name -> eip.v1.AllowHosts
+	9,  // 16: eip.v1.EgressUpdateParams.extra_rules:type_name -> eip.v1.EgressRules
+	13, // 17: eip.v1.EgressUpdateResult.egress:type_name -> eip.v1.EgressStatus
+	18, // 18: eip.v1.EgressDecision.time:type_name -> google.protobuf.Timestamp
+	1,  // 19: eip.v1.EgressDecision.protocol:type_name -> eip.v1.EgressProtocol.Enum
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_egress_proto_init() }
@@ -1016,7 +1317,7 @@ func file_eip_v1_egress_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_egress_proto_rawDesc), len(file_eip_v1_egress_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -7,11 +7,12 @@
 package eipv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -1438,9 +1439,12 @@ func (x *WatchEvent) GetDirectory() bool {
 }
 
 type EgressDecisionsParams struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Context       *CallContext           `protobuf:"bytes,1,opt,name=context" json:"context,omitempty"`
-	DeniedOnly    bool                   `protobuf:"varint,2,opt,name=denied_only,json=deniedOnly" json:"denied_only,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Context    *CallContext           `protobuf:"bytes,1,opt,name=context" json:"context,omitempty"`
+	DeniedOnly bool                   `protobuf:"varint,2,opt,name=denied_only,json=deniedOnly" json:"denied_only,omitempty"`
+	// Returns only those of a greater sequence, and waits up to wait_ms for there to be one.
+	AfterSequence uint64 `protobuf:"varint,3,opt,name=after_sequence,json=afterSequence" json:"after_sequence,omitempty"`
+	WaitMs        uint64 `protobuf:"varint,4,opt,name=wait_ms,json=waitMs" json:"wait_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1489,6 +1493,20 @@ func (x *EgressDecisionsParams) GetDeniedOnly() bool {
 	return false
 }
 
+func (x *EgressDecisionsParams) GetAfterSequence() uint64 {
+	if x != nil {
+		return x.AfterSequence
+	}
+	return 0
+}
+
+func (x *EgressDecisionsParams) GetWaitMs() uint64 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
 type EgressDecisionsResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first. Of decisions that differ only in their time, the latest is kept.
@@ -1534,11 +1552,125 @@ func (x *EgressDecisionsResult) GetDecisions() []*EgressDecision {
 	return nil
 }
 
+type EgressAskParams struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       *CallContext           `protobuf:"bytes,1,opt,name=context" json:"context,omitempty"`
+	Question      *HostQuestion          `protobuf:"bytes,2,opt,name=question" json:"question,omitempty"`
+	WaitMs        uint64                 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs" json:"wait_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressAskParams) Reset() {
+	*x = EgressAskParams{}
+	mi := &file_eip_v1_extensions_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressAskParams) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressAskParams) ProtoMessage() {}
+
+func (x *EgressAskParams) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_extensions_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressAskParams.ProtoReflect.Descriptor instead.
+func (*EgressAskParams) Descriptor() ([]byte, []int) {
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *EgressAskParams) GetContext() *CallContext {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
+func (x *EgressAskParams) GetQuestion() *HostQuestion {
+	if x != nil {
+		return x.Question
+	}
+	return nil
+}
+
+func (x *EgressAskParams) GetWaitMs() uint64 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
+type EgressAskResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An approver said yes, or the policy allows the host by now.
+	Approved bool `protobuf:"varint,1,opt,name=approved" json:"approved,omitempty"`
+	// Why not.
+	Reason        string `protobuf:"bytes,2,opt,name=reason" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EgressAskResult) Reset() {
+	*x = EgressAskResult{}
+	mi := &file_eip_v1_extensions_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EgressAskResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EgressAskResult) ProtoMessage() {}
+
+func (x *EgressAskResult) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_extensions_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EgressAskResult.ProtoReflect.Descriptor instead.
+func (*EgressAskResult) Descriptor() ([]byte, []int) {
+	return file_eip_v1_extensions_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *EgressAskResult) GetApproved() bool {
+	if x != nil {
+		return x.Approved
+	}
+	return false
+}
+
+func (x *EgressAskResult) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_eip_v1_extensions_proto protoreflect.FileDescriptor
 
 const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\n" +
-	"\x17eip/v1/extensions.proto\x12\x06eip.v1\x1a\x13eip/v1/egress.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/process.proto\"H\n" +
+	"\x17eip/v1/extensions.proto\x12\x06eip.v1\x1a\x15eip/v1/approval.proto\x1a\x13eip/v1/egress.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/process.proto\"H\n" +
 	"\x06Stream\x12\x1e\n" +
 	"\x06reader\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x06reader\x12\x1e\n" +
 	"\x06writer\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x06writer\"b\n" +
@@ -1621,14 +1753,22 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"WatchEvent\x12+\n" +
 	"\x06change\x18\x01 \x01(\x0e2\x13.eip.v1.Change.EnumR\x06change\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x01R\x04path\x12$\n" +
-	"\tdirectory\x18\x03 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\tdirectory\"o\n" +
+	"\tdirectory\x18\x03 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\tdirectory\"\xc4\x01\n" +
 	"\x15EgressDecisionsParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12'\n" +
 	"\vdenied_only\x18\x02 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\n" +
-	"deniedOnly\"M\n" +
+	"deniedOnly\x12-\n" +
+	"\x0eafter_sequence\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\rafterSequence\x12$\n" +
+	"\await_ms\x18\x04 \x01(\x04B\v\xa2\x86\x19\a\b\x01\x18\x80\xdd\xdb\x01R\x06waitMs\"M\n" +
 	"\x15EgressDecisionsResult\x124\n" +
-	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions2\xe4\n" +
-	"\n" +
+	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions\"\x98\x01\n" +
+	"\x0fEgressAskParams\x12-\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x120\n" +
+	"\bquestion\x18\x02 \x01(\v2\x14.eip.v1.HostQuestionR\bquestion\x12$\n" +
+	"\await_ms\x18\x03 \x01(\x04B\v\xa2\x86\x19\a\x10\x01\x18\x80\xdd\xdb\x01R\x06waitMs\"M\n" +
+	"\x0fEgressAskResult\x12\x1a\n" +
+	"\bapproved\x18\x01 \x01(\bR\bapproved\x12\x1e\n" +
+	"\x06reason\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x06reason2\xbd\v\n" +
 	"\x10ExtensionService\x12a\n" +
 	"\vProcessList\x12\x19.eip.v1.ProcessListParams\x1a\x19.eip.v1.ProcessListResult\"\x1c\xa2\x86\x19\x18\n" +
 	"\fprocess.list\x10\x02\x18\x01 \x01X\x01p\x01\x12v\n" +
@@ -1656,7 +1796,10 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\vStreamClose\x12\x19.eip.v1.StreamCloseParams\x1a\x19.eip.v1.StreamCloseResult\"\x1a\xa2\x86\x19\x16\n" +
 	"\fstream.close\x10\x02\x18\x01X\x01p\x02\x12q\n" +
 	"\x0fEgressDecisions\x12\x1d.eip.v1.EgressDecisionsParams\x1a\x1d.eip.v1.EgressDecisionsResult\" \xa2\x86\x19\x1c\n" +
-	"\x10egress.decisions\x10\x02\x18\x01 \x04X\x01p\x01B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
+	"\x10egress.decisions\x10\x02\x18\x01 \x04X\x01p\x01\x12W\n" +
+	"\tEgressAsk\x12\x17.eip.v1.EgressAskParams\x1a\x17.eip.v1.EgressAskResult\"\x18\xa2\x86\x19\x14\n" +
+	"\n" +
+	"egress.ask\x10\x02\x18\x01 \x04X\x01B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
 
 var (
 	file_eip_v1_extensions_proto_rawDescOnce sync.Once
@@ -1671,7 +1814,7 @@ func file_eip_v1_extensions_proto_rawDescGZIP() []byte {
 }
 
 var file_eip_v1_extensions_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eip_v1_extensions_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_eip_v1_extensions_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_eip_v1_extensions_proto_goTypes = []any{
 	(Change_Enum)(0),               // 0: eip.v1.Change.Enum
 	(*Stream)(nil),                 // 1: eip.v1.Stream
@@ -1703,67 +1846,74 @@ var file_eip_v1_extensions_proto_goTypes = []any{
 	(*WatchEvent)(nil),             // 27: eip.v1.WatchEvent
 	(*EgressDecisionsParams)(nil),  // 28: eip.v1.EgressDecisionsParams
 	(*EgressDecisionsResult)(nil),  // 29: eip.v1.EgressDecisionsResult
-	(*CallContext)(nil),            // 30: eip.v1.CallContext
-	(*ProcessStatus)(nil),          // 31: eip.v1.ProcessStatus
-	(*EgressDecision)(nil),         // 32: eip.v1.EgressDecision
+	(*EgressAskParams)(nil),        // 30: eip.v1.EgressAskParams
+	(*EgressAskResult)(nil),        // 31: eip.v1.EgressAskResult
+	(*CallContext)(nil),            // 32: eip.v1.CallContext
+	(*ProcessStatus)(nil),          // 33: eip.v1.ProcessStatus
+	(*EgressDecision)(nil),         // 34: eip.v1.EgressDecision
+	(*HostQuestion)(nil),           // 35: eip.v1.HostQuestion
 }
 var file_eip_v1_extensions_proto_depIdxs = []int32{
-	30, // 0: eip.v1.StreamCloseParams.context:type_name -> eip.v1.CallContext
-	30, // 1: eip.v1.ProcessListParams.context:type_name -> eip.v1.CallContext
-	31, // 2: eip.v1.ProcessSummary.status:type_name -> eip.v1.ProcessStatus
+	32, // 0: eip.v1.StreamCloseParams.context:type_name -> eip.v1.CallContext
+	32, // 1: eip.v1.ProcessListParams.context:type_name -> eip.v1.CallContext
+	33, // 2: eip.v1.ProcessSummary.status:type_name -> eip.v1.ProcessStatus
 	5,  // 3: eip.v1.ProcessListResult.processes:type_name -> eip.v1.ProcessSummary
-	30, // 4: eip.v1.ProcessOpenInputParams.context:type_name -> eip.v1.CallContext
+	32, // 4: eip.v1.ProcessOpenInputParams.context:type_name -> eip.v1.CallContext
 	1,  // 5: eip.v1.ProcessOpenInputResult.stream:type_name -> eip.v1.Stream
-	30, // 6: eip.v1.TerminalResizeParams.context:type_name -> eip.v1.CallContext
-	30, // 7: eip.v1.OutputFollowParams.context:type_name -> eip.v1.CallContext
-	30, // 8: eip.v1.OutputDrainParams.context:type_name -> eip.v1.CallContext
+	32, // 6: eip.v1.TerminalResizeParams.context:type_name -> eip.v1.CallContext
+	32, // 7: eip.v1.OutputFollowParams.context:type_name -> eip.v1.CallContext
+	32, // 8: eip.v1.OutputDrainParams.context:type_name -> eip.v1.CallContext
 	1,  // 9: eip.v1.OutputFollowResult.stream:type_name -> eip.v1.Stream
-	30, // 10: eip.v1.PortConnectParams.context:type_name -> eip.v1.CallContext
+	32, // 10: eip.v1.PortConnectParams.context:type_name -> eip.v1.CallContext
 	1,  // 11: eip.v1.PortConnectResult.stream:type_name -> eip.v1.Stream
-	30, // 12: eip.v1.ArchiveReadParams.context:type_name -> eip.v1.CallContext
+	32, // 12: eip.v1.ArchiveReadParams.context:type_name -> eip.v1.CallContext
 	1,  // 13: eip.v1.ArchiveReadResult.stream:type_name -> eip.v1.Stream
-	30, // 14: eip.v1.ArchiveWriteParams.context:type_name -> eip.v1.CallContext
+	32, // 14: eip.v1.ArchiveWriteParams.context:type_name -> eip.v1.CallContext
 	1,  // 15: eip.v1.ArchiveWriteResult.stream:type_name -> eip.v1.Stream
-	30, // 16: eip.v1.OverlayExportParams.context:type_name -> eip.v1.CallContext
+	32, // 16: eip.v1.OverlayExportParams.context:type_name -> eip.v1.CallContext
 	1,  // 17: eip.v1.OverlayExportResult.stream:type_name -> eip.v1.Stream
-	30, // 18: eip.v1.OverlayImportParams.context:type_name -> eip.v1.CallContext
+	32, // 18: eip.v1.OverlayImportParams.context:type_name -> eip.v1.CallContext
 	1,  // 19: eip.v1.OverlayImportResult.stream:type_name -> eip.v1.Stream
-	30, // 20: eip.v1.WatchOpenParams.context:type_name -> eip.v1.CallContext
+	32, // 20: eip.v1.WatchOpenParams.context:type_name -> eip.v1.CallContext
 	1,  // 21: eip.v1.WatchOpenResult.stream:type_name -> eip.v1.Stream
 	0,  // 22: eip.v1.WatchEvent.change:type_name -> eip.v1.Change.Enum
-	30, // 23: eip.v1.EgressDecisionsParams.context:type_name -> eip.v1.CallContext
-	32, // 24: eip.v1.EgressDecisionsResult.decisions:type_name -> eip.v1.EgressDecision
-	4,  // 25: eip.v1.ExtensionService.ProcessList:input_type -> eip.v1.ProcessListParams
-	7,  // 26: eip.v1.ExtensionService.ProcessOpenInput:input_type -> eip.v1.ProcessOpenInputParams
-	9,  // 27: eip.v1.ExtensionService.TerminalResize:input_type -> eip.v1.TerminalResizeParams
-	11, // 28: eip.v1.ExtensionService.OutputFollow:input_type -> eip.v1.OutputFollowParams
-	12, // 29: eip.v1.ExtensionService.OutputDrain:input_type -> eip.v1.OutputDrainParams
-	14, // 30: eip.v1.ExtensionService.PortConnect:input_type -> eip.v1.PortConnectParams
-	16, // 31: eip.v1.ExtensionService.ArchiveRead:input_type -> eip.v1.ArchiveReadParams
-	18, // 32: eip.v1.ExtensionService.ArchiveWrite:input_type -> eip.v1.ArchiveWriteParams
-	20, // 33: eip.v1.ExtensionService.OverlayExport:input_type -> eip.v1.OverlayExportParams
-	22, // 34: eip.v1.ExtensionService.OverlayImport:input_type -> eip.v1.OverlayImportParams
-	24, // 35: eip.v1.ExtensionService.WatchOpen:input_type -> eip.v1.WatchOpenParams
-	2,  // 36: eip.v1.ExtensionService.StreamClose:input_type -> eip.v1.StreamCloseParams
-	28, // 37: eip.v1.ExtensionService.EgressDecisions:input_type -> eip.v1.EgressDecisionsParams
-	6,  // 38: eip.v1.ExtensionService.ProcessList:output_type -> eip.v1.ProcessListResult
-	8,  // 39: eip.v1.ExtensionService.ProcessOpenInput:output_type -> eip.v1.ProcessOpenInputResult
-	10, // 40: eip.v1.ExtensionService.TerminalResize:output_type -> eip.v1.TerminalResizeResult
-	13, // 41: eip.v1.ExtensionService.OutputFollow:output_type -> eip.v1.OutputFollowResult
-	13, // 42: eip.v1.ExtensionService.OutputDrain:output_type -> eip.v1.OutputFollowResult
-	15, // 43: eip.v1.ExtensionService.PortConnect:output_type -> eip.v1.PortConnectResult
-	17, // 44: eip.v1.ExtensionService.ArchiveRead:output_type -> eip.v1.ArchiveReadResult
-	19, // 45: eip.v1.ExtensionService.ArchiveWrite:output_type -> eip.v1.ArchiveWriteResult
-	21, // 46: eip.v1.ExtensionService.OverlayExport:output_type -> eip.v1.OverlayExportResult
-	23, // 47: eip.v1.ExtensionService.OverlayImport:output_type -> eip.v1.OverlayImportResult
-	25, // 48: eip.v1.ExtensionService.WatchOpen:output_type -> eip.v1.WatchOpenResult
-	3,  // 49: eip.v1.ExtensionService.StreamClose:output_type -> eip.v1.StreamCloseResult
-	29, // 50: eip.v1.ExtensionService.EgressDecisions:output_type -> eip.v1.EgressDecisionsResult
-	38, // [38:51] is the sub-list for method output_type
-	25, // [25:38] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	32, // 23: eip.v1.EgressDecisionsParams.context:type_name -> eip.v1.CallContext
+	34, // 24: eip.v1.EgressDecisionsResult.decisions:type_name -> eip.v1.EgressDecision
+	32, // 25: eip.v1.EgressAskParams.context:type_name -> eip.v1.CallContext
+	35, // 26: eip.v1.EgressAskParams.question:type_name -> eip.v1.HostQuestion
+	4,  // 27: eip.v1.ExtensionService.ProcessList:input_type -> eip.v1.ProcessListParams
+	7,  // 28: eip.v1.ExtensionService.ProcessOpenInput:input_type -> eip.v1.ProcessOpenInputParams
+	9,  // 29: eip.v1.ExtensionService.TerminalResize:input_type -> eip.v1.TerminalResizeParams
+	11, // 30: eip.v1.ExtensionService.OutputFollow:input_type -> eip.v1.OutputFollowParams
+	12, // 31: eip.v1.ExtensionService.OutputDrain:input_type -> eip.v1.OutputDrainParams
+	14, // 32: eip.v1.ExtensionService.PortConnect:input_type -> eip.v1.PortConnectParams
+	16, // 33: eip.v1.ExtensionService.ArchiveRead:input_type -> eip.v1.ArchiveReadParams
+	18, // 34: eip.v1.ExtensionService.ArchiveWrite:input_type -> eip.v1.ArchiveWriteParams
+	20, // 35: eip.v1.ExtensionService.OverlayExport:input_type -> eip.v1.OverlayExportParams
+	22, // 36: eip.v1.ExtensionService.OverlayImport:input_type -> eip.v1.OverlayImportParams
+	24, // 37: eip.v1.ExtensionService.WatchOpen:input_type -> eip.v1.WatchOpenParams
+	2,  // 38: eip.v1.ExtensionService.StreamClose:input_type -> eip.v1.StreamCloseParams
+	28, // 39: eip.v1.ExtensionService.EgressDecisions:input_type -> eip.v1.EgressDecisionsParams
+	30, // 40: eip.v1.ExtensionService.EgressAsk:input_type -> eip.v1.EgressAskParams
+	6,  // 41: eip.v1.ExtensionService.ProcessList:output_type -> eip.v1.ProcessListResult
+	8,  // 42: eip.v1.ExtensionService.ProcessOpenInput:output_type -> eip.v1.ProcessOpenInputResult
+	10, // 43: eip.v1.ExtensionService.TerminalResize:output_type -> eip.v1.TerminalResizeResult
+	13, // 44: eip.v1.ExtensionService.OutputFollow:output_type -> eip.v1.OutputFollowResult
+	13, // 45: eip.v1.ExtensionService.OutputDrain:output_type -> eip.v1.OutputFollowResult
+	15, // 46: eip.v1.ExtensionService.PortConnect:output_type -> eip.v1.PortConnectResult
+	17, // 47: eip.v1.ExtensionService.ArchiveRead:output_type -> eip.v1.ArchiveReadResult
+	19, // 48: eip.v1.ExtensionService.ArchiveWrite:output_type -> eip.v1.ArchiveWriteResult
+	21, // 49: eip.v1.ExtensionService.OverlayExport:output_type -> eip.v1.OverlayExportResult
+	23, // 50: eip.v1.ExtensionService.OverlayImport:output_type -> eip.v1.OverlayImportResult
+	25, // 51: eip.v1.ExtensionService.WatchOpen:output_type -> eip.v1.WatchOpenResult
+	3,  // 52: eip.v1.ExtensionService.StreamClose:output_type -> eip.v1.StreamCloseResult
+	29, // 53: eip.v1.ExtensionService.EgressDecisions:output_type -> eip.v1.EgressDecisionsResult
+	31, // 54: eip.v1.ExtensionService.EgressAsk:output_type -> eip.v1.EgressAskResult
+	41, // [41:55] is the sub-list for method output_type
+	27, // [27:41] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_extensions_proto_init() }
@@ -1771,6 +1921,7 @@ func file_eip_v1_extensions_proto_init() {
 	if File_eip_v1_extensions_proto != nil {
 		return
 	}
+	file_eip_v1_approval_proto_init()
 	file_eip_v1_egress_proto_init()
 	file_eip_v1_operation_proto_init()
 	file_eip_v1_options_proto_init()
@@ -1781,7 +1932,7 @@ func file_eip_v1_extensions_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_extensions_proto_rawDesc), len(file_eip_v1_extensions_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,6 +8,7 @@ package eipv1
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -32,6 +33,7 @@ const (
 	ExtensionService_WatchOpen_FullMethodName        = "/eip.v1.ExtensionService/WatchOpen"
 	ExtensionService_StreamClose_FullMethodName      = "/eip.v1.ExtensionService/StreamClose"
 	ExtensionService_EgressDecisions_FullMethodName  = "/eip.v1.ExtensionService/EgressDecisions"
+	ExtensionService_EgressAsk_FullMethodName        = "/eip.v1.ExtensionService/EgressAsk"
 )
 
 // ExtensionServiceClient is the client API for ExtensionService service.
@@ -68,6 +70,8 @@ type ExtensionServiceClient interface {
 	StreamClose(ctx context.Context, in *StreamCloseParams, opts ...grpc.CallOption) (*StreamCloseResult, error)
 	// Returns what the Session's gateway has lately let through and refused.
 	EgressDecisions(ctx context.Context, in *EgressDecisionsParams, opts ...grpc.CallOption) (*EgressDecisionsResult, error)
+	// Asks an approver for a host, as a connection to it would, and waits for the answer. It changes no policy.
+	EgressAsk(ctx context.Context, in *EgressAskParams, opts ...grpc.CallOption) (*EgressAskResult, error)
 }
 
 type extensionServiceClient struct {
@@ -208,6 +212,16 @@ func (c *extensionServiceClient) EgressDecisions(ctx context.Context, in *Egress
 	return out, nil
 }
 
+func (c *extensionServiceClient) EgressAsk(ctx context.Context, in *EgressAskParams, opts ...grpc.CallOption) (*EgressAskResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EgressAskResult)
+	err := c.cc.Invoke(ctx, ExtensionService_EgressAsk_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ExtensionServiceServer is the server API for ExtensionService service.
 // All implementations must embed UnimplementedExtensionServiceServer
 // for forward compatibility.
@@ -242,6 +256,8 @@ type ExtensionServiceServer interface {
 	StreamClose(context.Context, *StreamCloseParams) (*StreamCloseResult, error)
 	// Returns what the Session's gateway has lately let through and refused.
 	EgressDecisions(context.Context, *EgressDecisionsParams) (*EgressDecisionsResult, error)
+	// Asks an approver for a host, as a connection to it would, and waits for the answer. It changes no policy.
+	EgressAsk(context.Context, *EgressAskParams) (*EgressAskResult, error)
 	mustEmbedUnimplementedExtensionServiceServer()
 }
 
@@ -290,6 +306,9 @@ func (UnimplementedExtensionServiceServer) StreamClose(context.Context, *StreamC
 }
 func (UnimplementedExtensionServiceServer) EgressDecisions(context.Context, *EgressDecisionsParams) (*EgressDecisionsResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method EgressDecisions not implemented")
+}
+func (UnimplementedExtensionServiceServer) EgressAsk(context.Context, *EgressAskParams) (*EgressAskResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method EgressAsk not implemented")
 }
 func (UnimplementedExtensionServiceServer) mustEmbedUnimplementedExtensionServiceServer() {}
 func (UnimplementedExtensionServiceServer) testEmbeddedByValue()                          {}
@@ -546,6 +565,24 @@ func _ExtensionService_EgressDecisions_Handler(srv interface{}, ctx context.Cont
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ExtensionService_EgressAsk_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EgressAskParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ExtensionServiceServer).EgressAsk(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ExtensionService_EgressAsk_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ExtensionServiceServer).EgressAsk(ctx, req.(*EgressAskParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ExtensionService_ServiceDesc is the grpc.ServiceDesc for ExtensionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -604,6 +641,10 @@ var ExtensionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "EgressDecisions",
 			Handler:    _ExtensionService_EgressDecisions_Handler,
+		},
+		{
+			MethodName: "EgressAsk",
+			Handler:    _ExtensionService_EgressAsk_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -7,12 +7,13 @@
 package eipv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	descriptorpb "google.golang.org/protobuf/types/descriptorpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	descriptorpb "google.golang.org/protobuf/types/descriptorpb"
 )
 
 const (
@@ -251,6 +252,7 @@ const (
 	Feature_MONITORING  Feature_Enum = 3
 	Feature_EGRESS      Feature_Enum = 4
 	Feature_ANY_USER    Feature_Enum = 5
+	Feature_HISTORY     Feature_Enum = 6
 )
 
 // Enum value maps for Feature_Enum.
@@ -262,6 +264,7 @@ var (
 		3: "MONITORING",
 		4: "EGRESS",
 		5: "ANY_USER",
+		6: "HISTORY",
 	}
 	Feature_Enum_value = map[string]int32{
 		"UNSPECIFIED": 0,
@@ -270,6 +273,7 @@ var (
 		"MONITORING":  3,
 		"EGRESS":      4,
 		"ANY_USER":    5,
+		"HISTORY":     6,
 	}
 )
 
@@ -1248,8 +1252,8 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\vUNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x01\x12\f\n" +
-	"\bEVIDENCE\x10\x02\"i\n" +
-	"\aFeature\"^\n" +
+	"\bEVIDENCE\x10\x02\"v\n" +
+	"\aFeature\"k\n" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\f\n" +
 	"\bCOMMANDS\x10\x01\x12\r\n" +
@@ -1258,7 +1262,8 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"MONITORING\x10\x03\x12\n" +
 	"\n" +
 	"\x06EGRESS\x10\x04\x12\f\n" +
-	"\bANY_USER\x10\x05\";\n" +
+	"\bANY_USER\x10\x05\x12\v\n" +
+	"\aHISTORY\x10\x06\";\n" +
 	"\x04Lane\"3\n" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\v\n" +

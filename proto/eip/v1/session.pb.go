@@ -7,11 +7,12 @@
 package eipv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -481,7 +482,8 @@ type SessionConfiguration struct {
 	EgressMode       EgressMode_Enum        `protobuf:"varint,6,opt,name=egress_mode,json=egressMode,enum=eip.v1.EgressMode_Enum" json:"egress_mode,omitempty"`
 	Isolation        *Isolation             `protobuf:"bytes,7,opt,name=isolation" json:"isolation,omitempty"`
 	// Lets any Host of the same listener find the Session. One that is taken is a conflict.
-	Name          string `protobuf:"bytes,8,opt,name=name" json:"name,omitempty"`
+	Name          string    `protobuf:"bytes,8,opt,name=name" json:"name,omitempty"`
+	OnBehalf      *OnBehalf `protobuf:"bytes,9,opt,name=on_behalf,json=onBehalf" json:"on_behalf,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -572,6 +574,66 @@ func (x *SessionConfiguration) GetName() string {
 	return ""
 }
 
+func (x *SessionConfiguration) GetOnBehalf() *OnBehalf {
+	if x != nil {
+		return x.OnBehalf
+	}
+	return nil
+}
+
+// For whom a Session acts, in its Host's words. The daemon records them, and checks neither.
+type OnBehalf struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          string                 `protobuf:"bytes,1,opt,name=user" json:"user,omitempty"`
+	Task          string                 `protobuf:"bytes,2,opt,name=task" json:"task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OnBehalf) Reset() {
+	*x = OnBehalf{}
+	mi := &file_eip_v1_session_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OnBehalf) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OnBehalf) ProtoMessage() {}
+
+func (x *OnBehalf) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_session_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OnBehalf.ProtoReflect.Descriptor instead.
+func (*OnBehalf) Descriptor() ([]byte, []int) {
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *OnBehalf) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *OnBehalf) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
 type SessionOpenParams struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
 	ExpectedDeviceId   string                 `protobuf:"bytes,1,opt,name=expected_device_id,json=expectedDeviceId" json:"expected_device_id,omitempty"`
@@ -585,7 +647,7 @@ type SessionOpenParams struct {
 
 func (x *SessionOpenParams) Reset() {
 	*x = SessionOpenParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[7]
+	mi := &file_eip_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +659,7 @@ func (x *SessionOpenParams) String() string {
 func (*SessionOpenParams) ProtoMessage() {}
 
 func (x *SessionOpenParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[7]
+	mi := &file_eip_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +672,7 @@ func (x *SessionOpenParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionOpenParams.ProtoReflect.Descriptor instead.
 func (*SessionOpenParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{7}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SessionOpenParams) GetExpectedDeviceId() string {
@@ -657,7 +719,7 @@ type SessionOpenResult struct {
 
 func (x *SessionOpenResult) Reset() {
 	*x = SessionOpenResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[8]
+	mi := &file_eip_v1_session_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +731,7 @@ func (x *SessionOpenResult) String() string {
 func (*SessionOpenResult) ProtoMessage() {}
 
 func (x *SessionOpenResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[8]
+	mi := &file_eip_v1_session_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +744,7 @@ func (x *SessionOpenResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionOpenResult.ProtoReflect.Descriptor instead.
 func (*SessionOpenResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SessionOpenResult) GetSession() *SessionDescriptor {
@@ -703,7 +765,7 @@ type SessionFindParams struct {
 
 func (x *SessionFindParams) Reset() {
 	*x = SessionFindParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[9]
+	mi := &file_eip_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +777,7 @@ func (x *SessionFindParams) String() string {
 func (*SessionFindParams) ProtoMessage() {}
 
 func (x *SessionFindParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[9]
+	mi := &file_eip_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +790,7 @@ func (x *SessionFindParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionFindParams.ProtoReflect.Descriptor instead.
 func (*SessionFindParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SessionFindParams) GetName() string {
@@ -756,7 +818,7 @@ type SessionFindResult struct {
 
 func (x *SessionFindResult) Reset() {
 	*x = SessionFindResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[10]
+	mi := &file_eip_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +830,7 @@ func (x *SessionFindResult) String() string {
 func (*SessionFindResult) ProtoMessage() {}
 
 func (x *SessionFindResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[10]
+	mi := &file_eip_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +843,7 @@ func (x *SessionFindResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionFindResult.ProtoReflect.Descriptor instead.
 func (*SessionFindResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SessionFindResult) GetSession() *SessionDescriptor {
@@ -810,7 +872,7 @@ type SessionAsUserParams struct {
 
 func (x *SessionAsUserParams) Reset() {
 	*x = SessionAsUserParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[11]
+	mi := &file_eip_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +884,7 @@ func (x *SessionAsUserParams) String() string {
 func (*SessionAsUserParams) ProtoMessage() {}
 
 func (x *SessionAsUserParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[11]
+	mi := &file_eip_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +897,7 @@ func (x *SessionAsUserParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAsUserParams.ProtoReflect.Descriptor instead.
 func (*SessionAsUserParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SessionAsUserParams) GetName() string {
@@ -861,7 +923,7 @@ type SessionAsUserResult struct {
 
 func (x *SessionAsUserResult) Reset() {
 	*x = SessionAsUserResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[12]
+	mi := &file_eip_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +935,7 @@ func (x *SessionAsUserResult) String() string {
 func (*SessionAsUserResult) ProtoMessage() {}
 
 func (x *SessionAsUserResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[12]
+	mi := &file_eip_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +948,7 @@ func (x *SessionAsUserResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAsUserResult.ProtoReflect.Descriptor instead.
 func (*SessionAsUserResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SessionAsUserResult) GetSession() *SessionDescriptor {
@@ -904,7 +966,7 @@ type SessionAttachParams struct {
 
 func (x *SessionAttachParams) Reset() {
 	*x = SessionAttachParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[13]
+	mi := &file_eip_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +978,7 @@ func (x *SessionAttachParams) String() string {
 func (*SessionAttachParams) ProtoMessage() {}
 
 func (x *SessionAttachParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[13]
+	mi := &file_eip_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +991,7 @@ func (x *SessionAttachParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAttachParams.ProtoReflect.Descriptor instead.
 func (*SessionAttachParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 type SessionAttachResult struct {
@@ -941,7 +1003,7 @@ type SessionAttachResult struct {
 
 func (x *SessionAttachResult) Reset() {
 	*x = SessionAttachResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[14]
+	mi := &file_eip_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1015,7 @@ func (x *SessionAttachResult) String() string {
 func (*SessionAttachResult) ProtoMessage() {}
 
 func (x *SessionAttachResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[14]
+	mi := &file_eip_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1028,7 @@ func (x *SessionAttachResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionAttachResult.ProtoReflect.Descriptor instead.
 func (*SessionAttachResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SessionAttachResult) GetSession() *SessionDescriptor {
@@ -984,7 +1046,7 @@ type SessionDetachParams struct {
 
 func (x *SessionDetachParams) Reset() {
 	*x = SessionDetachParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[15]
+	mi := &file_eip_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1058,7 @@ func (x *SessionDetachParams) String() string {
 func (*SessionDetachParams) ProtoMessage() {}
 
 func (x *SessionDetachParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[15]
+	mi := &file_eip_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1071,7 @@ func (x *SessionDetachParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionDetachParams.ProtoReflect.Descriptor instead.
 func (*SessionDetachParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 type SessionDetachResult struct {
@@ -1021,7 +1083,7 @@ type SessionDetachResult struct {
 
 func (x *SessionDetachResult) Reset() {
 	*x = SessionDetachResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[16]
+	mi := &file_eip_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1095,7 @@ func (x *SessionDetachResult) String() string {
 func (*SessionDetachResult) ProtoMessage() {}
 
 func (x *SessionDetachResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[16]
+	mi := &file_eip_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1108,7 @@ func (x *SessionDetachResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionDetachResult.ProtoReflect.Descriptor instead.
 func (*SessionDetachResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SessionDetachResult) GetDetached() bool {
@@ -1064,7 +1126,7 @@ type SessionKeepaliveParams struct {
 
 func (x *SessionKeepaliveParams) Reset() {
 	*x = SessionKeepaliveParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[17]
+	mi := &file_eip_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1138,7 @@ func (x *SessionKeepaliveParams) String() string {
 func (*SessionKeepaliveParams) ProtoMessage() {}
 
 func (x *SessionKeepaliveParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[17]
+	mi := &file_eip_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1151,7 @@ func (x *SessionKeepaliveParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionKeepaliveParams.ProtoReflect.Descriptor instead.
 func (*SessionKeepaliveParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{17}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 type SessionKeepaliveResult struct {
@@ -1101,7 +1163,7 @@ type SessionKeepaliveResult struct {
 
 func (x *SessionKeepaliveResult) Reset() {
 	*x = SessionKeepaliveResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[18]
+	mi := &file_eip_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1175,7 @@ func (x *SessionKeepaliveResult) String() string {
 func (*SessionKeepaliveResult) ProtoMessage() {}
 
 func (x *SessionKeepaliveResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[18]
+	mi := &file_eip_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1188,7 @@ func (x *SessionKeepaliveResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionKeepaliveResult.ProtoReflect.Descriptor instead.
 func (*SessionKeepaliveResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{18}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SessionKeepaliveResult) GetAlive() bool {
@@ -1144,7 +1206,7 @@ type SessionCloseParams struct {
 
 func (x *SessionCloseParams) Reset() {
 	*x = SessionCloseParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[19]
+	mi := &file_eip_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1218,7 @@ func (x *SessionCloseParams) String() string {
 func (*SessionCloseParams) ProtoMessage() {}
 
 func (x *SessionCloseParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[19]
+	mi := &file_eip_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1231,7 @@ func (x *SessionCloseParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCloseParams.ProtoReflect.Descriptor instead.
 func (*SessionCloseParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{19}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 type SessionCloseResult struct {
@@ -1181,7 +1243,7 @@ type SessionCloseResult struct {
 
 func (x *SessionCloseResult) Reset() {
 	*x = SessionCloseResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[20]
+	mi := &file_eip_v1_session_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1255,7 @@ func (x *SessionCloseResult) String() string {
 func (*SessionCloseResult) ProtoMessage() {}
 
 func (x *SessionCloseResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[20]
+	mi := &file_eip_v1_session_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1268,7 @@ func (x *SessionCloseResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCloseResult.ProtoReflect.Descriptor instead.
 func (*SessionCloseResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{20}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SessionCloseResult) GetClosed() bool {
@@ -1225,7 +1287,7 @@ type EnvironmentReadinessParams struct {
 
 func (x *EnvironmentReadinessParams) Reset() {
 	*x = EnvironmentReadinessParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[21]
+	mi := &file_eip_v1_session_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1299,7 @@ func (x *EnvironmentReadinessParams) String() string {
 func (*EnvironmentReadinessParams) ProtoMessage() {}
 
 func (x *EnvironmentReadinessParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[21]
+	mi := &file_eip_v1_session_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1312,7 @@ func (x *EnvironmentReadinessParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentReadinessParams.ProtoReflect.Descriptor instead.
 func (*EnvironmentReadinessParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{21}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EnvironmentReadinessParams) GetContext() *CallContext {
@@ -1272,7 +1334,7 @@ type EnvironmentReadinessResult struct {
 
 func (x *EnvironmentReadinessResult) Reset() {
 	*x = EnvironmentReadinessResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[22]
+	mi := &file_eip_v1_session_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1346,7 @@ func (x *EnvironmentReadinessResult) String() string {
 func (*EnvironmentReadinessResult) ProtoMessage() {}
 
 func (x *EnvironmentReadinessResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[22]
+	mi := &file_eip_v1_session_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1359,7 @@ func (x *EnvironmentReadinessResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentReadinessResult.ProtoReflect.Descriptor instead.
 func (*EnvironmentReadinessResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{22}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EnvironmentReadinessResult) GetReady() bool {
@@ -1337,7 +1399,7 @@ type EnvironmentDescribeParams struct {
 
 func (x *EnvironmentDescribeParams) Reset() {
 	*x = EnvironmentDescribeParams{}
-	mi := &file_eip_v1_session_proto_msgTypes[23]
+	mi := &file_eip_v1_session_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1411,7 @@ func (x *EnvironmentDescribeParams) String() string {
 func (*EnvironmentDescribeParams) ProtoMessage() {}
 
 func (x *EnvironmentDescribeParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[23]
+	mi := &file_eip_v1_session_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1424,7 @@ func (x *EnvironmentDescribeParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentDescribeParams.ProtoReflect.Descriptor instead.
 func (*EnvironmentDescribeParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{23}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EnvironmentDescribeParams) GetContext() *CallContext {
@@ -1381,7 +1443,7 @@ type EnvironmentDescribeResult struct {
 
 func (x *EnvironmentDescribeResult) Reset() {
 	*x = EnvironmentDescribeResult{}
-	mi := &file_eip_v1_session_proto_msgTypes[24]
+	mi := &file_eip_v1_session_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1455,7 @@ func (x *EnvironmentDescribeResult) String() string {
 func (*EnvironmentDescribeResult) ProtoMessage() {}
 
 func (x *EnvironmentDescribeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_session_proto_msgTypes[24]
+	mi := &file_eip_v1_session_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1468,7 @@ func (x *EnvironmentDescribeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvironmentDescribeResult.ProtoReflect.Descriptor instead.
 func (*EnvironmentDescribeResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_session_proto_rawDescGZIP(), []int{24}
+	return file_eip_v1_session_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EnvironmentDescribeResult) GetSession() *SessionDescriptor {
@@ -1462,7 +1524,7 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\x04modeB\x06\n" +
 	"\x04mode\"\x11\n" +
 	"\x0fNativeIsolation\"\r\n" +
-	"\vVMIsolation\"\xbc\x03\n" +
+	"\vVMIsolation\"\xf5\x03\n" +
 	"\x14SessionConfiguration\x125\n" +
 	"\x11working_directory\x18\x01 \x01(\tB\b\xa2\x86\x19\x04\b\x01 \x01R\x10workingDirectory\x124\n" +
 	"\x06egress\x18\x02 \x01(\v2\x14.eip.v1.EgressPolicyB\x06\xa2\x86\x19\x02\b\x01R\x06egress\x129\n" +
@@ -1472,7 +1534,11 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\vegress_mode\x18\x06 \x01(\x0e2\x17.eip.v1.EgressMode.EnumB\b\xa2\x86\x19\x04\b\x01(\x05R\n" +
 	"egressMode\x129\n" +
 	"\tisolation\x18\a \x01(\v2\x11.eip.v1.IsolationB\b\xa2\x86\x19\x04\b\x01(\x05R\tisolation\x12\x1f\n" +
-	"\x04name\x18\b \x01(\tB\v\xa2\x86\x19\a\b\x01\x18\x80\x02@\x01R\x04name\"\xac\x02\n" +
+	"\x04name\x18\b \x01(\tB\v\xa2\x86\x19\a\b\x01\x18\x80\x02@\x01R\x04name\x127\n" +
+	"\ton_behalf\x18\t \x01(\v2\x10.eip.v1.OnBehalfB\b\xa2\x86\x19\x04\b\x01@\x01R\bonBehalf\"H\n" +
+	"\bOnBehalf\x12\x1d\n" +
+	"\x04user\x18\x01 \x01(\tB\t\xa2\x86\x19\x05\b\x01\x18\x80\x01R\x04user\x12\x1d\n" +
+	"\x04task\x18\x02 \x01(\tB\t\xa2\x86\x19\x05\b\x01\x18\x80\x01R\x04task\"\xac\x02\n" +
 	"\x11SessionOpenParams\x124\n" +
 	"\x12expected_device_id\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x10expectedDeviceId\x127\n" +
 	"\x13expected_generation\x18\x02 \x01(\x04B\x06\xa2\x86\x19\x02\x10\x01R\x12expectedGeneration\x121\n" +
@@ -1537,7 +1603,7 @@ func file_eip_v1_session_proto_rawDescGZIP() []byte {
 	return file_eip_v1_session_proto_rawDescData
 }
 
-var file_eip_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_eip_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_eip_v1_session_proto_goTypes = []any{
 	(*ShellProfile)(nil),               // 0: eip.v1.ShellProfile
 	(*ExecutionFeatures)(nil),          // 1: eip.v1.ExecutionFeatures
@@ -1546,64 +1612,66 @@ var file_eip_v1_session_proto_goTypes = []any{
 	(*NativeIsolation)(nil),            // 4: eip.v1.NativeIsolation
 	(*VMIsolation)(nil),                // 5: eip.v1.VMIsolation
 	(*SessionConfiguration)(nil),       // 6: eip.v1.SessionConfiguration
-	(*SessionOpenParams)(nil),          // 7: eip.v1.SessionOpenParams
-	(*SessionOpenResult)(nil),          // 8: eip.v1.SessionOpenResult
-	(*SessionFindParams)(nil),          // 9: eip.v1.SessionFindParams
-	(*SessionFindResult)(nil),          // 10: eip.v1.SessionFindResult
-	(*SessionAsUserParams)(nil),        // 11: eip.v1.SessionAsUserParams
-	(*SessionAsUserResult)(nil),        // 12: eip.v1.SessionAsUserResult
-	(*SessionAttachParams)(nil),        // 13: eip.v1.SessionAttachParams
-	(*SessionAttachResult)(nil),        // 14: eip.v1.SessionAttachResult
-	(*SessionDetachParams)(nil),        // 15: eip.v1.SessionDetachParams
-	(*SessionDetachResult)(nil),        // 16: eip.v1.SessionDetachResult
-	(*SessionKeepaliveParams)(nil),     // 17: eip.v1.SessionKeepaliveParams
-	(*SessionKeepaliveResult)(nil),     // 18: eip.v1.SessionKeepaliveResult
-	(*SessionCloseParams)(nil),         // 19: eip.v1.SessionCloseParams
-	(*SessionCloseResult)(nil),         // 20: eip.v1.SessionCloseResult
-	(*EnvironmentReadinessParams)(nil), // 21: eip.v1.EnvironmentReadinessParams
-	(*EnvironmentReadinessResult)(nil), // 22: eip.v1.EnvironmentReadinessResult
-	(*EnvironmentDescribeParams)(nil),  // 23: eip.v1.EnvironmentDescribeParams
-	(*EnvironmentDescribeResult)(nil),  // 24: eip.v1.EnvironmentDescribeResult
-	(*Limits)(nil),                     // 25: eip.v1.Limits
-	(*Lifecycle)(nil),                  // 26: eip.v1.Lifecycle
-	(*Boundary)(nil),                   // 27: eip.v1.Boundary
-	(PathStyle_Enum)(0),                // 28: eip.v1.PathStyle.Enum
-	(*SystemInfo)(nil),                 // 29: eip.v1.SystemInfo
-	(*EgressStatus)(nil),               // 30: eip.v1.EgressStatus
-	(*EgressPolicy)(nil),               // 31: eip.v1.EgressPolicy
-	(*Sandbox)(nil),                    // 32: eip.v1.Sandbox
-	(EgressMode_Enum)(0),               // 33: eip.v1.EgressMode.Enum
-	(*CallContext)(nil),                // 34: eip.v1.CallContext
+	(*OnBehalf)(nil),                   // 7: eip.v1.OnBehalf
+	(*SessionOpenParams)(nil),          // 8: eip.v1.SessionOpenParams
+	(*SessionOpenResult)(nil),          // 9: eip.v1.SessionOpenResult
+	(*SessionFindParams)(nil),          // 10: eip.v1.SessionFindParams
+	(*SessionFindResult)(nil),          // 11: eip.v1.SessionFindResult
+	(*SessionAsUserParams)(nil),        // 12: eip.v1.SessionAsUserParams
+	(*SessionAsUserResult)(nil),        // 13: eip.v1.SessionAsUserResult
+	(*SessionAttachParams)(nil),        // 14: eip.v1.SessionAttachParams
+	(*SessionAttachResult)(nil),        // 15: eip.v1.SessionAttachResult
+	(*SessionDetachParams)(nil),        // 16: eip.v1.SessionDetachParams
+	(*SessionDetachResult)(nil),        // 17: eip.v1.SessionDetachResult
+	(*SessionKeepaliveParams)(nil),     // 18: eip.v1.SessionKeepaliveParams
+	(*SessionKeepaliveResult)(nil),     // 19: eip.v1.SessionKeepaliveResult
+	(*SessionCloseParams)(nil),         // 20: eip.v1.SessionCloseParams
+	(*SessionCloseResult)(nil),         // 21: eip.v1.SessionCloseResult
+	(*EnvironmentReadinessParams)(nil), // 22: eip.v1.EnvironmentReadinessParams
+	(*EnvironmentReadinessResult)(nil), // 23: eip.v1.EnvironmentReadinessResult
+	(*EnvironmentDescribeParams)(nil),  // 24: eip.v1.EnvironmentDescribeParams
+	(*EnvironmentDescribeResult)(nil),  // 25: eip.v1.EnvironmentDescribeResult
+	(*Limits)(nil),                     // 26: eip.v1.Limits
+	(*Lifecycle)(nil),                  // 27: eip.v1.Lifecycle
+	(*Boundary)(nil),                   // 28: eip.v1.Boundary
+	(PathStyle_Enum)(0),                // 29: eip.v1.PathStyle.Enum
+	(*SystemInfo)(nil),                 // 30: eip.v1.SystemInfo
+	(*EgressStatus)(nil),               // 31: eip.v1.EgressStatus
+	(*EgressPolicy)(nil),               // 32: eip.v1.EgressPolicy
+	(*Sandbox)(nil),                    // 33: eip.v1.Sandbox
+	(EgressMode_Enum)(0),               // 34: eip.v1.EgressMode.Enum
+	(*CallContext)(nil),                // 35: eip.v1.CallContext
 }
 var file_eip_v1_session_proto_depIdxs = []int32{
-	25, // 0: eip.v1.SessionDescriptor.limits:type_name -> eip.v1.Limits
-	26, // 1: eip.v1.SessionDescriptor.lifecycle:type_name -> eip.v1.Lifecycle
+	26, // 0: eip.v1.SessionDescriptor.limits:type_name -> eip.v1.Limits
+	27, // 1: eip.v1.SessionDescriptor.lifecycle:type_name -> eip.v1.Lifecycle
 	0,  // 2: eip.v1.SessionDescriptor.shell_profiles:type_name -> eip.v1.ShellProfile
 	1,  // 3: eip.v1.SessionDescriptor.execution_features:type_name -> eip.v1.ExecutionFeatures
-	27, // 4: eip.v1.SessionDescriptor.boundary:type_name -> eip.v1.Boundary
-	28, // 5: eip.v1.SessionDescriptor.path_style:type_name -> eip.v1.PathStyle.Enum
-	29, // 6: eip.v1.SessionDescriptor.system_info:type_name -> eip.v1.SystemInfo
-	30, // 7: eip.v1.SessionDescriptor.egress:type_name -> eip.v1.EgressStatus
+	28, // 4: eip.v1.SessionDescriptor.boundary:type_name -> eip.v1.Boundary
+	29, // 5: eip.v1.SessionDescriptor.path_style:type_name -> eip.v1.PathStyle.Enum
+	30, // 6: eip.v1.SessionDescriptor.system_info:type_name -> eip.v1.SystemInfo
+	31, // 7: eip.v1.SessionDescriptor.egress:type_name -> eip.v1.EgressStatus
 	4,  // 8: eip.v1.Isolation.native:type_name -> eip.v1.NativeIsolation
 	5,  // 9: eip.v1.Isolation.vm:type_name -> eip.v1.VMIsolation
-	31, // 10: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
-	26, // 11: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
-	32, // 12: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
-	33, // 13: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
+	32, // 10: eip.v1.SessionConfiguration.egress:type_name -> eip.v1.EgressPolicy
+	27, // 11: eip.v1.SessionConfiguration.lifecycle:type_name -> eip.v1.Lifecycle
+	33, // 12: eip.v1.SessionConfiguration.sandbox:type_name -> eip.v1.Sandbox
+	34, // 13: eip.v1.SessionConfiguration.egress_mode:type_name -> eip.v1.EgressMode.Enum
 	3,  // 14: eip.v1.SessionConfiguration.isolation:type_name -> eip.v1.Isolation
-	6,  // 15: eip.v1.SessionOpenParams.configuration:type_name -> eip.v1.SessionConfiguration
-	2,  // 16: eip.v1.SessionOpenResult.session:type_name -> eip.v1.SessionDescriptor
-	2,  // 17: eip.v1.SessionFindResult.session:type_name -> eip.v1.SessionDescriptor
-	2,  // 18: eip.v1.SessionAsUserResult.session:type_name -> eip.v1.SessionDescriptor
-	2,  // 19: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
-	34, // 20: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
-	34, // 21: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
-	2,  // 22: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	7,  // 15: eip.v1.SessionConfiguration.on_behalf:type_name -> eip.v1.OnBehalf
+	6,  // 16: eip.v1.SessionOpenParams.configuration:type_name -> eip.v1.SessionConfiguration
+	2,  // 17: eip.v1.SessionOpenResult.session:type_name -> eip.v1.SessionDescriptor
+	2,  // 18: eip.v1.SessionFindResult.session:type_name -> eip.v1.SessionDescriptor
+	2,  // 19: eip.v1.SessionAsUserResult.session:type_name -> eip.v1.SessionDescriptor
+	2,  // 20: eip.v1.SessionAttachResult.session:type_name -> eip.v1.SessionDescriptor
+	35, // 21: eip.v1.EnvironmentReadinessParams.context:type_name -> eip.v1.CallContext
+	35, // 22: eip.v1.EnvironmentDescribeParams.context:type_name -> eip.v1.CallContext
+	2,  // 23: eip.v1.EnvironmentDescribeResult.session:type_name -> eip.v1.SessionDescriptor
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_session_proto_init() }
@@ -1626,7 +1694,7 @@ func file_eip_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_session_proto_rawDesc), len(file_eip_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -49,6 +49,7 @@ func newCreateCommand() *cobra.Command {
 			if err = errors.Join(err, sandbox.CheckName(name), project.check()); err != nil {
 				return err
 			}
+			spec.Project = project.path
 			plan, err := manager.Plan(ctx, spec, nil)
 			if err != nil {
 				return err

@@ -3,7 +3,11 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -39,6 +43,41 @@ func onSandbox(work func(*cobra.Command, *sandbox.Sandbox, []string) error) runn
 		}
 		return work(cmd, found, args[1:])
 	})
+}
+
+// onProject runs work on the sandbox that is named before any --, or else on this project's latest. It hands on what follows --.
+func onProject(work func(*cobra.Command, *sandbox.Sandbox, []string) error) runner {
+	return managing(func(cmd *cobra.Command, manager *sandbox.Manager, args []string) error {
+		names, rest := args, []string(nil)
+		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+			names, rest = args[:dash], args[dash:]
+		}
+		found, err := namedOrLatest(cmd.Context(), manager, names)
+		if err != nil {
+			return err
+		}
+		return work(cmd, found, rest)
+	})
+}
+
+func namedOrLatest(ctx context.Context, manager *sandbox.Manager, names []string) (*sandbox.Sandbox, error) {
+	if len(names) > 1 {
+		return nil, fmt.Errorf("%q is one name too many: give one sandbox, and put the rest after --", names[1])
+	} else if len(names) == 1 {
+		return manager.Find(ctx, names[0])
+	}
+	here, err := os.Getwd()
+	if err == nil {
+		here, err = filepath.EvalSymlinks(here)
+	}
+	if err != nil {
+		return nil, err
+	}
+	found, err := manager.Latest(ctx, here)
+	if errors.Is(err, sandbox.ErrNotFound) {
+		err = fmt.Errorf("%w: name one, or make one with a13n-sandbox run", err)
+	}
+	return found, err
 }
 
 // completeName offers sandboxes as the first argument.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,8 @@ import (
 type project struct {
 	directory *string
 	include   []string
+	// path is the directory's, absolute and without links, once check has passed.
+	path string
 }
 
 func (p *project) register(cmd *cobra.Command) {
@@ -44,6 +47,12 @@ func (p *project) check() error {
 		return fmt.Errorf("--copy: %w", err)
 	} else if !info.IsDir() {
 		return fmt.Errorf("--copy: %q is not a directory", *p.directory)
+	}
+	if p.path, err = filepath.Abs(*p.directory); err == nil {
+		p.path, err = filepath.EvalSymlinks(p.path)
+	}
+	if err != nil {
+		return fmt.Errorf("--copy: %w", err)
 	}
 	return workspace.CheckInclude(p.include)
 }

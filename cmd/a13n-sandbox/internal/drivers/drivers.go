@@ -58,10 +58,15 @@ func Open() (*sandbox.Manager, error) {
 	if err != nil {
 		state = filepath.Join(os.TempDir(), fmt.Sprint("a13n-sandbox-", os.Geteuid()))
 	}
+	data, err := hostpath.Data()
+	if err != nil {
+		data = state
+	}
 	record := func(id string) copying.Record { return copying.Record{Device: id, Named: true} }
 	options := sandbox.Options{
 		Drivers:       all(config),
 		LockDirectory: filepath.Join(state, "locks"),
+		Directory:     data,
 		Deleted:       func(id string) { record(id).Delete() },
 		Forked:        func(id, twinID string) error { return record(id).Fork(record(twinID)) },
 	}

@@ -82,7 +82,7 @@ func Run(t *testing.T, subject Subject) {
 func lockDirectory() string { return filepath.Join(os.Getenv("XDG_STATE_HOME"), "locks") }
 
 func newManager(open Opener) *sandbox.Manager {
-	return sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{open()}, LockDirectory: lockDirectory()})
+	return sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{open()}, LockDirectory: lockDirectory(), Directory: lockDirectory() + ".data"})
 }
 
 // UseDaemon puts a static a13n-envd, which any account can run, on the PATH of t and its child processes.
