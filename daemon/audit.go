@@ -11,7 +11,6 @@ import (
 	"a13n-sandbox/daemon/permission"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
-	"a13n-sandbox/session"
 )
 
 // An entry is a call's audit Record in the making.
@@ -30,6 +29,7 @@ func newEntry(principal audit.Principal, request Request) *entry {
 // A trail is what the audit log needs to know of a Session, or of the Device's default for one.
 type trail struct {
 	view      audit.View
+	onBehalf  *eipv1.OnBehalf
 	processes audit.Processes
 	// ending keeps a Host from seeing an end whose line another goroutine has yet to write.
 	ending sync.Mutex
@@ -39,9 +39,12 @@ type trail struct {
 	holder atomic.Pointer[audit.Principal]
 }
 
-func (d *Device) newTrail(boundary session.Boundary, holder audit.Principal) *trail {
+func (d *Device) newTrail(agreed terms, holder audit.Principal) *trail {
 	sessions := &d.options.Sessions
-	t := &trail{view: audit.View{Boundary: d.supervisor.Describe(boundary), Confinement: sessions.Confinement, Private: sessions.Private}}
+	t := &trail{
+		view:     audit.View{Boundary: d.supervisor.Describe(agreed.boundary), Confinement: sessions.Confinement, Private: sessions.Private},
+		onBehalf: agreed.onBehalf,
+	}
 	t.holder.Store(&holder)
 	return t
 }
@@ -49,6 +52,7 @@ func (d *Device) newTrail(boundary session.Boundary, holder audit.Principal) *tr
 // attribute completes the Record of something that happened in the Session outside any call.
 func (t *trail) attribute(r audit.Record, sessionID string) audit.Record {
 	r.Principal, r.Session, r.Profile = *t.holder.Load(), sessionID, t.view.Profile()
+	r.User, r.Task = t.onBehalf.GetUser(), t.onBehalf.GetTask()
 	return r
 }
 
@@ -71,17 +75,9 @@ func (d *Device) recordEgress(t *trail) func(string, *eipv1.EgressDecision) erro
 
 const unwritable = "audit log unwritable"
 
-// authorize refuses a call that the operator's rules forbid, or that could not be recorded.
-func (call *Call) authorize() error {
-	options, e, name := &call.connection.device.options, call.entry, permission.NameOf(call.method)
-	// Whoever has a Session's ID may describe it, so finding it by that tells nothing more.
-	find, _ := call.params.(*eipv1.SessionFindParams)
-	if rule := options.Permissions.Refusal(call.method); rule != "" && find.GetSessionId() == "" {
-		if e != nil {
-			e.Result, e.Outcome = audit.Denied, audit.Refused(rule)
-		}
-		return wire.Errorf(eipv1.ErrorType_DENIED, "%s is denied by the daemon's permission rule %q", name, rule)
-	}
+// reserveRecord refuses a call that could not be recorded.
+func (call *Call) reserveRecord() error {
+	options, e := &call.connection.device.options, call.entry
 	if e == nil {
 		return nil
 	}
@@ -93,7 +89,7 @@ func (call *Call) authorize() error {
 		return nil
 	}
 	e.Outcome = audit.Refused(unwritable)
-	return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%s was not run, because the audit log cannot be written: %v", name, err)
+	return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%s was not run, because the audit log cannot be written: %v", permission.NameOf(call.method), err)
 }
 
 // record writes the call's line, before its Host can see the answer.
@@ -103,7 +99,7 @@ func (call *Call) record(result proto.Message, err error) {
 		result = nil
 	}
 	if e.trail == nil {
-		e.trail = d.newTrail(d.defaultTerms(call.dialect).boundary, e.Principal)
+		e.trail = d.newTrail(call.defaultTerms(), e.Principal)
 	}
 	if call.method != nil {
 		e.Action, e.Target = permission.NameOf(call.method), cmp.Or(call.route, audit.Target(call.params, result))
@@ -113,7 +109,7 @@ func (call *Call) record(result proto.Message, err error) {
 	}); ok {
 		e.Session = described.GetSession().GetSessionId()
 	}
-	e.Profile = e.trail.view.Profile()
+	e.Profile, e.User, e.Task = e.trail.view.Profile(), e.trail.onBehalf.GetUser(), e.trail.onBehalf.GetTask()
 	switch {
 	case e.Outcome != "":
 	case call.err != nil:

@@ -18,6 +18,8 @@ type Connection struct {
 	cancel    context.CancelFunc
 	sharing   sharing
 	principal audit.Principal
+	// forApprovers says that its callers are no Hosts.
+	forApprovers bool
 	// dialect is that of the latest initialize, and nil while one is awaited.
 	dialect atomic.Pointer[wire.Dialect]
 	// shape01 is what "0.1" last meant, on a shared Connection.
@@ -88,6 +90,6 @@ func (call *Call) initialize(params *eipv1.InitializeParams) (*eipv1.InitializeR
 	return &eipv1.InitializeResult{
 		ProtocolVersion: dialect.ProtocolVersion(),
 		Server:          &eipv1.Software{Name: "a13n-envd", Version: d.options.Version},
-		Device:          d.describe(dialect),
+		Device:          call.describeDevice(),
 	}, nil
 }

@@ -7,8 +7,8 @@ import (
 
 // Descriptors are filled for the newest dialect. The codec leaves out what an older one lacks.
 
-func (d *Device) describe(dialect wire.Dialect) *eipv1.DeviceDescriptor {
-	defaults := d.defaultTerms(dialect)
+func (call *Call) describeDevice() *eipv1.DeviceDescriptor {
+	d, dialect, defaults := call.connection.device, call.dialect, call.defaultTerms()
 	return &eipv1.DeviceDescriptor{
 		DeviceId:                d.id,
 		Generation:              d.generation,

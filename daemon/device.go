@@ -39,7 +39,9 @@ type Device struct {
 	sampler     *metrics.Sampler // nil without monitoring
 	systemInfo  func() *eipv1.SystemInfo
 	connections atomic.Int64
-	questions   approval.Queue
+	// stopApprovers is nil without their listener.
+	stopApprovers func()
+	questions     approval.Queue
 
 	mu       sync.Mutex
 	closing  bool
@@ -77,6 +79,12 @@ func New(options Options, log *zap.Logger) (_ *Device, err error) {
 	if options.Monitoring != nil {
 		d.sampler = metrics.New(*options.Monitoring, d.usage)
 	}
+	if err = d.checkPathRules(); err == nil && options.Approvals.Serve != nil {
+		d.stopApprovers, err = options.Approvals.Serve(d)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	return d, nil
 }
 
@@ -112,6 +120,9 @@ func (d *Device) Close() error {
 	d.mu.Unlock()
 	d.cancel()
 	d.busy.Wait()
+	if d.stopApprovers != nil {
+		d.stopApprovers()
+	}
 
 	err := d.runtime.Close()
 	for _, t := range open {

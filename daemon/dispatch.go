@@ -38,6 +38,10 @@ type Call struct {
 	params     proto.Message
 	// route stands in for params in the audit log, for a request that has none.
 	route string
+	// caller is the Request's.
+	caller context.Context
+	// askedBy is the rule under which the call waits for an approver, if any.
+	askedBy string
 
 	// At most one of these is set. With none, the call is answered already.
 	operation *session.Operation
@@ -61,7 +65,7 @@ func (c *Connection) Admit(request Request) *Call {
 }
 
 func (c *Connection) newCall(request Request) *Call {
-	call := &Call{connection: c, principal: cmp.Or(request.Principal, c.principal), envelope: request.Envelope, dialect: wire.Newest}
+	call := &Call{connection: c, principal: cmp.Or(request.Principal, c.principal), caller: request.Caller, envelope: request.Envelope, dialect: wire.Newest}
 	if dialect := c.dialect.Load(); dialect != nil {
 		call.dialect = *dialect
 	}

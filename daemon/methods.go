@@ -12,15 +12,18 @@ import (
 
 // serveDevice does the work of the methods that need no Session.
 func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
+	if err := call.awaitApproval(ctx); err != nil {
+		return nil, err
+	}
 	d := call.connection.device
 	switch params := call.params.(type) {
 	case *eipv1.DeviceDescribeParams:
-		return &eipv1.DeviceDescribeResult{Device: d.describe(call.dialect)}, nil
+		return &eipv1.DeviceDescribeResult{Device: call.describeDevice()}, nil
 	case *eipv1.DirectoryListParams:
 		if err := d.checkIdentity(params.GetExpectedDeviceId(), params.GetExpectedGeneration()); err != nil {
 			return nil, err
 		}
-		return d.supervisor.ListDirectories(ctx, params)
+		return d.supervisor.ListDirectories(ctx, d.boundaryOf(call.principal, eipv1.EgressMode_INHERIT), params)
 	case *eipv1.DeviceMetricsParams:
 		return d.measure(ctx, params)
 	case *eipv1.SessionOpenParams:
@@ -40,6 +43,10 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 
 // serveSession does the work of the methods about a Session's tenancy, and leaves the rest to the Session.
 func (call *Call) serveSession(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
+	// Inside the operation, so that a cancel ends the wait and a retry is not asked about again.
+	if err := call.awaitApproval(ctx); err != nil {
+		return nil, err
+	}
 	d, t := call.connection.device, call.tenancy
 	switch params := params.(type) {
 	case *eipv1.SessionKeepaliveParams:

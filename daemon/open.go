@@ -18,7 +18,7 @@ func (call *Call) openSession(ctx context.Context, params *eipv1.SessionOpenPara
 	if want := call.dialect.ProtocolVersion(); !call.dialect.HasOwnerEpochs() && params.GetProtocolVersion() != want {
 		return nil, wire.Errorf(eipv1.ErrorType_PROTOCOL_INCOMPATIBLE, "protocol_version must be %s, as agreed in initialize", want)
 	}
-	agreed, err := d.agree(params.GetConfiguration(), call.dialect)
+	agreed, err := call.agree(params.GetConfiguration())
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (call *Call) open(ctx context.Context, agreed terms, spec session.Spec) (*t
 	spec.Commands, spec.Boundary, spec.Ask = agreed.commands, agreed.boundary, d.askForHost
 	var trail *trail
 	if call.entry != nil {
-		trail = d.newTrail(agreed.boundary, call.entry.Principal)
+		trail = d.newTrail(agreed, call.principal)
 		call.entry.trail, spec.Decided, spec.Ended = trail, d.recordEgress(trail), d.recordEnd(trail)
 	}
 	wire.PrepareSession() // while the worker starts
@@ -98,9 +98,9 @@ func (d *Device) lookUp(name, id string) (*tenancy, error) {
 }
 
 // agree decides a Session's terms. What the Host asks for is enforced or refused, never ignored.
-func (d *Device) agree(asked *eipv1.SessionConfiguration, dialect wire.Dialect) (terms, error) {
-	agreed := d.defaultTerms(dialect)
-	agreed.name = asked.GetName()
+func (call *Call) agree(asked *eipv1.SessionConfiguration) (terms, error) {
+	d, agreed := call.connection.device, call.defaultTerms()
+	agreed.name, agreed.onBehalf = asked.GetName(), asked.GetOnBehalf()
 	if lifecycle := asked.GetLifecycle(); lifecycle != nil {
 		agreed.idleMs, agreed.maxLifetimeMs = lifecycle.GetIdleTimeoutMs(), lifecycle.GetMaxLifetimeMs()
 	}
@@ -117,17 +117,18 @@ func (d *Device) agree(asked *eipv1.SessionConfiguration, dialect wire.Dialect) 
 	if agreed.boundary, err = d.supervisor.Narrow(agreed.boundary, asked.GetSandbox()); err != nil {
 		return terms{}, err
 	}
-	agreed.boundary.Network, err = d.agreeNetwork(asked, dialect, agreed.boundary.Restricted())
+	agreed.boundary.Network, err = d.agreeNetwork(asked, call.dialect, agreed.boundary.Restricted())
 	return agreed, err
 }
 
-func (d *Device) defaultTerms(dialect wire.Dialect) terms {
-	idle := 30 * time.Minute
+func (call *Call) defaultTerms() terms {
+	d, dialect, idle := call.connection.device, call.dialect, 30*time.Minute
 	if dialect.HasOwnerEpochs() {
 		idle = time.Hour
 	}
 	return terms{
-		boundary:      d.supervisor.Boundary(d.networkMode(dialect)),
+		boundary:      d.boundaryOf(call.principal, d.networkMode(dialect)),
+		opener:        call.principal,
 		version:       dialect.Version,
 		commands:      d.options.Sessions.Commands.Enabled(),
 		idleMs:        uint64(cmp.Or(d.options.IdleTimeout, idle).Milliseconds()),

@@ -38,6 +38,7 @@ type Options struct {
 	Shape01 eipv1.Version_Enum
 
 	Permissions permission.Rules
+	Approvals   Approvals
 	// Audit is nil to keep no trail. It must stay open until every call has run.
 	Audit *audit.Log
 

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"a13n-sandbox/daemon/audit"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session"
@@ -35,6 +36,8 @@ type tenancy struct {
 type terms struct {
 	name          string   // empty unless others may find it
 	primary       *tenancy // nil unless this is a companion
+	opener        audit.Principal
+	onBehalf      *eipv1.OnBehalf // nil unless its Host has said
 	boundary      session.Boundary
 	version       eipv1.Version_Enum
 	commands      bool

@@ -30,6 +30,12 @@ type Boundary struct {
 // Restricted reports whether the Session sees only its grants and the system.
 func (b Boundary) Restricted() bool { return b.restricted != nil }
 
+// WithGrants returns b with only these. [Supervisor.Narrow] must have passed each.
+func (b Boundary) WithGrants(grants []*eipv1.Grant) Boundary {
+	b.restricted = &eipv1.RestrictedSandbox{Grants: grants}
+	return b
+}
+
 // Boundary returns the Device's own, with the given network.
 func (v *Supervisor) Boundary(network eipv1.EgressMode_Enum) Boundary {
 	return Boundary{Network: network, restricted: v.options.Restricted}

@@ -149,15 +149,16 @@ func (v *Supervisor) Usage() *eipv1.DaemonMetrics {
 }
 
 // ListDirectories serves directory.list from a worker of its own, since root opens no path that a request names.
-func (v *Supervisor) ListDirectories(ctx context.Context, params *eipv1.DirectoryListParams) (*eipv1.DirectoryListResult, error) {
+func (v *Supervisor) ListDirectories(ctx context.Context, b Boundary, params *eipv1.DirectoryListParams) (*eipv1.DirectoryListResult, error) {
 	if !v.browsers.Take(1) {
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "%d directory listings are running already", maxBrowsers)
 	}
 	defer v.browsers.Give(1)
+	b.Network = v.options.Egress.withoutPolicy()
 	ctx, cancel := context.WithTimeout(ctx, workerPatience)
 	defer cancel()
 	w, err := v.startWorker(ctx, workerSpec{
-		Spec:             Spec{WorkingDirectory: "/", Boundary: v.Boundary(v.options.Egress.withoutPolicy())},
+		Spec:             Spec{WorkingDirectory: "/", Boundary: b},
 		commandForgotten: func(string) {},
 	})
 	if err != nil {

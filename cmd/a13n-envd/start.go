@@ -60,6 +60,9 @@ func startWith(command config.Command, settings *config.Config) (err error) {
 		}
 		defer checks.Close()
 	}
+	if socket := settings.ApprovalSocket; socket != "" {
+		settings.Daemon.Approvals.Serve = func(device *daemon.Device) (func(), error) { return grpc.ServeApprovers(device, socket, log) }
+	}
 	if command == config.Connect {
 		return connect.Run(ctx, settings.Pairing, settings.Daemon, os.Stderr, log)
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 func TestTheFormat(t *testing.T) {
-	r := Record{User("stdio", 7), "s", "file.stat", "/é\"\n\u202e", Allowed, "none/inherit", succeeded}
+	r := Record{Principal: User("stdio", 7), Session: "s", Action: "file.stat", Target: "/é\"\n\u202e", Result: Allowed, Profile: "none/inherit", Outcome: succeeded}
 	assert.Equal(t, `{"time":"2026-01-02T03:04:05.000006Z","principal":"stdio:uid=7","session":"s","action":"file.stat",`+
 		`"target":"/é\"\u000a\u202e","policy_result":"allowed","profile":"none/inherit","outcome":"succeeded"}`+"\n",
 		string(r.line(time.Date(2026, 1, 2, 3, 4, 5, 6000, time.UTC))))
@@ -32,12 +32,12 @@ func TestAnyTextMakesOneShortPrintableLine(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		piece := rapid.String().Draw(t, "text") + string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes"))
 		text := strings.Repeat(piece, rapid.IntRange(0, 600).Draw(t, "times"))
-		line := Record{Principal(text), text, text, text, Result(text), text, Outcome(text)}.line(time.Now())
+		line := Record{Principal(text), text, text, text, Result(text), text, Outcome(text), text, text, Principal(text)}.line(time.Now())
 		require.LessOrEqual(t, len(line), maxLineBytes)
 		require.Equal(t, len(line)-1, strings.IndexFunc(string(line), func(r rune) bool { return !unicode.IsPrint(r) }))
 		var fields map[string]string
 		require.NoError(t, json.Unmarshal(line, &fields))
-		if len(text) < maxTargetBytes/6 {
+		if len(text) < (maxTargetBytes-4*maxNameBytes)/6 {
 			require.Equal(t, string([]rune(text)), fields["target"])
 		}
 	})

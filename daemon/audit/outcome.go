@@ -86,5 +86,11 @@ func Egress(decision *eipv1.EgressDecision) Record {
 	if decision.GetAllowed() {
 		r.Result, r.Outcome = Allowed, Outcome("passed: "+decision.GetRule())
 	}
+	if r.Approver = Principal(decision.GetApprover()); r.Approver != "" && decision.GetAllowed() {
+		r.Result = Approved
+	}
+	if request := decision.GetRequest(); request != "" {
+		r.Target += " " + request
+	}
 	return r
 }

@@ -28,7 +28,9 @@ type Result string
 // The Results.
 const (
 	Allowed Result = "allowed"
-	Denied  Result = "denied"
+	// Approved is for a request that waited, and got a yes.
+	Approved Result = "approved"
+	Denied   Result = "denied"
 	// Undecided is for a request that was at fault before policy was asked.
 	Undecided Result = "undecided"
 )
@@ -42,6 +44,10 @@ type Record struct {
 	Result    Result
 	Profile   string
 	Outcome   Outcome
+
+	// A line has each of these only if it is set.
+	User, Task string
+	Approver   Principal
 }
 
 // A Principal names whoever a carrier has authenticated.
@@ -64,6 +70,12 @@ func SavedHost(name string) Principal { return Principal("connect:host=" + name)
 
 func (r Record) line(now time.Time) []byte {
 	line := append(make([]byte, 0, 384), `{"time":"`...)
+	var optional []byte
+	for _, field := range [][2]string{{"user", r.User}, {"task", r.Task}, {"approver", string(r.Approver)}} {
+		if field[1] != "" {
+			optional = appendField(optional, field[0], field[1], maxNameBytes)
+		}
+	}
 	line = now.UTC().AppendFormat(line, "2006-01-02T15:04:05.000000Z")
 	for _, field := range []struct {
 		name, value string
@@ -72,15 +84,20 @@ func (r Record) line(now time.Time) []byte {
 		{"principal", string(r.Principal), maxNameBytes},
 		{"session", r.Session, maxNameBytes},
 		{"action", r.Action, maxNameBytes},
-		{"target", r.Target, maxTargetBytes},
+		{"target", r.Target, maxTargetBytes - len(optional)},
 		{"policy_result", string(r.Result), maxNameBytes},
 		{"profile", r.Profile, maxNameBytes},
 		{"outcome", string(r.Outcome), maxOutcomeBytes},
 	} {
-		line = append(append(append(line, `","`...), field.name...), `":"`...)
-		line = appendEscaped(line, shorten(field.value, field.most))
+		line = appendField(line, field.name, field.value, field.most)
 	}
-	return append(line, "\"}\n"...)
+	return append(append(line, optional...), "\"}\n"...)
+}
+
+// appendField closes the string before, and leaves its own open.
+func appendField(line []byte, name, value string, most int) []byte {
+	line = append(append(append(line, `","`...), name...), `":"`...)
+	return appendEscaped(line, shorten(value, most))
 }
 
 // appendEscaped escapes more than JSON demands, so that the file is safe to print as it is.

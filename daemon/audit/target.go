@@ -74,6 +74,13 @@ func subjectOf(params proto.Message) string {
 		return params.GetUser() + " in " + params.GetName()
 	case *eipv1.EgressUpdateParams:
 		return hostsOf(params)
+	case *eipv1.EgressAskParams:
+		return strings.TrimPrefix(listHosts([]string{params.GetQuestion().GetHost()}), "hosts=")
+	case *eipv1.ApprovalAnswerParams:
+		if params.GetApproved() {
+			return "yes to " + params.GetId()
+		}
+		return "no to " + params.GetId()
 	case *eipv1.OperationCancelParams:
 		return params.GetTargetOperationId()
 	case *eipv1.ReceiptGetParams:

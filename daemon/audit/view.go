@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"path/filepath"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -73,7 +74,12 @@ func (v *View) hides(path string) bool {
 	if slices.ContainsFunc(v.Private, inside) || slices.ContainsFunc(v.Confinement.GetHidden(), hiddenBy) {
 		return true
 	}
-	return restricted != nil && !restricted.GetFullDiskRead() && !slices.ContainsFunc(append(shown, session.SystemPaths()...), overlaps)
+	if restricted == nil || restricted.GetFullDiskRead() || slices.ContainsFunc(shown, overlaps) {
+		return false
+	}
+	// A directory that only leads to a grant can lie in the Session's own /tmp.
+	leadsToGrant := slices.ContainsFunc(shown, func(directory string) bool { return subpath.Within(filepath.Dir(path), directory) })
+	return leadsToGrant && filepath.Dir(path) != "/" && filepath.Dir(path) != "/tmp" || !slices.ContainsFunc(session.SystemPaths(), overlaps)
 }
 
 func (v *View) protects(path string) bool {

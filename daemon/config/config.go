@@ -40,11 +40,13 @@ const (
 
 // A Config is everything that the daemon was told at launch.
 type Config struct {
-	// Daemon lacks Version, Audit and Sessions.SpoolDirectory, which are not settings.
+	// Daemon lacks Version, Audit, Approvals.Serve and Sessions.SpoolDirectory, which are not settings.
 	Daemon   daemon.Options
 	LogLevel zapcore.Level
 	// AuditLog is an absolute path, audit.Stderr, or empty for none.
 	AuditLog string
+	// ApprovalSocket is empty for none.
+	ApprovalSocket string
 	// HealthBind is empty for no health listener.
 	HealthBind string
 	// Expires is when the daemon stops, or zero.
@@ -109,6 +111,7 @@ func Load(command Command, args, environ []string) (*Config, error) {
 type draft struct {
 	Config
 	containment
+	permissions
 	command Command
 	table   table
 	home    string
@@ -133,7 +136,7 @@ func newDraft(command Command) *draft {
 			Limits:    session.DefaultLimits(),
 		},
 	}
-	d.table = slices.Concat(d.settings(), d.containmentSettings(), d.oversightSettings())
+	d.table = slices.Concat(d.settings(), d.containmentSettings(), d.permissionSettings(), d.auditSettings())
 	if command == Connect {
 		d.Pairing.Instance = "default"
 		d.table = append(d.pairingSettings(), d.table...)

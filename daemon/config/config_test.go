@@ -68,6 +68,7 @@ func TestDefaults(t *testing.T) {
 		DefaultWorkingDirectory: directory,
 		DirectoryDiscovery:      true,
 		DisconnectGrace:         30 * time.Second,
+		Approvals:               daemon.Approvals{Patience: 5 * time.Minute},
 		Sessions: session.Options{
 			Execution: session.Execution{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), AllowSudo: true},
 			Limits:    session.DefaultLimits(),
@@ -86,7 +87,8 @@ func TestVariablesReachTheirOptions(t *testing.T) {
 		DeviceID: "box-1", Name: "Büro", Description: "a=b",
 		DefaultWorkingDirectory: "/not/yet", StateDirectory: "/s", RuntimeDirectory: "/r",
 		IdleTimeout: 9 * time.Second, DisconnectGrace: 8 * time.Second, MaxLifetime: 7 * time.Second,
-		Shape01: eipv1.Version_EIP_0_1,
+		Approvals: daemon.Approvals{Patience: 5 * time.Minute},
+		Shape01:   eipv1.Version_EIP_0_1,
 		Sessions: session.Options{
 			Execution: session.Execution{GID: 4294967294},
 			Commands:  session.Commands{FullControl: true},

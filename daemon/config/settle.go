@@ -93,7 +93,7 @@ func (d *draft) listPrivatePaths() error {
 	for _, path := range []string{
 		d.configFile, d.Daemon.StateDirectory, d.Daemon.RuntimeDirectory,
 		d.HTTP.CredentialFile, d.HTTP.TLSKeyFile, d.WebSocket.CredentialFile,
-		d.GRPC.CredentialFile, d.GRPC.TLSKeyFile, d.GRPC.Socket,
+		d.GRPC.CredentialFile, d.GRPC.TLSKeyFile, d.GRPC.Socket, d.ApprovalSocket,
 	} {
 		if path != "" {
 			d.Daemon.Sessions.Private = append(d.Daemon.Sessions.Private, absolute(path))

@@ -1,16 +1,17 @@
-// Package permission decides which methods a Host may call.
+// Package permission decides what a Host may call, and which paths its Sessions get.
 package permission
 
 import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
 
-// A Mode is what is allowed before any pattern is applied.
+// A Mode is what is allowed where no Rule speaks.
 type Mode string
 
 // The Modes. The zero value means All.
@@ -20,38 +21,120 @@ const (
 	None     Mode = "none"
 )
 
-// Rules are the operator's. Deny outranks Allow, which outranks Mode, and none
-// of them holds for an essential method. The zero value allows everything.
-type Rules struct {
-	Mode Mode
-	// Allow and Deny are patterns, in which * stands for any text.
-	Allow, Deny []string
+// A Verdict is what a Rule says of a call.
+type Verdict string
+
+// The Verdicts.
+const (
+	Allow Verdict = "allow"
+	Ask   Verdict = "ask"
+	Deny  Verdict = "deny"
+)
+
+// A Rule has either Methods or a Grant. In a pattern, * stands for any text.
+type Rule struct {
+	Verdict Verdict
+	// Principal is a pattern, or empty for everyone.
+	Principal string
+	// Methods are patterns.
+	Methods []string
+	// Grant goes with Allow.
+	Grant *eipv1.Grant
 }
 
-// Refusal names the rule that refuses method, or is empty if none does.
-func (r *Rules) Refusal(method *wire.Method) string {
+func (r Rule) binds(principal string) bool {
+	// A saved Host's name can have a slash, at which path.Match's * would stop.
+	flat := strings.NewReplacer("/", "\x00")
+	return r.Principal == "" || matches(flat.Replace(r.Principal), flat.Replace(principal))
+}
+
+// Rules are the operator's. The zero value allows everything.
+type Rules struct {
+	Mode Mode
+	List []Rule
+}
+
+// A Decision has the words of the rule that made it, unless it allows the call.
+type Decision struct {
+	Verdict Verdict
+	Rule    string
+}
+
+// Decide lets Deny outrank Ask, Ask outrank Allow, and all three the Mode. None of them holds for an essential method.
+func (r *Rules) Decide(method *wire.Method, principal string) Decision {
 	if method.GetAccess() == eipv1.Access_ESSENTIAL {
-		return ""
+		return Decision{Verdict: Allow}
 	}
-	covers := func(pattern string) bool { return Matches(pattern, method) }
-	if i := slices.IndexFunc(r.Deny, covers); i >= 0 {
-		return "deny " + r.Deny[i]
+	if rule := r.find(Deny, method, principal); rule != "" {
+		return Decision{Deny, rule}
 	}
-	switch {
-	case r.Mode == "", r.Mode == All:
-		return ""
-	case r.Mode == ReadOnly && method.GetAccess() == eipv1.Access_READS:
-		return ""
-	case slices.ContainsFunc(r.Allow, covers):
-		return ""
-	default:
-		return "mode " + string(r.Mode)
+	if rule := r.find(Ask, method, principal); rule != "" && CanAsk(method) {
+		return Decision{Ask, rule}
 	}
+	if r.Mode == "" || r.Mode == All || r.Mode == ReadOnly && method.GetAccess() == eipv1.Access_READS || r.find(Allow, method, principal) != "" {
+		return Decision{Verdict: Allow}
+	}
+	return Decision{Deny, "mode " + string(r.Mode)}
+}
+
+// find words the first rule with that verdict for the call, or returns "".
+func (r *Rules) find(verdict Verdict, method *wire.Method, principal string) string {
+	for _, rule := range r.List {
+		if rule.Verdict != verdict || !rule.binds(principal) {
+			continue
+		}
+		if i := slices.IndexFunc(rule.Methods, func(pattern string) bool { return Matches(pattern, method) }); i >= 0 {
+			words := string(verdict) + " " + rule.Methods[i]
+			if rule.Principal != "" {
+				words += " for " + rule.Principal
+			}
+			return words
+		}
+	}
+	return ""
+}
+
+// CanAsk reports whether a call of method can wait for an approver.
+func CanAsk(method *wire.Method) bool {
+	return method.GetAccess() != eipv1.Access_ESSENTIAL && !IsForApprovers(method)
+}
+
+// IsForApprovers reports whether method lists or answers questions.
+func IsForApprovers(method *wire.Method) bool {
+	return strings.HasPrefix(method.GetName(), "approval.")
+}
+
+// Asks reports whether any call can come to wait for an approver.
+func (r *Rules) Asks() bool {
+	return slices.ContainsFunc(r.List, func(rule Rule) bool { return rule.Verdict == Ask })
+}
+
+// HasPaths reports whether Sessions have only what [Rules.Grants] gives them.
+func (r *Rules) HasPaths() bool {
+	return slices.ContainsFunc(r.List, func(rule Rule) bool { return rule.Grant != nil })
+}
+
+// Grants returns the paths of the rules for principal, in order. Of two rules for one path, that which lets it be written counts.
+func (r *Rules) Grants(principal string) (grants []*eipv1.Grant) {
+	for _, rule := range r.List {
+		if rule.Grant == nil || !rule.binds(principal) {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(grants, rule.Grant, func(a, b *eipv1.Grant) int { return cmp.Compare(a.GetPath(), b.GetPath()) })
+		if !found {
+			grants = slices.Insert(grants, i, rule.Grant)
+		} else if rule.Grant.GetAccess() == eipv1.GrantAccess_READ_WRITE {
+			grants[i] = rule.Grant
+		}
+	}
+	return grants
 }
 
 // Matches reports whether pattern covers method. A malformed one covers none.
-func Matches(pattern string, method *wire.Method) bool {
-	matched, _ := path.Match(pattern, NameOf(method))
+func Matches(pattern string, method *wire.Method) bool { return matches(pattern, NameOf(method)) }
+
+func matches(pattern, name string) bool {
+	matched, _ := path.Match(pattern, name)
 	return matched
 }
 

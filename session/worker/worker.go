@@ -75,7 +75,7 @@ func (w *worker) setUp(_ context.Context, setup *linkpb.Setup, spool *os.File) (
 		processes: processes,
 		listener:  entered.Listener,
 		sockets:   make(chan *os.File, len(entered.Sockets)),
-		files:     files.New(files.Options{ResponseBytes: limits.GetResponseBytes(), FileBytes: limits.GetFileBytes()}),
+		files:     files.New(files.Options{ResponseBytes: limits.GetResponseBytes(), FileBytes: limits.GetFileBytes(), Granted: writableGrants(setup.GetJail())}),
 		search:    search.New(search.Options{ResponseBytes: limits.GetResponseBytes()}),
 	}
 	s.outline = outline.New(s.files, outline.Options{ResponseBytes: limits.GetResponseBytes()})
@@ -189,4 +189,13 @@ func openHandle(_ context.Context, request *linkpb.OpenHandle) (*link.WithFile, 
 		return nil, err
 	}
 	return &link.WithFile{Message: new(linkpb.Done), File: handle}, nil
+}
+
+func writableGrants(jail *linkpb.Jail) (paths []string) {
+	for _, mount := range jail.GetMounts() {
+		if mount.GetRequested() && !mount.GetReadOnly() {
+			paths = append(paths, mount.GetTarget())
+		}
+	}
+	return paths
 }

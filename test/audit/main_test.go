@@ -43,7 +43,10 @@ func (l logFile) records(t *testing.T, action string) (records []map[string]stri
 	for line := range strings.Lines(l.text(t)) {
 		var r map[string]string
 		require.NoError(t, json.Unmarshal([]byte(line), &r), line)
-		require.Equal(t, []string{"action", "outcome", "policy_result", "principal", "profile", "session", "target", "time"}, slices.Sorted(maps.Keys(r)))
+		always := slices.DeleteFunc(slices.Sorted(maps.Keys(r)), func(key string) bool {
+			return r[key] != "" && slices.Contains([]string{"user", "task", "approver"}, key)
+		})
+		require.Equal(t, []string{"action", "outcome", "policy_result", "principal", "profile", "session", "target", "time"}, always)
 		if action == "" || r["action"] == action {
 			records = append(records, r)
 		}

@@ -113,7 +113,7 @@ func UserBounds() (Bounds, error) {
 		return Bounds{}, errors.New(JSONVariable + " is not plain JSON of the daemon's settings, so its permissions and limits cannot be kept")
 	}
 	own.Hidden = own.Confinement.Hidden
-	for _, name := range []string{"PERMISSIONS", "PERMISSIONS_ALLOW", "PERMISSIONS_DENY", "MAX_LIFETIME_MS"} {
+	for _, name := range []string{"PERMISSIONS", "PERMISSIONS_ALLOW", "PERMISSIONS_ASK", "PERMISSIONS_ASK_TIMEOUT_MS", "PERMISSIONS_DENY", "MAX_LIFETIME_MS"} {
 		own.variables = append(own.variables, inherited(variablePrefix+name)...)
 	}
 	return own.Bounds, nil
@@ -170,6 +170,9 @@ func (s Settings) PlainVariables() []string {
 	if s.Socket != "" {
 		set("TRANSPORT", "grpc")
 		set("GRPC_SOCKET", s.Socket)
+		if s.Bounds.Permissions != nil || len(s.Bounds.variables) > 0 {
+			set("APPROVAL_BY_HOSTS", "true") // only the user's own programs reach that socket
+		}
 	} else {
 		set("TRANSPORT", "stdio")
 	}

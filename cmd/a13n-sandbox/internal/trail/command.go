@@ -48,7 +48,7 @@ func NewCommand() *cobra.Command {
 	flags.Var((*usertext.List)(&filter.Sessions), "session", "keep the Session whose `ID` starts so")
 	flags.Var((*usertext.List)(&filter.Actions), "action", "keep the actions that match `PATTERN`, such as 'file.*'")
 	flags.Var((*usertext.List)(&filter.Principals), "principal", "keep the principals that match `PATTERN`, such as 'http:*'")
-	flags.Var((*usertext.List)(&filter.Results), "result", "keep this `RESULT`: allowed, denied or undecided")
+	flags.Var((*usertext.List)(&filter.Results), "result", "keep this `RESULT`: allowed, approved, denied or undecided")
 	flags.Var((*usertext.List)(&filter.Outcomes), "outcome", "keep this `OUTCOME`: succeeded, failed, contained, refused, replayed or passed")
 	flags.StringVar(&since, "since", "", "keep records from `WHEN` on: an age such as 90m or 7d, or a UTC date or time")
 	flags.BoolVar(&asJSON, "json", false, "print JSON lines instead of a table")

@@ -28,7 +28,7 @@ func (f *Filter) Check() error {
 			return fmt.Errorf("%q is a malformed pattern", pattern)
 		}
 	}
-	if err := checkWords("result", f.Results, "allowed", "denied", "undecided"); err != nil {
+	if err := checkWords("result", f.Results, "allowed", "approved", "denied", "undecided"); err != nil {
 		return err
 	}
 	return checkWords("outcome", f.Outcomes, "succeeded", "failed", "contained", "refused", "replayed", "passed")

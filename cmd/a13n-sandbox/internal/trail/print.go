@@ -33,8 +33,8 @@ func PrintTable(out io.Writer, log io.Reader, f *Filter) (Skipped, error) {
 		}
 		session := strings.TrimPrefix(r.Session, sessionPrefix)
 		cells := []string{
-			r.Time.UTC().Format("2006-01-02T15:04:05Z"), r.Principal, session[:min(len(session), shortSession)],
-			r.Profile, r.Action, r.Result, r.Outcome, r.Target,
+			r.Time.UTC().Format("2006-01-02T15:04:05Z"), r.who(), session[:min(len(session), shortSession)],
+			r.Profile, r.Action, r.verdict(), r.Outcome, r.Target,
 		}
 		for i, cell := range cells {
 			cells[i] = cmp.Or(escape(cell), "-")
@@ -46,6 +46,20 @@ func PrintTable(out io.Writer, log io.Reader, f *Filter) (Skipped, error) {
 		return err
 	})
 	return skipped, cmp.Or(err, table.Flush(), buffered.Flush())
+}
+
+func (r Record) who() string {
+	if behalf := strings.Trim(r.User+"/"+r.Task, "/"); behalf != "" {
+		return r.Principal + " for " + behalf
+	}
+	return r.Principal
+}
+
+func (r Record) verdict() string {
+	if r.Approver != "" {
+		return r.Result + " by " + r.Approver
+	}
+	return r.Result
 }
 
 // escape spells out, as Go would, all that could drive a terminal or reorder its text.

@@ -25,6 +25,9 @@ type Record struct {
 	Result    string    `json:"policy_result"`
 	Profile   string    `json:"profile"`
 	Outcome   string    `json:"outcome"`
+	User      string    `json:"user"`
+	Task      string    `json:"task"`
+	Approver  string    `json:"approver"`
 }
 
 // Skipped counts the lines that were no records.

@@ -58,7 +58,7 @@ func TestFilters(t *testing.T) {
 
 func TestAMisspeltFilterIsAnError(t *testing.T) {
 	for arg, want := range map[string]string{
-		"--result=deny": "allowed, denied", "--outcome=ok": "succeeded", "--action=[": "malformed", "--since=soon": "neither an age",
+		"--result=deny": "approved, denied", "--outcome=ok": "succeeded", "--action=[": "malformed", "--since=soon": "neither an age",
 	} {
 		_, _, err := audit(denied, arg)
 		assert.ErrorContains(t, err, want)

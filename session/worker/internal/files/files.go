@@ -22,6 +22,8 @@ import (
 type Options struct {
 	ResponseBytes uint64 // the largest encoded response
 	FileBytes     uint64 // the largest file that may be written
+	// Granted are the paths that the Session was given to write. One that is a file is written in place.
+	Granted []string
 }
 
 // Service carries out file methods. It is safe for concurrent use.

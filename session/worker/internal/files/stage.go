@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,7 @@ type target struct {
 	mode       eipv1.WriteMode_Enum
 	executable *bool  // nil leaves the execute bits alone
 	newPerm    uint32 // of a file that did not exist, before the umask
+	inPlace    bool   // it is granted by itself, and so cannot be replaced
 }
 
 func newTarget(path string, mode eipv1.WriteMode_Enum, executable *bool) target {
@@ -49,7 +51,7 @@ func (t target) inspect() (*attributes, error) {
 	if err := unix.Access(t.path, unix.W_OK); err != nil {
 		return nil, err
 	}
-	if isMountPoint(unix.AT_FDCWD, t.path) {
+	if !t.inPlace && isMountPoint(unix.AT_FDCWD, t.path) {
 		return nil, t.mountedError()
 	}
 	return readAttributes(t.path, status), nil
@@ -84,6 +86,7 @@ func (s *Service) openStage(ctx context.Context, t target) (*Stage, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	t.inPlace = slices.Contains(s.options.Granted, t.path)
 	replaced, err := t.inspect()
 	if err != nil {
 		return nil, err
@@ -93,7 +96,11 @@ func (s *Service) openStage(ctx context.Context, t target) (*Stage, error) {
 		perm = 0o600 // private until it is given the old file's permissions
 	}
 	stage := &Stage{service: s, target: t, replaced: replaced}
-	stage.draft, err = s.newDraft(t.path, perm)
+	beside := t.path
+	if t.inPlace {
+		beside = inPlaceDrafts
+	}
+	stage.draft, err = s.newDraft(beside, perm)
 	if replaced != nil && errors.Is(err, unix.EACCES) {
 		return nil, wire.Errorf(eipv1.ErrorType_DENIED,
 			"cannot replace %q, as the directory %q is not writable; write to the file with a command", t.path, filepath.Dir(t.path))
@@ -173,12 +180,17 @@ func (s *Stage) publish(ctx context.Context) (*unix.Stat_t, error) {
 			return nil, err
 		}
 	}
-	if current != nil {
+	if s.target.inPlace {
+		s.replaced = nil // the file keeps its own attributes
+	} else if current != nil {
 		s.replaced = current
 	}
 	status, err := s.seal(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if s.target.inPlace {
+		return overwrite(path, s.draft.reader, status.Size, s.target.executable)
 	}
 	err = s.draft.publish(path, current != nil)
 	if errors.Is(err, unix.EEXIST) && s.target.mode == eipv1.WriteMode_UPSERT {

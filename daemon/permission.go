@@ -1,0 +1,70 @@
+package daemon
+
+import (
+	"fmt"
+
+	"a13n-sandbox/daemon/audit"
+	"a13n-sandbox/daemon/permission"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session"
+)
+
+// decide says what the operator's rules make of the call.
+func (call *Call) decide() permission.Decision {
+	rules := &call.connection.device.options.Permissions
+	allow := permission.Decision{Verdict: permission.Allow}
+	if call.connection.forApprovers {
+		if _, greets := call.params.(*eipv1.InitializeParams); greets || permission.IsForApprovers(call.method) {
+			return allow
+		}
+		return permission.Decision{Verdict: permission.Deny, Rule: "approvers only approve"}
+	}
+	// A Session has the paths of whoever opened it.
+	if t := call.tenancy; t != nil && t.opener != call.principal && rules.HasPaths() {
+		return permission.Decision{Verdict: permission.Deny, Rule: "the paths of another principal"}
+	}
+	// Whoever has a Session's ID may describe it, so finding it by that tells nothing more.
+	if find, _ := call.params.(*eipv1.SessionFindParams); find.GetSessionId() != "" {
+		return allow
+	}
+	return rules.Decide(call.method, string(call.principal))
+}
+
+// authorize refuses a call that the operator's rules forbid, or that could not be recorded.
+func (call *Call) authorize() error {
+	decision := call.decide()
+	switch decision.Verdict {
+	case permission.Deny:
+		if e := call.entry; e != nil {
+			e.Result, e.Outcome = audit.Denied, audit.Refused(decision.Rule)
+		}
+		return wire.Errorf(eipv1.ErrorType_DENIED, "%s is denied by the daemon's permission rule %q", permission.NameOf(call.method), decision.Rule)
+	case permission.Ask:
+		call.askedBy = decision.Rule
+	}
+	return call.reserveRecord()
+}
+
+// boundaryOf returns the Device's own, with only the paths that the rules give principal, if they name any.
+func (d *Device) boundaryOf(principal audit.Principal, network eipv1.EgressMode_Enum) session.Boundary {
+	own := d.supervisor.Boundary(network)
+	if rules := &d.options.Permissions; rules.HasPaths() {
+		return own.WithGrants(rules.Grants(string(principal)))
+	}
+	return own
+}
+
+// checkPathRules refuses one that the Device's containment would not let a Host ask for.
+func (d *Device) checkPathRules() error {
+	for _, rule := range d.options.Permissions.List {
+		if rule.Grant == nil {
+			continue
+		}
+		asked := &eipv1.Sandbox{Mode: &eipv1.Sandbox_Restricted{Restricted: &eipv1.RestrictedSandbox{Grants: []*eipv1.Grant{rule.Grant}}}}
+		if _, err := d.supervisor.Narrow(d.supervisor.Boundary(eipv1.EgressMode_INHERIT), asked); err != nil {
+			return fmt.Errorf("the permission rule for %q cannot be enforced: %s", rule.Grant.GetPath(), wire.AsError(err).GetMessage())
+		}
+	}
+	return nil
+}

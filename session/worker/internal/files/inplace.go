@@ -1,0 +1,44 @@
+package files
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// inPlaceDrafts is the Session's own /tmp. The directory around a file that is granted by itself cannot be written.
+const inPlaceDrafts = "/tmp/draft"
+
+// overwrite gives the file at path the content of draft. A mount point cannot be replaced in one step,
+// so the room is set aside first, and a full disk leaves the file as it was.
+func overwrite(path string, draft *os.File, size int64, executable *bool) (_ *unix.Stat_t, err error) {
+	file, err := openAt(unix.AT_FDCWD, path, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer release(file)
+	status, err := fstat(file)
+	if err != nil {
+		return nil, err
+	}
+	if size > 0 {
+		if err := unix.Fallocate(fd(file), unix.FALLOC_FL_KEEP_SIZE, 0, size); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+			return nil, err
+		}
+	}
+	if old := status.Mode &^ unix.S_IFMT; withExecutable(old, executable) != old {
+		if err := unix.Fchmod(fd(file), withExecutable(old, executable)); err != nil {
+			return nil, err
+		}
+	}
+	_, err = io.Copy(file, io.NewSectionReader(draft, 0, size))
+	if err = errors.Join(err, file.Truncate(size), file.Sync()); err == nil {
+		status, err = fstat(file)
+	}
+	if err != nil {
+		return nil, unconfirmed(path, err)
+	}
+	return status, nil
+}
