@@ -3,9 +3,11 @@ package usertext
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -57,3 +59,15 @@ func (l *List) String() string { return strings.Join(*l, ",") }
 
 // Type names the value in a flag's help.
 func (*List) Type() string { return "list" }
+
+// Text is [Decode] for content that must be text. Every line of the result ends in a plain line feed.
+func Text(content []byte) (string, error) {
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(Decode(content)))
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", fmt.Errorf("line %d is not UTF-8: save the file as UTF-8, or as UTF-16 with a byte order mark", number)
+		}
+	}
+	return text, nil
+}

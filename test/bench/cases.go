@@ -20,5 +20,6 @@ func (b *bench) gauges() []gauge {
 		b.memoryGauges(),
 		b.idleGauges(),
 		b.sandboxGauges(),
+		b.probeGauges(),
 	)
 }
