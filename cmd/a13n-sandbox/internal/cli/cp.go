@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/client"
 	"a13n-sandbox/proto/sharedfile"

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
+	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
+	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/driver/container"
 	"a13n-sandbox/cmd/internal/driver/devcontainer"
 	"a13n-sandbox/cmd/internal/driver/local"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
+	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )

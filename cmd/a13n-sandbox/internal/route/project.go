@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
 	"a13n-sandbox/cmd/internal/claim"
+	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/payload"

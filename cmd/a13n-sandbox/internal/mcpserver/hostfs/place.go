@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/copying"
+	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/subpath"
