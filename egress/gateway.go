@@ -27,6 +27,7 @@ type Gateway struct {
 	standIns  dns.StandIns
 	policy    atomic.Pointer[policy.Policy] // stored under mu
 	origins   atomic.Int32                  // connections made for intercepted requests
+	sending   atomic.Pointer[func(context.Context, Message)]
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc

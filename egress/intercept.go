@@ -59,9 +59,10 @@ func (g *Gateway) forward(f *flow, c *client, outer *intercept.Outer) {
 
 func (g *Gateway) newProxy(f *flow) *intercept.Proxy {
 	return &intercept.Proxy{
-		Target: f.target,
-		Policy: g.policy.Load,
-		Dial:   func() (net.Conn, error) { return g.dialCounted(f) },
+		Target:  f.target,
+		Policy:  g.policy.Load,
+		Dial:    func() (net.Conn, error) { return g.dialCounted(f) },
+		Sending: g.announce,
 		Record: func(rule string, denial error) error {
 			return g.record(eipv1.EgressProtocol_HTTP, f.target, rule, denial)
 		},

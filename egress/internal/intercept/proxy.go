@@ -41,6 +41,8 @@ type Proxy struct {
 	Dial func() (net.Conn, error)
 	// Record reports a request's rule or denial. It may go on if the result is nil.
 	Record func(rule string, denial error) error
+	// Sending is called, and waited for, before each Message is passed on.
+	Sending func(context.Context, Message)
 
 	transport *http.Transport
 	// busy is held for reading by each request, and at last for good by Serve.

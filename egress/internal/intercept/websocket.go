@@ -26,6 +26,7 @@ const (
 	maxControl = 125
 	size16     = 126
 	size64     = 127
+	maskBytes  = 4
 )
 
 // maxFragment is how much of a frame is held at once; a larger one is split.
@@ -37,8 +38,8 @@ func isWebSocket(header http.Header) bool {
 	return httpguts.HeaderValuesContainsToken(header["Upgrade"], "websocket")
 }
 
-// relayWebSocket returns an error only while nothing has been written to w.
-func relayWebSocket(w http.ResponseWriter, r *http.Request, response *http.Response, scrubber *secrets.Scrubber) error {
+// relayWebSocket calls sending before it passes on each of the client's messages. It returns an error only while nothing has been written to w.
+func relayWebSocket(w http.ResponseWriter, r *http.Request, response *http.Response, scrubber *secrets.Scrubber, sending func()) error {
 	origin, ok := response.Body.(io.ReadWriteCloser)
 	if !ok || !isWebSocket(r.Header) || !isWebSocket(response.Header) {
 		return errors.New("the server switched to a protocol that was not asked for")
@@ -52,7 +53,7 @@ func relayWebSocket(w http.ResponseWriter, r *http.Request, response *http.Respo
 	defer origin.Close()
 	defer client.Close()
 	upload.Go(func() {
-		_, _ = io.Copy(origin, buffered.Reader)
+		_ = copyFrames(origin, buffered.Reader, sending)
 		origin.Close()
 	})
 
@@ -64,6 +65,45 @@ func relayWebSocket(w http.ResponseWriter, r *http.Request, response *http.Respo
 		_ = scrubFrames(buffered.Writer, bufio.NewReader(origin), scrubber) // Any end is the end.
 	}
 	return nil
+}
+
+// copyFrames copies a client's frames as they are, until either side fails.
+func copyFrames(origin io.Writer, r *bufio.Reader, sending func()) error {
+	for w := bufio.NewWriterSize(origin, maxFragment); ; {
+		start, err := r.Peek(2)
+		if err != nil {
+			return err
+		}
+		opcode, size := start[0]&opcodeBits, uint64(start[1]&^maskedBit)
+		header, sizeBytes := len(start), 0
+		if start[1]&maskedBit != 0 {
+			header += maskBytes
+		}
+		switch size {
+		case size16:
+			size, sizeBytes = 0, 2
+		case size64:
+			size, sizeBytes = 0, 8
+		}
+		if start, err = r.Peek(2 + sizeBytes); err != nil {
+			return err
+		}
+		for _, digit := range start[2:] {
+			size = size<<8 | uint64(digit)
+		}
+		if size > math.MaxInt64/2 {
+			return errBadFrame
+		}
+		if opcode != continuation && opcode&controlBit == 0 {
+			sending()
+		}
+		if _, err := io.CopyN(w, r, int64(header+sizeBytes)+int64(size)); err != nil {
+			return err
+		}
+		if err := w.Flush(); err != nil {
+			return err
+		}
+	}
 }
 
 // scrubFrames copies a server's frames until either side fails. Messages keep

@@ -35,6 +35,9 @@ func New(spec *eipv1.EgressPolicy, bounds Bounds) (*Policy, error) {
 	if spec.GetDestinations() == nil {
 		return nil, wire.Errorf(eipv1.ErrorType_INVALID_PARAMS, "egress: destinations is required")
 	}
+	if spec.GetExtraRules() != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "egress: extra_rules is not supported")
+	}
 	empty := Policy{bounds: bounds}
 	return empty.Update(&eipv1.EgressUpdateParams{Destinations: spec.Destinations, SetSecrets: spec.Secrets})
 }
@@ -43,6 +46,9 @@ func New(spec *eipv1.EgressPolicy, bounds Bounds) (*Policy, error) {
 func (p *Policy) Update(params *eipv1.EgressUpdateParams) (*Policy, error) {
 	if params.ExpectedRevision != p.revision {
 		return nil, wire.Errorf(eipv1.ErrorType_CONFLICT, "the egress policy is at revision %d, not %d", p.revision, params.ExpectedRevision)
+	}
+	if params.GetExtraRules() != nil {
+		return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "egress: extra_rules is not supported")
 	}
 	next := *p
 	next.revision++
