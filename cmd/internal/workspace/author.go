@@ -14,7 +14,7 @@ type Author struct{ Name, Email string }
 
 // AuthorOf returns who the user commits as in directory.
 func AuthorOf(ctx context.Context, directory string) Author {
-	config, err := askGit(ctx, directory)
+	config, err := askGit(ctx, directory, `^(user|author)\.(name|email)$`)
 	if err != nil {
 		for _, path := range usersConfigs() {
 			config = append(config, readConfig(path)...)
@@ -30,11 +30,11 @@ func AuthorOf(ctx context.Context, directory string) Author {
 }
 
 // askGit leaves includeIf and its conditions to the user's Git. Into a pipe, git config runs no program that a setting names.
-func askGit(ctx context.Context, directory string) (config gitConfig, err error) {
+func askGit(ctx context.Context, directory, keys string) (config gitConfig, err error) {
 	// A project's configuration can include a FIFO.
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	out, err := exec.CommandContext(ctx, "git", "-C", directory, "config", "--null", "--get-regexp", `^(user|author)\.(name|email)$`).Output()
+	out, err := exec.CommandContext(ctx, "git", "-C", directory, "config", "--null", "--get-regexp", keys).Output()
 	for setting := range strings.SplitSeq(string(out), "\x00") {
 		key, value, _ := strings.Cut(setting, "\n")
 		config = append(config, configLine{key: key, value: value})

@@ -3,6 +3,7 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"path/filepath"
 	"strings"
@@ -23,7 +24,7 @@ func CheckInclude(values []string) error {
 	return nil
 }
 
-// includes are the files that the user asks for although they hold credentials.
+// includes are the files that the user asks for although they hold credentials or are ignored.
 type includes struct {
 	// directory is the project's.
 	directory string
@@ -73,4 +74,22 @@ func (in includes) has(file string) bool {
 		}
 	}
 	return false
+}
+
+// hasBelow reports whether something in directory was asked for.
+func (in includes) hasBelow(directory string) (found bool) {
+	for path := range in.paths {
+		if subpath.Within(directory, path) && exists(path) {
+			return true
+		}
+	}
+	if in.patterns != nil {
+		_ = filepath.WalkDir(directory, func(path string, _ fs.DirEntry, _ error) error { // what cannot be read is not taken
+			if found = in.has(path); found {
+				return fs.SkipAll
+			}
+			return nil
+		})
+	}
+	return found
 }

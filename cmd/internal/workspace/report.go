@@ -3,6 +3,7 @@ package workspace
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,6 +16,8 @@ type Report struct {
 	Rewritten []string
 	// Unconfirmed are the files that point Git to a folder outside the project, which does not name the project in turn.
 	Unconfirmed []string
+	// Ignored are the files and whole directories that stay out under [Options.LeaveIgnored].
+	Ignored []string
 }
 
 // Under returns r with the names as seen from where the project is called directory.
@@ -25,17 +28,22 @@ func (r Report) Under(directory string) Report {
 		}
 		return joined
 	}
-	return Report{join(r.Credentials), join(r.Rewritten), join(r.Unconfirmed)}
+	return Report{join(r.Credentials), join(r.Rewritten), join(r.Unconfirmed), join(r.Ignored)}
 }
 
 // Lines words r for a terminal, with no line if nothing stays out. remedy, such as
-// "--include PATH takes one", is added to the first line about credentials unless it is empty.
+// "--include PATH takes one", is added to the first line about credentials or ignored files unless it is empty.
 func (r Report) Lines(remedy string) (lines []string) {
 	if r.Credentials != nil {
 		lines = append(lines, "left out, as credentials: "+listNames(r.Credentials))
 	}
 	if r.Rewritten != nil {
 		lines = append(lines, "left out the credentials in "+listNames(r.Rewritten))
+	}
+	if r.Ignored != nil {
+		// Those at the top are the ones that a user knows.
+		byDepth := slices.SortedStableFunc(slices.Values(r.Ignored), func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") })
+		lines = append(lines, "left out, as ignored: "+listFirst(byDepth, 5))
 	}
 	if lines != nil && remedy != "" {
 		lines[0] += " (" + remedy + ")"
@@ -46,8 +54,9 @@ func (r Report) Lines(remedy string) (lines []string) {
 	return lines
 }
 
-func listNames(names []string) string {
-	const most = 100
+func listNames(names []string) string { return listFirst(names, 100) }
+
+func listFirst(names []string, most int) string {
 	var words []string
 	for _, name := range names[:min(len(names), most)] {
 		if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name || strings.ContainsAny(name, " ,") {

@@ -133,7 +133,7 @@ func (s *search) directory(parent int, base, path, gitDirectory string, depth in
 		}
 		switch child := filepath.Join(path, name); {
 		case child == s.top.path: // a worktree inside its bare repository
-		case isDependencyFolder(child), gitDirectory == path && slices.Contains([]string{"objects", "refs", "lfs"}, name):
+		case isDependencyFolder(child), s.isIgnored(child, true), gitDirectory == path && slices.Contains([]string{"objects", "refs", "lfs"}, name):
 			s.unsearched[child] = true
 		default:
 			if err := s.directory(fd, name, child, gitDirectory, depth+1); err != nil {

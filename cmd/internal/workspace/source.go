@@ -16,8 +16,10 @@ import (
 
 // Options say what to take.
 type Options struct {
-	// Include has the values of --include: paths and patterns of credentials to take all the same.
+	// Include has the values of --include: paths and patterns of credentials and ignored files to take all the same.
 	Include []string
+	// LeaveIgnored leaves out of a copy what [Ignores] has.
+	LeaveIgnored bool
 	// Only has what the user chose, if that is not the whole project. Nothing else is searched, and so nothing
 	// else may be walked. A file that is chosen by itself is taken.
 	Only []string
@@ -35,6 +37,8 @@ type Source struct {
 	outside  []area
 	includes includes
 	tracker  tracker
+	// ignores is nil if ignored files are taken.
+	ignores *Ignores
 
 	withheld map[string]bool
 	// rewritten has the content to give in place of a file's own.
@@ -43,14 +47,14 @@ type Source struct {
 	scrubbed map[string]bool
 	// secret has each file that is withheld or rewritten, with its number of hard links.
 	secret map[inode]uint64
-	// unsearched has the folders of dependencies.
+	// unsearched has the folders of dependencies, and those that are ignored.
 	unsearched map[string]bool
 	// linked has the repository of each working tree whose .git is no directory, if it may be shown.
 	linked map[string]repository
 	// unconfirmed has each file that points Git to a folder that may not be shown.
 	unconfirmed map[string]bool
 	// met has the members of those sets that Walk has come to.
-	met struct{ withheld, rewritten, unconfirmed map[string]bool }
+	met struct{ withheld, rewritten, unconfirmed, ignored map[string]bool }
 }
 
 // An area is a directory that is read without leaving it.
@@ -92,7 +96,11 @@ func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) 
 		scrubbed: map[string]bool{}, unsearched: map[string]bool{}, linked: map[string]repository{}, unconfirmed: map[string]bool{},
 	}
 	s.met.withheld, s.met.rewritten, s.met.unconfirmed = map[string]bool{}, map[string]bool{}, map[string]bool{}
-	if s.includes, err = newIncludes(path, o.Include); err != nil {
+	s.met.ignored = map[string]bool{}
+	if s.includes, err = newIncludes(path, o.Include); err == nil && o.LeaveIgnored {
+		s.ignores, err = NewIgnores(ctx, path, o.Include)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := s.search(ctx, o); err != nil {
@@ -110,6 +118,10 @@ func (s *Source) Close() {
 	for _, a := range s.outside {
 		_ = a.root.Close() // only read
 	}
+}
+
+func (s *Source) isIgnored(path string, isDirectory bool) bool {
+	return s.ignores != nil && s.ignores.hasPath(path, isDirectory)
 }
 
 // areaOf prefers the project to a Git directory that holds it.

@@ -40,7 +40,7 @@ func (s *Source) Walk(ctx context.Context, name, as string, visit func(Entry) er
 
 // Report names what the walks so far have left out.
 func (s *Source) Report() Report {
-	return Report{s.relative(s.met.withheld), s.relative(s.met.rewritten), s.relative(s.met.unconfirmed)}
+	return Report{s.relative(s.met.withheld), s.relative(s.met.rewritten), s.relative(s.met.unconfirmed), s.relative(s.met.ignored)}
 }
 
 // enter calls use with the entry at path, under the name as.
@@ -79,6 +79,10 @@ func (e Entry) holding(content []byte) Entry {
 func (w *walk) take(e Entry) error {
 	if w.ctx.Err() != nil {
 		return context.Cause(w.ctx)
+	}
+	if w.isIgnored(e.Path, e.Type() == unix.S_IFDIR) {
+		w.met.ignored[e.Path] = true
+		return nil
 	}
 	if e.Type() == unix.S_IFDIR {
 		if err := w.visit(e); err != nil {

@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/glob"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/shortage"
 	"a13n-sandbox/session/worker/internal/fsmap"
-	"a13n-sandbox/session/worker/internal/search/glob"
 	"a13n-sandbox/session/worker/internal/search/match"
 	"a13n-sandbox/session/worker/internal/search/walk"
 )

@@ -6,8 +6,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/glob"
 	"a13n-sandbox/proto/wire"
-	"a13n-sandbox/session/worker/internal/search/glob"
 )
 
 // envelopeBytes is the part of a response that is kept for all but a page's items.

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/ignore"
 	"a13n-sandbox/proto/stagefile"
-	"a13n-sandbox/session/worker/internal/search/ignore"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/ignore"
 	"a13n-sandbox/proto/stagefile"
 	"a13n-sandbox/session/internal/shortage"
-	"a13n-sandbox/session/worker/internal/search/ignore"
 )
 
 const maxIgnoreFileBytes = 1 << 20

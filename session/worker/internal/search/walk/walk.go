@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/ignore"
 	"a13n-sandbox/session/internal/shortage"
-	"a13n-sandbox/session/worker/internal/search/ignore"
 )
 
 // An Entry is something below the root.

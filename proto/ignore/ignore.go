@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"a13n-sandbox/session/worker/internal/search/glob"
+	"a13n-sandbox/proto/glob"
 )
 
 // Rules are the rules that hold in a directory: those of the nearest
