@@ -57,6 +57,14 @@ type Request struct {
 	// Volatile makes fsync do nothing, for a sandbox that is never started again.
 	Volatile bool
 	Home     *Home
+	// Cache is shown read-only, unless it is nil.
+	Cache *Mount
+}
+
+// A Mount is a directory of the machine's, and its path in the sandbox.
+type Mount struct {
+	Source Path
+	Target string
 }
 
 // A Machine is a root of this machine's own files, in place of an image. Its daemon is not root, and has no capability.

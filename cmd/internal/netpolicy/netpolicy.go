@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"a13n-sandbox/cmd/internal/login"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/usertext"
 )
@@ -24,6 +25,8 @@ const maxSecretFile = 4 * maxSecret
 type Binding struct {
 	Name  string   `json:"name"`
 	Hosts []string `json:"hosts"`
+	// Login says that a token which the user has saved stands in for the variable, while that is not set.
+	Login bool `json:"login,omitempty"`
 }
 
 // A Request is a policy whose secrets are yet to be read.
@@ -41,7 +44,7 @@ func (r *Request) Policy() (*eipv1.EgressPolicy, error) {
 	}
 	policy, hosts := &eipv1.EgressPolicy{Destinations: new(eipv1.EgressDestinations)}, slices.Clone(r.Hosts)
 	for _, secret := range r.Secrets {
-		value, err := valueOf(secret.Name)
+		value, err := secret.value()
 		if err != nil {
 			return nil, fmt.Errorf("--secret %s: %w", secret.Name, err)
 		}
@@ -64,13 +67,22 @@ func ParseBinding(flag string) (Binding, error) {
 		// Not quoted: it may be NAME=VALUE.
 		return Binding{}, errors.New("--secret takes NAME:HOST[,HOST], where NAME is the variable that holds the value")
 	}
-	return Binding{name, hosts}, nil
+	return Binding{Name: name, Hosts: hosts}, nil
 }
 
 func isVariable(name string) bool {
 	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
 		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
 	})
+}
+
+func (b Binding) value() (string, error) {
+	if b.Login && os.Getenv(b.Name) == "" && os.Getenv(b.Name+"_FILE") == "" {
+		if token, err := login.Read(b.Name); token != "" || err != nil {
+			return token, err
+		}
+	}
+	return valueOf(b.Name)
 }
 
 func valueOf(name string) (value string, err error) {

@@ -74,6 +74,8 @@ type Spec struct {
 	Preset string `json:"preset"`
 	// Project is the directory of this machine, without links, of which [Workspace] is a copy. A sandbox with one keeps its steps.
 	Project string `json:"project,omitempty"`
+	// AgentCache, unless it is empty, is a directory of this machine that the sandbox has at [AgentsPath], read-only.
+	AgentCache string `json:"agent_cache,omitempty"`
 	// Home is none if empty.
 	Home Home `json:"home_mount"`
 	// HomeDirectory is what Home mounts. Empty is the user's own.

@@ -12,8 +12,15 @@ import (
 	"syscall"
 )
 
-// readOwn reads a file that nobody but the user and root can have written.
-func readOwn(path string) ([]byte, error) {
+const maxFileBytes = 1 << 20
+
+// IsAbsent reports whether err is that of a file which is not there. A service's HOME may be /dev/null.
+func IsAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// ReadOwn reads a file of settings that nobody but the user and root can have written. Its errors do not name the path.
+func ReadOwn(path string) ([]byte, error) {
 	// O_NONBLOCK: a FIFO would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -26,6 +33,8 @@ func readOwn(path string) ([]byte, error) {
 	}
 	if !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
+	} else if info.Size() > maxFileBytes {
+		return nil, errors.New("it is larger than 1 MiB")
 	}
 	if err := checkWriters("it", info); err != nil {
 		return nil, err

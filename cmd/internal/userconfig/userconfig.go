@@ -6,11 +6,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"a13n-sandbox/cmd/internal/tomlfile"
 )
@@ -41,12 +39,11 @@ type Config struct {
 func Load() (Config, error) {
 	var config Config
 	if path := Path(); path != "" {
-		text, err := readOwn(path)
+		text, err := ReadOwn(path)
 		if err == nil {
 			config, err = parse(text)
 		}
-		// A service's HOME may be /dev/null.
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+		if err != nil && !IsAbsent(err) {
 			return Config{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}

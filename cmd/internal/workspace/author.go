@@ -3,6 +3,7 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -27,6 +28,18 @@ func AuthorOf(ctx context.Context, directory string) Author {
 		Name:  cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), config.get("author.name"), config.get("user.name")),
 		Email: cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), config.get("author.email"), config.get("user.email"), os.Getenv("EMAIL")),
 	}
+}
+
+// Config returns the lines that name the author in a Git configuration.
+func (a Author) Config() string {
+	var config strings.Builder
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ")
+	for _, setting := range [][2]string{{"name", a.Name}, {"email", a.Email}} {
+		if setting[1] != "" {
+			fmt.Fprintf(&config, "[user]\n\t%s = \"%s\"\n", setting[0], escape.Replace(strings.ToValidUTF8(setting[1], "?")))
+		}
+	}
+	return config.String()
 }
 
 // askGit leaves includeIf and its conditions to the user's Git. Into a pipe, git config runs no program that a setting names.

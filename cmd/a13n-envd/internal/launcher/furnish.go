@@ -38,6 +38,11 @@ func (s *sandbox) furnish(directory string) (string, error) {
 		return "", err
 	}
 	directory = s.workingDirectory(directory)
+	if s.Cache != nil {
+		if err := attachDirectory(s.cache, s.Cache.Target); err != nil {
+			return "", err
+		}
+	}
 	if s.Home != nil {
 		if err := s.attachHome(); err != nil {
 			return "", err
@@ -120,12 +125,16 @@ func (s *sandbox) workingDirectory(directory string) string {
 	return resolved
 }
 
-func (s *sandbox) attachHome() error {
-	target := s.Home.Target
+// attachDirectory makes the mount point, and its parent.
+func attachDirectory(tree int, target string) error {
 	if err := cmp.Or(ensureDirectory(path.Dir(target), os.Stat), ensureDirectory(target, os.Lstat)); err != nil {
 		return err
 	}
-	if err := attachAt(s.home, target); err != nil || len(s.Home.Hidden) == 0 {
+	return attachAt(tree, target)
+}
+
+func (s *sandbox) attachHome() error {
+	if err := attachDirectory(s.home, s.Home.Target); err != nil || len(s.Home.Hidden) == 0 {
 		return err
 	}
 	empty, err := s.keep(newFilesystem("tmpfs", inert|unix.MOUNT_ATTR_RDONLY, option{"mode", "755"}))

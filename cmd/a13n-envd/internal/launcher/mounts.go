@@ -32,9 +32,9 @@ type sandbox struct {
 
 	// open has each of the descriptors below.
 	open []int
-	// image, home and hiddenInHome are valid if the Request has them.
-	image, home, hiddenInHome      int
-	root, workspace, runtime, proc int
+	// image, cache, home and hiddenInHome are valid if the Request has them.
+	image, cache, home, hiddenInHome int
+	root, workspace, runtime, proc   int
 	// shown has those of ofMachine that exist, and the cgroups.
 	shown map[string]int
 	// hostPoints has the mount point of each of the hostFiles.
@@ -65,6 +65,12 @@ func (s *sandbox) openMachine() (err error) {
 	}
 	if err != nil {
 		return fmt.Errorf("open the image: %w", err)
+	}
+	if s.Cache != nil {
+		s.cache, err = s.keep(cloneTree(string(s.Cache.Source)))
+		if err = cmp.Or(err, makeReadOnly(s.cache)); err != nil {
+			return err
+		}
 	}
 	if s.Home == nil {
 		return nil

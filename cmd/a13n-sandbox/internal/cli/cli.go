@@ -40,6 +40,7 @@ func Main(version string, args []string) int {
 	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand(), newImageCommand())
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
 	root.AddCommand(newDoCommand(), newProbeCommand(), doctor.NewCommand())
+	root.AddCommand(newAgentsCommand(), newLoginCommand(), newLogoutCommand())
 	root.AddCommand(trail.NewCommand(), mcpserver.NewCommand())
 	root.SetArgs(args)
 	return exit.Report(root.ExecuteContext(sandbox.Observe(context.Background(), sandbox.Observer{Warn: confirm.Warn})))

@@ -51,6 +51,13 @@ func (p *place) makeDataPoint() error {
 	return nil
 }
 
+func (p *place) makeAgentCache() error {
+	if p.AgentCache == "" {
+		return nil
+	}
+	return sandbox.MakeAgentCache(p.AgentCache)
+}
+
 // checkReadable tries the mount, since an engine that maps IDs or lies on another machine may give the home to nobody.
 func (p *place) checkReadable(ctx context.Context, session *client.Session) error {
 	if _, err := session.FileList(ctx, &eipv1.FileListParams{Path: sandbox.HomePath, MaxResults: new(uint32(1))}); err != nil {

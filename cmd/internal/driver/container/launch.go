@@ -33,6 +33,9 @@ func (p *place) launch(ctx context.Context, from origin) error {
 	if err != nil {
 		return err
 	}
+	if err := p.makeAgentCache(); err != nil {
+		return err
+	}
 	arguments = append(p.hideDataFlags(ctx), arguments...)
 	var filler string
 	if p.daemonDirectory() != p.stateDirectory() {
@@ -108,6 +111,9 @@ func (p *place) createArguments(image string, variables []string) ([]string, err
 	}
 	if p.Home != sandbox.HomeNone {
 		add("mount", bindMount(p.HomeDirectory, sandbox.HomePath, p.Home == sandbox.HomeReadOnly))
+	}
+	if p.AgentCache != "" {
+		add("mount", bindMount(p.AgentCache, sandbox.AgentsPath, true))
 	}
 	return slices.Concat(arguments, p.limitFlags(), command), err
 }

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -75,7 +76,7 @@ func (p *place) Start(ctx context.Context) error {
 	if p.State == sandbox.Running {
 		return nil
 	}
-	if err := p.makeDataPoint(); err != nil {
+	if err := cmp.Or(p.makeDataPoint(), p.makeAgentCache()); err != nil {
 		return err
 	}
 	if _, err := p.driver.engine.Run(ctx, "start", p.container); err != nil {

@@ -3,7 +3,6 @@ package machine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -73,12 +72,7 @@ func (s *view) gitConfig(ctx context.Context) string {
 	}
 	project := cmp.Or(s.sourceOf(s.directory), s.wish.current, "/")
 	if len(s.overlays) > 0 || len(s.wish.mounts) > 0 || repositoryAbove(project) != "" {
-		author, escape := workspace.AuthorOf(ctx, project), strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ")
-		for _, setting := range [][2]string{{"name", author.Name}, {"email", author.Email}} {
-			if setting[1] != "" {
-				fmt.Fprintf(&config, "[user]\n\t%s = \"%s\"\n", setting[0], escape.Replace(strings.ToValidUTF8(setting[1], "?")))
-			}
-		}
+		config.WriteString(workspace.AuthorOf(ctx, project).Config())
 	}
 	if config.Len() == 0 {
 		return ""

@@ -52,6 +52,9 @@ func (l *launching) useHost(h *host, spec sandbox.Spec, g generation) error {
 		// It stays as the launcher has mounted it. Through an overlay, later changes would not show.
 		confinement.Mounts = append(confinement.Mounts, &eipv1.BindMount{Source: sandbox.HomePath, Destination: sandbox.HomePath})
 	}
+	if spec.AgentCache != "" { // likewise
+		confinement.Mounts = append(confinement.Mounts, &eipv1.BindMount{Source: sandbox.AgentsPath, Destination: sandbox.AgentsPath})
+	}
 	for i, tool := range slices.Concat(h.Tools, large) {
 		if staged := toolPrefix + strconv.Itoa(i); isUsable(tool.Source) && !view.isWithheld(tool.Source) {
 			view.mounts, machine.Mounts[staged] = append(view.mounts, tool), tool.Source

@@ -78,6 +78,12 @@ func (d *Driver) launchingOf(r record) (_ *launching, release func(), _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if cache := r.Spec.AgentCache; cache != "" {
+		if err := sandbox.MakeAgentCache(cache); err != nil {
+			return nil, nil, err
+		}
+		l.request.Cache = &launch.Mount{Source: launch.Path(cache), Target: sandbox.AgentsPath}
+	}
 	if release, err = d.addRoot(l, r); err != nil {
 		return nil, nil, err
 	}
