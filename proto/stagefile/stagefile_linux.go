@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,8 +42,19 @@ func Create(dir int, perm uint32) (*os.File, error) {
 	return openHere(dir, unix.O_WRONLY|unix.O_TMPFILE, perm)
 }
 
+// linksByPath is set once the kernel has refused to link a descriptor itself, as it does before Linux 6.10. That is faster than /proc.
+var linksByPath atomic.Bool
+
 // Link gives a file from [Create] a name that is not taken.
 func Link(file *os.File, dir int, name string) error {
+	if !linksByPath.Load() {
+		switch err := unix.Linkat(int(file.Fd()), "", dir, name, unix.AT_EMPTY_PATH); {
+		case err == nil, errors.Is(err, unix.EEXIST):
+			return err
+		case errors.Is(err, unix.ENOENT):
+			linksByPath.Store(true)
+		}
+	}
 	for {
 		err := unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(int(file.Fd())), dir, name, unix.AT_SYMLINK_FOLLOW)
 		if !errors.Is(err, unix.EINTR) {

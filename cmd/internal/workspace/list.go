@@ -23,8 +23,21 @@ type rule struct {
 	components []string
 	// literal is text that every matching base name holds. It spares most calls of path.Match.
 	literal string
+	// pairs has those of literal.
+	pairs pairSet
 	// content is nil if the name is enough.
 	content func() *regexp.Regexp
+}
+
+// A pairSet has a bit for each two neighbouring bytes of a text. A name that lacks a bit of a rule's literal
+// cannot match, which rules out nearly every file of a project in one step.
+type pairSet uint64
+
+func pairsOf(text string) (pairs pairSet) {
+	for i := 1; i < len(text); i++ {
+		pairs |= 1 << ((text[i-1]*7 + text[i]) % 64)
+	}
+	return pairs
 }
 
 type credentialList struct {
@@ -46,6 +59,7 @@ var credentialRules = sync.OnceValue(func() (list credentialList) {
 				r.literal = part
 			}
 		}
+		r.pairs = pairsOf(r.literal)
 		if hasContent {
 			r.content = lazyRegexp(strings.TrimSpace(expression))
 		}
@@ -97,8 +111,9 @@ func rulesFor(directory, base string) (found []*rule) {
 	for _, suffix := range list.backupSuffixes {
 		base = strings.TrimSuffix(base, suffix)
 	}
+	pairs := pairsOf(base)
 	for i := range list.credentials {
-		if r := &list.credentials[i]; r.matches(directory, base) {
+		if r := &list.credentials[i]; r.pairs&^pairs == 0 && r.matches(directory, base) {
 			found = append(found, r)
 		}
 	}

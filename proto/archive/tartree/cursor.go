@@ -25,6 +25,8 @@ type level struct {
 	name string
 	// mode is what it has now, and final what it is left with.
 	mode, final uint32
+	// isSwept says that it has no stage file of a writer that is gone.
+	isSwept bool
 }
 
 func (c *cursor) current() *level { return &c.levels[len(c.levels)-1] }
@@ -100,8 +102,10 @@ func (c *cursor) descend(base string, mode uint32, sameMount bool) error {
 	parent := c.current()
 	name := path.Join(parent.name, base)
 	fd, err := openDirectory(parent.fd, base, sameMount)
+	isNew := false
 	if errors.Is(err, unix.ENOENT) && mode != 0 {
-		if err = unix.Mkdirat(parent.fd, base, mode); err == nil || errors.Is(err, unix.EEXIST) {
+		err = unix.Mkdirat(parent.fd, base, mode)
+		if isNew = err == nil; isNew || errors.Is(err, unix.EEXIST) {
 			fd, err = openDirectory(parent.fd, base, sameMount)
 		}
 	}
@@ -113,7 +117,10 @@ func (c *cursor) descend(base string, mode uint32, sameMount bool) error {
 	case err != nil:
 		return err
 	}
-	return c.push(fd, name)
+	if err = c.push(fd, name); err == nil {
+		c.current().isSwept = isNew
+	}
+	return err
 }
 
 func setTime(dir int, name string, modified time.Time) error {

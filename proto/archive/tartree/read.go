@@ -60,7 +60,7 @@ func cleanNames(header *tar.Header) (err error) {
 }
 
 func cleanName(unsafeName string) (string, error) {
-	if path.IsAbs(unsafeName) || slices.Contains(strings.Split(unsafeName, "/"), "..") {
+	if path.IsAbs(unsafeName) || strings.Contains(unsafeName, "..") && slices.Contains(strings.Split(unsafeName, "/"), "..") {
 		return "", errOutside
 	}
 	return path.Clean(unsafeName), nil

@@ -63,7 +63,10 @@ func (t *Target) Put(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	t.sweeper.Sweep(dir)
+	if here := t.at.current(); !here.isSwept {
+		here.isSwept = true
+		t.sweeper.Sweep(dir)
+	}
 	base := path.Base(header.Name)
 	switch {
 	case header.Typeflag == tar.TypeDir:

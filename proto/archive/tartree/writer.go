@@ -92,15 +92,16 @@ func describe(header *tar.Header, stat *unix.Stat_t) {
 	header.Mode, header.ModTime = int64(stat.Mode&keptMode), time.Unix(stat.Mtim.Unix())
 }
 
+// addFile makes its own system calls: an os.File would add three to the five that a small file takes.
 func (w *Writer) addFile(e *Entry, header *tar.Header) error {
 	// O_NONBLOCK: a FIFO that has taken the file's place would park this thread.
-	file, err := openFile(e.Dir, e.Base, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	fd, err := openAt(e.Dir, e.Base, unix.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer unix.Close(fd)
 	var opened unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &opened); err != nil {
+	if err := unix.Fstat(fd, &opened); err != nil {
 		return err
 	} else if inodeOf(&opened) != inodeOf(&e.Stat) {
 		return errReplaced
@@ -109,9 +110,21 @@ func (w *Writer) addFile(e *Entry, header *tar.Header) error {
 	if err := w.tar.WriteHeader(header); err != nil {
 		return err
 	}
-	n, err := io.CopyBuffer(w.tar, contextReader{w.ctx, file}, w.buffer)
-	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && n < header.Size {
-		return errResized
+	for left := header.Size; w.ctx.Err() == nil; {
+		n, err := unix.Read(fd, w.buffer)
+		switch {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
+			return err
+		case int64(n) > left, n == 0 && left > 0:
+			return errResized
+		}
+		// A read that reaches the size, and had room for more, has met the end.
+		if _, err := w.tar.Write(w.buffer[:n]); err != nil || int64(n) == left && n < len(w.buffer) {
+			return err
+		}
+		left -= int64(n)
 	}
-	return err
+	return w.ctx.Err()
 }
