@@ -49,6 +49,9 @@ type Process struct {
 	handle   string
 	terminal bool
 	drain    bool
+	// joined is true of a command that [Session.Join] was given, whose stdout is copied from offset.
+	joined bool
+	offset uint64
 
 	done chan struct{}
 	// final and err are set before done is closed.
@@ -104,6 +107,12 @@ func (s *Session) AttachTerminal(ctx context.Context, handle string, streams Str
 	return s.adopt(ctx, &Process{terminal: true}, found.GetProcess(), streams), nil
 }
 
+// Join copies the streams of a command that [Session.ProcessStart] has started: its stdout from offset, and its
+// stderr from the start. Unlike [Session.Start], it leaves the command running if ctx ends or a stream fails.
+func (s *Session) Join(ctx context.Context, info *eipv1.ProcessInfo, offset uint64, streams Streams) *Process {
+	return s.adopt(ctx, &Process{joined: true, offset: offset}, info, streams)
+}
+
 func (s *Session) adopt(ctx context.Context, p *Process, info *eipv1.ProcessInfo, streams Streams) *Process {
 	if p.terminal {
 		streams.Stderr = nil // there is nothing to follow
@@ -120,7 +129,7 @@ func (s *Session) adopt(ctx context.Context, p *Process, info *eipv1.ProcessInfo
 
 // outlives reports whether the command is to be left as it is after a failure.
 func (p *Process) outlives(failure error) bool {
-	return p.terminal && errors.Is(failure, ErrDisconnected)
+	return p.joined && failure != nil || p.terminal && errors.Is(failure, ErrDisconnected)
 }
 
 // Handle returns the name of the process in EIP's process methods. It is
@@ -176,14 +185,14 @@ func (p *Process) attend(ctx context.Context, output *eipv1.ProcessOutput, strea
 		streams.Stdout, streams.Stderr = shared, shared
 	}
 	var copying sync.WaitGroup
-	follow := func(output *eipv1.OutputInfo, w io.Writer) {
+	follow := func(output *eipv1.OutputInfo, offset uint64, w io.Writer) {
 		if w != nil {
-			f := &follower{session: p.session, reference: output.GetReference(), w: w, gap: streams.Gap, drain: p.drain}
+			f := &follower{session: p.session, reference: output.GetReference(), offset: offset, w: w, gap: streams.Gap, drain: p.drain}
 			copying.Go(func() { check(f.run(ctx)) })
 		}
 	}
-	follow(output.GetStdout(), streams.Stdout)
-	follow(output.GetStderr(), streams.Stderr)
+	follow(output.GetStdout(), p.offset, streams.Stdout)
+	follow(output.GetStderr(), 0, streams.Stderr)
 
 	ended, err := p.session.ProcessWait(ctx, &eipv1.ProcessWaitParams{Handle: p.handle, Condition: eipv1.WaitCondition_TREE_CLEANED})
 	check(err)
