@@ -13,6 +13,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -83,7 +84,7 @@ func (j *Job) send(ctx context.Context, session *client.Session, source, destina
 		return Report{}, err
 	} else if !info.IsDir() {
 		parent, name := filepath.Split(source)
-		return SendFile(filepath.Join(realPath(parent), name), record, func() error { return session.CopyIn(ctx, source, destination, progress) })
+		return SendFile(filepath.Join(realPath(parent), name), destination, record, func() error { return session.CopyIn(ctx, source, destination, progress) })
 	}
 	path := realPath(source)
 	root, err := os.OpenRoot(path)
@@ -91,7 +92,7 @@ func (j *Job) send(ctx context.Context, session *client.Session, source, destina
 		return Report{}, err
 	}
 	defer root.Close()
-	report, err := Tree{root, ".", path, j.Include}.Send(ctx, session, destination, record, progress)
+	report, err := Tree{Root: root, Name: ".", Path: path, Options: workspace.Options{Include: j.Include}}.Send(ctx, session, destination, record, progress)
 	report.LeftOut = report.LeftOut.Under(source)
 	return report, err
 }
@@ -176,7 +177,10 @@ func (localSide) isDirectory(_ context.Context, name string) bool {
 	return err == nil && info.IsDir()
 }
 
-func (localSide) size(ctx context.Context, name string) (total int64) {
+func (localSide) size(ctx context.Context, name string) int64 { return StreamSize(ctx, name) }
+
+// StreamSize estimates the bytes of a copy of what is at name.
+func StreamSize(ctx context.Context, name string) (total int64) {
 	// An entry has a header, an extended one for its time, and on average half a block of padding.
 	const entryBytes = 3*512 + 256
 	_ = filepath.WalkDir(name, func(_ string, entry fs.DirEntry, err error) error { // the copy reports what cannot be read

@@ -53,6 +53,9 @@ type parcel struct {
 // A Report tells what a copy did. Its paths are this machine's.
 type Report struct {
 	Files, Bytes int64
+	// From and To are where a copy in was made from and to, and sent has what it took.
+	From, To string
+	sent     map[string]digest
 	// LeftOut is what was not copied in.
 	LeftOut workspace.Report
 	// HeldBack are files that tools run unasked, or folders of them, which were not written.

@@ -3,7 +3,6 @@ package copying
 import (
 	"archive/tar"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -56,10 +55,22 @@ type gitDirectories struct {
 	isNew map[string]bool
 	// pointers are the directories in which a file named .git arrives.
 	pointers map[string]bool
+	// turned have files already, and would become Git directories. Those files would then be their settings and hooks.
+	turned []string
 }
 
-func findGitDirectories(parcels []*parcel) (gitDirectories, error) {
-	g := gitDirectories{map[string]bool{}, map[string]bool{}}
+// GitDirectoriesAround returns the Git directories, of any name, that files at these paths would lie in or complete.
+func GitDirectoriesAround(paths []string) []string {
+	files := new(spool)
+	for _, path := range paths {
+		files.entries = append(files.entries, &entry{path: path, kind: tar.TypeReg})
+	}
+	g := findGitDirectories([]*parcel{{spool: files}})
+	return slices.AppendSeq(g.turned, maps.Keys(g.isNew))
+}
+
+func findGitDirectories(parcels []*parcel) gitDirectories {
+	g := gitDirectories{isNew: map[string]bool{}, pointers: map[string]bool{}}
 	// Markers go by the folded path, since "a/HEAD" and "A/refs" may meet in one directory.
 	directories, arriving := map[string]bool{}, map[string]markers{}
 	for _, p := range parcels {
@@ -95,13 +106,12 @@ func findGitDirectories(parcels []*parcel) (gitDirectories, error) {
 			g.isNew[directory] = false
 		case name != ".git" && !after.complete():
 		case isHere && !isEmpty(directory):
-			// What an earlier copy left there as ordinary files would become its settings and hooks.
-			return g, fmt.Errorf("nothing was written, since the copy would turn %q into a Git directory: copy that to a new place", directory)
+			g.turned = append(g.turned, directory)
 		default:
 			g.isNew[directory] = true
 		}
 	}
-	return g, nil
+	return g
 }
 
 func isEmpty(directory string) bool {

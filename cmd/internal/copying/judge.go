@@ -42,9 +42,8 @@ type judge struct {
 
 func (d *Delivery) judge(ctx context.Context, earlier *history) (Report, error) {
 	j := &judge{Delivery: d, earlier: earlier, guard: autorun.NewGuard(d.Base), directories: map[string]bool{"/": true}}
-	var err error
-	if j.git, err = findGitDirectories(d.parcels); err != nil {
-		return Report{}, err
+	if j.git = findGitDirectories(d.parcels); j.git.turned != nil {
+		return Report{}, fmt.Errorf("nothing was written, since the copy would turn %q into a Git directory: copy that to a new place", j.git.turned[0])
 	}
 	if !d.Force {
 		for _, p := range d.parcels {

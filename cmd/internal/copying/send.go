@@ -20,8 +20,16 @@ type Tree struct {
 	// Name is the directory's in Root, and Path its absolute one without links.
 	Root       *os.Root
 	Name, Path string
-	// Include names credentials to take all the same.
-	Include []string
+	Options    workspace.Options
+	// Keeper may be nil.
+	Keeper Keeper
+}
+
+// A Keeper is handed the entries of a copy, as they are sent.
+type Keeper interface {
+	Wants(name string) bool
+	// Keep returns the SHA-256 of a regular file's content.
+	Keep(header *tar.Header, content io.Reader) ([sha256.Size]byte, error)
 }
 
 // Send copies the tree to remote, less its credentials, and notes it in record. progress is told of the stream's bytes.
@@ -38,11 +46,11 @@ func (t Tree) Send(ctx context.Context, session *client.Session, remote string, 
 	sent, tee := io.Pipe()
 	news, noted := newHistory(), make(chan error)
 	go func() {
-		err := news.noteStream(ctx, sent, t.Path)
+		err := news.noteStream(ctx, sent, t.Path, t.Keeper)
 		_ = sent.CloseWithError(err) // never fails
 		noted <- err
 	}()
-	report.LeftOut, err = workspace.Pack(ctx, io.MultiWriter(stream, tee, counter(progress)), t.Root, t.Name, workspace.Options{Include: t.Include}, func(bytes int64) {
+	report.LeftOut, err = workspace.Pack(ctx, io.MultiWriter(stream, tee, counter(progress)), t.Root, t.Name, t.Options, func(bytes int64) {
 		report.Files, report.Bytes = report.Files+1, report.Bytes+bytes
 	})
 	_ = tee.CloseWithError(err) // never fails
@@ -50,20 +58,26 @@ func (t Tree) Send(ctx context.Context, session *client.Session, remote string, 
 		abandon(err)
 	}
 	if err = cmp.Or(stream.Close(), err); err == nil {
-		report.Unrecorded = record.add(news)
+		report.From, report.To, report.sent, report.Unrecorded = t.Path, remote, news.In, record.add(news)
 	}
 	return report, err
 }
 
-func (h *history) noteStream(ctx context.Context, stream io.Reader, folder string) error {
+func (h *history) noteStream(ctx context.Context, stream io.Reader, folder string, keeper Keeper) error {
 	h.Folders[folder] = true
 	buffer := make([]byte, bufferBytes)
 	return tartree.Read(ctx, stream, func(header *tar.Header, content io.Reader) (err error) {
-		switch path := filepath.Join(folder, header.Name); header.Typeflag {
-		case tar.TypeReg:
+		var sum digest
+		if keeper != nil && keeper.Wants(header.Name) {
+			sum, err = keeper.Keep(header, content)
+		} else if header.Typeflag == tar.TypeReg {
 			hash := sha256.New()
 			_, err = io.CopyBuffer(hash, content, buffer)
-			h.In[path] = digest(hash.Sum(nil))
+			hash.Sum(sum[:0])
+		}
+		switch path := filepath.Join(folder, header.Name); header.Typeflag {
+		case tar.TypeReg:
+			h.In[path] = sum
 		case tar.TypeSymlink:
 			h.In[path] = linkDigest(header.Linkname)
 		case tar.TypeLink:
@@ -73,8 +87,8 @@ func (h *history) noteStream(ctx context.Context, stream io.Reader, folder strin
 	})
 }
 
-// SendFile notes in record the file or link at path, which send copies in. Only its last name may be a link.
-func SendFile(path string, record Record, send func() error) (report Report, err error) {
+// SendFile notes in record the file or link at path, which send copies to remote. Only its last name may be a link.
+func SendFile(path, remote string, record Record, send func() error) (report Report, err error) {
 	info, err := os.Lstat(path)
 	if err != nil {
 		return report, err
@@ -87,5 +101,14 @@ func SendFile(path string, record Record, send func() error) (report Report, err
 	if err != nil {
 		return report, err
 	}
-	return Report{Files: 1, Bytes: info.Size(), Unrecorded: record.add(news)}, nil
+	return Report{Files: 1, Bytes: info.Size(), From: path, To: remote, sent: news.In, Unrecorded: record.add(news)}, nil
+}
+
+// Sent reports whether a copy in took from path a file with this SHA-256, or a link to target if that is not empty.
+func (r Report) Sent(path string, sum [sha256.Size]byte, target string) bool {
+	if target != "" {
+		sum = linkDigest(target)
+	}
+	sent, has := r.sent[path]
+	return has && sent == sum
 }

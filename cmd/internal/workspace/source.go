@@ -20,6 +20,8 @@ type Options struct {
 	Include []string
 	// LeaveIgnored leaves out of a copy what [Ignores] has.
 	LeaveIgnored bool
+	// LeaveGit leaves each .git out of a copy, and does not report it.
+	LeaveGit bool
 	// Only has what the user chose, if that is not the whole project. Nothing else is searched, and so nothing
 	// else may be walked. A file that is chosen by itself is taken.
 	Only []string
@@ -38,7 +40,8 @@ type Source struct {
 	includes includes
 	tracker  tracker
 	// ignores is nil if ignored files are taken.
-	ignores *Ignores
+	ignores  *Ignores
+	leaveGit bool
 
 	withheld map[string]bool
 	// rewritten has the content to give in place of a file's own.
@@ -96,7 +99,7 @@ func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) 
 		scrubbed: map[string]bool{}, unsearched: map[string]bool{}, linked: map[string]repository{}, unconfirmed: map[string]bool{},
 	}
 	s.met.withheld, s.met.rewritten, s.met.unconfirmed = map[string]bool{}, map[string]bool{}, map[string]bool{}
-	s.met.ignored = map[string]bool{}
+	s.met.ignored, s.leaveGit = map[string]bool{}, o.LeaveGit
 	if s.includes, err = newIncludes(path, o.Include); err == nil && o.LeaveIgnored {
 		s.ignores, err = NewIgnores(ctx, path, o.Include)
 	}

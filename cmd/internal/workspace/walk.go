@@ -80,6 +80,9 @@ func (w *walk) take(e Entry) error {
 	if w.ctx.Err() != nil {
 		return context.Cause(w.ctx)
 	}
+	if w.leaveGit && e.Base == ".git" {
+		return nil
+	}
 	if w.isIgnored(e.Path, e.Type() == unix.S_IFDIR) {
 		w.met.ignored[e.Path] = true
 		return nil

@@ -12,9 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/cmd/internal/workspace/review"
 	"a13n-sandbox/proto/client"
 	"a13n-sandbox/proto/sharedfile"
 )
@@ -61,7 +63,7 @@ func newCpCommand() *cobra.Command {
 				return err
 			}
 			job.Named, job.Force, job.Include = place.Named(), force, include
-			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error { return runCopy(ctx, session, job) })
+			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error { return runCopy(ctx, session, name, job) })
 		},
 	}
 	place.register(cmd)
@@ -72,7 +74,7 @@ func newCpCommand() *cobra.Command {
 }
 
 // runCopy tells on stderr of all that was not copied.
-func runCopy(ctx context.Context, session *client.Session, job *copying.Job) error {
+func runCopy(ctx context.Context, session *client.Session, name string, job *copying.Job) error {
 	switch {
 	case !job.Inward && job.Destination == "-" && term.IsTerminal(syscall.Stdout):
 		return errors.New("a terminal cannot take a tar stream: name a directory, or redirect stdout")
@@ -81,14 +83,36 @@ func runCopy(ctx context.Context, session *client.Session, job *copying.Job) err
 	}
 	reports, err := job.Run(ctx, session)
 	for _, report := range reports {
-		for _, note := range report.Notes(copying.Remedies{LeftOut: "--include PATH takes one", HeldBack: "--force writes them"}) {
-			exit.Complain(errors.New(note))
+		if printCopyNotes(report); job.Named && job.Inward {
+			noteCopy(ctx, session, name, report)
 		}
 	}
 	if _, ok := errors.AsType[*copying.ConflictError](err); ok {
 		return fmt.Errorf("%w\nCopy to a new folder and compare, name fewer files, or replace them with --force", err)
 	}
 	return err
+}
+
+func printCopyNotes(report copying.Report) {
+	printNotes(report.Notes(copying.Remedies{LeftOut: "--include PATH takes one", HeldBack: "--force writes them"}))
+}
+
+// printNotes writes on stderr.
+func printNotes(notes []string) {
+	for _, note := range notes {
+		exit.Complain(errors.New(note))
+	}
+}
+
+// noteCopy keeps the user's own files from counting as a named sandbox's changes.
+func noteCopy(ctx context.Context, session *client.Session, name string, report copying.Report) {
+	manager, err := drivers.Open()
+	if err == nil {
+		err = review.In(name, manager, session).NoteCopy(ctx, "", report)
+	}
+	if err != nil {
+		exit.Complain(fmt.Errorf("diff will show the copied files as changes: %w", err))
+	}
 }
 
 // parseCopy returns the sandbox that the paths name, which they may only if byName.

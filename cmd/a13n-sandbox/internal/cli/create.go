@@ -57,7 +57,7 @@ func newCreateCommand() *cobra.Command {
 			if err := askForHome(ctx, &consent, manager, name, plan.Spec); err != nil {
 				return err
 			}
-			made, err := manager.Create(ctx, name, plan, project.furnish())
+			made, err := manager.Create(ctx, name, plan, project.furnish(manager))
 			if err != nil {
 				return err
 			}

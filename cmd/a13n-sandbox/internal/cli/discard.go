@@ -25,9 +25,10 @@ func newResetCommand() *cobra.Command {
 		Short:             "Make a sandbox anew from its preset or image",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeName,
-		RunE: onSandbox(func(cmd *cobra.Command, found *sandbox.Sandbox, _ []string) error {
+		RunE: managing(func(cmd *cobra.Command, manager *sandbox.Manager, args []string) error {
 			ctx := cmd.Context()
-			if err := project.check(); err != nil {
+			found, err := manager.Find(ctx, args[0])
+			if err = cmp.Or(err, project.check()); err != nil {
 				return err
 			}
 			what := fmt.Sprintf("The sandbox %q will be made anew from %q. Its processes end and its files are lost, %s included. Its checkpoints stay.",
@@ -35,7 +36,7 @@ func newResetCommand() *cobra.Command {
 			if err := consent.Ask(ctx, what); err != nil {
 				return err
 			}
-			if err := found.Reset(ctx, project.furnish()); err != nil {
+			if err := found.Reset(ctx, project.furnish(manager)); err != nil {
 				return err
 			}
 			return printLine(cmd.OutOrStdout(), fmt.Sprintf("Reset %q.", found.Name))

@@ -12,6 +12,7 @@ import (
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/cmd/internal/workspace/review"
 	"a13n-sandbox/proto/client"
 )
 
@@ -57,10 +58,19 @@ func (p *project) check() error {
 	return workspace.CheckInclude(p.include)
 }
 
-func (p *project) furnish() sandbox.Furnish {
+func (p *project) furnish(manager *sandbox.Manager) sandbox.Furnish {
 	if p.directory == nil {
 		return nil
 	}
-	job := &copying.Job{Sources: []string{*p.directory + "/."}, Destination: sandbox.Workspace, Inward: true, Named: true, Include: p.include, Measure: newProgress}
-	return func(ctx context.Context, session *client.Session) error { return runCopy(ctx, session, job) }
+	return func(ctx context.Context, session *client.Session) error {
+		var report copying.Report
+		meter := newProgress(p.path, func() int64 { return copying.StreamSize(ctx, p.path) })
+		err := review.Copy{
+			Project: p.path, Options: workspace.Options{Include: p.include}, Progress: meter.Add, Done: func(done copying.Report) { report = done },
+		}.Furnish(manager)(ctx, session)
+		meter.Finish(err)
+		report.LeftOut = report.LeftOut.Under(*p.directory)
+		printCopyNotes(report)
+		return err
+	}
 }

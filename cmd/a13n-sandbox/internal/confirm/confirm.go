@@ -97,10 +97,16 @@ func Warn(text string) { fmt.Fprintln(os.Stderr, Red(os.Stderr, exit.Printable(t
 
 // Red colours text if out is a terminal which wants colour.
 func Red(out io.Writer, text string) string {
-	if file, ok := out.(*os.File); ok && isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+	if WantsColour(out) {
 		return "\x1b[31m" + text + "\x1b[0m"
 	}
 	return text
+}
+
+// WantsColour reports whether out is a terminal which does.
+func WantsColour(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

@@ -25,7 +25,7 @@ import (
 
 const help = `Serve sandboxes to an agent, over the Model Context Protocol on stdin and stdout.
 
-The flags are the most that the agent can ask for. With none it has every tool,
+The flags are the most that the agent can ask for. With none it has every tool but apply,
 the built-in presets, the sandboxes that were made through MCP, the untrusted
 route and the current folder. It has no network, no secret and no home directory;
 nor any folder, if the current one is or holds the home directory, or is /tmp.
@@ -37,7 +37,7 @@ const minKeepBytes = 1 << 20
 type flags struct {
 	policy
 	allowTools, denyTools []string
-	readOnly              bool
+	readOnly, allowApply  bool
 	offers                []hostfs.Offer
 	noFolder              bool
 	bindings, presetFiles []string
@@ -62,6 +62,7 @@ func NewCommand() *cobra.Command {
 	set.Var((*usertext.List)(&f.allowTools), "allow-tool", "offer this `tool`, and none that is not named")
 	set.Var((*usertext.List)(&f.denyTools), "deny-tool", "do not offer this `tool`")
 	set.BoolVar(&f.readOnly, "read-only", false, "offer only the tools that change nothing")
+	set.BoolVar(&f.allowApply, "allow-apply", false, "offer "+applyTool+", which merges a sandbox's changes into a writable folder, deletions included")
 	set.Func("folder", "let the agent read and write this `directory`, in place of the current one", f.offer(true))
 	set.Func("read-only-folder", "let the agent read this `directory`, in place of the current one", f.offer(false))
 	set.BoolVar(&f.noFolder, "no-folder", false, "offer no folder of this machine")
@@ -129,8 +130,12 @@ func (f *flags) chooseTools() ([]tool, error) {
 			return nil, fmt.Errorf("%q is no tool: there are %q", name, names)
 		}
 	}
+	if slices.Contains(f.allowTools, applyTool) && !f.allowApply {
+		return nil, fmt.Errorf("--allow-tool %s takes --allow-apply too", applyTool)
+	}
 	offered := slices.DeleteFunc(tools(), func(t tool) bool {
-		return f.allowTools != nil && !slices.Contains(f.allowTools, t.name) || slices.Contains(f.denyTools, t.name) || f.readOnly && t.effect&reads == 0
+		return t.name == applyTool && !f.allowApply ||
+			f.allowTools != nil && !slices.Contains(f.allowTools, t.name) || slices.Contains(f.denyTools, t.name) || f.readOnly && t.effect&reads == 0
 	})
 	if len(offered) == 0 {
 		return nil, errors.New("the flags leave no tool to offer")

@@ -71,6 +71,9 @@ func (s *server) copy(ctx context.Context, p *progress, in copyInput) (copyOutpu
 	if err != nil {
 		return copyOutput{}, errors.New(withNotes(adviseOnCopy(err), notes...))
 	}
+	if err := s.noteCopy(ctx, in.Name, host.Folder, report); err != nil {
+		notes = append(notes, fmt.Sprintf("sandbox_diff will show the copied files as changes: %v", err))
+	}
 	return copyOutput{t.host.String(), t.remote, report.Files, report.Bytes, notes}, nil
 }
 
@@ -121,7 +124,7 @@ func (t *transfer) copyFileIn(ctx context.Context) (none copying.Report, _ error
 	if err := makeParents(ctx, t.session, t.remote); err != nil {
 		return none, err
 	}
-	return copying.SendFile(t.host.RealPath(), t.record, func() error {
+	return copying.SendFile(t.host.RealPath(), t.remote, t.record, func() error {
 		_, err := t.session.Upload(ctx, file, &eipv1.FileOpenWriterParams{Path: t.remote, Mode: eipv1.WriteMode_UPSERT, Executable: new(info.Mode()&0o100 != 0)})
 		return err
 	})

@@ -33,6 +33,8 @@ func tools() []tool {
 		{"sandbox_read_file", "Read a file", readFileHelp, reads | repeatable, handle((*server).readFile)},
 		{"sandbox_write_file", "Write or edit a file", writeFileHelp, destroys, handle((*server).writeFile)},
 		{"sandbox_copy", "Copy in or out", copyHelp, destroys | repeatable, handle((*server).copy)},
+		{"sandbox_diff", "Show what has changed", diffHelp, reads | repeatable, handle((*server).diff)},
+		{applyTool, "Apply the changes to the host", applyHelp, destroys | repeatable, handle((*server).apply)},
 		{"sandbox_checkpoint", "Save a checkpoint", checkpointHelp, 0, handle((*server).checkpoint)},
 		{"sandbox_rollback", "Go back to a checkpoint", rollbackHelp, destroys | repeatable, handle((*server).rollback)},
 		{"sandbox_reset", "Reset a sandbox", resetHelp, destroys | repeatable | reachesOut, handle((*server).reset)},

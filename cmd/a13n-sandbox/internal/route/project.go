@@ -106,7 +106,7 @@ func (p *project) sendWhole(ctx context.Context, session *client.Session) (works
 		return workspace.Report{}, err
 	}
 	defer root.Close()
-	tree := copying.Tree{Root: root, Name: ".", Path: p.path, Include: p.Include}
+	tree := copying.Tree{Root: root, Name: ".", Path: p.path, Options: workspace.Options{Include: p.Include}}
 	report, err := tree.Send(ctx, session, sandbox.Workspace, copying.Record{}, copying.Unmetered{}.Add)
 	return report.LeftOut, err
 }

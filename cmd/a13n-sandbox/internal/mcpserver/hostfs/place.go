@@ -41,7 +41,7 @@ func (p Place) RealPath() string {
 
 // Tree returns the directory p as the source of a copy.
 func (p Place) Tree(include []string) copying.Tree {
-	return copying.Tree{Root: p.Folder.root, Name: p.Name, Path: p.RealPath(), Include: include}
+	return copying.Tree{Root: p.Folder.root, Name: p.Name, Path: p.RealPath(), Options: workspace.Options{Include: include}}
 }
 
 // IsCredential reports whether the file p would be left out of a copy of its folder.
