@@ -101,7 +101,8 @@ func openQuarantine(ctx context.Context, v *view, branch string) (*quarantine, e
 		return nil, err
 	}
 	objects := filepath.Join(q.scratch, "objects")
-	q.git = git{answers["--show-toplevel"], []string{"GIT_OBJECT_DIRECTORY=" + objects, "GIT_INDEX_FILE=" + filepath.Join(q.scratch, "index")}}
+	q.users.directory = answers["--show-toplevel"] // index-pack misplaces a pack from anywhere else
+	q.git = git{q.users.directory, []string{"GIT_OBJECT_DIRECTORY=" + objects, "GIT_INDEX_FILE=" + filepath.Join(q.scratch, "index")}}
 	err = errors.Join(os.MkdirAll(objects+"/info", 0o700), os.MkdirAll(objects+"/pack", 0o700), os.WriteFile(objects+"/info/alternates", []byte(quotePath(common+"/objects")+"\n"), 0o600))
 	if err != nil {
 		q.close()

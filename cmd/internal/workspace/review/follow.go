@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 )
 
@@ -15,7 +14,7 @@ var followScript string
 
 // hasGit reports whether the project has a repository of its own, and the workspace still has one too.
 func (v *view) hasGit(ctx context.Context) (bool, error) {
-	if _, err := os.Lstat(v.base.hostPath(".git")); err != nil {
+	if !exists(v.base.hostPath(".git")) {
 		return false, nil // a repository around the project is not copied
 	}
 	err := v.remote.run(ctx, "test -e .git", nil, nil)

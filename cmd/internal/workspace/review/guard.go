@@ -70,7 +70,7 @@ func newGuard(ctx context.Context, b base, f filter, changes []change) (*guard, 
 		if c.from != "" {
 			paths = append(paths, b.hostPath(c.from))
 		}
-		if _, err := os.Lstat(path); err == nil && (c.from != "" || !c.before.exists()) || c.after.Kind == symlink {
+		if (c.from != "" || !c.before.exists()) && exists(path) || c.after.Kind == symlink {
 			mayMeetCredential = true
 		}
 	}

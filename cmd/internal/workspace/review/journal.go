@@ -23,7 +23,9 @@ const (
 	maxKeptApplies = 20
 	keptDays       = 30
 
+	// A journal is renamed from pendingName to writtenName once its writes are made, and then to its ID with doneSuffix.
 	pendingName = "pending"
+	writtenName = "written"
 	doneSuffix  = ".apply"
 	lockPause   = 10 * time.Millisecond
 )
@@ -63,10 +65,15 @@ func logbookDirectory(project string) (string, error) {
 	return filepath.Join(state, "applies", sandbox.SafeName(project)), err
 }
 
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
 // settle finishes or reverses an apply that was killed, and waits for one that is under way.
 func settle(ctx context.Context, project string) error {
 	directory, err := logbookDirectory(project)
-	if _, missing := os.Stat(filepath.Join(directory, pendingName)); err != nil || missing != nil {
+	if err != nil || !exists(filepath.Join(directory, pendingName)) && !exists(filepath.Join(directory, writtenName)) {
 		return nil // there has been none
 	}
 	book, err := openLogbook(ctx, project)
@@ -136,16 +143,21 @@ func (b *logbook) write(ctx context.Context, j journal, from *library, writes []
 }
 
 func (b *logbook) recover(ctx context.Context) error {
-	j, err := load[journal](b.path(pendingName))
-	if err != nil || j.ID == "" {
+	j, err := load[journal](b.path(writtenName))
+	if err != nil {
+		return err
+	} else if j.ID != "" {
+		return b.commit(ctx, j)
+	}
+	if j, err = load[journal](b.path(pendingName)); err != nil || j.ID == "" {
 		return err
 	}
 	what := fmt.Sprintf("An apply from the sandbox %q was interrupted", j.Sandbox)
 	if j.Reverts != "" {
 		what = fmt.Sprintf("The revert of an apply from the sandbox %q was interrupted", j.Sandbox)
 	}
-	switch reversed, err := b.complete(ctx, j); {
-	case reversed:
+	switch isReversed, err := b.complete(ctx, j); {
+	case isReversed:
 		sandbox.Warn(ctx, fmt.Sprintf("%s, and could not be finished: %v", what, err))
 	case err != nil:
 		return fmt.Errorf("%s: %w", strings.ToLower(what[:1])+what[1:], err)
@@ -186,6 +198,9 @@ func (b *logbook) complete(ctx context.Context, j journal) (isReversed bool, _ e
 	}
 	failure := p.carryOut(ctx, writes, func(_ string, err error) error { return err })
 	if failure == nil {
+		if err := os.Rename(b.path(pendingName), b.path(writtenName)); err != nil {
+			return false, err
+		}
 		sandbox.Step(ctx, "written")
 		return false, b.commit(context.WithoutCancel(ctx), j)
 	}
@@ -262,11 +277,11 @@ func (p *project) fill(ctx context.Context, w change) error {
 func (b *logbook) commit(ctx context.Context, j journal) (err error) {
 	if j.Reverts != "" {
 		if err = b.withdraw(ctx, j.Reverts); err == nil {
-			err = os.Remove(b.path(pendingName))
+			err = os.Remove(b.path(writtenName))
 		}
 	} else if err = setApplication(j.Folder, j.Word, j.ID, &j.Application); err == nil {
 		sandbox.Step(ctx, "noted")
-		err = os.Rename(b.path(pendingName), b.path(j.ID+doneSuffix))
+		err = os.Rename(b.path(writtenName), b.path(j.ID+doneSuffix))
 	}
 	if err == nil {
 		b.prune()

@@ -106,8 +106,8 @@ func (p *patcher) file(ctx context.Context, c change) {
 		p.literal(ctx, c.after)
 		p.literal(ctx, c.before)
 	} else if f.Hunks != nil {
-		p.line(RoleHeader, "--- "+terminated(oldName))
-		p.line(RoleHeader, "+++ "+terminated(newName))
+		p.line(RoleHeader, "--- "+oldName)
+		p.line(RoleHeader, "+++ "+newName)
 	}
 	for _, h := range f.Hunks {
 		p.hunk(h)
@@ -208,7 +208,7 @@ func (w *base85Lines) flush() {
 	w.line(RolePlain, string(line))
 }
 
-// quotePath writes a path as C would, if it has more than printable characters.
+// quotePath writes a path as C would, if it has a space or what cannot be printed. Without quotes, Git has to guess where a name with a space ends.
 func quotePath(path string) string {
 	var quoted strings.Builder
 	for rest := path; rest != ""; {
@@ -224,16 +224,8 @@ func quotePath(path string) string {
 		}
 		rest = rest[size:]
 	}
-	if quoted.Len() == len(path) {
+	if quoted.Len() == len(path) && !strings.Contains(path, " ") {
 		return path
 	}
 	return `"` + quoted.String() + `"`
-}
-
-// terminated ends a name that has a space with a tab, so that nothing in it is taken for a date.
-func terminated(name string) string {
-	if strings.Contains(name, " ") {
-		return name + "\t"
-	}
-	return name
 }
