@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"a13n-sandbox/cmd/internal/hostpath"
@@ -72,7 +73,8 @@ func (s shelf) stock(ctx context.Context, manager *sandbox.Manager, fill func(di
 	if !s.needsRelease() {
 		return nil
 	}
-	unlock, err := manager.Lock(ctx, s.path(""))
+	waiting := sync.OnceFunc(func() { report(ctx, "Waiting for another run, which is installing the same") })
+	unlock, err := manager.Lock(sandbox.Observe(ctx, sandbox.Observer{Wait: func(string) { waiting() }}), s.path(""))
 	if err != nil {
 		return err
 	}

@@ -78,9 +78,7 @@ func (i *installer) fromCache(ctx context.Context, session *client.Session) (sur
 
 // install works in a sandbox of its own, with no project and no key. One that an agent has worked in could spoil the cache for all others.
 func (i *installer) install(ctx context.Context, directory string) (err error) {
-	if progress := sandbox.ObserverOf(ctx).Build; progress != nil {
-		fmt.Fprintf(progress, "Installing %s, once for all sandboxes of this kind\n", cmp.Or(i.Install.NPM, i.Name))
-	}
+	report(ctx, "Installing "+cmp.Or(i.Install.NPM, i.Name)+" into the cache")
 	spec := sandbox.Spec{
 		Driver: i.spec.Driver, Image: i.spec.Image, Preset: i.spec.Preset, PrivateRanges: i.spec.PrivateRanges,
 		AgentCache: i.spec.AgentCache, AllowHosts: i.Install.Hosts, Once: new(sandbox.Once),
@@ -131,6 +129,13 @@ func (i *installer) runInstaller(ctx context.Context, session *client.Session, v
 	}
 	_ = netpolicy.ReportDenied(ctx, session, &log) // the log says enough without
 	return fmt.Errorf("its installer failed:\n%s", log.printable())
+}
+
+// report tells of work that takes a while.
+func report(ctx context.Context, line string) {
+	if progress := sandbox.ObserverOf(ctx).Build; progress != nil {
+		fmt.Fprintln(progress, line)
+	}
 }
 
 func succeeded(process *eipv1.ProcessInfo) bool {

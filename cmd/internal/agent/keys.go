@@ -122,7 +122,7 @@ func (p *Profile) lacksKey() error {
 	if last := len(names) - 1; last > 0 {
 		list = strings.Join(names[:last], ", ") + " or " + names[last]
 	}
-	text := fmt.Sprintf("set %s, or name a file in the variable with _FILE added", list)
+	text := fmt.Sprintf("set %s. To read it from a file, add _FILE to the name.", list)
 	if k, ok := p.LoginKey(); ok {
 		text += fmt.Sprintf("\n%s Then give it once to: a13n-sandbox login %s", k.Login, p.Name)
 	}

@@ -65,7 +65,7 @@ func (s *Script) Results() (results []string) {
 }
 
 // shellTools has the argument that takes the command, by each name that agents give their shell.
-var shellTools = map[string]string{"Bash": "command", "bash": "command", "run_shell_command": "command", "exec_command": "cmd"}
+var shellTools = map[string]string{"Bash": "command", "bash": "command", "run_shell_command": "command", "exec_command": "cmd", javaScriptTool: "cmd"}
 
 // answer returns the call to make, or nil to say Done. A request without the tool is a side one, such as for a title.
 func (s *Script) answer(r Request) *Call {
