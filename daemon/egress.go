@@ -64,7 +64,7 @@ func currentPolicy(policy *eipv1.EgressPolicy) *eipv1.EgressPolicy {
 	if policy == nil || policy.GetDestinations() != nil {
 		return policy
 	}
-	return &eipv1.EgressPolicy{Destinations: destinationsOf(policy.GetAllowHosts()), Secrets: policy.GetSecrets()}
+	return &eipv1.EgressPolicy{Destinations: destinationsOf(policy.GetAllowHosts()), Secrets: policy.GetSecrets(), ExtraRules: policy.GetExtraRules()}
 }
 
 func (call *Call) updateEgress(ctx context.Context, update *eipv1.EgressUpdateParams) (*eipv1.EgressUpdateResult, error) {

@@ -2,8 +2,10 @@ package egress
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -14,14 +16,18 @@ import (
 
 // A flow is a TCP connection or a UDP conversation that the policy allows.
 type flow struct {
-	protocol    eipv1.EgressProtocol_Enum
-	target      policy.Target
-	rule        string
+	protocol eipv1.EgressProtocol_Enum
+	target   policy.Target
+	// permit changes with the policy. It is stored under the gateway's lock.
+	permit atomic.Pointer[policy.Permit]
+	// addresses are the target's at the latest dial.
+	addresses   atomic.Pointer[[]netip.Addr]
 	intercepted bool
 	// direct says that its bytes are not looked at: any server that they could name can be dialled too.
 	direct bool
-	// forwarded says that it is plain HTTP, whose requests go to an outer proxy. Only its own goroutine sets it.
-	forwarded bool
+	// plain says that its intercepted requests have no TLS, and forwarded that they go to an outer proxy.
+	// Only its own goroutine sets them.
+	plain, forwarded bool
 
 	ctx    context.Context // ends when the flow is to be cut
 	cancel context.CancelCauseFunc
@@ -36,24 +42,49 @@ func (g *Gateway) targetOf(destination netip.AddrPort) policy.Target {
 	return policy.Target{Addr: destination.Addr(), Port: destination.Port()}
 }
 
-// admit returns a flow, which the caller releases, or a denial that it has
-// recorded. The lock lets no update fall between deciding and enlisting.
+// decide returns what the policy, an SRV record or an approver says of target. The caller holds mu.
+func (g *Gateway) decide(target policy.Target) (policy.Permit, error) {
+	current := g.policy.Load()
+	permit, denial := current.Decide(target)
+	if isUnlisted(denial) {
+		if referred, ok := g.referredPermit(current, target); ok {
+			return referred, nil
+		}
+	}
+	if yes, ok := g.asking.answerFor(target.Name); ok && yes.refusal == nil &&
+		(isUnlisted(denial) || permit.Basis == policy.ByRequest && yes.explicit) {
+		return policy.Permit{Basis: policy.ByApproval, Rule: "approved once", Approver: yes.by}, nil
+	}
+	return permit, denial
+}
+
+func isUnlisted(err error) bool {
+	denial, ok := errors.AsType[*policy.Denial](err)
+	return ok && denial.Unlisted
+}
+
+// admit returns a flow, which the caller releases, or a denial, which the caller
+// records. The lock lets no update fall between deciding and enlisting.
 func (g *Gateway) admit(protocol eipv1.EgressProtocol_Enum, target policy.Target) (*flow, error) {
 	g.mu.Lock()
-	current := g.policy.Load()
-	rule, denial := current.Decide(target)
-	if denial != nil {
-		g.mu.Unlock()
-		return nil, g.record(protocol, target, "", denial)
-	}
 	defer g.mu.Unlock()
-	f := &flow{protocol: protocol, target: target, rule: rule, ended: make(chan struct{})}
-	f.intercepted = current.HasSecretFor(target) ||
-		g.service.interceptAll && target.Name != "" && target.Port == policy.HTTPSPort
+	permit, denial := g.decide(target)
+	if denial != nil {
+		return nil, denial
+	}
+	current := g.policy.Load()
+	f := &flow{protocol: protocol, target: target, ended: make(chan struct{})}
+	f.permit.Store(&permit)
+	f.intercepted = permit.Basis == policy.ByRequest || g.needsTLS(target)
 	f.direct = current.IsDirect() && !f.intercepted
 	f.ctx, f.cancel = context.WithCancelCause(g.ctx)
 	g.flows[f] = struct{}{}
 	return f, nil
+}
+
+// needsTLS reports whether target is intercepted even if all of it is allowed, and takes nothing but HTTPS.
+func (g *Gateway) needsTLS(target policy.Target) bool {
+	return g.policy.Load().HasSecretFor(target) || g.service.interceptAll && target.Name != "" && target.Port == policy.HTTPSPort
 }
 
 func (g *Gateway) release(f *flow) {
@@ -72,41 +103,52 @@ func (g *Gateway) dial(f *flow) (net.Conn, error) {
 		kind = upstream.UDP
 	case f.forwarded:
 		kind = upstream.HTTP
-	case f.intercepted || f.target.Port == policy.HTTPSPort:
+	case f.intercepted && !f.plain || f.target.Port == policy.HTTPSPort:
 		kind = upstream.HTTPS
 	case f.target.Port == httpPort:
 		kind = upstream.RawHTTP
 	}
-	route, err := g.service.dialer.Route(f.ctx, kind, f.target, f.rule != policy.PublicRule)
+	permit := *f.permit.Load()
+	route, err := g.service.dialer.Route(f.ctx, kind, f.target, permit.Basis)
+	if err == nil {
+		// In this order, either an update sees the addresses or this sees the update.
+		f.addresses.Store(&route.Addresses)
+		err = g.policy.Load().CheckDenied(f.target, route.Addresses...)
+	}
 	if f.ctx.Err() != nil {
 		return nil, context.Cause(f.ctx)
 	}
-	if err := g.record(f.protocol, f.target, f.rule, err); err != nil {
+	if err := g.record(f.protocol, f.target, permit, "", err); err != nil {
 		return nil, err
 	}
 	return route.Dial(f.ctx)
 }
 
-// record reports that rule allows target, or else that denial refuses it. The
-// traffic may pass only if it returns nil.
-func (g *Gateway) record(protocol eipv1.EgressProtocol_Enum, target policy.Target, rule string, denial error) error {
+// deny records a denial, and returns it.
+func (g *Gateway) deny(protocol eipv1.EgressProtocol_Enum, target policy.Target, denial error) error {
+	return g.record(protocol, target, policy.Permit{}, "", denial)
+}
+
+// record reports that permit allows target, or else that denial refuses it. The
+// traffic may pass only if it returns nil. request is empty unless request rules decided.
+func (g *Gateway) record(protocol eipv1.EgressProtocol_Enum, target policy.Target, permit policy.Permit, request string, denial error) error {
+	decision := &eipv1.EgressDecision{
+		Protocol: protocol, Host: target.Host(), Port: uint32(target.Port), Request: request,
+		Allowed: denial == nil, Rule: permit.Rule, Approver: permit.Approver,
+	}
 	if denial != nil {
-		rule = denial.Error()
+		decision.Rule, decision.Approver = denial.Error(), ""
+		if refusal, ok := errors.AsType[*policy.Denial](denial); ok {
+			decision.Approver = refusal.Approver
+		}
 	}
 	g.reporting.Lock()
 	defer g.reporting.Unlock()
 	if g.decided == nil {
 		return net.ErrClosed
 	}
-	err := g.decided(&eipv1.EgressDecision{
-		Time:     timestamppb.Now(),
-		Protocol: protocol,
-		Host:     target.Host(),
-		Port:     uint32(target.Port),
-		Allowed:  denial == nil,
-		Rule:     rule,
-	})
-	if denial == nil && err != nil {
+	decision.Time = timestamppb.Now()
+	if err := g.decided(decision); denial == nil && err != nil {
 		return policy.Deny("the decision could not be recorded")
 	}
 	return denial

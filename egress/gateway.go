@@ -3,14 +3,13 @@ package egress
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"a13n-sandbox/egress/internal/ca"
 	"a13n-sandbox/egress/internal/dns"
@@ -33,20 +32,28 @@ type Gateway struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	ask Asker // nil if nobody can be asked
+	// streams has a place for each connection that is being served, and does not wait for an approver.
+	streams chan struct{}
+
 	reporting sync.Mutex
 	decided   func(*eipv1.EgressDecision) error // nil after Close
 
 	mu      sync.Mutex
 	sockets []io.Closer
 	flows   map[*flow]struct{}
+	lapse   *time.Timer // nil unless a timed host is allowed
+	asking  asking
+	// referrers has, for a target that an SRV record named, the host whose record it was.
+	referrers map[policy.Target]string
 }
 
 // NewGateway returns a gateway that enforces spec, or invalid_params.
 //
 // decided is told each decision before it takes effect, one at a time. Update
 // and Close wait for it, so it must not wait for them. If it fails, the traffic
-// is refused.
-func (s *Service) NewGateway(spec *eipv1.EgressPolicy, decided func(*eipv1.EgressDecision) error) (*Gateway, error) {
+// is refused. ask may be nil.
+func (s *Service) NewGateway(spec *eipv1.EgressPolicy, decided func(*eipv1.EgressDecision) error, ask Asker) (*Gateway, error) {
 	first, err := policy.New(spec, s.dialer.Bounds)
 	if err != nil {
 		return nil, err
@@ -55,7 +62,7 @@ func (s *Service) NewGateway(spec *eipv1.EgressPolicy, decided func(*eipv1.Egres
 	if err != nil {
 		return nil, fmt.Errorf("egress: make the Session's CA: %w", err)
 	}
-	g := &Gateway{service: s, authority: authority, decided: decided, flows: map[*flow]struct{}{}}
+	g := &Gateway{service: s, authority: authority, decided: decided, ask: ask, streams: make(chan struct{}, maxStreams), flows: map[*flow]struct{}{}}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.policy.Store(first)
 	return g, nil
@@ -80,6 +87,7 @@ func (g *Gateway) Start(files []*os.File) error {
 		return fmt.Errorf("egress: take over the Session's sockets: %w", err)
 	}
 	udp := &udpRelay{gateway: g, replies: replies, lookups: make(chan struct{}, maxLookups), flows: map[endpoints]*udpFlow{}}
+	g.scheduleLapse(time.Now())
 	g.running.Go(func() { g.acceptStreams(streams) })
 	g.running.Go(func() { udp.serve(datagrams) })
 	return nil
@@ -102,73 +110,11 @@ func adopt[Socket, Opened io.Closer](g *Gateway, file *os.File, open func(*os.Fi
 // Status describes the current policy, without the values of its secrets.
 func (g *Gateway) Status() *eipv1.EgressStatus { return g.policy.Load().Status() }
 
-// Update changes the policy, all or nothing. It cuts the connections that lose
-// their permission or a secret, and returns when they have ended.
-func (g *Gateway) Update(params *eipv1.EgressUpdateParams) (*eipv1.EgressStatus, error) {
-	next, cut, err := g.replacePolicy(params)
-	if err != nil {
-		return nil, err
-	}
-	for _, f := range cut {
-		_ = g.record(f.protocol, f.target, "", fmt.Errorf("cut by an update: %w", context.Cause(f.ctx)))
-		<-f.ended
-	}
-	return next.Status(), nil
-}
-
-func (g *Gateway) replacePolicy(params *eipv1.EgressUpdateParams) (next *policy.Policy, cut []*flow, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.ctx.Err() != nil {
-		return nil, nil, errClosed()
-	}
-	current := g.policy.Load()
-	if next, err = current.Update(params); err != nil {
-		return nil, nil, err
-	}
-	g.policy.Store(next)
-	for f := range g.flows {
-		_, denial := next.Decide(f.target)
-		if denial == nil && f.intercepted && !next.KeepsSecretsOf(current, f.target) {
-			denial = errors.New("a secret is no longer bound to this host")
-		}
-		if denial == nil && f.direct && !next.IsDirect() {
-			denial = errors.New("the names in this connection were not checked")
-		}
-		if denial != nil {
-			f.cancel(denial)
-			cut = append(cut, f)
-		}
-	}
-	return next, cut, nil
-}
-
-// Variables returns those of each new command: the current placeholders, and the variables that point tools
-// at TrustBundlePath. The latter are only defaults in a direct network where no TLS is intercepted.
-func (g *Gateway) Variables() (fixed, defaults map[string]string) {
-	current, trust := g.policy.Load(), map[string]string{}
-	for _, name := range policy.TrustVariables() {
-		trust[name] = TrustBundlePath
-	}
-	if current.IsDirect() && len(current.Secrets()) == 0 && !g.service.interceptAll {
-		return nil, trust
-	}
-	fixed = trust
-	for _, secret := range current.Secrets() {
-		fixed[secret.Env] = secret.Placeholder
-	}
-	return fixed, nil
-}
-
-// TrustBundle returns the machine's roots and this Session's CA, as PEM.
-func (g *Gateway) TrustBundle() []byte {
-	return slices.Concat(g.service.roots.PEM(), g.authority.PEM())
-}
-
 // Close cuts all traffic, and returns once the gateway's goroutines have ended.
 func (g *Gateway) Close() error {
 	g.mu.Lock()
 	g.cancel()
+	g.stopLapse()
 	closeAll(g.sockets)
 	g.sockets = nil
 	g.mu.Unlock()

@@ -48,10 +48,12 @@ func TestQueriesNeverLeave(t *testing.T) {
 		require.NoError(t, err)
 		standIns[addr] = true
 	}
-	require.Equal(t, map[string]bool{"198.18.0.1": true}, standIns)
+	require.Equal(t, map[string]bool{"29.213.0.1": true}, standIns)
 	require.Contains(t, s.decisions(), "DNS marker42.no.test:0 false not in the allow-list\n")
 
-	_, err := roundTrip(s.connect("udp", resolverIP+":53"), "a query for another resolver")
+	_, err := s.resolver().LookupTXT(t.Context(), "marker42.no.test.")
+	require.Error(t, err)
+	_, err = roundTrip(s.connect("udp", resolverIP+":53"), "a query for another resolver")
 	require.ErrorIs(t, err, syscall.ECONNREFUSED)
 	require.Empty(t, w.asked())
 }

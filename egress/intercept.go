@@ -16,14 +16,11 @@ import (
 // HTTP/2 client needs many if its origin speaks only HTTP/1.
 const maxOrigins = 2 * maxStreams
 
-// intercept ends c's TLS here and forwards its requests. It returns an error
+// intercept forwards c's requests, and ends its TLS here if it has any. It returns an error
 // that c is yet to be told.
 func (g *Gateway) intercept(f *flow, c *client) error {
 	if !inspect.IsTLS(c.reader) {
-		if c.reader.Buffered() == 0 {
-			return nil // It left without a word.
-		}
-		return g.record(f.protocol, f.target, "", policy.Deny("this host and port take HTTPS only"))
+		return g.interceptPlain(f, c)
 	}
 	if _, err := g.check(f, c.reader); err != nil {
 		return err
@@ -35,6 +32,20 @@ func (g *Gateway) intercept(f *flow, c *client) error {
 	proxy := g.newProxy(f)
 	proxy.Certificate, proxy.Roots = certificate, g.service.roots.Pool()
 	proxy.Serve(f.ctx, c)
+	return nil
+}
+
+func (g *Gateway) interceptPlain(f *flow, c *client) error {
+	if c.reader.Buffered() == 0 {
+		return nil // It left without a word.
+	}
+	if g.needsTLS(f.target) {
+		return g.deny(f.protocol, f.target, policy.Deny("this host and port take HTTPS only"))
+	}
+	if request, _ := inspect.PeekRequest(c.reader); request == nil {
+		return g.deny(f.protocol, f.target, policy.Deny("only request rules allow this host, and this is no HTTP request"))
+	}
+	g.forward(f, c, g.outerFor(f, c))
 	return nil
 }
 
@@ -50,21 +61,27 @@ func (g *Gateway) outerFor(f *flow, c *client) *intercept.Outer {
 	return &intercept.Outer{Login: outer.Login()}
 }
 
-// forward passes c's requests to the outer proxy.
+// forward passes on c's plain requests, to outer unless that is nil.
 func (g *Gateway) forward(f *flow, c *client, outer *intercept.Outer) {
 	proxy := g.newProxy(f)
-	f.forwarded, proxy.Outer = true, outer
+	f.plain, f.forwarded, proxy.Outer = true, outer != nil, outer
 	proxy.Serve(f.ctx, c)
 }
 
 func (g *Gateway) newProxy(f *flow) *intercept.Proxy {
 	return &intercept.Proxy{
-		Target:  f.target,
-		Policy:  g.policy.Load,
+		Target:    f.target,
+		ScrubsAll: g.service.interceptAll,
+		Decide: func() (*policy.Policy, policy.Permit, error) {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			permit, denial := g.decideAgain(f)
+			return g.policy.Load(), permit, denial
+		},
 		Dial:    func() (net.Conn, error) { return g.dialCounted(f) },
 		Sending: g.announce,
-		Record: func(rule string, denial error) error {
-			return g.record(eipv1.EgressProtocol_HTTP, f.target, rule, denial)
+		Record: func(permit policy.Permit, request string, denial error) error {
+			return g.record(eipv1.EgressProtocol_HTTP, f.target, permit, request, denial)
 		},
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/dns/dnsmessage"
+
 	"a13n-sandbox/egress/internal/dns"
 	"a13n-sandbox/egress/internal/packet"
 	"a13n-sandbox/egress/internal/policy"
@@ -24,7 +26,7 @@ func (g *Gateway) serveDNS(c *client) {
 		if err != nil {
 			return
 		}
-		if response := g.standIns.Answer(g.ctx, query, g.admitName, g.resolver()); response == nil || dns.WriteFramed(c, response) != nil {
+		if response := g.standIns.Answer(g.ctx, query, g.admitQuery); response == nil || dns.WriteFramed(c, response) != nil {
 			return
 		}
 	}
@@ -32,13 +34,13 @@ func (g *Gateway) serveDNS(c *client) {
 
 // answer holds up no other datagram while the daemon's resolvers are asked.
 func (u *udpRelay) answer(ends endpoints, query []byte) {
-	g, resolver := u.gateway, u.gateway.resolver()
+	g := u.gateway
 	reply := func(query []byte) {
-		if response := dns.FitDatagram(g.standIns.Answer(g.ctx, query, g.admitName, resolver)); response != nil {
+		if response := dns.FitDatagram(g.standIns.Answer(g.ctx, query, g.admitQuery)); response != nil {
 			u.send(ends, packet.Datagram(ends.destination, ends.source, response))
 		}
 	}
-	if resolver == nil {
+	if !g.mayLeave(dns.KindOf(query)) {
 		reply(query)
 		return
 	}
@@ -53,34 +55,51 @@ func (u *udpRelay) answer(ends endpoints, query []byte) {
 	}
 }
 
-// resolver returns nil unless queries may leave. Behind a proxy they do not: often only it can resolve a name.
-func (g *Gateway) resolver() *dns.Resolver {
-	if dialer := &g.service.dialer; g.policy.Load().IsDirect() && !dialer.HasProxy() {
-		return dialer.Resolver
-	}
-	return nil
+// mayLeave reports whether the daemon's resolvers answer such a query for an allowed name.
+func (g *Gateway) mayLeave(kind dnsmessage.Type) bool {
+	// Often only a proxy can find a name's addresses.
+	return kind == dnsmessage.TypeSRV || kind == dnsmessage.TypeTXT || g.hasRealLookups()
 }
 
-// admitName decides on a lookup, and returns the name's normal form.
-func (g *Gateway) admitName(asked string) (string, bool) {
+func (g *Gateway) hasRealLookups() bool {
+	return g.policy.Load().IsDirect() && !g.service.dialer.HasProxy()
+}
+
+// admitQuery is a dns.Admitter.
+func (g *Gateway) admitQuery(asked string, kind dnsmessage.Type) (_ dns.Admission, ok bool) {
 	name, valid := policy.Normalize(asked)
 	if !valid {
 		// Quoted, for it is on its way to logs and terminals.
-		_ = g.record(eipv1.EgressProtocol_DNS, policy.Target{Name: strconv.QuoteToASCII(asked)}, "", policy.Deny("not a host name"))
-		return "", false
+		_ = g.deny(eipv1.EgressProtocol_DNS, policy.Target{Name: strconv.QuoteToASCII(asked)}, policy.Deny("not a host name"))
+		return dns.Admission{}, false
 	}
-	target, current := policy.Target{Name: name}, g.policy.Load()
-	rule, denial := current.Decide(target)
-	if _, err := current.Decide(policy.Target{Name: hostOfService(name)}); denial != nil && err == nil {
-		return "", false // apt-get and others ask in passing, and are denied nothing.
+	service, host := splitService(name)
+	target := policy.Target{Name: host}
+	g.mu.Lock()
+	permit, denial := g.decide(target)
+	g.mu.Unlock()
+	waits := isUnlisted(denial) && g.patienceFor(target) > 0
+	switch {
+	case service != "" && kind != dnsmessage.TypeSRV && kind != dnsmessage.TypeTXT && !g.hasRealLookups():
+		return dns.Admission{}, false
+	case (service == "_http" || service == "_https") && (denial == nil || waits) && !g.hasRealLookups():
+		// apt-get asks in passing, and would follow the answer to a host that is not allowed.
+		return dns.Admission{}, false
+	case waits && !g.mayLeave(kind):
+		return dns.Admission{Name: name}, true // The connection will wait, which a lookup cannot.
+	case g.record(eipv1.EgressProtocol_DNS, target, permit, "", denial) != nil:
+		return dns.Admission{}, false
+	case !g.mayLeave(kind) || permit.Basis == policy.ByRequest:
+		return dns.Admission{Name: name}, true
 	}
-	return name, g.record(eipv1.EgressProtocol_DNS, target, rule, denial) == nil
+	referred := func(server string, port uint16) { g.refer(host, server, port) }
+	return dns.Admission{Name: name, Resolver: g.service.dialer.Resolver, Referred: referred}, true
 }
 
-// hostOfService returns example.com for _http._tcp.example.com, and any other name as it is.
-func hostOfService(name string) string {
+// splitService returns _http and example.com for _http._tcp.example.com, and any other name as the host.
+func splitService(name string) (service, host string) {
 	if labels := strings.SplitN(name, ".", 3); len(labels) == 3 && labels[0][0] == '_' && (labels[1] == "_tcp" || labels[1] == "_udp") {
-		return labels[2]
+		return labels[0], labels[2]
 	}
-	return name
+	return "", name
 }

@@ -44,7 +44,7 @@ func TestEachReachGoesAsFarAsItSays(t *testing.T) {
 			}
 		}
 		assert.Equal(t, reach != ReachOpen, strings.Contains(s.decisions(), "a neighbour's address"))
-		_, err := roundTrip(s.connect("tcp", "198.18.200.1:7"), "\x00")
+		_, err := roundTrip(s.connect("tcp", "29.213.200.1:7"), "\x00")
 		require.ErrorIs(t, err, syscall.ECONNRESET)
 
 		s.update(&eipv1.EgressUpdateParams{Destinations: allow("neighbour.test")})
@@ -77,7 +77,7 @@ func TestADirectNetworkHasRealLookupsAndUntouchedBytes(t *testing.T) {
 	require.Error(t, err, "nothing listens there")
 	fixed, defaults := s.Variables()
 	require.Empty(t, fixed)
-	require.Equal(t, TrustBundlePath, defaults["SSL_CERT_FILE"])
+	require.Equal(t, trustBundlePath, defaults["SSL_CERT_FILE"])
 
 	unchecked := s.connect("tcp", "ok.test:80")
 	_, err = roundTrip(unchecked, "GET / HTTP/1.1\r\nHost: other.test\r\n\r\n")

@@ -24,9 +24,6 @@ import (
 	"a13n-sandbox/egress/netns"
 )
 
-// TrustBundlePath is where commands expect a Gateway's TrustBundle.
-const TrustBundlePath = "/run/a13n-envd/ca.pem"
-
 // A Reach is how far a policy's public mode goes.
 type Reach = policy.Reach
 
@@ -40,9 +37,11 @@ const (
 // Options are the operator's choices, for every Session.
 type Options struct {
 	Reach Reach
-	// PrivateRanges may be reached although they are not public. They open no link-local
-	// or cloud metadata address.
+	// PrivateRanges may be reached although they are not public. They open no cloud metadata
+	// address, and only one that lies within 169.254.0.0/16 opens link-local ones.
 	PrivateRanges []netip.Prefix
+	// PrivateHosts lets a policy name hosts that are allowed although their addresses are private.
+	PrivateHosts bool
 	// InterceptAll intercepts HTTPS to every name, with a secret or without.
 	InterceptAll bool
 	// ResolverFiles, unless it is nil, returns them as they are now, from where no Session can write.
@@ -108,7 +107,7 @@ func newService(options Options, environ []string, resolver *dns.Resolver) (*Ser
 		interceptAll: options.InterceptAll,
 		roots:        roots,
 		dialer: upstream.Dialer{
-			Resolver: resolver, Bounds: policy.Bounds{Reach: options.Reach, Private: options.PrivateRanges},
+			Resolver: resolver, Bounds: policy.Bounds{Reach: options.Reach, Private: options.PrivateRanges, PrivateHosts: options.PrivateHosts},
 			Local: upstream.Recent(netns.LocalNetworks), HTTPSProxy: secure, HTTPProxy: plain,
 		},
 	}, nil

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	httpPort = 80
+	httpPort = policy.HTTPPort
 	// maxStreams is how many connections a Session has at once. More wait.
 	maxStreams = 512
 	// retryDelay spaces the retries of a socket that fails for want of
@@ -28,18 +28,16 @@ const (
 )
 
 func (g *Gateway) acceptStreams(listener *net.TCPListener) {
-	slots := make(chan struct{}, maxStreams)
 	for g.ctx.Err() == nil {
-		slots <- struct{}{} // Close frees this too, by ending the holders.
 		conn, err := listener.AcceptTCP()
 		if err != nil {
-			<-slots
 			g.pause()
 			continue
 		}
+		g.streams <- struct{}{} // Close frees this too, by ending the holders.
 		g.running.Go(func() {
 			g.serveStream(newClient(conn))
-			<-slots
+			<-g.streams
 		})
 	}
 }
@@ -64,8 +62,15 @@ func (g *Gateway) serveStream(c *client) {
 	}
 	target := g.targetOf(c.destination)
 	f, err := g.admit(eipv1.EgressProtocol_TCP, target)
+	if isUnlisted(err) {
+		if err = g.hold(target, err); err == nil {
+			f, err = g.admit(eipv1.EgressProtocol_TCP, target)
+		}
+	}
 	if err != nil {
-		c.refuse(target, err)
+		if g.ctx.Err() == nil {
+			c.refuse(target, g.deny(eipv1.EgressProtocol_TCP, target, err))
+		}
 		return
 	}
 	defer g.release(f)
@@ -89,7 +94,7 @@ func (g *Gateway) serveStream(c *client) {
 func (g *Gateway) relay(f *flow, c *client) error {
 	// A web client speaks first, so it can be refused before anything leaves.
 	// Elsewhere it may be waiting for the server, and is checked on the way.
-	if !f.direct && isWeb(f.target.Port) && c.speaks() {
+	if (!f.direct || g.policy.Load().DeniesHosts()) && isWeb(f.target.Port) && c.speaks() {
 		if _, err := g.check(f, c.reader); err != nil {
 			return err
 		}
@@ -151,14 +156,14 @@ func (g *Gateway) upload(f *flow, c *client, origin net.Conn) error {
 func (g *Gateway) check(f *flow, r *bufio.Reader) (*inspect.Request, error) {
 	switch {
 	case f.direct || f.target.Name == "":
-		return nil, nil
+		return g.checkUnnamed(f, r)
 	case speaksTLS(r, f.target.Port):
 		name, err := inspect.ServerName(r)
 		if err != nil {
-			return nil, g.record(f.protocol, f.target, "", policy.Deny("the TLS hello cannot be read"))
+			return nil, g.deny(f.protocol, f.target, policy.Deny("the TLS hello cannot be read"))
 		}
 		if name != "" && !f.target.IsCalled(name) {
-			return nil, g.record(f.protocol, f.target, "", policy.Deny("the TLS server name %+.255q is not the name that was dialled", name))
+			return nil, g.deny(f.protocol, f.target, policy.Deny("the TLS server name %+.255q is not the name that was dialled", name))
 		}
 		return nil, nil
 	case f.target.Port != httpPort:
@@ -173,7 +178,34 @@ func (g *Gateway) check(f *flow, r *bufio.Reader) (*inspect.Request, error) {
 		}
 	}
 	if err != nil {
-		return nil, g.record(eipv1.EgressProtocol_HTTP, f.target, "", err)
+		return nil, g.deny(eipv1.EgressProtocol_HTTP, f.target, err)
+	}
+	return request, nil
+}
+
+// checkUnnamed is check for a flow that may name any host but a denied one.
+func (g *Gateway) checkUnnamed(f *flow, r *bufio.Reader) (request *inspect.Request, _ error) {
+	current := g.policy.Load()
+	if !current.DeniesHosts() || !isWeb(f.target.Port) {
+		return nil, nil
+	}
+	var (
+		host string
+		err  error
+	)
+	if speaksTLS(r, f.target.Port) {
+		host, err = inspect.ServerName(r)
+	} else if request, err = inspect.PeekRequest(r); request != nil {
+		host = request.Host
+	}
+	if err != nil {
+		return nil, g.deny(f.protocol, f.target, policy.Deny("the host that it names cannot be read"))
+	}
+	if name, ok := policy.NameIn(host); ok {
+		named := policy.Target{Name: name, Port: f.target.Port}
+		if denial := current.CheckDenied(named); denial != nil {
+			return nil, g.deny(f.protocol, named, denial)
+		}
 	}
 	return request, nil
 }

@@ -101,13 +101,15 @@ func (u *udpRelay) forward(ends endpoints, payload []byte) {
 // open starts a flow, or returns nil if it is refused.
 func (u *udpRelay) open(ends endpoints) *udpFlow {
 	g := u.gateway
-	admitted, err := g.admit(eipv1.EgressProtocol_UDP, g.targetOf(ends.destination))
+	target := g.targetOf(ends.destination)
+	admitted, err := g.admit(eipv1.EgressProtocol_UDP, target)
 	if err != nil {
+		_ = g.deny(eipv1.EgressProtocol_UDP, target, err)
 		return nil
 	}
 	if admitted.intercepted {
 		g.release(admitted)
-		_ = g.record(admitted.protocol, admitted.target, "", policy.Deny("HTTP/3 cannot be intercepted: use TCP"))
+		_ = g.deny(admitted.protocol, target, policy.Deny("HTTP/3 cannot be intercepted: use TCP"))
 		return nil
 	}
 	f := &udpFlow{flow: admitted}

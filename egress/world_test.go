@@ -42,9 +42,10 @@ const (
 // A world is the internet as the gateway sees it: a resolver and some origins.
 type world struct {
 	testing.TB
-	authority *ca.Authority // of the origins
-	options   Options
-	environ   []string
+	authority  *ca.Authority // of the origins
+	options    Options
+	environ    []string
+	resolvConf string
 
 	mu      sync.Mutex
 	zone    map[string][]string
@@ -57,11 +58,12 @@ func newWorld(t testing.TB) *world {
 	roots := filepath.Join(t.TempDir(), "roots.pem")
 	require.NoError(t, os.WriteFile(roots, authority.PEM(), 0o600))
 	w := &world{
-		TB:        t,
-		authority: authority,
-		options:   Options{PrivateRanges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}},
-		environ:   []string{"SSL_CERT_FILE=" + roots},
-		zone:      map[string][]string{"ok.test": {originIP}, "other.test": {originIP}, "a.b.wild.test": {originIP}},
+		TB:         t,
+		authority:  authority,
+		options:    Options{PrivateRanges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}},
+		environ:    []string{"SSL_CERT_FILE=" + roots},
+		resolvConf: "nameserver " + resolverIP,
+		zone:       map[string][]string{"ok.test": {originIP}, "other.test": {originIP}, "a.b.wild.test": {originIP}},
 	}
 	w.serveUDP(resolverIP+":53", w.resolve)
 	return w
@@ -94,6 +96,11 @@ func (w *world) resolve(query []byte) []byte {
 			m.Answers = append(m.Answers, dnsmessage.Resource{
 				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
 				Body:   &dnsmessage.TXTResource{TXT: []string{addr}},
+			})
+		case dnsmessage.TypeSRV:
+			m.Answers = append(m.Answers, dnsmessage.Resource{
+				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class},
+				Body:   &dnsmessage.SRVResource{Target: dnsmessage.MustNewName(addr + "."), Port: 7},
 			})
 		case dnsmessage.TypeA:
 			m.Answers = append(m.Answers, dnsmessage.Resource{
@@ -170,7 +177,8 @@ func echo(conn net.Conn) { _, _ = io.Copy(conn, conn) }
 type session struct {
 	testing.TB
 	*Gateway
-	jobs chan func() // run on a thread in the namespace
+	jobs      chan func() // run on a thread in the namespace
+	questions chan posed
 
 	log struct {
 		sync.Mutex
@@ -192,10 +200,14 @@ func tokenFor(hosts ...string) *eipv1.EgressSecret {
 }
 
 func (w *world) open(destinations *eipv1.EgressDestinations, secrets ...*eipv1.EgressSecret) *session {
-	service, err := newService(w.options, w.environ, dns.NewResolver("nameserver "+resolverIP, ""))
+	return w.openPolicy(&eipv1.EgressPolicy{Destinations: destinations, Secrets: secrets})
+}
+
+func (w *world) openPolicy(spec *eipv1.EgressPolicy) *session {
+	service, err := newService(w.options, w.environ, dns.NewResolver(w.resolvConf, ""))
 	require.NoError(w, err)
-	s := &session{TB: w.TB, jobs: make(chan func())}
-	s.Gateway, err = service.NewGateway(&eipv1.EgressPolicy{Destinations: destinations, Secrets: secrets}, s.note)
+	s := &session{TB: w.TB, jobs: make(chan func()), questions: make(chan posed, 2*maxDeclined)}
+	s.Gateway, err = service.NewGateway(spec, s.note, s.relayQuestion)
 	require.NoError(w, err)
 	go func() {
 		runtime.LockOSThread() // for good, so that the thread ends with the goroutine
@@ -231,7 +243,11 @@ func (s *session) inside(job func()) {
 func (s *session) note(d *eipv1.EgressDecision) error {
 	s.log.Lock()
 	defer s.log.Unlock()
-	s.log.lines = append(s.log.lines, fmt.Sprintf("%v %s:%d %t %s\n", d.Protocol, d.Host, d.Port, d.Allowed, d.Rule))
+	line := fmt.Sprintf("%v %s:%d %t %s", d.Protocol, d.Host, d.Port, d.Allowed, d.Rule)
+	if more := d.Request + d.Approver; more != "" {
+		line += " (" + more + ")"
+	}
+	s.log.lines = append(s.log.lines, line+"\n")
 	return s.log.failure
 }
 
@@ -295,7 +311,7 @@ func (s *session) connect(network, address string) net.Conn {
 
 func (s *session) client(http2 bool) *http.Client {
 	roots := x509.NewCertPool()
-	require.True(s, roots.AppendCertsFromPEM(s.TrustBundle()))
+	require.True(s, roots.AppendCertsFromPEM(s.TrustFiles()[trustBundlePath]))
 	transport := &http.Transport{
 		DialContext:       func(_ context.Context, network, address string) (net.Conn, error) { return s.dial(network, address) },
 		TLSClientConfig:   &tls.Config{RootCAs: roots},

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -16,12 +17,8 @@ import (
 	"a13n-sandbox/session/internal/shortage"
 )
 
-const (
-	// maxDecisions are kept of each kind, so that allowed traffic cannot push out the denials.
-	maxDecisions = 256
-	// maxGatewaySockets bounds what a worker can make the daemon hold.
-	maxGatewaySockets = 8
-)
+// maxGatewaySockets bounds what a worker can make the daemon hold.
+const maxGatewaySockets = 8
 
 // A network is a controlled Session's way out: its gateway, and what that has lately decided.
 type network struct {
@@ -32,23 +29,28 @@ type network struct {
 	// workers are the Session's and its companions', with some that have gone.
 	workers []*worker
 
-	mu              sync.Mutex
-	allowed, denied []*eipv1.EgressDecision
+	decisions decisions
 }
 
 // newNetwork validates a policy. No traffic flows until connect.
 func (v *Supervisor) newNetwork(sessionID string, spec Spec) (*network, error) {
 	n := new(network)
+	var ask egress.Asker
+	if spec.Ask != nil {
+		ask = func(ctx context.Context, question *eipv1.HostQuestion, patience time.Duration) (string, error) {
+			return spec.Ask(ctx, sessionID, question, patience)
+		}
+	}
 	var err error
 	n.gateway, err = v.egress.NewGateway(spec.Policy, func(d *eipv1.EgressDecision) error {
 		v.log.Info("egress", zap.String("session", sessionID), zap.Stringer("protocol", d.GetProtocol()),
 			zap.String("host", d.GetHost()), zap.Uint32("port", d.GetPort()), zap.Bool("allowed", d.GetAllowed()), zap.String("rule", d.GetRule()))
-		n.remember(d)
+		n.decisions.remember(d)
 		if spec.Decided == nil {
 			return nil
 		}
 		return spec.Decided(sessionID, d)
-	})
+	}, ask)
 	return n, err
 }
 
@@ -101,29 +103,4 @@ func (s *Session) UpdateEgress(ctx context.Context, params *eipv1.EgressUpdatePa
 		}
 	}
 	return status, err
-}
-
-func (n *network) remember(d *eipv1.EgressDecision) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	kept := &n.denied
-	if d.GetAllowed() {
-		kept = &n.allowed
-	}
-	*kept = slices.DeleteFunc(*kept, func(old *eipv1.EgressDecision) bool {
-		return old.GetHost() == d.GetHost() && old.GetPort() == d.GetPort() && old.GetProtocol() == d.GetProtocol() && old.GetRule() == d.GetRule()
-	})
-	*kept = append((*kept)[max(0, len(*kept)+1-maxDecisions):], d)
-}
-
-// decisions serves egress.decisions.
-func (n *network) decisions(params *eipv1.EgressDecisionsParams) *eipv1.EgressDecisionsResult {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	recent := slices.Clone(n.denied)
-	if !params.GetDeniedOnly() {
-		recent = append(recent, n.allowed...)
-	}
-	slices.SortStableFunc(recent, func(a, b *eipv1.EgressDecision) int { return a.GetTime().AsTime().Compare(b.GetTime().AsTime()) })
-	return &eipv1.EgressDecisionsResult{Decisions: recent}
 }

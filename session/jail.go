@@ -3,8 +3,11 @@ package session
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/egress"
 	"a13n-sandbox/egress/netns"
@@ -63,12 +66,12 @@ func (o *Options) checkFacilities() error {
 	return nil
 }
 
-// jailFor returns nil for a Session that is not confined. trustBundle is a controlled Session's.
-func (j *jailer) jailFor(b Boundary, workingDirectory string, trustBundle []byte) (*linkpb.Jail, error) {
+// jailFor returns nil for a Session that is not confined. trustFiles are a controlled Session's.
+func (j *jailer) jailFor(b Boundary, workingDirectory string, trustFiles map[string][]byte) (*linkpb.Jail, error) {
 	if !j.options.confines(b) {
 		return nil, nil
 	}
-	view := j.view(b, workingDirectory, trustBundle)
+	view := j.view(b, workingDirectory, trustFiles)
 	if view.Root == confine.SystemRoot {
 		shown, private, err := confine.PublicSettings("/etc")
 		if err != nil {
@@ -108,7 +111,7 @@ func networkOf(mode eipv1.EgressMode_Enum) linkpb.Network {
 	}
 }
 
-func (j *jailer) view(b Boundary, workingDirectory string, trustBundle []byte) confine.View {
+func (j *jailer) view(b Boundary, workingDirectory string, trustFiles map[string][]byte) confine.View {
 	o := j.options
 	view := confine.View{
 		Root:           o.rootOf(b),
@@ -134,7 +137,10 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustBundle []byte) c
 	switch {
 	case b.Network == eipv1.EgressMode_CONTROLLED:
 		view.Files[resolverFile] = []byte(netns.ResolvConf)
-		view.Files[egress.TrustBundlePath] = trustBundle
+		maps.Copy(view.Files, trustFiles)
+		if place := sudoersPlace(); place != "" && trustFiles != nil && view.Root == confine.WritableRoot && os.Geteuid() == 0 {
+			view.Files[place] = []byte(egress.Sudoers)
+		}
 		// A name in the machine's own would be dialled by its address, which no policy lists.
 		hostname, _ := os.Hostname()
 		view.Files[hostsFile] = fmt.Appendf(nil, "127.0.0.1 localhost %s\n::1 localhost\n", hostname)
@@ -142,4 +148,19 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustBundle []byte) c
 		view.Files[resolverFile] = j.resolver
 	}
 	return view
+}
+
+// sudoersPlace returns where a Session is shown egress.Sudoers, or "" if there is no sudo. A mount needs a file to cover,
+// and making one would change the machine. So it covers the comments that Debian and its heirs put there, if it can.
+func sudoersPlace() string {
+	const directory, comments = "/etc/sudoers.d", "/etc/sudoers.d/README"
+	// Where it is not root's, as when a user namespace shows the machine's own, sudo does not work.
+	var stat unix.Stat_t
+	if unix.Lstat(directory, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR || stat.Uid != 0 {
+		return ""
+	}
+	if info, err := os.Lstat(comments); err == nil && info.Mode().IsRegular() {
+		return comments
+	}
+	return directory + "/00-a13n-envd"
 }

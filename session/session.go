@@ -133,7 +133,7 @@ func (s *Session) start(ctx context.Context, spec Spec) (err error) {
 	if s.network, err = s.supervisor.newNetwork(s.id, spec); err != nil {
 		return err
 	}
-	wanted.trustBundle = s.network.gateway.TrustBundle()
+	wanted.trustFiles = s.network.gateway.TrustFiles()
 	if s.worker, err = s.supervisor.startWorker(ctx, wanted); err == nil {
 		if err = s.network.connect(ctx, s.worker); err != nil {
 			err = errors.Join(err, s.worker.stop())

@@ -120,7 +120,7 @@ func (v *Supervisor) setupFor(spec workerSpec) (_ *linkpb.Setup, err error) {
 	}
 	if joined := spec.joined(); joined != nil {
 		setup.Jail = joined.jail
-	} else if setup.Jail, err = v.jailer.jailFor(spec.Boundary, spec.WorkingDirectory, spec.trustBundle); err != nil {
+	} else if setup.Jail, err = v.jailer.jailFor(spec.Boundary, spec.WorkingDirectory, spec.trustFiles); err != nil {
 		return nil, err
 	}
 	if spec.Commands {

@@ -53,7 +53,7 @@ type workerSpec struct {
 	Spec
 	sessionID        string
 	shells           []Shell
-	trustBundle      []byte
+	trustFiles       map[string][]byte
 	commandForgotten func(operation string)
 }
 

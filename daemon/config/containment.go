@@ -33,6 +33,8 @@ func (d *draft) containmentSettings() table {
 			bind: named([]string{"names", "public", "open"}, egress.ReachNames, egress.ReachPublic, egress.ReachOpen).to(&sessions.Egress.Gateway.Reach)},
 		{key: "egress.private_ranges", variable: "EGRESS_PRIVATE_RANGES", bind: ranges().to(&sessions.Egress.Gateway.PrivateRanges),
 			help: "Private and loopback ranges that a policy may reach"},
+		{key: "egress.private_hosts", variable: "EGRESS_PRIVATE_HOSTS", bind: flag.to(&sessions.Egress.Gateway.PrivateHosts),
+			help: "Lets a policy name hosts whose addresses are private"},
 		{key: "egress.intercept_all", variable: "EGRESS_INTERCEPT_ALL", bind: flag.to(&sessions.Egress.Gateway.InterceptAll),
 			help: "Intercepts TLS to every host, not only those with a secret"},
 		{key: "sandbox.mode", bind: named([]string{"disabled", "restricted"}, false, true).to(&d.restricted),

@@ -19,6 +19,7 @@ import (
 const (
 	plainHost  = "plain.test" // allowed
 	boundHost  = "bound.test" // allowed, and bound to the secret TOK
+	ruledHost  = "ruled.test" // allowed by request rules, where a test says so
 	deniedHost = "no.test"
 )
 

@@ -38,10 +38,12 @@ func (m *mocks) stock() error {
 		"apt/greeting.deb":          {Data: deb},
 		"apt/Packages":              {Data: fmt.Appendf(nil, "%sFilename: greeting.deb\nSize: %d\nSHA256: %x\n", debControl, len(deb), sha256.Sum256(deb))},
 	}))
-	m.Web.HandleFunc("/npm/greeting", func(w http.ResponseWriter, r *http.Request) {
+	describe := func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"name": "greeting", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0":
 			{"name": "greeting", "version": "1.0.0", "dist": {"tarball": "https://%s/npm/greeting.tgz"}}}}`, r.Host)
-	})
+	}
+	m.Web.HandleFunc("/npm/greeting", describe)
+	m.Web.HandleFunc("/npm/@scope%2fgreeting", describe)
 	return errors.Join(err, m.stockGit())
 }
 

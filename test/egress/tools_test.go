@@ -45,7 +45,7 @@ func TestUnmodifiedToolsObeyThePolicy(t *testing.T) {
 		{"git", "git", true, `git clone -q https://$HOST/git/repo; cat repo/greeting`},
 		{"pip", "python3", true, `python3 -m pip install -q --retries 0 --disable-pip-version-check --index-url https://$HOST/pip --target . greeting
 			python3 greeting.py`},
-		{"npm", "npm", false, `npm install --no-audit --fetch-retries=0 --no-update-notifier --registry https://$HOST/npm greeting >&2
+		{"npm", "npm", false, `npm install --no-audit --fetch-retries=0 --no-update-notifier --registry https://$HOST/npm greeting @scope/greeting >&2
 			grep -o hello node_modules/greeting/package.json`},
 		{"apt-get", "apt-get", true, aptGet},
 		{"ssh", "ssh", true, `ssh -n -F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=known $HOST greet`},
@@ -72,12 +72,17 @@ func TestUnmodifiedToolsObeyThePolicy(t *testing.T) {
 					_, err := output("go", "build", "-buildvcs=false", "-o", d.launch.Path("fetch"), "./fetch")
 					require.NoError(t, err)
 				}
-				s := d.open(t, usual())
+				policy := usual()
+				policy.ExtraRules = downloadsFrom(ruledHost)
+				s := d.open(t, policy)
 				against := func(host string) string {
 					return fmt.Sprintf(`cd "$(mktemp -d)"; export HOME=$PWD; HOST=%s; %s`, host, tool.script)
 				}
 				require.Equal(t, "hello", s.sh(t, against(plainHost)))
 				require.Equal(t, "hello", s.sh(t, against(boundHost)))
+				if tool.program != "ssh" {
+					require.Equal(t, "hello", s.sh(t, against(ruledHost)))
+				}
 				require.Empty(t, s.denials(t))
 				s.fails(t, against(deniedHost))
 				require.Contains(t, s.denials(t), "DNS no.test:0 not in the allow-list", "it fails at the lookup, and waits for nothing")
@@ -112,15 +117,21 @@ func TestSudoInstallsAPackage(t *testing.T) {
 		sudo apt-get update >&2; sudo apt-get install --yes greeting >&2; cat /greeting`))
 }
 
-func TestWhatIgnoresTheTrustVariablesCanBeToldOfTheBundle(t *testing.T) {
+func TestSudoAndAptTrustTheSessionsCA(t *testing.T) {
 	begin(t)
 	s := image.start(t, harness.Config{}).open(t, usual())
-	require.Contains(t, s.fails(t, "sudo curl -fsS https://bound.test/hello/"), "certificate")
-	require.Equal(t, "hello", s.sh(t, "sudo -E curl -fsS https://bound.test/hello/"))
-	s.sh(t, `sudo rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] https://bound.test/apt ./' | sudo tee /etc/apt/sources.list`)
-	const update = "sudo apt-get update --error-on=any -o Acquire::Retries=0"
-	require.Contains(t, s.fails(t, update), "certificate")
-	s.sh(t, update+" -o Acquire::https::CaInfo=$SSL_CERT_FILE")
+	require.Equal(t, "hello\nhello", s.sh(t, `sudo curl -fsS https://bound.test/hello/; sudo rm -f /etc/apt/sources.list.d/*
+		echo 'deb [trusted=yes] https://bound.test/apt ./' | sudo tee /etc/apt/sources.list >&2
+		sudo apt-get update --error-on=any >&2; sudo apt-get install --yes greeting >&2; cat /greeting`))
+}
+
+func TestJavaAndWgetTrustTheSessionsCA(t *testing.T) {
+	begin(t, "java", "wget")
+	s := rootless.start(t, harness.Config{}).open(t, usual())
+	require.Equal(t, "hello\nhello\nhello", s.sh(t, `cd /tmp; wget -qO- https://bound.test/hello/
+		echo 'class A { public static void main(String[] urls) throws Exception {
+			for (var url : urls) new java.net.URL(url).openStream().transferTo(System.out); } }' >A.java
+		java -XX:TieredStopAtLevel=1 A.java https://bound.test/hello/ https://plain.test/hello/`))
 }
 
 func TestAllowedNamesResolveAndDeniedOnesNeverLeave(t *testing.T) {

@@ -51,6 +51,9 @@ func (a *Authority) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: a.root.Raw})
 }
 
+// DER returns the same in binary.
+func (a *Authority) DER() []byte { return a.root.Raw }
+
 // Certificate returns a server's certificate for name.
 func (a *Authority) Certificate(name string) (*tls.Certificate, error) {
 	a.mu.Lock()

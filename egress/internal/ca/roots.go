@@ -18,8 +18,9 @@ const certificateBlock = "CERTIFICATE"
 // Roots are the machine's trust roots as they were at one moment. They are
 // parsed when first used.
 type Roots struct {
-	// PEM returns the certificates, which the caller must not change.
+	// PEM and DER return the certificates, which the caller must not change.
 	PEM  func() []byte
+	DER  func() [][]byte
 	Pool func() *x509.CertPool
 }
 
@@ -39,7 +40,11 @@ func ReadRoots(file, directories string) (*Roots, error) {
 			}
 		}
 	}
-	roots := &Roots{PEM: sync.OnceValue(func() []byte { return certificatesIn(text) })}
+	found := sync.OnceValues(func() ([]byte, [][]byte) { return certificatesIn(text) })
+	roots := &Roots{
+		PEM: func() []byte { bundle, _ := found(); return bundle },
+		DER: func() [][]byte { _, each := found(); return each },
+	}
 	roots.Pool = sync.OnceValue(func() *x509.CertPool {
 		pool := x509.NewCertPool()
 		pool.AppendCertsFromPEM(roots.PEM())
@@ -81,13 +86,13 @@ func holdsCertificate(text []byte) bool {
 
 // certificatesIn keeps each certificate once and nothing else: commands read
 // the result, and a key may have shared a file or directory with them.
-func certificatesIn(text []byte) []byte {
+func certificatesIn(text []byte) (_ []byte, each [][]byte) {
 	bundle, seen := bytes.NewBuffer(make([]byte, 0, len(text))), map[[sha256.Size]byte]bool{}
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if sum := sha256.Sum256(block.Bytes); block.Type == certificateBlock && !seen[sum] {
-			seen[sum] = true
+			seen[sum], each = true, append(each, block.Bytes)
 			_ = pem.Encode(bundle, block) // it writes nothing of a block that it refuses
 		}
 	}
-	return bundle.Bytes()
+	return bundle.Bytes(), each
 }

@@ -20,12 +20,32 @@ const (
 	plainDatagram = 512
 )
 
-// Answer returns the response to query, or nil if none is due. admit is given
-// the name as it was asked, and returns its normal form if it is allowed.
-//
-// With a nil resolver no query leaves, and each name has a stand-in and no other record.
-// Otherwise only a name that has an address gets a stand-in, and its other records are the real ones.
-func (s *StandIns) Answer(ctx context.Context, query []byte, admit func(asked string) (name string, ok bool), resolver *Resolver) []byte {
+// An Admission says how an allowed query is answered.
+type Admission struct {
+	// Name is the normal form of the one that was asked for.
+	Name string
+	// With a nil Resolver the query does not leave, and the name has a stand-in and no other record.
+	// Otherwise it gets a stand-in only if it has an address, and its other records are the real ones.
+	Resolver *Resolver
+	// Referred, if set, hears of the host and port in each SRV record of the answer.
+	Referred func(host string, port uint16)
+}
+
+// An Admitter decides on a query for a name as it was asked.
+type Admitter func(asked string, kind dnsmessage.Type) (_ Admission, ok bool)
+
+// KindOf returns the type of record that query asks for, or zero.
+func KindOf(query []byte) dnsmessage.Type {
+	var parser dnsmessage.Parser
+	if _, err := parser.Start(query); err != nil {
+		return 0
+	}
+	question, _ := parser.Question() // empty if it fails
+	return question.Type
+}
+
+// Answer returns the response to query, or nil if none is due.
+func (s *StandIns) Answer(ctx context.Context, query []byte, admit Admitter) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
 	if err != nil || header.Response {
@@ -46,7 +66,7 @@ func (s *StandIns) Answer(ctx context.Context, query []byte, admit func(asked st
 		response.RCode = dnsmessage.RCodeFormatError
 	default:
 		response.Questions = []dnsmessage.Question{question}
-		response.Answers, response.RCode = s.records(ctx, question, admit, resolver)
+		response.Answers, response.RCode = s.records(ctx, question, admit)
 	}
 	packed, err := response.Pack()
 	if err != nil {
@@ -55,21 +75,27 @@ func (s *StandIns) Answer(ctx context.Context, query []byte, admit func(asked st
 	return packed
 }
 
-func (s *StandIns) records(ctx context.Context, q dnsmessage.Question, admit func(string) (string, bool), resolver *Resolver) ([]dnsmessage.Resource, dnsmessage.RCode) {
+func (s *StandIns) records(ctx context.Context, q dnsmessage.Question, admit Admitter) ([]dnsmessage.Resource, dnsmessage.RCode) {
 	asked := q.Name.String()
 	// Tools make reverse lookups in passing; they ask for no host.
 	if q.Type == dnsmessage.TypePTR && strings.HasSuffix(asked, ".arpa.") {
 		return nil, dnsmessage.RCodeNameError
 	}
-	name, ok := admit(asked)
+	admission, ok := admit(asked, q.Type)
 	if !ok {
 		return nil, dnsmessage.RCodeNameError
 	}
+	name, resolver := admission.Name, admission.Resolver
 	switch {
 	case q.Class != dnsmessage.ClassINET:
 		return nil, dnsmessage.RCodeSuccess
 	case resolver != nil && !holdsAddresses(q.Type):
 		answers, err := resolver.ask(ctx, q.Name, q.Type)
+		for _, answer := range answers {
+			if service, ok := answer.Body.(*dnsmessage.SRVResource); ok && admission.Referred != nil {
+				admission.Referred(service.Target.String(), service.Port)
+			}
+		}
 		return answers, codeOf(err)
 	case q.Type != dnsmessage.TypeA:
 		return nil, dnsmessage.RCodeSuccess

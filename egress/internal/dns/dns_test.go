@@ -23,7 +23,9 @@ func query(t testing.TB) []byte {
 	return packed
 }
 
-func admitOK(asked string) (string, bool) { return asked, asked == "ok.test." }
+func admitOK(asked string, _ dnsmessage.Type) (Admission, bool) {
+	return Admission{Name: asked}, asked == "ok.test."
+}
 
 func TestOldStandInsAreForgottenAndNotReassigned(t *testing.T) {
 	var s StandIns
@@ -77,11 +79,12 @@ func TestLookupSearchesAndRetriesOverTCP(t *testing.T) {
 		for conn, err := streams.Accept(); err == nil; conn, err = streams.Accept() {
 			asked, err := ReadFramed(conn)
 			assert.NoError(t, err)
-			assert.NoError(t, WriteFramed(conn, zone.Answer(t.Context(), asked, admitOK, nil)))
+			assert.NoError(t, WriteFramed(conn, zone.Answer(t.Context(), asked, admitOK)))
 			conn.Close()
 		}
 	}()
-	r := &Resolver{servers: []netip.AddrPort{netip.MustParseAddrPort(streams.Addr().String())}, search: []string{"wrong", "test"}}
+	r := NewResolver("search wrong test", "")
+	r.servers = []netip.AddrPort{netip.MustParseAddrPort(streams.Addr().String())}
 	addrs, err := r.Lookup(t.Context(), "ok")
 	require.NoError(t, err)
 	require.Equal(t, []netip.Addr{zone.Address("ok.test.")}, addrs)
@@ -90,7 +93,7 @@ func TestLookupSearchesAndRetriesOverTCP(t *testing.T) {
 func FuzzAnswer(f *testing.F) {
 	f.Add(query(f))
 	f.Fuzz(func(t *testing.T, query []byte) {
-		packed := new(StandIns).Answer(t.Context(), query, admitOK, nil)
+		packed := new(StandIns).Answer(t.Context(), query, admitOK)
 		if packed == nil {
 			return
 		}
@@ -106,7 +109,7 @@ func FuzzAnswer(f *testing.F) {
 }
 
 func FuzzUpstreamResponse(f *testing.F) {
-	f.Add(new(StandIns).Answer(f.Context(), query(f), admitOK, nil))
+	f.Add(new(StandIns).Answer(f.Context(), query(f), admitOK))
 	f.Fuzz(func(t *testing.T, response []byte) {
 		if _, err := answersIn(response, 7, question()); err == nil {
 			require.Equal(t, []byte{0, 7}, response[:2])

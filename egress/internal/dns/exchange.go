@@ -14,17 +14,14 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-const (
-	exchangeTimeout = 3 * time.Second
-	maxDatagram     = 4096
-)
+const maxDatagram = 4096
 
 var (
 	errTruncated = errors.New("the resolver's answer is truncated")
 	errUnrelated = errors.New("the resolver's answer is not for the question")
 )
 
-// exchange puts one question to one server.
+// exchange puts one question to one server, and waits for as long as ctx lasts.
 func exchange(ctx context.Context, network string, server netip.AddrPort, question dnsmessage.Question) ([]dnsmessage.Resource, error) {
 	query := dnsmessage.Message{
 		Header:    dnsmessage.Header{ID: uint16(rand.Uint32()), RecursionDesired: true},
@@ -34,8 +31,6 @@ func exchange(ctx context.Context, network string, server netip.AddrPort, questi
 	if err != nil {
 		return nil, errNoSuchHost
 	}
-	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
-	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, network, server.String())
 	if err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ const filesFreshness = time.Second
 func (r *Resolver) Follow(read func() (resolvConf, hosts string, _ error)) {
 	var (
 		mu     sync.Mutex
-		latest = &Resolver{servers: r.servers, search: r.search, hosts: r.hosts}
+		latest = &Resolver{settings: r.settings}
 		readAt = time.Now()
 		texts  [2]string
 	)

@@ -16,8 +16,8 @@ type Outer struct {
 	Login *url.Userinfo
 }
 
-// authorizePlain rewrites the URL of out, so that the outer proxy can take it for no other destination than the Target.
-func (p *Proxy) authorizePlain(out *http.Request, current *policy.Policy) (*secrets.Scrubber, error) {
+// authorizeOuter rewrites the URL of out, so that the outer proxy can take it for no other destination than the Target.
+func (p *Proxy) authorizeOuter(out *http.Request, current *policy.Policy) (*secrets.Scrubber, error) {
 	switch host := strings.TrimSuffix(strings.TrimSuffix(out.Host, ":80"), "."); {
 	case host != "" && !strings.EqualFold(host, p.Target.Host()):
 		return nil, policy.Deny("the request's host %+.255q is not the one that was dialled", out.Host)
@@ -27,7 +27,7 @@ func (p *Proxy) authorizePlain(out *http.Request, current *policy.Policy) (*secr
 		return nil, policy.Deny("the request names no path")
 	}
 	out.Host = p.Target.Host()
-	out.URL = &url.URL{Scheme: "http", Host: out.Host, Path: out.URL.Path, RawPath: out.URL.RawPath, RawQuery: out.URL.RawQuery}
+	out.URL = &url.URL{Scheme: "http", Host: out.Host, Path: out.URL.Path, RawPath: out.URL.RawPath, RawQuery: out.URL.RawQuery, ForceQuery: out.URL.ForceQuery}
 	scrubber := new(secrets.Scrubber)
 	if login := p.Outer.Login; login != nil {
 		// A proxy's error page may quote the request.

@@ -1,6 +1,6 @@
-// Package intercept forwards the requests of one HTTPS connection, with secrets
-// put in on the way out and taken out on the way back. It also passes those of
-// a plain HTTP connection to an outer proxy.
+// Package intercept forwards the requests of one connection that the policy allows, with secrets
+// put in on the way out and taken out on the way back. Those of a plain HTTP connection get no
+// secret, and may go to an outer proxy.
 package intercept
 
 import (
@@ -23,6 +23,7 @@ const (
 	handshakeTimeout = 30 * time.Second
 	originIdle       = 90 * time.Second
 	continueTimeout  = time.Second
+	readBuffer       = 32 << 10
 	maxHead          = 256 << 10
 	maxRequests      = 100 // at once, over HTTP/2
 )
@@ -31,16 +32,19 @@ const (
 // so whatever cuts the one cuts the others.
 type Proxy struct {
 	Target policy.Target
-	// Either Outer is set and the connection is plain HTTP, or the other two are.
-	Outer       *Outer
+	// Certificate and Roots are nil if the connection is plain HTTP. Only then may Outer be set.
 	Certificate *tls.Certificate
 	Roots       *x509.CertPool
-	// Policy returns the policy in force.
-	Policy func() *policy.Policy
+	Outer       *Outer
+	// ScrubsAll looks for secrets in the responses of a host that has none bound to it too.
+	ScrubsAll bool
+	// Decide returns the policy in force, and what it says of the connection.
+	Decide func() (*policy.Policy, policy.Permit, error)
 	// Dial connects to Target, or to Outer. What it returns must close when Serve's context ends.
 	Dial func() (net.Conn, error)
-	// Record reports a request's rule or denial. It may go on if the result is nil.
-	Record func(rule string, denial error) error
+	// Record reports a request's permit or denial. It may go on if the result is nil.
+	// request is empty unless request rules decided.
+	Record func(permit policy.Permit, request string, denial error) error
 	// Sending is called, and waited for, before each Message is passed on.
 	Sending func(context.Context, Message)
 
@@ -71,7 +75,7 @@ func (p *Proxy) Serve(ctx context.Context, conn net.Conn) {
 		DisableGeneralOptionsHandler: true,
 	}
 	// Either ends with the listener's error.
-	if p.Outer != nil {
+	if p.isPlain() {
 		_ = server.Serve(listener)
 	} else {
 		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*p.Certificate}}
@@ -79,6 +83,8 @@ func (p *Proxy) Serve(ctx context.Context, conn net.Conn) {
 	}
 	p.busy.Lock()
 }
+
+func (p *Proxy) isPlain() bool { return p.Certificate == nil }
 
 // newTransport offers an origin those protocols.
 func (p *Proxy) newTransport(ctx context.Context, protocols ...string) *http.Transport {
@@ -89,10 +95,13 @@ func (p *Proxy) newTransport(ctx context.Context, protocols ...string) *http.Tra
 		MaxResponseHeaderBytes: maxHead,
 		IdleConnTimeout:        originIdle,
 		ExpectContinueTimeout:  continueTimeout,
+		ReadBufferSize:         readBuffer,
 	}
 	if p.Outer != nil {
 		// Dial has the address, and does TLS if the proxy wants it.
 		transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: "outer-proxy", User: p.Outer.Login})
+	}
+	if p.isPlain() {
 		transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return p.dial() }
 	} else {
 		transport.ForceAttemptHTTP2 = slices.Contains(protocols, "h2")

@@ -33,11 +33,20 @@ func (p *Proxy) serveRequest(w http.ResponseWriter, r *http.Request) {
 // forward returns an error only while nothing has been written to w.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	out := p.outbound(r)
-	rule, scrubber, denial := p.authorize(out)
-	if err := p.Record(rule, denial); err != nil {
+	current, permit, denial := p.Decide()
+	var request string
+	if denial == nil && permit.Basis == policy.ByRequest {
+		request = describe(r)
+		permit.Rule, denial = p.applyRules(current, out, isWebSocket(r.Header))
+	}
+	var scrubber *secrets.Scrubber
+	if denial == nil {
+		scrubber, denial = p.authorize(current, out, &permit)
+	}
+	if err := p.Record(permit, request, denial); err != nil {
 		return err
 	}
-	message := Message{Host: p.Target.Host(), Method: r.Method, Path: r.URL.Path, HasSecret: p.Policy().HasSecretFor(p.Target)}
+	message := Message{Host: p.Target.Host(), Method: r.Method, Path: r.URL.Path, HasSecret: current.HasSecretFor(p.Target)}
 	p.Sending(r.Context(), message)
 	if !scrubber.IsIdle() {
 		askForReadable(out.Header)
@@ -54,6 +63,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	response, err := transport.RoundTrip(out)
 	if err != nil {
+		if form, ok := out.Body.(*guardedForm); ok && form.tripped.Load() {
+			return p.Record(permit, request, errMethodOverride())
+		}
 		if cause, ok := errors.AsType[*explained](err); ok {
 			return cause
 		}
@@ -75,6 +87,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 func (p *Proxy) outbound(r *http.Request) *http.Request {
 	out := r.Clone(r.Context())
 	out.URL.Scheme, out.URL.Host = "https", p.Target.String()
+	if p.isPlain() {
+		out.URL.Scheme = "http"
+	}
 	out.RequestURI, out.Close = "", false
 	out.Trailer = r.Trailer // the same map, filled in when the body ends
 	if r.ContentLength == 0 {
@@ -90,30 +105,30 @@ func (p *Proxy) outbound(r *http.Request) *http.Request {
 	return out
 }
 
-// authorize decides on out by the policy of this moment, and puts its secrets in.
-func (p *Proxy) authorize(out *http.Request) (rule string, _ *secrets.Scrubber, denial error) {
-	current := p.Policy()
-	if rule, denial = current.Decide(p.Target); denial != nil {
-		return "", nil, denial
-	}
+// authorize makes the checks that need no request rule, puts out's secrets in, and adds their names to permit.
+func (p *Proxy) authorize(current *policy.Policy, out *http.Request, permit *policy.Permit) (_ *secrets.Scrubber, denial error) {
 	if out.Method == http.MethodConnect {
-		return "", nil, policy.Deny("CONNECT cannot be intercepted")
+		return nil, policy.Deny("CONNECT cannot be intercepted")
 	}
 	if p.Outer != nil {
-		scrubber, denial := p.authorizePlain(out, current)
-		return rule, scrubber, denial
+		return p.authorizeOuter(out, current)
 	}
 	if denial = p.Target.CheckHost(out.Host); denial != nil {
-		return "", nil, denial
+		return nil, denial
+	}
+	if p.isPlain() {
+		return new(secrets.Scrubber), secrets.CheckPlain(current, out.Header)
 	}
 	injection, denial := secrets.Inject(current, p.Target, out.Header)
-	if denial != nil {
-		return "", nil, denial
+	switch {
+	case denial != nil:
+		return nil, denial
+	case !p.ScrubsAll && !current.HasSecretFor(p.Target):
+		return new(secrets.Scrubber), nil // so that a package arrives byte for byte
+	case len(injection.Used) > 0:
+		permit.Rule += " with " + strings.Join(injection.Used, ", ")
 	}
-	if len(injection.Used) > 0 {
-		rule += " with " + strings.Join(injection.Used, ", ")
-	}
-	return rule, injection.Scrubber(), nil
+	return injection.Scrubber(), nil
 }
 
 func removeHopByHop(header http.Header) {

@@ -25,6 +25,11 @@ func askForReadable(header http.Header) {
 		encoding = "gzip"
 	}
 	header.Set("Accept-Encoding", encoding)
+	for _, name := range []string{"Grpc-Accept-Encoding", "Connect-Accept-Encoding"} {
+		if header.Get(name) != "" {
+			header.Set(name, "identity")
+		}
+	}
 }
 
 // respond passes response on, scrubbed. It returns an error only while nothing
@@ -48,7 +53,11 @@ func respond(w http.ResponseWriter, response *http.Response, scrubber *secrets.S
 	if response.ContentLength < 0 || len(announced) > 0 {
 		_, _ = out.Write(nil) // A stream's first event may be long in coming.
 	}
-	if err := bodyScrubber.Copy(out, body); err != nil {
+	copyBody := bodyScrubber.Copy
+	if !bodyScrubber.IsIdle() && hasEnvelopes(response.Header) {
+		copyBody = func(w io.Writer, r io.Reader) error { return scrubEnvelopes(w, r, bodyScrubber) }
+	}
+	if err := copyBody(out, body); err != nil {
 		panic(http.ErrAbortHandler) // A clean end would pass a broken body for whole.
 	}
 	for name, values := range scrubber.Header(response.Trailer) {
@@ -71,7 +80,10 @@ func prepareBody(response *http.Response, scrubber *secrets.Scrubber) (io.Reader
 	switch {
 	case err != nil:
 		return nil, nil, err
-	case response.StatusCode == http.StatusPartialContent || response.ContentLength > maxBuffered:
+	case hasEnvelopes(response.Header):
+		response.Header.Del("Content-Length") // A compressed message is passed on expanded.
+		return body, scrubber.KeepingLength(), nil
+	case isProtobuf(response.Header) || response.StatusCode == http.StatusPartialContent || response.ContentLength > maxBuffered:
 		return body, scrubber.KeepingLength(), nil
 	case response.ContentLength < 0 || strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"):
 		response.Header.Del("Content-Length")

@@ -12,8 +12,13 @@ type PrivateRanges []netip.Prefix
 // Check returns a *Denial unless the gateway may dial addr.
 func (opened PrivateRanges) Check(addr netip.Addr) error {
 	known := ranges()
-	if addr = canonical(addr); addr.IsLinkLocalUnicast() || within(known.metadata, addr) {
-		return Deny("%s is a link-local or cloud metadata address, which no private range opens", addr)
+	switch addr = canonical(addr); {
+	case within(known.metadata, addr):
+		return Deny("%s is a cloud metadata address, which no private range opens", addr)
+	case within(opened.linkLocal(), addr):
+		return nil
+	case addr.IsLinkLocalUnicast():
+		return Deny("%s is a link-local address, which only a private range within %s opens", addr, known.linkLocal)
 	}
 	if err := checkUnicast(addr); err != nil || within(opened, addr) {
 		return err
@@ -22,6 +27,18 @@ func (opened PrivateRanges) Check(addr netip.Addr) error {
 		return Deny("%s is a private address outside A13N_ENVD_EGRESS_PRIVATE_RANGES", addr)
 	}
 	return nil
+}
+
+// linkLocal returns the ranges that were given for link-local addresses, as opposed to those that happen to hold some.
+func (opened PrivateRanges) linkLocal() []netip.Prefix {
+	all := ranges().linkLocal
+	return slices.DeleteFunc(slices.Clone(opened), func(p netip.Prefix) bool { return p.Bits() < all.Bits() || !all.Overlaps(p) })
+}
+
+// isPrivateHost reports whether a policy's private host may have addr.
+func isPrivateHost(addr netip.Addr) bool {
+	addr = canonical(addr)
+	return addr.IsGlobalUnicast() && !within(ranges().metadata, addr)
 }
 
 // canonical returns an IPv4 address as such, however IPv6 spells it.
@@ -44,8 +61,8 @@ func within(prefixes []netip.Prefix, addr netip.Addr) bool {
 }
 
 type knownRanges struct {
-	metadata, reserved []netip.Prefix
-	global6, nat64     netip.Prefix
+	metadata, reserved        []netip.Prefix
+	linkLocal, global6, nat64 netip.Prefix
 }
 
 var ranges = sync.OnceValue(func() knownRanges {
@@ -53,6 +70,12 @@ var ranges = sync.OnceValue(func() knownRanges {
 		metadata: prefixes(
 			"100.100.100.200/32",     // Alibaba
 			"168.63.129.16/32",       // Azure
+			"169.254.0.23/32",        // Tencent
+			"169.254.10.10/32",       // Tencent
+			"169.254.42.42/32",       // Scaleway
+			"169.254.169.0/24",       // most clouds
+			"169.254.170.0/24",       // AWS, for containers
+			"fd00:42::42/128",        // Scaleway
 			"192.0.0.192/32",         // Oracle
 			"fd00:c1::a9fe:a9fe/128", // Oracle
 			"fd00:ec2::/64",          // AWS
@@ -63,8 +86,9 @@ var ranges = sync.OnceValue(func() knownRanges {
 			"192.0.2.0/24", "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24",
 			"203.0.113.0/24", "224.0.0.0/3", "2001::/23", "2001:db8::/32", "2002::/16", "3fff::/20",
 		),
-		global6: netip.MustParsePrefix("2000::/3"),
-		nat64:   netip.MustParsePrefix("64:ff9b::/96"),
+		linkLocal: netip.MustParsePrefix("169.254.0.0/16"),
+		global6:   netip.MustParsePrefix("2000::/3"),
+		nat64:     netip.MustParsePrefix("64:ff9b::/96"),
 	}
 })
 

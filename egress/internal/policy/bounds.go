@@ -18,6 +18,25 @@ const (
 type Bounds struct {
 	Reach   Reach
 	Private PrivateRanges
+	// PrivateHosts lets a policy name hosts whose addresses are private.
+	PrivateHosts bool
+}
+
+// CheckFor returns a *Denial unless a target that is allowed on that basis may have addr.
+// local lists the networks of the daemon and its neighbours.
+func (b Bounds) CheckFor(basis Basis, addr netip.Addr, local func() ([]netip.Prefix, error)) error {
+	switch {
+	case basis == ByPrivateEntry && isPrivateHost(addr):
+		return nil
+	case basis == ByApproval && canonical(addr).IsLoopback():
+		return Deny("%s is a loopback address, which no approval opens", addr)
+	case basis == ByApproval || basis == ByPrivateEntry:
+		b.Reach = min(b.Reach, ReachPublic)
+	}
+	if err := b.Check(addr); err != nil || basis != ByMode && basis != ByApproval {
+		return err
+	}
+	return b.checkLocal(addr, local)
 }
 
 // Check returns a *Denial unless the gateway may dial addr.
@@ -31,9 +50,9 @@ func (b Bounds) Check(addr netip.Addr) error {
 	return nil
 }
 
-// CheckLocal returns a *Denial if addr is the daemon's own or a neighbour's, and closed although it may be public.
+// checkLocal returns a *Denial if addr is the daemon's own or a neighbour's, and closed although it may be public.
 // It calls local only if the answer depends on it.
-func (b Bounds) CheckLocal(addr netip.Addr, local func() ([]netip.Prefix, error)) error {
+func (b Bounds) checkLocal(addr netip.Addr, local func() ([]netip.Prefix, error)) error {
 	if addr = canonical(addr); b.Reach == ReachOpen || within(b.Private, addr) {
 		return nil
 	}

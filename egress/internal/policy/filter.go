@@ -17,7 +17,9 @@ func (opened PrivateRanges) Filters(local []netip.Prefix) []Filter {
 	known := ranges()
 	linkLocalOrMany := prefixes("169.254.0.0/16", "fe80::/10", "0.0.0.0/32", "::/128", "224.0.0.0/4", "255.255.255.255/32", "ff00::/8")
 	return []Filter{
-		{false, withNAT64(slices.Concat(known.metadata, linkLocalOrMany))},
+		{false, withNAT64(known.metadata)},
+		{true, withNAT64(opened.linkLocal())},
+		{false, withNAT64(linkLocalOrMany)},
 		{true, withNAT64(opened)},
 		{false, withNAT64(slices.Concat(known.reserved, local))},
 		{true, withNAT64(append(prefixes("0.0.0.0/0"), known.global6))},

@@ -9,7 +9,7 @@ import (
 )
 
 func TestFiltersAgreeWithCheckAtEveryEdge(t *testing.T) {
-	for _, opened := range []PrivateRanges{nil, prefixes("10.1.0.0/16", "fd00::/8"), prefixes("0.0.0.0/0")} {
+	for _, opened := range []PrivateRanges{nil, prefixes("10.1.0.0/16", "fd00::/8"), prefixes("0.0.0.0/0"), prefixes("169.254.0.0/16"), prefixes("169.254.1.2/32")} {
 		filters := opened.Filters(nil)
 		for _, filter := range filters {
 			for _, prefix := range filter.Prefixes {

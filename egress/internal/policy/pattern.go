@@ -36,11 +36,16 @@ func (t Target) String() string { return withPort(t.Host(), t.Port) }
 
 // IsCalled reports whether a server name or Host header means t's name.
 func (t Target) IsCalled(authority string) bool {
+	name, ok := NameIn(authority)
+	return ok && name == t.Name
+}
+
+// NameIn is Normalize for a name that may have a port.
+func NameIn(authority string) (name string, ok bool) {
 	if host, _, err := net.SplitHostPort(authority); err == nil {
 		authority = host
 	}
-	name, ok := Normalize(authority)
-	return ok && name == t.Name
+	return Normalize(authority)
 }
 
 // CheckHost returns a *Denial if an HTTP request's host is another than t.
@@ -106,22 +111,32 @@ func parsePattern(text string) (pattern, error) {
 	return p, nil
 }
 
-// parsePatterns returns a list sorted and without repeats. Its errors give an
-// entry's place and not its text, which may be a URL with a password.
-func parsePatterns(field string, texts []string, check func(pattern) error) ([]pattern, error) {
-	if len(texts) > maxPatterns {
+// parseEach gives an entry's place in its errors and not its text, which may be a URL with a password.
+func parseEach[Spec, Entry any](field string, specs []Spec, parse func(Spec) (Entry, error)) ([]Entry, error) {
+	if len(specs) > maxPatterns {
 		return nil, fmt.Errorf("%s has more than %d entries", field, maxPatterns)
 	}
-	patterns := make([]pattern, len(texts))
-	for i, text := range texts {
-		p, err := parsePattern(text)
-		if err == nil {
-			err = check(p)
-		}
-		if err != nil {
+	entries := make([]Entry, len(specs))
+	for i, spec := range specs {
+		var err error
+		if entries[i], err = parse(spec); err != nil {
 			return nil, fmt.Errorf("%s[%d] %w", field, i, err)
 		}
-		patterns[i] = p
+	}
+	return entries, nil
+}
+
+// parsePatterns returns a list sorted and without repeats.
+func parsePatterns(field string, texts []string, check func(pattern) error) ([]pattern, error) {
+	patterns, err := parseEach(field, texts, func(text string) (pattern, error) {
+		p, err := parsePattern(text)
+		if err != nil {
+			return p, err
+		}
+		return p, check(p)
+	})
+	if err != nil {
+		return nil, err
 	}
 	slices.SortFunc(patterns, func(a, b pattern) int { return cmp.Compare(a.String(), b.String()) })
 	return slices.Compact(patterns), nil
@@ -143,6 +158,20 @@ func (p pattern) matchesHost(t Target) bool {
 
 func (p pattern) matches(t Target) bool {
 	return p.matchesHost(t) && (p.Port == 0 || t.Port == 0 || p.Port == t.Port)
+}
+
+// matchesAllOf differs from matches for a lookup, which is for every port.
+func (p pattern) matchesAllOf(t Target) bool {
+	return p.matchesHost(t) && (p.Port == 0 || p.Port == t.Port)
+}
+
+func firstMatch(patterns []pattern, t Target) (_ pattern, found bool) {
+	for _, p := range patterns {
+		if p.matches(t) {
+			return p, true
+		}
+	}
+	return pattern{}, false
 }
 
 // covers reports whether p matches everything that other does.

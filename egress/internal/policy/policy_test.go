@@ -37,8 +37,8 @@ func TestDecide(t *testing.T) {
 		{Addr: netip.MustParseAddr("8.8.8.8"), Port: 53}: "8.8.8.8:53",
 		{Addr: netip.MustParseAddr("8.8.4.4"), Port: 53}: "",
 	} {
-		rule, err := p.Decide(target)
-		assert.Equal(t, want, rule, target)
+		permit, err := p.Decide(target)
+		assert.Equal(t, want, permit.Rule, target)
 		assert.Equal(t, want == "", err != nil, target)
 	}
 }
@@ -57,6 +57,30 @@ func TestAddressesThatNoRangeOpens(t *testing.T) {
 	}
 	for _, text := range []string{"8.8.8.8", "172.32.0.1", "2600::1", "64:ff9b::808:808"} {
 		assert.NoError(t, PrivateRanges{}.Check(netip.MustParseAddr(text)), text)
+	}
+}
+
+func TestOnlyARangeOfItsOwnOpensALinkLocalAddress(t *testing.T) {
+	podman := netip.MustParseAddr("169.254.1.2")
+	assert.Error(t, PrivateRanges(prefixes("0.0.0.0/0", "169.0.0.0/8", "169.254.2.0/24")).Check(podman))
+	assert.NoError(t, PrivateRanges(prefixes("169.254.1.2/32")).Check(podman))
+	for _, text := range []string{"169.254.169.254", "169.254.170.2", "169.254.170.23", "169.254.0.23", "169.254.42.42"} {
+		assert.ErrorContains(t, PrivateRanges(prefixes("169.254.0.0/16", text+"/32")).Check(netip.MustParseAddr(text)), "metadata")
+	}
+}
+
+func TestWhichAddressesEachBasisOpens(t *testing.T) {
+	local := func() ([]netip.Prefix, error) { return prefixes("11.0.0.0/8"), nil }
+	for _, reach := range []Reach{ReachNames, ReachOpen} {
+		bounds := Bounds{Reach: reach, Private: prefixes("10.1.0.0/16", "127.0.0.2/32")}
+		for text, want := range map[string][2]bool{ // by a private entry, by an approval
+			"8.8.8.8": {true, true}, "10.1.0.1": {true, true}, "10.2.0.1": {true, false}, "fd12::1": {true, false}, "11.0.0.1": {true, false},
+			"127.0.0.2": {true, false}, "127.0.0.1": {}, "::1": {}, "64:ff9b::7f00:1": {}, "0.0.0.0": {},
+			"169.254.1.2": {}, "169.254.169.254": {}, "100.100.100.200": {}, "fd00:ec2::254": {},
+		} {
+			addr := netip.MustParseAddr(text)
+			assert.Equal(t, want, [2]bool{bounds.CheckFor(ByPrivateEntry, addr, local) == nil, bounds.CheckFor(ByApproval, addr, local) == nil}, text)
+		}
 	}
 }
 
@@ -129,7 +153,8 @@ func FuzzPolicy(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, p.allowed, again.allowed)
 		if name, ok := Normalize(asked); ok {
-			if rule, err := p.Decide(Target{Name: name, Port: port}); err == nil {
+			if permit, err := p.Decide(Target{Name: name, Port: port}); err == nil {
+				rule := permit.Rule
 				host, _, _ := strings.Cut(rule, ":")
 				require.True(t, name == host || host[0] == '*' && strings.HasSuffix(name, host[1:]), "%s allows %s", rule, name)
 			}

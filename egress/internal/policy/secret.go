@@ -25,6 +25,7 @@ func TrustVariables() []string {
 	return []string{
 		"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
 		"PIP_CERT", "NPM_CONFIG_CAFILE", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+		"GOOSE_CA_CERT_PATH",
 	}
 }
 
@@ -149,10 +150,11 @@ func (p *Policy) checkBindings() error {
 	if p.public {
 		return nil
 	}
+	entries := p.entries()
 	for _, secret := range p.secrets {
 		for _, host := range secret.hosts {
 			host.Port = cmp.Or(host.Port, HTTPSPort)
-			if !slices.ContainsFunc(p.allowed, func(entry pattern) bool { return entry.covers(host) }) {
+			if !slices.ContainsFunc(entries, func(entry pattern) bool { return entry.covers(host) }) {
 				return fmt.Errorf("secret %s is bound to %s, which is not in the allow-list", secret.Env, host)
 			}
 		}

@@ -156,6 +156,10 @@ func (s *Stream) Next(piece []byte, last bool) []byte {
 // Copy scrubs src into dst, with one write for each read. If src fails, what
 // was held back is dropped.
 func (s *Scrubber) Copy(dst io.Writer, src io.Reader) error {
+	if s.IsIdle() {
+		_, err := io.Copy(dst, src)
+		return err
+	}
 	stream, buffer := s.NewStream(), make([]byte, 32<<10)
 	for {
 		n, readErr := src.Read(buffer)

@@ -52,27 +52,29 @@ type Route struct {
 	target policy.Target
 	addrs  []netip.Addr // the proxy's, if there is one
 	proxy  *Proxy
+	// Addresses are the target's own. Behind a proxy they may be unknown.
+	Addresses []netip.Addr
 }
 
-// Route finds the way to target. If any of its addresses is closed to Sessions, the error is a *policy.Denial.
-// A target that the policy lists may have a public address among the Local ones.
-func (d *Dialer) Route(ctx context.Context, kind Kind, target policy.Target, isListed bool) (*Route, error) {
-	route := &Route{kind: kind, target: target, addrs: []netip.Addr{target.Addr}, proxy: d.proxyFor(kind, target)}
+// Route finds the way to target. If any of its addresses is closed to what basis allows, the error is a *policy.Denial.
+func (d *Dialer) Route(ctx context.Context, kind Kind, target policy.Target, basis policy.Basis) (*Route, error) {
+	route := &Route{kind: kind, target: target, proxy: d.proxyFor(kind, target)}
 	var err error
-	if target.Name != "" {
-		route.addrs, err = d.Resolver.Lookup(ctx, target.Name)
+	switch {
+	case target.Name == "":
+		route.Addresses = []netip.Addr{target.Addr}
+	case route.proxy != nil:
+		// Behind a proxy, it is common that only the proxy can resolve a name.
+		route.Addresses = d.Resolver.Glance(ctx, target.Name)
+	default:
+		route.Addresses, err = d.Resolver.Lookup(ctx, target.Name)
 	}
-	for _, addr := range route.addrs {
-		denial := d.Bounds.Check(addr)
-		if denial == nil && !isListed {
-			denial = d.Bounds.CheckLocal(addr, d.Local)
-		}
-		if denial != nil {
+	for _, addr := range route.Addresses {
+		if denial := d.Bounds.CheckFor(basis, addr, d.Local); denial != nil {
 			return nil, denial
 		}
 	}
-	// Behind a proxy, it is common that only the proxy can resolve a name.
-	if route.proxy != nil {
+	if route.addrs = route.Addresses; route.proxy != nil {
 		route.addrs, err = route.proxy.addresses(ctx, d.Resolver)
 	}
 	if err != nil {

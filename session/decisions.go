@@ -1,0 +1,86 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// maxDecisions are kept of each kind, so that allowed traffic cannot push out the denials.
+const maxDecisions = 256
+
+// decisions are a gateway's latest. The zero value is empty.
+type decisions struct {
+	mu sync.Mutex
+	// Each list is in the order of sequence. Its entries never change.
+	allowed, denied []*eipv1.EgressDecision
+	sequence        uint64
+	// changed is closed by the next decision, and is nil while nobody listens.
+	changed chan struct{}
+}
+
+func (l *decisions) remember(made *eipv1.EgressDecision) {
+	d := proto.CloneOf(made)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	kept := &l.denied
+	if d.GetAllowed() {
+		kept = &l.allowed
+	}
+	l.sequence++
+	d.Count, d.Sequence = 1, l.sequence
+	if i := slices.IndexFunc(*kept, func(old *eipv1.EgressDecision) bool { return repeats(d, old) }); i >= 0 {
+		d.Count += (*kept)[i].GetCount()
+		*kept = slices.Delete(*kept, i, i+1)
+	}
+	*kept = append((*kept)[max(0, len(*kept)+1-maxDecisions):], d)
+	if l.changed != nil {
+		close(l.changed)
+		l.changed = nil
+	}
+}
+
+// repeats takes all the requests that one rule allows for the same, or one install would fill the list.
+func repeats(d, old *eipv1.EgressDecision) bool {
+	return d.GetHost() == old.GetHost() && d.GetPort() == old.GetPort() && d.GetProtocol() == old.GetProtocol() &&
+		d.GetRule() == old.GetRule() && d.GetApprover() == old.GetApprover() && (d.GetAllowed() || d.GetRequest() == old.GetRequest())
+}
+
+// list serves egress.decisions.
+func (l *decisions) list(ctx context.Context, params *eipv1.EgressDecisionsParams) (*eipv1.EgressDecisionsResult, error) {
+	timeout := time.After(time.Duration(params.GetWaitMs()) * time.Millisecond)
+	for {
+		found, changed := l.after(params.GetAfterSequence(), params.GetDeniedOnly())
+		if len(found) > 0 || params.GetWaitMs() == 0 {
+			return &eipv1.EgressDecisionsResult{Decisions: found}, nil
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return new(eipv1.EgressDecisionsResult), nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (l *decisions) after(sequence uint64, deniedOnly bool) (found []*eipv1.EgressDecision, changed <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	found = slices.Clone(l.denied)
+	if !deniedOnly {
+		found = append(found, l.allowed...)
+	}
+	found = slices.DeleteFunc(found, func(d *eipv1.EgressDecision) bool { return d.GetSequence() <= sequence })
+	slices.SortFunc(found, func(a, b *eipv1.EgressDecision) int { return cmp.Compare(a.GetSequence(), b.GetSequence()) })
+	if l.changed == nil {
+		l.changed = make(chan struct{})
+	}
+	return found, l.changed
+}
