@@ -33,7 +33,7 @@ func (m *Manager) Create(ctx context.Context, name string, plan Plan, furnish Fu
 		return nil, err
 	}
 	defer release()
-	s, err := m.create(ctx, driver, newRecord(name, plan.Spec), Origin{}, furnish)
+	s, err := m.create(ctx, driver, newRecord(name, plan.Spec), Origin{}, m.thenKeepSteps(plan.Spec, furnish))
 	if err == nil {
 		s.reason = plan.Reason
 		s.MarkLatest()
@@ -102,39 +102,21 @@ func (m *Manager) build(ctx context.Context, driver Driver, record Record, from 
 	return draft.Commit(ctx)
 }
 
-// Reset makes the sandbox anew from its image or preset, and keeps its checkpoints. If it fails, the sandbox is as it was.
-func (s *Sandbox) Reset(ctx context.Context, furnish Furnish) error {
-	return s.use(ctx, func() error { return s.replace(ctx, "", furnish) })
+// Reset makes the sandbox anew from its image or preset. It keeps its checkpoints, and its steps begin again.
+// project is the directory that furnish copies in, or empty. If it fails, the sandbox is as it was.
+func (s *Sandbox) Reset(ctx context.Context, project string, furnish Furnish) error {
+	return s.use(ctx, func() error {
+		spec := s.Spec
+		spec.Project, spec.KeepsSteps = project, spec.KeepsSteps || project != ""
+		return s.replace(ctx, spec, Origin{}, s.manager.thenKeepSteps(spec, furnish))
+	})
 }
 
-// CheckRollback says why the sandbox cannot be rolled back, if so. A removed one can, to a checkpoint that is left.
-func (s *Sandbox) CheckRollback(ctx context.Context) error {
-	if s.State == Removed && s.hasCheckpoints(ctx) {
-		return s.CheckExpiry()
-	}
-	return cmp.Or(s.Err, s.CheckExpiry())
-}
-
-// Rollback returns the files to a checkpoint, and ends every process. If it fails, the sandbox is as it was.
-func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
-	release, err := s.lock(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if err := s.CheckRollback(ctx); err != nil {
-		return err
-	}
-	if _, err := s.FindCheckpoint(ctx, tag); err != nil {
-		return err
-	}
-	return s.replace(ctx, tag, nil)
-}
-
-func (s *Sandbox) replace(ctx context.Context, checkpoint string, furnish Furnish) error {
-	record := Record{Name: s.Name, ID: s.ID, Created: s.Created, Spec: s.Spec}
+func (s *Sandbox) replace(ctx context.Context, spec Spec, from Origin, furnish Furnish) error {
+	record := Record{Name: s.Name, ID: s.ID, Created: s.Created, Spec: spec}
+	from.Replaces = s.place
 	committing := false
-	place, err := s.manager.build(ctx, s.driver, record, Origin{Replaces: s.place, Checkpoint: checkpoint}, func(ctx context.Context, session *client.Session) (err error) {
+	place, err := s.manager.build(ctx, s.driver, record, from, func(ctx context.Context, session *client.Session) (err error) {
 		if furnish != nil {
 			err = furnish(ctx, session)
 		}
@@ -146,12 +128,24 @@ func (s *Sandbox) replace(ctx context.Context, checkpoint string, furnish Furnis
 	} else if err != nil {
 		return err
 	}
+	if place.Record().Project != s.Project {
+		s.unmarkLatest()
+		defer s.MarkLatest()
+	}
 	s.moveTo(place)
 	return nil
 }
 
-// Fork makes a sandbox of the same Spec and files, with its own identity and one checkpoint, "fork".
+// ForkTag is that of a fork's one checkpoint.
+const ForkTag = "fork"
+
+// Fork makes a sandbox of the same Spec, files and steps, with its own identity and one checkpoint. It is the user's, and no agent's.
 func (s *Sandbox) Fork(ctx context.Context, name string) (*Sandbox, error) {
+	return s.ForkAs(ctx, name, "")
+}
+
+// ForkAs is Fork, with the new sandbox's MadeBy.
+func (s *Sandbox) ForkAs(ctx context.Context, name, madeBy string) (*Sandbox, error) {
 	m := s.manager
 	if err := CheckName(name); err != nil {
 		return nil, err
@@ -172,8 +166,12 @@ func (s *Sandbox) Fork(ctx context.Context, name string) (*Sandbox, error) {
 		return nil, err
 	}
 	record := newRecord(name, s.Spec)
-	record.MadeBy = "" // whoever forks it is no agent
-	return m.create(ctx, s.driver, record, Origin{CopyOf: s.place}, func(context.Context, *client.Session) error {
+	record.MadeBy = madeBy
+	s.recordIfRunning(ctx)
+	return m.create(ctx, s.driver, record, Origin{CopyOf: s.place, WithSteps: s.KeepsSteps}, func(ctx context.Context, session *client.Session) error {
+		if err := m.pinFork(ctx, record, session); err != nil {
+			return err
+		}
 		if err := s.Folder().shareWith(m.Folder(record.ID)); err != nil || m.options.Forked == nil {
 			return err
 		}

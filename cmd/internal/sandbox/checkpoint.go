@@ -93,6 +93,9 @@ func (s *Sandbox) Checkpoint(ctx context.Context, tag string, most int) (made Ch
 			return fmt.Errorf("the sandbox %q has a checkpoint %q: choose another tag", s.Name, tag)
 		}
 		if err = CheckName(tag); err == nil {
+			err = s.pinStep(ctx, tag)
+		}
+		if err == nil {
 			made, err = s.place.Checkpoint(ctx, tag)
 		}
 		return err

@@ -94,14 +94,40 @@ var ErrLaterFormat = errors.New("takes a later a13n-sandbox")
 //	create    the zero Origin: the Spec's image or preset
 //	reset     Replaces
 //	rollback  Replaces and Checkpoint
-//	fork      CopyOf: its files as they are now, which are also the Draft's one checkpoint, "fork"
+//	reversal  Replaces and IsFormer
+//	fork      CopyOf: its files as they are now, which are also the Draft's one checkpoint, [ForkTag]
 //
 // The Places are the same driver's.
 type Origin struct {
-	// Replaces goes when the Draft is committed, with its processes. Its checkpoints pass to the Draft.
+	// Replaces loses its processes when the Draft is committed. Its checkpoints pass to the Draft.
+	// Its files become the Draft's former ones, except in a reset, which leaves none.
 	Replaces   Place
 	Checkpoint string
-	CopyOf     Place
+	// IsFormer starts from the former files of Replaces, with their own Project and steps. A Discard keeps them.
+	IsFormer bool
+	CopyOf   Place
+	// WithSteps gives the Draft the history of Replaces or CopyOf, if that has one and it fits the Draft's image.
+	WithSteps bool
+}
+
+// A Former says which files a sandbox keeps beside its own, so that its last rollback can be reversed. Drivers store it.
+type Former string
+
+// The kinds of former files.
+const (
+	NoFormer Former = ""
+	// RolledBackFrom are those that the rollback replaced.
+	RolledBackFrom Former = "before"
+	// RolledBackTo are those that it led to, once it has been taken back.
+	RolledBackTo Former = "after"
+)
+
+// Opposite returns the kind that a sandbox has once it has exchanged its files for those of f.
+func (f Former) Opposite() Former {
+	if f == RolledBackFrom {
+		return RolledBackTo
+	}
+	return RolledBackFrom
 }
 
 // A Draft is a sandbox that runs, and that neither List nor Find shows. Either Commit or Discard ends it.
@@ -132,7 +158,9 @@ type Place interface {
 	Checkpoints(ctx context.Context) ([]Checkpoint, error)
 	// Checkpoint saves the files of one moment under a tag that is free. It works on one that has stopped too.
 	Checkpoint(ctx context.Context, tag string) (Checkpoint, error)
-	// Export writes the file system as a tar stream.
+	// Former tells which files it keeps beside its own.
+	Former(ctx context.Context) (Former, error)
+	// Export writes the file system as a tar stream. Like a checkpoint, that has none of the history.
 	Export(ctx context.Context, to io.Writer) error
 }
 

@@ -30,6 +30,8 @@ type Options struct {
 	LockDirectory string
 	// Directory is where the Manager keeps each sandbox's [Folder]. No sandbox may reach it.
 	Directory string
+	// StepsBudget is how many bytes the steps of one sandbox may hold beyond its start. Zero is the daemon's default.
+	StepsBudget uint64
 	// Deleted and Forked, unless nil, keep what a face has stored by a sandbox's ID in step with it.
 	Deleted func(id string)
 	Forked  func(id, twinID string) error

@@ -72,8 +72,10 @@ type Spec struct {
 	// Image is a reference to one, or [HostImage]. Otherwise Preset is a built-in name or a file, and blank if empty.
 	Image  string `json:"image,omitempty"`
 	Preset string `json:"preset"`
-	// Project is the directory of this machine, without links, of which [Workspace] is a copy. A sandbox with one keeps its steps.
+	// Project is the directory of this machine, without links, of which [Workspace] is a copy.
 	Project string `json:"project,omitempty"`
+	// KeepsSteps is implied by a Project, and outlasts it.
+	KeepsSteps bool `json:"keeps_steps,omitempty"`
 	// AgentCache, unless it is empty, is a directory of this machine that the sandbox has at [AgentsPath], read-only.
 	AgentCache string `json:"agent_cache,omitempty"`
 	// Home is none if empty.
@@ -136,6 +138,7 @@ func (s Spec) Settle() (Spec, error) {
 	if s.Home = cmp.Or(s.Home, HomeNone); s.Image == "" && s.Once == nil {
 		s.Preset = cmp.Or(s.Preset, "blank")
 	}
+	s.KeepsSteps = (s.KeepsSteps || s.Project != "") && s.Once == nil
 	if s.Network == "" {
 		if s.Network = NetworkPublic; s.AllowHosts != nil || len(s.Secrets) > 0 {
 			s.Network = NetworkListed

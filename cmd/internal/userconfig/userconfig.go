@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/tomlfile"
 )
 
@@ -30,7 +31,11 @@ type Config struct {
 	BuildNetwork string `toml:"build_network"`
 	// Tools are more paths for a confined sandbox to show. Each is absolute, or starts with ~/.
 	Tools []string `toml:"tools"`
+	// StepsBudget is a size: what the steps of one sandbox may hold beyond its start.
+	StepsBudget string `toml:"steps_budget"`
 
+	// StepsBudgetBytes is zero for the daemon's default.
+	StepsBudgetBytes uint64 `toml:"-"`
 	// PrefersContainers says that the user has set Engine or Image.
 	PrefersContainers bool `toml:"-"`
 }
@@ -69,7 +74,7 @@ func Path() string {
 
 var format = tomlfile.Format{Name: "this file", Shapes: map[string]string{
 	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string", "tools": "a list of paths",
-	"base_image": "a string",
+	"base_image": "a string", "steps_budget": `a size in quotes, such as "4GiB"`,
 }}
 
 func parse(text []byte) (config Config, err error) {
@@ -78,6 +83,11 @@ func parse(text []byte) (config Config, err error) {
 	}
 	if err == nil && isRelativeImage(config.BaseImage) {
 		err = fmt.Errorf("base_image: the path in %q must start with / or ~/", config.BaseImage)
+	}
+	if err == nil && config.StepsBudget != "" {
+		if err = quantity.Size(&config.StepsBudgetBytes).Set(config.StepsBudget); err != nil {
+			err = fmt.Errorf("steps_budget: %w", err)
+		}
 	}
 	for _, path := range config.Tools {
 		// A relative one would lie in whatever project is current.

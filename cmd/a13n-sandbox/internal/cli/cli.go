@@ -40,6 +40,7 @@ func Main(version string, args []string) int {
 	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand(), newImageCommand())
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
 	root.AddCommand(newDiffCommand(), newApplyCommand())
+	root.AddCommand(newLogCommand(), newUndoCommand(), newRedoCommand())
 	root.AddCommand(newDoCommand(), newProbeCommand(), doctor.NewCommand())
 	root.AddCommand(newAgentsCommand(), newLoginCommand(), newLogoutCommand())
 	root.AddCommand(trail.NewCommand(), mcpserver.NewCommand())

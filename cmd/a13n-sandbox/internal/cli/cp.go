@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/internal/copying"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/cmd/internal/workspace/review"
 	"a13n-sandbox/proto/client"
@@ -63,6 +64,9 @@ func newCpCommand() *cobra.Command {
 				return err
 			}
 			job.Named, job.Force, job.Include = place.Named(), force, include
+			if job.Inward {
+				place.step = "cp " + sandbox.CommandLabel(args...)
+			}
 			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error { return runCopy(ctx, session, name, job) })
 		},
 	}

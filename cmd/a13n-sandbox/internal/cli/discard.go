@@ -31,12 +31,12 @@ func newResetCommand() *cobra.Command {
 			if err = cmp.Or(err, project.check()); err != nil {
 				return err
 			}
-			what := fmt.Sprintf("The sandbox %q will be made anew from %q. Its processes end and its files are lost, %s included. Its checkpoints stay.",
+			what := fmt.Sprintf("The sandbox %q will be made anew from %q. Its processes end and its files and steps are lost, %s included. Its checkpoints stay.",
 				found.Name, cmp.Or(found.Image, found.Preset), sandbox.Workspace)
 			if err := consent.Ask(ctx, what); err != nil {
 				return err
 			}
-			if err := found.Reset(ctx, project.furnish(manager)); err != nil {
+			if err := found.Reset(ctx, project.path, project.furnish(manager)); err != nil {
 				return err
 			}
 			return printLine(cmd.OutOrStdout(), fmt.Sprintf("Reset %q.", found.Name))
@@ -67,7 +67,7 @@ func newRollbackCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			what := fmt.Sprintf("The sandbox %q will return to the checkpoint %q of %s. Its processes end, and what has changed since is lost. Its checkpoints stay.",
+			what := fmt.Sprintf("The sandbox %q will return to the checkpoint %q of %s. Its processes end. undo brings back what has changed since, until the next rollback or reset.",
 				found.Name, checkpoint.Tag, timeCell(checkpoint.Created))
 			if found.Err != nil { // its settings come from a file, since the engine has lost them
 				what = fmt.Sprintf("The sandbox %q will be brought back from the checkpoint %q of %s, and will expose:\n%s",

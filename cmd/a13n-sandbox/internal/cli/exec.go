@@ -14,6 +14,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
 	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/cmd/internal/quote"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
 
@@ -43,6 +44,8 @@ type execFlags struct {
 	target  target.Flags
 	command run.Command
 	egress  egressflags.Flags
+	// step is the label of the one that the command makes.
+	step string
 }
 
 func newExecCommand() *cobra.Command {
@@ -64,7 +67,7 @@ func newExecCommand() *cobra.Command {
 			if extra := f.target.TakeName(args[:dash]); len(extra) > 0 {
 				return fmt.Errorf("%q is one target too many: name one, and put the command after --", extra[0])
 			}
-			f.command.Argv = args[dash:]
+			f.command.Argv, f.step = args[dash:], sandbox.CommandLabel(args[dash:]...)
 			return f.run(cmd.Context(), func(*client.Session) {})
 		},
 	}
@@ -90,7 +93,7 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 	if err != nil {
 		return err
 	}
-	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy, Commands: true, Timeout: f.command.Timeout}
+	options := target.Options{RequiredMethods: []string{"process.start"}, Extensions: f.command.Terminal, Egress: policy, Commands: true, Step: f.step, Timeout: f.command.Timeout}
 	options.Keep = func(err error) bool { return f.resumable(err) != nil }
 	f.command.KeepBackground = f.target.Named()
 	signals, ctx := run.CatchSignals(ctx)

@@ -39,7 +39,7 @@ func newShellCommand() *cobra.Command {
 			}
 			// As with ssh, a script on stdin gets no terminal, which would echo it.
 			f.command.Terminal = term.IsTerminal(syscall.Stdin) || f.command.Attach != ""
-			f.command.Argv = []string{"/bin/sh", "-c", pickShell}
+			f.command.Argv, f.step = []string{"/bin/sh", "-c", pickShell}, "shell"
 			err := f.run(cmd.Context(), func(session *client.Session) {
 				if f.command.Terminal && f.target.Shared() && !f.target.Joins() {
 					cmd.PrintErrf("a13n-sandbox: others can join with --session %s\n", printable(session.Descriptor().GetSessionId()))

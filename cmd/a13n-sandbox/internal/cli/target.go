@@ -18,7 +18,11 @@ import (
 )
 
 // A sessionTarget is the target of a command that needs extensions, and that a signal simply ends.
-type sessionTarget struct{ target.Flags }
+type sessionTarget struct {
+	target.Flags
+	// step labels the one that a command which changes files makes.
+	step string
+}
 
 func (s *sessionTarget) register(cmd *cobra.Command) {
 	s.Register(cmd.Flags())
@@ -28,7 +32,7 @@ func (s *sessionTarget) register(cmd *cobra.Command) {
 func (s *sessionTarget) do(ctx context.Context, work func(context.Context, *client.Session) error) error {
 	signals, ctx := run.CatchSignals(ctx)
 	defer signals.Close()
-	return s.InSession(ctx, target.Options{Extensions: true}, func(session *client.Session) error { return work(ctx, session) })
+	return s.InSession(ctx, target.Options{Extensions: true, Step: s.step}, func(session *client.Session) error { return work(ctx, session) })
 }
 
 func printLine(out io.Writer, line string) error {

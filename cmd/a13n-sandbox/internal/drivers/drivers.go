@@ -67,6 +67,7 @@ func Open() (*sandbox.Manager, error) {
 		Drivers:       all(config),
 		LockDirectory: filepath.Join(state, "locks"),
 		Directory:     data,
+		StepsBudget:   config.StepsBudgetBytes,
 		Deleted:       func(id string) { record(id).Delete() },
 		Forked:        func(id, twinID string) error { return record(id).Fork(record(twinID)) },
 	}

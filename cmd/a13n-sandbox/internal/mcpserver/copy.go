@@ -54,15 +54,18 @@ func (s *server) copy(ctx context.Context, p *progress, in copyInput) (copyOutpu
 	if err != nil {
 		return copyOutput{}, err
 	}
-	session, err := s.connections.session(ctx, in.Name)
+	connection, err := s.connections.connect(ctx, in.Name)
 	if err != nil {
 		return copyOutput{}, err
 	}
+	session := connection.Session
 	t := &transfer{server: s, session: session, host: host, remote: resolve(session, in.SandboxPath)}
 	t.record = copying.Record{Device: session.Descriptor().GetDeviceId(), Named: true}
 	move, destination := t.copyIn, in.SandboxPath
 	if in.Direction == "out" {
 		move, destination = t.copyOut, in.HostPath
+	} else {
+		defer beginStep(ctx, connection, "copy", in.HostPath, t.remote)()
 	}
 	t.into = strings.HasSuffix(destination, "/")
 	p.show(func() string { return fmt.Sprintf("copying: %d bytes", t.moved.Load()) })

@@ -187,10 +187,11 @@ func (s *server) writeFile(ctx context.Context, _ *progress, in writeFileInput) 
 	if err != nil {
 		return out, err
 	}
-	session, err := s.connections.session(ctx, in.Name)
+	connection, err := s.connections.connect(ctx, in.Name)
 	if err != nil {
 		return out, err
 	}
+	session := connection.Session
 	out.Path = resolve(session, in.Path)
 	// Agents send several edits of one file at once, and each must see the others.
 	release, err := s.writing.take(ctx, in.Name)
@@ -198,6 +199,7 @@ func (s *server) writeFile(ctx context.Context, _ *progress, in writeFileInput) 
 		return out, err
 	}
 	defer release()
+	defer beginStep(ctx, connection, "write", in.Path)()
 
 	destination := &eipv1.FileOpenWriterParams{Path: out.Path, Executable: in.Executable}
 	switch {

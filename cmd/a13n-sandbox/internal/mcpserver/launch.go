@@ -114,7 +114,11 @@ func (s *server) placeByName(l launch) (place, error) {
 			}
 			session := connection.Session
 			denials := netpolicy.WatchDenials(ctx, session)
+			endStep := connection.BeginStep(ctx, cmp.Or(l.Command, sandbox.CommandLabel(l.Argv...)))
 			process, err := command.StartWith(ctx, session, l.streams(stdout, stderr), func(err error) error {
+				if unrecorded := endStep(); unrecorded != nil {
+					fmt.Fprintln(stderr, "a13n-sandbox:", unrecorded)
+				}
 				if err != nil {
 					return err
 				}

@@ -72,6 +72,7 @@ type createInput struct {
 
 func (s *server) create(ctx context.Context, p *progress, in createInput) (sandboxInfo, error) {
 	asked := sandbox.Spec{Preset: in.Preset, Image: in.Image, Home: in.HomeMount, MemoryBytes: in.MemoryMiB << 20, Millicores: uint64(math.Round(in.CPUs * 1000)), PIDs: in.PIDs}
+	asked.KeepsSteps = true
 	manager, plan, err := s.planSandbox(ctx, asked, in.reach)
 	if err == nil {
 		err = s.vetOrigin(plan.Spec)
@@ -79,6 +80,11 @@ func (s *server) create(ctx context.Context, p *progress, in createInput) (sandb
 	if err != nil {
 		return sandboxInfo{}, err
 	}
+	return s.add(ctx, manager, func() (*sandbox.Sandbox, error) { return manager.Create(p.observe(ctx), in.Name, plan, nil) })
+}
+
+// add calls create unless agents have all the sandboxes that they may.
+func (s *server) add(ctx context.Context, manager *sandbox.Manager, create func() (*sandbox.Sandbox, error)) (sandboxInfo, error) {
 	underWay := s.creating.Add(1)
 	defer s.creating.Add(-1)
 	existing, err := manager.List(ctx)
@@ -89,7 +95,7 @@ func (s *server) create(ctx context.Context, p *progress, in createInput) (sandb
 	if uint(len(existing))+uint(underWay) > s.maxSandboxes {
 		return sandboxInfo{}, refusal(fmt.Sprintf("more than %d sandboxes, so delete one first", s.maxSandboxes), "--max-sandboxes")
 	}
-	found, err := manager.Create(p.observe(ctx), in.Name, plan, nil)
+	found, err := create()
 	if err != nil {
 		return sandboxInfo{}, err
 	}
@@ -166,7 +172,7 @@ func (s *server) checkpoint(ctx context.Context, _ *progress, in checkpointInput
 	return describeCheckpoint(made), err
 }
 
-const rollbackHelp = `Return a sandbox's file system to a checkpoint. Later changes are lost, and every process ends. ` +
+const rollbackHelp = `Return a sandbox's file system to a checkpoint. Every process ends. sandbox_undo takes it back. ` +
 	`If it fails, the sandbox is as it was.`
 
 type rollbackInput struct {
@@ -178,14 +184,14 @@ func (s *server) rollback(ctx context.Context, p *progress, in rollbackInput) (s
 	return s.replace(ctx, in.Name, func(found *sandbox.Sandbox) error { return found.Rollback(p.observe(ctx), in.Tag) })
 }
 
-const resetHelp = `Make a sandbox anew from its preset or image. All its files are lost, /workspace included, and every process ends. Its checkpoints stay.`
+const resetHelp = `Make a sandbox anew from its preset or image. All its files and steps are lost, /workspace included, and every process ends. Its checkpoints stay.`
 
 func (s *server) reset(ctx context.Context, p *progress, in named) (sandboxInfo, error) {
 	return s.replace(ctx, in.Name, func(found *sandbox.Sandbox) error {
 		if err := s.vetOrigin(found.Spec); err != nil {
 			return err
 		}
-		return found.Reset(p.observe(ctx), nil)
+		return found.Reset(p.observe(ctx), "", nil)
 	})
 }
 

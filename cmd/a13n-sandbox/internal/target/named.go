@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
@@ -52,6 +53,14 @@ func (f *Flags) inNamed(ctx context.Context, options Options, work func(*client.
 		return err
 	}
 	defer connection.Close()
+	if options.Step != "" {
+		end := connection.BeginStep(ctx, options.Step)
+		defer func() {
+			if err := end(); err != nil {
+				exit.Complain(err) // the work's own result stands
+			}
+		}()
+	}
 	if err = work(connection.Session); err != nil {
 		return cmp.Or(found.CheckExpiry(), err)
 	}

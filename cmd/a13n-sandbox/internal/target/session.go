@@ -29,6 +29,8 @@ type Options struct {
 	Extensions bool
 	// Commands says that the work runs some, which could use a named sandbox's secrets.
 	Commands bool
+	// Step, unless it is empty, labels the one that a named sandbox makes of what the work changes.
+	Step string
 	// Egress is the policy of a new Session, or nil.
 	Egress *eipv1.EgressPolicy
 	// Timeout is that of the command to be run, or zero.

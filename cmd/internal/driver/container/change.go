@@ -11,15 +11,16 @@ import (
 	"a13n-sandbox/cmd/internal/userconfig"
 )
 
-// forkTag is that of a fork's one checkpoint.
-const forkTag = "fork"
-
 // A draft is a container whose name no lookup finds.
 type draft struct {
 	*place
 	intent intent
 	// replaces is nil unless the sandbox has a container already.
 	replaces *place
+	// leaves is what that container becomes. It is removed if this is [sandbox.NoFormer].
+	leaves sandbox.Former
+	// isRevived says that the draft is the former container.
+	isRevived bool
 	// isFresh says that it starts from an image, and not from a checkpoint.
 	isFresh bool
 	// dismissJanitor is nil unless it lasts for one command.
@@ -31,7 +32,10 @@ func (d *Driver) Prepare(ctx context.Context, r sandbox.Record, from sandbox.Ori
 	if err := d.find(); err != nil {
 		return nil, err
 	}
-	next := &draft{place: &place{record: r, driver: d}, isFresh: from.Checkpoint == "" && from.CopyOf == nil}
+	next := &draft{place: &place{record: r, driver: d}, isFresh: from.Checkpoint == "" && from.CopyOf == nil && !from.IsFormer}
+	if from.Checkpoint != "" {
+		next.leaves = sandbox.RolledBackFrom
+	}
 	if old, ok := from.Replaces.(*place); ok {
 		if next.format = old.format; old.State != sandbox.Removed {
 			next.replaces = old
@@ -50,6 +54,9 @@ func (d *Driver) Prepare(ctx context.Context, r sandbox.Record, from sandbox.Ori
 			err = errors.Join(err, next.Discard(ctx))
 		}
 	}()
+	if from.IsFormer {
+		return next, next.revive(ctx)
+	}
 	start, err := next.originOf(ctx, from)
 	if err != nil {
 		return nil, err
@@ -67,8 +74,8 @@ func (d *draft) originOf(ctx context.Context, from sandbox.Origin) (start origin
 	}
 	switch original, isFork := from.CopyOf.(*place); {
 	case isFork:
-		d.root, start.image, start.keeper = original.root, d.checkpointImage(forkTag), original.container
-		_, err = d.commit(ctx, original.container, forkTag)
+		d.root, start.image, start.keeper = original.root, d.checkpointImage(sandbox.ForkTag), original.container
+		_, err = d.commit(ctx, original.container, sandbox.ForkTag)
 	case d.isFresh && d.Image != "":
 		if d.root, err = d.freshRoot(ctx); err == nil {
 			start.image = d.root.Image
@@ -120,26 +127,14 @@ func (d *draft) Dial(ctx context.Context) (*sandbox.Link, error) {
 }
 
 func (d *draft) Commit(ctx context.Context) (sandbox.Place, error) {
-	rename := func(name string) error {
-		_, err := d.driver.engine.Run(ctx, "rename", d.container, name)
-		sandbox.Step(ctx, "renamed")
-		return err
+	var err error
+	if !d.intent.Transient {
+		err = d.displace(ctx)
 	}
-	if d.replaces != nil {
-		// Under this name it stands for the sandbox from the moment that the older container has gone.
-		old, err := d.ownContainers(ctx)
-		if err == nil {
-			err = rename(containerName(d.Name) + ".next-" + sandbox.RandomWord())
-		}
-		if err == nil {
-			err = d.driver.remove(ctx, idsOf(old)...)
-		}
-		if err != nil {
-			return nil, errors.Join(err, d.Discard(ctx))
-		}
-		sandbox.Step(ctx, "old container removed")
+	if err == nil {
+		err = d.driver.rename(ctx, d.container, containerName(d.Name))
 	}
-	if err := rename(containerName(d.Name)); err != nil {
+	if err != nil {
 		return nil, errors.Join(err, d.Discard(ctx))
 	}
 	if d.replaces == nil && !d.isFresh {
@@ -149,6 +144,41 @@ func (d *draft) Commit(ctx context.Context) (sandbox.Place, error) {
 	}
 	d.intent.withdraw()
 	return d.place, nil
+}
+
+// displace frees the sandbox's name. Of two containers whose names start with it, the older stands for the sandbox.
+func (d *draft) displace(ctx context.Context) error {
+	own, err := d.ownContainers(ctx)
+	if err != nil {
+		return err
+	}
+	doomed, kept := idsOf(own), ""
+	if d.leaves != sandbox.NoFormer && len(own) > 0 {
+		doomed, kept = doomed[1:], doomed[0]
+		err = d.driver.halt(ctx, kept)
+	}
+	if err == nil && !d.isRevived {
+		var formers []string
+		formers, err = d.formers(ctx)
+		doomed = append(formers, doomed...)
+	}
+	if err == nil && len(own) > 0 {
+		err = d.driver.rename(ctx, d.container, containerName(d.Name)+".next-"+sandbox.RandomWord())
+	}
+	if err == nil && len(doomed) > 0 {
+		err = d.driver.remove(ctx, doomed...)
+		sandbox.Step(ctx, "old containers removed")
+	}
+	if err != nil || kept == "" {
+		return err
+	}
+	return d.driver.rename(ctx, kept, d.formerName(d.leaves))
+}
+
+func (d *Driver) rename(ctx context.Context, container, name string) error {
+	_, err := d.engine.Run(ctx, "rename", container, name)
+	sandbox.Step(ctx, "renamed")
+	return err
 }
 
 func (d *draft) Discard(ctx context.Context) error {

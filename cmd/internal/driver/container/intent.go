@@ -105,6 +105,11 @@ func (d *Driver) tidy(ctx context.Context, i intent) error {
 			return err
 		}
 	}
+	if !i.Transient {
+		if err := p.haltFormers(ctx); err != nil {
+			return err
+		}
+	}
 	if len(own) == 0 && i.Transient {
 		err = p.sweep(ctx)
 	} else if len(own) > 0 && strings.TrimPrefix(own[0].Name, "/") != containerName(p.Name) {

@@ -73,7 +73,7 @@ func anImageIsUsedAsItIs(u user) {
 		twin, err := s.Fork(ctx, u.twin)
 		require.NoError(t, err)
 		check(twin, "saved\n")
-		require.NoError(t, twin.Reset(ctx, nil))
+		require.NoError(t, twin.Reset(ctx, "", nil))
 		check(twin, "")
 	})
 }

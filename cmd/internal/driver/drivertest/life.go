@@ -51,7 +51,7 @@ func aLifeFromCreateToDelete(u user) {
 	require.Equal(t, "second second ", files[marks[0]]+files[marks[1]])
 	require.NotEmpty(t, files["/etc/passwd"], "the image's files are exported too")
 
-	require.NoError(t, s.Reset(ctx, nil))
+	require.NoError(t, s.Reset(ctx, "", nil))
 	require.Equal(t, "1", u.checkpoint(s, ""))
 	require.Equal(t, "["+tag+" 1]", u.state(u.name), "a reset keeps only the checkpoints")
 
@@ -86,7 +86,7 @@ func aFailedChangeLeavesTheSandboxAsItWas(u user) {
 
 	s := u.createWorked()
 	u.sh(s, startSleeper)
-	require.ErrorIs(t, s.Reset(t.Context(), failHalfway), errFurnishing)
+	require.ErrorIs(t, s.Reset(t.Context(), "", failHalfway), errFurnishing)
 
 	interrupted := func() context.Context {
 		ctx, cancel := context.WithCancel(t.Context())

@@ -17,7 +17,7 @@ type command func(context.Context, *sandbox.Sandbox) error
 func rollingBack(ctx context.Context, s *sandbox.Sandbox) error { return s.Rollback(ctx, "saved") }
 
 func resetting(furnish sandbox.Furnish) command {
-	return func(ctx context.Context, s *sandbox.Sandbox) error { return s.Reset(ctx, furnish) }
+	return func(ctx context.Context, s *sandbox.Sandbox) error { return s.Reset(ctx, "", furnish) }
 }
 
 func saving(ctx context.Context, s *sandbox.Sandbox) error {

@@ -20,9 +20,6 @@ import (
 	"a13n-sandbox/cmd/internal/userns"
 )
 
-// forkTag is that of a fork's one checkpoint.
-const forkTag = "fork"
-
 // savedParts are those of a generation that a checkpoint has.
 var savedParts = []string{launch.Upper, launch.Workspace}
 
@@ -140,7 +137,7 @@ func (d *draft) restore(ctx context.Context, c checkpoint) error {
 }
 
 func (d *draft) copyFrom(ctx context.Context, original *place) error {
-	made := newCheckpoint(forkTag, d.Root)
+	made := newCheckpoint(sandbox.ForkTag, d.Root)
 	d.Checkpoints = []checkpoint{made}
 	if err := makeFor(d.Mapping, d.folder.path(checkpointsName)); err != nil {
 		return err

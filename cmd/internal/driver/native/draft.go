@@ -56,7 +56,7 @@ func (d *Driver) Prepare(ctx context.Context, public sandbox.Record, from sandbo
 			err = errors.Join(explainRefusal(err), next.remove(ctx))
 		}
 	}()
-	if err := next.fill(ctx, from.Checkpoint, original); err != nil {
+	if err := next.fill(ctx, from, original); err != nil {
 		return nil, err
 	}
 	if err := next.start(ctx); err != nil {
@@ -67,11 +67,14 @@ func (d *Driver) Prepare(ctx context.Context, public sandbox.Record, from sandbo
 }
 
 // fill makes the generation, from a checkpoint of the sandbox that it replaces, from the original, or else anew.
-func (d *draft) fill(ctx context.Context, tag string, original *place) error {
+func (d *draft) fill(ctx context.Context, from sandbox.Origin, original *place) error {
 	if d.replaces != nil {
 		d.Checkpoints = d.replaces.record.Checkpoints
 	} else if err := d.folder.create(d.Name, d.Mapping); err != nil {
 		return err
+	}
+	if from.IsFormer {
+		return d.revive()
 	}
 	g, err := d.folder.newGeneration(d.Mapping)
 	if err != nil {
@@ -79,7 +82,7 @@ func (d *draft) fill(ctx context.Context, tag string, original *place) error {
 	}
 	d.Generation = g.name
 	sandbox.Step(ctx, "generation made")
-	switch {
+	switch tag := from.Checkpoint; {
 	case original != nil:
 		err = d.copyFrom(ctx, original)
 	case tag != "":
@@ -87,6 +90,7 @@ func (d *draft) fill(ctx context.Context, tag string, original *place) error {
 		if i < 0 {
 			return fmt.Errorf("the sandbox %q has no checkpoint %q", d.Name, tag)
 		}
+		d.Former = d.replaces.asFormer(sandbox.RolledBackFrom)
 		err = d.restore(ctx, d.Checkpoints[i])
 	default:
 		err = d.chooseRoot(ctx)

@@ -81,6 +81,9 @@ func (d *Driver) ImagesInUse(context.Context) (ids []string, _ error) {
 			return nil, fmt.Errorf("cannot tell which images are in use: %w", p.err)
 		}
 		ids = append(ids, p.Root.Image)
+		if f := p.record.Former; f != nil {
+			ids = append(ids, f.Root.Image)
+		}
 		for _, c := range p.record.Checkpoints {
 			ids = append(ids, c.Root.Image)
 		}

@@ -128,7 +128,9 @@ func (f folder) tidy(ctx context.Context) error {
 	}
 	generations, err := f.generations()
 	for _, g := range generations {
-		if g.name != r.Generation {
+		if r.Former != nil && g.name == r.Former.Generation {
+			err = errors.Join(err, g.end(ctx))
+		} else if g.name != r.Generation {
 			err = errors.Join(err, g.remove(ctx, r.Mapping))
 		}
 	}

@@ -30,6 +30,7 @@ type record struct {
 	Generation  string         `json:"generation"`
 	Root        root           `json:"root"`
 	Checkpoints []checkpoint   `json:"checkpoints,omitempty"`
+	Former      *former        `json:"former,omitempty"`
 }
 
 type checkpoint struct {
@@ -59,7 +60,7 @@ func (r record) check() error {
 	switch {
 	case r.Format != format || r.ID == "":
 		return errors.New("it has no format or no identity")
-	case !isGenerationName(r.Generation):
+	case !isGenerationName(r.Generation), r.Former != nil && !isGenerationName(r.Former.Generation):
 		return errors.New("it names no generation")
 	case !hasRoot || rootUID == 0:
 		return errors.New("its IDs give root no other account than the machine's root")

@@ -7,14 +7,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/client"
-	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -45,16 +43,8 @@ func (c Copy) Furnish(manager *sandbox.Manager) sandbox.Furnish {
 		if c.Done != nil {
 			c.Done(report)
 		}
-		return begin(ctx, session, word)
+		return manager.KeepSteps(ctx, session, sandbox.StepSettings{Base: word})
 	}
-}
-
-func begin(ctx context.Context, session *client.Session, word string) error {
-	if !slices.Contains(session.Descriptor().GetAvailableMethods(), "history.start") {
-		return nil
-	}
-	_, err := session.HistoryStart(ctx, &eipv1.HistoryStartParams{Workspace: sandbox.Workspace, Base: word})
-	return err
 }
 
 // keep makes a base of what send sends. It is made from the stream, since a file may change as soon as it has been read.
