@@ -30,7 +30,7 @@ TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
 SCRIPTS  := .ci/run .ci/docker-engine cmd/internal/driver/devcontainer/janitor.sh .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
-SCRIPTS  += test/fuzz test/readme $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
+SCRIPTS  += cmd/internal/workspace/review/follow.sh test/fuzz test/readme $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help
 help: ## List these targets

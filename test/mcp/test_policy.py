@@ -12,7 +12,7 @@ from agent import PLANTED, Machine, text_of
 
 @pytest.mark.parametrize(
     ("flag", "count"),
-    [("--deny-tool=sandbox_run", 10), ("--allow-tool=sandbox_list,env_inspect", 2), ("--read-only", 3)],
+    [("--deny-tool=sandbox_run", 11), ("--allow-tool=sandbox_list,env_inspect", 2), ("--read-only", 4)],
 )
 async def test_a_gated_tool_does_not_exist(machine: Machine, flag: str, count: int) -> None:
     async with machine.serve(flag) as agent:
@@ -121,6 +121,7 @@ async def test_only_sandboxes_of_agents_are_touched(machine: Machine) -> None:
         "sandbox_write_file": {"path": "file", "content": ""},
         "sandbox_copy": {"direction": "out", "host_path": "."},
         "sandbox_rollback": {"tag": "1"},
+        "sandbox_diff": {},
         **{tool: {} for tool in ("sandbox_checkpoint", "sandbox_reset", "sandbox_delete", "env_inspect")},
     }
     async with machine.serve() as agent:

@@ -8,7 +8,7 @@ import pytest
 
 from agent import Machine
 
-READ_ONLY = {"sandbox_list", "sandbox_read_file", "env_inspect"}
+READ_ONLY = {"sandbox_list", "sandbox_diff", "sandbox_read_file", "env_inspect"}
 ADDITIVE = {"sandbox_create", "sandbox_checkpoint"}
 DESTRUCTIVE = {f"sandbox_{verb}" for verb in ("run", "copy", "reset", "delete", "rollback", "write_file")}
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"a13n-sandbox/proto/client"
@@ -38,6 +39,9 @@ func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
 	if err != nil {
 		return err
 	}
+	if saved.Base == "" && saved.Project != "" {
+		saved.Base = UnknownBase
+	}
 	s.recordIfRunning(ctx)
 	spec, furnish := s.Spec, s.resumeAt(tag, saved.Base)
 	spec.Project = saved.Project
@@ -65,7 +69,7 @@ func (s *Sandbox) resumeAt(tag, base string) Furnish {
 		}
 		_, err := session.HistoryRecord(ctx, &eipv1.HistoryRecordParams{Cause: eipv1.StepCause_ROLLBACK, Label: CommandLabel("rollback", tag), Base: base})
 		if isNoHistory(err) {
-			err = s.manager.KeepSteps(ctx, session, StepSettings{Base: base})
+			err = s.manager.KeepSteps(ctx, session, StepSettings{Base: strings.TrimSuffix(base, NotAtBase) + NotAtBase})
 		}
 		if err != nil {
 			return stepsError{err}

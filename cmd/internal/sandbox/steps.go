@@ -22,6 +22,14 @@ func (s *Sandbox) CheckSteps() error {
 	return fmt.Errorf("the sandbox %q %w, since it was made without a project or by an earlier release", s.Name, ErrNoSteps)
 }
 
+// A step's base names what its workspace descends from. Package review keeps those, and reads these two words as well.
+const (
+	// UnknownBase keeps a step from taking its parent's.
+	UnknownBase = "unknown"
+	// NotAtBase ends the base of a step 0 whose workspace may differ from it.
+	NotAtBase = "+"
+)
+
 // StepSettings say what a sandbox's steps cover, and what ends one besides a command or a hook.
 type StepSettings struct {
 	// Base is that of step 0. A history that has begun keeps its own.

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -64,10 +63,17 @@ func newCpCommand() *cobra.Command {
 				return err
 			}
 			job.Named, job.Force, job.Include = place.Named(), force, include
+			var reports []copying.Report
 			if job.Inward {
+				place.afterStep = func(found *sandbox.Sandbox, session *client.Session) {
+					noteCopies(cmd.Context(), found, session, reports)
+				}
 				place.step = "cp " + sandbox.CommandLabel(args...)
 			}
-			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) error { return runCopy(ctx, session, name, job) })
+			return place.do(cmd.Context(), func(ctx context.Context, session *client.Session) (err error) {
+				reports, err = runCopy(ctx, session, job)
+				return err
+			})
 		},
 	}
 	place.register(cmd)
@@ -78,23 +84,21 @@ func newCpCommand() *cobra.Command {
 }
 
 // runCopy tells on stderr of all that was not copied.
-func runCopy(ctx context.Context, session *client.Session, name string, job *copying.Job) error {
+func runCopy(ctx context.Context, session *client.Session, job *copying.Job) ([]copying.Report, error) {
 	switch {
 	case !job.Inward && job.Destination == "-" && term.IsTerminal(syscall.Stdout):
-		return errors.New("a terminal cannot take a tar stream: name a directory, or redirect stdout")
+		return nil, errors.New("a terminal cannot take a tar stream: name a directory, or redirect stdout")
 	case !job.Inward && job.Destination == "-", job.Inward && slices.Contains(job.Sources, "-"):
-		return endIfUnread(job.Stream(ctx, session, sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
+		return nil, endIfUnread(job.Stream(ctx, session, sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
 	}
 	reports, err := job.Run(ctx, session)
 	for _, report := range reports {
-		if printCopyNotes(report); job.Named && job.Inward {
-			noteCopy(ctx, session, name, report)
-		}
+		printCopyNotes(report)
 	}
 	if _, ok := errors.AsType[*copying.ConflictError](err); ok {
-		return fmt.Errorf("%w\nCopy to a new folder and compare, name fewer files, or replace them with --force", err)
+		err = fmt.Errorf("%w\nCopy to a new folder and compare, name fewer files, or replace them with --force", err)
 	}
-	return err
+	return reports, err
 }
 
 func printCopyNotes(report copying.Report) {
@@ -108,14 +112,12 @@ func printNotes(notes []string) {
 	}
 }
 
-// noteCopy keeps the user's own files from counting as a named sandbox's changes.
-func noteCopy(ctx context.Context, session *client.Session, name string, report copying.Report) {
-	manager, err := drivers.Open()
-	if err == nil {
-		err = review.In(name, manager, session).NoteCopy(ctx, "", report)
-	}
-	if err != nil {
-		exit.Complain(fmt.Errorf("diff will show the copied files as changes: %w", err))
+// noteCopies keeps the user's own files from counting as a named sandbox's changes.
+func noteCopies(ctx context.Context, found *sandbox.Sandbox, session *client.Session, reports []copying.Report) {
+	for i := 0; i < len(reports) && found.KeepsSteps; i++ {
+		if err := review.Of(found, session).NoteCopy(ctx, "", reports[i]); err != nil {
+			exit.Complain(fmt.Errorf("diff will show the copied files as changes: %w", err))
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/workspace/review"
 )
 
 // The commands here throw work away, so each shows what will go and asks first.
@@ -36,7 +37,7 @@ func newResetCommand() *cobra.Command {
 			if err := consent.Ask(ctx, what); err != nil {
 				return err
 			}
-			if err := found.Reset(ctx, project.path, project.furnish(manager)); err != nil {
+			if err := review.Reset(ctx, found, project.path, project.furnish(manager)); err != nil {
 				return err
 			}
 			return printLine(cmd.OutOrStdout(), fmt.Sprintf("Reset %q.", found.Name))

@@ -14,6 +14,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
 
@@ -21,7 +22,8 @@ import (
 type sessionTarget struct {
 	target.Flags
 	// step labels the one that a command which changes files makes.
-	step string
+	step      string
+	afterStep func(*sandbox.Sandbox, *client.Session)
 }
 
 func (s *sessionTarget) register(cmd *cobra.Command) {
@@ -32,7 +34,7 @@ func (s *sessionTarget) register(cmd *cobra.Command) {
 func (s *sessionTarget) do(ctx context.Context, work func(context.Context, *client.Session) error) error {
 	signals, ctx := run.CatchSignals(ctx)
 	defer signals.Close()
-	return s.InSession(ctx, target.Options{Extensions: true, Step: s.step}, func(session *client.Session) error { return work(ctx, session) })
+	return s.InSession(ctx, target.Options{Extensions: true, Step: s.step, AfterStep: s.afterStep}, func(session *client.Session) error { return work(ctx, session) })
 }
 
 func printLine(out io.Writer, line string) error {

@@ -61,15 +61,16 @@ func (s *server) copy(ctx context.Context, p *progress, in copyInput) (copyOutpu
 	session := connection.Session
 	t := &transfer{server: s, session: session, host: host, remote: resolve(session, in.SandboxPath)}
 	t.record = copying.Record{Device: session.Descriptor().GetDeviceId(), Named: true}
-	move, destination := t.copyIn, in.SandboxPath
+	move, destination, endStep := t.copyIn, in.SandboxPath, func() {}
 	if in.Direction == "out" {
 		move, destination = t.copyOut, in.HostPath
 	} else {
-		defer beginStep(ctx, connection, "copy", in.HostPath, t.remote)()
+		endStep = beginStep(ctx, connection, "copy", in.HostPath, t.remote)
 	}
 	t.into = strings.HasSuffix(destination, "/")
 	p.show(func() string { return fmt.Sprintf("copying: %d bytes", t.moved.Load()) })
 	report, err := move(ctx)
+	endStep()
 	notes := report.Notes(copying.Remedies{HeldBack: "only the user can write them, with a13n-sandbox cp --force"})
 	if err != nil {
 		return copyOutput{}, errors.New(withNotes(adviseOnCopy(err), notes...))

@@ -11,6 +11,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/workspace/review"
 )
 
 type named struct {
@@ -191,7 +192,7 @@ func (s *server) reset(ctx context.Context, p *progress, in named) (sandboxInfo,
 		if err := s.vetOrigin(found.Spec); err != nil {
 			return err
 		}
-		return found.Reset(p.observe(ctx), "", nil)
+		return review.Reset(p.observe(ctx), found, "", nil)
 	})
 }
 

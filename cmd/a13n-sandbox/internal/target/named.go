@@ -58,6 +58,8 @@ func (f *Flags) inNamed(ctx context.Context, options Options, work func(*client.
 		defer func() {
 			if err := end(); err != nil {
 				exit.Complain(err) // the work's own result stands
+			} else if options.AfterStep != nil {
+				options.AfterStep(found, connection.Session)
 			}
 		}()
 	}

@@ -10,6 +10,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/netpolicy"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -31,6 +32,8 @@ type Options struct {
 	Commands bool
 	// Step, unless it is empty, labels the one that a named sandbox makes of what the work changes.
 	Step string
+	// AfterStep, unless it is nil, is called once that step has been made.
+	AfterStep func(*sandbox.Sandbox, *client.Session)
 	// Egress is the policy of a new Session, or nil.
 	Egress *eipv1.EgressPolicy
 	// Timeout is that of the command to be run, or zero.

@@ -99,7 +99,7 @@ func (v *view) apply(ctx context.Context, p *project, book *logbook, o ApplyOpti
 	if taken == nil {
 		return result, nil
 	}
-	j := journal{ID: newJournalID(), Time: time.Now(), Sandbox: v.name, Folder: v.folder, Word: v.step.GetBase()}
+	j := journal{ID: newJournalID(), Time: time.Now(), Sandbox: v.name, Folder: v.folder, Word: wordOf(v.step)}
 	if j.Application, err = v.newApplication(ctx, j.ID, taken); err != nil {
 		return Applied{}, err
 	} else if len(planned.writes) == 0 {

@@ -116,6 +116,20 @@ func TestAnUndoAfterAnApplyTakesNothingFromTheProject(t *testing.T) {
 	require.Equal(t, "3\nnew\n", project.sh("cat file later"))
 }
 
+func TestAHistoryThatBeganAtACheckpointShowsWhatCameBefore(t *testing.T) {
+	project, b := start(t, "echo 1 >early; echo 1 >both; echo 1 >gone; echo 1 >same")
+	b.sh("echo 2 >early; echo 2 >both; rm gone")
+	b.step("")
+	b.all, b.trees, b.current = b.all[:1], b.trees[1:], 0
+	b.all[0].Base += sandbox.NotAtBase
+	b.describe(b.trees[0], "early")
+	b.sh("echo 3 >both")
+	require.Equal(t, []string{"modified both", "modified early", "deleted gone"}, b.changed())
+	b.undo()
+	b.apply()
+	require.Equal(t, "2\n2\n1\n", project.sh("cat *"))
+}
+
 func TestARevertKeepsLaterEditsAndGivesTheChangesBackToTheSandbox(t *testing.T) {
 	project, b := start(t, "seq 9 >file; mkdir -m 700 private; echo secret >private/file; chmod 400 private/file")
 	before := project.tree()

@@ -49,6 +49,7 @@ type application struct {
 
 const (
 	basePrefix         = "base-"
+	startPrefix        = "start-"
 	applicationsPrefix = "applied-"
 )
 
@@ -76,7 +77,9 @@ func encode[T base | []application | journal](value T) []byte {
 
 // loadBase takes a word that came from the sandbox. The empty one is that of a workspace which began empty.
 func loadBase(folder sandbox.Folder, unsafeWord string) (base, error) {
-	if strings.Trim(unsafeWord, "abcdefghijklmnopqrstuvwxyz234567") != "" {
+	if unsafeWord == sandbox.UnknownBase {
+		return base{}, nil
+	} else if strings.Trim(unsafeWord, "abcdefghijklmnopqrstuvwxyz234567") != "" {
 		return base{}, fmt.Errorf("the sandbox names %.64q as its base, which is none of ours", unsafeWord)
 	}
 	b, err := load[base](folder.Path(basePrefix + unsafeWord))

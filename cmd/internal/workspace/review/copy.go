@@ -136,7 +136,7 @@ func (r *Review) NoteCopy(ctx context.Context, top string, copied copying.Report
 		if err != nil {
 			return err
 		}
-		return setApplication(v.folder, v.step.GetBase(), a.ID, &a)
+		return setApplication(v.folder, wordOf(v.step), a.ID, &a)
 	}))
 }
 
@@ -154,7 +154,7 @@ func (r *Review) adopt(ctx context.Context, b base) error {
 		return err
 	}
 	defer v.close()
-	if v.step.GetBase() != "" || v.base.Project == b.Project {
+	if wordOf(v.step) != "" || v.base.Project == b.Project {
 		return nil
 	} else if err := v.addApplications(ctx); err != nil || len(v.common.overlay) > 0 {
 		return err

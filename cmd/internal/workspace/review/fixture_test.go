@@ -266,6 +266,11 @@ func (b *box) moveTo(_ context.Context, step uint64) error {
 	return nil
 }
 
+func (b *box) pack(ctx context.Context, visit func(*tar.Header, io.Reader) error) error {
+	var stream bytes.Buffer
+	return cmp.Or(archive.Pack(ctx, &stream, b.path), tartree.Read(ctx, &stream, visit))
+}
+
 func (b *box) unpack(ctx context.Context, pack func(io.Writer) error) error {
 	var stream bytes.Buffer
 	return cmp.Or(pack(&stream), archive.Unpack(ctx, &stream, b.path), b.failUnpack)

@@ -27,6 +27,7 @@ type index struct {
 }
 
 const (
+	indexSuffix = ".index"
 	indexMagic  = "a13nidx1"
 	headerBytes = 24
 )
@@ -47,7 +48,7 @@ const (
 
 var little = binary.LittleEndian
 
-func indexPath(directory, id string) string { return filepath.Join(directory, id+".index") }
+func indexPath(directory, id string) string { return filepath.Join(directory, id+indexSuffix) }
 
 // writeIndex takes entries that lie in the pack of the same ID.
 func writeIndex(directory, id string, entries map[string]stored) error {
@@ -147,7 +148,7 @@ func (x *index) find(path string) stored {
 			Kind: kind(little.Uint32(record[atKind:])), Mode: little.Uint32(record[atMode:]),
 			Size: int64(little.Uint64(record[atSize:])), Sum: digest(record[atSum:]), Target: string(target),
 		},
-		Modified: int64(little.Uint64(record[atModified:])), Pack: x.id + ".pack", Offset: int64(little.Uint64(record[atOffset:])),
+		Modified: int64(little.Uint64(record[atModified:])), Pack: x.id + packSuffix, Offset: int64(little.Uint64(record[atOffset:])),
 	}
 }
 

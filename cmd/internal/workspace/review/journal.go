@@ -304,7 +304,7 @@ func (b *logbook) done() (ids []string) {
 func (b *logbook) prune() {
 	kept := map[string]bool{"lock": true}
 	for i, id := range b.done() {
-		kept[id+doneSuffix], kept[id+".pack"] = i < maxKeptApplies, i < maxKeptApplies
+		kept[id+doneSuffix], kept[id+packSuffix] = i < maxKeptApplies, i < maxKeptApplies
 	}
 	entries, _ := os.ReadDir(b.directory)
 	for _, e := range entries {
@@ -317,7 +317,7 @@ func (b *logbook) prune() {
 		other := &logbook{directory: filepath.Join(filepath.Dir(b.directory), project.Name())}
 		for _, id := range other.done() {
 			if info, err := os.Stat(other.path(id + doneSuffix)); err == nil && time.Since(info.ModTime()) > keptDays*24*time.Hour {
-				_, _ = os.Remove(other.path(id+doneSuffix)), os.Remove(other.path(id+".pack"))
+				_, _ = os.Remove(other.path(id+doneSuffix)), os.Remove(other.path(id+packSuffix))
 			}
 		}
 	}

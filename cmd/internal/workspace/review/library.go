@@ -82,7 +82,7 @@ func (l *library) addBytes(content []byte) entry {
 
 // addStored takes an entry whose pack lies in directory.
 func (l *library) addStored(directory string, s stored) entry {
-	if l.has(s.Entry) {
+	if l.has(s.Entry) || s.Pack == "" {
 		return s.Entry
 	}
 	path := filepath.Join(directory, s.Pack)

@@ -12,14 +12,17 @@ import (
 	"strings"
 )
 
-const bufferBytes = 256 << 10
+const (
+	bufferBytes = 256 << 10
+	packSuffix  = ".pack"
+)
 
 // A stored entry has its content in a pack: a file of contents, one after another, that is never changed.
 type stored struct {
 	Entry entry
 	// Modified is the time, in Unix nanoseconds, of the user's file that had this content, or zero.
 	Modified int64
-	// Pack is a name in the directory of whatever holds this.
+	// Pack is a name in the directory of whatever holds this. It is empty if only the sandbox has the content.
 	Pack   string
 	Offset int64
 }
@@ -41,7 +44,7 @@ func newPack(directory, id string) (*packWriter, error) {
 	if err := os.MkdirAll(directory, 0o700); err != nil {
 		return nil, err
 	}
-	name := id + ".pack"
+	name := id + packSuffix
 	file, err := os.OpenFile(filepath.Join(directory, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err

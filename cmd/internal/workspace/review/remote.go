@@ -1,6 +1,7 @@
 package review
 
 import (
+	"archive/tar"
 	"bytes"
 	"cmp"
 	"context"
@@ -11,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/proto/archive/tartree"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -30,6 +32,8 @@ type remote interface {
 	// record makes a step with a new base.
 	record(ctx context.Context, word, label string) (*eipv1.Step, error)
 	moveTo(ctx context.Context, step uint64) error
+	// pack visits all that is in the workspace now.
+	pack(ctx context.Context, visit func(*tar.Header, io.Reader) error) error
 	// unpack writes a tar stream into the workspace.
 	unpack(ctx context.Context, pack func(io.Writer) error) error
 	// remove takes a file, a link or an empty directory.
@@ -97,6 +101,16 @@ func (r sessionRemote) moveTo(ctx context.Context, step uint64) error {
 		err = errors.New("a process has one of the files open for writing")
 	}
 	return err
+}
+
+func (r sessionRemote) pack(ctx context.Context, visit func(*tar.Header, io.Reader) error) error {
+	opened, err := r.session.ArchiveRead(ctx, &eipv1.ArchiveReadParams{Path: sandbox.Workspace})
+	if err != nil {
+		return err
+	}
+	stream := r.session.ReadStream(ctx, opened.GetStream())
+	err = tartree.Read(ctx, stream, visit)
+	return cmp.Or(stream.Close(), err)
 }
 
 func (r sessionRemote) unpack(ctx context.Context, pack func(io.Writer) error) error {

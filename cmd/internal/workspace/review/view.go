@@ -43,20 +43,12 @@ func (r *Review) look(ctx context.Context) (_ *view, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	first := v.step
-	if first.GetNumber() != 0 {
-		if first, err = r.stepAt(ctx, 0); err != nil {
-			return nil, err
-		}
-	}
-	if v.base, err = loadBase(r.folder, v.step.GetBase()); err != nil {
+	if v.base, err = loadBase(r.folder, wordOf(v.step)); err != nil {
 		return nil, err
 	}
-	origin := v.base
-	if first.GetBase() != v.step.GetBase() {
-		if origin, err = loadBase(r.folder, first.GetBase()); err != nil {
-			return nil, err
-		}
+	origin, err := v.loadStart(ctx)
+	if err != nil {
+		return nil, err
 	}
 	v.start.overlay, v.common.overlay = origin.Overlay, map[string]stored{}
 	maps.Copy(v.common.overlay, v.base.Overlay)
@@ -143,7 +135,7 @@ func entryOf(unsafe *eipv1.Entry) (_ entry, isValid bool) {
 // A file of a step that has since been undone is no longer the base. It is the user's by now, and its absence from
 // the sandbox is no deletion.
 func (v *view) addApplications(ctx context.Context) error {
-	applications, err := loadApplications(v.folder, v.step.GetBase())
+	applications, err := loadApplications(v.folder, wordOf(v.step))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,2 @@
+// Package review tests diff and apply through the built CLI, on each driver.
+package review
