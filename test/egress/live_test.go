@@ -64,7 +64,7 @@ func TestCurlWaitsForAnApproverAndNothingLeavesMeanwhile(t *testing.T) {
 		require.Empty(t, world.HeardOf(host))
 		_, err = d.ApprovalAnswer(s.ctx, &eipv1.ApprovalAnswerParams{Id: waiting.GetQuestions()[0].GetId(), Approved: yes})
 		require.NoError(t, err)
-		ended, err := curl.Wait(s.ctx)
+		ended, err := curl.Wait()
 		require.NoError(t, err)
 		require.Equal(t, yes, ended.GetStatus().GetExitCode() == 0)
 		require.Equal(t, yes, len(world.HeardOf(host)) > 0)
