@@ -2,6 +2,7 @@ package egress
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -197,4 +198,25 @@ func TestNarrowingToRequestsCutsWhatIsOpen(t *testing.T) {
 	require.Equal(t, 1, strings.Count(s.decisions(), "cut by an update"))
 	s.setRules(requests("GET /b"))
 	requireCut(t, checked)
+}
+
+func BenchmarkDownloadOverTLS(b *testing.B) {
+	w, block := newWorld(b), make([]byte, 1<<20)
+	w.serveWeb(func(w http.ResponseWriter, _ *http.Request) {
+		for range 32 {
+			_, _ = w.Write(block)
+		}
+	})
+	for name, s := range map[string]*session{"listed": w.open(allow("ok.test")), "ruled": w.openRuled(allow(), requests("GET /**"))} {
+		b.Run(name, func(b *testing.B) {
+			client := s.client(false)
+			b.SetBytes(int64(32 * len(block)))
+			for b.Loop() {
+				response, err := client.Get("https://ok.test/")
+				require.NoError(b, err)
+				_, err = io.Copy(io.Discard, response.Body)
+				require.NoError(b, errors.Join(err, response.Body.Close()))
+			}
+		})
+	}
 }

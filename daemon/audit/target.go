@@ -137,9 +137,31 @@ func programOf(command *eipv1.Command) string {
 type policy interface {
 	GetDestinations() *eipv1.EgressDestinations
 	GetAllowHosts() *eipv1.AllowHosts
+	GetExtraRules() *eipv1.EgressRules
 }
 
 func hostsOf(p policy) string {
+	rules := p.GetExtraRules()
+	var timed, ruled []string
+	for _, host := range rules.GetTimedHosts() {
+		timed = append(timed, host.GetHost())
+	}
+	for _, rule := range rules.GetRequests() {
+		ruled = append(ruled, rule.GetHost())
+	}
+	text := destinationsOf(p)
+	for _, list := range []struct {
+		kind  string
+		hosts []string
+	}{{"private", rules.GetPrivateHosts()}, {"denied", rules.GetDeniedHosts()}, {"timed", timed}, {"request", slices.Compact(ruled)}} {
+		if len(list.hosts) > 0 {
+			text += " " + list.kind + "_" + listHosts(list.hosts)
+		}
+	}
+	return strings.TrimSpace(text)
+}
+
+func destinationsOf(p policy) string {
 	switch listed := p.GetDestinations().GetAllowlist(); {
 	case listed != nil:
 		return listHosts(listed.GetHosts())

@@ -3,6 +3,7 @@
 package egress
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,7 +16,7 @@ import (
 // downloadsFrom names paths, so that each tool's own spellings have to pass.
 func downloadsFrom(host string) *eipv1.EgressRules {
 	rules := &eipv1.EgressRules{Requests: []*eipv1.RequestRule{{Methods: []string{"POST"}, Host: host, Path: "/git/*/git-upload-pack"}}}
-	for _, path := range []string{"/hello/", "/git/**", "/pip/**", "/apt/*", "/npm/*", "/npm/@scope/*"} {
+	for _, path := range []string{"/hello/", "/git/**", "/pip/**", "/go/**", "/cargo/**", "/apt/*", "/npm/*", "/npm/@scope/*"} {
 		rules.Requests = append(rules.Requests, &eipv1.RequestRule{Methods: []string{"GET", "HEAD"}, Host: host, Path: path})
 	}
 	return rules
@@ -84,4 +85,24 @@ func TestAStandInLooksPublic(t *testing.T) {
 	begin(t)
 	s := bare.start(t, withPython(t)).open(t, usual())
 	require.Equal(t, "True", s.sh(t, `python3 -c "import ipaddress, socket; print(ipaddress.ip_address(socket.gethostbyname('plain.test')).is_global)"`))
+}
+
+func TestGoAndCargoDownloadUnderRequestRules(t *testing.T) {
+	begin(t, "go", "cargo")
+	goRoot, err := output("go", "env", "GOROOT")
+	require.NoError(t, err)
+	rustRoot, err := output("rustc", "--print", "sysroot")
+	require.NoError(t, err)
+	policy := allow()
+	policy.ExtraRules = downloadsFrom(ruledHost)
+	s := bare.start(t, harness.Config{
+		JSON: fmt.Sprintf(`{"confinement": {"mounts": [{"source": %q, "destination": "/tmp/go", "read_only": true},
+			{"source": %q, "destination": "/tmp/rust", "read_only": true}]}}`, goRoot, rustRoot),
+		Env: []string{"PATH=/tmp/go/bin:/tmp/rust/bin:/usr/bin:/bin"},
+	}).open(t, policy)
+	require.Equal(t, "hello\nhello", s.sh(t, `cd "$(mktemp -d)"; export HOME=$PWD
+		GOPROXY=https://ruled.test/go GOSUMDB=off go mod download example.test/Greeting@v1.0.0; cat go/pkg/mod/example.test/*/greeting
+		cargo new -q --vcs none app; cd app; echo 'greeting = { version = "1", registry = "mock" }' >>Cargo.toml
+		CARGO_REGISTRIES_MOCK_INDEX=sparse+https://ruled.test/cargo/ cargo fetch -q; grep -oh hello ~/.cargo/registry/src/*/*/Cargo.toml`))
+	require.Empty(t, s.denials(t))
 }

@@ -22,7 +22,7 @@ const (
 	debControl = "Package: greeting\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: a greeting\n"
 )
 
-// stock offers a package named greeting to pip, npm and apt-get, and a repository to Git.
+// stock offers a package named greeting to pip, npm, Go, Cargo and apt-get, and a repository to Git.
 func (m *mocks) stock() error {
 	deb := debOf(tarball("./control", debControl), tarball("./greeting", "hello\n"))
 	wheel, err := zipOf(fstest.MapFS{
@@ -31,12 +31,20 @@ func (m *mocks) stock() error {
 		"greeting-1.0.dist-info/WHEEL":    {Data: []byte("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")},
 		"greeting-1.0.dist-info/RECORD":   {},
 	})
+	module, moduleErr := zipOf(fstest.MapFS{"example.test/Greeting@v1.0.0/greeting": {Data: []byte("hello\n")}})
+	crate := tarball("greeting-1.0.0/Cargo.toml", "[package]\nname = \"greeting\"\nversion = \"1.0.0\"\ndescription = \"hello\"\n[lib]\npath = \"lib.rs\"\n")
+	m.Web.HandleFunc("/cargo/config.json", func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, `{"dl": "https://%s/cargo"}`, r.Host) })
 	m.Web.Handle("/", http.FileServerFS(fstest.MapFS{
-		"pip/greeting/index.html":   {Data: fmt.Appendf(nil, `<!DOCTYPE html><a href="%s">%[1]s</a>`, wheelName)},
-		"pip/greeting/" + wheelName: {Data: wheel},
-		"npm/greeting.tgz":          {Data: tarball("package/package.json", `{"name": "greeting", "version": "1.0.0", "description": "hello"}`)},
-		"apt/greeting.deb":          {Data: deb},
-		"apt/Packages":              {Data: fmt.Appendf(nil, "%sFilename: greeting.deb\nSize: %d\nSHA256: %x\n", debControl, len(deb), sha256.Sum256(deb))},
+		"go/example.test/!greeting/@v/v1.0.0.info": {Data: []byte(`{"Version": "v1.0.0"}`)},
+		"go/example.test/!greeting/@v/v1.0.0.mod":  {Data: []byte("module example.test/Greeting\n")},
+		"go/example.test/!greeting/@v/v1.0.0.zip":  {Data: module},
+		"cargo/gr/ee/greeting":                     {Data: fmt.Appendf(nil, `{"name": "greeting", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256(crate))},
+		"cargo/greeting/1.0.0/download":            {Data: crate},
+		"pip/greeting/index.html":                  {Data: fmt.Appendf(nil, `<!DOCTYPE html><a href="%s">%[1]s</a>`, wheelName)},
+		"pip/greeting/" + wheelName:                {Data: wheel},
+		"npm/greeting.tgz":                         {Data: tarball("package/package.json", `{"name": "greeting", "version": "1.0.0", "description": "hello"}`)},
+		"apt/greeting.deb":                         {Data: deb},
+		"apt/Packages":                             {Data: fmt.Appendf(nil, "%sFilename: greeting.deb\nSize: %d\nSHA256: %x\n", debControl, len(deb), sha256.Sum256(deb))},
 	}))
 	describe := func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"name": "greeting", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0":
@@ -44,7 +52,7 @@ func (m *mocks) stock() error {
 	}
 	m.Web.HandleFunc("/npm/greeting", describe)
 	m.Web.HandleFunc("/npm/@scope%2fgreeting", describe)
-	return errors.Join(err, m.stockGit())
+	return errors.Join(err, moduleErr, m.stockGit())
 }
 
 // stockGit lets anyone clone /git/repo. Everything under /private takes the secret.
@@ -72,7 +80,14 @@ func (m *mocks) stockGit() error {
 func zipOf(files fstest.MapFS) ([]byte, error) {
 	var packed bytes.Buffer
 	w := zip.NewWriter(&packed)
-	err := errors.Join(w.AddFS(files), w.Close())
+	for name, file := range files { // AddFS would add directories, which a Go module must not have.
+		entry, err := w.Create(name)
+		if err != nil {
+			return nil, err
+		}
+		_, _ = entry.Write(file.Data) // Writing to memory does not fail.
+	}
+	err := w.Close()
 	return packed.Bytes(), err
 }
 
