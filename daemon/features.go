@@ -15,6 +15,7 @@ func (d *Device) features(dialect wire.Dialect) features {
 		commands:   d.options.Sessions.Commands.Enabled(),
 		discovery:  d.options.DirectoryDiscovery,
 		monitoring: d.sampler != nil,
+		history:    d.options.Sessions.History.Directory != "",
 		anyUser:    d.options.Sessions.Execution.AnyUser,
 		// Some clients of early 0.1 know no egress method.
 		egress: d.options.Sessions.Egress.Mode == eipv1.EgressMode_CONTROLLED && dialect.Version != eipv1.Version_EARLY_0_1,
@@ -22,7 +23,7 @@ func (d *Device) features(dialect wire.Dialect) features {
 }
 
 func (t terms) features() features {
-	return features{commands: t.commands, egress: t.boundary.Network == eipv1.EgressMode_CONTROLLED}
+	return features{commands: t.commands, egress: t.boundary.Network == eipv1.EgressMode_CONTROLLED, history: t.history}
 }
 
 // lack says why a feature is missing, or is empty if it is there.
@@ -39,7 +40,7 @@ func (f features) lack(feature eipv1.Feature_Enum) string {
 	case feature == eipv1.Feature_ANY_USER && !f.anyUser:
 		return "Hosts may choose no account, for want of A13N_ENVD_ALLOW_ANY_USER=true"
 	case feature == eipv1.Feature_HISTORY && !f.history:
-		return "the daemon keeps no history"
+		return "the daemon keeps no history, for want of A13N_ENVD_HISTORY_DIR, or the Session is restricted"
 	default:
 		return ""
 	}

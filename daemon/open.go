@@ -117,6 +117,8 @@ func (call *Call) agree(asked *eipv1.SessionConfiguration) (terms, error) {
 	if agreed.boundary, err = d.supervisor.Narrow(agreed.boundary, asked.GetSandbox()); err != nil {
 		return terms{}, err
 	}
+	// It would read and write, through history, what its grants do not give it.
+	agreed.history = d.options.Sessions.History.Directory != "" && !agreed.boundary.Restricted()
 	agreed.boundary.Network, err = d.agreeNetwork(asked, call.dialect, agreed.boundary.Restricted())
 	return agreed, err
 }

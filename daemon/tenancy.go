@@ -41,6 +41,7 @@ type terms struct {
 	boundary      session.Boundary
 	version       eipv1.Version_Enum
 	commands      bool
+	history       bool
 	idleMs        uint64
 	maxLifetimeMs uint64 // zero for none
 }

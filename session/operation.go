@@ -147,6 +147,10 @@ func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.M
 		s.worker.renames.Settle()
 		return s.openStream(ctx, method, params)
 	default:
+		if method.GetNeeds() == eipv1.Feature_HISTORY {
+			return s.serveHistory(ctx, params)
+		}
+		s.supervisor.history.AwaitMove()
 		if method.GetStream() != eipv1.Direction_UNSPECIFIED {
 			return s.openStream(ctx, method, params)
 		}

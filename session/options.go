@@ -17,6 +17,8 @@ type Options struct {
 	// Private are the daemon's own files and directories, which no confined Session sees.
 	Private []string
 
+	History HistoryOptions
+
 	Egress Egress
 	// Restricted, if set, leaves Sessions only its grants and the system's own files.
 	Restricted  *eipv1.RestrictedSandbox

@@ -59,6 +59,7 @@ type Session struct {
 	shells     []Shell
 	ledger     *ledger.Ledger
 	transfers  *transfer.Table
+	readings   readings
 	// lanes are the request slots, by eipv1.Lane.
 	lanes          [3]*quota.Pool
 	transferQuotas transfer.Quotas
@@ -98,7 +99,7 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 		StagedBytes:   v.stagedBytes.Child(limits.StagedBytes.Session),
 		StagedObjects: v.stagedObjects.Child(limits.StagedObjects.Session),
 	}
-	s.transfers = transfer.NewTable(workerFiles{s.worker}, transfer.Limits{
+	s.transfers = transfer.NewTable(sessionFiles{workerFiles{s.worker}, &s.readings}, transfer.Limits{
 		FileBytes:     limits.FileBytes,
 		TransferBytes: limits.StagedBytes.Session,
 		Duration:      limits.TransferDuration,
@@ -111,6 +112,7 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
+	s.resumeHistory(ctx)
 	return s, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/cgroup"
+	"a13n-sandbox/session/internal/history"
 	"a13n-sandbox/session/internal/ledger"
 	"a13n-sandbox/session/internal/lift"
 	"a13n-sandbox/session/internal/proctree"
@@ -43,6 +44,7 @@ type Supervisor struct {
 	lender    *lender
 	jailer    *jailer
 	lifter    *lift.Lifter
+	history   *history.History // nil unless the Device keeps one
 	cgroups   func() *cgroup.Machine
 	reserving sync.Once       // threads, once there are commands that could take them all
 	egress    *egress.Service // nil unless Sessions can be controlled
@@ -70,6 +72,9 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	if err := options.tryLimits(cgroups); err != nil {
 		return nil, err
 	}
+	if err := options.prepareHistory(); err != nil {
+		return nil, err
+	}
 	jailer, err := newJailer(&options)
 	if err != nil {
 		return nil, err
@@ -89,7 +94,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	}
 	limits := &options.Limits
 	limits.PreviewBytes = min(limits.PreviewBytes, largestPreview(limits.ResponseBytes))
-	return &Supervisor{
+	v := &Supervisor{
 		deviceID:   deviceID,
 		generation: generation,
 		options:    options,
@@ -116,7 +121,9 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		transferRecords: quota.New(limits.TransferRecords.Device),
 		stagedBytes:     quota.New(limits.StagedBytes.Device),
 		stagedObjects:   quota.New(limits.StagedObjects.Device),
-	}, nil
+	}
+	v.history = v.newHistory()
+	return v, nil
 }
 
 // largestPreview lets four previews, as many as one error can have, fit a response in base64.

@@ -136,7 +136,7 @@ func newDraft(command Command) *draft {
 			Limits:    session.DefaultLimits(),
 		},
 	}
-	d.table = slices.Concat(d.settings(), d.containmentSettings(), d.permissionSettings(), d.auditSettings())
+	d.table = slices.Concat(d.settings(), d.containmentSettings(), d.permissionSettings(), d.auditSettings(), d.historySettings())
 	if command == Connect {
 		d.Pairing.Instance = "default"
 		d.table = append(d.pairingSettings(), d.table...)

@@ -91,7 +91,7 @@ func (d *draft) settleOperations() error {
 // listPrivatePaths names what holds the daemon's own secrets and state.
 func (d *draft) listPrivatePaths() error {
 	for _, path := range []string{
-		d.configFile, d.Daemon.StateDirectory, d.Daemon.RuntimeDirectory,
+		d.configFile, d.Daemon.StateDirectory, d.Daemon.RuntimeDirectory, d.Daemon.Sessions.History.Directory,
 		d.HTTP.CredentialFile, d.HTTP.TLSKeyFile, d.WebSocket.CredentialFile,
 		d.GRPC.CredentialFile, d.GRPC.TLSKeyFile, d.GRPC.Socket, d.ApprovalSocket,
 	} {

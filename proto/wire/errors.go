@@ -79,3 +79,6 @@ func option[T proto.Message](d protoreflect.Descriptor, extension protoreflect.E
 
 // DetailReadOnly is the safe_detail of a file call that met a read-only file system.
 const DetailReadOnly = "read_only_file_system"
+
+// DetailNoHistory is the safe_detail of a history call that came before history.start.
+const DetailNoHistory = "history_not_begun"

@@ -33,6 +33,9 @@ const (
 	Workspace = "workspace"
 )
 
+// History is the part of a generation that is its daemon's store of steps. The launcher makes it if the Request has Steps.
+const History = "history"
+
 // Etc is the part of a generation that a [Machine] has as its /etc. The driver fills it.
 const Etc = "etc"
 
@@ -59,6 +62,14 @@ type Request struct {
 	Home     *Home
 	// Cache is shown read-only, unless it is nil.
 	Cache *Mount
+	// Steps, unless it is nil, lets the daemon keep a history. The launcher gives it the settings for that.
+	Steps *Steps
+}
+
+// Steps cover the workspace and, over an image, the whole root.
+type Steps struct {
+	// Home is the path at which the Sessions of a Machine have their home, which is then covered too.
+	Home string
 }
 
 // A Mount is a directory of the machine's, and its path in the sandbox.

@@ -165,8 +165,10 @@ func clearInheritable() error {
 	return setCapabilities(sets)
 }
 
-// DropCapabilities leaves no thread any.
-func DropCapabilities() error { return setCapabilities(&[2]unix.CapUserData{}) }
+// DropCapabilities leaves no thread any but keep, which has a bit for each. No program that it starts inherits those.
+func DropCapabilities(keep uint32) error {
+	return setCapabilities(&[2]unix.CapUserData{{Effective: keep, Permitted: keep}})
+}
 
 func setCapabilities(sets *[2]unix.CapUserData) error {
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}

@@ -7,13 +7,12 @@
 package eipv1
 
 import (
-	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
-
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+	reflect "reflect"
+	sync "sync"
+	unsafe "unsafe"
 )
 
 const (
@@ -210,15 +209,15 @@ func (HistoryWay_Enum) EnumDescriptor() ([]byte, []int) {
 type HistoryStartParams struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Context *CallContext           `protobuf:"bytes,1,opt,name=context" json:"context,omitempty"`
-	// It is covered even if it is a mount.
+	// It must be the daemon's history.workspace. It is covered even if it is a mount.
 	Workspace string `protobuf:"bytes,2,opt,name=workspace" json:"workspace,omitempty"`
-	// Files and directories that no step covers, such as an agent's own state.
+	// Files and directories that no step covers, such as an agent's own state. They are added to those of earlier calls.
 	LeftOut []string `protobuf:"bytes,3,rep,name=left_out,json=leftOut" json:"left_out,omitempty"`
 	// A message to one of these hosts ends an agent's turn, and so a step. The gateway must intercept them.
 	TurnHosts []string `protobuf:"bytes,4,rep,name=turn_hosts,json=turnHosts" json:"turn_hosts,omitempty"`
 	// Makes a step of each pause in the changes, for a program that has no turns.
 	OnPause bool `protobuf:"varint,5,opt,name=on_pause,json=onPause" json:"on_pause,omitempty"`
-	// For all that the steps hold beyond the start. Absent is the daemon's default.
+	// For what the steps hold beyond the start, the pinned steps and the current one. Absent is the daemon's default.
 	BudgetBytes uint64 `protobuf:"varint,6,opt,name=budget_bytes,json=budgetBytes" json:"budget_bytes,omitempty"`
 	// That of step 0. A history that has begun keeps its own.
 	Base          string `protobuf:"bytes,7,opt,name=base" json:"base,omitempty"`
@@ -399,7 +398,7 @@ type Step struct {
 	Created  uint64 `protobuf:"varint,10,opt,name=created" json:"created,omitempty"`
 	Modified uint64 `protobuf:"varint,11,opt,name=modified" json:"modified,omitempty"`
 	Removed  uint64 `protobuf:"varint,12,opt,name=removed" json:"removed,omitempty"`
-	// The first few of them, those in the workspace first.
+	// The first few of them, those in the workspace first, without what lies in a directory that came or went whole.
 	Sample []*EntryChange `protobuf:"bytes,13,rep,name=sample" json:"sample,omitempty"`
 	// Those reached or denied since the step before.
 	Hosts         []*StepHost `protobuf:"bytes,14,rep,name=hosts" json:"hosts,omitempty"`
@@ -628,7 +627,7 @@ type Entry struct {
 	Kind  EntryKind_Enum         `protobuf:"varint,1,opt,name=kind,enum=eip.v1.EntryKind_Enum" json:"kind,omitempty"`
 	// The permission bits, with set-ID and sticky.
 	Mode uint32 `protobuf:"varint,2,opt,name=mode" json:"mode,omitempty"`
-	// A file's size, and the SHA-256 of its bytes.
+	// A file's size, and the SHA-256 of its bytes. One that was too large to keep has no SHA-256.
 	Size   uint64 `protobuf:"varint,3,opt,name=size" json:"size,omitempty"`
 	Sha256 []byte `protobuf:"bytes,4,opt,name=sha256" json:"sha256,omitempty"`
 	// A symbolic link's.
@@ -951,9 +950,11 @@ func (x *HistoryListParams) GetFrom() uint64 {
 type HistoryListResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the order of their numbers. With more, ask again from the next number.
-	Steps         []*Step `protobuf:"bytes,1,rep,name=steps" json:"steps,omitempty"`
-	More          bool    `protobuf:"varint,2,opt,name=more" json:"more,omitempty"`
-	Current       uint64  `protobuf:"varint,3,opt,name=current" json:"current,omitempty"`
+	Steps   []*Step `protobuf:"bytes,1,rep,name=steps" json:"steps,omitempty"`
+	More    bool    `protobuf:"varint,2,opt,name=more" json:"more,omitempty"`
+	Current uint64  `protobuf:"varint,3,opt,name=current" json:"current,omitempty"`
+	// Those reached or denied since the last step, which the next will have.
+	Hosts         []*StepHost `protobuf:"bytes,4,rep,name=hosts" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1007,6 +1008,13 @@ func (x *HistoryListResult) GetCurrent() uint64 {
 		return x.Current
 	}
 	return 0
+}
+
+func (x *HistoryListResult) GetHosts() []*StepHost {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
 }
 
 type HistoryChangesParams struct {
@@ -1419,8 +1427,10 @@ type HistoryMoveResult struct {
 	From  *Step `protobuf:"bytes,2,opt,name=from" json:"from,omitempty"`
 	To    *Step `protobuf:"bytes,3,opt,name=to" json:"to,omitempty"`
 	// How many entries were written or removed.
-	Restored      uint64        `protobuf:"varint,4,opt,name=restored" json:"restored,omitempty"`
-	Writers       []*FileWriter `protobuf:"bytes,5,rep,name=writers" json:"writers,omitempty"`
+	Restored uint64        `protobuf:"varint,4,opt,name=restored" json:"restored,omitempty"`
+	Writers  []*FileWriter `protobuf:"bytes,5,rep,name=writers" json:"writers,omitempty"`
+	// The first few files that were left as they are, since history does not have what they hold now or held then.
+	TooLarge      [][]byte `protobuf:"bytes,6,rep,name=too_large,json=tooLarge" json:"too_large,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1486,6 +1496,13 @@ func (x *HistoryMoveResult) GetRestored() uint64 {
 func (x *HistoryMoveResult) GetWriters() []*FileWriter {
 	if x != nil {
 		return x.Writers
+	}
+	return nil
+}
+
+func (x *HistoryMoveResult) GetTooLarge() [][]byte {
+	if x != nil {
+		return x.TooLarge
 	}
 	return nil
 }
@@ -1565,11 +1582,12 @@ const file_eip_v1_history_proto_rawDesc = "" +
 	"\brecorded\x18\x02 \x01(\bR\brecorded\"^\n" +
 	"\x11HistoryListParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
-	"\x04from\x18\x02 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\x04from\"e\n" +
+	"\x04from\x18\x02 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\x04from\"\x8d\x01\n" +
 	"\x11HistoryListResult\x12\"\n" +
 	"\x05steps\x18\x01 \x03(\v2\f.eip.v1.StepR\x05steps\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x18\n" +
-	"\acurrent\x18\x03 \x01(\x04R\acurrent\"\xc5\x01\n" +
+	"\acurrent\x18\x03 \x01(\x04R\acurrent\x12&\n" +
+	"\x05hosts\x18\x04 \x03(\v2\x10.eip.v1.StepHostR\x05hosts\"\xc5\x01\n" +
 	"\x14HistoryChangesParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
 	"\x04from\x18\x02 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\x04from\x12\x15\n" +
@@ -1601,13 +1619,14 @@ const file_eip_v1_history_proto_rawDesc = "" +
 	"FileWriter\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\rR\x03pid\x12\x18\n" +
 	"\aprogram\x18\x02 \x01(\tR\aprogram\x12\x12\n" +
-	"\x04path\x18\x03 \x01(\fR\x04path\"\xb3\x01\n" +
+	"\x04path\x18\x03 \x01(\fR\x04path\"\xd0\x01\n" +
 	"\x11HistoryMoveResult\x12\x14\n" +
 	"\x05moved\x18\x01 \x01(\bR\x05moved\x12 \n" +
 	"\x04from\x18\x02 \x01(\v2\f.eip.v1.StepR\x04from\x12\x1c\n" +
 	"\x02to\x18\x03 \x01(\v2\f.eip.v1.StepR\x02to\x12\x1a\n" +
 	"\brestored\x18\x04 \x01(\x04R\brestored\x12,\n" +
-	"\awriters\x18\x05 \x03(\v2\x12.eip.v1.FileWriterR\awriters2\xf6\x04\n" +
+	"\awriters\x18\x05 \x03(\v2\x12.eip.v1.FileWriterR\awriters\x12\x1b\n" +
+	"\ttoo_large\x18\x06 \x03(\fR\btooLarge2\xf6\x04\n" +
 	"\x0eHistoryService\x12c\n" +
 	"\fHistoryStart\x12\x1a.eip.v1.HistoryStartParams\x1a\x1a.eip.v1.HistoryStartResult\"\x1b\xa2\x86\x19\x17\n" +
 	"\rhistory.start\x10\x02\x18\x01 \x06X\x01\x12g\n" +
@@ -1678,33 +1697,34 @@ var file_eip_v1_history_proto_depIdxs = []int32{
 	6,  // 10: eip.v1.HistoryRecordResult.current:type_name -> eip.v1.Step
 	23, // 11: eip.v1.HistoryListParams.context:type_name -> eip.v1.CallContext
 	6,  // 12: eip.v1.HistoryListResult.steps:type_name -> eip.v1.Step
-	23, // 13: eip.v1.HistoryChangesParams.context:type_name -> eip.v1.CallContext
-	10, // 14: eip.v1.HistoryChangesResult.changes:type_name -> eip.v1.EntryChange
-	6,  // 15: eip.v1.HistoryChangesResult.to:type_name -> eip.v1.Step
-	23, // 16: eip.v1.HistoryReadParams.context:type_name -> eip.v1.CallContext
-	25, // 17: eip.v1.HistoryReadResult.stream:type_name -> eip.v1.Stream
-	23, // 18: eip.v1.HistoryMoveParams.context:type_name -> eip.v1.CallContext
-	2,  // 19: eip.v1.HistoryMoveParams.way:type_name -> eip.v1.HistoryWay.Enum
-	6,  // 20: eip.v1.HistoryMoveResult.from:type_name -> eip.v1.Step
-	6,  // 21: eip.v1.HistoryMoveResult.to:type_name -> eip.v1.Step
-	21, // 22: eip.v1.HistoryMoveResult.writers:type_name -> eip.v1.FileWriter
-	3,  // 23: eip.v1.HistoryService.HistoryStart:input_type -> eip.v1.HistoryStartParams
-	11, // 24: eip.v1.HistoryService.HistoryRecord:input_type -> eip.v1.HistoryRecordParams
-	13, // 25: eip.v1.HistoryService.HistoryList:input_type -> eip.v1.HistoryListParams
-	15, // 26: eip.v1.HistoryService.HistoryChanges:input_type -> eip.v1.HistoryChangesParams
-	17, // 27: eip.v1.HistoryService.HistoryRead:input_type -> eip.v1.HistoryReadParams
-	20, // 28: eip.v1.HistoryService.HistoryMove:input_type -> eip.v1.HistoryMoveParams
-	4,  // 29: eip.v1.HistoryService.HistoryStart:output_type -> eip.v1.HistoryStartResult
-	12, // 30: eip.v1.HistoryService.HistoryRecord:output_type -> eip.v1.HistoryRecordResult
-	14, // 31: eip.v1.HistoryService.HistoryList:output_type -> eip.v1.HistoryListResult
-	16, // 32: eip.v1.HistoryService.HistoryChanges:output_type -> eip.v1.HistoryChangesResult
-	18, // 33: eip.v1.HistoryService.HistoryRead:output_type -> eip.v1.HistoryReadResult
-	22, // 34: eip.v1.HistoryService.HistoryMove:output_type -> eip.v1.HistoryMoveResult
-	29, // [29:35] is the sub-list for method output_type
-	23, // [23:29] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	7,  // 13: eip.v1.HistoryListResult.hosts:type_name -> eip.v1.StepHost
+	23, // 14: eip.v1.HistoryChangesParams.context:type_name -> eip.v1.CallContext
+	10, // 15: eip.v1.HistoryChangesResult.changes:type_name -> eip.v1.EntryChange
+	6,  // 16: eip.v1.HistoryChangesResult.to:type_name -> eip.v1.Step
+	23, // 17: eip.v1.HistoryReadParams.context:type_name -> eip.v1.CallContext
+	25, // 18: eip.v1.HistoryReadResult.stream:type_name -> eip.v1.Stream
+	23, // 19: eip.v1.HistoryMoveParams.context:type_name -> eip.v1.CallContext
+	2,  // 20: eip.v1.HistoryMoveParams.way:type_name -> eip.v1.HistoryWay.Enum
+	6,  // 21: eip.v1.HistoryMoveResult.from:type_name -> eip.v1.Step
+	6,  // 22: eip.v1.HistoryMoveResult.to:type_name -> eip.v1.Step
+	21, // 23: eip.v1.HistoryMoveResult.writers:type_name -> eip.v1.FileWriter
+	3,  // 24: eip.v1.HistoryService.HistoryStart:input_type -> eip.v1.HistoryStartParams
+	11, // 25: eip.v1.HistoryService.HistoryRecord:input_type -> eip.v1.HistoryRecordParams
+	13, // 26: eip.v1.HistoryService.HistoryList:input_type -> eip.v1.HistoryListParams
+	15, // 27: eip.v1.HistoryService.HistoryChanges:input_type -> eip.v1.HistoryChangesParams
+	17, // 28: eip.v1.HistoryService.HistoryRead:input_type -> eip.v1.HistoryReadParams
+	20, // 29: eip.v1.HistoryService.HistoryMove:input_type -> eip.v1.HistoryMoveParams
+	4,  // 30: eip.v1.HistoryService.HistoryStart:output_type -> eip.v1.HistoryStartResult
+	12, // 31: eip.v1.HistoryService.HistoryRecord:output_type -> eip.v1.HistoryRecordResult
+	14, // 32: eip.v1.HistoryService.HistoryList:output_type -> eip.v1.HistoryListResult
+	16, // 33: eip.v1.HistoryService.HistoryChanges:output_type -> eip.v1.HistoryChangesResult
+	18, // 34: eip.v1.HistoryService.HistoryRead:output_type -> eip.v1.HistoryReadResult
+	22, // 35: eip.v1.HistoryService.HistoryMove:output_type -> eip.v1.HistoryMoveResult
+	30, // [30:36] is the sub-list for method output_type
+	24, // [24:30] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_history_proto_init() }

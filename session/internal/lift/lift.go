@@ -39,6 +39,12 @@ func New(log *zap.Logger, hasLastingRoot bool) *Lifter {
 	return l
 }
 
+// Settle waits for the lift that is under way, whichever Session it is for.
+func (l *Lifter) Settle() {
+	l.lifting.Lock()
+	defer l.lifting.Unlock()
+}
+
 // A Watch answers one Session's renames.
 type Watch struct {
 	lifter   *Lifter

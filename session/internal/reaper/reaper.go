@@ -7,8 +7,10 @@ package reaper
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -74,6 +76,13 @@ func (r *Reaper) SpawnWith(fork func() (int, error), changed func(pid int, statu
 
 // Spawned reports whether pid is a child that Spawn started and that has not been reaped.
 func (r *Reaper) Spawned(pid int) bool { return r.watcher(pid) != nil }
+
+// Children returns those of which Spawned is true.
+func (r *Reaper) Children() []int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.children))
+}
 
 // Childless reports whether this process has no child, and so no descendant.
 func (r *Reaper) Childless() bool {

@@ -111,6 +111,9 @@ func prepare(request launch.Request) (*config.Config, error) {
 	if err := s.makeMounts(); err != nil {
 		return nil, err
 	}
+	if err := s.offerHistory(settings); err != nil {
+		return nil, fmt.Errorf("mount the history: %w", err)
+	}
 
 	// In the sandbox's file system, which its root may have changed in any way.
 	if err := s.leaveMachine(); err != nil {
@@ -118,7 +121,7 @@ func prepare(request launch.Request) (*config.Config, error) {
 	}
 	settings.Daemon.DefaultWorkingDirectory, err = s.furnish(directoryIn(request.Variables))
 	if err == nil && request.Machine != nil {
-		err = userns.DropCapabilities()
+		err = userns.DropCapabilities(s.historyCapabilities())
 	}
 	return settings, err
 }

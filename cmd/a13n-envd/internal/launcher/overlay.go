@@ -69,7 +69,7 @@ func (s *sandbox) makeOverlay() (int, error) {
 		}
 	}
 	options := []option{
-		{"lowerdir", strings.Join([]string{aboveImage, pathOf(s.image), belowImage}, ":")},
+		s.lowerLayers(),
 		{"upperdir", launch.Upper},
 		{"workdir", workPart},
 		{name: "userxattr"},
@@ -83,6 +83,10 @@ func (s *sandbox) makeOverlay() (int, error) {
 		return -1, fmt.Errorf("mount an overlay: %w", err)
 	}
 	return root, nil
+}
+
+func (s *sandbox) lowerLayers() option {
+	return option{"lowerdir", strings.Join([]string{aboveImage, pathOf(s.image), belowImage}, ":")}
 }
 
 func makeIfMissing(directory string, mode fs.FileMode) error {

@@ -83,6 +83,9 @@ func (l *launching) useHost(h *host, spec sandbox.Spec, g generation) error {
 	for place, text := range settings {
 		confinement.Masks = append(confinement.Masks, &eipv1.Mask{Path: place, Content: new(strings.ToValidUTF8(text, "?"))})
 	}
+	if l.request.Steps != nil {
+		l.request.Steps.Home = h.Home
+	}
 	l.mapping, l.request.Machine = l.mapping.WithoutRoot(), machine
 	l.settings.Account, l.settings.AnyUser = &envd.Account{UID: userns.UserID, GID: userns.UserID}, false
 	l.settings.Directory, l.settings.Environment, l.settings.Confinement = sandbox.Workspace, h.Variables, confinement

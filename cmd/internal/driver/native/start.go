@@ -60,6 +60,8 @@ func newLaunching(r record) (_ *launching, err error) {
 	if r.isOnce() {
 		l.request.Hostname = "sandbox"
 		l.settings.Bounds, err = envd.UserBounds()
+	} else {
+		l.request.Steps = new(launch.Steps)
 	}
 	if once := r.Spec.Once; once != nil {
 		l.settings.LongestCommand = once.Timeout

@@ -1,0 +1,46 @@
+package launcher
+
+import (
+	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/cmd/internal/launch"
+	"a13n-sandbox/daemon/config"
+)
+
+// These are in the daemon's root. Each Session has a /dev of its own, and so never sees them.
+const (
+	historyDirectory = "/dev/.a13n-history"
+	imageDirectory   = "/dev/.a13n-image"
+)
+
+// offerHistory works in the generation's directory, once the root has been made.
+func (s *sandbox) offerHistory(settings *config.Config) (err error) {
+	if s.Steps == nil {
+		return nil
+	}
+	history := &settings.Daemon.Sessions.History
+	history.Directory, history.Workspace, history.Home = historyDirectory, workspacePath, s.Steps.Home
+	if err := makeIfMissing(launch.History, 0o700); err != nil {
+		return err
+	}
+	if s.shown[historyDirectory], err = s.keep(cloneTree(launch.History)); err != nil || s.Machine != nil {
+		return err
+	}
+	history.Image, history.Upper = imageDirectory, launch.UpperDirectory
+	if s.shown[imageDirectory], err = s.keep(newFilesystem("overlay", inert|unix.MOUNT_ATTR_RDONLY, s.lowerLayers(), option{name: "userxattr"})); err != nil {
+		return err
+	}
+	if s.shown[launch.UpperDirectory], err = s.keep(cloneTree(launch.Upper)); err != nil {
+		return err
+	}
+	return makeReadOnly(s.shown[launch.UpperDirectory])
+}
+
+// historyCapabilities are what the daemon of a Machine keeps, to read and restore an entry of any mode.
+// Its namespace has one ID, so they hold only for files that it owns, and could chmod.
+func (s *sandbox) historyCapabilities() uint32 {
+	if s.Steps == nil {
+		return 0
+	}
+	return 1 << unix.CAP_DAC_OVERRIDE
+}

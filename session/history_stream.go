@@ -1,0 +1,71 @@
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"os"
+	"sync"
+
+	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
+)
+
+// readings are a Session's streams of stored contents. The daemon writes them itself, since no worker can reach the store.
+type readings struct {
+	mu sync.Mutex
+	// byHandle has, for each, the channel that gets the result of its work.
+	byHandle map[string]chan error
+}
+
+// openReading returns a stream of what write writes. Closing the stream fails the next write, which ends the work.
+func (s *Session) openReading(ctx context.Context, write func(context.Context, io.Writer) error) (*eipv1.Stream, error) {
+	stream := &eipv1.Stream{Reader: "reader-" + rand.Text()}
+	return stream, s.transfers.OpenStream(ctx, eipv1.Direction_READ, func() (*eipv1.Stream, *os.File, error) {
+		r, w, err := os.Pipe()
+		if err != nil {
+			return nil, nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot open the stream: %v", err)
+		}
+		done := s.readings.add(stream.GetReader())
+		go func() {
+			defer w.Close()
+			done <- write(context.Background(), w)
+		}()
+		return stream, r, nil
+	})
+}
+
+func (r *readings) add(handle string) chan<- error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byHandle == nil {
+		r.byHandle = map[string]chan error{}
+	}
+	r.byHandle[handle] = make(chan error, 1)
+	return r.byHandle[handle]
+}
+
+// take returns nil for a stream of the worker's.
+func (r *readings) take(handle string) <-chan error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer delete(r.byHandle, handle)
+	return r.byHandle[handle]
+}
+
+// sessionFiles are a worker's files and the readings, as transfer.Files.
+type sessionFiles struct {
+	workerFiles
+	readings *readings
+}
+
+func (f sessionFiles) FinishStream(handle string, abort bool) error {
+	switch done := f.readings.take(handle); {
+	case done == nil:
+		return f.workerFiles.FinishStream(handle, abort)
+	case abort:
+		return nil
+	default:
+		return <-done
+	}
+}
