@@ -75,6 +75,9 @@ func writersIn(pid int) (writers []writer, _ error) {
 		// The link's own mode tells how the file was opened.
 		var link unix.Stat_t
 		n, err := unix.Readlinkat(fd, name, target[:])
+		if errors.Is(err, fs.ErrPermission) { // CAP_SYS_ADMIN is enough for the maps, but not for this
+			return writers, err
+		}
 		if err == nil && target[0] == '/' && unix.Fstatat(fd, name, &link, unix.AT_SYMLINK_NOFOLLOW) == nil && link.Mode&unix.S_IWUSR != 0 {
 			writers = append(writers, writer{pid, string(target[:n]), false})
 		}
