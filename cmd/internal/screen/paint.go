@@ -6,7 +6,9 @@ import (
 	"slices"
 )
 
-func (s *Screen) writef(format string, numbers ...any) { s.out = fmt.Appendf(s.out, format, numbers...) }
+func (s *Screen) writef(format string, numbers ...any) {
+	s.out = fmt.Appendf(s.out, format, numbers...)
+}
 
 // Paint draws the screen, below what has scrolled off it, and sets its modes. The terminal is as a shell leaves it, at the start of a line.
 func (s *Screen) Paint() []byte {

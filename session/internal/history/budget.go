@@ -204,7 +204,9 @@ func (c *contents) repack(needed map[digest]bool) ([]storedContent, error) {
 	c.mu.Lock()
 	kept := slices.DeleteFunc(slices.Collect(maps.Values(c.index)), func(content storedContent) bool { return !needed[content.sum] })
 	c.mu.Unlock()
-	slices.SortFunc(kept, func(a, b storedContent) int { return cmp.Or(cmp.Compare(a.pack, b.pack), cmp.Compare(a.offset, b.offset)) })
+	slices.SortFunc(kept, func(a, b storedContent) int {
+		return cmp.Or(cmp.Compare(a.pack, b.pack), cmp.Compare(a.offset, b.offset))
+	})
 	used := map[packID]int64{}
 	for _, content := range kept {
 		used[content.pack] += content.size
