@@ -98,6 +98,7 @@ func Load(command Command, args, environ []string) (*Config, error) {
 		d.settleOperations,
 		d.settlePermissions,
 		d.settleAudit,
+		d.settleHistory,
 		d.listPrivatePaths,
 	} {
 		if err := step(); err != nil {

@@ -1,12 +1,22 @@
 package config
 
+import "cmp"
+
+const defaultWorkspace = "/workspace"
+
 func (d *draft) historySettings() table {
 	history := &d.Daemon.Sessions.History
-	history.Workspace = "/workspace"
 	return table{
 		{key: "history.directory", variable: "HISTORY_DIR", bind: optionalPath().to(&history.Directory),
 			help: "Where steps are kept. Without it there is no history"},
 		{key: "history.workspace", variable: "HISTORY_WORKSPACE", bind: absolutePath().to(&history.Workspace),
-			help: "The directory that steps cover", fallback: history.Workspace},
+			help: "The directory that steps cover", fallback: defaultWorkspace},
 	}
+}
+
+func (d *draft) settleHistory() error {
+	if history := &d.Daemon.Sessions.History; history.Directory != "" {
+		history.Workspace = cmp.Or(history.Workspace, defaultWorkspace)
+	}
+	return nil
 }

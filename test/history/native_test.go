@@ -94,5 +94,7 @@ func TestStepsCoverTheHomeOfTheHostImage(t *testing.T) {
 	s.sh("[ ! -e ~/locked ]")
 	s.moveTo(made, false)
 	require.Equal(t, "0\nsecret\n", s.sh("stat -c %a ~/locked; chmod -R u+rx ~/locked; cat ~/locked/file"))
+	s.start(&eipv1.HistoryStartParams{Workspace: "/workspace", LeftOut: []string{"/home"}})
+	require.Empty(t, s.changedSince(made), "the home is now left out")
 	require.Contains(t, s.sh("cat /proc/self/status"), "CapPrm:\t0000000000000000")
 }

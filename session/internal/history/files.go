@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -98,7 +99,22 @@ func (t *tree) nearest(at string) (_ *directory, name string, isExact bool) {
 	return d, names[0], len(names) == 1
 }
 
-// exclude takes paths out of every later step, without a trace in the next.
+// leaveOut is exclude, and also drops each tree that lies in one of paths.
+func (f *files) leaveOut(paths []string) {
+	f.trees = slices.DeleteFunc(f.trees, func(t *tree) bool {
+		if !slices.ContainsFunc(paths, func(at string) bool { return subpath.Within(at, t.path) }) {
+			return false
+		}
+		for _, top := range t.holder.children {
+			f.forget(top)
+		}
+		t.close()
+		return true
+	})
+	f.exclude(paths)
+}
+
+// exclude takes paths out of every later step, without a trace in the next. The top of a tree stays covered.
 func (f *files) exclude(paths []string) {
 	for _, at := range paths {
 		if t := f.treeOf(at); t != nil && at != t.path {

@@ -184,7 +184,8 @@ func (h *History) track(leftOut []string) (err error) {
 	if h.files, err = openFiles(h.options.Trees, h.contents, newWatcher(h.noteActivity)); err != nil {
 		return err
 	}
-	h.files.exclude(slices.Concat(h.options.Excluded, leftOut))
+	h.files.exclude(h.options.Excluded)
+	h.files.leaveOut(leftOut)
 	return nil
 }
 
@@ -268,7 +269,7 @@ func (h *History) Start(ctx context.Context, params *eipv1.HistoryStartParams) (
 	if err != nil {
 		return nil, wordFailure(err)
 	}
-	h.files.exclude(next.leftOut)
+	h.files.leaveOut(next.leftOut)
 	h.listed = nil
 	h.publish()
 	h.noteActivity() // there may be changes that have paused already

@@ -36,7 +36,16 @@ func (s scribbler) path() string {
 	return at
 }
 
-func (s scribbler) change() {
+// changes ends at a new hard link. A write through one that comes and goes within a step is found only by a scan.
+func (s scribbler) changes(count int) {
+	for range count {
+		if isLink := s.change(); isLink {
+			return
+		}
+	}
+}
+
+func (s scribbler) change() (isLink bool) {
 	at := s.path()
 	info, err := os.Lstat(at)
 	isFile, isDirectory := err == nil && info.Mode().IsRegular(), err == nil && info.IsDir()
@@ -58,7 +67,7 @@ func (s scribbler) change() {
 	case kind == 10:
 		_ = os.Symlink([]string{"a", "..", "absent"}[s.IntN(3)], at)
 	case kind == 11 && isFile:
-		_ = os.Link(at, s.path())
+		return os.Link(at, s.path()) == nil
 	case kind == 12 && (isFile || isDirectory) && os.Geteuid() == 0:
 		_ = os.Lchown(at, s.IntN(2), s.IntN(2))
 		_ = unix.Chmod(at, []uint32{0, 0o555, 0o4755, 0o1777}[s.IntN(4)])
@@ -73,6 +82,7 @@ func (s scribbler) change() {
 	case kind == 15:
 		_ = unix.Mkfifo(at, 0o600)
 	}
+	return false
 }
 
 // differing returns the paths at which two surveys differ in more than time.
@@ -143,9 +153,7 @@ func compareWithModel(t *testing.T, setting string, seed uint64) {
 			b.files.watcher.room = s.IntN(4)
 			b.files.watcher.mu.Unlock()
 		}
-		for range s.IntN(3) * s.IntN(8) {
-			s.change()
-		}
+		s.changes(s.IntN(3) * s.IntN(8))
 		m.record(b.survey())
 		if s.IntN(15) == 0 {
 			b.restart()
