@@ -46,6 +46,7 @@ func (v *Supervisor) newNetwork(sessionID string, spec Spec) (*network, error) {
 		v.log.Info("egress", zap.String("session", sessionID), zap.Stringer("protocol", d.GetProtocol()),
 			zap.String("host", d.GetHost()), zap.Uint32("port", d.GetPort()), zap.Bool("allowed", d.GetAllowed()), zap.String("rule", d.GetRule()))
 		n.decisions.remember(d)
+		v.history.NoteHost(d.GetHost(), d.GetAllowed())
 		if spec.Decided == nil {
 			return nil
 		}

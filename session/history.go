@@ -24,6 +24,8 @@ type HistoryOptions struct {
 	Home string
 	// Image and Upper, unless they are empty, have the whole root covered. It is an overlay of these two directories.
 	Image, Upper string
+	// HookDirectory, unless it is empty, gets the files that confined Sessions have as [HookProgram] and [HookSocket].
+	HookDirectory string
 }
 
 // prepareHistory makes the store now: a Session hides only those of the daemon's files that exist when it opens.
@@ -87,6 +89,9 @@ func (o *Options) treeAt(path string) history.Tree {
 // resumeHistory comes before any command of s can run.
 func (s *Session) resumeHistory(ctx context.Context) {
 	s.supervisor.history.Resume(ctx)
+	if s.supervisor.history != nil && s.network != nil {
+		s.network.gateway.BeforeSending(s.supervisor.endTurn)
+	}
 }
 
 // serveHistory is for a Device that keeps one.

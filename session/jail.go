@@ -126,6 +126,9 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustFiles map[string
 		// The view's own /tmp would cover it.
 		view.Binds = append(view.Binds, confine.Bind{Source: workingDirectory, Target: workingDirectory, Requested: true, Optional: true})
 	}
+	if !b.Restricted() {
+		view.Services = o.History.hookFiles()
+	}
 	for _, grant := range b.restricted.GetGrants() {
 		launched := slices.ContainsFunc(o.Restricted.GetGrants(), func(own *eipv1.Grant) bool { return own.GetPath() == grant.GetPath() })
 		view.Binds = append(view.Binds, confine.BindOf(grant, !launched))

@@ -49,6 +49,9 @@ type Supervisor struct {
 	reserving sync.Once       // threads, once there are commands that could take them all
 	egress    *egress.Service // nil unless Sessions can be controlled
 
+	// Hooks have a ration of their own, so that using it up leaves the turns.
+	toolSteps, turnSteps stepRation
+
 	sessions, operations, browsers      *quota.Pool
 	transfers, transferRecords, streams *quota.Pool
 	stagedBytes, stagedObjects          *quota.Pool
@@ -123,6 +126,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		stagedObjects:   quota.New(limits.StagedObjects.Device),
 	}
 	v.history = v.newHistory()
+	v.offerHook()
 	return v, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"a13n-sandbox/cmd/a13n-envd/internal/hook"
 	"a13n-sandbox/cmd/a13n-envd/internal/launcher"
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/session/worker"
@@ -17,6 +18,10 @@ import (
 var version = "0.0.0"
 
 func main() {
+	if hook.Requested(os.Args[0]) {
+		hook.Run(os.Args[1:])
+		return
+	}
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "a13n-envd failed:", err)
 		if errors.Is(err, errNoFirewall) {

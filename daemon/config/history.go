@@ -11,6 +11,8 @@ func (d *draft) historySettings() table {
 			help: "Where steps are kept. Without it there is no history"},
 		{key: "history.workspace", variable: "HISTORY_WORKSPACE", bind: absolutePath().to(&history.Workspace),
 			help: "The directory that steps cover", fallback: defaultWorkspace},
+		{key: "history.hook_directory", variable: "HISTORY_HOOK_DIR", bind: optionalPath().to(&history.HookDirectory),
+			help: "Where the daemon puts the program by which commands ask for a step. Unless Sessions are confined, it must be /run/a13n-envd"},
 	}
 }
 

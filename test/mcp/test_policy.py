@@ -12,7 +12,7 @@ from agent import PLANTED, Machine, text_of
 
 @pytest.mark.parametrize(
     ("flag", "count"),
-    [("--deny-tool=sandbox_run", 11), ("--allow-tool=sandbox_list,env_inspect", 2), ("--read-only", 4)],
+    [("--deny-tool=sandbox_run", 14), ("--allow-tool=sandbox_list,env_inspect", 2), ("--read-only", 5)],
 )
 async def test_a_gated_tool_does_not_exist(machine: Machine, flag: str, count: int) -> None:
     async with machine.serve(flag) as agent:
@@ -122,6 +122,9 @@ async def test_only_sandboxes_of_agents_are_touched(machine: Machine) -> None:
         "sandbox_copy": {"direction": "out", "host_path": "."},
         "sandbox_rollback": {"tag": "1"},
         "sandbox_diff": {},
+        "sandbox_fork": {"new_name": machine.name()},
+        "sandbox_log": {},
+        "sandbox_undo": {},
         **{tool: {} for tool in ("sandbox_checkpoint", "sandbox_reset", "sandbox_delete", "env_inspect")},
     }
     async with machine.serve() as agent:

@@ -8,9 +8,9 @@ import pytest
 
 from agent import Machine
 
-READ_ONLY = {"sandbox_list", "sandbox_diff", "sandbox_read_file", "env_inspect"}
-ADDITIVE = {"sandbox_create", "sandbox_checkpoint"}
-DESTRUCTIVE = {f"sandbox_{verb}" for verb in ("run", "copy", "reset", "delete", "rollback", "write_file")}
+READ_ONLY = {"sandbox_list", "sandbox_diff", "sandbox_log", "sandbox_read_file", "env_inspect"}
+ADDITIVE = {"sandbox_create", "sandbox_fork", "sandbox_checkpoint"}
+DESTRUCTIVE = {f"sandbox_{verb}" for verb in ("run", "copy", "reset", "delete", "rollback", "undo", "write_file")}
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

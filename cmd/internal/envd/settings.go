@@ -56,6 +56,8 @@ type Settings struct {
 	// Socket is where it serves gRPC. Without one it uses stdio.
 	Socket                           string
 	StateDirectory, RuntimeDirectory string
+	// HistoryDirectory is where it keeps steps, and HookDirectory where it puts the program that asks for one.
+	HistoryDirectory, HookDirectory string
 
 	// KeepsControl leaves it to an image's or the user's own settings whether any program may run.
 	KeepsControl bool
@@ -178,6 +180,8 @@ func (s Settings) PlainVariables() []string {
 	}
 	set("STATE_DIR", s.StateDirectory)
 	set("RUNTIME_DIR", s.RuntimeDirectory)
+	set("HISTORY_DIR", s.HistoryDirectory)
+	set("HISTORY_HOOK_DIR", s.HookDirectory)
 	if s.Account != nil {
 		set("EXECUTION_UID", fmt.Sprint(s.Account.UID))
 		set("EXECUTION_GID", fmt.Sprint(s.Account.GID))

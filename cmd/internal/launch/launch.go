@@ -70,6 +70,8 @@ type Request struct {
 type Steps struct {
 	// Home is the path at which the Sessions of a Machine have their home, which is then covered too.
 	Home string
+	// HasHook lets commands ask for a step.
+	HasHook bool
 }
 
 // A Mount is a directory of the machine's, and its path in the sandbox.

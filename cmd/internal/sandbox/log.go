@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -70,11 +71,15 @@ func (s *Sandbox) Steps(ctx context.Context) (log Log, _ error) {
 		if _, err := recordFound(ctx, session); err != nil {
 			Warn(ctx, "The latest changes are in no step: "+err.Error())
 		}
-		page, err := session.HistoryList(ctx, new(eipv1.HistoryListParams))
-		for _, step := range page.GetSteps() {
+		steps, current, err := session.Steps(ctx, 0)
+		if err != nil {
+			return err
+		}
+		for _, step := range steps {
 			log.Steps = append(log.Steps, describeStep(step))
 		}
-		log.Current = page.GetCurrent()
+		rest, err := session.HistoryList(ctx, &eipv1.HistoryListParams{From: math.MaxInt32})
+		log.Current, log.Traffic = current, trafficOf(rest.GetHosts())
 		return err
 	})
 	if err != nil || !slices.ContainsFunc(log.Steps, func(step StepInfo) bool { return step.Checkpoints != nil }) {

@@ -96,7 +96,7 @@ func pin(ctx context.Context, session *client.Session, tag string) (base string,
 		return "", nil
 	}
 	pinned, err := session.HistoryRecord(ctx, &eipv1.HistoryRecordParams{Cause: eipv1.StepCause_CHECKPOINT, Pin: tag})
-	if isNoHistory(err) {
+	if client.IsNoHistory(err) {
 		err = nil
 	}
 	return pinned.GetCurrent().GetBase(), err

@@ -68,7 +68,7 @@ func (s *Sandbox) resumeAt(tag, base string) Furnish {
 			return nil
 		}
 		_, err := session.HistoryRecord(ctx, &eipv1.HistoryRecordParams{Cause: eipv1.StepCause_ROLLBACK, Label: CommandLabel("rollback", tag), Base: base})
-		if isNoHistory(err) {
+		if client.IsNoHistory(err) {
 			err = s.manager.KeepSteps(ctx, session, StepSettings{Base: strings.TrimSuffix(base, NotAtBase) + NotAtBase})
 		}
 		if err != nil {
@@ -91,8 +91,8 @@ func positionIn(ctx context.Context, session *client.Session) (position, error) 
 		return position{}, err
 	}
 	at := position{Current: current.GetNumber(), Time: current.GetTime().AsTime()}
-	later, err := session.HistoryList(ctx, &eipv1.HistoryListParams{From: at.Current})
-	for _, step := range later.GetSteps() {
+	later, _, err := session.Steps(ctx, at.Current)
+	for _, step := range later {
 		at.Newest = step.GetNumber()
 	}
 	return at, err

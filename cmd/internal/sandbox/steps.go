@@ -76,14 +76,12 @@ func (m *Manager) thenKeepSteps(spec Spec, furnish Furnish) Furnish {
 		if !offersSteps(session) {
 			return nil
 		}
-		if _, err := session.HistoryList(ctx, new(eipv1.HistoryListParams)); !isNoHistory(err) {
+		if _, err := session.HistoryList(ctx, new(eipv1.HistoryListParams)); !client.IsNoHistory(err) {
 			return err
 		}
 		return m.KeepSteps(ctx, session, StepSettings{})
 	}
 }
-
-func isNoHistory(err error) bool { return wire.TypeOf(err) == eipv1.ErrorType_CONFLICT }
 
 // BeginStep gives earlier changes a step of their own, so that the one that end records has only what came since.
 // Neither does anything in a sandbox that keeps no steps.
@@ -105,7 +103,7 @@ func (c *Connection) EndStep(ctx context.Context, label string) error {
 		defer cancel()
 	}
 	_, err := c.Session.HistoryRecord(ctx, &eipv1.HistoryRecordParams{Cause: eipv1.StepCause_COMMAND, Label: c.record.safeLabel(label)})
-	if err == nil || ctx.Err() != nil || isNoHistory(err) || errors.Is(err, client.ErrDisconnected) {
+	if err == nil || ctx.Err() != nil || client.IsNoHistory(err) || errors.Is(err, client.ErrDisconnected) {
 		return nil // the next step has these changes
 	}
 	return fmt.Errorf("no step was recorded: %w", err)

@@ -100,6 +100,9 @@ func (s *Sandbox) move(ctx context.Context, params *eipv1.HistoryMoveParams) (mo
 			return &BusyError{Writers: writers}
 		}
 		move = Move{From: describeStep(result.GetFrom()), To: describeStep(result.GetTo()), Restored: result.GetRestored(), Killed: writers}
+		for _, path := range result.GetTooLarge() {
+			move.TooLarge = append(move.TooLarge, string(path))
+		}
 		return nil
 	})
 	return move, err

@@ -39,6 +39,8 @@ type View struct {
 	Binds    []Bind
 	// Files are put in place last, read-only.
 	Files map[string][]byte
+	// Services are programs and sockets of the daemon's, by their path in the view. They are read-only, and one may be missing.
+	Services map[string]string
 	// Executable is the daemon's binary, which root in a WritableRoot must not replace.
 	Executable string
 	// Settings are the paths in /etc that a SystemRoot shows.
@@ -89,6 +91,9 @@ func Plan(view View) []*linkpb.Mount {
 	p.sys(view)
 	p.scratch(view)
 	p.chosen(view)
+	for _, path := range slices.Sorted(maps.Keys(view.Services)) {
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: view.Services[path], Target: path, ReadOnly: true, Optional: true})
+	}
 	for _, path := range slices.Sorted(maps.Keys(view.Files)) {
 		p.add(&linkpb.Mount{Kind: linkpb.Mount_FILE, Target: path, Content: view.Files[path]})
 	}

@@ -27,7 +27,7 @@ func (s *sandbox) furnish(directory string) (string, error) {
 			return "", err
 		}
 	}
-	if err := attachAt(s.workspace, workspacePath); err != nil {
+	if err := cmp.Or(s.makeHookPoints(), attachAt(s.workspace, workspacePath)); err != nil {
 		return "", err
 	}
 	dev, err := s.keep(newFilesystem("tmpfs", inert, option{"mode", "755"}))
@@ -151,6 +151,8 @@ func makePointFor(tree int, point string) error {
 		return err
 	} else if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return os.MkdirAll(point, 0o755)
+	} else if err := os.MkdirAll(path.Dir(point), 0o755); err != nil {
+		return err
 	}
 	return unix.Mknod(point, unix.S_IFREG, 0)
 }

@@ -1,15 +1,20 @@
 package launcher
 
 import (
+	"cmp"
+	"path"
+
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/cmd/internal/launch"
 	"a13n-sandbox/daemon/config"
+	"a13n-sandbox/session"
 )
 
 // These are in the daemon's root. Each Session has a /dev of its own, and so never sees them.
 const (
 	historyDirectory = "/dev/.a13n-history"
+	hookDirectory    = "/dev/.a13n-hook"
 	imageDirectory   = "/dev/.a13n-image"
 )
 
@@ -20,6 +25,12 @@ func (s *sandbox) offerHistory(settings *config.Config) (err error) {
 	}
 	history := &settings.Daemon.Sessions.History
 	history.Directory, history.Workspace, history.Home = historyDirectory, workspacePath, s.Steps.Home
+	if s.Steps.HasHook {
+		history.HookDirectory = hookDirectory
+		if err := s.showSelf(path.Join(hookDirectory, path.Base(session.HookProgram))); err != nil {
+			return err
+		}
+	}
 	if err := makeIfMissing(launch.History, 0o700); err != nil {
 		return err
 	}
@@ -43,4 +54,20 @@ func (s *sandbox) historyCapabilities() uint32 {
 		return 0
 	}
 	return 1 << unix.CAP_DAC_OVERRIDE
+}
+
+// showSelf spares the daemon a copy of this program.
+func (s *sandbox) showSelf(point string) (err error) {
+	if s.shown[point], err = s.keep(cloneTree("/proc/self/exe")); err != nil {
+		return err
+	}
+	return makeReadOnly(s.shown[point])
+}
+
+// makeHookPoints clears the way for a Session's mounts, whatever root has left there.
+func (s *sandbox) makeHookPoints() error {
+	if s.Steps == nil || !s.Steps.HasHook || s.Machine != nil {
+		return nil
+	}
+	return cmp.Or(ensureFile(session.HookProgram), ensureFile(session.HookSocket))
 }

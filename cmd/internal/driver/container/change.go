@@ -72,7 +72,11 @@ func (d *draft) originOf(ctx context.Context, from sandbox.Origin) (start origin
 	if start.daemon, noDaemon = d.driver.findDaemon(ctx); noDaemon != nil && d.Image != "" {
 		return start, noDaemon
 	}
-	switch original, isFork := from.CopyOf.(*place); {
+	original, isFork := from.CopyOf.(*place)
+	if earlier := cmp.Or(original, d.replaces); from.WithSteps && earlier != nil {
+		start.steps = earlier.container
+	}
+	switch {
 	case isFork:
 		d.root, start.image, start.keeper = original.root, d.checkpointImage(sandbox.ForkTag), original.container
 		_, err = d.commit(ctx, original.container, sandbox.ForkTag)

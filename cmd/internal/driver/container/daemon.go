@@ -74,6 +74,9 @@ func (p *place) variables(isBroughtIn bool) (_ []string, err error) {
 		KeepsControl: p.root == nil, AnyUser: isBroughtIn, Expires: p.Expires,
 		LogLevel: "warn", // the engine keeps the log for as long as the sandbox lives
 	}
+	if isBroughtIn {
+		p.addSteps(&s)
+	}
 	if p.NeedsGateway() {
 		s.Egress, s.PrivateRanges, s.Roots = envd.EgressControlled, p.PrivateRanges, p.trustedFile(rootsName)
 	}

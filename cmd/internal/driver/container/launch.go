@@ -21,6 +21,8 @@ type origin struct {
 	keeper string
 	// trusted is the image whose trusted files to take, if no such container is left.
 	trusted string
+	// steps is the container whose history to take, if any.
+	steps string
 }
 
 // launch starts a container for the sandbox. If it fails, the caller tidies up.
@@ -63,6 +65,9 @@ func (p *place) launch(ctx context.Context, from origin) error {
 			err = p.driver.engine.Pipe(ctx, archive, nil, "cp", "-", cmp.Or(filler, made.ID)+":"+p.daemonDirectory())
 		}
 	}
+	if err == nil && from.steps != "" {
+		err = p.takeSteps(ctx, from.steps)
+	}
 	if err != nil {
 		return err
 	}
@@ -94,6 +99,7 @@ func (p *place) createArguments(image string, variables []string) ([]string, err
 	labels, err := p.labels()
 	add("label", labels...)
 	add("mount", "type=volume,destination="+p.stateDirectory())
+	add("mount", p.stepVolumes()...)
 	add("env", p.environmentFor(variables)...)
 	if p.Network == sandbox.NetworkNone {
 		add("network", "none")

@@ -41,7 +41,11 @@ var changes = map[string]change{
 	"checkpoint": byName(saving),
 	"rollback":   byName(rollingBack),
 	"reset":      byName(resetting(marking("new"))),
-	"delete":     byName(deleting),
+	"reversal": byName(func(ctx context.Context, s *sandbox.Sandbox) error {
+		_, err := s.Undo(ctx, sandbox.UndoOptions{})
+		return err
+	}),
+	"delete": byName(deleting),
 	"fork": func(ctx context.Context, m *sandbox.Manager, o order) error {
 		return byName(func(ctx context.Context, s *sandbox.Sandbox) error {
 			_, err := s.Fork(ctx, o.Twin)

@@ -44,6 +44,8 @@ type Subject struct {
 	Depth Depth
 	// HasOnlyRoot says that its sandboxes can have no other account.
 	HasOnlyRoot bool
+	// StepsCoverRoot says that its steps cover more than the workspace.
+	StepsCoverRoot bool
 	// Running names the processes of the user's sandboxes, and Stored all else but cached images. Neither asks the driver.
 	Running, Stored func(t *testing.T) []string
 }
@@ -61,6 +63,7 @@ func Run(t *testing.T, subject Subject) {
 		run   func(user)
 	}{
 		{"ALifeFromCreateToDelete", OnePath, aLifeFromCreateToDelete},
+		{"StepsLastAsLongAsTheSandbox", OnePath, stepsLastAsLongAsTheSandbox},
 		{"AFailedChangeLeavesTheSandboxAsItWas", NoKills, aFailedChangeLeavesTheSandboxAsItWas},
 		{"AStoppedSandboxStartsOnUse", NoKills, aStoppedSandboxStartsOnUse},
 		{"ASandboxForOneCommandEndsWithItsMaker", NoKills, aSandboxForOneCommandEndsWithItsMaker},

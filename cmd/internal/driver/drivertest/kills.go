@@ -17,6 +17,7 @@ func kills(u user) {
 		{"create", none, states{"new new []", absent}},
 		{"checkpoint", one, states{"later later [saved new]", absent}},
 		{"rollback", one, states{"saved saved [saved]", absent}},
+		{"reversal", states{"saved saved [saved]", absent}, one},
 		{"reset", one, states{"new new [saved]", absent}},
 		{"fork", one, states{worked, "later later [fork]"}},
 		{"restart", one, one},
@@ -29,6 +30,9 @@ func kills(u user) {
 			u.run(fmt.Sprint(c.change, "-", round), func(u user) {
 				if c.before != none {
 					u.createWorked()
+				}
+				if c.change == "reversal" {
+					require.NoError(u.t, u.find(u.name).Rollback(u.t.Context(), "saved"))
 				}
 				order := u.order(c.change)
 				order.KillAtCount = round

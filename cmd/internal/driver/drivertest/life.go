@@ -85,6 +85,9 @@ func aFailedChangeLeavesTheSandboxAsItWas(u user) {
 	require.Empty(t, u.subject.Stored(t))
 
 	s := u.createWorked()
+	require.NoError(t, s.Rollback(t.Context(), "saved"))
+	_, err = s.Undo(t.Context(), sandbox.UndoOptions{})
+	require.NoError(t, err)
 	u.sh(s, startSleeper)
 	require.ErrorIs(t, s.Reset(t.Context(), "", failHalfway), errFurnishing)
 
@@ -98,12 +101,18 @@ func aFailedChangeLeavesTheSandboxAsItWas(u user) {
 		}})
 	}
 	require.ErrorContains(t, s.Rollback(interrupted(), "saved"), "is as it was")
+	_, err = s.Redo(interrupted(), false)
+	require.ErrorContains(t, err, "is as it was")
+	require.Len(t, u.subject.Running(t), 1)
 	_, err = s.Fork(interrupted(), u.twin)
 	require.ErrorIs(t, err, context.Canceled)
 
 	require.Equal(t, worked, u.state(u.name))
 	require.Equal(t, absent, u.state(u.twin))
 	require.Equal(t, "1\n", u.sh(s, countSleepers))
+	_, err = s.Redo(t.Context(), false)
+	require.NoError(t, err)
+	require.Equal(t, "saved saved [saved]", u.state(u.name), "its former files are whole too")
 }
 
 func aStoppedSandboxStartsOnUse(u user) {

@@ -18,6 +18,7 @@ import (
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/snapshot"
 	"a13n-sandbox/cmd/internal/userns"
+	"a13n-sandbox/proto/historydir"
 )
 
 // savedParts are those of a generation that a checkpoint has.
@@ -29,6 +30,15 @@ type snapshotRequest struct {
 	Mapped                  snapshot.Mapped
 	// TwinStore and TwinGeneration are those of a fork.
 	TwinStore, TwinGeneration string
+	// StepsFrom is the generation whose history the new one gets, or empty.
+	StepsFrom string
+}
+
+func (r snapshotRequest) shareSteps(generation string) error {
+	if r.StepsFrom == "" {
+		return nil
+	}
+	return historydir.Share(filepath.Join(r.StepsFrom, launch.History), filepath.Join(generation, launch.History))
 }
 
 type done struct{}
@@ -38,11 +48,16 @@ var (
 		return done{}, snapshot.Save(r.Store, r.File, r.Generation, savedParts, r.Mapped)
 	})
 	restoreJob = userns.Register("native-restore", func(r snapshotRequest, _ []*os.File) (done, error) {
+		if err := r.shareSteps(r.Generation); err != nil {
+			return done{}, err
+		}
 		return done{}, snapshot.Restore(r.Store, r.File, r.Generation)
 	})
 	// forkJob writes a byte to its one file as soon as the original may go on.
 	forkJob = userns.Register("native-fork", func(r snapshotRequest, files []*os.File) (done, error) {
 		if err := snapshot.SaveInto(r.TwinStore, r.Store, r.File, r.Generation, savedParts, r.Mapped); err != nil {
+			return done{}, err
+		} else if err := r.shareSteps(r.TwinGeneration); err != nil {
 			return done{}, err
 		}
 		_, _ = files[0].Write([]byte{0}) // or it goes on when the job has ended
@@ -127,16 +142,20 @@ func (p *place) requestFor(c checkpoint, mapped snapshot.Mapped) snapshotRequest
 	return snapshotRequest{Store: p.folder.forJob(checkpointsName), File: c.File, Generation: p.generation().forJob(), Mapped: mapped}
 }
 
-func (d *draft) restore(ctx context.Context, c checkpoint) error {
+func (d *draft) restore(ctx context.Context, c checkpoint, withSteps bool) error {
 	d.Root = c.Root
 	request := snapshotRequest{Store: d.folder.forJob(checkpointsName), File: c.File, Generation: d.generation().forJob()}
+	// Steps say how the root differs from its image.
+	if withSteps && c.Root.Image == d.replaces.Root.Image {
+		request.StepsFrom = d.replaces.generation().forJob()
+	}
 	if _, err := restoreJob.Run(ctx, d.Mapping, request, userns.Options{Dir: d.folder.parent()}); err != nil {
 		return fmt.Errorf("restore the checkpoint %q: %w", c.Tag, err)
 	}
 	return nil
 }
 
-func (d *draft) copyFrom(ctx context.Context, original *place) error {
+func (d *draft) copyFrom(ctx context.Context, original *place, withSteps bool) error {
 	made := newCheckpoint(sandbox.ForkTag, d.Root)
 	d.Checkpoints = []checkpoint{made}
 	if err := makeFor(d.Mapping, d.folder.path(checkpointsName)); err != nil {
@@ -160,6 +179,9 @@ func (d *draft) copyFrom(ctx context.Context, original *place) error {
 	}()
 	request := original.requestFor(made, frozen.Mapped)
 	request.TwinStore, request.TwinGeneration = d.folder.forJob(checkpointsName), d.generation().forJob()
+	if withSteps {
+		request.StepsFrom = request.Generation
+	}
 	_, err = forkJob.Run(ctx, d.Mapping, request, userns.Options{Dir: d.folder.parent(), Files: []*os.File{saving}})
 	_ = saving.Close() // for a job that failed before it wrote
 	<-thawed

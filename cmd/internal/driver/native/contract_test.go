@@ -39,7 +39,7 @@ func TestTheContract(t *testing.T) {
 		t.Cleanup(func() { require.NoError(t, m.RemoveAll(context.Background(), data)) })
 		cgroups := watchCgroups(t, m)
 		subject := drivertest.Subject{
-			Open: open, Depth: drivertest.NoKills, HasOnlyRoot: m.Kind == userns.Single,
+			Open: open, Depth: drivertest.NoKills, HasOnlyRoot: m.Kind == userns.Single, StepsCoverRoot: true,
 			Running: livingChildren,
 			Stored: func(t *testing.T) []string {
 				paths, err := filepath.Glob(filepath.Join(data, "*", "*"))

@@ -84,14 +84,14 @@ func (d *draft) fill(ctx context.Context, from sandbox.Origin, original *place) 
 	sandbox.Step(ctx, "generation made")
 	switch tag := from.Checkpoint; {
 	case original != nil:
-		err = d.copyFrom(ctx, original)
+		err = d.copyFrom(ctx, original, from.WithSteps)
 	case tag != "":
 		i := slices.IndexFunc(d.Checkpoints, func(c checkpoint) bool { return c.Tag == tag })
 		if i < 0 {
 			return fmt.Errorf("the sandbox %q has no checkpoint %q", d.Name, tag)
 		}
 		d.Former = d.replaces.asFormer(sandbox.RolledBackFrom)
-		err = d.restore(ctx, d.Checkpoints[i])
+		err = d.restore(ctx, d.Checkpoints[i], from.WithSteps)
 	default:
 		err = d.chooseRoot(ctx)
 	}

@@ -61,7 +61,7 @@ func newLaunching(r record) (_ *launching, err error) {
 		l.request.Hostname = "sandbox"
 		l.settings.Bounds, err = envd.UserBounds()
 	} else {
-		l.request.Steps = new(launch.Steps)
+		l.request.Steps = &launch.Steps{HasHook: r.Spec.KeepsSteps}
 	}
 	if once := r.Spec.Once; once != nil {
 		l.settings.LongestCommand = once.Timeout
