@@ -28,7 +28,7 @@ import (
 
 // once returns what a script prints in a sandbox that lasts as long.
 func once(ctx context.Context, spec sandbox.Spec, script string) (_ string, err error) {
-	m := sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{open()}, LockDirectory: os.Getenv("XDG_STATE_HOME"), Directory: t.TempDir()})
+	m := sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{open()}, LockDirectory: os.Getenv("XDG_STATE_HOME"), Directory: os.Getenv("XDG_STATE_HOME") + "/data"})
 	spec.Network = sandbox.NetworkNone
 	plan, err := m.Plan(ctx, spec, nil)
 	if err != nil {
