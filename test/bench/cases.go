@@ -12,6 +12,7 @@ func (b *bench) cases() []benchCase {
 		b.growthCases(),
 		b.sandboxCases(),
 		b.historyCases(),
+		b.reviewCases(),
 	)
 }
 

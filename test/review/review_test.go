@@ -34,9 +34,9 @@ type developer struct {
 func newDeveloper(t *testing.T, driver string) (d *developer, createFlags []string) {
 	t.Parallel()
 	d = &developer{User: users.New(t, users.Single), t: t}
-	d.project, d.box = filepath.Join(d.Home, "demo"), strings.ToLower(filepath.Base(filepath.Dir(d.Home))+"-"+filepath.Base(d.Home))
+	d.project, d.box = filepath.Join(d.Home, "demo"), "review-"+filepath.Base(d.Home)
 	d.WriteFile(".gitconfig", "[user]\nname = Ada\nemail = ada@example.test\n[init]\ndefaultBranch = main\n", 0o644)
-	d.WriteFile("demo/.gitignore", "out/\n", 0o644)
+	d.sh("mkdir demo; echo out/ >demo/.gitignore")
 	programs, groups, image := []string{"git"}, []uint32(nil), "host"
 	if driver == "container" {
 		host := cmp.Or(os.Getenv("DOCKER_HOST"), "unix:///var/run/docker.sock")
