@@ -109,7 +109,7 @@ func TestFromACopyToAnApply(t *testing.T) {
 			require.Empty(t, d.Run("diff"))
 
 			d.inside(`sed -i 's/1/agent\x1b[2J/' src/file; git commit -qam agents`)
-			d.inside(`mv old new; mkdir out .vscode; echo 1 >out/built; echo 1 >.vscode/tasks.json; printf '\0\1' >binary`)
+			d.inside(`mv old new; mkdir out .vscode; echo 1 >out/built; echo {} >.vscode/tasks.json; printf '\0\1' >binary`)
 			require.Equal(t, []string{".vscode/tasks.json", "binary", "new", "src/file"}, d.changed())
 			require.Equal(t, []string{"src/file"}, d.changed("--step", "1"))
 			require.Contains(t, d.sh("cd src; sandbox diff -- file"), "-1\n+agent\x1b[2J\n")

@@ -67,13 +67,9 @@ func newApplyCommand() *cobra.Command {
 func (f *applyFlags) apply(cmd *cobra.Command, r *review.Review, selection review.Selection) error {
 	out := cmd.OutOrStdout()
 	applied, err := r.Apply(cmd.Context(), review.ApplyOptions{Selection: selection, Markers: f.markers})
-	conflict, isConflict := errors.AsType[*review.ConflictError](err)
-	switch {
-	case isConflict && f.asJSON:
-		applied = review.Applied{Files: []review.File{}, Conflicts: conflict.Conflicts}
-	case isConflict:
+	if _, isConflict := errors.AsType[*review.ConflictError](err); isConflict && !f.asJSON {
 		return &exit.Error{Code: conflictCode, Cause: fmt.Errorf("%w\nWrite both versions with --markers, or apply other files with -- PATH", err)}
-	case err != nil:
+	} else if err != nil && !isConflict {
 		return err
 	}
 	if f.asJSON {

@@ -26,7 +26,7 @@ type Applied struct {
 	// Files were written.
 	Files []File `json:"files"`
 	Held  []Held `json:"held,omitempty"`
-	// Conflicts are there only with Markers.
+	// Conflicts come with a [*ConflictError], unless Markers is set.
 	Conflicts []Conflict `json:"conflicts,omitempty"`
 	Left
 	// KeepsUndone says that the project keeps files from an earlier apply, of a step that has been undone since.
@@ -65,7 +65,7 @@ func (v *view) apply(ctx context.Context, p *project, book *logbook, o ApplyOpti
 	if err != nil {
 		return Applied{}, err
 	}
-	result := Applied{Project: p.path, Left: chosen.left, KeepsUndone: v.undone}
+	result := Applied{Project: p.path, Files: []File{}, Left: chosen.left, KeepsUndone: v.undone}
 	var allowed []change
 	for _, c := range chosen.changes {
 		if hold := g.holds(c); hold != "" {
@@ -87,7 +87,7 @@ func (v *view) apply(ctx context.Context, p *project, book *logbook, o ApplyOpti
 		return Applied{}, err
 	}
 	if result.Conflicts = planned.conflicts(); result.Conflicts != nil && !o.Markers {
-		return Applied{}, &ConflictError{result.Conflicts}
+		return result, &ConflictError{result.Conflicts}
 	}
 	result.Files = planned.files()
 	var taken []change

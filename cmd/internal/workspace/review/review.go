@@ -20,8 +20,8 @@ import (
 	"a13n-sandbox/proto/subpath"
 )
 
-// ErrNoBase is in the error for a sandbox that has nothing to be compared with.
-var ErrNoBase = errors.New("no project has been copied into it")
+// ErrNoBase is in the error for a sandbox that was given no project, or keeps no steps.
+var ErrNoBase = errors.New("has nothing to be compared with")
 
 // A Review works on one sandbox. It keeps no state, and is safe for concurrent use.
 type Review struct {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -38,9 +39,11 @@ func (r *Review) look(ctx context.Context) (_ *view, err error) {
 			v.close()
 		}
 	}()
-	if v.step, v.changed, err = r.sinceStart(ctx, nil); lacksHistory(err) {
-		return nil, r.noBase()
-	} else if err != nil {
+	v.step, v.changed, err = r.sinceStart(ctx, nil)
+	switch kind := wire.TypeOf(err); {
+	case client.IsNoHistory(err), kind == eipv1.ErrorType_UNSUPPORTED, kind == eipv1.ErrorType_METHOD_NOT_FOUND:
+		return nil, fmt.Errorf("the sandbox %q %w, since it keeps no steps", r.name, ErrNoBase)
+	case err != nil:
 		return nil, err
 	}
 	if v.base, err = loadBase(r.folder, wordOf(v.step)); err != nil {
@@ -63,13 +66,8 @@ func (r *Review) look(ctx context.Context) (_ *view, err error) {
 	return v, nil
 }
 
-// lacksHistory holds for a history that has not begun, and for a daemon that has none.
-func lacksHistory(err error) bool {
-	return slices.Contains([]eipv1.ErrorType_Enum{eipv1.ErrorType_CONFLICT, eipv1.ErrorType_UNSUPPORTED, eipv1.ErrorType_METHOD_NOT_FOUND}, wire.TypeOf(err))
-}
-
 func (r *Review) noBase() error {
-	return fmt.Errorf("the sandbox %q has nothing to be compared with: %w", r.name, ErrNoBase)
+	return fmt.Errorf("the sandbox %q %w, since no project was copied into it", r.name, ErrNoBase)
 }
 
 func (v *view) close() {
