@@ -143,6 +143,7 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustFiles map[string
 		maps.Copy(view.Files, trustFiles)
 		if place := sudoersPlace(); place != "" && trustFiles != nil && view.Root == confine.WritableRoot && os.Geteuid() == 0 {
 			view.Files[place] = []byte(egress.Sudoers)
+			view.FileModes = map[string]uint32{place: 0o440} // visudo -c takes no other
 		}
 		// A name in the machine's own would be dialled by its address, which no policy lists.
 		hostname, _ := os.Hostname()

@@ -120,7 +120,7 @@ func TestSudoInstallsAPackage(t *testing.T) {
 func TestSudoAndAptTrustTheSessionsCA(t *testing.T) {
 	begin(t)
 	s := image.start(t, harness.Config{}).open(t, usual())
-	require.Equal(t, "hello\nhello", s.sh(t, `sudo curl -fsS https://bound.test/hello/; sudo rm -f /etc/apt/sources.list.d/*
+	require.Equal(t, "hello\nhello", s.sh(t, `sudo visudo -c >&2; sudo curl -fsS https://bound.test/hello/; sudo rm -f /etc/apt/sources.list.d/*
 		echo 'deb [trusted=yes] https://bound.test/apt ./' | sudo tee /etc/apt/sources.list >&2
 		sudo apt-get update --error-on=any >&2; sudo apt-get install --yes greeting >&2; cat /greeting`))
 }

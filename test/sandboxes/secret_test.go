@@ -109,6 +109,7 @@ func TestASecretIsStoredNowhereAndReadAgain(t *testing.T) {
 	knowing = knowing.with("A13N_ENVD_EGRESS_PRIVATE_RANGES=") // the sandbox keeps them
 	mock.serveIn(u, name, mock.certificate)
 	require.Equal(t, "real key: true", u.sh(name, "env >env.txt; "+callAPI))
+	require.Equal(t, "real key: true", u.sh(name, "sudo "+callAPI))
 	u.run("checkpoint", name)
 	placeholder := u.sh(name, "printenv ANTHROPIC_API_KEY")
 

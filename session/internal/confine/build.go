@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -196,7 +197,7 @@ func (b *builder) apply(m *linkpb.Mount, from source) error {
 	case linkpb.Mount_DEVPTS:
 		mount, err = b.keep(newFilesystem("devpts", noDevices&^unix.MOUNT_ATTR_NODEV, "ptmxmode", "0666", "mode", "0600"))
 	case linkpb.Mount_FILE:
-		mount, err = b.stageFile(m.GetContent())
+		mount, err = b.stageFile(m.GetContent(), cmp.Or(m.GetMode(), 0o444))
 	case linkpb.Mount_OVERLAY:
 		return b.overlay(placeOf(m, from), m.GetOwned())
 	case linkpb.Mount_DIRECTORY:
@@ -212,8 +213,8 @@ func (b *builder) apply(m *linkpb.Mount, from source) error {
 	return b.mountAt(m.GetTarget(), mount)
 }
 
-func (b *builder) stageFile(content []byte) (int, error) {
-	fd, err := unix.Openat(b.stage, b.stagedName(), unix.O_WRONLY|unix.O_CREAT|unix.O_CLOEXEC, 0o444)
+func (b *builder) stageFile(content []byte, mode uint32) (int, error) {
+	fd, err := unix.Openat(b.stage, b.stagedName(), unix.O_WRONLY|unix.O_CREAT|unix.O_CLOEXEC, mode)
 	if err != nil {
 		return -1, err
 	}

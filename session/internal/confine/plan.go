@@ -39,6 +39,8 @@ type View struct {
 	Binds    []Bind
 	// Files are put in place last, read-only.
 	Files map[string][]byte
+	// FileModes has the modes of the Files that not everyone may read.
+	FileModes map[string]uint32
 	// Services are programs and sockets of the daemon's, by their path in the view. They are read-only, and one may be missing.
 	Services map[string]string
 	// Executable is the daemon's binary, which root in a WritableRoot must not replace.
@@ -95,7 +97,7 @@ func Plan(view View) []*linkpb.Mount {
 		p.add(&linkpb.Mount{Kind: linkpb.Mount_BIND, Source: view.Services[path], Target: path, ReadOnly: true, Optional: true})
 	}
 	for _, path := range slices.Sorted(maps.Keys(view.Files)) {
-		p.add(&linkpb.Mount{Kind: linkpb.Mount_FILE, Target: path, Content: view.Files[path]})
+		p.add(&linkpb.Mount{Kind: linkpb.Mount_FILE, Target: path, Content: view.Files[path], Mode: view.FileModes[path]})
 	}
 	if view.Root == WritableRoot && view.Executable != "" {
 		p.add(&linkpb.Mount{Kind: linkpb.Mount_PROTECT, Target: view.Executable})

@@ -41,7 +41,7 @@ func (b *builder) coverWithOwnCopy(file string) error {
 	if content == nil {
 		return nil
 	}
-	copied, err := b.stageFile(content)
+	copied, err := b.stageFile(content, 0o444)
 	if err != nil {
 		return err
 	}
