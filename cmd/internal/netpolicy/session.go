@@ -27,7 +27,7 @@ func Apply(policy *eipv1.EgressPolicy, device *client.Device, configuration *eip
 
 // ReportDenied writes a line for each thing that session's policy has lately denied.
 func ReportDenied(ctx context.Context, session *client.Session, out io.Writer) error {
-	return (&Denials{session: session}).Report(ctx, out)
+	return AllDenials(session).Report(ctx, out)
 }
 
 // Denials are what a Session's policy denies from some time on.
@@ -36,6 +36,9 @@ type Denials struct {
 	// after is by the daemon's clock, which may not be ours.
 	after time.Time
 }
+
+// AllDenials has all that session remembers.
+func AllDenials(session *client.Session) *Denials { return &Denials{session: session} }
 
 // WatchDenials leaves out what session has denied so far.
 func WatchDenials(ctx context.Context, session *client.Session) *Denials {

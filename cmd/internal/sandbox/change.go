@@ -141,11 +141,25 @@ const ForkTag = "fork"
 
 // Fork makes a sandbox of the same Spec, files and steps, with its own identity and one checkpoint. It is the user's, and no agent's.
 func (s *Sandbox) Fork(ctx context.Context, name string) (*Sandbox, error) {
-	return s.ForkAs(ctx, name, "")
+	return s.fork(ctx, name, func(spec *Spec) { spec.MadeBy = "" })
 }
 
 // ForkAs is Fork, with the new sandbox's MadeBy.
 func (s *Sandbox) ForkAs(ctx context.Context, name, madeBy string) (*Sandbox, error) {
+	return s.fork(ctx, name, func(spec *Spec) { spec.MadeBy = madeBy })
+}
+
+// ForkBriefly is Fork for a sandbox that the caller will delete. It has only these labels, and expires within life.
+func (s *Sandbox) ForkBriefly(ctx context.Context, name string, labels map[string]string, life time.Duration) (*Sandbox, error) {
+	return s.fork(ctx, name, func(spec *Spec) {
+		spec.Labels, spec.MadeBy = labels, ""
+		if end := time.Now().UTC().Add(life); spec.Expires.IsZero() || end.Before(spec.Expires) {
+			spec.Expires = end
+		}
+	})
+}
+
+func (s *Sandbox) fork(ctx context.Context, name string, adjust func(*Spec)) (*Sandbox, error) {
 	m := s.manager
 	if err := CheckName(name); err != nil {
 		return nil, err
@@ -166,7 +180,7 @@ func (s *Sandbox) ForkAs(ctx context.Context, name, madeBy string) (*Sandbox, er
 		return nil, err
 	}
 	record := newRecord(name, s.Spec)
-	record.MadeBy = madeBy
+	adjust(&record.Spec)
 	s.recordIfRunning(ctx)
 	return m.create(ctx, s.driver, record, Origin{CopyOf: s.place, WithSteps: s.KeepsSteps}, func(ctx context.Context, session *client.Session) error {
 		if err := m.pinFork(ctx, record, session); err != nil {

@@ -60,7 +60,7 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, 
 	}
 	reason := "it was asked for"
 	if spec.Driver == "" && spec.Image == HostImage {
-		spec.Driver, reason = m.options.Drivers[0].Name(), "the image is this machine"
+		spec.Driver, reason = m.HostDriver(), "the image is this machine"
 	} else if spec.Driver == "" {
 		spec.Driver, reason = m.options.Preferred, m.options.PreferredFor
 	}
@@ -115,6 +115,9 @@ func (m *Manager) Abilities(ctx context.Context, name string) (Abilities, error)
 	}
 	return driver.Abilities(ctx, spec)
 }
+
+// HostDriver names the one that takes [HostImage].
+func (m *Manager) HostDriver() string { return m.options.Drivers[0].Name() }
 
 // DriverNames lists the Drivers.
 func (m *Manager) DriverNames() (names []string) {
@@ -192,6 +195,9 @@ type silentDriverError struct {
 
 func (e *silentDriverError) Unwrap() error { return e.error }
 
+// A NameTakenError refuses a name for a new sandbox.
+type NameTakenError struct{ error }
+
 // CheckFree says why a new sandbox on that driver cannot have that name, if so.
 func (m *Manager) CheckFree(ctx context.Context, name, driver string) error {
 	return m.checkFree(ctx, name, driver, false)
@@ -208,12 +214,12 @@ func (m *Manager) checkFree(ctx context.Context, name, driver string, locked boo
 	isGone := s.hasExpired()
 	if s.State == Removed && !isGone {
 		if isGone = !s.hasCheckpoints(ctx); !isGone {
-			return fmt.Errorf("the name %q is not free, though %s", name, s.Err.Error())
+			return &NameTakenError{fmt.Errorf("the name %q is not free, though %s", name, s.Err.Error())}
 		}
 	}
 	switch {
 	case !isGone:
-		return fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)
+		return &NameTakenError{fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)}
 	case locked:
 		return s.delete(ctx)
 	default:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"a13n-sandbox/proto/subpath"
 )
@@ -13,6 +14,15 @@ import (
 // latestPath is that of a link whose text names the project's latest sandbox. It spares a listing, which asks every engine.
 func (m *Manager) latestPath(project string) string {
 	return filepath.Join(m.options.Directory, "latest", SafeName(project))
+}
+
+// LockProject waits for the project's lock, which holds across processes. It is taken before any sandbox's. unlock may be called again.
+func (m *Manager) LockProject(ctx context.Context, project string) (unlock func(), _ error) {
+	release, err := m.locks.take(ctx, project) // a sandbox's name has no slash
+	if err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(release), nil
 }
 
 // MarkLatest makes the sandbox its project's latest.

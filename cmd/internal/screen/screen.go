@@ -16,7 +16,10 @@ import (
 )
 
 // A Size counts cells.
-type Size struct{ Rows, Columns int }
+type Size struct {
+	Rows    int `json:"rows"`
+	Columns int `json:"columns"`
+}
 
 // atLeastUsable leaves room for a wide character.
 func (s Size) atLeastUsable() Size { return Size{max(s.Rows, 1), max(s.Columns, 2)} }

@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/task"
 	"a13n-sandbox/image/store"
 )
 
@@ -22,6 +23,13 @@ type runner = func(*cobra.Command, []string) error
 
 // managing runs work with the user's sandboxes. A signal ends the command's context, so that the work can clean up.
 func managing(work func(*cobra.Command, *sandbox.Manager, []string) error) runner {
+	return signalled(func(cmd *cobra.Command, manager *sandbox.Manager, _ *run.Signals, args []string) error {
+		return work(cmd, manager, args)
+	})
+}
+
+// signalled is managing for work that passes signals on to a program.
+func signalled(work func(*cobra.Command, *sandbox.Manager, *run.Signals, []string) error) runner {
 	return func(cmd *cobra.Command, args []string) error {
 		manager, err := drivers.Open()
 		if err != nil {
@@ -30,8 +38,16 @@ func managing(work func(*cobra.Command, *sandbox.Manager, []string) error) runne
 		signals, ctx := run.CatchSignals(cmd.Context())
 		defer signals.Close()
 		cmd.SetContext(observed(ctx))
-		return work(cmd, manager, args)
+		return work(cmd, manager, signals, args)
 	}
+}
+
+// splitAtDash returns the arguments before any --, and those after it.
+func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		return args[:dash], args[dash:]
+	}
+	return args, nil
 }
 
 // onSandbox runs work on the sandbox that the first argument names, and hands it the rest.
@@ -48,10 +64,7 @@ func onSandbox(work func(*cobra.Command, *sandbox.Sandbox, []string) error) runn
 // onProject runs work on the sandbox that is named before any --, or else on this project's latest. It hands on what follows --.
 func onProject(work func(*cobra.Command, *sandbox.Sandbox, []string) error) runner {
 	return managing(func(cmd *cobra.Command, manager *sandbox.Manager, args []string) error {
-		names, rest := args, []string(nil)
-		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-			names, rest = args[:dash], args[dash:]
-		}
+		names, rest := splitAtDash(cmd, args)
 		found, err := namedOrLatest(cmd.Context(), manager, names)
 		if err != nil {
 			return err
@@ -66,18 +79,26 @@ func namedOrLatest(ctx context.Context, manager *sandbox.Manager, names []string
 	} else if len(names) == 1 {
 		return manager.Find(ctx, names[0])
 	}
-	here, err := os.Getwd()
-	if err == nil {
-		here, err = filepath.EvalSymlinks(here)
-	}
+	here, err := currentDirectory()
 	if err != nil {
 		return nil, err
 	}
 	found, err := manager.Latest(ctx, here)
 	if errors.Is(err, sandbox.ErrNotFound) {
 		err = fmt.Errorf("%w: name one, or make one with a13n-sandbox run", err)
+	} else if err == nil {
+		err = task.CheckAlone(ctx, manager, found)
 	}
 	return found, err
+}
+
+// currentDirectory has no link in it.
+func currentDirectory() (string, error) {
+	here, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(here)
 }
 
 // completeName offers sandboxes as the first argument.
@@ -126,7 +147,7 @@ func knownSandboxes(ctx context.Context) []*sandbox.Sandbox {
 	return all
 }
 
-func printJSON[T listed | sandbox.Checkpoint | store.Entry](out io.Writer, rows []T) error {
+func printJSON[T listed | comparison | sandbox.Checkpoint | store.Entry](out io.Writer, rows []T) error {
 	text, err := json.Marshal(rows)
 	if err != nil {
 		return err

@@ -37,6 +37,16 @@ func (e *Error) Error() string { return fmt.Sprintf("exit code %d", e.Code) }
 // KilledBy ends the program silently, with the code that a shell gives to a signal.
 func KilledBy(signal syscall.Signal) error { return &Error{Code: SignalBase + int(signal)} }
 
+// CodeOf returns the exit code that err ends the program with.
+func CodeOf(err error) int {
+	if exit, ok := errors.AsType[*Error](err); ok {
+		return exit.Code
+	} else if err != nil {
+		return OwnFailure
+	}
+	return 0
+}
+
 // Report prints what there is to say of err, and returns the program's exit code.
 func Report(err error) int {
 	if err == nil {

@@ -77,7 +77,7 @@ func (c *Command) Run(ctx context.Context, session *client.Session, signals *Sig
 	streams := client.Streams{Stdin: stdin{}, Stdout: cmp.Or[io.Writer](c.Stdout, os.Stdout), Stderr: cmp.Or[io.Writer](c.Stderr, os.Stderr)}
 	var local *terminal
 	if c.Terminal {
-		signals.leaveToTerminal()
+		signals.LeaveToTerminal()
 		if local, err = takeTerminal(ctx); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (c *Command) Run(ctx context.Context, session *client.Session, signals *Sig
 	case err != nil:
 		return err
 	default:
-		return exitLike(ended)
+		return ExitLike(ended)
 	}
 }
 
@@ -114,7 +114,7 @@ func (c *Command) start(ctx context.Context, session *client.Session, request *e
 	}
 	process, err := session.Start(ctx, request, streams)
 	if err != nil {
-		return nil, explainRefusal(ctx, session, c.program(request.GetCwd()), err)
+		return nil, ExplainRefusal(ctx, session, c.program(request.GetCwd()), err)
 	}
 	return process, nil
 }
@@ -165,12 +165,21 @@ func (c *Command) request(workingDirectory string) (*eipv1.CommandRequest, error
 	return request, err
 }
 
-func (c *Command) environment() (*eipv1.CommandEnvironment, error) {
+// TerminalVariables returns those of this program's that say what its terminal can do.
+func TerminalVariables() map[string]string {
 	set := map[string]string{}
 	for _, name := range []string{"TERM", "COLORTERM"} {
-		if value := os.Getenv(name); c.Terminal && value != "" {
+		if value := os.Getenv(name); value != "" {
 			set[name] = value
 		}
+	}
+	return set
+}
+
+func (c *Command) environment() (*eipv1.CommandEnvironment, error) {
+	set := map[string]string{}
+	if c.Terminal {
+		set = TerminalVariables()
 	}
 	for _, variable := range c.Variables {
 		name, value, found := strings.Cut(variable, "=")

@@ -23,15 +23,17 @@ type Signals struct {
 
 	// starting is set once the command may be running, and command gets it once it is known.
 	starting atomic.Bool
-	command  chan *client.Process
+	command  chan []*client.Process
 	terminal atomic.Bool
+	// lasting says that the commands outlive a hang-up.
+	lasting atomic.Bool
 }
 
 // CatchSignals catches signals until Close. One that comes while no command has
 // started ends the returned context, with an [*exit.Error] as its cause.
 func CatchSignals(parent context.Context) (*Signals, context.Context) {
 	ctx, abandon := context.WithCancelCause(parent)
-	s := &Signals{caught: make(chan os.Signal, 3), abandon: abandon, command: make(chan *client.Process, 1)}
+	s := &Signals{caught: make(chan os.Signal, 3), abandon: abandon, command: make(chan []*client.Process, 1)}
 	for _, name := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		// Catching SIGHUP would undo nohup.
 		if name != syscall.SIGHUP || !signal.Ignored(name) {
@@ -49,13 +51,20 @@ func (s *Signals) start(begin func() (*client.Process, error)) (*client.Process,
 	s.starting.Store(true)
 	process, err := begin()
 	if err == nil {
-		s.command <- process
+		s.command <- []*client.Process{process}
 	}
 	return process, err
 }
 
-// leaveToTerminal makes any signal end the work, as it ends ssh: keys reach the command as bytes.
-func (s *Signals) leaveToTerminal() {
+// PassTo makes signals go to commands that have started, all but a hang-up: that ends the context, and leaves them running.
+func (s *Signals) PassTo(processes ...*client.Process) {
+	s.lasting.Store(true)
+	s.starting.Store(true)
+	s.command <- processes
+}
+
+// LeaveToTerminal makes any signal end the work, as it ends ssh: keys reach the command as bytes.
+func (s *Signals) LeaveToTerminal() {
 	s.terminal.Store(true)
 	signal.Notify(s.caught, syscall.SIGQUIT) // or it would leave the terminal raw
 }
@@ -68,10 +77,10 @@ func (s *Signals) Close() {
 }
 
 func (s *Signals) run(ctx context.Context) {
-	command := sync.OnceValue(func() *client.Process {
+	command := sync.OnceValue(func() []*client.Process {
 		select {
-		case process := <-s.command:
-			return process
+		case processes := <-s.command:
+			return processes
 		case <-ctx.Done():
 			return nil
 		}
@@ -86,7 +95,7 @@ func (s *Signals) run(ctx context.Context) {
 		}
 		forward := eipv1.Signal_TERMINATE
 		switch {
-		case !s.starting.Load(), s.terminal.Load(), count > 2:
+		case !s.starting.Load(), s.terminal.Load(), count > 2, caught == syscall.SIGHUP && s.lasting.Load():
 			s.abandon(exit.KilledBy(caught))
 			// Should tidying up hang as well, the next signal ends this program.
 			signal.Stop(s.caught)
@@ -97,7 +106,7 @@ func (s *Signals) run(ctx context.Context) {
 			forward = eipv1.Signal_INTERRUPT
 		}
 		s.running.Go(func() {
-			if process := command(); process != nil {
+			for _, process := range command() {
 				// If that fails the command runs on, and the next signal goes further.
 				_ = process.Signal(ctx, forward)
 			}

@@ -15,8 +15,8 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// exitLike returns what makes this program end as the command did.
-func exitLike(ended *eipv1.ProcessInfo) error {
+// ExitLike returns what makes this program end as the command did.
+func ExitLike(ended *eipv1.ProcessInfo) error {
 	status := ended.GetStatus()
 	switch status.GetTerminationReason() {
 	case eipv1.TerminationReason_EXIT:
@@ -53,8 +53,8 @@ func exitLikeSignal(status *eipv1.ProcessStatus) error {
 	return ending
 }
 
-// explainRefusal gives a failed start the exit code that a shell would.
-func explainRefusal(ctx context.Context, session *client.Session, program string, refusal error) error {
+// ExplainRefusal gives a failed start the exit code that a shell would.
+func ExplainRefusal(ctx context.Context, session *client.Session, program string, refusal error) error {
 	lead := fmt.Sprintf("cannot run %q: ", program) // which the daemon may have said too
 	cannotRun := &exit.Error{Code: exit.CannotRun, Cause: errors.New(lead + strings.TrimPrefix(wire.AsError(refusal).GetMessage(), lead))}
 	switch wire.TypeOf(refusal) {

@@ -1,0 +1,125 @@
+//go:build linux
+
+package run
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/test/internal/harness"
+	"a13n-sandbox/test/internal/users"
+)
+
+const repository = `git init -q; mkdir src build; printf 'one\ntwo\nthree\nfour\nfive\n' >src/list; echo build >.gitignore; git add .; git commit -qm first
+	echo draft >src/draft; echo big >build/out; echo local >build/settings`
+
+func TestARunWorksOnACopyAndReturnsToIt(t *testing.T) {
+	d := newDeveloper(t, users.Range, repository)
+	before := d.sh(fingerprint)
+	d.directory = filepath.Join(d.project, "src")
+	first := d.try("piped\n", "run", "-e", "WORD=set", "--", "sh", "-c", `pwd; ls ..; git status -s; cat; echo $WORD; sed -i s/one/ONE/ list; curl -s other.test; exit 7`)
+	require.Equal(t, outcome{"/workspace/src\nsrc\n?? draft\npiped\nset\n", first.stderr, 7}, first)
+	for _, said := range []string{`made "demo"`, "home: not mounted", "left out, as ignored: build", "denied other.test", "src/list", "a13n-sandbox apply demo"} {
+		require.Contains(t, first.stderr, said)
+	}
+	d.directory = d.project
+	require.Equal(t, before, d.sh(fingerprint), "the checkout was written")
+
+	d.sh("sed -i s/five/FIVE/ src/list")
+	second := d.run("head -1 src/list; tail -1 src/list; ls build; curl -fsS https://other.test/hello/", "--include", "build/settings", "--allow-host", "other.test")
+	require.Equal(t, "ONE\nFIVE\nsettings\nhello\n", second.stdout)
+	require.Contains(t, second.stderr, "merged in your changes to build/settings, src/list")
+
+	for _, flag := range []string{"--preset=python", "--driver=container", "--cpus=1", "--network=none", "--ttl=1h", "--label=a=b", "--home-mount=ro"} {
+		require.Regexp(t, `(?s)was made with another .*--new`, d.Fail("run", flag, "--", "true"), flag)
+	}
+	require.Equal(t, "settings\n", d.run("ls build", "--image=host").stdout)
+	require.Equal(t, 127, d.try("", "run", "--", "no-such-program").code)
+
+	d.sh("sed -i s/one/1/ src/list")
+	require.Regexp(t, `(?s)src/list: changed on both sides.*--new`, d.Fail("run", "--", "true"))
+	fresh := d.run("head -1 src/list", "--new")
+	require.Equal(t, "1\n", fresh.stdout)
+	require.Contains(t, fresh.stderr, `made "demo-2"`)
+
+	d.directory = d.Home
+	require.Contains(t, d.Fail("run", "--", "true"), "is no project")
+	d.sh("mkdir other")
+	d.directory = filepath.Join(d.Home, "other")
+	require.Contains(t, d.Fail("run", "--name", "demo", "--", "true"), "is a copy of")
+	require.Contains(t, d.Fail("run", "make"), "run -- make")
+}
+
+func TestWithPipesAHangUpLeavesTheProgramAndTerminateEndsIt(t *testing.T) {
+	d := newDeveloper(t, users.Single, "touch file")
+	// A pause makes a step, since the program has no turns.
+	const script = `echo made >new; echo started; trap 'echo ending; exit 5' TERM; while :; do sleep 0.05; done`
+	interrupt := func(signal syscall.Signal, args ...string) (string, int) {
+		cmd := d.Command(args...)
+		stdout, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+		_, err = io.ReadFull(stdout, make([]byte, len("started\n")))
+		require.NoError(t, err)
+		require.NoError(t, cmd.Process.Signal(signal))
+		rest, _ := io.ReadAll(stdout)
+		_ = cmd.Wait() // the state tells
+		return string(rest), cmd.ProcessState.ExitCode()
+	}
+	_, code := interrupt(syscall.SIGHUP, "run", "--", "sh", "-c", script)
+	require.Equal(t, 129, code)
+	harness.Until(t, "the pause has made a step", func() bool { return strings.Contains(d.Run("log", "--json"), `"pause"`) })
+	require.Contains(t, d.Fail("run", "--", "true"), "sh still runs")
+	require.Contains(t, d.Fail("run", "--", "sh", "-c", "true"), "other arguments")
+	rest, code := interrupt(syscall.SIGTERM, "attach")
+	require.Equal(t, []any{"ending\n", 5}, []any{rest, code})
+	require.Contains(t, d.Fail("attach"), "nothing that run started is left")
+}
+
+func TestAttemptsAreComparedAndOneIsApplied(t *testing.T) {
+	d := newDeveloper(t, users.Range, repository)
+	made := d.try("task\n", "run", "--attempts", "3", "--", "sh", "-c", `cat; seq $A13N_SANDBOX_ATTEMPT >answer`)
+	require.Zero(t, made.code, made.stderr)
+	require.ElementsMatch(t, []string{"demo-try-1 | task", "demo-try-2 | task", "demo-try-3 | task", ""}, strings.Split(made.stdout, "\n"))
+
+	type row struct {
+		Name         string
+		ExitCode     int `json:"exit_code"`
+		Files, Added int
+	}
+	var rows []row
+	require.NoError(t, json.Unmarshal([]byte(d.Run("compare", "--json", "--", "sh", "-c", `echo noise | tee report >>answer; test $(wc -l <answer) = 3`)), &rows))
+	require.Equal(t, []row{{"demo-try-1", 1, 1, 1}, {"demo-try-2", 0, 1, 2}, {"demo-try-3", 1, 1, 3}}, rows)
+	require.Regexp(t, `demo-try-2 +- +1 +\+2 -0`, d.Run("compare"))
+	require.NotContains(t, d.Run("list"), "trial")
+
+	require.Contains(t, d.Fail("apply"), "name one of demo-try-1, demo-try-2, demo-try-3")
+	d.Run("apply", "demo-try-2")
+	require.Equal(t, "1\n2\n?? answer\n?? src/draft\n", d.sh("cat answer; git status -s"))
+	require.Contains(t, d.run("true").stderr, `made "demo"`)
+}
+
+func TestTheWholeFlowOnTheContainerDriver(t *testing.T) {
+	image := harness.NeedImage(t)
+	d := newDeveloper(t, users.Root, repository)
+	d.install("docker")
+	d.Env = append(d.Env, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"), "A13N_SANDBOX_IMAGE="+image)
+	name := "run-" + filepath.Base(d.Home)
+	t.Cleanup(func() { d.try("", "delete", "--yes", name) })
+
+	d.run("echo six >>src/list", "--driver=container", "--name", name, "--network=none")
+	d.run("rm -rf src .git")
+	require.Contains(t, d.Run("log"), "rm -rf src .git")
+	d.Run("undo")
+	require.Equal(t, "first\n", d.run("git log --format=%s").stdout)
+	require.Contains(t, d.Run("diff"), "\n+six\n")
+	d.Run("apply")
+	require.Equal(t, "six\ndraft\n", d.sh("tail -1 src/list; cat src/draft"))
+}
