@@ -2,12 +2,14 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 )
 
 // UndoOptions say how far an Undo goes.
@@ -89,7 +91,9 @@ func (s *Sandbox) Redo(ctx context.Context, kill bool) (Move, error) {
 func (s *Sandbox) move(ctx context.Context, params *eipv1.HistoryMoveParams) (move Move, _ error) {
 	err := s.withSteps(ctx, func(session *client.Session) error {
 		result, err := session.HistoryMove(ctx, params)
-		if err != nil {
+		if refusal, ok := errors.AsType[*eipv1.Error](err); ok && wire.TypeOf(err) == eipv1.ErrorType_NOT_FOUND_OR_DENIED {
+			return errors.New(refusal.GetMessage()) // a whole sentence, to which its type adds nothing
+		} else if err != nil {
 			return err
 		}
 		var writers []Writer

@@ -81,7 +81,7 @@ func newRedoCommand() *cobra.Command {
 
 // onSteps runs work on the sandbox that onProject finds, and adds a remedy to its error.
 func onSteps(work func(*cobra.Command, *sandbox.Sandbox) error) runner {
-	return onProject(func(cmd *cobra.Command, found *sandbox.Sandbox, rest []string) error {
+	run := onProject(func(cmd *cobra.Command, found *sandbox.Sandbox, rest []string) error {
 		if len(rest) > 0 {
 			return fmt.Errorf("%s takes no path, so not %q: it goes by whole steps", cmd.Name(), rest[0])
 		}
@@ -93,6 +93,13 @@ func onSteps(work func(*cobra.Command, *sandbox.Sandbox) error) runner {
 		}
 		return err
 	})
+	return func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		if errors.Is(err, sandbox.ErrNotFound) && len(args) == 1 && strings.Trim(args[0], "0123456789") == "" {
+			return fmt.Errorf("%w\nTo return to the step of that number, write undo --to %s", err, args[0])
+		}
+		return err
+	}
 }
 
 func printMove(out io.Writer, verb string, step sandbox.StepInfo, move sandbox.Move) error {

@@ -107,7 +107,9 @@ func Label(step sandbox.StepInfo) string {
 }
 
 func files(step sandbox.StepInfo) (lines []Line) {
-	for _, change := range step.Sample[:min(len(step.Sample), shownFiles)] {
+	sample := slices.Clone(step.Sample)
+	slices.SortStableFunc(sample, func(a, b sandbox.Change) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, change := range sample[:min(len(sample), shownFiles)] {
 		name := quote.Words(cmp.Or(strings.TrimPrefix(change.Path, sandbox.Workspace+"/"), "./"))
 		switch change.Kind {
 		case sandbox.ChangeCreated:
@@ -128,6 +130,14 @@ func files(step sandbox.StepInfo) (lines []Line) {
 		}
 	}
 	return append(lines, Line{Plain, "in all " + strings.Join(counts, ", ")})
+}
+
+// rank puts first the directories of the workspace, since each may stand for thousands of files.
+func rank(change sandbox.Change) int {
+	if strings.HasPrefix(change.Path, sandbox.Workspace+"/") && strings.HasSuffix(change.Path, "/") {
+		return 0
+	}
+	return 1
 }
 
 func hosts(traffic sandbox.Traffic) (lines []Line) {

@@ -13,7 +13,7 @@ import (
 func TestALogIsShortAndTextFromInsideStaysText(t *testing.T) {
 	now := time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)
 	var many []sandbox.Change
-	for _, name := range strings.Fields("a/ b c d e f g") {
+	for _, name := range strings.Fields("b c d e f g a/") {
 		many = append(many, sandbox.Change{Path: "/workspace/" + name, Kind: sandbox.ChangeRemoved})
 	}
 	log := sandbox.Log{Current: 9, Traffic: sandbox.Traffic{Denied: []string{"late.test"}}, Steps: []sandbox.StepInfo{
