@@ -38,10 +38,22 @@ func Share(from, to string) error {
 	if err := linkPacks(from, to); err != nil {
 		return err
 	}
-	if err := owntree.CopyFile(filepath.Join(from, Journal), filepath.Join(to, Journal)); err != nil {
+	if err := copyJournal(from, to); err != nil {
 		return err
 	}
 	return linkPacks(from, to)
+}
+
+// copyJournal waits for the disk, since the original may be removed next.
+func copyJournal(from, to string) error {
+	if err := owntree.CopyFile(filepath.Join(from, Journal), filepath.Join(to, Journal)); err != nil {
+		return err
+	}
+	copied, err := os.Open(filepath.Join(to, Journal))
+	if err != nil {
+		return err
+	}
+	return errors.Join(copied.Sync(), copied.Close())
 }
 
 func linkPacks(from, to string) error {

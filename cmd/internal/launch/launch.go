@@ -80,7 +80,7 @@ type Mount struct {
 	Target string
 }
 
-// A Machine is a root of this machine's own files, in place of an image. Its daemon is not root, and has no capability.
+// A Machine is a root of this machine's own files, in place of an image. Its daemon is not root, and has no capability but one for Steps.
 type Machine struct {
 	// Mounts are shown read-only: by each path in the daemon's root, a path of the machine that has no link in it.
 	Mounts map[string]string

@@ -117,7 +117,7 @@ func TestASecondWriteThroughAMappingIsSaved(t *testing.T) {
 	require.NoError(t, err)
 	memory[0] = '1'
 	age(t)
-	require.NoError(t, Save(store, "mapped", generation, parts, (&freezer{processes: map[int]bool{os.Getpid(): true}}).mapped()))
+	require.NoError(t, Save(store, "mapped", generation, parts, mappedBy([]int{os.Getpid()})))
 	memory[0] = '2'
 	require.NoError(t, unix.Munmap(memory))
 	require.NoError(t, Save(store, "unmapped", generation, parts, Mapped{}))

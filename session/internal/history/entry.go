@@ -50,7 +50,7 @@ func equal(a, b *entry) bool { return a == b || a != nil && b != nil && *a == *b
 
 // sameContent reports whether a and b differ at most in mode, owner, attributes and time.
 func sameContent(a, b *entry) bool {
-	return a != nil && a.kind() == b.kind() && a.size == b.size && a.sum == b.sum && a.target == b.target && a.device == b.device &&
+	return a != nil && b != nil && a.kind() == b.kind() && a.size == b.size && a.sum == b.sum && a.target == b.target && a.device == b.device &&
 		(!a.isUnkept() || a.modified == b.modified)
 }
 

@@ -153,6 +153,34 @@ func (b *bench) packBytes() (total int64) {
 	return total
 }
 
+func TestAMoveFollowsNoLinkThatTakesADirectorysPlace(t *testing.T) {
+	b, outside := newBench(t), t.TempDir()
+	b.sh("mkdir d; echo old >d/file")
+	b.start(&eipv1.HistoryStartParams{})
+	b.sh("echo new >d/file")
+	b.step()
+	planned := b.files.plan(b.wayTo(b.steps[0]))
+	b.sh("rm -r d; ln -s " + outside + " d") // as a process that is not frozen could
+	require.ErrorIs(t, b.files.restore(planned, newDraftName())[b.root+"/d/file"], unix.ELOOP)
+	require.NoFileExists(t, outside+"/file")
+}
+
+func TestAFilesCapabilitiesComeBack(t *testing.T) {
+	b := newBench(t)
+	b.write("ping", nil)
+	netRaw := append([]byte{1, 0, 0, 2, 0, 1 << (unix.CAP_NET_RAW - 8)}, make([]byte, 14)...)
+	if unix.Setxattr(b.root+"/ping", "security.capability", netRaw, 0) != nil && os.Getenv("CI") != "true" {
+		t.Skip("needs root")
+	}
+	b.start(&eipv1.HistoryStartParams{})
+	b.sh("chown 1 ping")
+	b.undo()
+	restored := make([]byte, len(netRaw))
+	_, err := unix.Getxattr(b.root+"/ping", "security.capability", restored)
+	require.NoError(t, err)
+	require.Equal(t, netRaw, restored)
+}
+
 func TestAStepReadsOnlyWhatHasChanged(t *testing.T) {
 	b := newBench(t)
 	b.sh("mkdir -p a/b c; echo 1 >a/b/one; echo 2 >a/two; echo 3 >c/three")

@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"a13n-sandbox/proto/historydir"
 )
 
@@ -119,13 +121,19 @@ func appendRecords(text []byte, records ...record) []byte {
 // append adds all of records or, if it fails, none. They outlast a kill, and reach the disk when the kernel writes them.
 func (j *journal) append(records ...record) error {
 	if j.file == nil {
-		return j.replace(records, func(*os.File) error { return nil })
+		return j.replace(records, startWriteback)
 	}
 	text := appendRecords(nil, records...)
 	if _, err := j.file.WriteAt(text, j.end); err != nil {
 		return errors.Join(err, j.file.Truncate(j.end))
 	}
 	j.end += int64(len(text))
+	return nil
+}
+
+// startWriteback does not wait, yet keeps a power cut from leaving the file's name without its bytes on the usual file systems.
+func startWriteback(file *os.File) error {
+	_ = unix.SyncFileRange(int(file.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE) // the kernel writes it later in any case
 	return nil
 }
 
