@@ -11,6 +11,7 @@ func (b *bench) cases() []benchCase {
 		b.searchCases(),
 		b.growthCases(),
 		b.sandboxCases(),
+		b.runCases(),
 		b.historyCases(),
 		b.reviewCases(),
 	)

@@ -93,9 +93,11 @@ func (w *workshop) newName() string {
 }
 
 // cli has the system's PATH, and so finds Docker as a user's would.
-func (w *workshop) cli(args ...string) error {
+func (w *workshop) cli(args ...string) error { return w.cliIn(w.home, args...) }
+
+func (w *workshop) cliIn(directory string, args ...string) error {
 	cmd := exec.Command(filepath.Join(w.home, "a13n-sandbox"), args...)
-	cmd.Dir, cmd.Env = w.home, []string{"HOME=" + w.home, "PATH=/usr/local/bin:/usr/bin:/bin"}
+	cmd.Dir, cmd.Env = directory, []string{"HOME=" + w.home, "PATH=/usr/local/bin:/usr/bin:/bin"}
 	for _, name := range []string{"DOCKER_HOST", "XDG_RUNTIME_DIR"} {
 		if value, isSet := os.LookupEnv(name); isSet {
 			cmd.Env = append(cmd.Env, name+"="+value)

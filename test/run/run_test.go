@@ -59,8 +59,7 @@ func TestARunWorksOnACopyAndReturnsToIt(t *testing.T) {
 
 func TestWithPipesAHangUpLeavesTheProgramAndTerminateEndsIt(t *testing.T) {
 	d := newDeveloper(t, users.Single, "touch file")
-	// A pause makes a step, since the program has no turns.
-	const script = `echo made >new; echo started; trap 'echo ending; exit 5' TERM; while :; do sleep 0.05; done`
+	const script = `trap 'echo ending; exit 5' TERM; echo started; while :; do sleep 0.05; done`
 	interrupt := func(signal syscall.Signal, args ...string) (string, int) {
 		cmd := d.Command(args...)
 		stdout, err := cmd.StdoutPipe()
@@ -75,12 +74,19 @@ func TestWithPipesAHangUpLeavesTheProgramAndTerminateEndsIt(t *testing.T) {
 	}
 	_, code := interrupt(syscall.SIGHUP, "run", "--", "sh", "-c", script)
 	require.Equal(t, 129, code)
-	harness.Until(t, "the pause has made a step", func() bool { return strings.Contains(d.Run("log", "--json"), `"pause"`) })
 	require.Contains(t, d.Fail("run", "--", "true"), "sh still runs")
 	require.Contains(t, d.Fail("run", "--", "sh", "-c", "true"), "other arguments")
 	rest, code := interrupt(syscall.SIGTERM, "attach")
 	require.Equal(t, []any{"ending\n", 5}, []any{rest, code})
 	require.Contains(t, d.Fail("attach"), "nothing that run started is left")
+}
+
+func TestAPauseOfAProgramWithoutTurnsMakesAStep(t *testing.T) {
+	d := newDeveloper(t, users.Single, "touch file")
+	harness.Until(t, "a pause has made a step", func() bool {
+		d.run("echo line >>file; sleep 2")
+		return strings.Contains(d.Run("log", "--json"), `"cause":"pause"`)
+	})
 }
 
 func TestAttemptsAreComparedAndOneIsApplied(t *testing.T) {
