@@ -16,6 +16,8 @@ import (
 // chunkBytes is the most that one downloaded message holds.
 const chunkBytes = 256 << 10
 
+func init() { grpcwire.PoolChunks() }
+
 // streamService moves transfers. HTTP/2's flow control stands in for credit.
 type streamService struct {
 	eipv1.UnimplementedStreamServiceServer

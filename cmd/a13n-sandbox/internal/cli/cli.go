@@ -16,7 +16,10 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/proto/grpcwire"
 )
+
+func init() { grpcwire.PoolChunks() }
 
 // Main runs a command line and returns its exit code.
 func Main(version string, args []string) int {
