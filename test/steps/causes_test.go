@@ -81,6 +81,7 @@ func TestWhatEndsAStep(t *testing.T) {
 	require.Len(t, news(), 2)
 
 	u.Fail("exec", "box", "--", "curl", "-sS", "http://other.test/")
+	u.Run("stop", "box")
 	require.Regexp(t, `since then\n +denied other.test\n$`, u.Run("log", "box"))
 	u.Sh("box", "rm after")
 	steps := logOf(t, u, "box").Steps

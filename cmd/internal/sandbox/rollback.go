@@ -157,7 +157,7 @@ func (s *Sandbox) runningCommands(ctx context.Context) (commands []string) {
 	return commands
 }
 
-// recordIfRunning gives the latest changes a step, before the history is passed on. Failing that, the next daemon finds them.
+// recordIfRunning gives the latest changes a step, before the history is passed on or its daemon ends. Failing that, the next daemon finds them.
 func (s *Sandbox) recordIfRunning(ctx context.Context) {
 	if s.KeepsSteps {
 		s.askIfRunning(ctx, func(ctx context.Context, session *client.Session) { _, _ = recordFound(ctx, session) })

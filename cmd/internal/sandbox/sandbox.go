@@ -98,7 +98,10 @@ func (s *Sandbox) tryExpire(ctx context.Context) bool {
 
 // Stop ends every process, and keeps the files. The next use starts the sandbox again.
 func (s *Sandbox) Stop(ctx context.Context) error {
-	return s.use(ctx, func() error { return s.place.Stop(ctx) })
+	return s.use(ctx, func() error {
+		s.recordIfRunning(ctx)
+		return s.place.Stop(ctx)
+	})
 }
 
 // CheckDelete says why this release cannot delete the sandbox, if so.

@@ -184,7 +184,7 @@ func (h *History) trim() error {
 		return err
 	}
 	// What is freed below may have been on the disk for long, so what replaces it must be there first.
-	if err := h.journal.replace(append(records, &inventory{kept}, thin.position()), (*os.File).Sync); err != nil {
+	if err := h.journal.replace(append(records, &inventory{kept}, thin.position(), &h.traffic), (*os.File).Sync); err != nil {
 		return err
 	}
 	h.timeline, h.moving, h.spent = thin, nil, weight

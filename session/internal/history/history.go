@@ -203,6 +203,9 @@ func (h *History) load(ctx context.Context) error {
 		h.options.Log.Warn("the end of the history's journal was unfinished or damaged", zap.Int("bytes", dropped))
 	}
 	h.state = *loaded
+	h.hostsMu.Lock()
+	h.hosts = slices.Clone(h.traffic.hosts)
+	h.hostsMu.Unlock()
 	if err := h.track(h.leftOut); err != nil {
 		return err
 	}

@@ -122,10 +122,13 @@ func (h *History) refresh(ctx context.Context, largest int64) (time.Time, error)
 // conclude makes a step of the pending changes, if they or a new base call for one.
 func (h *History) conclude(wanted caption) (isRecorded bool, _ error) {
 	wanted.base = cmp.Or(wanted.base, h.current.base)
+	hosts := h.newHosts()
 	if wanted.base == h.current.base && !h.hasChanges() {
+		if len(hosts) > len(h.traffic.hosts) {
+			_ = h.commit(&traffic{hosts}) // they are still listed, and the next call tries again
+		}
 		return false, nil
 	}
-	hosts := h.newHosts()
 	made := &step{
 		number: h.next, first: h.next, parent: h.current.number, unixNano: time.Now().UnixNano(),
 		caption: wanted, hosts: hosts, changes: h.files.pending.sorted(),

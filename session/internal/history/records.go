@@ -14,6 +14,8 @@ type state struct {
 	timeline
 	// moving is a move that has begun to write and has not ended, or nil.
 	moving *intent
+	// traffic has the hosts since the last step that the journal names.
+	traffic traffic
 	// stored are the contents that the journal named when it was read.
 	stored []storedContent
 }
@@ -33,6 +35,7 @@ const (
 	captionKind
 	intentKind
 	positionKind
+	trafficKind
 )
 
 func kindOf(r record) byte {
@@ -47,6 +50,8 @@ func kindOf(r record) byte {
 		return captionKind
 	case *intent:
 		return intentKind
+	case *traffic:
+		return trafficKind
 	default:
 		return positionKind
 	}
@@ -67,6 +72,8 @@ func newRecord(kind byte) record {
 		return new(intent)
 	case positionKind:
 		return new(position)
+	case trafficKind:
+		return new(traffic)
 	default:
 		return nil
 	}
@@ -139,10 +146,7 @@ func (r *step) code(c *codec) {
 	number(c, &r.parent)
 	number(c, &r.unixNano)
 	r.caption.code(c)
-	list(c, &r.hosts, func(h *host) {
-		c.text(&h.name)
-		c.flag(&h.isAllowed)
-	})
+	list(c, &r.hosts, c.host)
 	list(c, &r.changes, c.change)
 }
 
@@ -153,8 +157,23 @@ func (r *step) applyTo(s *state) error {
 		return errOutOfPlace
 	}
 	s.steps, s.current, s.next = append(s.steps, r), r, max(s.next, r.number+1)
-	s.excused, s.moving = nil, nil
+	s.excused, s.moving, s.traffic = nil, nil, traffic{}
 	return nil
+}
+
+// traffic keeps the hosts that no step has yet through a restart.
+type traffic struct{ hosts []host }
+
+func (r *traffic) code(c *codec) { list(c, &r.hosts, c.host) }
+
+func (r *traffic) applyTo(s *state) error {
+	s.traffic = *r
+	return nil
+}
+
+func (c *codec) host(h *host) {
+	c.text(&h.name)
+	c.flag(&h.isAllowed)
 }
 
 // An intent comes before a move's first write.
