@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -152,31 +153,35 @@ func (d *draft) Commit(ctx context.Context) (sandbox.Place, error) {
 
 // displace frees the sandbox's name. Of two containers whose names start with it, the older stands for the sandbox.
 func (d *draft) displace(ctx context.Context) error {
-	own, err := d.ownContainers(ctx)
-	if err != nil {
+	// Meanwhile, since each command of an engine's takes tens of milliseconds.
+	dropFormer := sync.OnceValue(func() error { return d.dropFormer(ctx) })
+	go func() { _ = dropFormer() }()
+	kept, err := d.stopOwn(ctx)
+	if err = errors.Join(err, dropFormer()); err != nil || kept == "" {
 		return err
 	}
-	doomed, kept := idsOf(own), ""
-	if d.leaves != sandbox.NoFormer && len(own) > 0 {
-		doomed, kept = doomed[1:], doomed[0]
+	return d.driver.rename(ctx, kept, d.formerName(d.leaves))
+}
+
+// stopOwn lets the draft stand next for the sandbox, and ends its containers. It returns the one that it keeps, if any.
+func (d *draft) stopOwn(ctx context.Context) (kept string, _ error) {
+	own, err := d.ownContainers(ctx)
+	if len(own) == 0 {
+		return "", err
+	}
+	doomed := idsOf(own)
+	if d.leaves != sandbox.NoFormer {
+		kept, doomed = doomed[0], doomed[1:]
 		err = d.driver.halt(ctx, kept)
 	}
-	if err == nil && !d.isRevived {
-		var formers []string
-		formers, err = d.formers(ctx)
-		doomed = append(formers, doomed...)
-	}
-	if err == nil && len(own) > 0 {
+	if err == nil {
 		err = d.driver.rename(ctx, d.container, containerName(d.Name)+".next-"+sandbox.RandomWord())
 	}
 	if err == nil && len(doomed) > 0 {
 		err = d.driver.remove(ctx, doomed...)
-		sandbox.Step(ctx, "old containers removed")
+		sandbox.Step(ctx, "old container removed")
 	}
-	if err != nil || kept == "" {
-		return err
-	}
-	return d.driver.rename(ctx, kept, d.formerName(d.leaves))
+	return kept, err
 }
 
 func (d *Driver) rename(ctx context.Context, container, name string) error {

@@ -63,3 +63,15 @@ func (p *place) haltFormers(ctx context.Context) error {
 	}
 	return p.driver.halt(ctx, names...)
 }
+
+// dropFormer removes the one that there is, unless it is the draft.
+func (d *draft) dropFormer(ctx context.Context) error {
+	if d.isRevived {
+		return nil
+	}
+	names, err := d.formers(ctx)
+	if len(names) == 0 {
+		return err
+	}
+	return d.driver.remove(ctx, names...)
+}
