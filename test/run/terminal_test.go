@@ -84,8 +84,10 @@ while read -r line; do printf '\033[5;1H\033[J'; eval "$line"; done
 func TestAProgramOutlivesItsTerminal(t *testing.T) {
 	d := newDeveloper(t, users.Range, "touch file")
 	d.WriteFile("demo/agent", fullScreen, 0o755)
+	d.sh("mkdir -p ~/.config/a13n-sandbox/agents")
+	d.WriteFile(".config/a13n-sandbox/agents/own.toml", "program = 'sh'\nflags = ['agent']\n", 0o644)
 	first := d.openTerminal(100, 30)
-	first.send("sb run -- sh agent\r")
+	first.send("sb run own\r")
 	first.await(`\A\n  the agent\n\nready$`)
 	require.Equal(t, fullScreenModes, first.modes())
 
@@ -100,7 +102,7 @@ func TestAProgramOutlivesItsTerminal(t *testing.T) {
 	require.Equal(t, shellsModes, first.modes())
 
 	d.sh("echo later >file")
-	first.send("sb run -- sh agent\r")
+	first.send("sb run own\r")
 	first.await(`\A\n  the agent\n\nready\nprinted\n+ a13n-sandbox: it lacks your changes to file`)
 	first.send("stty size\r")
 	first.await(`^30 100\z`)
@@ -128,6 +130,10 @@ func TestAProgramOutlivesItsTerminal(t *testing.T) {
 
 	third := d.openTerminal(80, 24)
 	third.send("sb attach demo\r")
+	third.await(`^1 20 70$`)
+	third.send("\x1a") // Ctrl-Z
+	third.await(`^left 0 restored$`)
+	third.send("sb attach\r")
 	third.await(`^1 20 70$`)
 	third.send("echo done >result; exit 3\r")
 	third.await(`result(.*\n)+.*a13n-sandbox apply demo(.*\n)+left 3 restored$`)

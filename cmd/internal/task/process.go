@@ -42,7 +42,8 @@ type processRecord struct {
 	Format int    `json:"format"`
 	Handle string `json:"handle"`
 	// Name is that of the agent or the program.
-	Name string `json:"name"`
+	Name    string `json:"name"`
+	IsAgent bool   `json:"agent,omitempty"`
 	// Arguments is a digest, since they may hold a secret.
 	Arguments string `json:"arguments"`
 	// Terminal is the size that it started with, or nil if it has pipes.

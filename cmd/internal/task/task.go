@@ -160,7 +160,7 @@ func (t *Task) reenter(ctx context.Context) (err error) {
 		return err
 	case !earlier.IsRunning():
 		t.Unseen = earlier
-	case earlier.Name != r.programName():
+	case earlier.Name != r.programName(), earlier.IsAgent != (r.Agent != nil):
 		return &BusyError{Sandbox: box.Name, Program: earlier.Name}
 	case len(r.Words) > 0 && earlier.Arguments != r.argumentsDigest(), len(r.Variables) > 0:
 		return &BusyError{Sandbox: box.Name, Program: earlier.Name, IsSame: true}
@@ -214,7 +214,7 @@ func (t *Task) Start(ctx context.Context) (*Process, error) {
 		return nil, &StartError{programPath(request.GetCwd(), command.Argv[0]), err}
 	}
 	p := &Process{Info: started.GetProcess(), Connection: t.Connection, folder: t.Sandbox.Folder(), label: r.label()}
-	p.processRecord = processRecord{format, p.Info.GetHandle(), r.programName(), r.argumentsDigest(), r.Terminal}
+	p.processRecord = processRecord{format, p.Info.GetHandle(), r.programName(), r.Agent != nil, r.argumentsDigest(), r.Terminal}
 	if err := p.write(processFile, p.processRecord); err != nil {
 		_, stopErr := session.ProcessKill(ctx, &eipv1.ProcessKillParams{Handle: p.Handle})
 		return nil, errors.Join(err, stopErr)

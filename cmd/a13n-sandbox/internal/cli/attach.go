@@ -52,7 +52,7 @@ func newAttachCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			v := &visit{box: box, connection: connection, signals: signals, returning: true, keyboard: true}
+			v := &visit{box: box, connection: connection, signals: signals, returning: true}
 			if process.IsRunning() {
 				behind, err := task.Behind(ctx, box, connection.Session)
 				if v.notice = warnBehind(behind); err != nil {
@@ -72,8 +72,6 @@ type visit struct {
 	signals    *run.Signals
 	// returning says that the program has been running.
 	returning bool
-	// keyboard lets a program without a terminal read what is typed. An agent would wait for the end of that.
-	keyboard bool
 	// notice is what the program's screen must not hide.
 	notice  string
 	denials *netpolicy.Denials
@@ -108,7 +106,7 @@ func (v *visit) follow(ctx context.Context, process *task.Process) (*eipv1.Proce
 	approver := approver{v.box, v.connection}
 	if process.Terminal == nil || !console.IsPresent() {
 		defer approver.announce(ctx)()
-		return run.Pipe(ctx, process, v.signals, v.keyboard)
+		return run.Pipe(ctx, process, v.signals)
 	}
 	if !v.returning {
 		fmt.Fprintf(os.Stderr, "  %s detaches, and leaves it running\n", console.DetachKeys)

@@ -124,7 +124,7 @@ func runTask(ctx context.Context, manager *sandbox.Manager, signals *run.Signals
 		return withRemedy(ctx, err)
 	}
 	defer opened.Close()
-	visit := &visit{box: opened.Sandbox, connection: opened.Connection, signals: signals, returning: opened.Running != nil, keyboard: request.Agent == nil}
+	visit := &visit{box: opened.Sandbox, connection: opened.Connection, signals: signals, returning: opened.Running != nil}
 	introduce(opened)
 	if opened.Running != nil {
 		visit.notice = warnBehind(opened.Behind)

@@ -26,7 +26,9 @@ func introduce(t *task.Task) {
 		tell("back in %q, the copy of %s", t.Sandbox.Name, quote.Words(t.Sandbox.Project))
 	}
 	tellExposure(t)
-	if t.Unseen != nil {
+	if t.Running != nil {
+		tell("%s still runs there, so this attaches to it", quote.Words(t.Running.Name))
+	} else if t.Unseen != nil {
 		tell("%s ended meanwhile: %s", quote.Words(t.Unseen.Name), describeEnding(t.Unseen.Info))
 	}
 	if len(t.Merged.Paths) > 0 {

@@ -267,6 +267,8 @@ func (c *console) handle(ctx context.Context, inputs []input) error {
 				return err
 			}
 			wasAsking = false
+		case c.process.IsAgent && in.kind == key && in.control && in.letter == 'z':
+			return ErrDetached // an agent would suspend itself, and has no shell to resume it
 		case in.isPrefix():
 			c.prefix = in.raw
 			c.setNotice("d detaches, q opens a question that waits, Ctrl-] sends Ctrl-]")

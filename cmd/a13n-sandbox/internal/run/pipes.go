@@ -29,13 +29,13 @@ func Guarded(file *os.File) io.Writer {
 }
 
 // Pipe joins this program's streams and signals to process, and returns how that ended. If it fails, the process runs on,
-// unless nobody reads its output any more. Without keyboard, a terminal on stdin counts as empty.
-func Pipe(ctx context.Context, process *task.Process, signals *Signals, keyboard bool) (*eipv1.ProcessInfo, error) {
+// unless nobody reads its output any more.
+func Pipe(ctx context.Context, process *task.Process, signals *Signals) (*eipv1.ProcessInfo, error) {
 	streams := client.Streams{Stdin: stdin{}, Stdout: Guarded(os.Stdout), Stderr: Guarded(os.Stderr), Gap: markGap}
 	if process.Terminal != nil {
 		streams.Stdin = nil // its end would be Ctrl-D
-	} else if !keyboard && term.IsTerminal(syscall.Stdin) {
-		streams.Stdin = strings.NewReader("")
+	} else if process.IsAgent && term.IsTerminal(syscall.Stdin) {
+		streams.Stdin = strings.NewReader("") // it would wait for the end of what is typed
 	}
 	joined := process.Session.Join(ctx, process.Info, 0, streams)
 	signals.PassTo(joined)
