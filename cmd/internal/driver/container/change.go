@@ -174,6 +174,10 @@ func (d *draft) stopOwn(ctx context.Context) (kept string, _ error) {
 		kept, doomed = doomed[0], doomed[1:]
 		err = d.driver.halt(ctx, kept)
 	}
+	if err == nil && d.isRevived {
+		// An engine with no bridge cannot rename a container that runs for the second time. It starts again on use.
+		err, d.State = d.driver.halt(ctx, d.container), sandbox.Stopped
+	}
 	if err == nil {
 		err = d.driver.rename(ctx, d.container, containerName(d.Name)+".next-"+sandbox.RandomWord())
 	}
