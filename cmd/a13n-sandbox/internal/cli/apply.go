@@ -161,7 +161,7 @@ func (f *applyFlags) makeBranch(cmd *cobra.Command, r *review.Review, selection 
 }
 
 func (f *applyFlags) revertLast(cmd *cobra.Command, _ *sandbox.Manager, _ []string) error {
-	here, err := realDirectory()
+	here, err := currentDirectory()
 	if err != nil {
 		return err
 	}

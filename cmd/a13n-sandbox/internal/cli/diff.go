@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"unicode"
@@ -78,22 +76,13 @@ func onReview(work func(*cobra.Command, *review.Review, review.Selection) error)
 			return err
 		}
 		defer connection.Close()
-		here, _ := realDirectory() // paths then start at the project's top
+		here, _ := currentDirectory() // paths then start at the project's top
 		err = work(cmd, review.Of(found, connection.Session), review.Selection{Paths: paths, From: here, ByUser: true})
 		if errors.Is(err, review.ErrNoBase) {
 			return fmt.Errorf("%w\nMake a sandbox with run or create --copy, or take this one's files out with cp", err)
 		}
 		return err
 	})
-}
-
-// realDirectory returns the current one, without links.
-func realDirectory() (string, error) {
-	here, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(here)
 }
 
 func printReviewJSON[T review.Stat | review.Applied | review.Branched | review.Reverted](out io.Writer, value T) error {

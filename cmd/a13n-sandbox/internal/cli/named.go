@@ -77,7 +77,11 @@ func namedOrLatest(ctx context.Context, manager *sandbox.Manager, names []string
 	if len(names) > 1 {
 		return nil, fmt.Errorf("%q is one name too many: give one sandbox, and put the rest after --", names[1])
 	} else if len(names) == 1 {
-		return manager.Find(ctx, names[0])
+		found, err := manager.Find(ctx, names[0])
+		if _, missing := os.Lstat(names[0]); missing == nil && errors.Is(err, sandbox.ErrNotFound) {
+			err = fmt.Errorf("%w\nWhat comes before -- is a sandbox's name, and never a path", err)
+		}
+		return found, err
 	}
 	here, err := currentDirectory()
 	if err != nil {

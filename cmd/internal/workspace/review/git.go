@@ -59,6 +59,9 @@ type head struct {
 }
 
 func headOf(ctx context.Context, project string) head {
+	if !slices.ContainsFunc(append(parentsOf(project), project), func(tree string) bool { return exists(tree + "/.git") }) {
+		return head{}
+	}
 	// A project's configuration can include a FIFO.
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()

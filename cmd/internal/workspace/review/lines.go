@@ -33,8 +33,14 @@ type edit = lcs.Diff
 // Package lcs gives up on a shortest answer after a hundred lines of edits. So the texts are first cut at the
 // lines that each has exactly once, which also keeps a moved brace or blank line from counting as common.
 func diffLines(a, b []string) (edits []edit) {
-	var start anchor
-	for _, end := range append(anchors(a, b), anchor{len(a), len(b)}) {
+	start, last := anchor{}, anchor{len(a), len(b)}
+	for start.a < last.a && start.b < last.b && a[start.a] == b[start.b] {
+		start = anchor{start.a + 1, start.b + 1}
+	}
+	for start.a < last.a && start.b < last.b && a[last.a-1] == b[last.b-1] {
+		last = anchor{last.a - 1, last.b - 1}
+	}
+	for _, end := range append(anchors(a[start.a:last.a], b[start.b:last.b], start.a), last) {
 		if !slices.Equal(a[start.a:end.a], b[start.b:end.b]) {
 			for _, e := range lcs.DiffLines(a[start.a:end.a], b[start.b:end.b]) {
 				edits = append(edits, edit{Start: start.a + e.Start, End: start.a + e.End, ReplStart: start.b + e.ReplStart, ReplEnd: start.b + e.ReplEnd})
@@ -49,7 +55,8 @@ func diffLines(a, b []string) (edits []edit) {
 type anchor struct{ a, b int }
 
 // anchors returns the most lines that are unique in both texts, and in the same order in both.
-func anchors(a, b []string) []anchor {
+// Both texts start at the line first.
+func anchors(a, b []string, first int) []anchor {
 	type sighting struct{ inA, inB, atB int }
 	seen := make(map[string]sighting, len(a))
 	for _, line := range a {
@@ -82,7 +89,7 @@ func anchors(a, b []string) []anchor {
 		if n == len(ends)-1 {
 			at = ends[n]
 		}
-		run[n] = candidates[at]
+		run[n] = anchor{first + candidates[at].a, first + candidates[at].b}
 	}
 	return run
 }

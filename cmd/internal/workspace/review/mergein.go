@@ -90,11 +90,18 @@ func (v *view) mergeIn(ctx context.Context, p *project, o workspace.Options) (Me
 		next.Overlay[path] = s
 	}
 	next.Credentials = slices.Compact(slices.Sorted(slices.Values(slices.Concat(next.Credentials, found.leftOut.Credentials))))
+	// A process in the sandbox may have written while the project was read.
+	last, err := v.asOf(ctx, nil)
+	if err != nil {
+		return result, err
+	} else if wordOf(last.step) != wordOf(v.step) || slices.ContainsFunc(planned.writes, func(w change) bool { return !last.at(w.path).file().same(w.before.file()) }) {
+		return result, errors.New("the sandbox changed a file while your changes to it were being merged: try again")
+	}
 	if result, err = v.bringIn(ctx, planned.writes, word, next, now); err != nil {
 		ctx, cancel := sandbox.Regardless(ctx)
 		defer cancel()
-		if failure := v.remote.moveTo(ctx, v.step.GetNumber()); failure != nil {
-			err = errors.Join(err, fmt.Errorf("the sandbox may have a part of your changes, since it did not return to step %d: %w", v.step.GetNumber(), failure))
+		if failure := v.remote.moveTo(ctx, last.step.GetNumber()); failure != nil {
+			err = errors.Join(err, fmt.Errorf("the sandbox may have a part of your changes, since it did not return to step %d: %w", last.step.GetNumber(), failure))
 		}
 		return Merged{}, fmt.Errorf("merge your changes into the sandbox: %w", err)
 	}
@@ -124,11 +131,10 @@ func (v *view) bringIn(ctx context.Context, writes []change, word string, next b
 		return result, err
 	}
 	result.Step = step.GetNumber()
-	_, changed, err := v.sinceStart(ctx, &result.Step)
+	then, err := v.asOf(ctx, &result.Step)
 	if err != nil {
 		return result, err
 	}
-	then := &view{Review: v.Review, contents: v.contents, start: v.start, changed: changed}
 	for _, w := range writes {
 		if there := then.at(w.path).file(); there.Kind != unkept && !there.same(w.after.file()) {
 			return result, fmt.Errorf("%q was changed there meanwhile", w.path)

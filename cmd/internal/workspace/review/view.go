@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -156,11 +157,10 @@ func (v *view) addApplications(ctx context.Context) error {
 			maps.Copy(v.common.overlay, a.Entries)
 			continue
 		}
-		_, changed, err := v.sinceStart(ctx, new(shared.GetNumber()))
+		then, err := v.asOf(ctx, new(shared.GetNumber()))
 		if err != nil {
 			return err
 		}
-		then := &view{Review: v.Review, contents: v.contents, start: v.start, changed: changed}
 		for path, s := range a.Entries {
 			if then.at(path).file().same(s.Entry) {
 				v.common.overlay[path] = s
@@ -170,6 +170,12 @@ func (v *view) addApplications(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// asOf returns the workspace at another step, or now. The result has no base, and is not closed.
+func (v *view) asOf(ctx context.Context, number *uint64) (*view, error) {
+	step, changed, err := v.sinceStart(ctx, number)
+	return &view{Review: v.Review, contents: v.contents, step: step, start: v.start, changed: changed}, err
 }
 
 // findStep returns a's step, the one that it has been merged into, or nil.
@@ -229,7 +235,9 @@ func (v *view) changes() (changes []change) {
 // ofStep returns what one step changed.
 func (v *view) ofStep(ctx context.Context, number uint64) (changes []change, _ error) {
 	step, err := v.stepAt(ctx, number)
-	if err != nil || number == 0 {
+	if refusal, ok := errors.AsType[*eipv1.Error](err); ok && wire.TypeOf(err) == eipv1.ErrorType_NOT_FOUND_OR_DENIED {
+		return nil, errors.New(refusal.GetMessage()) // a whole sentence, to which its type adds nothing
+	} else if err != nil || number == 0 {
 		return nil, err
 	}
 	_, err = v.between(ctx, step.GetParent(), &number, func(c change) {
