@@ -40,7 +40,11 @@ func pathIn(t *testing.T, u *users.User, sandbox, pattern string) string {
 // daemonOf returns the PID of the daemon that was last started.
 func daemonOf(t *testing.T, u *users.User, sandbox string) int {
 	t.Helper()
-	text, err := os.ReadFile(pathIn(t, u, sandbox, "generation-*/process"))
+	text, err := os.ReadFile(pathIn(t, u, sandbox, "record.json"))
+	require.NoError(t, err)
+	var record struct{ Generation string }
+	require.NoError(t, json.Unmarshal(text, &record))
+	text, err = os.ReadFile(pathIn(t, u, sandbox, record.Generation+"/process"))
 	require.NoError(t, err)
 	var process struct{ PID int }
 	require.NoError(t, json.Unmarshal(text, &process))
