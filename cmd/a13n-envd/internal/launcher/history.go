@@ -25,7 +25,7 @@ func (s *sandbox) offerHistory(settings *config.Config) (err error) {
 	}
 	history := &settings.Daemon.Sessions.History
 	history.Directory, history.Workspace, history.Home = historyDirectory, workspacePath, s.Steps.Home
-	if s.Steps.HasHook {
+	if s.hasHook() {
 		history.HookDirectory = hookDirectory
 		if err := s.showSelf(path.Join(hookDirectory, path.Base(session.HookProgram))); err != nil {
 			return err
@@ -56,6 +56,8 @@ func (s *sandbox) historyCapabilities() uint32 {
 	return 1 << unix.CAP_DAC_OVERRIDE
 }
 
+func (s *sandbox) hasHook() bool { return s.Steps != nil && s.Steps.HasHook }
+
 // showSelf spares the daemon a copy of this program.
 func (s *sandbox) showSelf(point string) (err error) {
 	if s.shown[point], err = s.keep(cloneTree("/proc/self/exe")); err != nil {
@@ -66,7 +68,7 @@ func (s *sandbox) showSelf(point string) (err error) {
 
 // makeHookPoints clears the way for a Session's mounts, whatever root has left there.
 func (s *sandbox) makeHookPoints() error {
-	if s.Steps == nil || !s.Steps.HasHook || s.Machine != nil {
+	if !s.hasHook() || s.Machine != nil {
 		return nil
 	}
 	return cmp.Or(ensureFile(session.HookProgram), ensureFile(session.HookSocket))

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/cmd/internal/launch"
+	"a13n-sandbox/session"
 )
 
 // Two layers hold the mount points, so that making them writes nothing to the upper one. They lie
@@ -36,6 +38,10 @@ var scaffold = []struct {
 	{aboveImage + "/run", unix.S_IFDIR | 0o755},
 	{aboveImage + "/run/a13n-envd", unix.S_IFDIR | 0o755},
 	{aboveImage + "/run/a13n-envd/ca.pem", unix.S_IFREG | 0o644},
+	{aboveImage + "/run/a13n-envd/ca.jks", unix.S_IFREG | 0o644},
+	{aboveImage + "/run/a13n-envd/apt.conf", unix.S_IFREG | 0o644},
+	{aboveImage + "/run/a13n-envd/sudo.env", unix.S_IFREG | 0o644},
+	{aboveImage + "/run/a13n-envd/wgetrc", unix.S_IFREG | 0o644},
 	{belowImage, unix.S_IFDIR | 0o755},
 	{belowImage + "/etc", unix.S_IFDIR | 0o755},
 	{belowImage + "/etc/hostname", unix.S_IFREG | 0o644},
@@ -56,6 +62,11 @@ func (s *sandbox) makeOverlay() (int, error) {
 		}
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return -1, &os.PathError{Op: "make", Path: entry.path, Err: err}
+		}
+	}
+	if s.hasHook() {
+		if err := cmp.Or(ensureFile(aboveImage+session.HookProgram), ensureFile(aboveImage+session.HookSocket)); err != nil {
+			return -1, err
 		}
 	}
 	if s.Home != nil {
