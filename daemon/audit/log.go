@@ -24,6 +24,8 @@ type Log struct {
 	// stranger is the execution account, if that is not the daemon's own.
 	stranger *stranger
 	log      *zap.Logger
+	// halves is nil unless the Log is bounded. It then has no path, and reserves nothing.
+	halves *halves
 
 	mu       sync.Mutex
 	sink     *sink // nil while the path cannot be opened
@@ -48,6 +50,9 @@ func Open(path string, sessions *session.Options, log *zap.Logger) (*Log, error)
 
 // Reserve makes sure of room for one Record, which the caller must then Commit.
 func (l *Log) Reserve() error {
+	if l.halves != nil {
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err := l.flush()
@@ -65,8 +70,15 @@ func (l *Log) Reserve() error {
 func (l *Log) Commit(r Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.reserved--
-	l.backlog = append(l.backlog, r.line(time.Now()))
+	switch {
+	case l.halves == nil:
+		l.reserved--
+		fallthrough
+	case len(l.backlog) < maxBacklog:
+		l.backlog = append(l.backlog, r.line(time.Now()))
+	default:
+		l.lost++
+	}
 	if err := l.flush(); err != nil {
 		l.report(err)
 	}
@@ -91,7 +103,7 @@ func (l *Log) Write(r Record) {
 func (l *Log) Reopen() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.path != Stderr {
+	if l.path != Stderr && l.halves == nil {
 		l.dropSink()
 	}
 	l.report(l.flush())
@@ -124,7 +136,11 @@ func (l *Log) flush() (err error) {
 	if l.closed {
 		return os.ErrClosed
 	}
-	if l.sink != nil && l.path != Stderr && l.sink.isDeleted() {
+	if l.halves != nil {
+		if l.written == 0 { // a line stays in one file
+			l.sink = l.halves.withRoom()
+		}
+	} else if l.sink != nil && l.path != Stderr && l.sink.isDeleted() {
 		l.dropSink()
 	}
 	if l.sink == nil {
@@ -151,6 +167,7 @@ func (l *Log) flush() (err error) {
 // report tells the operator when the log fails and when it recovers. It needs the lock.
 func (l *Log) report(err error) {
 	switch wasFailing := l.failing; {
+	case l.halves != nil: // nothing is refused
 	case l.path == Stderr, errors.Is(err, os.ErrClosed): // the message would go where Records cannot
 	case err != nil && !wasFailing:
 		l.log.Error("the audit log cannot be written, so operations are refused", zap.Error(err))

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/netpolicy"
 )
 
 const (
@@ -31,8 +31,8 @@ func (p *Profile) check() error {
 	}
 	return cmp.Or(
 		p.Install.check(),
-		checkEach("hosts", p.Hosts, sandbox.CheckHost),
-		checkEach("optional_hosts", p.OptionalHosts, sandbox.CheckHost),
+		checkEach("hosts", p.Hosts, netpolicy.CheckHost),
+		checkEach("optional_hosts", p.OptionalHosts, netpolicy.CheckHost),
 		checkEach("env", slices.Sorted(maps.Keys(p.Env)), checkVariable),
 		checkEach("passed", p.Passed, p.checkPassed),
 		checkEach("refused", p.Refused, checkVariable),
@@ -90,7 +90,7 @@ func (i Install) check() error {
 	case strings.HasPrefix(i.NPM, "-") || strings.ContainsAny(i.NPM, " \t\n"):
 		return fmt.Errorf("install: %q is no package such as name@latest", i.NPM)
 	}
-	return checkEach("install", i.Hosts, sandbox.CheckHost)
+	return checkEach("install", i.Hosts, netpolicy.CheckHost)
 }
 
 func (k Key) check() error {
@@ -106,7 +106,7 @@ func (k Key) check() error {
 	if k.URLVariable != "" {
 		err = cmp.Or(err, checkVariable(k.URLVariable))
 	}
-	err = cmp.Or(err, checkEach("hosts", k.Hosts, sandbox.CheckHost),
+	err = cmp.Or(err, checkEach("hosts", k.Hosts, netpolicy.CheckHost),
 		checkEach("env", slices.Sorted(maps.Keys(k.Env)), checkVariable), checkEach("files", k.Files, File.check))
 	if err != nil {
 		return fmt.Errorf("%s: %w", k.Variable, err)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/internal/login"
+	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -110,7 +111,7 @@ func parseService(text string) (*url.URL, error) {
 	case notAddress == nil || service.Hostname() == "localhost" || strings.Contains(service.Host, "*"):
 		return nil, errors.New("the URL must have a host's name, other than localhost: a key goes only to a name that its certificate has")
 	}
-	return service, sandbox.CheckHost(service.Host)
+	return service, netpolicy.CheckHost(service.Host)
 }
 
 func (p *Profile) lacksKey() error {
@@ -161,6 +162,7 @@ func (a *Agent) AddTo(spec *sandbox.Spec) error {
 	} else if cmp.Or(spec.Network, sandbox.NetworkListed) == sandbox.NetworkListed {
 		spec.AllowHosts = slices.Concat(spec.AllowHosts, a.Hosts)
 	}
+	spec.UnaskedHosts = netpolicy.Distinct(spec.UnaskedHosts, a.OptionalHosts)
 	for _, k := range a.keys {
 		// One that the user has bound keeps its hosts too.
 		if i := slices.IndexFunc(spec.Secrets, func(s sandbox.Secret) bool { return s.Name == k.Variable }); i >= 0 {

@@ -75,6 +75,8 @@ type Settings struct {
 	Egress        Egress
 	PrivateRanges []netip.Prefix
 	Reach         Reach
+	// PrivateHosts lets a policy name some. A daemon of an earlier release refuses it.
+	PrivateHosts bool
 	// Roots is a file with the only authorities that the gateway trusts.
 	Roots string
 
@@ -198,6 +200,9 @@ func (s Settings) PlainVariables() []string {
 		}
 		// Set even if empty, or an image's own would hold.
 		env = append(env, variablePrefix+"EGRESS_PRIVATE_RANGES="+strings.Join(ranges, ","))
+	}
+	if s.PrivateHosts {
+		set("EGRESS_PRIVATE_HOSTS", "true")
 	}
 	set("EGRESS_REACH", string(s.Reach))
 	if s.Roots != "" {

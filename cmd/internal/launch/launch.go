@@ -22,6 +22,8 @@ const (
 	LockFD
 	// HomeFD is a detached mount, if Home.IsInherited.
 	HomeFD
+	// AuditFD and the next are the two files of the audit log, if the Request has AuditBytes.
+	AuditFD
 )
 
 // Keep lets the daemon outlive the driver's process.
@@ -64,6 +66,8 @@ type Request struct {
 	Cache *Mount
 	// Steps, unless it is nil, lets the daemon keep a history. The launcher gives it the settings for that.
 	Steps *Steps
+	// AuditBytes bounds the audit log, and is zero for no log.
+	AuditBytes int64
 }
 
 // Steps cover the workspace and, over an image, the whole root.

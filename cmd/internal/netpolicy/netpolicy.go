@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -32,9 +31,11 @@ type Binding struct {
 // A Request is a policy whose secrets are yet to be read.
 type Request struct {
 	// Public allows every public host, in place of Hosts and those of the Secrets.
-	Public  bool
+	Public bool
+	// Hosts may have sets.
 	Hosts   []string
 	Secrets []Binding
+	Rules
 }
 
 // Policy reads the secrets. It is nil for a nil Request.
@@ -42,21 +43,26 @@ func (r *Request) Policy() (*eipv1.EgressPolicy, error) {
 	if r == nil {
 		return nil, nil
 	}
-	policy, hosts := &eipv1.EgressPolicy{Destinations: new(eipv1.EgressDestinations)}, slices.Clone(r.Hosts)
+	policy := r.WithoutSecrets()
 	for _, secret := range r.Secrets {
 		value, err := secret.value()
 		if err != nil {
 			return nil, fmt.Errorf("--secret %s: %w", secret.Name, err)
 		}
 		policy.Secrets = append(policy.Secrets, &eipv1.EgressSecret{Env: secret.Name, Value: value, InjectHosts: secret.Hosts})
-		hosts = append(hosts, secret.Hosts...)
 	}
+	return policy, nil
+}
+
+// WithoutSecrets returns the policy, with the hosts of the secrets and none of their values.
+func (r *Request) WithoutSecrets() *eipv1.EgressPolicy {
+	policy := &eipv1.EgressPolicy{Destinations: new(eipv1.EgressDestinations), ExtraRules: r.extraRules()}
 	if r.Public {
 		policy.Destinations.Mode = &eipv1.EgressDestinations_Public{Public: new(eipv1.PublicDestinations)}
 	} else {
-		policy.Destinations.Mode = &eipv1.EgressDestinations_Allowlist{Allowlist: &eipv1.AllowedDestinations{Hosts: hosts}}
+		policy.Destinations.Mode = &eipv1.EgressDestinations_Allowlist{Allowlist: &eipv1.AllowedDestinations{Hosts: r.WholeHosts()}}
 	}
-	return policy, nil
+	return policy
 }
 
 // ParseBinding reads the value of --secret.

@@ -35,6 +35,8 @@ type Denials struct {
 	session *client.Session
 	// after is by the daemon's clock, which may not be ours.
 	after time.Time
+	// name is that of the sandbox, if it has one.
+	name string
 }
 
 // AllDenials has all that session remembers.
@@ -52,11 +54,17 @@ func WatchDenials(ctx context.Context, session *client.Session) *Denials {
 	return watch
 }
 
-// Report writes a line for each.
+// In makes the report name the command that amends this sandbox, in place of a flag.
+func (d *Denials) In(name string) *Denials {
+	d.name = name
+	return d
+}
+
+// Report writes a line for each, and how to allow it.
 func (d *Denials) Report(ctx context.Context, out io.Writer) error {
 	denials, err := d.list(ctx)
 	if err == nil && len(denials) > 0 {
-		_, err = io.WriteString(out, describe(denials))
+		_, err = io.WriteString(out, describe(denials, d.name))
 	}
 	return err
 }
@@ -73,16 +81,26 @@ func (d *Denials) list(ctx context.Context) ([]*eipv1.EgressDecision, error) {
 	return slices.DeleteFunc(result.GetDecisions(), func(denial *eipv1.EgressDecision) bool { return !denial.GetTime().AsTime().After(d.after) }), nil
 }
 
-func describe(denials []*eipv1.EgressDecision) string {
+// Target returns a decision's host, with its port if it has one.
+func Target(decision *eipv1.EgressDecision) string {
+	if port := decision.GetPort(); port != 0 {
+		return net.JoinHostPort(decision.GetHost(), fmt.Sprint(port))
+	}
+	return decision.GetHost()
+}
+
+func describe(denials []*eipv1.EgressDecision, name string) string {
 	var lines []string
-	for _, denial := range denials {
-		target := denial.GetHost()
-		if port := denial.GetPort(); port != 0 {
-			target = net.JoinHostPort(target, fmt.Sprint(port))
-		}
-		line := fmt.Sprintf("a13n-sandbox: denied %s: %s\n", escape(target), escape(denial.GetRule()))
+	add := func(line string) {
 		if !slices.Contains(lines, line) { // they may differ in protocol alone
 			lines = append(lines, line)
+		}
+	}
+	for _, denial := range denials {
+		target := strings.TrimSpace(Target(denial) + " " + denial.GetRequest())
+		add(fmt.Sprintf("a13n-sandbox: denied %s: %s\n", escape(target), escape(denial.GetRule())))
+		if remedy := Remedy(denial, name); remedy != "" {
+			add("a13n-sandbox: to allow it: " + remedy + "\n")
 		}
 	}
 	return strings.Join(lines, "")

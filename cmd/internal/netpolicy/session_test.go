@@ -15,5 +15,5 @@ a13n-sandbox: denied \x1b[2J\u202e.test: not "a"\n
 		{Protocol: eipv1.EgressProtocol_TCP, Host: "fd00::1", Port: 53, Rule: "no"},
 		{Protocol: eipv1.EgressProtocol_UDP, Host: "fd00::1", Port: 53, Rule: "no"},
 		{Protocol: eipv1.EgressProtocol_DNS, Host: "\x1b[2J\u202e.test", Rule: "not \"a\"\n"},
-	}))
+	}, "box"))
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"a13n-sandbox/cmd/internal/netpolicy"
 )
 
 // A Ceiling is the most that an operator lets someone else ask for.
@@ -88,18 +90,29 @@ func (c *Ceiling) fitNetwork(spec Spec) error {
 		return excess(SettingPublicNetwork, "a public or open network")
 	case spec.IsOpen() && c.Network != NetworkOpen:
 		return excess(SettingOpenNetwork, "a network that reaches this machine and its neighbours")
-	case spec.Network == NetworkListed && len(spec.Hosts()) == 0:
+	case spec.Network == NetworkListed && len(spec.Allowed()) == 0 && !spec.HasGateway:
 		return errors.New("a listed network needs allow_hosts or secrets")
+	case len(spec.PrivateHosts) > 0:
+		return fmt.Errorf("only the user can allow the private host %q", spec.PrivateHosts[0])
+	case spec.Network == NetworkNone:
+		spec.PrivateRanges = nil // they open nothing
 	}
 	for _, opened := range spec.PrivateRanges {
 		if !slices.ContainsFunc(c.PrivateRanges, func(own netip.Prefix) bool { return own.Bits() <= opened.Bits() && own.Overlaps(opened) }) {
 			return excess(SettingPrivateRanges, "the private range %s", opened)
 		}
 	}
-	for _, host := range spec.AllowHosts {
-		if err := CheckHost(host); err != nil {
+	hosts := slices.Clone(spec.AllowHosts)
+	for _, timed := range spec.TimedHosts {
+		hosts = append(hosts, timed.Host)
+	}
+	for _, rule := range spec.Requests {
+		hosts = append(hosts, rule.Host)
+	}
+	for _, host := range hosts {
+		if err := netpolicy.CheckHost(host); err != nil {
 			return err
-		} else if !anyHost && !covered(c.Hosts, host) {
+		} else if !anyHost && !netpolicy.Covered(c.Hosts, host) {
 			return excess(SettingHosts, "the host %q", host)
 		}
 	}
@@ -109,7 +122,7 @@ func (c *Ceiling) fitNetwork(spec Spec) error {
 			return err
 		}
 		for _, host := range secret.Hosts {
-			if !covered(bound.Hosts, host) {
+			if !netpolicy.Covered(bound.Hosts, host) {
 				return excess(SettingSecrets, "sending the secret %q to %q", secret.Name, host)
 			}
 		}

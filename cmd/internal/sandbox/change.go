@@ -85,7 +85,7 @@ func (m *Manager) build(ctx context.Context, driver Driver, record Record, from 
 		return nil, err
 	}
 	Step(ctx, "prepared")
-	connection, err := connect(ctx, draft, Use{})
+	connection, err := m.connect(ctx, draft, Use{})
 	if err == nil {
 		if furnish != nil {
 			err = furnish(ctx, connection.Session)
@@ -113,14 +113,16 @@ func (s *Sandbox) Reset(ctx context.Context, project string, furnish Furnish) er
 }
 
 func (s *Sandbox) replace(ctx context.Context, spec Spec, from Origin, furnish Furnish) error {
-	record := Record{Name: s.Name, ID: s.ID, Created: s.Created, Spec: spec}
+	record := Record{Name: s.Name, ID: s.ID, Created: s.Created, Spec: s.asMade(spec)}
 	from.Replaces = s.place
 	committing := false
 	place, err := s.manager.build(ctx, s.driver, record, from, func(ctx context.Context, session *client.Session) (err error) {
 		if furnish != nil {
 			err = furnish(ctx, session)
 		}
-		committing = err == nil && ctx.Err() == nil
+		if committing = err == nil && ctx.Err() == nil; committing {
+			s.saveAuditLog(ctx)
+		}
 		return err
 	})
 	if err != nil && !committing {
@@ -179,7 +181,7 @@ func (s *Sandbox) fork(ctx context.Context, name string, adjust func(*Spec)) (*S
 	} else if err := cmp.Or(s.Err, s.CheckExpiry()); err != nil {
 		return nil, err
 	}
-	record := newRecord(name, s.Spec)
+	record := newRecord(name, s.AsMade())
 	adjust(&record.Spec)
 	s.recordIfRunning(ctx)
 	return m.create(ctx, s.driver, record, Origin{CopyOf: s.place, WithSteps: s.KeepsSteps}, func(ctx context.Context, session *client.Session) error {

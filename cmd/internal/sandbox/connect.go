@@ -34,12 +34,29 @@ type Connection struct {
 	*Link
 
 	record Record
+	// resident has the network. It is Session, unless that is another account's.
+	resident *client.Session
 }
 
 // Connect starts the sandbox if it has stopped, and opens its Session if there is none. ctx bounds only that.
-func (s *Sandbox) Connect(ctx context.Context, use Use) (connection *Connection, err error) {
+func (s *Sandbox) Connect(ctx context.Context, use Use) (*Connection, error) {
+	connection, err := s.reach(ctx, Use{User: use.User})
+	if err != nil {
+		return nil, err
+	}
+	if err = s.catchUp(ctx, connection); err == nil && use.Commands {
+		err = connection.SupplySecrets(ctx)
+	}
+	if err != nil {
+		connection.Close()
+		return nil, err
+	}
+	return connection, nil
+}
+
+func (s *Sandbox) reach(ctx context.Context, use Use) (connection *Connection, err error) {
 	if s.State == Running {
-		if connection, err = connect(ctx, s.place, use); !isDialFailure(err) {
+		if connection, err = s.manager.connect(ctx, s.place, use); !isDialFailure(err) {
 			return connection, err
 		}
 	}
@@ -49,7 +66,7 @@ func (s *Sandbox) Connect(ctx context.Context, use Use) (connection *Connection,
 			return fmt.Errorf("the sandbox %q does not start: %w", s.Name, err)
 		}
 		s.State = Running
-		connection, err = connect(ctx, s.place, use)
+		connection, err = s.manager.connect(ctx, s.place, use)
 		return err
 	})
 	return connection, err
@@ -70,13 +87,14 @@ type dialer interface {
 	Dial(context.Context) (*Link, error)
 }
 
-func connect(ctx context.Context, to dialer, use Use) (*Connection, error) {
-	record := to.Record()
+func (m *Manager) connect(ctx context.Context, to dialer, use Use) (*Connection, error) {
+	record := m.amended(to.Record())
 	link, err := to.Dial(ctx)
 	if err != nil {
 		return nil, dialError{err}
 	}
 	session, err := record.resident(ctx, link.Device)
+	resident := session
 	for _, check := range link.Checks {
 		if err == nil {
 			err = check(ctx, session)
@@ -85,7 +103,7 @@ func connect(ctx context.Context, to dialer, use Use) (*Connection, error) {
 	if err == nil && use.User != "" {
 		session, err = record.asUser(ctx, link.Device, use.User)
 	}
-	connection := &Connection{session, link, record}
+	connection := &Connection{Session: session, Link: link, record: record, resident: resident}
 	if err == nil && use.Commands {
 		err = connection.SupplySecrets(ctx)
 	}
@@ -102,8 +120,12 @@ func (r Record) resident(ctx context.Context, device *client.Device) (*client.Se
 	if wire.TypeOf(err) != eipv1.ErrorType_NOT_FOUND_OR_DENIED {
 		return session, err
 	}
+	isControlled := device.Descriptor().GetBoundary().GetEgress() == eipv1.EgressMode_CONTROLLED
+	if r.isAmended && !isControlled {
+		return nil, fmt.Errorf("the network of %q has been amended, and these files are in a container that has no gateway to enforce that: use a checkpoint", r.Name)
+	}
 	configuration := &eipv1.SessionConfiguration{Name: residentName, Lifecycle: &eipv1.Lifecycle{IdleTimeoutMs: foreverMs}}
-	if r.NeedsGateway() || device.Descriptor().GetBoundary().GetEgress() == eipv1.EgressMode_CONTROLLED {
+	if r.NeedsGateway() || isControlled {
 		netpolicy.Apply(r.policy(), device, configuration)
 	}
 	session, err = device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
@@ -149,8 +171,7 @@ func (r Record) asUser(ctx context.Context, device *client.Device, user string) 
 
 // policy has the secrets that can be read now. A command that needs the others asks for them.
 func (s Spec) policy() *eipv1.EgressPolicy {
-	request := netpolicy.Request{Public: s.ReachesAll(), Hosts: s.Hosts()}
-	policy, _ := request.Policy() // only reading a secret can fail
+	policy := s.request().WithoutSecrets()
 	for _, secret := range s.Secrets {
 		if read, err := readSecrets(secret); err == nil {
 			policy.Secrets = append(policy.Secrets, read...)

@@ -49,6 +49,8 @@ type Abilities struct {
 	WhyNoLimit string
 	// WhyOnlyRoot, unless it is empty, says why its sandboxes can have no other account.
 	WhyOnlyRoot string
+	// GivesGateway says that a sandbox gets one although it has no network, so that it can be opened while it runs.
+	GivesGateway bool
 	// Facts are what the driver adds to the Spec's own.
 	Facts []Fact
 }
@@ -70,6 +72,12 @@ type Record struct {
 	PredatesPublic bool `json:"-"`
 	// Err says why the sandbox cannot be used, if so. The Spec is then zero unless it could be read.
 	Err error `json:"-"`
+	// BlocksPrivate says that something outside its gateway keeps it from private hosts.
+	BlocksPrivate bool `json:"-"`
+	// NetworkErr says why its amended network cannot be read, if so. It then has none. The Manager sets it.
+	NetworkErr error `json:"-"`
+
+	isAmended bool
 }
 
 // A State is one of these, or another word of a container engine's.

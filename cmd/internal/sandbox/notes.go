@@ -59,7 +59,7 @@ func (s *Sandbox) pinStep(ctx context.Context, tag string) error {
 	err := s.place.Start(ctx)
 	if err == nil {
 		var connection *Connection
-		if connection, err = connect(ctx, s.place, Use{}); err == nil {
+		if connection, err = s.manager.connect(ctx, s.place, Use{}); err == nil {
 			note.Base, err = pin(ctx, connection.Session, tag)
 			connection.Close()
 		}

@@ -128,7 +128,7 @@ func (m *Manager) Once(ctx context.Context, plan Plan, use Use) (_ *Connection, 
 		release()
 		return nil, nil, err
 	}
-	connection, err := connect(ctx, draft, use)
+	connection, err := m.connect(ctx, draft, use)
 	remove = func() error {
 		defer release()
 		if connection != nil {
@@ -153,7 +153,7 @@ func startLayout(ctx context.Context, plan Plan) (_ *Connection, remove func() e
 	if err != nil {
 		return nil, nil, errors.Join(err, remove())
 	}
-	return &Connection{Session: session, Link: link, record: Record{Spec: plan.Spec}}, remove, nil
+	return &Connection{Session: session, Link: link, record: Record{Spec: plan.Spec}, resident: session}, remove, nil
 }
 
 func openOnce(ctx context.Context, link *Link, spec Spec) (*client.Session, error) {

@@ -67,6 +67,7 @@ func MakePlan(spec Spec, ceiling *Ceiling, can Abilities) (Plan, error) {
 			spec.PIDs = DefaultPIDs
 		}
 	}
+	spec.HasGateway = can.GivesGateway
 	return Plan{Spec: spec, driverFacts: can.Facts}, nil
 }
 
@@ -74,14 +75,8 @@ func MakePlan(spec Spec, ceiling *Ceiling, can Abilities) (Plan, error) {
 func (p Plan) Facts() []Fact { return p.facts(p.Reason, p.driverFacts) }
 
 func (s Spec) facts(reason string, driverFacts []Fact) []Fact {
-	facts := []Fact{{"home", s.describeHome(), s.Home != HomeNone}, {"network", s.describeNetwork(), s.IsOpen()}}
+	facts := append([]Fact{{"home", s.describeHome(), s.Home != HomeNone}}, s.NetworkFacts()...)
 	add := func(subject, text string) { facts = append(facts, Fact{Subject: subject, Text: text}) }
-	if len(s.PrivateRanges) > 0 {
-		add("private ranges", JoinRanges(s.PrivateRanges, ", ")+" count as public")
-	}
-	for _, secret := range s.Secrets {
-		add("secret", fmt.Sprintf("%s is sent to %s, and commands see a placeholder", secret.Name, strings.Join(secret.Hosts, ", ")))
-	}
 	facts = slices.Concat(facts, driverFacts)
 	add("resources", s.describeLimits())
 	if !s.Expires.IsZero() {
@@ -91,6 +86,28 @@ func (s Spec) facts(reason string, driverFacts []Fact) []Fact {
 		reason = ", since " + reason
 	}
 	add("driver", s.Driver+reason)
+	return facts
+}
+
+// NetworkFacts tell of the network and the secrets.
+func (s Spec) NetworkFacts() []Fact {
+	facts := []Fact{{"network", s.describeNetwork(), s.IsOpen()}}
+	add := func(subject, text string) { facts = append(facts, Fact{Subject: subject, Text: text}) }
+	if len(s.PrivateRanges) > 0 && s.Network != NetworkNone {
+		add("private ranges", JoinRanges(s.PrivateRanges, ", ")+" count as public")
+	}
+	if len(s.PrivateHosts) > 0 {
+		facts = append(facts, Fact{"private hosts", strings.Join(s.PrivateHosts, ", "), true})
+	}
+	if len(s.DeniedHosts) > 0 {
+		add("denied", strings.Join(s.DeniedHosts, ", "))
+	}
+	if s.AskMs > 0 {
+		add("other hosts", fmt.Sprintf("wait up to %s for your answer", time.Duration(s.AskMs)*time.Millisecond))
+	}
+	for _, secret := range s.Secrets {
+		add("secret", fmt.Sprintf("%s is sent to %s, and commands see a placeholder", secret.Name, strings.Join(secret.Hosts, ", ")))
+	}
 	return facts
 }
 
@@ -106,7 +123,7 @@ func (s Spec) describeHome() string {
 }
 
 func (s Spec) describeNetwork() string {
-	switch hosts := s.Hosts(); {
+	switch hosts := s.Allowed(); {
 	case s.ReachesAll() && len(s.Secrets) > 0:
 		return "every public host, and not this machine or its neighbours: with a secret, the network is never open"
 	case s.Network == NetworkPublic:

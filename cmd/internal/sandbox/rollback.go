@@ -26,6 +26,10 @@ func (s *Sandbox) Rollback(ctx context.Context, tag string) error {
 		return err
 	}
 	defer release()
+	return s.rollback(ctx, tag)
+}
+
+func (s *Sandbox) rollback(ctx context.Context, tag string) error {
 	if err := s.CheckRollback(ctx); err != nil {
 		return err
 	}
@@ -173,7 +177,7 @@ func (s *Sandbox) askIfRunning(ctx context.Context, ask func(context.Context, *c
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepPatience)
 	defer cancel()
-	if connection, err := connect(ctx, s.place, Use{}); err == nil {
+	if connection, err := s.manager.connect(ctx, s.place, Use{}); err == nil {
 		defer connection.Close()
 		ask(ctx, connection.Session)
 	}

@@ -28,7 +28,7 @@ func (m *Manager) sandboxAt(driver Driver, place Place) *Sandbox {
 }
 
 func (s *Sandbox) moveTo(place Place) {
-	s.place, s.Record = place, place.Record()
+	s.place, s.Record = place, s.manager.amended(place.Record())
 	s.Driver = s.driver.Name() // format 1 did not store it
 }
 

@@ -82,10 +82,14 @@ type Spec struct {
 	Home Home `json:"home_mount"`
 	// HomeDirectory is what Home mounts. Empty is the user's own.
 	HomeDirectory string `json:"home_directory,omitempty"`
-	// Network, if empty, is listed when there are hosts or secrets, and else public.
-	Network    Network  `json:"network"`
+	// Network, if empty, is listed when there are hosts, secrets or rules that allow or ask, and else public.
+	Network Network `json:"network"`
+	// AllowHosts may have sets, such as [netpolicy.Registries].
 	AllowHosts []string `json:"allow_hosts,omitempty"`
 	Secrets    []Secret `json:"secrets,omitempty"`
+	netpolicy.Rules
+	// HasGateway says that the daemon has one even if the network needs none, so that this can be amended. A face leaves it unset.
+	HasGateway bool `json:"has_gateway,omitempty"`
 	// PrivateRanges may be reached although they are not public. Settle drops them unless the network is checked.
 	PrivateRanges []netip.Prefix `json:"private_ranges,omitempty"`
 	// Each limit is zero for none.
@@ -139,32 +143,18 @@ func (s Spec) Settle() (Spec, error) {
 		s.Preset = cmp.Or(s.Preset, "blank")
 	}
 	s.KeepsSteps = (s.KeepsSteps || s.Project != "") && s.Once == nil
-	if s.Network == "" {
-		if s.Network = NetworkPublic; s.AllowHosts != nil || len(s.Secrets) > 0 {
-			s.Network = NetworkListed
-		}
-	}
-	if err := cmp.Or(s.CheckWords(), s.checkLabels()); err != nil {
+	s, err := s.settleNetwork()
+	if err := cmp.Or(s.CheckWords(), s.checkLabels(), err); err != nil {
 		return s, err
 	}
 	switch {
 	case s.Image != "" && s.Preset != "":
 		return s, errors.New("a sandbox is made from an image or from a preset: choose one")
-	case s.ReachesAll() && s.AllowHosts != nil, s.Network == NetworkNone && len(s.AllowHosts) > 0:
-		return s, fmt.Errorf("the network is either %s or limited to allowed hosts: choose one", s.Network)
-	case s.Network == NetworkNone && len(s.Secrets) > 0:
-		return s, errors.New("a secret is sent to its hosts, which takes a network")
 	case s.IsLaidOut(): // its limits are the command's alone
 	case s.MemoryBytes != 0 && s.MemoryBytes < minMemoryBytes:
 		return s, fmt.Errorf("the memory limit covers the daemon too, and must be at least %s", quantity.FormatSize(minMemoryBytes))
 	case s.PIDs != 0 && s.PIDs < minPIDs:
 		return s, fmt.Errorf("the limit on processes covers the daemon's threads too, and must be at least %d", minPIDs)
-	}
-	if s.Network == NetworkOpen && len(s.Secrets) > 0 {
-		s.Network = NetworkPublic // the gateway reaches no more
-	}
-	if s.Network == NetworkOpen || s.Network == NetworkNone {
-		s.PrivateRanges = nil
 	}
 	if s.Home != HomeNone && s.HomeDirectory == "" {
 		home, err := os.UserHomeDir()
@@ -204,19 +194,14 @@ func (s Spec) checkLabels() error {
 func (s Spec) ReachesAll() bool { return s.Network == NetworkPublic || s.Network == NetworkOpen }
 
 // IsOpen reports whether nothing keeps the sandbox from this machine and its neighbours.
-func (s Spec) IsOpen() bool { return s.Network == NetworkOpen && !s.NeedsGateway() }
+func (s Spec) IsOpen() bool { return s.Network == NetworkOpen && len(s.Secrets) == 0 }
 
 // NeedsGateway reports whether only the daemon's gateway can enforce the network. A driver may use it for the others too.
-func (s Spec) NeedsGateway() bool { return s.Network == NetworkListed || len(s.Secrets) > 0 }
-
-// Hosts are all that a listed network reaches.
-func (s Spec) Hosts() []string {
-	hosts := slices.Clone(s.AllowHosts)
-	for _, secret := range s.Secrets {
-		hosts = append(hosts, secret.Hosts...)
-	}
-	slices.Sort(hosts)
-	return slices.Compact(hosts)
+func (s Spec) NeedsGateway() bool {
+	return s.Network == NetworkListed || len(s.Secrets) > 0 || s.HasGateway || s.Network != NetworkNone && !s.SaysNothing()
 }
+
+// Hosts are the sets and hosts of a listed network, apart from its Rules.
+func (s Spec) Hosts() []string { return netpolicy.Distinct(s.AllowHosts, s.request().WholeHosts()) }
 
 func (s Spec) hasExpired() bool { return !s.Expires.IsZero() && !time.Now().Before(s.Expires) }

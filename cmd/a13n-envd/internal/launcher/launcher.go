@@ -18,6 +18,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/launch"
 	"a13n-sandbox/cmd/internal/userns"
+	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/config"
 )
 
@@ -77,6 +78,11 @@ func prepare(request launch.Request) (*config.Config, error) {
 	settings, err := config.Load(config.Serve, nil, request.Variables)
 	if err != nil {
 		return nil, err
+	}
+	if request.AuditBytes > 0 {
+		unix.CloseOnExec(launch.AuditFD)
+		unix.CloseOnExec(launch.AuditFD + 1)
+		settings.Daemon.Audit = audit.OpenBounded(os.NewFile(launch.AuditFD, "audit"), os.NewFile(launch.AuditFD+1, "audit"), request.AuditBytes)
 	}
 	sessions := &settings.Daemon.Sessions
 	if sessions.Egress.HasGateway() {

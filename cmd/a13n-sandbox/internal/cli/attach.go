@@ -96,7 +96,7 @@ func (v *visit) attend(ctx context.Context, process *task.Process) error {
 	case err != nil:
 		return err
 	}
-	if err := errors.Join(process.RecordEnd(ctx), v.denials.Report(ctx, os.Stderr), tellChanges(ctx, v.box, v.connection.Session)); err != nil {
+	if err := errors.Join(process.RecordEnd(ctx), v.denials.In(v.box.Name).Report(ctx, os.Stderr), tellChanges(ctx, v.box, v.connection.Session)); err != nil {
 		exit.Complain(err)
 	}
 	return run.ExitLike(ended)

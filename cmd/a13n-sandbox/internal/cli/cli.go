@@ -14,7 +14,6 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/doctor"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver"
-	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/grpcwire"
 )
@@ -47,7 +46,8 @@ func Main(version string, args []string) int {
 	root.AddCommand(newLogCommand(), newUndoCommand(), newRedoCommand())
 	root.AddCommand(newDoCommand(), newProbeCommand(), doctor.NewCommand())
 	root.AddCommand(newAgentsCommand(), newLoginCommand(), newLogoutCommand())
-	root.AddCommand(trail.NewCommand(), mcpserver.NewCommand())
+	root.AddCommand(newNetworkCommand(), newAllowCommand(), newDenyCommand(), newApproveCommand())
+	root.AddCommand(newAuditCommand(), mcpserver.NewCommand())
 	root.SetArgs(args)
 	return exit.Report(root.ExecuteContext(sandbox.Observe(context.Background(), sandbox.Observer{Warn: confirm.Warn})))
 }

@@ -23,7 +23,7 @@ The native driver needs no container engine; the container driver uses Docker or
 The network reaches public addresses, and not this machine, its neighbours or a cloud's
 metadata service. A13N_ENVD_EGRESS_PRIVATE_RANGES opens private ranges, and --network open
 all of them. --allow-host and --secret limit it to their hosts; with --secret and
---network public it reaches every public host.
+--network public it reaches every public host. allow and deny change it later.
 
 A secret's value stays in the daemon's memory. It is read again from your environment
 by the first command after each start.`

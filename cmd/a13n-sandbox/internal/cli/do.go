@@ -181,7 +181,7 @@ func (f *doFlags) settleNetwork() (err error) {
 	if f.spec.Network = sandbox.NetworkListed; request.Public {
 		f.spec.Network = sandbox.NetworkPublic
 	}
-	f.spec.AllowHosts, f.spec.Secrets = request.Hosts, request.Secrets
+	f.spec.AllowHosts, f.spec.Secrets, f.spec.Rules = request.Hosts, request.Secrets, request.Rules
 	f.spec.PrivateRanges, err = sandbox.PrivateRanges()
 	return err
 }

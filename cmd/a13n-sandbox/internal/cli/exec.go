@@ -100,7 +100,7 @@ func (f *execFlags) run(ctx context.Context, opened func(*client.Session)) error
 	defer signals.Close()
 	return f.target.InSession(ctx, options, func(session *client.Session) error {
 		opened(session)
-		denials := netpolicy.WatchDenials(ctx, session)
+		denials := netpolicy.WatchDenials(ctx, session).In(f.target.SandboxName())
 		ending := f.command.Run(ctx, session, signals)
 		if left := f.resumable(ending); left != nil {
 			place := "--session " + session.Descriptor().GetSessionId()

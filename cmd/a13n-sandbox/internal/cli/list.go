@@ -64,6 +64,9 @@ func printSandboxes(out io.Writer, all []*sandbox.Sandbox, asJSON bool) error {
 		if s.Err != nil {
 			row.Error, cells = s.Err.Error(), []string{"?", "?", "?", "?"}
 			exit.Complain(s.Err)
+		} else if s.NetworkErr != nil {
+			row.Error = s.NetworkErr.Error()
+			exit.Complain(s.NetworkErr)
 		}
 		rows, table = append(rows, row), append(table, slices.Concat([]string{s.Name, string(s.State)}, cells, []string{timeCell(s.Created), s.Driver}))
 	}
@@ -83,13 +86,17 @@ func homeCell(home sandbox.Home) string {
 const openCell = "open (EXPOSED)"
 
 func networkCell(spec sandbox.Spec) string {
+	denied := ""
+	if len(spec.DeniedHosts) > 0 {
+		denied = " but " + joinCell(spec.DeniedHosts)
+	}
 	if spec.IsOpen() {
-		return openCell
+		return openCell + denied
 	}
 	if spec.Network != sandbox.NetworkListed {
-		return string(spec.Network)
+		return string(spec.Network) + denied
 	}
-	return joinCell(spec.Hosts())
+	return joinCell(spec.Allowed()) + denied
 }
 
 func secretsCell(secrets []sandbox.Secret) string {

@@ -52,7 +52,7 @@ func runAttempts(ctx context.Context, manager *sandbox.Manager, signals *run.Sig
 	)
 	for i, t := range tasks {
 		denied := run.NewLabelled(os.Stderr, names[i])
-		if err := errors.Join(processes[i].RecordEnd(ctx), netpolicy.AllDenials(t.Connection.Session).Report(ctx, denied)); err != nil {
+		if err := errors.Join(processes[i].RecordEnd(ctx), netpolicy.AllDenials(t.Connection.Session).In(t.Sandbox.Name).Report(ctx, denied)); err != nil {
 			exit.Complain(err)
 		}
 		assessed, err := task.Assess(ctx, t.Sandbox, task.Trial{})

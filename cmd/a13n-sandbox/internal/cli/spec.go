@@ -20,6 +20,7 @@ import (
 type specFlags struct {
 	asked  sandbox.Spec
 	egress egressflags.Flags
+	ask    askFlag
 	ttlMs  uint64
 	labels []string
 }
@@ -35,6 +36,7 @@ func (f *specFlags) register(cmd *cobra.Command) {
 	flags.Var(quantity.Milliseconds(&f.ttlMs), "ttl", "end and delete the sandbox after this `time`, such as 2h")
 	flags.StringArrayVar(&f.labels, "label", nil, "mark the sandbox with `KEY=VALUE`, which list can filter by")
 	f.egress.Register(cmd)
+	f.ask.register(cmd)
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"home-mount": cobra.FixedCompletions([]string{"none", "ro", "rw"}, cobra.ShellCompDirectiveNoFileComp),
 		"network":    cobra.FixedCompletions([]string{"public", "open", "none"}, cobra.ShellCompDirectiveNoFileComp),
@@ -50,7 +52,10 @@ func (f *specFlags) spec() (sandbox.Spec, error) {
 		return spec, err
 	}
 	if request != nil {
-		spec.AllowHosts, spec.Secrets = request.Hosts, request.Secrets
+		spec.AllowHosts, spec.Secrets, spec.Rules = request.Hosts, request.Secrets, request.Rules
+	}
+	if spec.AskMs = f.ask.ms; spec.AskMs > 0 && spec.Network != "" && spec.Network != sandbox.NetworkListed {
+		return spec, fmt.Errorf("--ask is about the hosts that a list lacks, and --network %s has no list: choose one", spec.Network)
 	}
 	if spec.PrivateRanges, err = sandbox.PrivateRanges(); err != nil {
 		return spec, err

@@ -15,15 +15,23 @@ import (
 
 // Flags are the egress flags of one command. The zero value is ready.
 type Flags struct {
-	hosts   usertext.List
-	secrets []string
-	public  bool
+	hosts, private    usertext.List
+	secrets, requests []string
+	public            bool
 }
 
-// Register adds --allow-host and --secret to cmd.
+// Register adds --allow-host and the flags of RegisterRules to cmd.
 func (f *Flags) Register(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.hosts, "allow-host",
-		"let commands reach this `host`, and none that is not allowed: name, *.name or address, with an optional :port")
+		"let commands reach this `host`, and none that is not allowed: name, *.name or address, with an optional :port, or a set such as @npm")
+	f.RegisterRules(cmd)
+}
+
+// RegisterRules adds --allow-request, --allow-private-host and --secret to cmd.
+func (f *Flags) RegisterRules(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.requests, "allow-request", nil,
+		"allow only the methods and paths of this `rule`, such as 'GET,HEAD api.example.com/v1/items/**'")
+	cmd.Flags().Var(&f.private, "allow-private-host", "allow this `host` although its address is private, such as a company's mirror")
 	cmd.Flags().StringArrayVar(&f.secrets, "secret", nil,
 		"`NAME:HOST[,HOST]` allows those hosts, and sends them your variable NAME, or the file that NAME_FILE names; commands see a placeholder")
 }
@@ -36,12 +44,19 @@ func (f *Flags) RegisterAllowEgress(cmd *cobra.Command) {
 // Request returns what the flags ask for, or nil if that is no policy.
 func (f *Flags) Request() (*netpolicy.Request, error) {
 	switch {
-	case f.hosts == nil && f.secrets == nil && !f.public: // A list that is empty but not nil is --allow-host "": nothing is allowed.
+	case f.hosts == nil && f.secrets == nil && f.requests == nil && f.private == nil && !f.public: // A list that is empty but not nil is --allow-host "": nothing is allowed.
 		return nil, nil
 	case f.public && f.hosts != nil:
 		return nil, errors.New("--allow-egress and --allow-host exclude each other")
 	}
-	request := &netpolicy.Request{Public: f.public, Hosts: f.hosts}
+	request := &netpolicy.Request{Public: f.public, Hosts: f.hosts, Rules: netpolicy.Rules{PrivateHosts: f.private}}
+	for _, flag := range f.requests {
+		rule, err := netpolicy.ParseRequestRule(flag)
+		if err != nil {
+			return nil, err
+		}
+		request.Requests = append(request.Requests, rule)
+	}
 	for _, flag := range f.secrets {
 		secret, err := netpolicy.ParseBinding(flag)
 		if err != nil {
@@ -52,7 +67,7 @@ func (f *Flags) Request() (*netpolicy.Request, error) {
 		}
 		request.Secrets = append(request.Secrets, secret)
 	}
-	return request, nil
+	return request, request.Check()
 }
 
 // Policy is that of [Flags.Request].

@@ -76,10 +76,7 @@ func (p pending) read() (string, bool) { return p.Pending, false }
 // handle adds a tool that takes job besides In, and returns pending or Out.
 func handle[In, Out any](work func(*server, context.Context, *progress, In) (Out, error)) func(*server, *mcp.Server, *mcp.Tool) {
 	return func(s *server, to *mcp.Server, t *mcp.Tool) {
-		input, output := schemaOf[In](true), schemaOf[Out](false)
-		addProperty(input, "job", &jsonschema.Schema{Type: "string", Description: "Only if this call has returned a job: wait for its result, and start nothing"})
-		allowInstead(output, schemaOf[pending](false))
-		t.InputSchema, t.OutputSchema = input, output
+		setSchemas[In, Out](t)
 		mcp.AddTool(to, t, func(ctx context.Context, request *mcp.CallToolRequest, in In) (*mcp.CallToolResult, json.RawMessage, error) {
 			ctx, c, end := s.begin(ctx, request)
 			defer end()
@@ -103,6 +100,13 @@ func handle[In, Out any](work func(*server, context.Context, *progress, In) (Out
 			return respond(answer, err)
 		})
 	}
+}
+
+func setSchemas[In, Out any](t *mcp.Tool) {
+	input, output := schemaOf[In](true), schemaOf[Out](false)
+	addProperty(input, "job", &jsonschema.Schema{Type: "string", Description: "Only if this call has returned a job: wait for its result, and start nothing"})
+	allowInstead(output, schemaOf[pending](false))
+	t.InputSchema, t.OutputSchema = input, output
 }
 
 // attend waits for work that the call has begun, and hands its job out if that is not done in time.

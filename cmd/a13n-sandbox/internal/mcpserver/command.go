@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -70,7 +71,8 @@ func NewCommand() *cobra.Command {
 	set.StringVar((*string)(&f.Home), "allow-home-mount", string(sandbox.HomeNone), "let the agent mount your home directory, in this `mode` at most: none, ro or rw")
 	set.Func("allow-network", "let the agent ask for this `network`: public, or open, which reaches this machine and its neighbours too", f.allowNetwork)
 	set.Lookup("allow-network").NoOptDefVal = string(sandbox.NetworkPublic)
-	set.Var((*usertext.List)(&f.Hosts), "allow-host", "let the agent ask for this `host`: name, *.name or address, with an optional :port")
+	set.Var((*usertext.List)(&f.Hosts), "allow-host", "let the agent ask for this `host`: name, *.name or address, with an optional :port, or a set such as @npm")
+	set.Var((*usertext.List)(&f.askable), "allow-question", "let the agent put the question to you for this `host` too: name or *.name, or * for any")
 	set.StringArrayVar(&f.bindings, "secret", nil, "`NAME:HOST[,HOST]` lets the agent have your variable NAME sent to those hosts; it never sees the value")
 	set.StringArrayVar(&f.presetFiles, "allow-preset", nil, "let the agent use the preset in this `file`")
 	set.StringArrayVar(&f.Images, "allow-image", nil, "let the agent use the image with this `reference`")
@@ -173,8 +175,15 @@ func (f *flags) settleNetwork() error {
 		f.Secrets, f.Hosts = append(f.Secrets, secret), append(f.Hosts, secret.Hosts...)
 	}
 	for _, host := range f.Hosts {
-		if err := sandbox.CheckHost(host); err != nil {
+		if err := cmp.Or(netpolicy.CheckNotLoopback(host), netpolicy.CheckHost(host)); err != nil {
 			return err
+		}
+	}
+	for _, host := range f.askable {
+		if err := netpolicy.CheckHost(host); err != nil && host != anyHost {
+			return fmt.Errorf("--allow-question: %w", err)
+		} else if netpolicy.IsSet(host) || strings.Contains(host, ":") {
+			return fmt.Errorf("--allow-question takes name or *.name, and not %q: a yes is for all of a host", host)
 		}
 	}
 	f.Hosts = slices.Compact(slices.Sorted(slices.Values(f.Hosts)))

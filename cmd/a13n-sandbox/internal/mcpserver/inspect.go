@@ -24,6 +24,7 @@ type inspectOutput struct {
 	HomeMount    string           `json:"home_mount" jsonschema:"The most that can be asked for"`
 	OpenNetwork  bool             `json:"open_network" jsonschema:"Whether a public network, or any host, can be asked for"`
 	Hosts        []string         `json:"hosts" jsonschema:"What allow_hosts can have otherwise"`
+	Askable      []string         `json:"askable_hosts,omitempty" jsonschema:"What sandbox_ask_host can ask the user for, besides those. * is any host"`
 	Secrets      []sandbox.Secret `json:"secrets"`
 	Presets      []presetInfo     `json:"presets"`
 	Images       []string         `json:"images,omitempty" jsonschema:"What sandbox_create can have in place of a preset"`
@@ -62,7 +63,7 @@ type jobInfo struct {
 func (s *server) inspect(ctx context.Context, _ *progress, in inspectInput) (inspectOutput, error) {
 	out := inspectOutput{
 		Host: runtime.GOOS + "/" + runtime.GOARCH, HomeMount: string(s.Home), OpenNetwork: s.Network != "",
-		Hosts: append([]string{}, s.Hosts...), Secrets: append([]sandbox.Secret{}, s.Secrets...),
+		Hosts: append([]string{}, s.Hosts...), Askable: s.askable, Secrets: append([]sandbox.Secret{}, s.Secrets...),
 		Folders: []folderInfo{}, Jobs: []jobInfo{}, Presets: s.describePresets(), Images: s.Images, Routes: s.describeRoutes(),
 		Limits: s.mostLimits(), LimitsNote: s.defaults.forRuns().note, MaxSandboxes: s.maxSandboxes,
 	}

@@ -67,7 +67,7 @@ func (s *server) place(l launch) (place, error) {
 	case l.Devcontainer != "":
 		return place{}, errors.New("devcontainer is for a run without name")
 	case len(l.Payload) > 0 || l.Write || !l.isZero():
-		return place{}, errors.New("payload, write, network, allow_hosts and secrets are for a run without name: a named sandbox has what it was created with")
+		return place{}, errors.New("payload, write, network, allow_hosts and secrets are for a run without name: a named sandbox has its own network")
 	default:
 		return s.placeByName(l)
 	}
@@ -113,7 +113,7 @@ func (s *server) placeByName(l launch) (place, error) {
 				return nil, err
 			}
 			session := connection.Session
-			denials := netpolicy.WatchDenials(ctx, session)
+			denials := netpolicy.WatchDenials(ctx, session).In(l.Name)
 			endStep := connection.BeginStep(ctx, cmp.Or(l.Command, sandbox.CommandLabel(l.Argv...)))
 			process, err := command.StartWith(ctx, session, l.streams(stdout, stderr), func(err error) error {
 				if unrecorded := endStep(); unrecorded != nil {

@@ -20,6 +20,8 @@ type policy struct {
 	folders hostfs.Folders
 	sandbox.Ceiling
 	routes []string
+	// askable are the hosts that the agent may ask the user for, beyond the Ceiling's.
+	askable []string
 	// sandboxes are the operator's own, which are handed over as they are.
 	sandboxes    []string
 	maxSandboxes uint
@@ -39,7 +41,7 @@ func (p *policy) allowNetwork(value string) error {
 // A reach is the network that an agent asks for.
 type reach struct {
 	Network    sandbox.Network `json:"network,omitempty" enum:"none listed public open" jsonschema:"Default none, or listed if there are allow_hosts or secrets. public is the internet. open is public too, unless the operator lets a named sandbox reach the host's own network. env_inspect tells what this server allows"`
-	AllowHosts []string        `json:"allow_hosts,omitempty" jsonschema:"The only hosts to reach: name or *.name, with an optional :port"`
+	AllowHosts []string        `json:"allow_hosts,omitempty" jsonschema:"The only hosts to reach: name or *.name, with an optional :port, or a set such as @npm or @pypi, which allows downloads"`
 	Secrets    []string        `json:"secrets,omitempty" jsonschema:"Names of secrets that env_inspect lists. Each is a variable with a placeholder, which becomes the real value in requests to the secret's hosts"`
 }
 
@@ -106,7 +108,7 @@ func (p *policy) admit(s *sandbox.Sandbox) error {
 	case s.MadeBy != madeBy:
 		return refusal(fmt.Sprintf("the sandbox %q, which was not made through MCP", s.Name), "--allow-sandbox")
 	}
-	spec := s.Spec
+	spec := s.AsMade() // what its user has allowed since is no matter for the flags
 	if spec.Network == sandbox.NetworkOpen && s.PredatesPublic {
 		spec.Network = sandbox.NetworkPublic // it keeps the flag that it was made under
 	}

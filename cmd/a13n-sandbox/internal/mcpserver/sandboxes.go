@@ -59,7 +59,7 @@ func (s *server) describe(found *sandbox.Sandbox) sandboxInfo {
 }
 
 const createHelp = `Create a named sandbox: by default Debian with bash, git, curl, ripgrep and Python, whose user has sudo. ` +
-	`It starts with an empty /workspace and no network, and lasts until sandbox_delete. Its network cannot be changed later. ` +
+	`It starts with an empty /workspace and no network, and lasts until sandbox_delete. Only the user can widen its network later: see sandbox_ask_host. ` +
 	`The first use of a preset builds it, which can take minutes.`
 
 type createInput struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -125,7 +126,11 @@ func (s *server) fork(ctx context.Context, p *progress, in forkInput) (sandboxIn
 		return sandboxInfo{}, err
 	}
 	// The operator may have handed over one that exposes more than an agent may make.
-	if err := cmp.Or(s.fit(original.Spec), s.fitDefaults(original.Spec)); err != nil {
+	spec := original.Spec
+	if original.MadeBy == madeBy && !slices.Contains(s.sandboxes, original.Name) {
+		spec = original.AsMade() // the user's amendments go with it
+	}
+	if err := cmp.Or(s.fit(spec), s.fitDefaults(spec)); err != nil {
 		return sandboxInfo{}, fmt.Errorf("a fork is a new sandbox, and %w", err)
 	}
 	manager, err := drivers.Open()

@@ -30,6 +30,7 @@ func tools() []tool {
 		{"sandbox_create", "Create a sandbox", createHelp, reachesOut, handle((*server).create)},
 		{"sandbox_list", "List sandboxes", listHelp, reads | repeatable, handle((*server).list)},
 		{runTool, "Run a command", runHelp, destroys | reachesOut, handleRun},
+		{"sandbox_ask_host", "Ask the user for a host", askHelp, reachesOut, handleAsk},
 		{"sandbox_read_file", "Read a file", readFileHelp, reads | repeatable, handle((*server).readFile)},
 		{"sandbox_write_file", "Write or edit a file", writeFileHelp, destroys, handle((*server).writeFile)},
 		{"sandbox_copy", "Copy in or out", copyHelp, destroys | repeatable, handle((*server).copy)},

@@ -21,6 +21,9 @@ func (f *Flags) unnamed() bool {
 // Named reports whether the target is a named sandbox.
 func (f *Flags) Named() bool { return f.name != nil }
 
+// SandboxName is empty unless the target is a named sandbox.
+func (f *Flags) SandboxName() string { return *cmp.Or(f.name, new(string)) }
+
 // Name makes a named sandbox the target.
 func (f *Flags) Name(name string) { f.name = &name }
 
@@ -38,7 +41,7 @@ func (f *Flags) inNamed(ctx context.Context, options Options, work func(*client.
 	case f.unnamed():
 		return errors.New("a named sandbox is a target by itself, with one Session: leave out --via, --url, --local and --session")
 	case options.Egress != nil:
-		return errors.New("a named sandbox has its policy: give --allow-host and --secret to create")
+		return errors.New("a named sandbox has its policy: give --allow-host and --secret to create, or change it with allow")
 	}
 	manager, err := drivers.Open()
 	if err != nil {

@@ -34,6 +34,12 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	f.remote.register(flags)
 }
 
+// RegisterURL adds only the flags of a daemon that is running.
+func (f *Flags) RegisterURL(flags *pflag.FlagSet) { f.remote.register(flags) }
+
+// Dial reaches a target that is no named sandbox, and opens no Session.
+func (f *Flags) Dial(ctx context.Context) (*Target, error) { return f.connect(ctx, envd.LocalNeeds{}) }
+
 // RegisterSession adds --sandbox and --session, for a command that can work in a Session that is open.
 func (f *Flags) RegisterSession(flags *pflag.FlagSet) {
 	flags.Func("sandbox", "use the sandbox with this `name`, even one that starts with a dash", func(name string) error {

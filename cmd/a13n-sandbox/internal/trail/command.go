@@ -2,6 +2,7 @@ package trail
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -10,28 +11,34 @@ import (
 	"a13n-sandbox/proto/usertext"
 )
 
-const help = `Print a daemon's audit log as a table. FILE is what A13N_ENVD_AUDIT_LOG named, or - for stdin.
+const help = `Print an audit log as a table. NAME is a sandbox, running or stopped; with no argument
+it is this project's latest. FILE is what A13N_ENVD_AUDIT_LOG named, or - for stdin.
+For a file that has a sandbox's name, write ./FILE.
 
 A filter may be repeated, or list several values with commas, and then keeps what
 any of them does. Lines that are no records, such as the daemon's own messages on
 stderr, are skipped and counted.`
 
+// A Source returns the log of the sandbox that args mean, or nil if they name a file.
+type Source func(cmd *cobra.Command, args []string) (io.Reader, error)
+
 // NewCommand returns the audit command.
-func NewCommand() *cobra.Command {
+func NewCommand(ofSandbox Source) *cobra.Command {
 	var (
 		filter Filter
 		since  string
 		asJSON bool
 	)
 	cmd := &cobra.Command{
-		Use:   "audit [flags] FILE",
+		Use:   "audit [flags] [NAME | FILE]",
 		Short: "Print and filter an audit log",
 		Long:  help,
-		Example: `  a13n-sandbox audit --result denied --since 1h /var/log/a13n/audit.log
+		Example: `  a13n-sandbox audit box --action 'egress.*'
+  a13n-sandbox audit --result denied --since 1h /var/log/a13n/audit.log
   docker logs sandbox 2>&1 | a13n-sandbox audit --action 'egress.*' -`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("name one audit log, or - for stdin (see %s --help)", cmd.CommandPath())
+			if len(args) > 1 {
+				return fmt.Errorf("name one audit log or sandbox, or - for stdin (see %s --help)", cmd.CommandPath())
 			}
 			return filter.Check()
 		},
@@ -41,7 +48,22 @@ func NewCommand() *cobra.Command {
 					return fmt.Errorf("--since: %w", err)
 				}
 			}
-			return run(cmd, args[0], &filter, asJSON)
+			log, err := ofSandbox(cmd, args)
+			switch {
+			case err != nil:
+				return err
+			case log != nil:
+			case args[0] == "-":
+				log = cmd.InOrStdin()
+			default:
+				file, err := os.Open(args[0])
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				log = file
+			}
+			return run(cmd, log, &filter, asJSON)
 		},
 	}
 	flags := cmd.Flags()
@@ -55,16 +77,7 @@ func NewCommand() *cobra.Command {
 	return cmd
 }
 
-func run(cmd *cobra.Command, name string, filter *Filter, asJSON bool) error {
-	log := cmd.InOrStdin()
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		log = file
-	}
+func run(cmd *cobra.Command, log io.Reader, filter *Filter, asJSON bool) error {
 	printLog := PrintTable
 	if asJSON {
 		printLog = PrintJSON

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -19,7 +20,7 @@ const (
 
 func audit(log string, args ...string) (stdout, stderr string, err error) {
 	var out, complaints strings.Builder
-	cmd := NewCommand()
+	cmd := NewCommand(func(*cobra.Command, []string) (io.Reader, error) { return nil, nil })
 	cmd.SetIn(strings.NewReader(log))
 	cmd.SetOut(&out)
 	cmd.SetErr(&complaints)

@@ -90,10 +90,10 @@ func (d *draft) originOf(ctx context.Context, from sandbox.Origin) (start origin
 	case d.Image != "":
 		start.image = d.checkpointImage(from.Checkpoint)
 		d.root, err = d.driver.rootOf(ctx, start.image)
-	case d.replaces != nil:
+	case d.replaces != nil && d.replaces.NeedsGateway() == d.NeedsGateway():
 		start.image, start.keeper = d.checkpointImage(from.Checkpoint), d.replaces.container
 	default:
-		// Its trusted files went with its container.
+		// Its trusted files went with its container, or lack the roots of a gateway.
 		if start.image = d.checkpointImage(from.Checkpoint); noDaemon != nil || d.NeedsGateway() {
 			start.trusted, err = d.presetImage(ctx, noDaemon == nil)
 		}

@@ -69,8 +69,8 @@ func (p *place) explainStop(ctx context.Context, cause error) error {
 		return context.Cause(ctx)
 	}
 	if now, err := p.driver.inspect(ctx, p.container); err == nil && now.State.Status == sandbox.Stopped {
-		if log, _ := p.driver.engine.Command(ctx, "logs", "--tail=3", p.container).CombinedOutput(); len(log) > 0 {
-			return fmt.Errorf("its daemon has stopped: %s", strings.TrimSpace(string(log)))
+		if log, _ := p.driver.engine.Command(ctx, "logs", "--tail=3", p.container).CombinedOutput(); ownWords(log) != "" {
+			return fmt.Errorf("its daemon has stopped: %s", ownWords(log))
 		}
 	}
 	return cause

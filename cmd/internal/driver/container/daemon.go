@@ -72,13 +72,17 @@ func (p *place) variables(isBroughtIn bool) (_ []string, err error) {
 	s := envd.Settings{
 		DeviceID: p.ID, Socket: state + "/envd.sock", StateDirectory: state, RuntimeDirectory: state + "/run",
 		KeepsControl: p.root == nil, AnyUser: isBroughtIn, Expires: p.Expires,
-		LogLevel: "warn", // the engine keeps the log for as long as the sandbox lives
+		LogLevel: "warn", // the audit log needs the room
 	}
 	if isBroughtIn {
 		p.addSteps(&s)
 	}
 	if p.NeedsGateway() {
 		s.Egress, s.PrivateRanges, s.Roots = envd.EgressControlled, p.PrivateRanges, p.trustedFile(rootsName)
+		s.PrivateHosts = isBroughtIn
+	}
+	if !p.IsOnce() {
+		s.AuditLog = auditToEngine
 	}
 	if r := p.root; r != nil {
 		s.Account, s.Directory, s.Environment = &r.Account, r.Directory, envd.CommandVariables(r.Env)

@@ -42,6 +42,8 @@ func (d *Driver) Name() string { return Name }
 func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abilities, error) {
 	if spec.Image == sandbox.HostImage {
 		return sandbox.Abilities{}, errors.New("only the native driver can show this machine as an image")
+	} else if spec.Network == sandbox.NetworkPublic && len(spec.PrivateHosts) > 0 {
+		return sandbox.Abilities{}, sandbox.ErrBlocksPrivate
 	}
 	var info *engine.Info
 	err := d.find()

@@ -101,6 +101,9 @@ func (p *place) createArguments(image string, variables []string) ([]string, err
 	add("mount", "type=volume,destination="+p.stateDirectory())
 	add("mount", p.stepVolumes()...)
 	add("env", p.environmentFor(variables)...)
+	if !p.IsOnce() {
+		arguments = append(arguments, auditFlags()...)
+	}
 	if p.Network == sandbox.NetworkNone {
 		add("network", "none")
 	}

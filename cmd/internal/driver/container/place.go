@@ -40,7 +40,7 @@ type place struct {
 
 func (p *place) Record() sandbox.Record {
 	r := p.record
-	r.PredatesPublic = p.format == 1
+	r.PredatesPublic, r.BlocksPrivate = p.format == 1, p.hasFirewall()
 	r.Facts = p.rootFacts()
 	if p.hasFirewall() && len(p.proxies) > 0 {
 		r.Facts = append(r.Facts, sandbox.Fact{Subject: "proxy", Text: strings.Join(p.proxies, ", ") + ", from the engine's settings, and all that it forwards to"})

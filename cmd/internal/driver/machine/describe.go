@@ -67,7 +67,7 @@ func (s *view) describePayload() string {
 }
 
 func (s *view) describeNetwork() string {
-	switch hosts := s.spec.Hosts(); {
+	switch hosts := s.spec.Allowed(); {
 	case s.spec.ReachesAll():
 		return "public hosts"
 	case len(hosts) > 0:

@@ -41,6 +41,7 @@ func (s *view) settings(stagedPayload string, masks []*eipv1.Mask) (envd.Setting
 	}
 	if s.spec.Network != sandbox.NetworkNone {
 		settings.Egress, settings.PrivateRanges = envd.EgressControlled, s.spec.PrivateRanges
+		settings.PrivateHosts = len(s.spec.PrivateHosts) > 0
 	}
 	return settings, nil
 }

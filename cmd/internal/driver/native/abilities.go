@@ -14,8 +14,12 @@ import (
 // Abilities implements sandbox.Driver.
 func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abilities, error) {
 	m, err := userns.Find()
+	givesGateway := false
 	if err = cmp.Or(d.noData, err); err == nil {
-		err = d.probe(ctx, m, spec.Network != sandbox.NetworkNone)
+		isClosed := spec.Network == sandbox.NetworkNone
+		if givesGateway = isClosed && spec.Once == nil && d.probe(ctx, m, true) == nil; !givesGateway {
+			err = d.probe(ctx, m, !isClosed)
+		}
 	}
 	if ctx.Err() != nil {
 		return sandbox.Abilities{}, context.Cause(ctx)
@@ -33,7 +37,7 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 		}
 	}
 	can := limitAbilities()
-	can.WhyOnlyRoot = m.WhySingle
+	can.WhyOnlyRoot, can.GivesGateway = m.WhySingle, givesGateway
 	can.Facts = facts(spec, m, surveyed)
 	return can, nil
 }

@@ -50,18 +50,19 @@ func newLaunching(r record) (_ *launching, err error) {
 			AnyUser: true, Egress: envd.EgressDeny, Expires: r.Spec.Expires, LogLevel: "warn",
 		},
 	}
-	if r.Spec.Network != sandbox.NetworkNone {
+	if r.Spec.Network != sandbox.NetworkNone || r.Spec.HasGateway {
 		l.settings.Egress, l.settings.PrivateRanges, l.settings.Reach = envd.EgressControlled, r.Spec.PrivateRanges, envd.ReachPublic
 		if r.Spec.IsOpen() {
 			l.settings.Reach = envd.ReachOpen
 		}
-		l.gateway = envd.GatewayEnvironment()
+		l.settings.PrivateHosts, l.gateway = true, envd.GatewayEnvironment()
 	}
 	if r.isOnce() {
 		l.request.Hostname = "sandbox"
 		l.settings.Bounds, err = envd.UserBounds()
 	} else {
 		l.request.Steps = &launch.Steps{HasHook: r.Spec.KeepsSteps}
+		l.request.AuditBytes = sandbox.MaxAuditBytes
 	}
 	if once := r.Spec.Once; once != nil {
 		l.settings.LongestCommand = once.Timeout
@@ -137,9 +138,16 @@ func (g generation) spawn(ctx context.Context, l *launching, control *os.File) e
 
 	cmd := exec.Command(daemon, launch.Command)
 	cmd.Env, cmd.Dir, cmd.Stderr = []string{}, g.path(""), log
-	cmd.ExtraFiles = []*os.File{control, listener, lock}
-	if l.home != nil {
-		cmd.ExtraFiles = append(cmd.ExtraFiles, l.home)
+	cmd.ExtraFiles = []*os.File{control, listener, lock, l.home}
+	if l.request.AuditBytes > 0 {
+		for _, path := range g.folder.auditPaths() {
+			half, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+			if err != nil {
+				return err
+			}
+			defer half.Close()
+			cmd.ExtraFiles = append(cmd.ExtraFiles, half)
+		}
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	site := findSite()

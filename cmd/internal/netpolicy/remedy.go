@@ -1,0 +1,46 @@
+package netpolicy
+
+import (
+	"net/netip"
+	"strings"
+
+	"a13n-sandbox/cmd/internal/quote"
+	eipv1 "a13n-sandbox/proto/eip/v1"
+)
+
+// Remedy returns the command that would let a denied thing through in the named sandbox, or with no name the flag.
+// It is empty where there is none, and where the sandbox's text would say more than it seems to.
+func Remedy(denial *eipv1.EgressDecision, name string) string {
+	host, reason := denial.GetHost(), denial.GetRule()
+	address, _ := netip.ParseAddr(host)
+	if _, err := parseHost(host); err != nil || denial.GetAllowed() || strings.Contains(host, "*") || CheckNotLoopback(host) != nil {
+		return ""
+	}
+	var words []string
+	switch method, path, _ := strings.Cut(denial.GetRequest(), " "); {
+	case strings.Contains(reason, "metadata"), strings.Contains(reason, "loopback"), strings.Contains(reason, "link-local"), strings.Contains(reason, "not to ask"),
+		address.IsValid() && !address.IsGlobalUnicast():
+		return ""
+	case address.IsPrivate(), strings.Contains(reason, "outside A13N_ENVD_EGRESS_PRIVATE_RANGES"):
+		words = []string{"--allow-private-host", host}
+	case method != "":
+		if port := denial.GetPort(); port != 80 && port != 443 {
+			host = Target(denial)
+		}
+		rule, err := ParseRequestRule(method + " " + host + path)
+		if err != nil || rule.Path != path || strings.Contains(path, "*") || escape(path) != path {
+			return ""
+		}
+		words = []string{"--allow-request", rule.String()}
+	case name == "":
+		words = []string{"--allow-host", host}
+	default:
+		words = []string{host}
+	}
+	if name == "" {
+		return quote.Words(words...)
+	} else if strings.HasPrefix(name, "-") {
+		name = "--sandbox=" + name
+	}
+	return "a13n-sandbox allow " + quote.Words(append([]string{name}, words...)...)
+}

@@ -1,0 +1,147 @@
+package sandbox
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"a13n-sandbox/cmd/internal/netpolicy"
+)
+
+// A driver keeps the network that a sandbox was made with. Once that is amended, a file in its Folder has all of today's.
+const (
+	networkFileName = "network.json"
+	networkFormat   = 1
+)
+
+// An access is the part of a Spec that can be amended.
+type access struct {
+	Network    Network  `json:"network"`
+	AllowHosts []string `json:"allow_hosts,omitempty"`
+	Secrets    []Secret `json:"secrets,omitempty"`
+	netpolicy.Rules
+}
+
+func (s Spec) access() access { return access{s.Network, s.AllowHosts, s.Secrets, s.Rules} }
+
+func (s Spec) with(a access) Spec {
+	s.Network, s.AllowHosts, s.Secrets, s.Rules = a.Network, a.AllowHosts, a.Secrets, a.Rules
+	return s
+}
+
+func (s Spec) request() *netpolicy.Request {
+	return &netpolicy.Request{Public: s.ReachesAll(), Hosts: s.AllowHosts, Secrets: s.Secrets, Rules: s.Rules}
+}
+
+type networkFile struct {
+	Format int             `json:"format"`
+	Access json.RawMessage `json:"access"`
+	// Sum is that of Access, in which one wrong letter could lift a denial.
+	Sum uint32 `json:"crc32"`
+}
+
+func (f Folder) writeAccess(a access) error {
+	text, err := json.Marshal(a)
+	if err == nil {
+		text, err = json.Marshal(networkFile{networkFormat, text, crc32.ChecksumIEEE(text)})
+	}
+	if err != nil {
+		return err
+	}
+	return f.Write(networkFileName, append(text, '\n'))
+}
+
+// readAccess returns nil if the network has never been amended.
+func (f Folder) readAccess() (*access, error) {
+	text, err := f.Read(networkFileName)
+	if text == nil || err != nil {
+		return nil, err
+	}
+	var file networkFile
+	switch err := json.Unmarshal(text, &file); {
+	case file.Format > networkFormat:
+		return nil, fmt.Errorf("%s %w", f.Path(networkFileName), ErrLaterFormat)
+	case err != nil, file.Format != networkFormat, file.Sum != crc32.ChecksumIEEE(file.Access):
+		return nil, fmt.Errorf("%s is damaged, and allow begins a new list", f.Path(networkFileName))
+	}
+	a := new(access)
+	if err := json.Unmarshal(file.Access, a); err != nil {
+		return nil, err
+	}
+	a.TimedHosts = slices.DeleteFunc(a.TimedHosts, netpolicy.TimedHost.HasLapsed)
+	return a, Spec{Home: HomeNone, Network: a.Network}.CheckWords()
+}
+
+// amended returns a driver's record with today's network. If that cannot be read it is none, since it may have denied anything.
+func (m *Manager) amended(r Record) Record {
+	if r.Err != nil {
+		return r
+	}
+	switch a, err := m.Folder(r.ID).readAccess(); {
+	case err != nil:
+		r.Spec, r.isAmended = r.with(access{Network: NetworkNone}), true
+		r.NetworkErr = fmt.Errorf("the sandbox %q reaches nothing, since its network cannot be read: %w", r.Name, err)
+	case a != nil:
+		r.Spec, r.isAmended = r.with(*a), true
+	}
+	return r
+}
+
+// AsMade returns the sandbox's Spec without the amendments to its network, which only its user can have made.
+func (s *Sandbox) AsMade() Spec { return s.asMade(s.Spec) }
+
+// asMade is what a driver gets, so that an amendment changes nothing about how the daemon is launched.
+func (s *Sandbox) asMade(spec Spec) Spec {
+	made := s.place.Record().Spec
+	if spec = spec.with(made.access()); spec.HasGateway && !made.HasGateway {
+		// A container's gateway needs a network to dial in, and reaches only public addresses.
+		spec.Network = map[Network]Network{NetworkNone: NetworkListed, NetworkOpen: NetworkPublic}[made.Network]
+		spec.Network = cmp.Or(spec.Network, made.Network)
+	}
+	return spec
+}
+
+// Allowed words all that a listed network reaches.
+func (s Spec) Allowed() []string {
+	items := s.Hosts()
+	for _, host := range s.TimedHosts {
+		items = append(items, host.Host+" until "+host.Until.Local().Format(time.DateTime))
+	}
+	for _, rule := range s.Requests {
+		items = append(items, rule.String())
+	}
+	return append(items, s.PrivateHosts...)
+}
+
+// settleNetwork is part of Settle.
+func (s Spec) settleNetwork() (Spec, error) {
+	allowsSome := len(s.Requests)+len(s.TimedHosts)+len(s.PrivateHosts) > 0
+	if s.Network == "" {
+		if s.Network = NetworkPublic; s.AllowHosts != nil || len(s.Secrets) > 0 || allowsSome || s.AskMs > 0 {
+			s.Network = NetworkListed
+		}
+	}
+	switch {
+	case s.ReachesAll() && (s.AllowHosts != nil || len(s.Requests) > 0), s.Network == NetworkNone && (len(s.AllowHosts) > 0 || allowsSome):
+		return s, fmt.Errorf("the network is either %s or limited to allowed hosts: choose one", s.Network)
+	case s.Network == NetworkNone && len(s.Secrets) > 0:
+		return s, errors.New("a secret is sent to its hosts, which takes a network")
+	case s.Network == NetworkOpen && len(s.Secrets)+len(s.DeniedHosts) > 0:
+		s.Network = NetworkPublic // a container's gateway reaches no more
+	}
+	if s.Network != NetworkListed {
+		s.AskMs, s.UnaskedHosts = 0, nil // no host is unlisted, or none may be reached
+	}
+	if s.Network == NetworkOpen {
+		s.PrivateHosts = nil
+	}
+	// One that lasts may be opened later.
+	if s.Network == NetworkOpen || s.Network == NetworkNone && s.Once != nil {
+		s.PrivateRanges = nil
+	}
+	return s, s.request().Check()
+}
