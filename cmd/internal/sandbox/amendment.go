@@ -22,6 +22,11 @@ type Amendment struct {
 	Secrets []Secret
 	// Deny is applied first.
 	Deny []string
+	// Forget takes entries out of the allowed hosts, and denies nothing.
+	Forget []string
+	// Unasked are added to the hosts that nobody is asked about, and AskMs, unless it is nil, replaces the sandbox's. Both are for a listed network.
+	Unasked []string
+	AskMs   *uint64
 	// MayRestart accepts the cost of a [RestartError].
 	MayRestart bool
 }
@@ -29,7 +34,7 @@ type Amendment struct {
 // settle returns a with each host in its canonical spelling, or says what is wrong with one.
 func (a Amendment) settle() (Amendment, error) {
 	a.Secrets = slices.Clone(a.Secrets)
-	lists := []*[]string{&a.Allow, &a.PrivateHosts, &a.Deny}
+	lists := []*[]string{&a.Allow, &a.PrivateHosts, &a.Deny, &a.Unasked}
 	for i := range a.Secrets {
 		lists = append(lists, &a.Secrets[i].Hosts)
 	}
@@ -50,7 +55,7 @@ func (a Amendment) settle() (Amendment, error) {
 
 // narrowing returns the part of a that lets nothing through which s does not.
 func (a Amendment) narrowing(s Spec, now time.Time) Amendment {
-	part, whole := Amendment{Deny: a.Deny, For: a.For}, s.request().WholeHosts()
+	part, whole := Amendment{Deny: a.Deny, Forget: a.Forget, For: a.For}, s.request().WholeHosts()
 	isDenied := func(host string) bool {
 		return slices.ContainsFunc(netpolicy.Expand(s.DeniedHosts...), func(denied string) bool { return lifts(host, denied) })
 	}
@@ -75,6 +80,7 @@ func (s Spec) amendedBy(a Amendment, now time.Time) (Spec, error) {
 	for _, entry := range a.Deny {
 		s.deny(entry)
 	}
+	s.AllowHosts = slices.DeleteFunc(s.AllowHosts, func(entry string) bool { return slices.Contains(a.Forget, entry) })
 	if len(a.Secrets) > 0 && s.IsOpen() {
 		return s, errors.New("a sandbox with an open network takes no secret: make one with --network public")
 	}
@@ -112,6 +118,9 @@ func (s Spec) amendedBy(a Amendment, now time.Time) (Spec, error) {
 	}
 	if len(opened) > 0 && s.Network == NetworkNone {
 		s.Network = NetworkListed
+	}
+	if s.Network == NetworkListed {
+		s.UnaskedHosts, s.AskMs = netpolicy.Distinct(s.UnaskedHosts, a.Unasked), *cmp.Or(a.AskMs, &s.AskMs)
 	}
 	return s, s.request().CheckSize()
 }
