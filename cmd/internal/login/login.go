@@ -23,12 +23,18 @@ type record struct {
 	Token  string `json:"token"`
 }
 
+// Directory returns where the tokens are. It need not exist.
+func Directory() (string, error) {
+	data, err := hostpath.Data()
+	return filepath.Join(data, "logins"), err
+}
+
 func pathOf(variable string) (string, error) {
 	if !filepath.IsLocal(variable) {
 		return "", fmt.Errorf("%q is no variable's name", variable)
 	}
-	data, err := hostpath.Data()
-	return filepath.Join(data, "logins", variable+".json"), err
+	directory, err := Directory()
+	return filepath.Join(directory, variable+".json"), err
 }
 
 // Read returns the token that stands in for a variable, or "" for none.

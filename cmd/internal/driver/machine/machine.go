@@ -11,6 +11,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/login"
 	"a13n-sandbox/cmd/internal/payload"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/workspace"
@@ -122,6 +123,10 @@ func (s *view) makeWish() (wish, error) {
 			path = resolved
 		}
 		w.withheld = append(w.withheld, path)
+	}
+	// XDG_DATA_HOME may lie outside every home.
+	if logins, err := login.Directory(); err == nil && resolveDirectory(logins) != "" {
+		w.withheld = append(w.withheld, resolveDirectory(logins))
 	}
 	for _, text := range s.Mounts {
 		mount, err := parseMount(text, w.current)
