@@ -28,7 +28,7 @@ type Command struct {
 	// Set and Unset change the sandbox's environment.
 	Set   map[string]string
 	Unset []string
-	// State has the Profile's as absolute paths.
+	// State has the absolute paths that steps must leave out.
 	State []string
 }
 
@@ -50,7 +50,7 @@ func (a *Agent) Prepare(ctx context.Context, manager *sandbox.Manager, box *sand
 	}
 	in := home{session, found.home}
 	command := Command{Argv: append(start, a.arguments(arguments)...), Set: a.environment(placeholders), Unset: a.otherKeys()}
-	for _, state := range a.State {
+	for _, state := range append(slices.Clone(a.State), gitSettings) {
 		command.State = append(command.State, in.resolve(state))
 	}
 	for _, file := range a.files(placeholders) {
