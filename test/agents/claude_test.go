@@ -83,7 +83,7 @@ func TestUndoRestoresTheTreeWhileClaudeCodeGoesOn(t *testing.T) {
 	ended := make(chan error, 1)
 	go func() {
 		var err error
-		output, err = d.Command(start("claude", "-p", prompt)...).CombinedOutput()
+		output, err = d.Command("run", "--name", name, "--allow-host=registry.npmjs.org", "claude", "--", "-p", prompt).CombinedOutput()
 		ended <- err
 	}()
 	whilePaused := func(work func()) {
@@ -98,7 +98,7 @@ func TestUndoRestoresTheTreeWhileClaudeCodeGoesOn(t *testing.T) {
 	whilePaused(func() { before = d.Sh(name, describeTree) })
 	whilePaused(func() {
 		damaged = d.Sh(name, describeTree)
-		require.Regexp(t, `(?s)Bash: rm -rf src \.git.*- src/.*Bash: npm install.*\+ node_modules/.*reached registry\.npmjs\.org`, d.Run("log"))
+		require.Regexp(t, `(?s)Bash: rm -rf src \.git.*- src/.*Bash: npm install.*\+ node_modules/.*reached .*registry\.npmjs\.org`, d.Run("log"))
 		d.Run("undo")
 		d.Run("undo")
 		require.Equal(t, before, d.Sh(name, describeTree))
@@ -107,5 +107,4 @@ func TestUndoRestoresTheTreeWhileClaudeCodeGoesOn(t *testing.T) {
 	require.NotContains(t, damaged, "src/main.txt")
 	require.Contains(t, script.Results()[1], "hello")
 	require.Contains(t, script.Results()[2], "first\nStart")
-	t.Log(d.Run("log"))
 }

@@ -83,12 +83,12 @@ func TestEachAgentEditsAProject(t *testing.T) {
 			require.True(t, strings.Contains(found, agent.key+"="+agent.prefix+"a13n_"), "the search finds the placeholder")
 			require.False(t, strings.Contains(found, strings.TrimPrefix(script.Key, agent.prefix)), "the search finds the key")
 
+			require.NotContains(t, d.Run("log"), "/home/", "the agent's own state is in no step")
 			steps := d.toolSteps()
 			require.Len(t, steps, 2, d.Run("log"))
 			require.Contains(t, steps[0].Label, "echo second >>src/main.txt")
-			require.Equal(t, []change{{"/workspace/src/main.txt", "modified"}}, steps[0].Sample, "the agent's own state is in no step")
+			require.Equal(t, []change{{"/workspace/src/main.txt", "modified"}}, steps[0].Sample)
 			require.Contains(t, steps[1].Label, "echo new >added.txt")
-			t.Log(d.Run("log"))
 		})
 	}
 }
@@ -111,7 +111,7 @@ func TestEachAgentStartsOnATerminalWithTheUsersBaseURL(t *testing.T) {
 				require.True(t, strings.HasPrefix(request.Path, "/team/"), request.Path)
 			}
 			require.Len(t, d.toolSteps(), 1, d.Run("log"))
-			t.Log(d.Run("log"))
+			require.NotRegexp(t, `/home/|github\.com`, d.Run("log"), "its own state is in no step, and it makes the user answer for no host")
 		})
 	}
 }

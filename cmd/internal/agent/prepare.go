@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -32,6 +31,17 @@ type Command struct {
 	State []string
 }
 
+// MakeStateParents makes the folders that hold the agent's state, such as ~/.cache, in a sandbox that has no step yet.
+// Made later, they would be a step of their own, which the user's undo would meet.
+func (p *Profile) MakeStateParents(ctx context.Context, session *client.Session) {
+	arguments := []string{"-c", `cd && mkdir -p -- "$@"`, "sh"}
+	for _, state := range p.State {
+		arguments = append(arguments, path.Dir(path.Clean(strings.TrimPrefix(state, "~/"))))
+	}
+	// Prepare tells of a sandbox that has no shell or no home.
+	_, _ = session.Run(ctx, client.Argv("/bin/sh", arguments...), client.Streams{})
+}
+
 // Prepare readies a sandbox for the agent, and returns the command for the user's arguments. It installs an agent that is
 // missing, hands the gateway the keys as they are now, and brings the agent's files up to date. The Observer of ctx hears of it.
 func (a *Agent) Prepare(ctx context.Context, manager *sandbox.Manager, box *sandbox.Sandbox, connection *sandbox.Connection, arguments []string) (Command, error) {
@@ -49,7 +59,7 @@ func (a *Agent) Prepare(ctx context.Context, manager *sandbox.Manager, box *sand
 		return Command{}, err
 	}
 	in := home{session, found.home}
-	command := Command{Argv: append(start, a.arguments(arguments)...), Set: a.environment(placeholders), Unset: a.otherKeys()}
+	command := Command{Argv: append(start, a.arguments(arguments)...), Set: a.environment(in, placeholders), Unset: a.otherKeys()}
 	for _, state := range append(slices.Clone(a.State), gitSettings) {
 		command.State = append(command.State, in.resolve(state))
 	}
@@ -102,9 +112,13 @@ func (a *Agent) supplyKeys(ctx context.Context, box *sandbox.Sandbox, session *c
 }
 
 // environment lets the user's own variables overrule the profile's, and the first key those of a later one.
-func (a *Agent) environment(placeholders map[string]string) map[string]string {
+func (a *Agent) environment(in home, placeholders map[string]string) map[string]string {
 	set := map[string]string{}
-	maps.Copy(set, a.Env)
+	for name, value := range a.Env {
+		if set[name] = value; strings.HasPrefix(value, "~/") {
+			set[name] = in.resolve(value)
+		}
+	}
 	for _, k := range slices.Backward(a.keys) {
 		for name, value := range k.Env {
 			set[name] = k.filler(placeholders[k.Variable]).Replace(value)

@@ -45,6 +45,9 @@ func (t *Task) create(ctx context.Context, names iter.Seq[string]) error {
 		if err := kept.write(t.manager.Folder(session.Descriptor().GetDeviceId())); err != nil {
 			return err
 		}
+		if t.agent != nil {
+			t.agent.MakeStateParents(ctx, session)
+		}
 		return copyIn(ctx, session)
 	}
 	for name := range names {

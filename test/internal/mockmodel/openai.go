@@ -13,6 +13,7 @@ const javaScriptTool = "exec"
 func readOpenAI(body []byte) (tools, results []string, _ error) {
 	var request struct {
 		Tools []namedTool
+		Text  struct{ Format json.RawMessage }
 		Input []struct {
 			Type   string
 			Output json.RawMessage
@@ -21,6 +22,9 @@ func readOpenAI(body []byte) (tools, results []string, _ error) {
 		}
 	}
 	err := json.Unmarshal(body, &request)
+	if request.Text.Format != nil {
+		return nil, nil, err // Codex asks for a title so, and offers its tools all the same
+	}
 	tools = namesOf(request.Tools)
 	for _, item := range request.Input {
 		for _, namespace := range item.Tools {
