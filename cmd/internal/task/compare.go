@@ -71,6 +71,11 @@ func Assess(ctx context.Context, box *sandbox.Sandbox, trial Trial) (a Assessmen
 }
 
 func (t Trial) run(ctx context.Context, fork *sandbox.Sandbox) (*eipv1.ProcessInfo, time.Duration, error) {
+	if fork.AskMs > 0 { // nobody would see the question
+		if err := fork.Amend(ctx, sandbox.Amendment{AskMs: new(uint64(0))}); err != nil {
+			return nil, 0, err
+		}
+	}
 	connection, err := fork.Connect(ctx, sandbox.Use{})
 	if err != nil {
 		return nil, 0, err

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func (t *Task) names(suffix string) iter.Seq[string] {
 
 // create makes the sandbox under the first of names that is free.
 func (t *Task) create(ctx context.Context, names iter.Seq[string]) error {
-	if err := t.chooseKeys(); err != nil {
+	if err := cmp.Or(t.request.checkList(t.request.Spec.Network), t.chooseKeys()); err != nil {
 		return err
 	}
 	plan, err := t.plan(ctx)
@@ -99,10 +100,7 @@ func presetFor(project string) string {
 
 func (t *Task) planFor(ctx context.Context, spec sandbox.Spec) (_ sandbox.Plan, err error) {
 	spec.Project = t.request.Project
-	if err = t.request.addNetwork(&spec); err != nil {
-		return sandbox.Plan{}, err
-	}
-	if t.agent != nil {
+	if t.request.addNetwork(&spec); t.agent != nil {
 		err = t.agent.AddTo(&spec)
 	} else {
 		err = agent.ShowCache(&spec) // for an agent of a later run

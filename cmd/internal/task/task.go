@@ -6,6 +6,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -42,8 +43,10 @@ type Request struct {
 
 	// Spec has only what was asked for. A sandbox that exists gains it, or is refused with a [*DifferenceError].
 	Spec sandbox.Spec
-	// Registries and Asks are nil to leave a sandbox as it is. A new one reaches the package registries, and asks if it has a Terminal.
-	Registries, Asks *bool
+	// Registries is nil to leave a sandbox as it is. A new one then reaches the package registries.
+	Registries *bool
+	// AskMs is how long an unlisted host waits for an answer. If it is nil, one waits only with a Terminal.
+	AskMs *uint64
 	// Include names ignored files and credentials to take, now and in later runs.
 	Include []string
 
@@ -144,7 +147,7 @@ func (t *Task) chooseKeys() (err error) {
 // reenter changes nothing if it refuses the Request.
 func (t *Task) reenter(ctx context.Context) (err error) {
 	r, box := &t.request, t.Sandbox
-	if err := checkSame(box, r.Spec); err != nil {
+	if err := cmp.Or(checkSame(box, r.Spec), r.checkList(box.Network)); err != nil {
 		return err
 	}
 	kept, err := readSettings(box)

@@ -54,7 +54,7 @@ func newRunCommand() *cobra.Command {
 		Long:  runHelp,
 		Example: `  a13n-sandbox run claude
   a13n-sandbox run codex -- exec 'fix the tests'
-  a13n-sandbox run --name job --allow-host @github -- ./any-program
+  a13n-sandbox run --name job --allow-host example.com -- ./any-program
   a13n-sandbox run --attempts 3 claude -- -p 'make the parser faster'`,
 		ValidArgsFunction: completeAgent,
 		RunE: signalled(func(cmd *cobra.Command, manager *sandbox.Manager, signals *run.Signals, args []string) error {
@@ -106,6 +106,9 @@ func (f *runFlags) parse(cmd *cobra.Command, manager *sandbox.Manager, args []st
 	if given("no-registries") {
 		r.Registries = new(!f.noRegistries)
 	}
+	if given("ask") {
+		r.AskMs = new(r.Spec.AskMs)
+	}
 	if console.IsPresent() && !given("attempts") {
 		r.Terminal, r.TerminalVariables = new(console.Size()), run.TerminalVariables()
 	}
@@ -142,11 +145,12 @@ func withRemedy(ctx context.Context, err error) error {
 	const another = "--new makes another sandbox from your files as they are now, and keeps this one"
 	_, conflicts := errors.AsType[*review.ConflictError](err)
 	_, differs := errors.AsType[*task.DifferenceError](err)
+	_, needsRestart := errors.AsType[*sandbox.RestartError](err)
 	busy, isBusy := errors.AsType[*task.BusyError](err)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case conflicts, differs, errors.Is(err, review.ErrNoBase):
+	case conflicts, differs, needsRestart, errors.Is(err, review.ErrNoBase):
 		return fmt.Errorf("%w\n%s", err, another)
 	case isBusy:
 		return fmt.Errorf("%w\n%s returns to it, %s runs a command beside it, and --new makes another sandbox",

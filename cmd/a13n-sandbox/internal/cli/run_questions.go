@@ -18,20 +18,16 @@ type approver struct {
 
 // Watch implements console.Approver.
 func (a approver) Watch(ctx context.Context, report func([]*eipv1.Question)) {
-	for seen := uint64(0); ; {
-		listed, err := a.connection.Device.ApprovalList(ctx, &eipv1.ApprovalListParams{SeenRevision: seen, WaitMs: 60_000})
-		if err != nil {
-			return
-		}
-		seen = listed.GetRevision()
-		report(slices.DeleteFunc(listed.GetQuestions(), func(q *eipv1.Question) bool { return q.GetHost() == nil }))
-	}
+	// A lost connection shows in the program's output too.
+	_ = sandbox.FollowQuestions(ctx, a.connection.Device, func(waiting []*eipv1.Question) bool {
+		report(slices.DeleteFunc(waiting, func(q *eipv1.Question) bool { return q.GetHost() == nil }))
+		return true
+	})
 }
 
 // Answer implements console.Approver.
-func (a approver) Answer(ctx context.Context, question *eipv1.Question, answer console.Answer) error {
-	_, err := a.connection.Device.ApprovalAnswer(ctx, &eipv1.ApprovalAnswerParams{Id: question.GetId(), Approved: answer != console.No})
-	return err
+func (a approver) Answer(ctx context.Context, question *eipv1.Question, answer sandbox.Answer) error {
+	return a.box.Answer(ctx, a.connection, question, answer)
 }
 
 // announce tells of each new question on stderr, for a user who has no console, until stop is called.

@@ -10,24 +10,15 @@ import (
 	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/internal/sandbox"
 	eipv1 "a13n-sandbox/proto/eip/v1"
-)
-
-// An Answer is the user's to a host that waits.
-type Answer uint8
-
-// The answers.
-const (
-	No Answer = iota
-	Once
-	Always
 )
 
 // An Approver has a sandbox's questions about hosts.
 type Approver interface {
 	// Watch reports those that wait, oldest first, after each change and until ctx ends.
 	Watch(ctx context.Context, report func([]*eipv1.Question))
-	Answer(ctx context.Context, question *eipv1.Question, answer Answer) error
+	Answer(ctx context.Context, question *eipv1.Question, answer sandbox.Answer) error
 }
 
 // HostOf spells what a question is about, with nothing that could pass for another name.
@@ -92,7 +83,7 @@ func (c *console) drawQuestion() {
 	if reason := c.asking.GetHost().GetReason(); reason != "" {
 		text += fmt.Sprintf("It says: %.200q\n\n", reason)
 	}
-	text += "  o    once\n  a    always, in this sandbox\n  n    no\n  Esc  decide later\n\n"
+	text += "  o    once, and for the next minute\n  a    always, in this sandbox\n  n    no\n  Esc  decide later\n\n"
 	text += "Without an answer it is denied at " + c.asking.GetDeadline().AsTime().Local().Format(time.TimeOnly) + ". "
 	c.put([]byte("\x1b[2J\x1b[H" + strings.ReplaceAll(exit.Printable(text), "\n", "\r\n")))
 }
@@ -100,7 +91,7 @@ func (c *console) drawQuestion() {
 // answer goes back to the program's screen even if more questions wait, so that a key pressed twice answers only one.
 func (c *console) answer(ctx context.Context, in input) {
 	question := c.asking
-	answer, isAnswer := map[rune]Answer{'o': Once, 'a': Always, 'n': No}[in.letter]
+	answer, isAnswer := map[rune]sandbox.Answer{'o': sandbox.AnswerOnce, 'a': sandbox.AnswerAlways, 'n': sandbox.AnswerNo}[in.letter]
 	switch {
 	case in.letter == esc, in.control && in.letter == 'c':
 		c.closeQuestion()
