@@ -43,6 +43,16 @@ func TestARunWorksOnACopyAndReturnsToIt(t *testing.T) {
 	require.Equal(t, "settings\n", d.run("ls build", "--image=host").stdout)
 	require.Equal(t, 127, d.try("", "run", "--", "no-such-program").code)
 
+	// An agent gets its key and hosts in a sandbox that was made without it, but not a host that the user has denied.
+	d.sh("mkdir -p ~/.config/a13n-sandbox/agents")
+	d.WriteFile(".config/a13n-sandbox/agents/own.toml", `program = "sh"
+		hosts = ["own.test", "unwanted.test"]
+		keys = [{variable = "OWN_KEY", url = "https://model.test"}]`, 0o644)
+	d.Env = append(d.Env, "OWN_KEY=the-real-key")
+	d.Run("deny", "demo", "unwanted.test")
+	d.Run("run", "own", "--", "-ec", `curl -fsS -H "Authorization: $OWN_KEY" https://model.test/hello/ https://own.test/hello/; ! curl -s https://unwanted.test`)
+	require.Equal(t, []string{"model.test/hello/ the-real-key"}, network.HeardOf("model.test/"))
+
 	d.sh("sed -i s/one/1/ src/list")
 	require.Regexp(t, `(?s)src/list: changed on both sides.*--new`, d.Fail("run", "--", "true"))
 	fresh := d.run("head -1 src/list", "--new")
@@ -104,6 +114,7 @@ func TestAttemptsAreComparedAndOneIsApplied(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(d.Run("compare", "--json", "--", "sh", "-c", `echo noise | tee report >>answer; test $(wc -l <answer) = 3`)), &rows))
 	require.Equal(t, []row{{"demo-try-1", 1, 1, 1}, {"demo-try-2", 0, 1, 2}, {"demo-try-3", 1, 1, 3}}, rows)
 	require.Regexp(t, `demo-try-2 +- +1 +\+2 -0`, d.Run("compare"))
+	require.Contains(t, d.Run("compare", "demo-try-1", "--", "./missing"), "cannot be run")
 	require.NotContains(t, d.Run("list"), "trial")
 
 	require.Contains(t, d.Fail("apply"), "name one of demo-try-1, demo-try-2, demo-try-3")
@@ -120,7 +131,7 @@ func TestTheWholeFlowOnTheContainerDriver(t *testing.T) {
 	name := "run-" + filepath.Base(d.Home)
 	t.Cleanup(func() { d.try("", "delete", "--yes", name) })
 
-	d.run("echo six >>src/list", "--driver=container", "--name", name, "--network=none")
+	d.run("echo six >>src/list", "--driver=container", "--name", name)
 	d.run("rm -rf src .git")
 	require.Contains(t, d.Run("log"), "rm -rf src .git")
 	d.Run("undo")

@@ -22,6 +22,7 @@ import (
 	"a13n-sandbox/cmd/internal/workspace/review"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/wire"
 )
 
 // A Request says what to run, and where.
@@ -255,6 +256,12 @@ type StartError struct {
 
 func (e *StartError) Error() string { return fmt.Sprintf("start %q: %v", e.Program, e.Cause) }
 func (e *StartError) Unwrap() error { return e.Cause }
+
+// IsProgramsFault reports whether the program is missing or cannot be executed.
+func (e *StartError) IsProgramsFault() bool {
+	kind := wire.TypeOf(e.Cause)
+	return kind == eipv1.ErrorType_DENIED || kind == eipv1.ErrorType_COMMAND_START_FAILED
+}
 
 func programPath(directory, program string) string {
 	if strings.Contains(program, "/") {

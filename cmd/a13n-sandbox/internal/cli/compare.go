@@ -11,10 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/task"
 	"a13n-sandbox/proto/subpath"
+	"a13n-sandbox/proto/wire"
 )
 
 const compareHelp = `Run a command in each attempt of run --attempts, or in each sandbox that is named, and show
@@ -64,8 +66,11 @@ func newCompareCommand() *cobra.Command {
 				if err := cmp.Or(output.Close(), context.Cause(ctx)); err != nil {
 					return err
 				}
-				if rows = append(rows, newComparison(box.Name, assessed, err)); err != nil {
+				row := newComparison(box.Name, assessed, err)
+				if rows = append(rows, row); row.ExitCode == nil && err != nil {
 					failures = errors.Join(failures, fmt.Errorf("%s: %w", box.Name, err))
+				} else if err != nil {
+					tell("%s: %s", box.Name, row.Error)
 				}
 			}
 			if asJSON {
@@ -122,7 +127,10 @@ func newComparison(name string, a task.Assessment, err error) comparison {
 	if a.Duration > 0 {
 		c.result += fmt.Sprintf(" (%.1f s)", c.Seconds)
 	}
-	if err != nil {
+	// An attempt may have removed the program, which is a result like any other.
+	if refused, ok := errors.AsType[*task.StartError](err); ok && refused.IsProgramsFault() {
+		c.ExitCode, c.Error, c.result = new(exit.NotFound), wire.AsError(refused.Cause).GetMessage(), "cannot be run"
+	} else if err != nil {
 		c.Error, c.result = err.Error(), "error"
 	}
 	return c

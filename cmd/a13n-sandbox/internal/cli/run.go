@@ -77,6 +77,9 @@ func newRunCommand() *cobra.Command {
 	flags.Lookup("network").Usage = "reach every `public` address, or be open, or have none, in place of a list of hosts"
 	f.command.RegisterEnv(flags)
 	f.consent.Register(flags)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (an agent's own flags go after --; see %s --help)", err, cmd.CommandPath())
+	})
 	_ = cmd.RegisterFlagCompletionFunc("name", completeNames) // fails only for a flag that is not there
 	return cmd
 }

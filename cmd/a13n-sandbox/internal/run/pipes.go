@@ -39,13 +39,15 @@ func Pipe(ctx context.Context, process *task.Process, signals *Signals) (*eipv1.
 	}
 	joined := process.Session.Join(ctx, process.Info, 0, streams)
 	signals.PassTo(joined)
-	return wait(ctx, joined)
+	return wait(ctx, process.Session, joined)
 }
 
-func wait(ctx context.Context, joined *client.Process) (*eipv1.ProcessInfo, error) {
+func wait(ctx context.Context, session *client.Session, joined *client.Process) (*eipv1.ProcessInfo, error) {
 	ended, err := joined.Wait()
 	if errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrDisconnected) {
-		_ = joined.Signal(ctx, eipv1.Signal_KILL) // as in any pipeline
+		// As in any pipeline. If these fail, the next run tells of the process.
+		_ = joined.Signal(ctx, eipv1.Signal_KILL)
+		_, _ = session.ProcessRelease(ctx, &eipv1.ProcessReleaseParams{Handle: joined.Handle()})
 		return nil, exit.KilledBy(syscall.SIGPIPE)
 	}
 	return ended, err
@@ -66,7 +68,7 @@ func PipeAll(ctx context.Context, processes []*task.Process, labels []string, si
 		one := process.Session.Join(ctx, process.Info, 0, client.Streams{Stdin: input, Stdout: stdout, Stderr: stderr, Gap: markGap})
 		joined, inputs = append(joined, one), append(inputs, feed)
 		waiting.Go(func() {
-			endings[i], failures[i] = wait(ctx, one)
+			endings[i], failures[i] = wait(ctx, process.Session, one)
 			_, _, _ = input.Close(), stdout.Close(), stderr.Close() // a failed write has ended the wait
 		})
 	}
