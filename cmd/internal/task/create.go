@@ -40,7 +40,9 @@ func (t *Task) create(ctx context.Context, names iter.Seq[string]) error {
 		return err
 	}
 	kept := settings{}.with(t.request.Include)
-	copyIn := review.Copy{Project: plan.Project, Options: kept.options(), Done: func(r copying.Report) { t.LeftOut = r.LeftOut }}.Furnish(t.manager)
+	copyIn := review.Copy{
+		Project: plan.Project, Options: kept.options(), Progress: t.request.Progress, Done: func(r copying.Report) { t.LeftOut = r.LeftOut },
+	}.Furnish(t.manager)
 	furnish := func(ctx context.Context, session *client.Session) error {
 		// Before the copy, or the wait for the disk would include that.
 		if err := kept.write(t.manager.Folder(session.Descriptor().GetDeviceId())); err != nil {

@@ -51,6 +51,8 @@ type Request struct {
 	// Include names ignored files and credentials to take, now and in later runs.
 	Include []string
 
+	// Progress, unless it is nil, is told of the bytes that are copied into a new sandbox.
+	Progress func(bytes int)
 	// Confirm, unless it is nil, may refuse a sandbox that is about to be made.
 	Confirm func(name string, spec sandbox.Spec) error
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
@@ -51,6 +53,42 @@ func (p *progress) Finish(err error) {
 		p.bar.SetTotal(-1, true)
 	}
 	p.screen.Wait()
+}
+
+// A lateProgress appears only for work that takes a while.
+type lateProgress struct {
+	name  string
+	start time.Time
+	bytes int
+	shown copying.Meter
+}
+
+func (p *lateProgress) Add(bytes int) {
+	switch {
+	case p.shown != nil:
+		p.shown.Add(bytes)
+	case p.start.IsZero():
+		p.start, p.bytes = time.Now(), bytes
+	default:
+		if p.bytes += bytes; time.Since(p.start) > time.Second {
+			p.shown = newProgress(p.name, func() int64 { return 0 })
+			p.shown.Add(p.bytes)
+		}
+	}
+}
+
+func (p *lateProgress) Finish(err error) {
+	if p.shown != nil {
+		p.shown.Finish(err)
+	}
+}
+
+// tellingOfWaits says once that another command holds a lock.
+func tellingOfWaits(ctx context.Context) context.Context {
+	var once sync.Once
+	observer := sandbox.ObserverOf(ctx)
+	observer.Wait = func(name string) { once.Do(func() { tell("waiting for another command that is using %q", name) }) }
+	return sandbox.Observe(ctx, observer)
 }
 
 // observed shows builds, downloads and warnings on stderr.

@@ -125,8 +125,10 @@ func (f *runFlags) parse(cmd *cobra.Command, manager *sandbox.Manager, args []st
 }
 
 func runTask(ctx context.Context, manager *sandbox.Manager, signals *run.Signals, request task.Request) error {
-	opened, err := task.Open(ctx, manager, request)
-	if err != nil {
+	progress := &lateProgress{name: request.Project}
+	request.Progress = progress.Add
+	opened, err := task.Open(tellingOfWaits(ctx), manager, request)
+	if progress.Finish(err); err != nil {
 		return withRemedy(ctx, err)
 	}
 	defer opened.Close()

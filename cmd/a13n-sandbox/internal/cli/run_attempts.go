@@ -20,8 +20,10 @@ func runAttempts(ctx context.Context, manager *sandbox.Manager, signals *run.Sig
 	if len(request.Words) == 0 {
 		return errors.New("attempts have no terminal, so give the agent its task after --, as in: run --attempts 3 claude -- -p 'fix the tests'")
 	}
-	tasks, err := task.OpenAttempts(ctx, manager, request, count)
-	if err != nil {
+	progress := &lateProgress{name: request.Project}
+	request.Progress = progress.Add
+	tasks, err := task.OpenAttempts(tellingOfWaits(ctx), manager, request, count)
+	if progress.Finish(err); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	var names []string

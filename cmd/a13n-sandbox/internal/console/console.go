@@ -34,6 +34,8 @@ const (
 	keepingPause = 5 * time.Second
 	// unsentBytes is how much input may wait for a program that does not read, before the terminal is made to wait.
 	unsentBytes = 16 << 20
+	// unsentReplyBytes is where replies are dropped, or a program that asks and never reads could keep the user's keys from being read.
+	unsentReplyBytes = 64 << 10
 
 	pushTitle, popTitle = "\x1b[22;0t", "\x1b[23;0t"
 )
@@ -257,7 +259,9 @@ func (c *console) handle(ctx context.Context, inputs []input) error {
 	for _, in := range inputs {
 		switch {
 		case in.kind == reply, in.kind == inert:
-			c.unsent = append(c.unsent, in.raw...)
+			if len(c.unsent) < unsentReplyBytes {
+				c.unsent = append(c.unsent, in.raw...)
+			}
 		case c.asking != nil:
 			if wasAsking && in.kind == key {
 				c.answer(ctx, in)
