@@ -112,6 +112,6 @@ func TestExecTakesAPolicyFromItsFlagsAndListsWhatWasDenied(t *testing.T) {
 		require.Equal(t, 6, cmd.ProcessState.ExitCode(), "curl's own, for a name that does not resolve")
 		require.Regexp(t, `^a13n_[0-9a-f]{8}_TOK\nhello\nhello\n$`, string(stdout))
 		require.Len(t, world.HeardOf(word+" bot:"+world.secret), 1)
-		require.Regexp(t, `a13n-sandbox: denied no\.test: not in the allow-list\n$`, stderr.String())
+		require.Regexp(t, `a13n-sandbox: denied no\.test: not in the allow-list\na13n-sandbox: to allow it: --allow-host no\.test\n$`, stderr.String())
 	})
 }

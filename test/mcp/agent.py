@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp import Client, StdioServerParameters
+from mcp.client.session import ElicitationFnT
 from mcp.types import CallToolResult, TextContent
 
 BINARY = str(Path(__file__).parents[2] / "bin" / "a13n-sandbox")
@@ -107,9 +108,11 @@ class Machine:
         return done
 
     @asynccontextmanager
-    async def serve(self, *flags: str, cwd: Path | None = None, mode: str = "auto") -> AsyncIterator[Agent]:
+    async def serve(
+        self, *flags: str, cwd: Path | None = None, mode: str = "auto", person: ElicitationFnT | None = None
+    ) -> AsyncIterator[Agent]:
         server = StdioServerParameters(
             command=BINARY, args=["mcp", *flags], env=self.environment(), cwd=cwd or self.project
         )
-        async with Client(server, mode=mode) as client:
+        async with Client(server, mode=mode, elicitation_callback=person) as client:
             yield Agent(client)

@@ -121,13 +121,14 @@ async def test_only_sandboxes_of_agents_are_touched(machine: Machine) -> None:
         "sandbox_write_file": {"path": "file", "content": ""},
         "sandbox_copy": {"direction": "out", "host_path": "."},
         "sandbox_rollback": {"tag": "1"},
+        "sandbox_ask_host": {"host": "a.test"},
         "sandbox_diff": {},
         "sandbox_fork": {"new_name": machine.name()},
         "sandbox_log": {},
         "sandbox_undo": {},
         **{tool: {} for tool in ("sandbox_checkpoint", "sandbox_reset", "sandbox_delete", "env_inspect")},
     }
-    async with machine.serve() as agent:
+    async with machine.serve("--allow-question=a.test") as agent:
         assert name not in str(await agent.call("sandbox_list"))
         for tool, arguments in calls.items():
             assert "not made through MCP" in await agent.refusal(tool, name=name, **arguments)

@@ -9,7 +9,7 @@ import pytest
 from agent import Machine
 
 READ_ONLY = {"sandbox_list", "sandbox_diff", "sandbox_log", "sandbox_read_file", "env_inspect"}
-ADDITIVE = {"sandbox_create", "sandbox_fork", "sandbox_checkpoint"}
+ADDITIVE = {"sandbox_create", "sandbox_fork", "sandbox_checkpoint", "sandbox_ask_host"}
 DESTRUCTIVE = {f"sandbox_{verb}" for verb in ("run", "copy", "reset", "delete", "rollback", "undo", "write_file")}
 
 
