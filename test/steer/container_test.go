@@ -5,6 +5,7 @@ package steer
 import (
 	"crypto/rand"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -18,7 +19,9 @@ import (
 func TestAContainerGainsTheGatewayOnlyWithConsent(t *testing.T) {
 	t.Parallel()
 	u, image := users.New(t, users.Root), harness.NeedImage(t)
-	u.Env = append(u.Env, "PATH="+os.Getenv("PATH"), "DOCKER_HOST="+os.Getenv("DOCKER_HOST"), "A13N_SANDBOX_IMAGE="+image)
+	engine, err := exec.LookPath("docker")
+	require.NoError(t, err)
+	u.Env = append(u.Env, "A13N_SANDBOX_ENGINE="+engine, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"), "A13N_SANDBOX_IMAGE="+image)
 	name := "steer-" + strings.ToLower(rand.Text()[:8])
 	t.Cleanup(func() { _ = u.Command("delete", "--yes", name).Run() })
 	u.Run("create", name, "--driver", "container", "--network", "none")

@@ -25,7 +25,8 @@ func TestPipFailsUntilItsHostsAreAllowedAndDenyCutsADownload(t *testing.T) {
 	install := []string{"exec", "box", "--", "/usr/bin/pip", "--isolated", "install", "--disable-pip-version-check", "--retries=0", "--index-url=https://pypi.org/simple", "--target=/tmp/lib", "greeting"}
 
 	require.Contains(t, u.Fail(install...), "to allow it: a13n-sandbox allow box pypi.org\n")
-	require.Regexp(t, `denied +1 +dns +pypi\.org +not in the allow-list`, follower.await("pypi.org"))
+	require.Regexp(t, `denied +\d +dns +pypi\.org +not in the allow-list`, follower.await("pypi.org"))
+	follower.await("to allow it: a13n-sandbox allow box pypi.org")
 	require.Empty(t, mocks.HeardOf("pypi.org"))
 
 	require.Contains(t, u.Run("allow", "box", "@pypi", "cut.test"), "network: only @pypi, cut.test\n")

@@ -38,9 +38,9 @@ func Remedy(denial *eipv1.EgressDecision, name string) string {
 		words = []string{host}
 	}
 	if name == "" {
-		return quote.Words(words...)
+		return quote.Shell(words...)
 	} else if strings.HasPrefix(name, "-") {
 		name = "--sandbox=" + name
 	}
-	return "a13n-sandbox allow " + quote.Words(append([]string{name}, words...)...)
+	return "a13n-sandbox allow " + quote.Shell(append([]string{name}, words...)...)
 }

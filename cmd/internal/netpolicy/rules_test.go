@@ -31,7 +31,7 @@ func TestASetCoversNoHost(t *testing.T) {
 }
 
 func TestASecretLiftsNoRequestRule(t *testing.T) {
-	request := Request{Hosts: []string{"@npm"}, Secrets: []Binding{{"TOKEN", []string{"Registry.npmjs.org", "registry.npmjs.org:443", "other.test"}}}}
+	request := Request{Hosts: []string{"@npm"}, Secrets: []Binding{{Name: "TOKEN", Hosts: []string{"Registry.npmjs.org", "registry.npmjs.org:443", "other.test"}}}}
 	require.Equal(t, []string{"other.test"}, request.WholeHosts())
 }
 

@@ -24,3 +24,18 @@ func IfSet(word string) string {
 	}
 	return Words(word)
 }
+
+// Shell is Words for a command that the user may paste: a shell takes each word as it is.
+// A word that could drive a terminal is spelled out, and so no longer the same.
+func Shell(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if strings.ContainsFunc(word, func(r rune) bool { return !strconv.IsPrint(r) }) {
+			word = strconv.Quote(word)
+		}
+		if quoted[i] = word; word == "" || strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:/@=") != "" {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

@@ -127,7 +127,10 @@ func (s *Sandbox) relaunch(ctx context.Context) error {
 	} else if _, err := s.place.Checkpoint(ctx, tag); err != nil {
 		return err
 	}
-	s.HasGateway = s.HasGateway || !connection.HasGateway()
+	if !connection.HasGateway() { // and so it has never been amended
+		// A container's gateway needs a network to dial in, and reaches only public addresses.
+		s.HasGateway, s.Network = true, cmp.Or(map[Network]Network{NetworkNone: NetworkListed, NetworkOpen: NetworkPublic}[s.Network], s.Network)
+	}
 	return s.rollback(ctx, tag)
 }
 
@@ -178,7 +181,7 @@ func (s *Sandbox) catchUp(ctx context.Context, c *Connection) error {
 	if err := c.record.NetworkErr; err != nil {
 		Warn(ctx, err.Error())
 	}
-	if !c.record.isAmended || !c.HasGateway() || c.record.request().IsInForce(c.resident.Descriptor().GetEgress()) {
+	if c.record.made == nil || !c.HasGateway() || c.record.request().IsInForce(c.resident.Descriptor().GetEgress()) {
 		return nil
 	}
 	return s.use(ctx, func() error {

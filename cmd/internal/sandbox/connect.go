@@ -121,7 +121,7 @@ func (r Record) resident(ctx context.Context, device *client.Device) (*client.Se
 		return session, err
 	}
 	isControlled := device.Descriptor().GetBoundary().GetEgress() == eipv1.EgressMode_CONTROLLED
-	if r.isAmended && !isControlled {
+	if r.made != nil && !isControlled {
 		return nil, fmt.Errorf("the network of %q has been amended, and these files are in a container that has no gateway to enforce that: use a checkpoint", r.Name)
 	}
 	configuration := &eipv1.SessionConfiguration{Name: residentName, Lifecycle: &eipv1.Lifecycle{IdleTimeoutMs: foreverMs}}

@@ -77,7 +77,8 @@ type Record struct {
 	// NetworkErr says why its amended network cannot be read, if so. It then has none. The Manager sets it.
 	NetworkErr error `json:"-"`
 
-	isAmended bool
+	// made is the network that it was made with, and nil unless that has been amended.
+	made *access
 }
 
 // A State is one of these, or another word of a container engine's.

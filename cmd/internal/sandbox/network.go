@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -83,10 +82,10 @@ func (m *Manager) amended(r Record) Record {
 	}
 	switch a, err := m.Folder(r.ID).readAccess(); {
 	case err != nil:
-		r.Spec, r.isAmended = r.with(access{Network: NetworkNone}), true
+		r.Spec, r.made = r.with(access{Network: NetworkNone}), new(r.access())
 		r.NetworkErr = fmt.Errorf("the sandbox %q reaches nothing, since its network cannot be read: %w", r.Name, err)
 	case a != nil:
-		r.Spec, r.isAmended = r.with(*a), true
+		r.Spec, r.made = r.with(*a), new(r.access())
 	}
 	return r
 }
@@ -96,13 +95,10 @@ func (s *Sandbox) AsMade() Spec { return s.asMade(s.Spec) }
 
 // asMade is what a driver gets, so that an amendment changes nothing about how the daemon is launched.
 func (s *Sandbox) asMade(spec Spec) Spec {
-	made := s.place.Record().Spec
-	if spec = spec.with(made.access()); spec.HasGateway && !made.HasGateway {
-		// A container's gateway needs a network to dial in, and reaches only public addresses.
-		spec.Network = map[Network]Network{NetworkNone: NetworkListed, NetworkOpen: NetworkPublic}[made.Network]
-		spec.Network = cmp.Or(spec.Network, made.Network)
+	if s.made == nil {
+		return spec
 	}
-	return spec
+	return spec.with(*s.made)
 }
 
 // Allowed words all that a listed network reaches.

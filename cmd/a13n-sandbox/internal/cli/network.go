@@ -145,6 +145,7 @@ func printDecisions(out io.Writer, found *sandbox.Sandbox, decisions []*sandbox.
 }
 
 func followDecisions(ctx context.Context, out io.Writer, name string, connection *sandbox.Connection, shown []*sandbox.Decision, asJSON bool) error {
+	lastRemedy := ""
 	for after := uint64(0); ; {
 		if len(shown) > 0 {
 			after = shown[len(shown)-1].GetSequence()
@@ -154,7 +155,13 @@ func followDecisions(ctx context.Context, out io.Writer, name string, connection
 			return cmp.Or(context.Cause(ctx), fmt.Errorf("follow the sandbox %q: %w", name, err))
 		}
 		for _, decision := range shown {
-			if err := printFollowed(out, rowOf(decision, name), asJSON); err != nil {
+			row := rowOf(decision, name)
+			if row.Remedy == lastRemedy && !asJSON {
+				row.Remedy = "" // a tool's retries need only one
+			} else {
+				lastRemedy = row.Remedy
+			}
+			if err := printFollowed(out, row, asJSON); err != nil {
 				return err
 			}
 		}
@@ -167,7 +174,7 @@ func printFollowed(out io.Writer, row decisionRow, asJSON bool) error {
 	}
 	cells := row.cells()
 	line := fmt.Sprintf("%s  %-7s  %-5s  %-8s  %s  %s", cells[0], cells[1], cells[2], cells[3], printable(cells[4]), printable(cells[5]))
-	if row.Remedy != "" && row.Count == 1 {
+	if row.Remedy != "" {
 		line += "\n          to allow it: " + row.Remedy
 	}
 	return printLine(out, line)

@@ -111,9 +111,9 @@ func (s *server) askForHost(ctx context.Context, p *progress, in askInput, asked
 	if err != nil {
 		return askOutput{}, err
 	} else if !connection.CanAsk() {
-		return askOutput{}, fmt.Errorf("the sandbox %q cannot ask while it runs: the user can run a13n-sandbox allow %s", in.Name, quote.Words(in.Name, host))
+		return askOutput{}, fmt.Errorf("the sandbox %q cannot ask while it runs: the user can run a13n-sandbox allow %s", in.Name, quote.Shell(in.Name, host))
 	}
-	p.show(func() string { return "the user can answer with: a13n-sandbox approve " + quote.Words(in.Name) })
+	p.show(func() string { return "the user can answer with: a13n-sandbox approve " + quote.Shell(in.Name) })
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, cancel := context.WithCancel(ctx)

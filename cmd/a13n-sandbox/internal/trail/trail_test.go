@@ -2,6 +2,7 @@ package trail
 
 import (
 	"encoding/json"
+	"io"
 	"strings"
 	"testing"
 	"time"
