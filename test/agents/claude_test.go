@@ -24,7 +24,8 @@ func TestClaudeCodeAsksNothingWithOneUID(t *testing.T) {
 	d.write(".config/a13n-sandbox/agents/claude.toml", `extends = "claude"
 install.script = 'cd "$PREFIX/bin"; /usr/lib/apt/apt-helper -o APT::Sandbox::User=root download-file http://files.test/claude claude; chmod +x claude'
 install.hosts = ["files.test"]`)
-	script := model.Script("sk-ant-api03-", mockmodel.Call{Tool: "Write", Input: map[string]string{"file_path": "/workspace/added.txt", "content": "new\n"}},
+	script := model.Script("sk-ant-api03-",
+		mockmodel.Call{Tool: "Write", Input: map[string]string{"file_path": "/workspace/added.txt", "content": "new\n"}, AfterSideRequest: true},
 		mockmodel.Call{Shell: "id -u >>added.txt; false"})
 	d.set("ANTHROPIC_API_KEY=" + script.Key)
 	d.onTerminal("run", "--name", name, "--image", "tar:"+debian, "claude", "--", prompt)
@@ -83,7 +84,7 @@ func TestUndoRestoresTheTreeWhileClaudeCodeGoesOn(t *testing.T) {
 	ended := make(chan error, 1)
 	go func() {
 		var err error
-		output, err = d.Command("run", "--name", name, "--allow-host=registry.npmjs.org", "claude", "--", "-p", prompt).CombinedOutput()
+		output, err = d.Command(start("claude", "-p", prompt)...).CombinedOutput()
 		ended <- err
 	}()
 	whilePaused := func(work func()) {

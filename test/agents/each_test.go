@@ -25,6 +25,8 @@ type realAgent struct {
 	oneShot, interactive []string
 	// instructions is where the user keeps their own, and skills their skills.
 	instructions, skills string
+	// These say when it asks the model for a title, beside its first turn.
+	titlesOneShot, titlesInteractive bool
 }
 
 const prompt = "Do the task"
@@ -32,9 +34,11 @@ const prompt = "Do the task"
 var all = []realAgent{{
 	name: "claude", key: "ANTHROPIC_API_KEY", prefix: "sk-ant-api03-", host: "api.anthropic.com", urlVariable: "ANTHROPIC_BASE_URL",
 	oneShot: []string{"-p", prompt}, interactive: []string{prompt}, instructions: ".claude/CLAUDE.md", skills: ".claude/skills",
+	titlesInteractive: true,
 }, {
 	name: "codex", key: "OPENAI_API_KEY", prefix: "sk-proj-", host: "api.openai.com", urlVariable: "OPENAI_BASE_URL", urlPath: "/v1",
 	oneShot: []string{"exec", prompt}, interactive: []string{prompt}, instructions: ".codex/AGENTS.md", skills: ".agents/skills",
+	titlesInteractive: true,
 }, {
 	name: "gemini", key: "GEMINI_API_KEY", prefix: "AIza", host: "generativelanguage.googleapis.com", urlVariable: "GOOGLE_GEMINI_BASE_URL",
 	variables: []string{"GEMINI_MODEL=gemini-2.5-pro"},
@@ -45,6 +49,7 @@ var all = []realAgent{{
 }, {
 	name: "opencode", key: "ANTHROPIC_API_KEY", prefix: "sk-ant-api03-", host: "api.anthropic.com", urlVariable: "ANTHROPIC_BASE_URL", urlPath: "/v1",
 	oneShot: []string{"run", prompt}, interactive: []string{"--prompt", prompt}, instructions: ".config/opencode/AGENTS.md", skills: ".config/opencode/skills",
+	titlesOneShot: true, titlesInteractive: true,
 }, {
 	name: "copilot", key: "COPILOT_PROVIDER_API_KEY", prefix: "sk-ant-api03-", host: "models.test", urlVariable: "COPILOT_PROVIDER_BASE_URL",
 	variables: []string{"COPILOT_PROVIDER_BASE_URL=https://models.test", "COPILOT_PROVIDER_TYPE=anthropic", "COPILOT_MODEL=claude-sonnet-4-5"},
@@ -62,7 +67,7 @@ func TestEachAgentEditsAProject(t *testing.T) {
 			d.write(agent.instructions, "Always answer in haiku.\n")
 			d.write(agent.skills+"/juggle/SKILL.md", "---\nname: juggle\ndescription: Keeps three pins aloft\n---\nThrow.\n")
 			script := model.Script(agent.prefix,
-				mockmodel.Call{Shell: "echo second >>src/main.txt"},
+				mockmodel.Call{Shell: "echo second >>src/main.txt", AfterSideRequest: agent.titlesOneShot},
 				mockmodel.Call{Shell: "echo new >added.txt; git config user.name; (" + search + ") >/tmp/.found 2>&1 </dev/null"})
 			d.set(append(agent.variables, agent.key+"="+script.Key)...)
 
@@ -101,7 +106,7 @@ func TestEachAgentStartsOnATerminalWithTheUsersBaseURL(t *testing.T) {
 	for _, agent := range all {
 		t.Run(agent.name, func(t *testing.T) {
 			d := newDeveloper(t, users.Single).withAgents()
-			script := model.Script(agent.prefix, mockmodel.Call{Shell: "echo second >>src/main.txt"})
+			script := model.Script(agent.prefix, mockmodel.Call{Shell: "echo second >>src/main.txt", AfterSideRequest: agent.titlesInteractive})
 			d.set(append(agent.variables, agent.key+"="+script.Key, agent.urlVariable+"=https://proxy.test/team"+agent.urlPath)...)
 			d.onTerminal(start(agent.name, agent.interactive...)...)
 			awaitResults(t, script, 1)

@@ -152,4 +152,10 @@ func TestALoginServesEverySandboxAndStaysOutside(t *testing.T) {
 		"/bin/sh", "-c", "test -d /tmp/share/a13n-sandbox && { /bin/grep -ls sk-ant-oat /tmp/share/*/logins/* || true; }"))
 	d.Run("logout", "claude")
 	require.NoFileExists(t, file)
+
+	// The sandbox does not insist on the key that it was made with.
+	d.Run("stop", name)
+	require.Equal(t, "\n", d.Sh(name, "echo $CLAUDE_CODE_OAUTH_TOKEN"))
+	d.set("ANTHROPIC_API_KEY=" + model.Script("sk-ant-api03-").Key)
+	require.Contains(t, d.Run(start("claude", "-p", prompt)...), mockmodel.Done)
 }

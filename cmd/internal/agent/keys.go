@@ -80,7 +80,7 @@ func (k Key) choose() (chosenKey, error) {
 		return chosen, fmt.Errorf("%s: %w", k.URLVariable, err)
 	}
 	chosen.URL = strings.TrimRight(service.String(), "/")
-	chosen.secret = sandbox.Secret{Name: k.Variable, Hosts: append([]string{service.Host}, chosen.Hosts...), Login: k.Login != ""}
+	chosen.secret = sandbox.Secret{Name: k.Variable, Hosts: append([]string{service.Host}, chosen.Hosts...), Login: k.Login != "", Optional: true}
 	return chosen, nil
 }
 

@@ -84,7 +84,7 @@ func (a *Agent) supplyKeys(ctx context.Context, box *sandbox.Sandbox, session *c
 			return s.Name == k.Variable && slices.Contains(s.Hosts, k.secret.Hosts[0])
 		})
 		if i < 0 {
-			return nil, fmt.Errorf("the sandbox %q was made without %s for %s: make another with --new", box.Name, k.Variable, k.secret.Hosts[0])
+			return nil, fmt.Errorf("the sandbox %q has no secret %s for %s: make another with --new", box.Name, k.Variable, k.secret.Hosts[0])
 		}
 		request.Secrets = append(request.Secrets, box.Secrets[i])
 	}

@@ -26,6 +26,8 @@ type Binding struct {
 	Hosts []string `json:"hosts"`
 	// Login says that a token which the user has saved stands in for the variable, while that is not set.
 	Login bool `json:"login,omitempty"`
+	// Optional lets commands run without it after a restart, while it cannot be read. The user may have moved on to another key.
+	Optional bool `json:"optional,omitempty"`
 }
 
 // A Request is a policy whose secrets are yet to be read.

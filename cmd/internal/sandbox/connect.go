@@ -196,7 +196,8 @@ func (c *Connection) SupplySecrets(ctx context.Context) error {
 	r, session := c.record, c.Session
 	for status := session.Descriptor().GetEgress(); ; {
 		missing := slices.DeleteFunc(slices.Clone(r.Secrets), func(secret Secret) bool {
-			return slices.ContainsFunc(status.GetSecrets(), func(has *eipv1.EgressSecretStatus) bool { return has.GetEnv() == secret.Name })
+			isThere := slices.ContainsFunc(status.GetSecrets(), func(has *eipv1.EgressSecretStatus) bool { return has.GetEnv() == secret.Name })
+			return isThere || secret.Optional && Spec{Secrets: []Secret{secret}}.CheckSecrets() != nil
 		})
 		if len(missing) == 0 {
 			return nil

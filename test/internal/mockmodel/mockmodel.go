@@ -4,6 +4,7 @@ package mockmodel
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -26,6 +27,9 @@ type Call struct {
 	Input map[string]string
 	// Before, unless it is nil, is called before the agent is told of the call.
 	Before func()
+	// AfterSideRequest holds the call back until the agent has sent one that offers no tool, such as for a title.
+	// Between a change and its hook, that request would end the step.
+	AfterSideRequest bool
 }
 
 // A Request is one that an agent has sent.
@@ -42,6 +46,9 @@ type Request struct {
 type Script struct {
 	Key   string
 	calls []Call
+	// sideRequested is closed by the first request that offers no tool.
+	sideRequested   chan struct{}
+	noteSideRequest func()
 
 	mu       sync.Mutex
 	requests []Request
@@ -68,10 +75,13 @@ func (s *Script) Results() (results []string) {
 var shellTools = map[string]string{"Bash": "command", "bash": "command", "run_shell_command": "command", "exec_command": "cmd", javaScriptTool: "cmd"}
 
 // answer returns the call to make, or nil to say Done. A request without the tool is a side one, such as for a title.
-func (s *Script) answer(r Request) *Call {
+func (s *Script) answer(ctx context.Context, r Request) *Call {
 	s.mu.Lock()
 	s.requests = append(s.requests, r)
 	s.mu.Unlock()
+	if len(r.Tools) == 0 {
+		s.noteSideRequest()
+	}
 	if len(r.Results) >= len(s.calls) {
 		return nil
 	}
@@ -86,7 +96,14 @@ func (s *Script) answer(r Request) *Call {
 	}
 	if !slices.Contains(r.Tools, call.Tool) {
 		return nil
-	} else if call.Before != nil {
+	}
+	if call.AfterSideRequest {
+		select {
+		case <-s.sideRequested:
+		case <-ctx.Done():
+		}
+	}
+	if call.Before != nil {
 		call.Before()
 	}
 	return &call
@@ -97,7 +114,8 @@ type Model struct{ scripts sync.Map }
 
 // Script returns a new one, whose key starts with prefix.
 func (m *Model) Script(prefix string, calls ...Call) *Script {
-	s := &Script{Key: prefix + rand.Text(), calls: calls}
+	s := &Script{Key: prefix + rand.Text(), calls: calls, sideRequested: make(chan struct{})}
+	s.noteSideRequest = sync.OnceFunc(func() { close(s.sideRequested) })
 	m.scripts.Store(s.Key, s)
 	return s
 }
@@ -137,7 +155,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	form.write(w, script.(*Script).answer(Request{Host: r.Host, Path: r.URL.Path, Body: string(body), Tools: tools, Results: results}))
+	form.write(w, script.(*Script).answer(r.Context(), Request{Host: r.Host, Path: r.URL.Path, Body: string(body), Tools: tools, Results: results}))
 }
 
 // event writes one whose data has its name as "type", and then fields.
