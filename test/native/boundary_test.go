@@ -45,7 +45,7 @@ func TestTheDaemonHoldsOnlyWhatItNeeds(t *testing.T) {
 		require.Equal(t, daemon, session, "it has the terminal's session")
 		for fd, target := range procfs.Descriptors(daemon) {
 			// Go's runtime keeps its cgroup's limit on processors open.
-			require.Regexp(t, `^(socket|pipe|anon_inode|pidfd|mnt|pid|ipc|net):|^/$|^/dev/|/cpu\.\w+$|/generation-\w+/(log|process)$`, target, fd)
+			require.Regexp(t, `^(socket|pipe|anon_inode|pidfd|mnt|pid|ipc|net):|^/$|^/dev/|/cpu\.\w+$|/generation-\w+/(log|process)$|/audit-[ab]\.jsonl$`, target, fd)
 		}
 		mounts, err := os.ReadFile(fmt.Sprintf("/proc/%d/mounts", daemon))
 		require.NoError(t, err)

@@ -20,7 +20,7 @@ const (
 	DefaultAskMs = 2 * 60 * 1000
 
 	// These are the most that EIP carries.
-	maxAskMs     = 60 * 60 * 1000
+	maxAsk       = time.Hour
 	maxEntries   = 256
 	maxPathBytes = 1024
 )
@@ -188,8 +188,8 @@ func (r *Request) CheckSize() error {
 	rules := r.extraRules()
 	if max(len(r.WholeHosts()), len(rules.GetRequests()), len(rules.GetTimedHosts()), len(rules.GetPrivateHosts()), len(rules.GetDeniedHosts())) > maxEntries {
 		return fmt.Errorf("a network has at most %d allowed hosts, and as many denied ones and request rules", maxEntries)
-	} else if r.AskMs > maxAskMs {
-		return fmt.Errorf("a connection waits for an answer for at most %s", maxAskMs*time.Millisecond)
+	} else if r.AskMs > uint64(maxAsk.Milliseconds()) {
+		return fmt.Errorf("a connection waits for an answer for at most %s", maxAsk)
 	}
 	return nil
 }

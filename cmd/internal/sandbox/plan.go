@@ -67,7 +67,7 @@ func MakePlan(spec Spec, ceiling *Ceiling, can Abilities) (Plan, error) {
 			spec.PIDs = DefaultPIDs
 		}
 	}
-	spec.HasGateway = can.GivesGateway
+	spec.HasGateway = spec.HasGateway || can.GivesGateway
 	return Plan{Spec: spec, driverFacts: can.Facts}, nil
 }
 

@@ -88,7 +88,7 @@ type Spec struct {
 	AllowHosts []string `json:"allow_hosts,omitempty"`
 	Secrets    []Secret `json:"secrets,omitempty"`
 	netpolicy.Rules
-	// HasGateway says that the daemon has one even if the network needs none, so that this can be amended. A face leaves it unset.
+	// HasGateway says that the daemon has one even if the network needs none, or lists nothing, so that this can be amended.
 	HasGateway bool `json:"has_gateway,omitempty"`
 	// PrivateRanges may be reached although they are not public. Settle drops them unless the network is checked.
 	PrivateRanges []netip.Prefix `json:"private_ranges,omitempty"`

@@ -67,6 +67,10 @@ func (p *policy) grant(spec sandbox.Spec, r reach) (sandbox.Spec, error) {
 	if r.Network == "" && !r.isZero() {
 		spec.Network = sandbox.NetworkListed
 	}
+	if spec.Network == sandbox.NetworkNone && spec.Once == nil && len(p.askable) > 0 && len(r.AllowHosts)+len(r.Secrets) == 0 {
+		// It reaches nothing all the same. A container with no network has no gateway to hold a question.
+		spec.Network, spec.HasGateway = sandbox.NetworkListed, true
+	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(r.Secrets))) {
 		secret, err := p.Secret(name)
 		if err != nil {
