@@ -6,10 +6,15 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/test/internal/harness"
 )
 
 func TestAWaitingCurlFollowsTheAnswer(t *testing.T) {
@@ -55,4 +60,25 @@ func TestAQuestionThatNobodyAnswersIsANo(t *testing.T) {
 	u.Run("create", "box", "--image", "host", "--ask=50ms")
 	require.Contains(t, u.Fail(curl("box", "https://late.test/hello/")...), "not approved in time")
 	require.Empty(t, mocks.HeardOf("late.test"))
+}
+
+func TestACallOnAnyDaemonIsShownAndAnsweredByItsID(t *testing.T) {
+	u, _ := newUser(t)
+	url := "--url=unix://" + u.Home + "/socket"
+	daemon := *u
+	daemon.CLI, daemon.Env = harness.Binary(t, "a13n-envd"), slices.Concat(u.Env, []string{
+		"A13N_ENVD_TRANSPORT=grpc", "A13N_ENVD_GRPC_SOCKET=" + u.Home + "/socket", "A13N_ENVD_FULL_CONTROL=true",
+		"A13N_ENVD_PERMISSIONS_ASK=process.start", "A13N_ENVD_APPROVAL_BY_HOSTS=true", "A13N_ENVD_EGRESS_MODE=deny", // which confines Sessions, so that none can answer
+	})
+	start(t, &daemon).await("serving on")
+	require.Eventually(t, func() bool { return u.Command("approve", url).Run() == nil }, time.Minute, 10*time.Millisecond)
+
+	waiting := start(t, u, "exec", url, "--", "/bin/echo", "ran\u202e")
+	shown := u.Run("approve", url, "--list", "--wait")
+	require.Regexp(t, `(?s)A call of process.start .*params: .*/bin/echo.*rule: .*principal: `, shown)
+	require.NotContains(t, shown, "\u202e")
+	id := regexp.MustCompile(`ID (\w+)`).FindStringSubmatch(shown)[1]
+	require.Contains(t, u.Fail("approve", url, id, "--always"), "once or no")
+	u.Run("approve", url, id)
+	waiting.await("ran")
 }
