@@ -89,6 +89,18 @@ func (a Accounts) ByID(uid, gid uint32) *Account {
 	return &Account{UID: uid, GID: gid, Groups: []uint32{gid}, Home: "/"}
 }
 
+// Names returns those of a user and a group, or their numbers if they have none.
+func (a Accounts) Names(uid, gid uint32) (user, group string) {
+	name := func(database string, fieldCount int, id uint32) string {
+		number := strconv.FormatUint(uint64(id), 10)
+		if _, fields, _ := lookUp(database, fieldCount, number); fields != nil {
+			return fields[0]
+		}
+		return number
+	}
+	return name(a.passwd, passwdFields, uid), name(a.group, groupFields, gid)
+}
+
 func (a Accounts) accountOf(fields []string, uid, gid uint32) *Account {
 	account := &Account{UID: uid, GID: gid, Groups: []uint32{gid}, Name: fields[0], Home: fields[5], Shell: fields[6]}
 	for id, fields := range entries(a.group, groupFields) {

@@ -85,6 +85,10 @@ func subjectOf(params proto.Message) string {
 		return params.GetTargetOperationId()
 	case *eipv1.ReceiptGetParams:
 		return params.GetOperationId()
+	case *eipv1.PortDialParams:
+		return fmt.Sprint(strings.TrimPrefix(listHosts([]string{params.GetHost()}), "hosts="), " port ", params.GetPort())
+	case *eipv1.PortListenParams:
+		return cmp.Or(params.GetPath(), fmt.Sprint("port ", params.GetPort()))
 	case *eipv1.PortConnectParams:
 		return fmt.Sprint("port ", params.GetPort())
 	case interface{ GetTarget() *eipv1.PortTarget }:

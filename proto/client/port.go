@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -19,11 +20,56 @@ func (s *Session) DialPort(ctx context.Context, port uint16) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.connOf(opened.GetStream(), port), nil
+}
+
+// DialHost is [Session.DialPort] for any host that the Session's network reaches.
+func (s *Session) DialHost(ctx context.Context, host string, port uint16) (net.Conn, error) {
+	opened, err := s.PortDial(ctx, &eipv1.PortDialParams{Host: host, Port: uint32(port)})
+	if err != nil {
+		return nil, err
+	}
+	return s.connOf(opened.GetStream(), port), nil
+}
+
+// Listen listens in the Session until ctx ends, the Listener is closed or the connection is lost. One goroutine at a time may call Accept.
+func (s *Session) Listen(ctx context.Context, params *eipv1.PortListenParams) (net.Listener, error) {
+	opened, err := s.PortListen(ctx, params)
+	if err != nil {
+		return nil, err
+	}
+	stream := s.ReadStream(ctx, opened.GetStream())
+	return &portListener{stream, ctx, s, uint16(params.GetPort()), bufio.NewScanner(stream)}, nil
+}
+
+type portListener struct {
+	io.Closer
+	ctx      context.Context
+	session  *Session
+	port     uint16
+	arrivals *bufio.Scanner
+}
+
+// Accept fails with [net.ErrClosed] once no more can come.
+func (l *portListener) Accept() (net.Conn, error) {
+	if !l.arrivals.Scan() {
+		return nil, errors.Join(net.ErrClosed, l.arrivals.Err())
+	}
+	opened, err := l.session.PortAccept(l.ctx, &eipv1.PortAcceptParams{Connection: l.arrivals.Text()})
+	if err != nil {
+		return nil, err
+	}
+	return l.session.connOf(opened.GetStream(), 0), nil
+}
+
+func (l *portListener) Addr() net.Addr { return loopback(l.port) }
+
+func (s *Session) connOf(stream *eipv1.Stream, port uint16) net.Conn {
 	return &portConn{
 		port: port,
-		in:   s.startHalf(func(ctx context.Context, far net.Conn) error { return s.receive(ctx, opened.GetStream(), far) }),
-		out:  s.startHalf(func(ctx context.Context, far net.Conn) error { return s.send(ctx, opened.GetStream(), far) }),
-	}, nil
+		in:   s.startHalf(func(ctx context.Context, far net.Conn) error { return s.receive(ctx, stream, far) }),
+		out:  s.startHalf(func(ctx context.Context, far net.Conn) error { return s.send(ctx, stream, far) }),
+	}
 }
 
 // A half is one direction of a connection: a pipe, for its deadlines, with a pump at the far end.

@@ -26,9 +26,10 @@ type SessionOptions struct {
 // the daemon's answer, so that it reports what really happened.
 type Session struct {
 	eipv1.SessionServiceClient
-	// These two need [Options.Extensions].
+	// These need [Options.Extensions].
 	eipv1.ExtensionServiceClient
 	eipv1.HistoryServiceClient
+	eipv1.MachineServiceClient
 
 	device        *Device
 	descriptor    *eipv1.SessionDescriptor
@@ -90,6 +91,7 @@ func (d *Device) JoinSession(descriptor *eipv1.SessionDescriptor) *Session {
 	s.SessionServiceClient = eipv1.NewSessionServiceClient(caller(s.call))
 	s.ExtensionServiceClient = eipv1.NewExtensionServiceClient(caller(s.call))
 	s.HistoryServiceClient = eipv1.NewHistoryServiceClient(caller(s.call))
+	s.MachineServiceClient = eipv1.NewMachineServiceClient(caller(s.call))
 	s.route.session = descriptor.GetSessionId()
 	s.route.limits = cmp.Or(descriptor.GetLimits(), d.route.limits)
 	if d.Dialect().HasOwnerEpochs() {

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"crypto/rand"
 	"io"
 	"os"
 
@@ -13,7 +12,6 @@ import (
 	"a13n-sandbox/session/worker/internal/fsmap"
 	"a13n-sandbox/session/worker/internal/output"
 	"a13n-sandbox/session/worker/internal/overlay"
-	"a13n-sandbox/session/worker/internal/ports"
 	"a13n-sandbox/session/worker/internal/watch"
 )
 
@@ -51,16 +49,6 @@ func (s *services) openInput(_ context.Context, params *eipv1.ProcessOpenInputPa
 	}
 	result := &eipv1.ProcessOpenInputResult{Stream: new(eipv1.Stream)}
 	return s.streams.consume(result, result.GetStream(), prompt, feed)
-}
-
-// connectPort hands over the connection itself, so its bytes never pass through the worker.
-func connectPort(ctx context.Context, params *eipv1.PortConnectParams) (*link.WithFile, error) {
-	socket, err := ports.Connect(ctx, uint16(params.GetPort()))
-	if err != nil {
-		return nil, err
-	}
-	id := rand.Text()
-	return &link.WithFile{Message: &eipv1.PortConnectResult{Stream: &eipv1.Stream{Reader: "reader-" + id, Writer: "writer-" + id}}, File: socket}, nil
 }
 
 func (s *services) readArchive(_ context.Context, params *eipv1.ArchiveReadParams) (*link.WithFile, error) {

@@ -99,6 +99,7 @@ type services struct {
 	outline   *outline.Service
 	stages    *stages
 	streams   streams
+	arrivals  ports.Arrivals
 	layers    []overlay.Layer
 	// sockets are the gateway's, until the daemon has taken them.
 	sockets chan *os.File
@@ -158,6 +159,12 @@ func (s *services) handlers() link.Handlers {
 	link.Handle(h, s.drainOutput)
 	link.Handle(h, s.openInput)
 	link.Handle(h, connectPort)
+	link.Handle(h, dialPort)
+	link.Handle(h, s.listen)
+	link.Handle(h, s.accept)
+	link.Handle(h, s.search.Details)
+	link.Handle(h, s.files.SetAttributes)
+	link.Handle(h, s.files.Link)
 	link.Handle(h, s.readArchive)
 	link.Handle(h, s.writeArchive)
 	link.Handle(h, s.exportOverlays)

@@ -6,17 +6,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
-	"a13n-sandbox/test/internal/harness"
 	"a13n-sandbox/test/internal/users"
 )
 
@@ -37,29 +33,9 @@ func newDeveloper(t *testing.T, driver string) (d *developer, createFlags []stri
 	d.project, d.box = filepath.Join(d.Home, "demo"), "review-"+filepath.Base(d.Home)
 	d.WriteFile(".gitconfig", "[user]\nname = Ada\nemail = ada@example.test\n[init]\ndefaultBranch = main\n", 0o644)
 	d.sh("mkdir demo; echo out/ >demo/.gitignore")
-	programs, groups, image := []string{"git"}, []uint32(nil), "host"
-	if driver == "container" {
-		host := cmp.Or(os.Getenv("DOCKER_HOST"), "unix:///var/run/docker.sock")
-		image = harness.NeedImage(t)
-		socket, err := os.Stat(strings.TrimPrefix(host, "unix://"))
-		require.NoError(t, err)
-		programs, groups, d.Env = append(programs, "docker"), []uint32{socket.Sys().(*syscall.Stat_t).Gid}, append(d.Env, "DOCKER_HOST="+host)
-	}
-	for _, variable := range d.Env {
-		if directory, isPath := strings.CutPrefix(variable, "PATH="); isPath {
-			for _, program := range programs {
-				path, err := exec.LookPath(program)
-				require.NoError(t, err)
-				require.NoError(t, os.Symlink(path, filepath.Join(directory, program)))
-			}
-		}
-	}
-	d.Adjust = func(cmd *exec.Cmd) {
-		if cmd.Dir = d.project; cmd.SysProcAttr != nil && cmd.SysProcAttr.Credential != nil {
-			cmd.SysProcAttr.Credential.Groups = groups
-		}
-	}
-	return d, []string{"--driver", driver, "--image", image, "--network", "none"}
+	d.Offer("git")
+	d.Adjust = func(cmd *exec.Cmd) { cmd.Dir = d.project }
+	return d, append(d.Driver(driver), "--network", "none")
 }
 
 // sh runs a script outside the sandbox, where the CLI is called sandbox.

@@ -69,6 +69,8 @@ func (c *Ceiling) Fit(spec Spec) error {
 		return excess(SettingHome, "the home mount %q", spec.Home)
 	case spec.Home != HomeNone && spec.HomeDirectory != c.HomeDirectory:
 		return excess(SettingHomeDirectory, "a mount of %q, which is not its own home directory", spec.HomeDirectory)
+	case !spec.Ports.IsZero():
+		return errors.New("only the user can give a sandbox a port")
 	case exceeds(spec.MemoryBytes, c.MemoryBytes):
 		return excess(SettingMemory, "more than %d MiB of memory", c.MemoryBytes>>20)
 	case exceeds(spec.Millicores, c.Millicores):

@@ -35,10 +35,14 @@ func (m *Manager) Create(ctx context.Context, name string, plan Plan, furnish Fu
 	defer release()
 	s, err := m.create(ctx, driver, newRecord(name, plan.Spec), Origin{}, m.thenKeepSteps(plan.Spec, furnish))
 	if err == nil {
-		s.reason = plan.Reason
-		s.MarkLatest()
+		err = s.openFirstPorts(ctx, plan.Ports)
 	}
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	s.reason = plan.Reason
+	s.MarkLatest()
+	return s, nil
 }
 
 // create is called with the lock of the record's name.
@@ -135,6 +139,7 @@ func (s *Sandbox) replace(ctx context.Context, spec Spec, from Origin, furnish F
 		defer s.MarkLatest()
 	}
 	s.moveTo(place)
+	s.reopenPorts(ctx)
 	return nil
 }
 

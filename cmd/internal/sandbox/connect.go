@@ -51,7 +51,13 @@ func (s *Sandbox) Connect(ctx context.Context, use Use) (*Connection, error) {
 		connection.Close()
 		return nil, err
 	}
+	s.carryPorts(ctx, connection)
 	return connection, nil
+}
+
+// ConnectIfRunning starts nothing, takes no lock, and leaves the ports as they are.
+func (s *Sandbox) ConnectIfRunning(ctx context.Context) (*Connection, error) {
+	return s.manager.connect(ctx, s.place, Use{})
 }
 
 func (s *Sandbox) reach(ctx context.Context, use Use) (connection *Connection, err error) {

@@ -32,6 +32,8 @@ type Options struct {
 	Directory string
 	// StepsBudget is how many bytes the steps of one sandbox may hold beyond its start. Zero is the daemon's default.
 	StepsBudget uint64
+	// Relay may be nil, and sandboxes then have no ports.
+	Relay Relay
 	// Deleted and Forked, unless nil, keep what a face has stored by a sandbox's ID in step with it.
 	Deleted func(id string)
 	Forked  func(id, twinID string) error

@@ -33,7 +33,10 @@ func (s *Sandbox) moveTo(place Place) {
 }
 
 // Exposure tells what the sandbox can reach.
-func (s *Sandbox) Exposure() []Fact { return s.facts(s.reason, s.Facts) }
+func (s *Sandbox) Exposure() []Fact {
+	ports, _ := s.OpenPorts() // a sandbox has none that cannot be read
+	return s.facts(s.reason, append(ports.Facts(), s.Facts...))
+}
 
 // lock returns with s as it is now. It fails if the sandbox is gone, or another has taken its name.
 func (s *Sandbox) lock(ctx context.Context) (release func(), _ error) {
@@ -100,6 +103,7 @@ func (s *Sandbox) tryExpire(ctx context.Context) bool {
 func (s *Sandbox) Stop(ctx context.Context) error {
 	return s.use(ctx, func() error {
 		s.recordIfRunning(ctx)
+		defer s.closePorts()
 		return s.place.Stop(ctx)
 	})
 }
@@ -130,6 +134,7 @@ func (s *Sandbox) delete(ctx context.Context) error {
 	if err := s.place.Delete(ctx); err != nil {
 		return err
 	}
+	s.closePorts()
 	s.unmarkLatest()
 	s.manager.forget(s.ID)
 	return nil

@@ -105,6 +105,8 @@ type Spec struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 	// MadeBy is "mcp" for an agent's sandbox.
 	MadeBy string `json:"made_by,omitempty"`
+	// Ports are those that it is made with. [Sandbox.OpenPorts] has those that it has now.
+	Ports Ports `json:"-"`
 	// Once is nil for a sandbox that lasts.
 	Once *Once `json:"-"`
 }

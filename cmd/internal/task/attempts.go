@@ -27,6 +27,8 @@ const (
 func OpenAttempts(ctx context.Context, manager *sandbox.Manager, r Request, count int) (_ []*Task, err error) {
 	if count < 2 || count > maxAttempts {
 		return nil, fmt.Errorf("the number of attempts must be 2 to %d", maxAttempts)
+	} else if !r.Spec.Ports.IsZero() {
+		return nil, errors.New("attempts cannot share a port: give one of them its own afterwards, with ports")
 	}
 	r.Spec.Labels = with(r.Spec.Labels, attemptsLabel, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"))
 	first := &Task{manager: manager, request: r}

@@ -190,6 +190,11 @@ func (t *Task) reenter(ctx context.Context) (err error) {
 		}
 	}
 	box.MarkLatest()
+	if !r.Spec.Ports.IsZero() {
+		if err := box.ChangePorts(ctx, func(now sandbox.Ports) (sandbox.Ports, error) { return now.With(r.Spec.Ports), nil }); err != nil {
+			return err
+		}
+	}
 	return t.adjustNetwork(ctx)
 }
 

@@ -112,6 +112,9 @@ type User struct {
 	Adjust func(*exec.Cmd)
 
 	t testing.TB
+	// programs is its whole PATH.
+	programs string
+	groups   []uint32
 }
 
 // Each runs test in parallel for each of kinds, or for all three if none is given.
@@ -134,19 +137,11 @@ func New(t testing.TB, kind Kind) *User {
 	if !isEnclosed {
 		harness.Lacks(t, "root, and namespaces")
 	}
-	// The PATH has nothing else, and so no engine.
-	programs := harness.Directory(t)
-	for _, name := range []string{"newuidmap", "newgidmap"} {
-		path, err := exec.LookPath(name)
-		if err != nil {
-			harness.Lacks(t, "the uidmap package")
-		}
-		require.NoError(t, os.Symlink(path, filepath.Join(programs, name)))
-	}
 	require.NoError(t, furnishEnclosure())
-	u := &User{Kind: kind, ID: ids[kind], Home: harness.Directory(t), CLI: harness.Binary(t, "a13n-sandbox"), t: t}
+	u := &User{Kind: kind, ID: ids[kind], Home: harness.Directory(t), CLI: harness.Binary(t, "a13n-sandbox"), t: t, programs: harness.Directory(t)}
+	u.Offer("newuidmap", "newgidmap") // and nothing else, so no engine
 	require.NoError(t, errors.Join(os.Chown(u.Home, u.ID, u.ID), os.Chmod(u.Home, 0o700)))
-	u.Env = []string{"HOME=" + u.Home, "PATH=" + programs, "GORACE=atexit_sleep_ms=0"}
+	u.Env = []string{"HOME=" + u.Home, "PATH=" + u.programs, "GORACE=atexit_sleep_ms=0"}
 	t.Cleanup(u.DeleteAll)
 	return u
 }
@@ -192,6 +187,10 @@ func (u *User) Install() {
 func (u *User) WriteFile(name, content string, mode os.FileMode) string {
 	u.t.Helper()
 	path := filepath.Join(u.Home, name)
+	require.NoError(u.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	for parent := filepath.Dir(path); len(parent) > len(u.Home); parent = filepath.Dir(parent) {
+		require.NoError(u.t, os.Chown(parent, u.ID, u.ID))
+	}
 	require.NoError(u.t, errors.Join(os.WriteFile(path, []byte(content), mode), os.Chown(path, u.ID, u.ID)))
 	return path
 }
@@ -200,7 +199,7 @@ func (u *User) WriteFile(name, content string, mode os.FileMode) string {
 func (u *User) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(u.CLI, args...)
 	cmd.Dir, cmd.Env = u.Home, u.Env
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(u.ID), Gid: uint32(u.ID)}}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(u.ID), Gid: uint32(u.ID), Groups: u.groups}}
 	if u.Adjust != nil {
 		u.Adjust(cmd)
 	}

@@ -19,7 +19,8 @@ import (
 // A listed sandbox is a row of list --json.
 type listed struct {
 	sandbox.Record
-	Error string `json:"error,omitempty"`
+	Ports sandbox.Ports `json:"ports,omitzero"`
+	Error string        `json:"error,omitempty"`
 }
 
 func newListCommand() *cobra.Command {
@@ -61,6 +62,9 @@ func printSandboxes(out io.Writer, all []*sandbox.Sandbox, asJSON bool) error {
 	rows, table := []listed{}, [][]string{{"NAME", "STATE", "FROM", "HOME", "NETWORK", "SECRETS", "CREATED", "DRIVER"}}
 	for _, s := range all {
 		row, cells := listed{Record: s.Record}, []string{cmp.Or(s.Image, s.Preset), homeCell(s.Home), networkCell(s.Spec), secretsCell(s.Secrets)}
+		if row.Ports, _ = s.OpenPorts(); row.Ports.Exposes() {
+			cells[2] += ", " + portsCell
+		}
 		if s.Err != nil {
 			row.Error, cells = s.Err.Error(), []string{"?", "?", "?", "?"}
 			exit.Complain(s.Err)
@@ -83,7 +87,10 @@ func homeCell(home sandbox.Home) string {
 	return string(home) + " (EXPOSED)"
 }
 
-const openCell = "open (EXPOSED)"
+const (
+	openCell  = "open (EXPOSED)"
+	portsCell = "ports (EXPOSED)"
+)
 
 func networkCell(spec sandbox.Spec) string {
 	denied := ""
@@ -127,6 +134,6 @@ func printTable(out io.Writer, rows [][]string) error {
 	}
 	_ = table.Flush()
 	// Coloured only now, since the codes would count toward the cell's width.
-	coloured := strings.ReplaceAll(text.String(), openCell, confirm.Red(out, openCell))
+	coloured := strings.NewReplacer(openCell, confirm.Red(out, openCell), portsCell, confirm.Red(out, portsCell)).Replace(text.String())
 	return printLine(out, strings.TrimSuffix(coloured, "\n"))
 }

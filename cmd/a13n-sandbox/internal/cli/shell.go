@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/proto/client"
 )
 
@@ -17,9 +18,6 @@ and Ctrl-Z too. The targets and exit codes are those of exec.
 
 With --url it prints the Session's ID, which other commands take as --session. There
 and in a named sandbox the shell outlives a lost connection, and --attach comes back to it.`
-
-// pickShell starts the account's shell, unless that only refuses logins.
-const pickShell = `case $SHELL in ''|*/nologin|*/false) SHELL=$(command -v bash || echo /bin/sh); export SHELL; esac; exec "$SHELL"`
 
 func newShellCommand() *cobra.Command {
 	var f execFlags
@@ -39,7 +37,7 @@ func newShellCommand() *cobra.Command {
 			}
 			// As with ssh, a script on stdin gets no terminal, which would echo it.
 			f.command.Terminal = term.IsTerminal(syscall.Stdin) || f.command.Attach != ""
-			f.command.Argv, f.step = []string{"/bin/sh", "-c", pickShell}, "shell"
+			f.command.Argv, f.step = []string{"/bin/sh", "-c", run.PickShell + `exec "$SHELL"`}, "shell"
 			err := f.run(cmd.Context(), func(session *client.Session) {
 				if f.command.Terminal && f.target.Shared() && !f.target.Joins() {
 					cmd.PrintErrf("a13n-sandbox: others can join with --session %s\n", printable(session.Descriptor().GetSessionId()))

@@ -35,6 +35,7 @@ func (f *specFlags) register(cmd *cobra.Command) {
 	flags.Var(quantity.OrNone(quantity.Count(&spec.PIDs), &spec.Lifted.PIDs), "pids", fmt.Sprintf("limit processes and threads to this `number`, or none (default %d)", sandbox.DefaultPIDs))
 	flags.Var(quantity.Milliseconds(&f.ttlMs), "ttl", "end and delete the sandbox after this `time`, such as 2h")
 	flags.StringArrayVar(&f.labels, "label", nil, "mark the sandbox with `KEY=VALUE`, which list can filter by")
+	registerPorts(cmd, &spec.Ports)
 	f.egress.Register(cmd)
 	f.ask.register(cmd)
 	for flag, complete := range map[string]cobra.CompletionFunc{

@@ -13,6 +13,7 @@ import (
 	"a13n-sandbox/cmd/internal/driver/machine"
 	"a13n-sandbox/cmd/internal/driver/native"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/ports"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userconfig"
 )
@@ -68,6 +69,7 @@ func Open() (*sandbox.Manager, error) {
 		LockDirectory: filepath.Join(state, "locks"),
 		Directory:     data,
 		StepsBudget:   config.StepsBudgetBytes,
+		Relay:         ports.Relay{},
 		Deleted:       func(id string) { record(id).Delete() },
 		Forked:        func(id, twinID string) error { return record(id).Fork(record(twinID)) },
 	}

@@ -22,6 +22,9 @@ import (
 	"a13n-sandbox/proto/sharedfile"
 )
 
+// PickShell begins a script. It leaves $SHELL as the account's, unless that only refuses logins.
+const PickShell = `case $SHELL in ''|*/nologin|*/false) SHELL=$(command -v bash || echo /bin/sh); export SHELL; esac; `
+
 // A Command is what to run, and how.
 type Command struct {
 	// Argv starts with a bare name, or a path that may be relative to Directory.

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/sshserver"
+	"a13n-sandbox/cmd/internal/quote"
+	"a13n-sandbox/cmd/internal/sandbox"
+)
+
+const (
+	sshHelp = `Reach a sandbox with your own ssh. Without a NAME it is this project's latest.
+
+What follows -- goes to ssh after the host: its options, and then a command. The server is this
+program, so the sandbox needs none and no port is opened. Commands, terminals, SFTP, -L and -D
+work, within the sandbox's network policy. -R is refused.`
+
+	sshConfigHelp = `Print the lines of ~/.ssh/config with which ssh, scp, rsync and editors reach a sandbox as
+NAME.a13n. Without a NAME it is this project's latest.
+
+Put them above any "Host *", since ssh takes the first value that it finds for each setting.`
+
+	proxyCommand = "ssh-proxy"
+)
+
+func registerAgent(cmd *cobra.Command, forward *bool) {
+	cmd.Flags().BoolVar(forward, "forward-agent", false, "let the sandbox use every key of your SSH agent while you are connected")
+}
+
+func newSSHCommand() *cobra.Command {
+	var (
+		forwardAgent bool
+		user         string
+	)
+	cmd := &cobra.Command{
+		Use:   "ssh [NAME] [flags] [-- SSH-OPTION... CMD]",
+		Short: "Reach a sandbox with ssh",
+		Long:  sshHelp,
+		Example: `  a13n-sandbox ssh box
+  a13n-sandbox ssh box -- -N -L 8080:localhost:3000`,
+		ValidArgsFunction: completeName,
+		RunE: onProject(func(_ *cobra.Command, found *sandbox.Sandbox, rest []string) error {
+			program, err := exec.LookPath("ssh")
+			if err != nil {
+				return errors.New("ssh is not installed here: install OpenSSH's client, or use a13n-sandbox shell")
+			}
+			settings, err := sshSettings(found, forwardAgent)
+			if err != nil {
+				return err
+			}
+			argv := []string{"ssh", "-l", cmp.Or(user, sshserver.OwnUser)}
+			for _, setting := range settings {
+				argv = append(argv, "-o", setting)
+			}
+			return syscall.Exec(program, append(append(argv, sshHost(found.Name)), rest...), os.Environ())
+		}),
+	}
+	cmd.Flags().StringVarP(&user, "user", "u", "", "log in as this `account` of the sandbox, such as root")
+	registerAgent(cmd, &forwardAgent)
+	return cmd
+}
+
+func newSSHConfigCommand() *cobra.Command {
+	var forwardAgent bool
+	cmd := &cobra.Command{
+		Use:   "ssh-config [NAME] [flags]",
+		Short: "Print what lets editors, scp and rsync reach a sandbox",
+		Long:  sshConfigHelp,
+		Example: `  a13n-sandbox ssh-config box > box.ssh
+  rsync -a -e 'ssh -F box.ssh' data/ box.a13n:/workspace/data/`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeName,
+		RunE: onProject(func(cmd *cobra.Command, found *sandbox.Sandbox, _ []string) error {
+			settings, err := sshSettings(found, forwardAgent)
+			if err != nil {
+				return err
+			}
+			return printLine(cmd.OutOrStdout(), strings.Join(append([]string{"Host " + sshHost(found.Name)}, settings...), "\n  "))
+		}),
+	}
+	registerAgent(cmd, &forwardAgent)
+	return cmd
+}
+
+// sshHost is NAME.a13n for a name that can be a host's.
+func sshHost(name string) string {
+	if sandbox.HostName(name) != name {
+		name = sandbox.SafeName(name)
+	}
+	return name + ".a13n"
+}
+
+func sshSettings(found *sandbox.Sandbox, forwardAgent bool) ([]string, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	words, agent := []string{program, proxyCommand}, "ForwardAgent no"
+	if forwardAgent {
+		words, agent = append(words, "--forward-agent"), "ForwardAgent yes"
+	}
+	proxy := quote.Words(append(words, "--", found.Name)...)
+	if strings.ContainsFunc(proxy, unicode.IsControl) {
+		return nil, fmt.Errorf("ssh cannot be given a line with a control character: %q", proxy)
+	}
+	return []string{
+		"ProxyCommand " + strings.ReplaceAll(proxy, "%", "%%"), "User " + sshserver.OwnUser, agent, "ForwardX11 no",
+		// The server is ssh's own child, with a new key each time.
+		"StrictHostKeyChecking no", "UserKnownHostsFile /dev/null", "LogLevel ERROR",
+	}, nil
+}
+
+func newSSHProxyCommand() *cobra.Command {
+	options := sshserver.Options{Complain: exit.Complain}
+	cmd := &cobra.Command{
+		Use: proxyCommand + " NAME", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: onSandbox(func(cmd *cobra.Command, found *sandbox.Sandbox, _ []string) error {
+			options.Sandbox = found
+			return sshserver.Serve(cmd.Context(), os.Stdin, os.Stdout, options)
+		}),
+	}
+	registerAgent(cmd, &options.AllowAgent)
+	return cmd
+}
