@@ -69,6 +69,10 @@ test: ## Run the Go tests; RACE=1 adds the race detector
 test-readme: ## Run the README's commands, as a new user would
 	test/readme
 
+.PHONY: test-terminals
+test-terminals: ## Start each real agent on a terminal, against the mock model
+	SANDBOX_TEST_AGENT_TERMINALS=1 go test -timeout 30m -count=1 -run OnATerminal ./test/agents
+
 .PHONY: test-drivers
 test-drivers: image-sandbox ## Run all of drivertest, natively and on Docker
 	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/native ./cmd/internal/driver/container
