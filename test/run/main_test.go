@@ -63,7 +63,7 @@ func newDeveloper(t *testing.T, kind users.Kind, script string) *developer {
 	d := &developer{User: u, t: t, project: filepath.Join(u.Home, "demo"), directory: u.Home}
 	u.Env = append(u.Env, network.Settings()...)
 	u.Adjust = func(cmd *exec.Cmd) { cmd.Dir = d.directory }
-	d.install("git")
+	u.Offer("git")
 	u.WriteFile(".gitconfig", "[user]\nname = Ada\nemail = ada@example.test\n[init]\ndefaultBranch = main\n", 0o644)
 	d.sh("mkdir demo; cd demo; " + script)
 	d.directory = d.project
@@ -77,11 +77,6 @@ func (d *developer) variable(name string) (value string) {
 		}
 	}
 	return value
-}
-
-// install puts a program of this machine's on the PATH.
-func (d *developer) install(program string) {
-	require.NoError(d.t, os.Symlink(needProgram(d.t, program), filepath.Join(d.variable("PATH"), program)))
 }
 
 func needProgram(t *testing.T, name string) string {

@@ -5,7 +5,6 @@ package run
 import (
 	"encoding/json"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -41,10 +40,10 @@ func TestARunWorksOnACopyAndReturnsToIt(t *testing.T) {
 		require.Regexp(t, `(?s)was made with another .*--new`, d.Fail("run", flag, "--", "true"), flag)
 	}
 	require.Equal(t, "settings\n", d.run("ls build", "--image=host").stdout)
+	require.Equal(t, "hello\n", d.run("curl -fsS http://127.0.0.1:8080/hello/", "--host-port=8080:80").stdout)
 	require.Equal(t, 127, d.try("", "run", "--", "no-such-program").code)
 
 	// An agent gets its key and hosts in a sandbox that was made without it, but not a host that the user has denied.
-	d.sh("mkdir -p ~/.config/a13n-sandbox/agents")
 	d.WriteFile(".config/a13n-sandbox/agents/own.toml", `program = "sh"
 		hosts = ["own.test", "unwanted.test"]
 		keys = [{variable = "OWN_KEY", url = "https://model.test"}]`, 0o644)
@@ -124,14 +123,14 @@ func TestAttemptsAreComparedAndOneIsApplied(t *testing.T) {
 }
 
 func TestTheWholeFlowOnTheContainerDriver(t *testing.T) {
-	image := harness.NeedImage(t)
-	d := newDeveloper(t, users.Root, repository)
-	d.install("docker")
-	d.Env = append(d.Env, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"), "A13N_SANDBOX_IMAGE="+image)
+	d := newDeveloper(t, users.Range, repository)
+	d.Driver("container")
+	d.Env = append(d.Env, "A13N_SANDBOX_IMAGE="+harness.ImageName())
 	name := "run-" + filepath.Base(d.Home)
 	t.Cleanup(func() { d.try("", "delete", "--yes", name) })
 
 	d.run("echo six >>src/list", "--driver=container", "--name", name)
+	require.Regexp(t, name+` +running +blank .* container`, d.Run("list"))
 	d.run("rm -rf src .git")
 	require.Contains(t, d.Run("log"), "rm -rf src .git")
 	d.Run("undo")

@@ -84,7 +84,6 @@ while read -r line; do printf '\033[5;1H\033[J'; eval "$line"; done
 func TestAProgramOutlivesItsTerminal(t *testing.T) {
 	d := newDeveloper(t, users.Range, "touch file")
 	d.WriteFile("demo/agent", fullScreen, 0o755)
-	d.sh("mkdir -p ~/.config/a13n-sandbox/agents")
 	d.WriteFile(".config/a13n-sandbox/agents/own.toml", "program = 'sh'\nflags = ['agent']\n", 0o644)
 	first := d.openTerminal(100, 30)
 	first.send("sb run own\r")
