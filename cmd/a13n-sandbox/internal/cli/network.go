@@ -127,7 +127,9 @@ func printDecisions(out io.Writer, found *sandbox.Sandbox, decisions []*sandbox.
 	for _, decision := range decisions {
 		row := rowOf(decision, found.Name)
 		// A denial that was mended since needs no remedy.
-		remedies = slices.DeleteFunc(remedies, func(remedy string) bool { return remedy == row.Remedy || row.Allowed && strings.HasSuffix(remedy, " "+row.Host) })
+		remedies = slices.DeleteFunc(remedies, func(remedy string) bool {
+			return remedy == row.Remedy || row.Allowed && strings.HasSuffix(remedy, " "+row.Host)
+		})
 		if report.Decisions, table = append(report.Decisions, row), append(table, row.cells()); row.Remedy != "" && !netpolicy.Covered(found.AllowHosts, row.Host) {
 			remedies = append(remedies, row.Remedy)
 		}
