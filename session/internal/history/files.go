@@ -27,7 +27,7 @@ type files struct {
 	passes uint32
 	// needsScan has the next pass list every directory.
 	needsScan bool
-	// unwatched are the directories that each pass lists, for want of a watch.
+	// unwatched are the directories that have no watch. Each pass scans their trees.
 	unwatched []*directory
 	// mapped are the files that processes could write through memory at the last pass.
 	mapped map[string]bool

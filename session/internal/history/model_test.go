@@ -36,16 +36,13 @@ func (s scribbler) path() string {
 	return at
 }
 
-// changes ends at a new hard link. A write through one that comes and goes within a step is found only by a scan.
 func (s scribbler) changes(count int) {
 	for range count {
-		if isLink := s.change(); isLink {
-			return
-		}
+		s.change()
 	}
 }
 
-func (s scribbler) change() (isLink bool) {
+func (s scribbler) change() {
 	at := s.path()
 	info, err := os.Lstat(at)
 	isFile, isDirectory := err == nil && info.Mode().IsRegular(), err == nil && info.IsDir()
@@ -67,7 +64,7 @@ func (s scribbler) change() (isLink bool) {
 	case kind == 10:
 		_ = os.Symlink([]string{"a", "..", "absent"}[s.IntN(3)], at)
 	case kind == 11 && isFile:
-		return os.Link(at, s.path()) == nil
+		_ = os.Link(at, s.path())
 	case kind == 12 && (isFile || isDirectory) && os.Geteuid() == 0:
 		_ = os.Lchown(at, s.IntN(2), s.IntN(2))
 		_ = unix.Chmod(at, []uint32{0, 0o555, 0o4755, 0o1777}[s.IntN(4)])
@@ -82,7 +79,6 @@ func (s scribbler) change() (isLink bool) {
 	case kind == 15:
 		_ = unix.Mkfifo(at, 0o600)
 	}
-	return false
 }
 
 // differing returns the paths at which two surveys differ in more than time.

@@ -31,7 +31,8 @@ var errTooManyEntries = fmt.Errorf("there are more than %d files and directories
 type pass struct {
 	*files
 	reader reader
-	isScan bool
+	// scanned has the holder of each tree in which every directory is listed.
+	scanned map[*directory]bool
 	// slots has a value for each goroutine at work.
 	slots   chan struct{}
 	helpers sync.WaitGroup
@@ -56,8 +57,7 @@ func (f *files) refresh(ctx context.Context, writers []writer, largest int64) (l
 		files: f, reader: reader{ctx, f.contents, largest}, fail: fail,
 		slots: make(chan struct{}, min(runtime.GOMAXPROCS(0), readers)), linked: map[uint64]bool{},
 	}
-	f.gatherSuspects(writers)
-	p.isScan = f.needsScan
+	p.scanned = f.gatherSuspects(writers)
 	p.run()
 	if len(p.linked) > 0 && ctx.Err() == nil {
 		// A write is reported only under the name that it went through.
@@ -66,7 +66,7 @@ func (f *files) refresh(ctx context.Context, writers []writer, largest int64) (l
 				parent.distrust(name)
 			}
 		})
-		p.isScan = false
+		p.scanned = nil
 		p.run()
 	}
 	if len(p.newProofs) > 0 {
@@ -80,15 +80,19 @@ func (f *files) refresh(ctx context.Context, writers []writer, largest int64) (l
 	return p.latest, err
 }
 
-// gatherSuspects marks all that may have changed since the last pass.
-func (f *files) gatherSuspects(writers []writer) {
-	notices, hasOverflowed := f.watcher.take()
-	f.needsScan = f.needsScan || hasOverflowed
+// gatherSuspects marks all that may have changed since the last pass, and returns the holders of the trees to scan.
+func (f *files) gatherSuspects(writers []writer) (scanned map[*directory]bool) {
+	notices, doubted, hasOverflowed := f.watcher.take()
+	scanned = map[*directory]bool{}
+	for _, t := range f.trees {
+		scanned[t.holder] = f.needsScan || hasOverflowed
+	}
+	// A directory without a watch leaves no traces.
+	for _, d := range append(doubted, f.unwatched...) {
+		scanned[d.holder()] = true
+	}
 	for notice := range notices {
 		notice.directory.distrust(notice.name)
-	}
-	for _, d := range f.unwatched {
-		d.parent.suspect(d.name)
 	}
 	f.unwatched = nil
 	mark := func(at string, how func(*directory, string)) {
@@ -110,6 +114,7 @@ func (f *files) gatherSuspects(writers []writer) {
 			mark(w.path, (*directory).suspect) // it may have mapped the file, written and unmapped it
 		}
 	}
+	return scanned
 }
 
 func (p *pass) run() {
@@ -321,7 +326,7 @@ func (p *pass) lookAtDirectory(c *cursor, name, at string, status *unix.Statx_t)
 		p.mu.Unlock()
 	}
 	suspects := d.suspects
-	if d.suspects = nil; wasWatched && !p.isScan {
+	if d.suspects = nil; wasWatched && !p.scanned[c.tree.holder] {
 		defer inner.close()
 		for name := range suspects {
 			p.visit(inner, name, false)

@@ -76,6 +76,14 @@ func newDirectory(parent *directory, name string) *directory {
 	return &directory{parent: parent, name: name, children: map[string]*node{}}
 }
 
+// holder returns that of d's tree.
+func (d *directory) holder() *directory {
+	for d.parent != nil {
+		d = d.parent
+	}
+	return d
+}
+
 // suspect has the next pass look at name.
 func (d *directory) suspect(name string) {
 	for ; d != nil; d, name = d.parent, d.name {

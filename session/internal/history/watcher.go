@@ -44,13 +44,14 @@ type watcher struct {
 	room          int
 	byID          map[int]*directory
 	notices       map[notice]bool
+	traces        traces
 	hasOverflowed bool
 	buffer        []byte
 }
 
 // newWatcher leaves half of the account's watches to its other programs.
 func newWatcher(heard func()) *watcher {
-	w := &watcher{fd: -1, heard: heard, room: math.MaxInt, byID: map[int]*directory{}, buffer: make([]byte, 32<<10)}
+	w := &watcher{fd: -1, heard: heard, room: math.MaxInt, byID: map[int]*directory{}, traces: newTraces(), buffer: make([]byte, 32<<10)}
 	if text, err := os.ReadFile("/proc/sys/fs/inotify/max_user_watches"); err == nil {
 		if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
 			w.room = limit / 2
@@ -102,15 +103,16 @@ func (w *watcher) drain() {
 		n, err = unix.Read(w.fd, w.buffer)
 		for rest := w.buffer[:max(n, 0)]; len(rest) > 0; {
 			id, mask := int32(binary.NativeEndian.Uint32(rest)), binary.NativeEndian.Uint32(rest[4:])
+			cookie := binary.NativeEndian.Uint32(rest[8:])
 			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
-			w.note(int(id), mask, string(bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")))
+			w.note(int(id), mask, cookie, string(bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")))
 			rest = rest[end:]
 		}
 	}
 	w.hasOverflowed = w.hasOverflowed || err != nil
 }
 
-func (w *watcher) note(id int, mask uint32, name string) {
+func (w *watcher) note(id int, mask, cookie uint32, name string) {
 	switch d := w.byID[id]; {
 	case mask&unix.IN_IGNORED != 0:
 		delete(w.byID, id)
@@ -121,19 +123,20 @@ func (w *watcher) note(id int, mask uint32, name string) {
 			w.notices = map[notice]bool{}
 		}
 		w.notices[notice{d, name}] = true
+		w.traces.note(notice{d, name}, mask, cookie, id == d.watches[0])
 	}
 }
 
 // take returns all that has happened since it was last called.
-func (w *watcher) take() (notices map[notice]bool, hasOverflowed bool) {
+func (w *watcher) take() (notices map[notice]bool, doubted []*directory, hasOverflowed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.fd >= 0 {
 		w.drain()
 	}
-	notices, hasOverflowed = w.notices, w.hasOverflowed
-	w.notices, w.hasOverflowed = nil, false
-	return notices, hasOverflowed
+	notices, doubted, hasOverflowed = w.notices, w.traces.doubted(), w.hasOverflowed
+	w.notices, w.traces, w.hasOverflowed = nil, newTraces(), false
+	return notices, doubted, hasOverflowed
 }
 
 // add watches, for d, the directories that are open as live and as upper. wasWatched says that it has watched the same ones all along.

@@ -1,0 +1,47 @@
+package history
+
+import "golang.org/x/sys/unix"
+
+// traces tell where a hard link may have been made, written through and removed again since the last pass.
+// Such a write is reported only under the name that is gone, so it takes a scan to find the file.
+// No event tells a link from a new file: every name that comes and goes counts.
+type traces struct {
+	arrived map[notice]bool
+	// leaving has, by the cookie of its rename, each name that arrived and has been moved to no watched directory.
+	leaving map[uint32]*directory
+	// places are the directories in which such a name has been removed or replaced,
+	// or that have a new directory, in which one could come and go before it is watched.
+	places map[*directory]bool
+}
+
+func newTraces() traces {
+	return traces{map[notice]bool{}, map[uint32]*directory{}, map[*directory]bool{}}
+}
+
+// note takes an event. An upper layer's only repeats the live directory's, unless it is about a directory.
+func (t traces) note(at notice, mask, cookie uint32, isLive bool) {
+	arrives := mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0
+	switch {
+	case arrives && mask&unix.IN_ISDIR != 0:
+		t.places[at.directory] = true
+	case !isLive:
+	case mask&(unix.IN_DELETE|unix.IN_MOVED_TO) != 0 && t.arrived[at]:
+		t.places[at.directory] = true
+	case mask&unix.IN_MOVED_FROM != 0 && t.arrived[at]:
+		t.leaving[cookie] = at.directory
+	case arrives:
+		t.arrived[at] = true
+		delete(t.leaving, cookie)
+	}
+}
+
+// doubted returns the directories whose trees need a scan. A hard link cannot lead out of its mount, and so not to another tree.
+func (t traces) doubted() (directories []*directory) {
+	for d := range t.places {
+		directories = append(directories, d)
+	}
+	for _, d := range t.leaving {
+		directories = append(directories, d)
+	}
+	return directories
+}
