@@ -21,10 +21,13 @@ func (c *Connection) MetricsHandler() http.Handler {
 func (c *Connection) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	method := wire.MethodOf((*eipv1.DeviceMetricsParams)(nil))
 	call := c.newCall(Request{Method: method.GetName()})
-	call.method, call.route = method, "GET /metrics"
+	call.method, call.params, call.route = method, new(eipv1.DeviceMetricsParams), "GET /metrics"
 	call.err = call.authorize()
 	var sample *eipv1.MetricsSample
 	err := call.err
+	if err == nil {
+		err = call.awaitApproval(r.Context())
+	}
 	if err == nil {
 		if sample = c.device.sampler.Sample(r.Context()); sample == nil {
 			err = wire.Errorf(eipv1.ErrorType_BUSY, "the first sample is still being taken")

@@ -47,9 +47,10 @@ func TestAScrapeIsHeldToTheRulesAndRecorded(t *testing.T) {
 		"A13N_ENVD_PERMISSIONS_ALLOW=device.metrics": {http.StatusOK, "allowed | succeeded"},
 		"A13N_ENVD_PERMISSIONS_ALLOW=file.*":         {http.StatusForbidden, "denied | refused: mode none"},
 		"A13N_ENVD_PERMISSIONS_DENY=device.metrics":  {http.StatusForbidden, "denied | refused: deny device.metrics"},
+		"A13N_ENVD_PERMISSIONS_ASK=device.metrics":   {http.StatusForbidden, "denied | refused: ask device.metrics: not approved in time"},
 	} {
 		log := newLog(t)
-		config := log.config(rule)
+		config := log.config(rule, "A13N_ENVD_PERMISSIONS_ASK_TIMEOUT_MS=1", "A13N_ENVD_APPROVAL_BY_HOSTS=true", "A13N_ENVD_ALLOW_SUDO=false")
 		config.Carrier, config.JSON = harness.HTTP, `{"monitoring": {}}`
 		server := harness.Serve(t, config)
 		request, err := http.NewRequestWithContext(harness.Context(t), http.MethodGet, server.Endpoint.URL+"/metrics", nil)
