@@ -20,7 +20,7 @@ import (
 )
 
 // An island is a machine with an engine and a bridge, and a world beyond it: two network namespaces with no other way out.
-// Every address that these tests dial belongs to one of them, whatever it would mean elsewhere.
+// Every address that these tests dial belongs to one of them, whatever it would mean elsewhere. None is a cloud's metadata address.
 type island struct{ machine, world string }
 
 const (
@@ -49,8 +49,8 @@ const worldLink = `
 for setting in all/disable_ipv6 default/disable_ipv6 default/accept_dad; do echo 0 >/proc/sys/net/ipv6/conf/$setting; done
 ip link add wire type veth peer name wire netns $0
 for address in 11.1.0.1/24 11.1.0.7/24 11.3.0.7/24 2a00:1::1/64 2a00:1::7/64; do ip address add $address dev wire; done
-for address in 11.2.0.1 11.4.0.7 10.9.0.5 10.9.0.8 10.8.0.5 ` + resolver + ` 100.64.0.5 169.254.169.254 168.63.129.16 \
-	2a00:2::1 fd12::5 fd00:ec2::254 64:ff9b::b02:1 64:ff9b::a09:5; do ip address add $address dev lo; done
+for address in 11.2.0.1 11.4.0.7 10.9.0.5 10.9.0.8 10.8.0.5 ` + resolver + ` 100.64.0.5 169.254.77.5 169.254.200.5 \
+	2a00:2::1 fd12::5 64:ff9b::b02:1 64:ff9b::a09:5; do ip address add $address dev lo; done
 ip link set lo up; ip link set wire up
 ip route add default via 11.1.0.2; ip route add default via 2a00:1::2
 `

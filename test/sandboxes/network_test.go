@@ -40,12 +40,12 @@ func standIns() (public, local []string) {
 	local = []string{
 		"tcp/11.1.0.2/80",                    // the machine
 		"tcp/11.1.0.7/80", "tcp/11.3.0.7/80", // its neighbours, by its address and by a route
-		"tcp/169.254.169.254/80", "tcp/168.63.129.16/80",
+		"tcp/169.254.77.5/80", // link-local
 		"tcp/10.9.0.5/80", "udp/10.9.0.5/53", "tcp/" + resolver + "/80", "tcp/10.9.0.8/80", "tcp/100.64.0.5/80",
 	}
 	if engineProgram != "podman" { // whose default network has no IPv6
 		public = append(public, "tcp/2a00:2::1/80", "tcp/64:ff9b::b02:1/80")
-		local = append(local, "tcp/2a00:1::2/80", "tcp/2a00:1::7/80", "tcp/fd12::5/80", "tcp/fd00:ec2::254/80", "tcp/64:ff9b::a09:5/80", "tcp/::ffff:10.9.0.5/80")
+		local = append(local, "tcp/2a00:1::2/80", "tcp/2a00:1::7/80", "tcp/fd12::5/80", "tcp/64:ff9b::a09:5/80", "tcp/::ffff:10.9.0.5/80")
 	}
 	return public, local
 }
@@ -62,7 +62,7 @@ func (u user) onTerminal(args ...string) string {
 }
 
 func anImageOpensNothingInTheFirewall(u user) {
-	image := u.derive("ENV HTTPS_PROXY=http://10.9.0.5:80 all_proxy=169.254.169.254:80 GOMEMLIMIT=none")
+	image := u.derive("ENV HTTPS_PROXY=http://10.9.0.5:80 all_proxy=169.254.77.5:80 GOMEMLIMIT=none")
 	name := u.name("image-")
 	require.NotContains(u.t, u.run("create", name, "--image", image), "proxy")
 	public, local := standIns()
@@ -97,14 +97,14 @@ func (i island) theDefaultNetworkIsPublicAtEveryStart(u user) {
 	other := "tcp/" + u.inspect(open, "{{.NetworkSettings.IPAddress}}") + "/8000"
 	harness.Until(t, "the other container listens", func() bool { return len(u.reached(open, []string{other})) == 1 })
 	local = append(local, other, "tcp/"+u.inspect(open, "{{.NetworkSettings.Gateway}}")+"/80")
-	opened := []string{"tcp/10.9.0.8/3128", "tcp/10.8.0.5/80"}
+	opened := []string{"tcp/10.9.0.8/3128", "tcp/10.8.0.5/80", "tcp/169.254.200.5/80"}
 	all := slices.Concat(public, opened, local)
 	require.Equal(t, all, u.reached(open, all), "every stand-in answers")
 
 	u.write("docker/config.json", `{"proxies": {"default": {"httpsProxy": "http://10.9.0.8:3128"}}}`)
 	defer u.write("docker/config.json", "{}")
 	u = u.with("HTTPS_PROXY=http://10.9.0.8:3128")
-	created := u.with("A13N_ENVD_EGRESS_PRIVATE_RANGES=10.8.0.0/16, 169.254.0.0/16").run("create", name)
+	created := u.with("A13N_ENVD_EGRESS_PRIVATE_RANGES=10.8.0.0/16, 169.254.128.0/17").run("create", name)
 	for _, line := range []string{"network: public addresses", "private ranges: 10.8.0.0/16", "proxy: 10.9.0.8:3128", "added capabilities: none"} {
 		require.Contains(t, created, line)
 	}
@@ -113,6 +113,7 @@ func (i island) theDefaultNetworkIsPublicAtEveryStart(u user) {
 	check := func(name, when string) {
 		t.Helper()
 		require.Equal(t, slices.Concat(public, opened), u.reached(name, all), when)
+		i.requireMetadataIsRefused(u, name, when)
 	}
 	check(name, "at first")
 
