@@ -51,7 +51,8 @@ linters:
             - a13n-sandbox/cmd/internal/launch
             - a13n-sandbox/cmd/internal/userns
             - a13n-sandbox/daemon
-            - a13n-sandbox/session/worker
+            - a13n-sandbox/egress
+            - a13n-sandbox/session
             - a13n-sandbox/proto/cgroupfs
             - a13n-sandbox/proto/owntree
             - a13n-sandbox/proto/sharedfile

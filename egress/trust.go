@@ -19,6 +19,11 @@ const (
 	sudoPath        = trustDirectory + "sudo.env"
 )
 
+// TrustPaths returns the paths of the TrustFiles, for a launcher that makes their mount points.
+func TrustPaths() []string {
+	return []string{trustBundlePath, keyStorePath, aptPath, wgetPath, sudoPath}
+}
+
 // Sudoers has sudo give its commands the variables that lead to the TrustFiles. Keeping the
 // caller's own would let an account that may run one program as root choose its settings.
 const Sudoers = "Defaults env_file=" + sudoPath + "\n"

@@ -59,7 +59,7 @@ func EnterContainer(path string) (*config.Config, error) {
 
 // makeSessionPoints makes those that a Session with a network policy mounts on, and that an engine does not make.
 func makeSessionPoints() error {
-	return cmp.Or(ensureDirectory("/run", os.Stat), ensureDirectory("/run/a13n-envd", os.Lstat), ensureFile("/run/a13n-envd/ca.pem"))
+	return cmp.Or(ensureDirectory("/run", os.Stat), ensureDirectory("/run/a13n-envd", os.Lstat), makeTrustPoints(""))
 }
 
 func isMissing(path string) bool {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/cmd/internal/launch"
+	"a13n-sandbox/egress"
 )
 
 const workspacePath = "/workspace"
@@ -72,13 +73,23 @@ func (s *sandbox) hostFiles() map[string]string {
 	}
 }
 
+// makeTrustPoints makes, below root, the files on which a Session with a network policy mounts its CA.
+func makeTrustPoints(root string) error {
+	for _, path := range egress.TrustPaths() {
+		if err := ensureFile(root + path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // nameHost writes the hostFiles to dev, and opens their mount points.
 func (s *sandbox) nameHost(dev int) error {
 	if s.Machine != nil {
 		return nil // its /etc is the machine's, in which the driver has Sessions replace them
 	}
-	// A Session mounts files on these two.
-	if err := cmp.Or(ensureDirectory("/etc", os.Stat), ensureFile("/etc/resolv.conf"), ensureFile("/run/a13n-envd/ca.pem")); err != nil {
+	// A Session mounts files on these.
+	if err := cmp.Or(ensureDirectory("/etc", os.Stat), ensureFile("/etc/resolv.conf"), makeTrustPoints("")); err != nil {
 		return err
 	}
 	s.hostPoints = map[string]int{}

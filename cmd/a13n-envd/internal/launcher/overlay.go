@@ -37,11 +37,6 @@ var scaffold = []struct {
 	{aboveImage + "/workspace", unix.S_IFDIR | 0o755},
 	{aboveImage + "/run", unix.S_IFDIR | 0o755},
 	{aboveImage + "/run/a13n-envd", unix.S_IFDIR | 0o755},
-	{aboveImage + "/run/a13n-envd/ca.pem", unix.S_IFREG | 0o644},
-	{aboveImage + "/run/a13n-envd/ca.jks", unix.S_IFREG | 0o644},
-	{aboveImage + "/run/a13n-envd/apt.conf", unix.S_IFREG | 0o644},
-	{aboveImage + "/run/a13n-envd/sudo.env", unix.S_IFREG | 0o644},
-	{aboveImage + "/run/a13n-envd/wgetrc", unix.S_IFREG | 0o644},
 	{belowImage, unix.S_IFDIR | 0o755},
 	{belowImage + "/etc", unix.S_IFDIR | 0o755},
 	{belowImage + "/etc/hostname", unix.S_IFREG | 0o644},
@@ -63,6 +58,9 @@ func (s *sandbox) makeOverlay() (int, error) {
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return -1, &os.PathError{Op: "make", Path: entry.path, Err: err}
 		}
+	}
+	if err := makeTrustPoints(aboveImage); err != nil {
+		return -1, err
 	}
 	if s.hasHook() {
 		if err := cmp.Or(ensureFile(aboveImage+session.HookProgram), ensureFile(aboveImage+session.HookSocket)); err != nil {
