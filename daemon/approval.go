@@ -33,8 +33,21 @@ func (d *Device) ShareWithApprovers() *Connection {
 	return c
 }
 
-func (c *Connection) approvesCalls() bool {
-	return c.forApprovers || c.device.options.Approvals.ByHosts
+// checkApprover refuses a caller who may neither see nor answer question.
+func (call *Call) checkApprover(question *eipv1.Question) error {
+	d := call.connection.device
+	if call.connection.forApprovers || d.options.Approvals.ByHosts {
+		return nil
+	}
+	if question.GetCall() != nil {
+		return wire.Errorf(eipv1.ErrorType_DENIED, "a Host cannot answer for a call: that takes the daemon's approval socket")
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if call.isBarredFrom(d.sessions[question.GetSessionId()]) {
+		return wire.Errorf(eipv1.ErrorType_DENIED, "a Host cannot answer for another principal's Session")
+	}
+	return nil
 }
 
 // askForHost is a session.Spec's Ask.
@@ -91,7 +104,7 @@ func (call *Call) listQuestions(ctx context.Context, params *eipv1.ApprovalListP
 	// JSON can double the size of a call, which is JSON already.
 	room := int(c.device.options.Sessions.Limits.ResponseBytes / 4)
 	return &eipv1.ApprovalListResult{Revision: revision, Questions: slices.DeleteFunc(questions, func(question *eipv1.Question) bool {
-		if question.GetCall() != nil && !c.approvesCalls() {
+		if call.checkApprover(question) != nil {
 			return true
 		}
 		room -= proto.Size(question)
@@ -100,11 +113,5 @@ func (call *Call) listQuestions(ctx context.Context, params *eipv1.ApprovalListP
 }
 
 func (call *Call) answerQuestion(params *eipv1.ApprovalAnswerParams) error {
-	c := call.connection
-	return c.device.questions.Answer(params.GetId(), params.GetApproved(), string(call.principal), func(question *eipv1.Question) error {
-		if question.GetCall() != nil && !c.approvesCalls() {
-			return wire.Errorf(eipv1.ErrorType_DENIED, "a Host cannot answer for a call: that takes the daemon's approval socket")
-		}
-		return nil
-	})
+	return call.connection.device.questions.Answer(params.GetId(), params.GetApproved(), string(call.principal), call.checkApprover)
 }

@@ -20,8 +20,7 @@ func (call *Call) decide() permission.Decision {
 		}
 		return permission.Decision{Verdict: permission.Deny, Rule: "approvers only approve"}
 	}
-	// A Session has the paths of whoever opened it.
-	if t := call.tenancy; t != nil && t.opener != call.principal && rules.HasPaths() {
+	if call.isBarredFrom(call.tenancy) || call.isBarredFrom(call.wantedPrimary()) {
 		return permission.Decision{Verdict: permission.Deny, Rule: "the paths of another principal"}
 	}
 	// Whoever has a Session's ID may describe it, so finding it by that tells nothing more.
@@ -29,6 +28,21 @@ func (call *Call) decide() permission.Decision {
 		return allow
 	}
 	return rules.Decide(call.method, string(call.principal))
+}
+
+// isBarredFrom reports whether t, which may be nil, has the paths of another principal: those of whoever opened it.
+func (call *Call) isBarredFrom(t *tenancy) bool {
+	return t != nil && t.opener != call.principal && call.connection.device.options.Permissions.HasPaths()
+}
+
+// wantedPrimary returns the Session that session.as_user names, and otherwise nil.
+func (call *Call) wantedPrimary() *tenancy {
+	params, ok := call.params.(*eipv1.SessionAsUserParams)
+	if !ok {
+		return nil
+	}
+	t, _ := call.connection.device.lookUp(params.GetName(), "") // the call itself reports that there is none
+	return t
 }
 
 // authorize refuses a call that the operator's rules forbid, or that could not be recorded.
