@@ -7,8 +7,6 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"a13n-sandbox/egress"
 	"a13n-sandbox/egress/netns"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -152,19 +150,4 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustFiles map[string
 		view.Files[resolverFile] = j.resolver
 	}
 	return view
-}
-
-// sudoersPlace returns where a Session is shown egress.Sudoers, or "" if there is no sudo. A mount needs a file to cover,
-// and making one would change the machine. So it covers the comments that Debian and its heirs put there, if it can.
-func sudoersPlace() string {
-	const directory, comments = "/etc/sudoers.d", "/etc/sudoers.d/README"
-	// Where it is not root's, as when a user namespace shows the machine's own, sudo does not work.
-	var stat unix.Stat_t
-	if unix.Lstat(directory, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR || stat.Uid != 0 {
-		return ""
-	}
-	if info, err := os.Lstat(comments); err == nil && info.Mode().IsRegular() {
-		return comments
-	}
-	return directory + "/00-a13n-envd"
 }

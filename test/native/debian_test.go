@@ -27,7 +27,8 @@ import (
 func TestAnOrdinaryAccountWorksInDebianWithNoEngineAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	users.New(t, users.Range) // which raises the loopback, or skips
-	image := imagetest.Push(t, imagetest.Registry(t)+"/debian:12", imagetest.Image(t, imagetest.Config{}, debianWithShapes(t)...))
+	image := imagetest.Push(t, imagetest.Registry(t)+"/debian:12", imagetest.Image(t, imagetest.Config{}, append(debianWithShapes(t),
+		imagetest.Tar(t, imagetest.Directory("etc/sudoers.d", 0o755)))...))
 	mirror := serveMirror(t,
 		debianPackage{"shapes", "2", []imagetest.Entry{imagetest.File("./usr/share/shapes", "now a file\n", 0o644)}},
 		debianPackage{"greeter", "1", []imagetest.Entry{imagetest.File("./usr/bin/greet", "#!/bin/sh\necho hello\n", 0o755).OwnedBy(0, 50)}})
@@ -46,10 +47,10 @@ func TestAnOrdinaryAccountWorksInDebianWithNoEngineAndLeavesNothing(t *testing.T
 		if u.Kind == users.Single {
 			require.Equal(t, "root root\n", u.Sh("box", "echo $(stat -c %U /tmp/etc/passwd) $(stat -c %G /usr/bin/greet)"))
 			require.Contains(t, u.Fail("exec", "box", "--", "su", "guest", "-c", "id"), "Invalid argument")
-			require.NotContains(t, strings.Join(namesIn(t, u.Run("export", "box", "-")), "\n"), "a13n")
 		} else {
 			require.Equal(t, "guest staff guest\n", u.Sh("box", "echo $(stat -c %U /tmp/etc/passwd) $(stat -c %G /usr/bin/greet) $(su guest -c whoami)"))
 		}
+		require.NotContains(t, strings.Join(namesIn(t, u.Run("export", "box", "-")), "\n"), "a13n")
 
 		u.Run("checkpoint", "box", "good")
 		u.Sh("box", "rm -r /usr/share/shapes /var/lib/dpkg /usr/bin/*")

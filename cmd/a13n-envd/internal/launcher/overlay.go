@@ -59,7 +59,7 @@ func (s *sandbox) makeOverlay() (int, error) {
 			return -1, &os.PathError{Op: "make", Path: entry.path, Err: err}
 		}
 	}
-	if err := makeTrustPoints(aboveImage); err != nil {
+	if err := cmp.Or(makeTrustPoints(aboveImage), s.makeSudoersPoint()); err != nil {
 		return -1, err
 	}
 	if s.hasHook() {
@@ -92,6 +92,22 @@ func (s *sandbox) makeOverlay() (int, error) {
 		return -1, fmt.Errorf("mount an overlay: %w", err)
 	}
 	return root, nil
+}
+
+// makeSudoersPoint gives an image with sudo a file on which a Session can mount its setting, unless it has one.
+func (s *sandbox) makeSudoersPoint() error {
+	if !s.imageHas(session.SudoersDirectory, unix.O_DIRECTORY) || s.imageHas(session.SudoersComments, 0) {
+		return nil
+	}
+	if err := os.MkdirAll(belowImage+session.SudoersDirectory, 0o755); err != nil {
+		return err
+	}
+	return cmp.Or(ensureFile(belowImage+session.SudoersSpare), os.Chmod(belowImage+session.SudoersSpare, 0o440)) // visudo -c takes no other mode
+}
+
+func (s *sandbox) imageHas(path string, flags uint64) bool {
+	_, err := s.keep(openPath(s.image, path, flags, unix.RESOLVE_IN_ROOT|unix.RESOLVE_NO_SYMLINKS))
+	return err == nil
 }
 
 func (s *sandbox) lowerLayers() option {
