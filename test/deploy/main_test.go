@@ -19,7 +19,7 @@ import (
 var (
 	image = harness.ImageName()
 	// nodeAddress is set on the test cluster's node.
-	nodeAddress = os.Getenv("SANDBOX_TEST_NODE")
+	nodeAddress = os.Getenv("SANDBOX_TEST_NODE_ADDRESS")
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
