@@ -44,7 +44,12 @@ func daemonOf(t *testing.T, u *users.User, sandbox string) int {
 	require.NoError(t, err)
 	var record struct{ Generation string }
 	require.NoError(t, json.Unmarshal(text, &record))
-	text, err = os.ReadFile(pathIn(t, u, sandbox, record.Generation+"/process"))
+	return daemonIn(t, pathIn(t, u, sandbox, record.Generation+"/process"))
+}
+
+func daemonIn(t *testing.T, processFile string) int {
+	t.Helper()
+	text, err := os.ReadFile(processFile)
 	require.NoError(t, err)
 	var process struct{ PID int }
 	require.NoError(t, json.Unmarshal(text, &process))

@@ -84,7 +84,7 @@ func TestASandboxForOneCommandDiesWithItsMaker(t *testing.T) {
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(t, err)
 	require.Equal(t, "started\n", line)
-	daemon := daemonOf(t, u, "do")
+	daemon := daemonIn(t, pathIn(t, u, "do", "generation-*/process"))
 
 	require.NoError(t, do.Process.Kill())
 	require.Error(t, do.Wait())
