@@ -184,7 +184,7 @@ func TestNarrowingToRequestsCutsWhatIsOpen(t *testing.T) {
 	w.serveWeb(streamPieces(pieces))
 	s := w.open(allow("ok.test"))
 	download := func() io.Reader {
-		response, err := s.client(true).Get("https://ok.test/a") //nolint:bodyclose // The cleanup does.
+		response, err := s.client(true).Get("https://ok.test/a")
 		require.NoError(t, err)
 		t.Cleanup(func() { response.Body.Close() })
 		return response.Body

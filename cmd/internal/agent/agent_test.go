@@ -119,7 +119,7 @@ func TestLoginTakesOnlyAToken(t *testing.T) {
 	asNewUser(t)
 	p := load(t, "claude")
 	for given, why := range map[string]string{
-		" \n": "no token", "sk-ant-oat01-a\nb": "one line", "sk-ant-api03-a": "starts with sk-ant-oat", strings.Repeat("a", maxTokenBytes+1): "at most",
+		"\t\n": "no token", "sk-ant-oat01-a\nb": "one line", "sk-ant-api03-a": "starts with sk-ant-oat", strings.Repeat("a", maxTokenBytes+1): "at most",
 	} {
 		_, err := p.Login(strings.NewReader(given))
 		require.ErrorContains(t, err, why)

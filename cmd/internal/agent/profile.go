@@ -194,7 +194,7 @@ func loadOwn(path string) (*Profile, error) {
 	if err := format.Decode(text, base); err != nil {
 		return nil, err
 	}
-	if base.Files = append(files, p.Files...); p.Keys == nil {
+	if base.Files = slices.Concat(files, p.Files); p.Keys == nil {
 		base.Keys = keys
 	}
 	return base, base.check()

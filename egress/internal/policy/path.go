@@ -115,7 +115,7 @@ func normalizeEscapes(segment string) string {
 	parts := strings.Split(segment, "%")
 	for i, part := range parts[1:] {
 		switch char, _ := url.PathUnescape("%" + part[:2]); {
-		case isWord(rune(char[0])) || strings.Contains("-.~", char):
+		case isWord(rune(char[0])) || strings.ContainsAny(char, "-.~"):
 			parts[i+1] = char + part[2:]
 		case char == ":":
 			parts[i+1] = "%3A" + part[2:]

@@ -78,7 +78,7 @@ func (f *approveFlags) run(cmd *cobra.Command, manager *sandbox.Manager, args []
 		if err != nil {
 			return err
 		}
-		defer daemon.Close()
+		defer func() { _ = daemon.Close() }() // each answer has had its reply
 		return f.attend(cmd, args, desk{device: daemon.Device, answer: func(ctx context.Context, q *eipv1.Question, answer sandbox.Answer) error {
 			return sandbox.AnswerOn(ctx, daemon.Device, q, answer)
 		}})

@@ -14,10 +14,9 @@ const esc = 0x1b
 type inputKind uint8
 
 const (
-	// other is what is pasted, the mouse, and keys that are no character.
-	other inputKind = iota
 	// key is a character that the user has pressed, however the terminal spells it.
-	key
+	// What is pasted, the mouse, and keys that are no character have the zero kind.
+	key inputKind = iota + 1
 	// inert is the release of a key, or a modifier by itself.
 	inert
 	// reply is the terminal's answer to a program.

@@ -217,7 +217,7 @@ func (d detail) Size() int64        { return int64(d.GetSizeBytes()) }
 func (d detail) ModTime() time.Time { return d.GetInfo().GetModifiedAt().AsTime() }
 func (d detail) IsDir() bool        { return d.GetInfo().GetKind() == eipv1.FileKind_DIRECTORY }
 func (d detail) Sys() any           { return nil }
-func (d detail) Uid() uint32        { return d.GetUid() } //nolint:revive,staticcheck // the library's name
+func (d detail) Uid() uint32        { return d.GetUid() } //nolint:revive // the library's name
 func (d detail) Gid() uint32        { return d.GetGid() }
 
 func (d detail) Mode() fs.FileMode {
