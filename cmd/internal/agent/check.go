@@ -42,6 +42,7 @@ func (p *Profile) check() error {
 		checkEach("moved_by", slices.Sorted(maps.Keys(p.MovedBy)), checkHomePath),
 		checkEach("keys", p.Keys, Key.check),
 		checkEach("files", p.Files, File.check),
+		p.Clean.check(),
 	)
 }
 

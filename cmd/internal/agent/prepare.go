@@ -148,10 +148,15 @@ func (a *Agent) otherKeys() (names []string) {
 func (a *Agent) files(placeholders map[string]string) []File {
 	files := slices.Clone(a.Files)
 	for _, k := range a.keys {
-		fill := k.filler(placeholders[k.Variable]).Replace
-		for _, f := range k.Files {
-			files = append(files, File{Path: f.Path, Text: fill(f.Text), Initial: fill(f.Initial), Set: fill(f.Set), Defaults: fill(f.Defaults)})
-		}
+		files = append(files, filled(k.Files, k.filler(placeholders[k.Variable]))...)
+	}
+	return files
+}
+
+func filled(templates []File, filler *strings.Replacer) (files []File) {
+	fill := filler.Replace
+	for _, f := range templates {
+		files = append(files, File{Path: f.Path, Text: fill(f.Text), Initial: fill(f.Initial), Set: fill(f.Set), Defaults: fill(f.Defaults)})
 	}
 	return files
 }

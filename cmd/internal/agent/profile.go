@@ -71,6 +71,8 @@ type Profile struct {
 	Brings []string `toml:"brings"`
 	// MovedBy has, for a folder in the user's home, the variable that puts it elsewhere.
 	MovedBy map[string]string `toml:"moved_by"`
+
+	Clean Clean `toml:"clean"`
 }
 
 // An Install says how to get an agent that a sandbox lacks.
@@ -124,6 +126,7 @@ var format = tomlfile.Format{Name: "a profile", Shapes: map[string]string{
 	"hosts": aList, "optional_hosts": aList, "all_keys": "true or false", "key_help": aString,
 	"env": aTable, "passed": aList, "refused": aList, "state": aList, "brings": aList, "moved_by": aTable,
 	"keys":  "tables headed [[keys]], with variable, url, url_variable, hosts, login, prefix, env and files",
+	"clean": "the keys that docs/probes.md lists, each in the form given there",
 	"files": "tables headed [[files]], with path, and text, initial, set or defaults",
 }}
 
@@ -189,7 +192,7 @@ func loadOwn(path string) (*Profile, error) {
 		base.Install = Install{}
 	}
 	// The decoder would keep fields of the tables that it replaces.
-	files, keys := base.Files, base.Keys
+	files, keys, clean := base.Files, base.Keys, base.Clean.takeTables()
 	base.Files, base.Keys = nil, nil
 	if err := format.Decode(text, base); err != nil {
 		return nil, err
@@ -197,5 +200,6 @@ func loadOwn(path string) (*Profile, error) {
 	if base.Files = slices.Concat(files, p.Files); p.Keys == nil {
 		base.Keys = keys
 	}
+	base.Clean.inherit(clean)
 	return base, base.check()
 }

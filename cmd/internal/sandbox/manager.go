@@ -82,6 +82,22 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, 
 	return plan, err
 }
 
+// PlanWithRoot calls plan. It gives a spec that names no root this machine's own programs, or the preset where no driver can show those.
+func (m *Manager) PlanWithRoot(spec Spec, preset string, plan func(Spec) (Plan, error)) (Plan, error) {
+	if spec.Image != "" || spec.Preset != "" {
+		return plan(spec)
+	}
+	if spec.Driver == "" || spec.Driver == m.HostDriver() {
+		onHost := spec
+		onHost.Image = HostImage
+		if planned, err := plan(onHost); spec.Driver != "" || !IsUnavailable(err) {
+			return planned, err
+		}
+	}
+	spec.Preset = preset
+	return plan(spec)
+}
+
 func (m *Manager) chooseDriver(ctx context.Context, spec Spec) (name string, _ Abilities, reason string, _ error) {
 	var causes []string
 	for _, driver := range m.options.Drivers {

@@ -35,11 +35,11 @@ func (t *Task) create(ctx context.Context, names iter.Seq[string]) error {
 	if err := cmp.Or(t.request.checkList(t.request.Spec.Network), t.chooseKeys()); err != nil {
 		return err
 	}
-	plan, err := t.plan(ctx)
+	plan, err := t.manager.PlanWithRoot(t.request.Spec, presetFor(t.request.Project), func(spec sandbox.Spec) (sandbox.Plan, error) { return t.planFor(ctx, spec) })
 	if err != nil {
 		return err
 	}
-	kept := settings{}.with(t.request.Include)
+	kept := settings{Hide: t.request.hidden()}.with(t.request.Include)
 	copyIn := review.Copy{
 		Project: plan.Project, Options: kept.options(), Progress: t.request.Progress, Done: func(r copying.Report) { t.LeftOut = r.LeftOut },
 	}.Furnish(t.manager)
@@ -72,23 +72,6 @@ func (t *Task) create(ctx context.Context, names iter.Seq[string]) error {
 	return err
 }
 
-// plan gives a Request that names no root this machine's own programs, or a preset where no driver can show those.
-func (t *Task) plan(ctx context.Context) (sandbox.Plan, error) {
-	spec := t.request.Spec
-	if spec.Image != "" || spec.Preset != "" {
-		return t.planFor(ctx, spec)
-	}
-	if spec.Driver == "" || spec.Driver == t.manager.HostDriver() {
-		onHost := spec
-		onHost.Image = sandbox.HostImage
-		if plan, err := t.planFor(ctx, onHost); spec.Driver != "" || !sandbox.IsUnavailable(err) {
-			return plan, err
-		}
-	}
-	spec.Preset = presetFor(t.request.Project)
-	return t.planFor(ctx, spec)
-}
-
 func presetFor(project string) string {
 	for _, sign := range []struct{ file, preset string }{
 		{"package.json", "node"}, {"pyproject.toml", "python"}, {"requirements.txt", "python"}, {"setup.py", "python"}, {"Package.swift", "swift"},
@@ -101,7 +84,9 @@ func presetFor(project string) string {
 }
 
 func (t *Task) planFor(ctx context.Context, spec sandbox.Spec) (_ sandbox.Plan, err error) {
-	spec.Project = t.request.Project
+	if spec.Project = t.request.Project; t.request.Skills != nil {
+		spec.Labels = with(spec.Labels, cleanLabel, t.agent.Name)
+	}
 	if t.request.addNetwork(&spec); t.agent != nil {
 		err = t.agent.AddTo(&spec)
 	} else {

@@ -15,7 +15,7 @@ import (
 func (t *Task) findSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
 	r := &t.request
 	switch {
-	case r.New:
+	case r.New, r.Skills != nil:
 		return nil, nil
 	case r.Name == "":
 		return t.findLatest(ctx)
@@ -35,11 +35,11 @@ func (t *Task) findSandbox(ctx context.Context) (*sandbox.Sandbox, error) {
 	}
 }
 
-// findLatest passes over attempts, and sandboxes that were made in another way: those are used only by name.
+// findLatest passes over attempts, clean rooms, and sandboxes that were made in another way: those are used only by name.
 func (t *Task) findLatest(ctx context.Context) (*sandbox.Sandbox, error) {
 	isOurs := func(box *sandbox.Sandbox) bool {
 		kept, err := readSettings(box)
-		return box.Project == t.request.Project && box.Labels[attemptsLabel]+box.Labels[trialLabel] == "" && (err != nil || kept.Format != 0)
+		return box.Project == t.request.Project && box.Labels[attemptsLabel]+box.Labels[trialLabel]+box.Labels[cleanLabel] == "" && (err != nil || kept.Format != 0)
 	}
 	switch latest, err := t.manager.Latest(ctx, t.request.Project); {
 	case errors.Is(err, sandbox.ErrNotFound):

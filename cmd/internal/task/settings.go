@@ -16,6 +16,8 @@ import (
 type settings struct {
 	Format  int      `json:"format"`
 	Include []string `json:"include,omitempty"`
+	// Hide is what a clean room does not get of the project.
+	Hide []string `json:"hide,omitempty"`
 }
 
 func readSettings(box *sandbox.Sandbox) (s settings, _ error) {
@@ -32,11 +34,11 @@ func readSettings(box *sandbox.Sandbox) (s settings, _ error) {
 }
 
 func (s settings) with(include []string) settings {
-	return settings{format, slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Include, include))))}
+	return settings{format, slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Include, include)))), s.Hide}
 }
 
 func (s settings) options() workspace.Options {
-	return workspace.Options{Include: s.Include, LeaveIgnored: true}
+	return workspace.Options{Include: s.Include, LeaveIgnored: true, Hide: s.Hide}
 }
 
 func (s settings) write(folder sandbox.Folder) error {

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/internal/agent"
+	"a13n-sandbox/cmd/internal/agent/skill"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/screen"
 	"a13n-sandbox/cmd/internal/workspace"
@@ -35,6 +36,8 @@ type Request struct {
 
 	// Agent is nil for any other program.
 	Agent *agent.Profile
+	// Skills, unless nil, are all that the Agent has. It then runs in a clean room, which is always a new sandbox.
+	Skills *skill.Catalog
 	// Words are an agent's arguments, or else the program and its arguments.
 	Words     []string
 	Variables map[string]string
@@ -174,6 +177,10 @@ func (t *Task) reenter(ctx context.Context) (err error) {
 		t.Running = earlier
 	}
 
+	if t.Running == nil && r.Agent != nil && box.Labels[cleanLabel] != "" {
+		return fmt.Errorf("the sandbox %q was a clean room, in which an agent starts only once: choose another name", box.Name)
+	}
+
 	changes, wanted := review.Of(box, t.Connection.Session), kept.with(r.Include)
 	if t.Running != nil {
 		t.Behind, err = changes.Behind(ctx, wanted.options())
@@ -242,7 +249,7 @@ func (t *Task) prepare(ctx context.Context) (agent.Command, error) {
 		return agent.Command{Argv: t.request.Words}, t.manager.KeepSteps(ctx, t.Connection.Session, sandbox.StepSettings{OnPause: true})
 	}
 	endStep := t.Connection.BeginStep(ctx, "prepare for "+t.agent.Name)
-	command, err := t.agent.Prepare(ctx, t.manager, t.Sandbox, t.Connection, t.request.Words)
+	command, err := t.prepareAgent(ctx)
 	if err != nil {
 		return command, err
 	}

@@ -18,6 +18,8 @@ type Report struct {
 	Unconfirmed []string
 	// Ignored are the files and whole directories that stay out under [Options.LeaveIgnored].
 	Ignored []string
+	// Hidden are those that stay out under [Options.Hide].
+	Hidden []string
 }
 
 // Under returns r with the names as seen from where the project is called directory.
@@ -28,7 +30,7 @@ func (r Report) Under(directory string) Report {
 		}
 		return joined
 	}
-	return Report{join(r.Credentials), join(r.Rewritten), join(r.Unconfirmed), join(r.Ignored)}
+	return Report{join(r.Credentials), join(r.Rewritten), join(r.Unconfirmed), join(r.Ignored), join(r.Hidden)}
 }
 
 // Lines words r for a terminal, with no line if nothing stays out. remedy, such as
@@ -47,6 +49,9 @@ func (r Report) Lines(remedy string) (lines []string) {
 	}
 	if lines != nil && remedy != "" {
 		lines[0] += " (" + remedy + ")"
+	}
+	if r.Hidden != nil {
+		lines = append(lines, "left out of the clean room: "+listFirst(r.Hidden, 10))
 	}
 	if r.Unconfirmed != nil {
 		lines = append(lines, "left out the Git data that "+listNames(r.Unconfirmed)+" points to: it lies outside the project, and does not name the project as its working tree")

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"a13n-sandbox/proto/subpath"
 )
@@ -22,6 +24,8 @@ type Options struct {
 	LeaveIgnored bool
 	// LeaveGit leaves each .git out of a copy, and does not report it.
 	LeaveGit bool
+	// Hide leaves out of a copy each entry whose path ends in one of these, in any case. One that starts with / is from the top.
+	Hide []string
 	// Only has what the user chose, if that is not the whole project. Nothing else is searched, and so nothing
 	// else may be walked. A file that is chosen by itself is taken.
 	Only []string
@@ -42,6 +46,7 @@ type Source struct {
 	// ignores is nil if ignored files are taken.
 	ignores  *Ignores
 	leaveGit bool
+	hide     []string
 
 	withheld map[string]bool
 	// rewritten has the content to give in place of a file's own.
@@ -57,7 +62,7 @@ type Source struct {
 	// unconfirmed has each file that points Git to a folder that may not be shown.
 	unconfirmed map[string]bool
 	// met has the members of those sets that Walk has come to.
-	met struct{ withheld, rewritten, unconfirmed, ignored map[string]bool }
+	met struct{ withheld, rewritten, unconfirmed, ignored, hidden map[string]bool }
 }
 
 // An area is a directory that is read without leaving it.
@@ -100,6 +105,7 @@ func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) 
 	}
 	s.met.withheld, s.met.rewritten, s.met.unconfirmed = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	s.met.ignored, s.leaveGit = map[string]bool{}, o.LeaveGit
+	s.met.hidden, s.hide = map[string]bool{}, o.Hide
 	if s.includes, err = newIncludes(path, o.Include); err == nil && o.LeaveIgnored {
 		s.ignores, err = NewIgnores(ctx, path, o.Include)
 	}
@@ -125,6 +131,17 @@ func (s *Source) Close() {
 
 func (s *Source) isIgnored(path string, isDirectory bool) bool {
 	return s.ignores != nil && s.ignores.hasPath(path, isDirectory)
+}
+
+func (s *Source) isHidden(path string) bool {
+	below, inTop := strings.CutPrefix(path, s.top.path)
+	return inTop && slices.ContainsFunc(s.hide, func(name string) bool {
+		if strings.HasPrefix(name, "/") {
+			return below == name
+		}
+		start := len(below) - len(name)
+		return start > 0 && below[start-1] == '/' && strings.EqualFold(below[start:], name) && !strings.Contains(below, "/.git/")
+	})
 }
 
 // areaOf prefers the project to a Git directory that holds it.

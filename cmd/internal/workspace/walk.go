@@ -40,7 +40,7 @@ func (s *Source) Walk(ctx context.Context, name, as string, visit func(Entry) er
 
 // Report names what the walks so far have left out.
 func (s *Source) Report() Report {
-	return Report{s.relative(s.met.withheld), s.relative(s.met.rewritten), s.relative(s.met.unconfirmed), s.relative(s.met.ignored)}
+	return Report{s.relative(s.met.withheld), s.relative(s.met.rewritten), s.relative(s.met.unconfirmed), s.relative(s.met.ignored), s.relative(s.met.hidden)}
 }
 
 // enter calls use with the entry at path, under the name as.
@@ -81,6 +81,10 @@ func (w *walk) take(e Entry) error {
 		return context.Cause(w.ctx)
 	}
 	if w.leaveGit && e.Base == ".git" {
+		return nil
+	}
+	if w.isHidden(e.Path) {
+		w.met.hidden[e.Path] = true
 		return nil
 	}
 	if w.isIgnored(e.Path, e.Type() == unix.S_IFDIR) {

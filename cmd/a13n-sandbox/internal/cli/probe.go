@@ -4,18 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/agent"
 	"a13n-sandbox/cmd/internal/agent/probe"
 	"a13n-sandbox/cmd/internal/agent/skill"
-	"a13n-sandbox/cmd/internal/quote"
 )
 
 const probeHelp = `Put each query to an agent that has only the given skills, and record which skill it picks.
@@ -23,6 +24,9 @@ const probeHelp = `Put each query to an agent that has only the given skills, an
 The queries are JSON lines or CSV, with query_id, text, expected_skill and acceptable_skills.
 Each probe adds one JSON line to --out. The same command resumes a run that was cut off, and
 repeats the probes that had an error.
+
+A real agent runs in a new sandbox for each probe. It reaches only its own hosts, and your
+key stays outside. The record has the files that it changed and the hosts that it tried.
 
 --agent keyword needs no agent, key or network: it picks by name, and then by BM25.
 
@@ -40,6 +44,7 @@ type probeFlags struct {
 	retries             int
 	thresholds          probe.Thresholds
 	asJSON              bool
+	live                liveFlags
 }
 
 func newProbeCommand() *cobra.Command {
@@ -55,14 +60,17 @@ func newProbeCommand() *cobra.Command {
 			if f.agent == probe.KeywordAgent && !cmd.Flags().Changed("attempts") {
 				f.attempts = 1 // every attempt would be the same
 			}
+			if err := f.check(cmd); err != nil {
+				return err
+			}
 			signals, ctx := run.CatchSignals(cmd.Context())
 			defer signals.Close()
-			return f.run(observed(ctx), cmd)
+			return f.run(observed(ctx), cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.agent, "agent", "", "probe this `agent`, or keyword")
-	flags.StringArrayVar(&f.skills, "skills", nil, "take the skills in this `directory` (default the agent's usual ones, of this project and yours)")
+	registerSkills(cmd, &f.skills)
 	flags.StringVar(&f.queries, "queries", "", "read the queries from this `file`")
 	flags.StringVar(&f.out, "out", "", "keep the records in this `file`")
 	flags.IntVar(&f.attempts, "attempts", 5, "put each query this `number` of times; once for keyword")
@@ -73,8 +81,9 @@ func newProbeCommand() *cobra.Command {
 	flags.Var(shareValue{&f.thresholds.MaxMisroutes}, "max-misroutes", "fail if a wrong skill is picked in more than this `share` of probes")
 	flags.Var(shareValue{&f.thresholds.MaxErrors}, "max-errors", "fail if more than this `share` of probes fail or leak")
 	flags.BoolVar(&f.asJSON, "json", false, "print the summary as JSON")
+	f.live.register(cmd)
 	// These fail only for a flag that is not there.
-	_, _, _, _ = cmd.MarkFlagRequired("agent"), cmd.MarkFlagRequired("queries"), cmd.MarkFlagRequired("out"), cmd.MarkFlagDirname("skills")
+	_, _, _, _ = cmd.MarkFlagRequired("agent"), cmd.MarkFlagRequired("queries"), cmd.MarkFlagRequired("out"), cmd.RegisterFlagCompletionFunc("agent", completeAgent)
 	return cmd
 }
 
@@ -97,7 +106,7 @@ func (v shareValue) Set(text string) error {
 func (v shareValue) String() string { return fmt.Sprint(*v.to) }
 func (shareValue) Type() string     { return "share" }
 
-func (f *probeFlags) run(ctx context.Context, cmd *cobra.Command) error {
+func (f *probeFlags) check(cmd *cobra.Command) error {
 	switch {
 	case f.attempts < 1 || f.attempts > maxAttempts:
 		return fmt.Errorf("--attempts is from 1 to %d", maxAttempts)
@@ -106,9 +115,43 @@ func (f *probeFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	case f.retries < 0 || f.retries > maxAttempts:
 		return fmt.Errorf("--retries is from 0 to %d", maxAttempts)
 	case f.agent != probe.KeywordAgent:
-		return fmt.Errorf("there is no agent %q to probe: choose keyword", f.agent)
+		return f.live.check()
 	}
-	catalog, err := loadSkills(ctx, f.skills)
+	if i := slices.IndexFunc(liveOnly, cmd.Flags().Changed); i >= 0 {
+		return fmt.Errorf("--%s is for a real agent, and keyword starts none", liveOnly[i])
+	}
+	return nil
+}
+
+// profiles returns that of the agent, or for keyword those whose usual skills it takes.
+func (f *probeFlags) profiles() (profiles []*agent.Profile, _ error) {
+	var names []string
+	if f.agent != probe.KeywordAgent {
+		names = []string{f.agent}
+	} else if f.skills == nil {
+		names = agent.Names()
+	}
+	for _, name := range names {
+		profile, err := agent.Load(name)
+		if errors.Is(err, agent.ErrUnknown) {
+			return nil, fmt.Errorf("%w, or %s", err, probe.KeywordAgent)
+		} else if err == nil && name == f.agent {
+			err = profile.CheckProbe(f.live.options.Setup)
+		}
+		if err != nil {
+			return nil, err
+		}
+		profiles = append(profiles, profile)
+	}
+	return profiles, nil
+}
+
+func (f *probeFlags) run(ctx context.Context, out io.Writer) error {
+	profiles, err := f.profiles()
+	if err != nil {
+		return err
+	}
+	catalog, err := loadSkills(ctx, f.skills, profiles...)
 	if err != nil {
 		return err
 	}
@@ -116,7 +159,20 @@ func (f *probeFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	study, err := probe.Open(f.out, probe.Keyword(catalog), catalog, queries)
+	if f.agent == probe.KeywordAgent {
+		return f.study(ctx, out, probe.Keyword(catalog), catalog, queries, func(int) error { return nil })
+	}
+	defer f.live.close()
+	live, err := f.live.open(ctx, profiles[0], catalog, f.queries, f.out)
+	if err != nil {
+		return err
+	}
+	return f.study(ctx, out, live, catalog, queries, func(probes int) error { return f.live.ask(ctx, profiles[0], live, probes) })
+}
+
+// study calls ask if there are probes left to make.
+func (f *probeFlags) study(ctx context.Context, out io.Writer, driver probe.Driver, catalog *skill.Catalog, queries []probe.Query, ask func(probes int) error) error {
+	study, err := probe.Open(f.out, driver, catalog, queries)
 	if err != nil {
 		return err
 	}
@@ -124,29 +180,21 @@ func (f *probeFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	for retry := range f.retries {
 		study.Pauses = append(study.Pauses, time.Duration(retry+1)*5*time.Second)
 	}
-	if err := errors.Join(runStudy(ctx, study), study.Close()); err != nil {
+	if left := study.Remaining(); left > 0 {
+		err = ask(left)
+	}
+	if err == nil {
+		err = runStudy(ctx, study)
+	}
+	if err := errors.Join(err, study.Close()); err != nil {
 		return err
 	}
 	summary := study.Summarize()
-	if err := printProbeSummary(cmd.OutOrStdout(), summary, f.asJSON); err != nil {
+	if err := printProbeSummary(out, summary, f.asJSON); err != nil {
 		return err
 	}
 	if missed := summary.Missed(f.thresholds); missed != nil {
 		return &exit.Error{Code: 1, Cause: errors.New(strings.Join(missed, "; "))}
 	}
 	return nil
-}
-
-func loadSkills(ctx context.Context, locations []string) (*skill.Catalog, error) {
-	catalog, err := skill.Load(ctx, locations)
-	if err != nil {
-		return nil, err
-	}
-	if catalog.Ignored != nil {
-		confirm.Warn("no " + skill.Manifest + ", so left out: " + quote.Words(catalog.Ignored...))
-	}
-	if catalog.Credentials != nil {
-		confirm.Warn("left out, as credentials: " + quote.Words(catalog.Credentials...))
-	}
-	return catalog, nil
 }

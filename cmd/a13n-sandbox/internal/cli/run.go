@@ -14,6 +14,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/internal/agent"
+	"a13n-sandbox/cmd/internal/agent/skill"
 	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/task"
@@ -42,6 +43,8 @@ type runFlags struct {
 	command  run.Command
 	consent  confirm.Flags
 	attempts int
+	isClean  bool
+	skills   []string
 	// noRegistries counts only if it was given.
 	noRegistries bool
 }
@@ -55,6 +58,7 @@ func newRunCommand() *cobra.Command {
 		Example: `  a13n-sandbox run claude
   a13n-sandbox run codex -- exec 'fix the tests'
   a13n-sandbox run --name job --allow-host example.com -- ./any-program
+  a13n-sandbox run claude --clean --skills ./skills
   a13n-sandbox run --attempts 3 claude -- -p 'make the parser faster'`,
 		ValidArgsFunction: completeAgent,
 		RunE: signalled(func(cmd *cobra.Command, manager *sandbox.Manager, signals *run.Signals, args []string) error {
@@ -73,6 +77,8 @@ func newRunCommand() *cobra.Command {
 	flags.IntVar(&f.attempts, "attempts", 0, "run it in this `number` of new sandboxes at once, for compare")
 	flags.StringArrayVar(&f.request.Include, "include", nil, "also copy the ignored files and credentials that match this `path` or pattern")
 	flags.BoolVar(&f.noRegistries, "no-registries", false, "leave the package registries out of the network")
+	flags.BoolVar(&f.isClean, "clean", false, "start the agent in a new sandbox with only the --skills: no others, no instruction files and no memory")
+	registerSkills(cmd, &f.skills)
 	f.spec.register(cmd)
 	flags.Lookup("network").Usage = "reach every `public` address, or be open, or have none, in place of a list of hosts"
 	f.command.RegisterEnv(flags)
@@ -100,6 +106,9 @@ func (f *runFlags) parse(cmd *cobra.Command, manager *sandbox.Manager, args []st
 			return r, err
 		}
 	}
+	if r.Skills, err = f.cleanSkills(ctx, r.Agent); err != nil {
+		return r, err
+	}
 	if r.Spec, err = f.spec.spec(); err != nil {
 		return r, err
 	}
@@ -122,6 +131,22 @@ func (f *runFlags) parse(cmd *cobra.Command, manager *sandbox.Manager, args []st
 	r.Confirm = func(name string, spec sandbox.Spec) error { return askForHome(ctx, &f.consent, manager, name, spec) }
 	r.Project, r.Directory, err = workspace.Locate(ctx, ".")
 	return r, err
+}
+
+// cleanSkills returns nil unless a clean room is asked for.
+func (f *runFlags) cleanSkills(ctx context.Context, profile *agent.Profile) (*skill.Catalog, error) {
+	switch {
+	case !f.isClean && f.skills != nil:
+		return nil, errors.New("--skills goes with --clean")
+	case !f.isClean:
+		return nil, nil
+	case profile == nil:
+		return nil, errors.New("--clean is for an agent, as in: run claude --clean --skills ./skills")
+	case profile.CheckClean() != nil:
+		return nil, profile.CheckClean()
+	default:
+		return loadSkills(ctx, f.skills, profile)
+	}
 }
 
 func runTask(ctx context.Context, manager *sandbox.Manager, signals *run.Signals, request task.Request) error {

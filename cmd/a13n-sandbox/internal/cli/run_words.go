@@ -41,10 +41,17 @@ func introduce(t *task.Task) {
 	}
 }
 
-func tellExposure(t *task.Task) {
-	facts := slices.DeleteFunc(t.Sandbox.Exposure(), func(fact sandbox.Fact) bool {
+func mainFacts(facts []sandbox.Fact) []sandbox.Fact {
+	return slices.DeleteFunc(facts, func(fact sandbox.Fact) bool {
 		return !fact.Alarming && slices.Contains([]string{"account", "users", "resources", "driver"}, fact.Subject)
 	})
+}
+
+func tellExposure(t *task.Task) {
+	facts := mainFacts(t.Sandbox.Exposure())
+	if profile, skills := t.CleanRoom(); skills != nil {
+		facts = append(describeRoom(profile, skills), facts...)
+	}
 	fmt.Fprintln(os.Stderr, describeFacts(os.Stderr, facts))
 	for _, line := range t.LeftOut.Lines("--include PATH takes one") {
 		fmt.Fprintln(os.Stderr, " ", exit.Printable(line))

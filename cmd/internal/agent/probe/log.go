@@ -28,16 +28,19 @@ type recordLog struct {
 	file *os.File
 	// staged ends the line of a Record that has no ObservedCatalog of its own. It is most of such a line.
 	staged []byte
+	// isNew says that the file was not there before this run.
+	isNew bool
 }
 
 // openLog returns the records that an earlier run left without an error, and drops its others, which are to be made again.
 func openLog(path string, names []string, digests Digests) (_ *recordLog, kept map[key]*Record, err error) {
+	_, absent := os.Lstat(path)
 	file, err := lockFile(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	catalog, _ := json.Marshal(names) // a skill's name is valid UTF-8
-	l := &recordLog{file, fmt.Appendf(nil, `,"observed_catalog":%s}`+"\n", catalog)}
+	l := &recordLog{file, fmt.Appendf(nil, `,"observed_catalog":%s}`+"\n", catalog), absent != nil}
 	kept, isWhole, err := l.copyKept(io.Discard, digests)
 	if err == nil && !isWhole {
 		err = l.rewrite(digests)
@@ -117,7 +120,7 @@ func (d Digests) difference(other Digests) string {
 	case d.Queries != other.Queries:
 		return "other queries"
 	default:
-		return "another agent, model or budget"
+		return "another agent, model, budget or project"
 	}
 }
 
@@ -155,11 +158,18 @@ func (l *recordLog) add(r *Record) error {
 	if err != nil {
 		return err
 	}
-	if len(r.ObservedCatalog) == 0 {
+	if r.ObservedCatalog == nil {
 		line = append(line[:len(line)-1], l.staged...)
 	} else {
 		line = append(line, '\n')
 	}
 	_, err = l.file.Write(line)
 	return err
+}
+
+func (l *recordLog) close() error {
+	if info, err := l.file.Stat(); l.isNew && err == nil && info.Size() == 0 {
+		_ = os.Remove(l.file.Name()) // an empty file does no harm
+	}
+	return l.file.Close()
 }

@@ -17,11 +17,13 @@ type Observation struct {
 	ResolvedModel string   `json:"resolved_model"`
 	InvokedSkills []string `json:"invoked_skills"`
 	// ObservedCatalog is what the agent listed. If its output cannot show that, it is nil, and the Record gets the staged skills.
-	ObservedCatalog []string `json:"observed_catalog,omitempty"`
+	ObservedCatalog []string `json:"observed_catalog,omitzero"`
 	ObservedTools   []string `json:"observed_tools"`
 	EarlyExit       bool     `json:"early_exit"`
-	TurnsTaken      int      `json:"turns_taken"`
-	Reasoning       string   `json:"reasoning"`
+	// StoppedBy is empty if the agent came to an end by itself.
+	StoppedBy  Stop   `json:"stopped_by"`
+	TurnsTaken int    `json:"turns_taken"`
+	Reasoning  string `json:"reasoning"`
 	// These two are nil if the agent does not tell.
 	CostUSD      *float64 `json:"cost_usd"`
 	PromptTokens *int64   `json:"prompt_tokens"`
@@ -31,6 +33,17 @@ type Observation struct {
 	// Failure is empty if the run ended well, or was stopped early.
 	Failure string `json:"-"`
 }
+
+// A Stop is why an agent was stopped.
+type Stop string
+
+// The reasons.
+const (
+	StopAtPick   Stop = "pick"
+	StopAtTurns  Stop = "turns"
+	StopAtTokens Stop = "tokens"
+	StopAtTime   Stop = "time"
+)
 
 // A Host is one that a probe tried to reach.
 type Host struct {

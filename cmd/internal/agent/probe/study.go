@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -61,8 +62,8 @@ func Open(path string, driver Driver, catalog *skill.Catalog, queries []Query) (
 	return s, nil
 }
 
-// Close lets another run have the file.
-func (s *Study) Close() error { return s.log.file.Close() }
+// Close lets another run have the file, or removes it if it is new and has no record.
+func (s *Study) Close() error { return s.log.close() }
 
 // A task is a probe that has no record yet.
 type task struct {
@@ -108,6 +109,7 @@ func (s *Study) Run(ctx context.Context, recorded func(*Record)) error {
 					if err = s.log.add(r); err == nil {
 						s.records[key{r.QueryID, r.Attempt}] = r
 						recorded(r)
+						err = s.checkHope(r)
 					}
 					writing.Unlock()
 				}
@@ -120,6 +122,20 @@ func (s *Study) Run(ctx context.Context, recorded func(*Record)) error {
 	}
 	working.Wait()
 	return context.Cause(ctx)
+}
+
+// checkHope ends a Study whose first probes have all failed, since the rest would too.
+func (s *Study) checkHope(latest *Record) error {
+	const patience = 3
+	for _, r := range s.records {
+		if !r.failed() {
+			return nil
+		}
+	}
+	if len(s.records) < patience || s.Remaining() == 0 {
+		return nil
+	}
+	return fmt.Errorf("the first %d probes all failed, so the rest were not made: %s", len(s.records), *latest.Error)
 }
 
 // probe tries again after a failure, but not after a leak, which would be the same.

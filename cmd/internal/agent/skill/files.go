@@ -140,12 +140,11 @@ func (s *Skill) readManifest(root *os.Root) error {
 	return nil
 }
 
-// Pack writes each skill as a directory of its name, for archive.write.
-func (c *Catalog) Pack(w io.Writer) error {
-	stream := tar.NewWriter(w)
+// AddTo writes each skill as a directory of its name in folder.
+func (c *Catalog) AddTo(stream *tar.Writer, folder string) error {
 	for _, s := range c.Skills {
 		for _, f := range s.files {
-			header, content := &tar.Header{Name: path.Join(s.Name, f.name), Typeflag: f.kind, Mode: 0o644}, f.content
+			header, content := &tar.Header{Name: path.Join(folder, s.Name, f.name), Typeflag: f.kind, Mode: 0o644}, f.content
 			if f.executable || f.kind == tar.TypeDir {
 				header.Mode = 0o755
 			}
@@ -160,5 +159,5 @@ func (c *Catalog) Pack(w io.Writer) error {
 			}
 		}
 	}
-	return stream.Close()
+	return nil
 }

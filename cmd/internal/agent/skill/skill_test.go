@@ -1,6 +1,7 @@
 package skill
 
 import (
+	"archive/tar"
 	"bytes"
 	"os"
 	"path/filepath"
@@ -81,7 +82,9 @@ func TestACatalogIsStagedByNameWithoutCredentials(t *testing.T) {
 	assert.Equal(t, []string{filepath.Join(top, "a/.env")}, catalog.Credentials)
 
 	var stream bytes.Buffer
-	require.NoError(t, catalog.Pack(&stream))
+	entries := tar.NewWriter(&stream)
+	require.NoError(t, catalog.AddTo(entries, "."))
+	require.NoError(t, entries.Close())
 	staged := t.TempDir()
 	require.NoError(t, archive.Unpack(t.Context(), &stream, staged))
 	names, err := filepath.Glob(staged + "/*/*")
