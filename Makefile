@@ -71,7 +71,7 @@ test-readme: ## Run the README's commands, as a new user would
 
 .PHONY: test-terminals
 test-terminals: ## Start each real agent on a terminal, against the mock model
-	SANDBOX_TEST_AGENT_TERMINALS=1 go test -timeout 30m -count=1 -run OnATerminal ./test/agents
+	SANDBOX_TEST_AGENT_TERMINALS=1 go test -timeout 30m -count=1 -run 'OnATerminal|CleanRoom' ./test/agents
 
 .PHONY: test-drivers
 test-drivers: image-sandbox ## Run all of drivertest, natively and on Docker
@@ -106,7 +106,7 @@ test-cgroup2: ## Run the tests of limits on cgroup v2, in a QEMU guest
 	test/limits/guest
 
 .PHONY: test-deploy
-test-deploy: image-sandbox ## Run the Kubernetes and Compose files, under Docker and on a one-node cluster
+test-deploy: image-probe ## Run the Kubernetes and Compose files, under Docker and on a one-node cluster
 	SANDBOX_TEST_DEPLOY=1 go test -count 1 -timeout 30m ./test/deploy
 	test/deploy/cluster go test -count 1 -timeout 30m ./test/deploy
 
@@ -171,6 +171,12 @@ image-sandbox: ## Build the image a13n-sandbox:local
 		&& GOOS=linux GOARCH=$$arch $(GO_BUILD) -o dist/image/ ./cmd/a13n-envd
 	chmod 0755 dist/image/a13n-envd
 	$(A13N_SANDBOX_ENGINE) build $(DOCKER_BUILD_FLAGS) --build-arg BASE_IMAGE=$(BASE_IMAGE) --file image/Dockerfile --tag $(SANDBOX_TEST_IMAGE) .
+
+.PHONY: image-probe
+image-probe: image-sandbox ## Build the image a13n-probe:local, which runs probes
+	GOOS=linux GOARCH=$$(go version -m dist/image/a13n-envd | sed -n 's/.*GOARCH=//p') $(GO_BUILD) -o dist/image/ ./cmd/a13n-sandbox
+	chmod 0755 dist/image/a13n-sandbox
+	$(A13N_SANDBOX_ENGINE) build $(DOCKER_BUILD_FLAGS) --build-arg SANDBOX_IMAGE=$(SANDBOX_TEST_IMAGE) --file image/probe/Dockerfile --tag a13n-probe:local .
 
 .PHONY: image-check-sandbox
 image-check-sandbox: build image-sandbox ## Build the image and check it under Docker's default permissions

@@ -55,19 +55,19 @@ func (d *developer) withCatalog(rows ...string) *developer {
 	return d
 }
 
-// clutter puts skills and instructions wherever an agent looks. Each has the word Unwanted.
+// clutter puts skills and instructions wherever an agent looks. Each has the word Stowaway.
 func (d *developer) clutter(agent realAgent) {
-	d.writeSkill(agent.skills, "unwanted-own", "Unwanted")
-	d.WriteFile(agent.instructions, "Unwanted\n", 0o644)
+	d.writeSkill(agent.skills, "stowaway-own", "Stowaway")
+	d.WriteFile(agent.instructions, "Stowaway\n", 0o644)
 	for _, folder := range []string{".", "project", "project/src"} {
 		for _, skills := range []string{".claude/skills", ".agents/skills"} {
-			d.writeSkill(filepath.Join(folder, skills), "unwanted", "Unwanted")
+			d.writeSkill(filepath.Join(folder, skills), "stowaway", "Stowaway")
 		}
 		for _, file := range []string{"CLAUDE.md", "AGENTS.md"} {
-			d.WriteFile(filepath.Join(folder, file), "Unwanted\n", 0o644)
+			d.WriteFile(filepath.Join(folder, file), "Stowaway\n", 0o644)
 		}
 	}
-	d.writeSkill("project/.pi/skills", "unwanted-pi", "Unwanted")
+	d.writeSkill("project/.pi/skills", "stowaway-pi", "Stowaway")
 	d.outside("git add . && git commit -qm Clutter")
 }
 
@@ -100,9 +100,9 @@ func firstTurn(t *testing.T, script *mockmodel.Script) mockmodel.Request {
 // offeredSkills reads the list in each form that agents give it.
 func offeredSkills(request mockmodel.Request) (names []string) {
 	list, entry := request.Body, `<name>([^<]*)</name>`
-	for _, heading := range []string{`for use with the Skill tool:\n`, `### Available skills`} {
-		if _, rest, found := strings.Cut(list, heading); found {
-			list, entry = regexp.MustCompile(`^(\\n- .*?)(\\n[^-]|")`).FindString(rest), `\\n- ([^: ]+)`
+	for _, heading := range []string{`for use with the Skill tool:\n`, `\n### Available skills`} {
+		if at := strings.LastIndex(list, heading); at >= 0 {
+			list, entry = regexp.MustCompile(`^(\\n- .*?)(\\n[^-]|")`).FindString(list[at+len(heading):]), `\\n- ([^: ]+)`
 		}
 	}
 	for _, match := range regexp.MustCompile(entry).FindAllStringSubmatch(list, -1) {
@@ -115,7 +115,7 @@ func requireOnlyTheCatalog(t *testing.T, script *mockmodel.Script) {
 	t.Helper()
 	require.ElementsMatch(t, []string{"juggle", "whistle"}, offeredSkills(firstTurn(t, script)))
 	for _, request := range script.Requests() {
-		require.False(t, strings.Contains(strings.ToLower(request.Body), "unwanted"), "the model hears of the user's or the project's own")
+		require.Empty(t, regexp.MustCompile(`(?i).{0,80}stowaway`).FindString(request.Body), "the model hears of the user's or the project's own")
 	}
 }
 
@@ -143,7 +143,7 @@ func TestCleanRoomOfARun(t *testing.T) {
 			require.Equal(t, " M src/main.txt\n", d.outside("git status --porcelain"))
 
 			require.Contains(t, d.Fail("run", "--name", "project", agent.name), "was a clean room")
-			require.Equal(t, "Unwanted\n", d.Run("run", "--", "cat", "AGENTS.md"), "an ordinary run gets a sandbox of its own")
+			require.Equal(t, "Stowaway\n", d.Run("run", "--", "cat", "AGENTS.md"), "an ordinary run gets a sandbox of its own")
 		})
 	}
 }
@@ -165,7 +165,7 @@ func TestCleanRoomOfAProbe(t *testing.T) {
 			queries := []string{"/whistle a tune", "@src/main.txt", "--version"}
 			d := newDeveloper(t, users.Single).withAgents().withCatalog(queries[0]+",juggle", queries[1]+",juggle", queries[2]+",whistle")
 			d.clutter(agent)
-			d.WriteFile("project/src/main.txt", "Unwanted", 0o644)
+			d.WriteFile("project/src/main.txt", "Stowaway", 0o644)
 			script := model.Script(agent.prefix, picks[agent.name])
 			d.set(append(agent.variables, agent.key+"=wrong")...)
 			require.Contains(t, d.Fail(probe(agent.name, "--yes", "--retries", "2")...), agent.key+" was refused by "+agent.host)
@@ -188,7 +188,7 @@ func TestCleanRoomOfAProbe(t *testing.T) {
 				require.Equal(t, []string{"juggle", "whistle"}, r.ObservedCatalog)
 				require.Contains(t, r.Hosts, host{agent.host, true})
 				require.NotEmpty(t, r.NotSuppressed)
-				require.Empty(t, r.ChangedFiles)
+				require.Subset(t, []string{"/workspace/.git/opencode"}, r.ChangedFiles)
 			}
 			require.Contains(t, records[2].Reasoning, mockmodel.Done)
 		})

@@ -14,6 +14,7 @@ func (b *bench) cases() []benchCase {
 		b.runCases(),
 		b.historyCases(),
 		b.reviewCases(),
+		b.probeCases(),
 	)
 }
 

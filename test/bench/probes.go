@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 func (b *bench) probeGauges() []gauge {
@@ -54,4 +55,47 @@ func (b *bench) keywordProbe() (float64, error) {
 	cmd.Dir = directory
 	took, err := timed(func() error { return runQuietly(cmd, (*exec.Cmd).Start) })()
 	return float64(took.Milliseconds()), err
+}
+
+func (b *bench) probeCases() []benchCase {
+	return []benchCase{{name: "Probe: all but the agent's own time, with 20 skills", floorName: "Claude Code's start", target: 0.1, prepare: b.liveProbe}}
+}
+
+// idleProfile has Claude Code's clean room, key and gateway, and a program that ends at once.
+const idleProfile = `extends = "claude"
+program = "echo"
+clean.probe.arguments = ['{"type": "result"}']
+`
+
+// liveProbe compares a probe of that with the real Claude Code, which ends for want of a key before it would ask its model.
+func (b *bench) liveProbe() (ours, floor trial, _ error) {
+	const skills, probes = 20, 10
+	agents := os.Getenv("SANDBOX_TEST_AGENTS")
+	if agents == "" {
+		return nil, nil, unavailable("SANDBOX_TEST_AGENTS names no npm prefix with Claude Code")
+	}
+	w, err := b.workshop()
+	if err != nil {
+		return nil, nil, err
+	}
+	sh := func(script string, args ...string) error {
+		cmd := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
+		cmd.Dir, cmd.Env = w.home, []string{"HOME=" + w.home, "PATH=/usr/local/bin:/usr/bin:/bin", "XDG_RUNTIME_DIR=" + os.Getenv("XDG_RUNTIME_DIR")}
+		return runQuietly(cmd, w.start)
+	}
+	ours = func() (time.Duration, error) {
+		took, err := timed(func() error {
+			return sh(`rm -f probe/out; ANTHROPIC_API_KEY=unused exec ./a13n-sandbox probe --yes --image host --agent idle --skills probe/skills \
+				--queries probe/queries --out probe/out --attempts "$1"`, fmt.Sprint(probes))
+		})()
+		return took / probes, err
+	}
+	floor = amid(func() error { return sh("rm -rf probe/home; mkdir probe/home") }, func() error {
+		return sh(`cd probe/home; HOME=$PWD CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 "$1" -p hello </dev/null | grep -qi 'not logged in'`, filepath.Join(agents, "bin", "claude"))
+	}, func() error { return nil })
+	return ours, floor, sh(`mkdir -p .config/a13n-sandbox/agents probe; printf %s "$1" >.config/a13n-sandbox/agents/idle.toml
+		printf 'text,expected_skill\nHello,\n' >probe/queries
+		for n in $(seq "$2"); do
+			mkdir -p "probe/skills/skill-$n"; printf -- '---\nname: skill-%s\ndescription: One of many\n---\n' "$n" >"probe/skills/skill-$n/SKILL.md"
+		done`, idleProfile, fmt.Sprint(skills))
 }

@@ -183,8 +183,8 @@ func (l *Live) ask(ctx context.Context, session *client.Session, command agent.C
 	switch {
 	case ctx.Err() != nil:
 		return seen, context.Cause(ctx)
-	case said.isKeyRefused:
-		return seen, fmt.Errorf("%s was refused by %s: %s", strings.Join(l.agent.KeyNames(), " or "), strings.Join(l.agent.TurnHosts(), " or "), said.failure)
+	case said.isKeyRefused, seen.Failure != "" && seen.TurnsTaken == 0 && bytes.Contains(complaint, []byte("status: 401")):
+		return seen, fmt.Errorf("%s was refused by %s: %s", strings.Join(l.agent.KeyNames(), " or "), strings.Join(l.agent.TurnHosts(), " or "), cmp.Or(said.failure, "401"))
 	case said.isOver, err == nil:
 	case errors.Is(running.Err(), context.DeadlineExceeded):
 		seen.StoppedBy, seen.Failure = StopAtTime, strings.TrimSuffix(fmt.Sprintf("runtime error: timeout after %s: %s", budget.Time, said.failure), ": ")
