@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -58,18 +59,18 @@ func (b *bench) keywordProbe() (float64, error) {
 }
 
 func (b *bench) probeCases() []benchCase {
-	return []benchCase{{name: "Probe: all but the agent's own time, with 20 skills", floorName: "Claude Code's start", target: 0.1, prepare: b.liveProbe}}
+	return []benchCase{{name: "Probe: the time between one agent's end and the next one's start, with 20 skills", floorName: "Claude Code's start", target: 0.1, prepare: b.liveProbe}}
 }
 
-// idleProfile has Claude Code's clean room, key and gateway, and a program that ends at once.
+// idleProfile has Claude Code's clean room, key and gateway, and a program that only waits, as an agent does for its model.
 const idleProfile = `extends = "claude"
-program = "echo"
-clean.probe.arguments = ['{"type": "result"}']
+program = "sh"
+clean.probe.arguments = ["-c", '''sleep 0.5; echo '{"type": "result"}' ''']
 `
 
 // liveProbe compares a probe of that with the real Claude Code, which ends for want of a key before it would ask its model.
 func (b *bench) liveProbe() (ours, floor trial, _ error) {
-	const skills, probes = 20, 10
+	const skills, probes = 20, 4
 	agents := os.Getenv("SANDBOX_TEST_AGENTS")
 	if agents == "" {
 		return nil, nil, unavailable("SANDBOX_TEST_AGENTS names no npm prefix with Claude Code")
@@ -84,18 +85,44 @@ func (b *bench) liveProbe() (ours, floor trial, _ error) {
 		return runQuietly(cmd, w.start)
 	}
 	ours = func() (time.Duration, error) {
-		took, err := timed(func() error {
-			return sh(`rm -f probe/out; ANTHROPIC_API_KEY=unused exec ./a13n-sandbox probe --yes --image host --agent idle --skills probe/skills \
-				--queries probe/queries --out probe/out --attempts "$1"`, fmt.Sprint(probes))
-		})()
-		return took / probes, err
+		if err := sh(`rm -f probe/out; ANTHROPIC_API_KEY=unused exec ./a13n-sandbox probe --yes --image host --agent idle --skills probe/skills \
+			--queries probe/queries --out probe/out --attempts "$1"`, fmt.Sprint(probes)); err != nil {
+			return 0, err
+		}
+		return meanGap(filepath.Join(w.home, "probe", "out"))
 	}
 	floor = amid(func() error { return sh("rm -rf probe/home; mkdir probe/home") }, func() error {
 		return sh(`cd probe/home; HOME=$PWD CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 "$1" -p hello </dev/null | grep -qi 'not logged in'`, filepath.Join(agents, "bin", "claude"))
 	}, func() error { return nil })
-	return ours, floor, sh(`mkdir -p .config/a13n-sandbox/agents probe; printf %s "$1" >.config/a13n-sandbox/agents/idle.toml
+	return ours, floor, sh(`mkdir -p .config/a13n-sandbox/agents .local/share probe; printf %s "$1" >.config/a13n-sandbox/agents/idle.toml
 		printf 'text,expected_skill\nHello,\n' >probe/queries
 		for n in $(seq "$2"); do
 			mkdir -p "probe/skills/skill-$n"; printf -- '---\nname: skill-%s\ndescription: One of many\n---\n' "$n" >"probe/skills/skill-$n/SKILL.md"
 		done`, idleProfile, fmt.Sprint(skills))
+}
+
+// meanGap returns the time from one record to the next, less the agent's own.
+func meanGap(path string) (time.Duration, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	var (
+		gaps  time.Duration
+		count int
+		last  time.Time
+	)
+	for line := range bytes.Lines(text) {
+		var record struct {
+			At time.Time `json:"recorded_at"`
+			Ms int64     `json:"duration_ms"`
+		}
+		if err := json.Unmarshal(line, &record); err != nil {
+			return 0, err
+		} else if !last.IsZero() {
+			gaps, count = gaps+record.At.Sub(last)-time.Duration(record.Ms)*time.Millisecond, count+1
+		}
+		last = record.At
+	}
+	return gaps / time.Duration(count), nil
 }

@@ -50,6 +50,17 @@ func (p *Profile) CheckClean() error {
 	return nil
 }
 
+// Hidden returns what the agent does not get of a project. That includes the files of the built-in agents, which it could find and read.
+func (p *Profile) Hidden() []string {
+	names := slices.Clone(p.Clean.Hides)
+	for _, name := range Names() {
+		if other, err := loadBuiltIn(name); err == nil {
+			names = append(names, other.Clean.Hides...)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
 // SkillFolders returns those of the agent's usual ones that exist, in the projects given and then in the user's home.
 func SkillFolders(profiles []*Profile, projects ...string) (folders []string) {
 	var inProjects, inHome []string

@@ -133,8 +133,8 @@ func (a *Agent) Circumstances() (words []string) {
 }
 
 // PrepareProbe makes the clean room in a Session that has just been opened with the agent's keys.
-// The Command answers query once it has read stdin.
-func (a *Agent) PrepareProbe(ctx context.Context, session *client.Session, at Location, s Setup, query string) (_ Command, stdin []byte, _ error) {
+// The Command lacks its Argv.
+func (a *Agent) PrepareProbe(ctx context.Context, session *client.Session, at Location, s Setup) (Command, error) {
 	probe, placeholders := a.Clean.Probe, map[string]string{}
 	for _, secret := range session.Descriptor().GetEgress().GetSecrets() {
 		placeholders[secret.GetEnv()] = secret.GetSentinel()
@@ -146,8 +146,12 @@ func (a *Agent) PrepareProbe(ctx context.Context, session *client.Session, at Lo
 			files = append(files, filled(probe.ToolFiles, strings.NewReplacer("{{tool}}", tool))...)
 		}
 	}
-	command, err := a.furnishClean(ctx, session, at, placeholders, files, s.Skills)
+	return a.furnishClean(ctx, session, at, placeholders, files, s.Skills)
+}
 
+// ProbeWords returns what makes the agent answer query.
+func (a *Agent) ProbeWords(at Location, s Setup, query string) (argv []string, stdin []byte) {
+	probe := a.Clean.Probe
 	if strings.IndexAny(strings.TrimSpace(query), probe.Reserved) == 0 {
 		query = wordJoiner + strings.TrimSpace(query)
 	}
@@ -156,11 +160,11 @@ func (a *Agent) PrepareProbe(ctx context.Context, session *client.Session, at Lo
 		arguments = slices.Concat(arguments, probe.Model)
 	}
 	filler := strings.NewReplacer("{{tools}}", strings.Join(a.ProbeTools(s), ","), "{{turns}}", strconv.Itoa(s.Turns), "{{model}}", s.Model, "{{query}}", query)
-	command.Argv, stdin = slices.Clone(at.start), []byte(query)
+	argv, stdin = slices.Clone(at.start), []byte(query)
 	for _, argument := range arguments {
-		if command.Argv = append(command.Argv, filler.Replace(argument)); strings.Contains(argument, "{{query}}") {
+		if argv = append(argv, filler.Replace(argument)); strings.Contains(argument, "{{query}}") {
 			stdin = nil
 		}
 	}
-	return command, stdin, err
+	return argv, stdin
 }

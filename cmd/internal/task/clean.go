@@ -24,7 +24,7 @@ func (r *Request) hidden() []string {
 	if r.Skills == nil {
 		return nil
 	}
-	return r.Agent.Clean.Hides
+	return r.Agent.Hidden()
 }
 
 // CleanRoom returns the agent and its skills, which are nil unless the Task is a clean room.

@@ -167,7 +167,8 @@ func (f *probeFlags) run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return f.study(ctx, out, live, catalog, queries, func(probes int) error { return f.live.ask(ctx, profiles[0], live, probes) })
+	err = f.study(ctx, out, live, catalog, queries, func(probes int) error { return f.live.ask(ctx, profiles[0], live, probes) })
+	return errors.Join(err, live.Close())
 }
 
 // study calls ask if there are probes left to make.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -76,7 +75,7 @@ func (f *liveFlags) open(ctx context.Context, profile *agent.Profile, catalog *s
 		return nil, err
 	}
 	if f.options.Setup.Skills = catalog; f.project.path != "" {
-		taken := workspace.Options{Include: f.project.include, LeaveIgnored: true, Hide: slices.Clone(profile.Clean.Hides)}
+		taken := workspace.Options{Include: f.project.include, LeaveIgnored: true, Hide: profile.Hidden()}
 		for _, path := range answers {
 			if name, isInProject := subpath.Name(f.project.path, withoutLinks(path)); isInProject {
 				taken.Hide = append(taken.Hide, "/"+name)

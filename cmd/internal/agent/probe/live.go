@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -52,9 +51,16 @@ type Live struct {
 	locating sync.Mutex
 	// location is zero until a probe has found the agent.
 	location agent.Location
+
+	removing sync.WaitGroup
+
+	mu sync.Mutex
+	// spares has at most one for each worker.
+	spares     []*room
+	notRemoved error
 }
 
-// NewLive chooses the keys and plans the sandbox, and makes nothing.
+// NewLive chooses the keys and plans the sandbox, and makes nothing. The caller closes the Live.
 func NewLive(ctx context.Context, manager *sandbox.Manager, profile *agent.Profile, o LiveOptions) (_ *Live, err error) {
 	if err := profile.CheckProbe(o.Setup); err != nil {
 		return nil, err
@@ -93,79 +99,30 @@ func (l *Live) Condition() Condition {
 	}
 }
 
-// Probe implements Driver.
-func (l *Live) Probe(ctx context.Context, q Query) (_ Observation, err error) {
-	connection, remove, err := l.manager.Once(ctx, l.Plan, sandbox.Use{Commands: true})
-	if err != nil {
-		return Observation{}, err
+// Probe implements Driver. ctx must last for the next Probe too, whose sandbox it begins.
+func (l *Live) Probe(ctx context.Context, q Query) (Observation, error) {
+	r := l.takeRoom(ctx)
+	defer l.discard(r)
+	if r.err != nil {
+		return Observation{}, r.err
 	}
-	defer func() { err = errors.Join(err, remove()) }()
-	ctx, endWatches := context.WithCancel(ctx)
-	defer endWatches()
-	session := connection.Session
-	at, err := l.locate(ctx, session)
-	if err != nil {
-		return Observation{}, err
-	}
-	command, stdin, err := l.agent.PrepareProbe(ctx, session, at, l.options.Setup, q.Text)
-	if err == nil && l.options.Project != nil {
-		err = l.options.Project.send(ctx, session)
-	}
-	if err != nil {
-		return Observation{}, err
-	}
-	inWorkspace, err := watchFiles(ctx, session, sandbox.Workspace, nil)
-	if err != nil {
-		return Observation{}, err
-	}
-	inHome, err := watchFiles(ctx, session, at.Home, l.ownState())
-	if err != nil {
-		return Observation{}, err
-	}
-
-	seen, err := l.ask(ctx, session, command, stdin, q.Expected)
+	argv, stdin := l.agent.ProbeWords(r.at, l.options.Setup, q.Text)
+	r.command.Argv = argv
+	seen, err := l.ask(ctx, r.session, r.command, stdin, q.Expected)
 	if err != nil {
 		return seen, err
 	}
 	changedInHome := make(chan []string)
-	go func() { changedInHome <- inHome.finish(ctx) }()
-	seen.ChangedFiles = inWorkspace.finish(ctx)
+	go func() { changedInHome <- r.inHome.finish(ctx) }()
+	seen.ChangedFiles = r.inWorkspace.finish(ctx)
 	for _, name := range <-changedInHome {
-		seen.ChangedFiles = append(seen.ChangedFiles, "~"+strings.TrimPrefix(name, at.Home))
+		seen.ChangedFiles = append(seen.ChangedFiles, "~"+strings.TrimPrefix(name, r.at.Home))
 	}
 	// A skill can end its sandbox, as by using up its memory. The other probes can still be made.
-	if seen.Hosts, err = hostsTried(ctx, session); err != nil {
+	if seen.Hosts, err = hostsTried(ctx, r.session); err != nil {
 		seen.Failure = cmp.Or(seen.Failure, "runtime error: "+err.Error())
 	}
 	return seen, nil
-}
-
-// locate looks only in the first sandbox, since all start alike.
-func (l *Live) locate(ctx context.Context, session *client.Session) (agent.Location, error) {
-	l.locating.Lock()
-	defer l.locating.Unlock()
-	if l.location.Home == "" {
-		found, err := l.agent.Locate(ctx, l.manager, l.Plan.Spec, session)
-		if err != nil {
-			return found, err
-		}
-		l.location = found
-	}
-	return l.location, nil
-}
-
-// ownState returns patterns for what the agent writes in its home by itself. The skills are not among it, though they may lie in it.
-func (l *Live) ownState() (patterns []string) {
-	for _, state := range l.agent.State {
-		if name, inHome := strings.CutPrefix(path.Clean(state), "~"); inHome {
-			patterns = append(patterns, name, name+"/**")
-		}
-	}
-	skills := strings.TrimPrefix(path.Clean(l.agent.Clean.Skills), "~")
-	for folder := skills; folder != "/"; folder = path.Dir(folder) {
-		patterns = append(patterns, "!"+folder)
-	}
-	return append(patterns, "!"+skills+"/**")
 }
 
 // ask runs the agent until it ends or is stopped.

@@ -31,7 +31,7 @@ type fileWatch struct {
 	isWhole bool
 }
 
-// watchFiles ends with ctx. ignore has patterns as in a .gitignore in folder.
+// watchFiles ends with ctx or the sandbox. ignore has patterns as in a .gitignore in folder.
 func watchFiles(ctx context.Context, session *client.Session, folder string, ignore []string) (*fileWatch, error) {
 	watcher, err := session.Watch(ctx, &eipv1.WatchOpenParams{Path: folder, Ignore: ignore})
 	if err != nil {
