@@ -25,7 +25,7 @@ import (
 	"a13n-sandbox/proto/subpath"
 )
 
-const maxProbeTime = 24 * time.Hour
+const maxProbeHours = 24
 
 // liveOnly are the flags that mean nothing to the keyword driver.
 var liveOnly = []string{"model", "max-turns", "timeout", "max-tokens", "no-early-stop", "allow-tool", "copy", "include", "image", "preset", "driver"}
@@ -58,8 +58,8 @@ func (f *liveFlags) check() (err error) {
 	switch {
 	case o.Budget.Turns < 1 || o.Budget.Turns > maxAttempts:
 		return fmt.Errorf("--max-turns is from 1 to %d", maxAttempts)
-	case f.timeoutMs < 1 || f.timeoutMs > uint64(maxProbeTime.Milliseconds()):
-		return errors.New("--timeout is from 1 ms to 24 h")
+	case f.timeoutMs < 1 || f.timeoutMs > uint64((maxProbeHours*time.Hour).Milliseconds()):
+		return fmt.Errorf("--timeout is from 1 ms to %d h", maxProbeHours)
 	case o.Budget.Tokens < 0:
 		return errors.New("--max-tokens cannot be negative")
 	}
