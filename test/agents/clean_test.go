@@ -176,7 +176,7 @@ func TestCleanRoomOfAProbe(t *testing.T) {
 			requireOnlyTheCatalog(t, script)
 			var heard string
 			for _, request := range script.Requests() {
-				heard += request.Body
+				heard += strings.ReplaceAll(request.Body, "\u2060", "")
 			}
 			records := d.records()
 			require.Len(t, records, len(queries))

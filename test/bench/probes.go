@@ -59,7 +59,7 @@ func (b *bench) keywordProbe() (float64, error) {
 }
 
 func (b *bench) probeCases() []benchCase {
-	return []benchCase{{name: "Probe: the time between one agent's end and the next one's start, with 20 skills", floorName: "Claude Code's start", target: 0.1, prepare: b.liveProbe}}
+	return []benchCase{{name: "Probe: the time between one agent's end and the next one's start, with 20 skills", floorName: "Claude Code, to its first event", target: 0.1, prepare: b.liveProbe}}
 }
 
 // idleProfile has Claude Code's clean room, key and gateway, and a program that only waits, as an agent does for its model.
@@ -68,7 +68,7 @@ program = "sh"
 clean.probe.arguments = ["-c", '''sleep 0.5; echo '{"type": "result"}' ''']
 `
 
-// liveProbe compares a probe of that with the real Claude Code, which ends for want of a key before it would ask its model.
+// liveProbe compares a probe of that with the real Claude Code, which has no network, and is ended at its first event.
 func (b *bench) liveProbe() (ours, floor trial, _ error) {
 	const skills, probes = 20, 4
 	agents := os.Getenv("SANDBOX_TEST_AGENTS")
@@ -92,7 +92,9 @@ func (b *bench) liveProbe() (ours, floor trial, _ error) {
 		return meanGap(filepath.Join(w.home, "probe", "out"))
 	}
 	floor = amid(func() error { return sh("rm -rf probe/home; mkdir probe/home") }, func() error {
-		return sh(`cd probe/home; HOME=$PWD CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 "$1" -p hello </dev/null | grep -qi 'not logged in'`, filepath.Join(agents, "bin", "claude"))
+		return sh(`cd probe/home; mkfifo events; export HOME="$PWD" CLAUDE_CODE_TMPDIR="$PWD" ANTHROPIC_API_KEY=unused CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
+			exec unshare --map-current-user --net --pid --fork sh -c '"$0" -p hello --output-format stream-json --verbose </dev/null >events & grep -q init events' "$1"`,
+			filepath.Join(agents, "bin", "claude"))
 	}, func() error { return nil })
 	return ours, floor, sh(`mkdir -p .config/a13n-sandbox/agents .local/share probe; printf %s "$1" >.config/a13n-sandbox/agents/idle.toml
 		printf 'text,expected_skill\nHello,\n' >probe/queries

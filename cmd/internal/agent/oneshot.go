@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"a13n-sandbox/cmd/internal/agent/skill"
 	"a13n-sandbox/proto/client"
@@ -152,8 +153,10 @@ func (a *Agent) PrepareProbe(ctx context.Context, session *client.Session, at Lo
 // ProbeWords returns what makes the agent answer query.
 func (a *Agent) ProbeWords(at Location, s Setup, query string) (argv []string, stdin []byte) {
 	probe := a.Clean.Probe
-	if strings.IndexAny(strings.TrimSpace(query), probe.Reserved) == 0 {
-		query = wordJoiner + strings.TrimSpace(query)
+	// On both sides, since some agents find an @ anywhere.
+	if text := strings.TrimSpace(query); strings.IndexAny(text, probe.Reserved) == 0 {
+		_, size := utf8.DecodeRuneInString(text)
+		query = wordJoiner + text[:size] + wordJoiner + text[size:]
 	}
 	arguments := probe.Arguments
 	if s.Model != "" {
