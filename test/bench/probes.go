@@ -92,8 +92,9 @@ func (b *bench) liveProbe() (ours, floor trial, _ error) {
 		return meanGap(filepath.Join(w.home, "probe", "out"))
 	}
 	floor = amid(func() error { return sh("rm -rf probe/home; mkdir probe/home") }, func() error {
-		return sh(`cd probe/home; mkfifo events; export HOME="$PWD" CLAUDE_CODE_TMPDIR="$PWD" ANTHROPIC_API_KEY=unused CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
-			exec unshare --map-current-user --net --pid --fork sh -c '"$0" -p hello --output-format stream-json --verbose </dev/null >events & grep -q init events' "$1"`,
+		return sh(`cd probe/home; mkfifo events; export HOME="$PWD" CLAUDE_CODE_TMPDIR="$PWD" CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
+			export ANTHROPIC_API_KEY=unused ANTHROPIC_BASE_URL=http://127.0.0.1:1
+			exec unshare --map-current-user --net --pid --fork --mount-proc --kill-child sh -c '"$0" -p hello --output-format stream-json --verbose </dev/null >events & grep -q init events' "$1"`,
 			filepath.Join(agents, "bin", "claude"))
 	}, func() error { return nil })
 	return ours, floor, sh(`mkdir -p .config/a13n-sandbox/agents .local/share probe; printf %s "$1" >.config/a13n-sandbox/agents/idle.toml
