@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/test/internal/users"
 )
 
 // sh runs a script outside the sandbox, in which $BOX is its host.
@@ -120,4 +122,17 @@ func checkAgent(t *testing.T, v *visitor) {
 	}
 	require.Contains(t, withAgent(`ssh -F config -A $BOX`), "Could not open a connection")
 	require.Contains(t, withAgent(`"$CLI" ssh --forward-agent `+v.box+` --`), "mine (ED25519)")
+}
+
+func TestANameStaysTextInTheProxyCommand(t *testing.T) {
+	t.Parallel()
+	v := &visitor{User: users.New(t, users.Single), t: t}
+	v.Offer("ssh")
+	const name = `it's $(:>ran) 100%h "a"`
+	v.Run("create", name, "--image", "host", "--network", "none")
+	require.Equal(t, "in\n", v.Run("ssh", name, "--", "echo", "in"))
+	v.WriteFile("config", v.Run("ssh-config", name), 0o600)
+	require.Equal(t, "in\n", v.sh(`read -r _ host <config; ssh -F config "$host" echo in`))
+	require.NoFileExists(t, filepath.Join(v.Home, "ran"))
+	require.Contains(t, v.Fail("ssh", name, "--", "-l", "root"), "--user")
 }

@@ -50,6 +50,9 @@ func newSSHCommand() *cobra.Command {
   a13n-sandbox ssh box -- -N -L 8080:localhost:3000`,
 		ValidArgsFunction: completeName,
 		RunE: onProject(func(_ *cobra.Command, found *sandbox.Sandbox, rest []string) error {
+			if len(rest) > 0 && strings.HasPrefix(rest[0], "-l") {
+				return errors.New("ssh would ignore -l here: choose the account with --user, before --")
+			}
 			program, err := exec.LookPath("ssh")
 			if err != nil {
 				return errors.New("ssh is not installed here: install OpenSSH's client, or use a13n-sandbox shell")
@@ -109,10 +112,10 @@ func sshSettings(found *sandbox.Sandbox, forwardAgent bool) ([]string, error) {
 	if forwardAgent {
 		words, agent = append(words, "--forward-agent"), "ForwardAgent yes"
 	}
-	proxy := quote.Words(append(words, "--", found.Name)...)
-	if strings.ContainsFunc(proxy, unicode.IsControl) {
-		return nil, fmt.Errorf("ssh cannot be given a line with a control character: %q", proxy)
+	if strings.ContainsFunc(program+found.Name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return nil, fmt.Errorf("ssh cannot be given a character that does not print, as in %s", quote.Words(program, found.Name))
 	}
+	proxy := quote.Shell(append(words, "--", found.Name)...)
 	return []string{
 		"ProxyCommand " + strings.ReplaceAll(proxy, "%", "%%"), "User " + sshserver.OwnUser, agent, "ForwardX11 no",
 		// The server is ssh's own child, with a new key each time.
