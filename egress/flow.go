@@ -84,7 +84,8 @@ func (g *Gateway) admit(protocol eipv1.EgressProtocol_Enum, target policy.Target
 
 // needsTLS reports whether target is intercepted even if all of it is allowed, and takes nothing but HTTPS.
 func (g *Gateway) needsTLS(target policy.Target) bool {
-	return g.policy.Load().HasSecretFor(target) || g.service.interceptAll && target.Name != "" && target.Port == policy.HTTPSPort
+	current := g.policy.Load()
+	return current.HasSecretFor(target) || current.HasHeadersFor(target) || g.service.interceptAll && target.Name != "" && target.Port == policy.HTTPSPort
 }
 
 func (g *Gateway) release(f *flow) {

@@ -65,6 +65,8 @@ func (g *Gateway) reviewFlow(f *flow, earlier *policy.Policy) error {
 		return denial
 	case f.intercepted && !current.KeepsSecretsOf(earlier, f.target):
 		return errors.New("a secret is no longer bound to this host")
+	case !f.intercepted && current.HasHeadersFor(f.target):
+		return errors.New("its requests are now to get headers")
 	case f.direct && !current.IsDirect():
 		return errors.New("the names in this connection were not checked")
 	case was == policy.ByPrivateEntry && permit.Basis != was:

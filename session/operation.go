@@ -130,6 +130,8 @@ func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.M
 		return s.network.decisions.list(ctx, params)
 	case *eipv1.EgressAskParams:
 		return s.network.gateway.Ask(ctx, params)
+	case *eipv1.ProcessPauseParams:
+		return new(eipv1.ProcessPauseResult), s.setPaused(ctx, params.GetPaused())
 	case *eipv1.FileOpenReaderParams:
 		return s.transfers.OpenReader(ctx, params)
 	case *eipv1.FileCloseReaderParams:

@@ -64,6 +64,7 @@ type Session struct {
 	lanes          [3]*quota.Pool
 	transferQuotas transfer.Quotas
 	close          func() error
+	pause          pause
 
 	mu         sync.Mutex
 	closing    bool
@@ -178,6 +179,9 @@ func (s *Session) tearDown() error {
 	s.mu.Lock()
 	s.closing = true
 	s.mu.Unlock()
+	if s.primary == nil {
+		_ = s.setPaused(context.Background(), false) // which cannot fail
+	}
 	s.transfers.Close()
 	companionsErr := s.closeCompanions()
 

@@ -32,7 +32,7 @@ func TestWhatEachModeAllows(t *testing.T) {
 		"directory.list", "device.metrics", "session.find", "file.stat", "file.read_text", "file.list", "file.find", "file.search", "file.tree",
 		"file.discover_documents", "file.open_reader", "archive.read", "overlay.export", "watch.open",
 		"process.inspect", "process.wait", "process.list", "output.read", "output.follow", "output.drain", "port.inspect", "port.wait", "egress.decisions",
-		"file.describe", "history.list", "history.changes", "history.read", "approval.list",
+		"file.describe", "process.usage", "history.list", "history.changes", "history.read", "approval.list",
 	}
 	assert.Len(t, allowedBy(Rules{}), len(wire.Methods()))
 	assert.ElementsMatch(t, essential, allowedBy(Rules{Mode: None}))

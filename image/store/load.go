@@ -16,8 +16,9 @@ import (
 var errNoFile = errors.New("it is in no file")
 
 // Fingerprint returns 64 hex digits that change whenever the image in a file does. It costs one stat, or one small read.
+// An Anonymous image counts as one in a file that never changes, since an engine would pull it with the user's login.
 func (r Reference) Fingerprint(ctx context.Context) (string, error) {
-	if !r.IsFile() {
+	if !r.IsFile() && r.Kind != Anonymous {
 		return "", describe(ctx, r, errNoFile)
 	}
 	stamp, err := r.stamp(ctx, "")

@@ -16,6 +16,8 @@ type Kind string
 // The kinds.
 const (
 	Registry Kind = ""
+	// Anonymous is anonymous:NAME, a registry's image for someone other than the user: it gets no login, and comes only from public addresses.
+	Anonymous Kind = "anonymous"
 	// Layout is oci:DIR[:TAG].
 	Layout Kind = "oci"
 	// Archive is docker-archive:FILE[:NAME], as docker save writes.
@@ -45,6 +47,12 @@ func Parse(text string) (Reference, error) {
 	prefix, rest, hasPrefix := strings.Cut(text, ":")
 	r := Reference{Kind: Kind(prefix), Location: rest}
 	switch {
+	case hasPrefix && r.Kind == Anonymous:
+		inner, err := Parse(rest)
+		if err == nil && inner.Kind != Registry {
+			err = fmt.Errorf("the image %q needs a registry's after %s", text, prefix)
+		}
+		return Reference{Kind: Anonymous, Location: inner.Location}, err
 	case hasPrefix && r.Kind == Daemon:
 		if rest == "" || rest[0] == '-' {
 			return r, fmt.Errorf("the image %q needs a name after %s", text, prefix)
@@ -100,4 +108,4 @@ func (r Reference) String() string {
 }
 
 // IsFile reports whether the image is in a file or a directory of this machine.
-func (r Reference) IsFile() bool { return r.Kind != Registry && r.Kind != Daemon }
+func (r Reference) IsFile() bool { return r.Kind == Layout || r.Kind == Archive || r.Kind == RootTar }

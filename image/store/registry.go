@@ -31,8 +31,12 @@ func openRegistry(ctx context.Context, r Reference, o opening) (_ *source, err e
 			cancel()
 		}
 	}()
+	logins, carrier := authn.Keychain(authn.DefaultKeychain), remote.DefaultTransport
+	if r.Kind == Anonymous {
+		logins, carrier = authn.NewMultiKeychain(), newPublicOnly()
+	}
 	image, err := remote.Image(reference, remote.WithContext(ctx), remote.WithPlatform(machine()), remote.WithUserAgent("a13n-sandbox"),
-		remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(encrypted{remote.DefaultTransport}))
+		remote.WithAuthFromKeychain(logins), remote.WithTransport(encrypted{carrier}))
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		switch refusal.StatusCode {
 		case http.StatusUnauthorized, http.StatusForbidden:

@@ -18,7 +18,7 @@ const clockTick = 20 * time.Millisecond
 // stamp is cheap, and changes whenever the image does. A registry's is empty.
 func (r Reference) stamp(ctx context.Context, engine string) (string, error) {
 	switch r.Kind {
-	case Registry:
+	case Registry, Anonymous:
 		return "", nil
 	case Daemon:
 		var id strings.Builder

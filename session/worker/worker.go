@@ -153,6 +153,8 @@ func (s *services) handlers() link.Handlers {
 	link.Handle(h, ports.Inspect)
 	link.Handle(h, ports.Wait)
 
+	link.Handle(h, s.search.Details)
+	link.Handle(h, s.processes.Usage)
 	link.HandleBrief(h, s.processes.List)
 	link.HandleBrief(h, s.processes.Resize)
 	link.Handle(h, s.followOutput)

@@ -20,8 +20,8 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// account is the one that image/Dockerfile makes for commands.
-const account = "sandbox"
+// account is the one that image/Dockerfile makes for commands. It goes by number, since a preset may rename it.
+const account = "1000"
 
 // NativeOptions say how a preset's image is built with no container engine.
 type NativeOptions struct {

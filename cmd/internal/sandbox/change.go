@@ -167,6 +167,25 @@ func (s *Sandbox) ForkBriefly(ctx context.Context, name string, labels map[strin
 }
 
 func (s *Sandbox) fork(ctx context.Context, name string, adjust func(*Spec)) (*Sandbox, error) {
+	return s.copyTo(ctx, name, func() (*Sandbox, error) {
+		record := newRecord(name, s.AsMade())
+		adjust(&record.Spec)
+		return s.createFork(ctx, record)
+	})
+}
+
+// CopyAs makes a sandbox of another Plan with the same files. The Plan has the same driver, and the same image or preset.
+func (s *Sandbox) CopyAs(ctx context.Context, name string, plan Plan) (*Sandbox, error) {
+	return s.copyTo(ctx, name, func() (*Sandbox, error) {
+		if plan.Driver != s.Driver || plan.Image != s.Image || plan.Preset != s.Preset {
+			return nil, fmt.Errorf("the files of the sandbox %q cannot be put on another root", s.Name)
+		}
+		return s.manager.create(ctx, s.driver, newRecord(name, plan.Spec), Origin{CopyOf: s.place}, nil)
+	})
+}
+
+// copyTo calls create with the locks of both names, once s is known to be usable.
+func (s *Sandbox) copyTo(ctx context.Context, name string, create func() (*Sandbox, error)) (*Sandbox, error) {
 	m := s.manager
 	if err := CheckName(name); err != nil {
 		return nil, err
@@ -186,8 +205,11 @@ func (s *Sandbox) fork(ctx context.Context, name string, adjust func(*Spec)) (*S
 	} else if err := cmp.Or(s.Err, s.CheckExpiry()); err != nil {
 		return nil, err
 	}
-	record := newRecord(name, s.AsMade())
-	adjust(&record.Spec)
+	return create()
+}
+
+func (s *Sandbox) createFork(ctx context.Context, record Record) (*Sandbox, error) {
+	m := s.manager
 	s.recordIfRunning(ctx)
 	return m.create(ctx, s.driver, record, Origin{CopyOf: s.place, WithSteps: s.KeepsSteps}, func(ctx context.Context, session *client.Session) error {
 		if err := m.pinFork(ctx, record, session); err != nil {

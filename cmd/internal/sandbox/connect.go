@@ -158,6 +158,11 @@ func join(ctx context.Context, device *client.Device, descriptor *eipv1.SessionD
 	return session, err
 }
 
+// AsUser returns the Session of another account, as [Use] would.
+func (c *Connection) AsUser(ctx context.Context, user string) (*client.Session, error) {
+	return c.record.asUser(ctx, c.Device, user)
+}
+
 // asUser returns the Session in which user works inside the resident one.
 func (r Record) asUser(ctx context.Context, device *client.Device, user string) (*client.Session, error) {
 	params := &eipv1.SessionAsUserParams{Name: residentName, User: user}

@@ -51,6 +51,13 @@ func NewManager(o Options) *Manager {
 	return &Manager{options: o, locks: locks{o.LockDirectory}}
 }
 
+// Only returns a Manager of the same sandboxes that knows no other driver. It does not see that another has a name.
+func (m *Manager) Only(driver string) *Manager {
+	o := m.options
+	o.Drivers = slices.DeleteFunc(slices.Clone(o.Drivers), func(d Driver) bool { return d.Name() != driver })
+	return NewManager(o)
+}
+
 // Plan chooses a driver for spec, and makes nothing. ceiling may be nil.
 func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, error) {
 	spec, err := spec.Settle()

@@ -103,7 +103,7 @@ type Spec struct {
 	// Expires is when its processes end and it is deleted, or zero.
 	Expires time.Time         `json:"expires,omitzero"`
 	Labels  map[string]string `json:"labels,omitempty"`
-	// MadeBy is "mcp" for an agent's sandbox.
+	// MadeBy is "mcp" for an agent's sandbox, and "api" for one that a server has lent.
 	MadeBy string `json:"made_by,omitempty"`
 	// Ports are those that it is made with. [Sandbox.OpenPorts] has those that it has now.
 	Ports Ports `json:"-"`

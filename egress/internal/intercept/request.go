@@ -120,6 +120,7 @@ func (p *Proxy) authorize(current *policy.Policy, out *http.Request, permit *pol
 		return new(secrets.Scrubber), secrets.CheckPlain(current, out.Header)
 	}
 	injection, denial := secrets.Inject(current, p.Target, out.Header)
+	current.SetHeaders(p.Target, out.Header)
 	switch {
 	case denial != nil:
 		return nil, denial

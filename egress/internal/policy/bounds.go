@@ -1,6 +1,10 @@
 package policy
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"a13n-sandbox/proto/netclass"
+)
 
 // A Reach is how far the operator lets a policy's public mode go.
 type Reach int
@@ -28,7 +32,7 @@ func (b Bounds) CheckFor(basis Basis, addr netip.Addr, local func() ([]netip.Pre
 	switch {
 	case basis == ByPrivateEntry && isPrivateHost(addr):
 		return nil
-	case basis == ByApproval && canonical(addr).IsLoopback():
+	case basis == ByApproval && netclass.Canonical(addr).IsLoopback():
 		return Deny("%s is a loopback address, which no approval opens", addr)
 	case basis == ByApproval || basis == ByPrivateEntry:
 		b.Reach = min(b.Reach, ReachPublic)
@@ -44,7 +48,7 @@ func (b Bounds) Check(addr netip.Addr) error {
 	if b.Reach != ReachOpen {
 		return b.Private.Check(addr)
 	}
-	if addr = canonical(addr); !addr.IsLinkLocalUnicast() {
+	if addr = netclass.Canonical(addr); !addr.IsLinkLocalUnicast() {
 		return checkUnicast(addr)
 	}
 	return nil
@@ -53,13 +57,13 @@ func (b Bounds) Check(addr netip.Addr) error {
 // checkLocal returns a *Denial if addr is the daemon's own or a neighbour's, and closed although it may be public.
 // It calls local only if the answer depends on it.
 func (b Bounds) checkLocal(addr netip.Addr, local func() ([]netip.Prefix, error)) error {
-	if addr = canonical(addr); b.Reach == ReachOpen || within(b.Private, addr) {
+	if addr = netclass.Canonical(addr); b.Reach == ReachOpen || netclass.Within(b.Private, addr) {
 		return nil
 	}
 	switch networks, err := local(); {
 	case err != nil:
 		return Deny("%s may be on this machine's own networks, which cannot be listed: %v", addr, err)
-	case within(networks, addr):
+	case netclass.Within(networks, addr):
 		return Deny("%s is this machine's or a neighbour's address, outside A13N_ENVD_EGRESS_PRIVATE_RANGES", addr)
 	default:
 		return nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"a13n-sandbox/egress/internal/layout"
+	"a13n-sandbox/proto/netclass"
 )
 
 // A Denial is a refusal by rule, as opposed to a failure on the way.
@@ -33,7 +34,7 @@ type Basis int
 
 // The bases.
 const (
-	// ByMode is public mode.
+	// ByMode is public mode, or an entry that may reach no more.
 	ByMode Basis = iota
 	// ByEntry is an entry of the allow-list, or a timed host.
 	ByEntry
@@ -64,14 +65,18 @@ func (p *Policy) Decide(t Target) (Permit, error) {
 	if entry, ok := firstMatch(p.private, t); ok {
 		return Permit{Basis: ByPrivateEntry, Rule: entry.String()}, nil
 	}
+	byEntry := ByEntry
+	if p.publicOnly {
+		byEntry = ByMode
+	}
 	if entry, ok := firstMatch(p.allowed, t); ok {
-		return Permit{Basis: ByEntry, Rule: entry.String()}, nil
+		return Permit{Basis: byEntry, Rule: entry.String()}, nil
 	}
 	lapsed := false
 	for _, host := range p.timed {
 		if host.matches(t) {
 			if time.Now().Before(host.until) {
-				return Permit{Basis: ByEntry, Rule: host.rule()}, nil
+				return Permit{Basis: byEntry, Rule: host.rule()}, nil
 			}
 			lapsed = true
 		}
@@ -105,8 +110,10 @@ func (p *Policy) entries() []pattern {
 	return entries
 }
 
-// Intercepts reports whether p has a secret or a request rule.
-func (p *Policy) Intercepts() bool { return len(p.secrets) > 0 || len(p.requests) > 0 && !p.public }
+// Intercepts reports whether p has a secret, a header rule or a request rule.
+func (p *Policy) Intercepts() bool {
+	return len(p.secrets)+len(p.headers) > 0 || len(p.requests) > 0 && !p.public
+}
 
 // DeniesHosts reports whether CheckDenied can fail.
 func (p *Policy) DeniesHosts() bool { return len(p.denied) > 0 }
@@ -115,7 +122,7 @@ func (p *Policy) DeniesHosts() bool { return len(p.denied) > 0 }
 func (p *Policy) CheckDenied(t Target, addrs ...netip.Addr) error {
 	for _, entry := range p.denied {
 		if entry.matchesAllOf(t) || slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
-			return entry.matchesAllOf(Target{Addr: canonical(addr), Port: t.Port})
+			return entry.matchesAllOf(Target{Addr: netclass.Canonical(addr), Port: t.Port})
 		}) {
 			return Deny("%s is in the deny-list", entry)
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"a13n-sandbox/proto/netclass"
+
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 )
@@ -33,8 +35,8 @@ func TestTheKubernetesPolicyAllowsWhatIsPublic(t *testing.T) {
 	require.Contains(t, manifest.Spec.Types, "Egress")
 
 	var blocks []ipBlock
-	known := ranges()
-	edges := slices.Concat(known.metadata, known.reserved, prefixes("169.254.0.0/16", "fe80::/10"), []netip.Prefix{known.global6})
+	known := netclass.Known()
+	edges := slices.Concat(known.Metadata, known.Reserved, netclass.Prefixes("169.254.0.0/16", "fe80::/10"), []netip.Prefix{known.Global6})
 	for _, rule := range manifest.Spec.Egress {
 		require.True(t, len(rule.To) > 0 || len(rule.Ports) > 0, "a rule allows everything")
 		for _, port := range rule.Ports {
@@ -54,7 +56,7 @@ func TestTheKubernetesPolicyAllowsWhatIsPublic(t *testing.T) {
 				continue
 			}
 			for _, form := range []netip.Addr{addr, throughNAT64(addr)} {
-				allowed := slices.ContainsFunc(blocks, func(b ipBlock) bool { return b.CIDR.Contains(form) && !within(b.Except, form) })
+				allowed := slices.ContainsFunc(blocks, func(b ipBlock) bool { return b.CIDR.Contains(form) && !netclass.Within(b.Except, form) })
 				require.Equal(t, PrivateRanges(nil).Check(form) == nil, allowed, form.String())
 			}
 		}

@@ -85,12 +85,16 @@ func isWord(r rune) bool {
 type pattern struct {
 	Target          // a zero port is any port
 	subdomains bool // the names below Name, and not Name itself
+	// span, if it is valid, stands in for Addr.
+	span netip.Prefix
 }
 
 func parsePattern(text string) (pattern, error) {
 	var p pattern
-	if strings.Contains(text, "/") {
-		return p, errors.New("is a URL or a range: give a name, *.name or address, with an optional :port")
+	if span, err := netip.ParsePrefix(text); err == nil {
+		return pattern{span: span.Masked()}, nil
+	} else if strings.Contains(text, "/") {
+		return p, errors.New("is a URL: give a range, or a name, *.name or address with an optional :port")
 	}
 	if host, port, err := net.SplitHostPort(text); err == nil {
 		number, err := strconv.ParseUint(port, 10, 16)
@@ -143,14 +147,18 @@ func parsePatterns(field string, texts []string, check func(pattern) error) ([]p
 }
 
 func (p pattern) String() string {
-	if p.subdomains {
+	if p.span.IsValid() {
+		return p.span.String()
+	} else if p.subdomains {
 		return "*." + p.Target.String()
 	}
 	return p.Target.String()
 }
 
 func (p pattern) matchesHost(t Target) bool {
-	if p.subdomains {
+	if p.span.IsValid() {
+		return p.span.Contains(t.Addr)
+	} else if p.subdomains {
 		return strings.HasSuffix(t.Name, "."+p.Name)
 	}
 	return p.Name == t.Name && p.Addr == t.Addr

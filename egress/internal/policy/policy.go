@@ -17,6 +17,7 @@ type Policy struct {
 	allowed  []pattern
 	secrets  []Secret // sorted by Env
 	retired  []string // placeholders of removed secrets, oldest first
+	headers  []headerRule
 	rules
 }
 
@@ -39,6 +40,9 @@ func (p *Policy) Update(params *eipv1.EgressUpdateParams) (*Policy, error) {
 	err := next.setDestinations(params.Destinations)
 	if err == nil && params.ExtraRules != nil {
 		next.rules, err = parseRules(params.ExtraRules, p.bounds)
+	}
+	if err == nil && params.HeaderRules != nil {
+		next.headers, err = parseEach("header_rules", params.HeaderRules.GetHeaders(), parseHeaderRule)
 	}
 	if err == nil {
 		err = next.changeSecrets(params.SetSecrets, params.RemoveSecrets)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/netclass"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -44,7 +45,7 @@ func TestDecide(t *testing.T) {
 }
 
 func TestAddressesThatNoRangeOpens(t *testing.T) {
-	everything := PrivateRanges(prefixes("0.0.0.0/0", "::/0"))
+	everything := PrivateRanges(netclass.Prefixes("0.0.0.0/0", "::/0"))
 	for _, text := range []string{
 		"169.254.169.254", "169.254.170.2", "::ffff:169.254.169.254", "64:ff9b::a9fe:a9fe", "fe80::1%eth0", "fd00:ec2::254",
 		"100.100.100.200", "168.63.129.16", "192.0.0.192", "fd20:ce::254", "0.0.0.0", "::", "224.0.0.1", "255.255.255.255",
@@ -62,17 +63,17 @@ func TestAddressesThatNoRangeOpens(t *testing.T) {
 
 func TestOnlyARangeOfItsOwnOpensALinkLocalAddress(t *testing.T) {
 	podman := netip.MustParseAddr("169.254.1.2")
-	assert.Error(t, PrivateRanges(prefixes("0.0.0.0/0", "169.0.0.0/8", "169.254.2.0/24")).Check(podman))
-	assert.NoError(t, PrivateRanges(prefixes("169.254.1.2/32")).Check(podman))
+	assert.Error(t, PrivateRanges(netclass.Prefixes("0.0.0.0/0", "169.0.0.0/8", "169.254.2.0/24")).Check(podman))
+	assert.NoError(t, PrivateRanges(netclass.Prefixes("169.254.1.2/32")).Check(podman))
 	for _, text := range []string{"169.254.169.254", "169.254.170.2", "169.254.170.23", "169.254.0.23", "169.254.42.42"} {
-		assert.ErrorContains(t, PrivateRanges(prefixes("169.254.0.0/16", text+"/32")).Check(netip.MustParseAddr(text)), "metadata")
+		assert.ErrorContains(t, PrivateRanges(netclass.Prefixes("169.254.0.0/16", text+"/32")).Check(netip.MustParseAddr(text)), "metadata")
 	}
 }
 
 func TestWhichAddressesEachBasisOpens(t *testing.T) {
-	local := func() ([]netip.Prefix, error) { return prefixes("11.0.0.0/8"), nil }
+	local := func() ([]netip.Prefix, error) { return netclass.Prefixes("11.0.0.0/8"), nil }
 	for _, reach := range []Reach{ReachNames, ReachOpen} {
-		bounds := Bounds{Reach: reach, Private: prefixes("10.1.0.0/16", "127.0.0.2/32")}
+		bounds := Bounds{Reach: reach, Private: netclass.Prefixes("10.1.0.0/16", "127.0.0.2/32")}
 		for text, want := range map[string][2]bool{ // by a private entry, by an approval
 			"8.8.8.8": {true, true}, "10.1.0.1": {true, true}, "10.2.0.1": {true, false}, "fd12::1": {true, false}, "11.0.0.1": {true, false},
 			"127.0.0.2": {true, false}, "127.0.0.1": {}, "::1": {}, "64:ff9b::7f00:1": {}, "0.0.0.0": {},

@@ -18,6 +18,7 @@ type rules struct {
 	timed                    []timedHost
 	requests                 []requestRule
 	patience                 time.Duration // zero if nobody is asked
+	publicOnly               bool
 }
 
 type timedHost struct {
@@ -44,12 +45,13 @@ func parseRules(spec *eipv1.EgressRules, bounds Bounds) (r rules, err error) {
 		return r, err
 	}
 	r.requests, err = parseEach("requests", spec.GetRequests(), parseRequestRule)
+	r.publicOnly = spec.GetPublicOnly()
 	r.patience = time.Duration(spec.GetAskMs()) * time.Millisecond
 	return r, err
 }
 
 func (b Bounds) checkEntry(entry pattern) error {
-	if entry.Name != "" {
+	if entry.Name != "" || entry.span.IsValid() { // a range's addresses are checked as they are dialled
 		return nil
 	}
 	if err := b.Check(entry.Addr); err != nil {
@@ -95,6 +97,7 @@ func (p *Policy) NextLapse(now time.Time) (first time.Time, ok bool) {
 func (r *rules) status() *eipv1.EgressRules {
 	status := &eipv1.EgressRules{
 		DeniedHosts: texts(r.denied), UnaskedHosts: texts(r.unasked), PrivateHosts: texts(r.private), AskMs: uint64(r.patience.Milliseconds()),
+		PublicOnly: r.publicOnly,
 	}
 	for _, host := range r.timed {
 		if time.Now().Before(host.until) {

@@ -126,7 +126,7 @@ func (x EgressProtocol_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EgressProtocol_Enum.Descriptor instead.
 func (EgressProtocol_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{14, 0}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type EgressMode struct {
@@ -515,7 +515,9 @@ type EgressRules struct {
 	// Allowed although their addresses are private. The daemon's settings must let a Host name them.
 	PrivateHosts []string `protobuf:"bytes,5,rep,name=private_hosts,json=privateHosts" json:"private_hosts,omitempty"`
 	// How long a connection to any other name waits for an approver. Absent denies it at once.
-	AskMs         uint64 `protobuf:"varint,6,opt,name=ask_ms,json=askMs" json:"ask_ms,omitempty"`
+	AskMs uint64 `protobuf:"varint,6,opt,name=ask_ms,json=askMs" json:"ask_ms,omitempty"`
+	// An entry reaches no address that public mode would refuse, such as the daemon's own.
+	PublicOnly    bool `protobuf:"varint,20,opt,name=public_only,json=publicOnly" json:"public_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -592,6 +594,119 @@ func (x *EgressRules) GetAskMs() uint64 {
 	return 0
 }
 
+func (x *EgressRules) GetPublicOnly() bool {
+	if x != nil {
+		return x.PublicOnly
+	}
+	return false
+}
+
+// Headers that the gateway sets in each request over HTTPS. It intercepts their hosts, and no command can read them.
+type HeaderRules struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Headers       []*HeaderRule          `protobuf:"bytes,1,rep,name=headers" json:"headers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeaderRules) Reset() {
+	*x = HeaderRules{}
+	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeaderRules) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeaderRules) ProtoMessage() {}
+
+func (x *HeaderRules) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeaderRules.ProtoReflect.Descriptor instead.
+func (*HeaderRules) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *HeaderRules) GetHeaders() []*HeaderRule {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+// It allows nothing by itself.
+type HeaderRule struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          string                 `protobuf:"bytes,1,opt,name=host" json:"host,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name" json:"name,omitempty"`
+	Value         string                 `protobuf:"bytes,3,opt,name=value" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeaderRule) Reset() {
+	*x = HeaderRule{}
+	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeaderRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeaderRule) ProtoMessage() {}
+
+func (x *HeaderRule) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeaderRule.ProtoReflect.Descriptor instead.
+func (*HeaderRule) Descriptor() ([]byte, []int) {
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *HeaderRule) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *HeaderRule) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HeaderRule) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
 // A host that is allowed for a time. Its connections are cut then.
 type TimedHost struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -603,7 +718,7 @@ type TimedHost struct {
 
 func (x *TimedHost) Reset() {
 	*x = TimedHost{}
-	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	mi := &file_eip_v1_egress_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +730,7 @@ func (x *TimedHost) String() string {
 func (*TimedHost) ProtoMessage() {}
 
 func (x *TimedHost) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[8]
+	mi := &file_eip_v1_egress_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +743,7 @@ func (x *TimedHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimedHost.ProtoReflect.Descriptor instead.
 func (*TimedHost) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{8}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TimedHost) GetHost() string {
@@ -658,7 +773,7 @@ type RequestRule struct {
 
 func (x *RequestRule) Reset() {
 	*x = RequestRule{}
-	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	mi := &file_eip_v1_egress_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +785,7 @@ func (x *RequestRule) String() string {
 func (*RequestRule) ProtoMessage() {}
 
 func (x *RequestRule) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[9]
+	mi := &file_eip_v1_egress_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +798,7 @@ func (x *RequestRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestRule.ProtoReflect.Descriptor instead.
 func (*RequestRule) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{9}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RequestRule) GetMethods() []string {
@@ -719,7 +834,7 @@ type EgressSecretStatus struct {
 
 func (x *EgressSecretStatus) Reset() {
 	*x = EgressSecretStatus{}
-	mi := &file_eip_v1_egress_proto_msgTypes[10]
+	mi := &file_eip_v1_egress_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +846,7 @@ func (x *EgressSecretStatus) String() string {
 func (*EgressSecretStatus) ProtoMessage() {}
 
 func (x *EgressSecretStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[10]
+	mi := &file_eip_v1_egress_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +859,7 @@ func (x *EgressSecretStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressSecretStatus.ProtoReflect.Descriptor instead.
 func (*EgressSecretStatus) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{10}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EgressSecretStatus) GetEnv() string {
@@ -781,7 +896,7 @@ type EgressStatus struct {
 
 func (x *EgressStatus) Reset() {
 	*x = EgressStatus{}
-	mi := &file_eip_v1_egress_proto_msgTypes[11]
+	mi := &file_eip_v1_egress_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +908,7 @@ func (x *EgressStatus) String() string {
 func (*EgressStatus) ProtoMessage() {}
 
 func (x *EgressStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[11]
+	mi := &file_eip_v1_egress_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +921,7 @@ func (x *EgressStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressStatus.ProtoReflect.Descriptor instead.
 func (*EgressStatus) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EgressStatus) GetRevision() uint64 {
@@ -854,14 +969,16 @@ type EgressUpdateParams struct {
 	AllowHosts       *AllowHosts            `protobuf:"bytes,5,opt,name=allow_hosts,json=allowHosts" json:"allow_hosts,omitempty"`
 	Unrestricted     bool                   `protobuf:"varint,6,opt,name=unrestricted" json:"unrestricted,omitempty"`
 	// Replaces them all.
-	ExtraRules    *EgressRules `protobuf:"bytes,7,opt,name=extra_rules,json=extraRules" json:"extra_rules,omitempty"`
+	ExtraRules *EgressRules `protobuf:"bytes,7,opt,name=extra_rules,json=extraRules" json:"extra_rules,omitempty"`
+	// Replaces them all.
+	HeaderRules   *HeaderRules `protobuf:"bytes,8,opt,name=header_rules,json=headerRules" json:"header_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EgressUpdateParams) Reset() {
 	*x = EgressUpdateParams{}
-	mi := &file_eip_v1_egress_proto_msgTypes[12]
+	mi := &file_eip_v1_egress_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +990,7 @@ func (x *EgressUpdateParams) String() string {
 func (*EgressUpdateParams) ProtoMessage() {}
 
 func (x *EgressUpdateParams) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[12]
+	mi := &file_eip_v1_egress_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +1003,7 @@ func (x *EgressUpdateParams) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressUpdateParams.ProtoReflect.Descriptor instead.
 func (*EgressUpdateParams) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{12}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EgressUpdateParams) GetExpectedRevision() uint64 {
@@ -938,6 +1055,13 @@ func (x *EgressUpdateParams) GetExtraRules() *EgressRules {
 	return nil
 }
 
+func (x *EgressUpdateParams) GetHeaderRules() *HeaderRules {
+	if x != nil {
+		return x.HeaderRules
+	}
+	return nil
+}
+
 type EgressUpdateResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Egress        *EgressStatus          `protobuf:"bytes,1,opt,name=egress" json:"egress,omitempty"`
@@ -947,7 +1071,7 @@ type EgressUpdateResult struct {
 
 func (x *EgressUpdateResult) Reset() {
 	*x = EgressUpdateResult{}
-	mi := &file_eip_v1_egress_proto_msgTypes[13]
+	mi := &file_eip_v1_egress_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1083,7 @@ func (x *EgressUpdateResult) String() string {
 func (*EgressUpdateResult) ProtoMessage() {}
 
 func (x *EgressUpdateResult) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[13]
+	mi := &file_eip_v1_egress_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1096,7 @@ func (x *EgressUpdateResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressUpdateResult.ProtoReflect.Descriptor instead.
 func (*EgressUpdateResult) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{13}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EgressUpdateResult) GetEgress() *EgressStatus {
@@ -990,7 +1114,7 @@ type EgressProtocol struct {
 
 func (x *EgressProtocol) Reset() {
 	*x = EgressProtocol{}
-	mi := &file_eip_v1_egress_proto_msgTypes[14]
+	mi := &file_eip_v1_egress_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1126,7 @@ func (x *EgressProtocol) String() string {
 func (*EgressProtocol) ProtoMessage() {}
 
 func (x *EgressProtocol) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[14]
+	mi := &file_eip_v1_egress_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1139,7 @@ func (x *EgressProtocol) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressProtocol.ProtoReflect.Descriptor instead.
 func (*EgressProtocol) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{14}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{16}
 }
 
 // One thing that the gateway let through or refused.
@@ -1043,7 +1167,7 @@ type EgressDecision struct {
 
 func (x *EgressDecision) Reset() {
 	*x = EgressDecision{}
-	mi := &file_eip_v1_egress_proto_msgTypes[15]
+	mi := &file_eip_v1_egress_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1179,7 @@ func (x *EgressDecision) String() string {
 func (*EgressDecision) ProtoMessage() {}
 
 func (x *EgressDecision) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_egress_proto_msgTypes[15]
+	mi := &file_eip_v1_egress_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1192,7 @@ func (x *EgressDecision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EgressDecision.ProtoReflect.Descriptor instead.
 func (*EgressDecision) Descriptor() ([]byte, []int) {
-	return file_eip_v1_egress_proto_rawDescGZIP(), []int{15}
+	return file_eip_v1_egress_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EgressDecision) GetTime() *timestamppb.Timestamp {
@@ -1176,7 +1300,7 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"\vallow_hosts\x18\x03 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
 	"allowHosts\x12>\n" +
 	"\vextra_rules\x18\x04 \x01(\v2\x13.eip.v1.EgressRulesB\b\xa2\x86\x19\x04\b\x01@\x01R\n" +
-	"extraRules\"\xb0\x02\n" +
+	"extraRules\"\xd9\x02\n" +
 	"\vEgressRules\x12*\n" +
 	"\fdenied_hosts\x18\x01 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\vdeniedHosts\x12,\n" +
 	"\runasked_hosts\x18\x02 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\funaskedHosts\x12;\n" +
@@ -1184,7 +1308,17 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"timedHosts\x128\n" +
 	"\brequests\x18\x04 \x03(\v2\x13.eip.v1.RequestRuleB\a\xa2\x86\x19\x03\x18\x80\x02R\brequests\x12,\n" +
 	"\rprivate_hosts\x18\x05 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\fprivateHosts\x12\"\n" +
-	"\x06ask_ms\x18\x06 \x01(\x04B\v\xa2\x86\x19\a\b\x01\x18\x80\xdd\xdb\x01R\x05askMs\"Y\n" +
+	"\x06ask_ms\x18\x06 \x01(\x04B\v\xa2\x86\x19\a\b\x01\x18\x80\xdd\xdb\x01R\x05askMs\x12'\n" +
+	"\vpublic_only\x18\x14 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\n" +
+	"publicOnly\"D\n" +
+	"\vHeaderRules\x125\n" +
+	"\aheaders\x18\x01 \x03(\v2\x12.eip.v1.HeaderRuleB\a\xa2\x86\x19\x03\x18\x80\x02R\aheaders\"i\n" +
+	"\n" +
+	"HeaderRule\x12\x1a\n" +
+	"\x04host\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x04host\x12\x1d\n" +
+	"\x04name\x18\x02 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x02R\x04name\x12 \n" +
+	"\x05value\x18\x03 \x01(\tB\n" +
+	"\xa2\x86\x19\x03\x18\x80@\x80\x01\x01R\x05value\"Y\n" +
 	"\tTimedHost\x12\x1a\n" +
 	"\x04host\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x04host\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"j\n" +
@@ -1203,7 +1337,7 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"\vallow_hosts\x18\x04 \x01(\v2\x12.eip.v1.AllowHostsB\b\xa2\x86\x19\x04\b\x010\x01R\n" +
 	"allowHosts\x12>\n" +
 	"\vextra_rules\x18\x05 \x01(\v2\x13.eip.v1.EgressRulesB\b\xa2\x86\x19\x04\b\x01@\x01R\n" +
-	"extraRules\"\xae\x03\n" +
+	"extraRules\"\xf0\x03\n" +
 	"\x12EgressUpdateParams\x123\n" +
 	"\x11expected_revision\x18\x01 \x01(\x04B\x06\xa2\x86\x19\x02\x10\x01R\x10expectedRevision\x12H\n" +
 	"\fdestinations\x18\x02 \x01(\v2\x1a.eip.v1.EgressDestinationsB\b\xa2\x86\x19\x04\b\x01(\x02R\fdestinations\x12=\n" +
@@ -1214,7 +1348,8 @@ const file_eip_v1_egress_proto_rawDesc = "" +
 	"allowHosts\x12,\n" +
 	"\funrestricted\x18\x06 \x01(\bB\b\xa2\x86\x19\x04\b\x010\x01R\funrestricted\x12>\n" +
 	"\vextra_rules\x18\a \x01(\v2\x13.eip.v1.EgressRulesB\b\xa2\x86\x19\x04\b\x01@\x01R\n" +
-	"extraRules\"B\n" +
+	"extraRules\x12@\n" +
+	"\fheader_rules\x18\b \x01(\v2\x13.eip.v1.HeaderRulesB\b\xa2\x86\x19\x04\b\x01@\x01R\vheaderRules\"B\n" +
 	"\x12EgressUpdateResult\x12,\n" +
 	"\x06egress\x18\x01 \x01(\v2\x14.eip.v1.EgressStatusR\x06egress\"N\n" +
 	"\x0eEgressProtocol\"<\n" +
@@ -1250,7 +1385,7 @@ func file_eip_v1_egress_proto_rawDescGZIP() []byte {
 }
 
 var file_eip_v1_egress_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_eip_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_eip_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_eip_v1_egress_proto_goTypes = []any{
 	(EgressMode_Enum)(0),          // 0: eip.v1.EgressMode.Enum
 	(EgressProtocol_Enum)(0),      // 1: eip.v1.EgressProtocol.Enum
@@ -1262,15 +1397,17 @@ var file_eip_v1_egress_proto_goTypes = []any{
 	(*EgressSecret)(nil),          // 7: eip.v1.EgressSecret
 	(*EgressPolicy)(nil),          // 8: eip.v1.EgressPolicy
 	(*EgressRules)(nil),           // 9: eip.v1.EgressRules
-	(*TimedHost)(nil),             // 10: eip.v1.TimedHost
-	(*RequestRule)(nil),           // 11: eip.v1.RequestRule
-	(*EgressSecretStatus)(nil),    // 12: eip.v1.EgressSecretStatus
-	(*EgressStatus)(nil),          // 13: eip.v1.EgressStatus
-	(*EgressUpdateParams)(nil),    // 14: eip.v1.EgressUpdateParams
-	(*EgressUpdateResult)(nil),    // 15: eip.v1.EgressUpdateResult
-	(*EgressProtocol)(nil),        // 16: eip.v1.EgressProtocol
-	(*EgressDecision)(nil),        // 17: eip.v1.EgressDecision
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*HeaderRules)(nil),           // 10: eip.v1.HeaderRules
+	(*HeaderRule)(nil),            // 11: eip.v1.HeaderRule
+	(*TimedHost)(nil),             // 12: eip.v1.TimedHost
+	(*RequestRule)(nil),           // 13: eip.v1.RequestRule
+	(*EgressSecretStatus)(nil),    // 14: eip.v1.EgressSecretStatus
+	(*EgressStatus)(nil),          // 15: eip.v1.EgressStatus
+	(*EgressUpdateParams)(nil),    // 16: eip.v1.EgressUpdateParams
+	(*EgressUpdateResult)(nil),    // 17: eip.v1.EgressUpdateResult
+	(*EgressProtocol)(nil),        // 18: eip.v1.EgressProtocol
+	(*EgressDecision)(nil),        // 19: eip.v1.EgressDecision
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
 }
 var file_eip_v1_egress_proto_depIdxs = []int32{
 	4,  // 0: eip.v1.EgressDestinations.public:type_name -> eip.v1.PublicDestinations
@@ -1279,25 +1416,27 @@ var file_eip_v1_egress_proto_depIdxs = []int32{
 	7,  // 3: eip.v1.EgressPolicy.secrets:type_name -> eip.v1.EgressSecret
 	6,  // 4: eip.v1.EgressPolicy.allow_hosts:type_name -> eip.v1.AllowHosts
 	9,  // 5: eip.v1.EgressPolicy.extra_rules:type_name -> eip.v1.EgressRules
-	10, // 6: eip.v1.EgressRules.timed_hosts:type_name -> eip.v1.TimedHost
-	11, // 7: eip.v1.EgressRules.requests:type_name -> eip.v1.RequestRule
-	18, // 8: eip.v1.TimedHost.until:type_name -> google.protobuf.Timestamp
-	3,  // 9: eip.v1.EgressStatus.destinations:type_name -> eip.v1.EgressDestinations
-	12, // 10: eip.v1.EgressStatus.secrets:type_name -> eip.v1.EgressSecretStatus
-	6,  // 11: eip.v1.EgressStatus.allow_hosts:type_name -> eip.v1.AllowHosts
-	9,  // 12: eip.v1.EgressStatus.extra_rules:type_name -> eip.v1.EgressRules
-	3,  // 13: eip.v1.EgressUpdateParams.destinations:type_name -> eip.v1.EgressDestinations
-	7,  // 14: eip.v1.EgressUpdateParams.set_secrets:type_name -> eip.v1.EgressSecret
-	6,  // 15: eip.v1.EgressUpdateParams.allow_hosts:type_name -> eip.v1.AllowHosts
-	9,  // 16: eip.v1.EgressUpdateParams.extra_rules:type_name -> eip.v1.EgressRules
-	13, // 17: eip.v1.EgressUpdateResult.egress:type_name -> eip.v1.EgressStatus
-	18, // 18: eip.v1.EgressDecision.time:type_name -> google.protobuf.Timestamp
-	1,  // 19: eip.v1.EgressDecision.protocol:type_name -> eip.v1.EgressProtocol.Enum
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	12, // 6: eip.v1.EgressRules.timed_hosts:type_name -> eip.v1.TimedHost
+	13, // 7: eip.v1.EgressRules.requests:type_name -> eip.v1.RequestRule
+	11, // 8: eip.v1.HeaderRules.headers:type_name -> eip.v1.HeaderRule
+	20, // 9: eip.v1.TimedHost.until:type_name -> google.protobuf.Timestamp
+	3,  // 10: eip.v1.EgressStatus.destinations:type_name -> eip.v1.EgressDestinations
+	14, // 11: eip.v1.EgressStatus.secrets:type_name -> eip.v1.EgressSecretStatus
+	6,  // 12: eip.v1.EgressStatus.allow_hosts:type_name -> eip.v1.AllowHosts
+	9,  // 13: eip.v1.EgressStatus.extra_rules:type_name -> eip.v1.EgressRules
+	3,  // 14: eip.v1.EgressUpdateParams.destinations:type_name -> eip.v1.EgressDestinations
+	7,  // 15: eip.v1.EgressUpdateParams.set_secrets:type_name -> eip.v1.EgressSecret
+	6,  // 16: eip.v1.EgressUpdateParams.allow_hosts:type_name -> eip.v1.AllowHosts
+	9,  // 17: eip.v1.EgressUpdateParams.extra_rules:type_name -> eip.v1.EgressRules
+	10, // 18: eip.v1.EgressUpdateParams.header_rules:type_name -> eip.v1.HeaderRules
+	15, // 19: eip.v1.EgressUpdateResult.egress:type_name -> eip.v1.EgressStatus
+	20, // 20: eip.v1.EgressDecision.time:type_name -> google.protobuf.Timestamp
+	1,  // 21: eip.v1.EgressDecision.protocol:type_name -> eip.v1.EgressProtocol.Enum
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_egress_proto_init() }
@@ -1316,7 +1455,7 @@ func file_eip_v1_egress_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_egress_proto_rawDesc), len(file_eip_v1_egress_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -270,6 +270,8 @@ type ProcessSummary struct {
 	Command       string         `protobuf:"bytes,2,opt,name=command" json:"command,omitempty"`
 	Terminal      bool           `protobuf:"varint,3,opt,name=terminal" json:"terminal,omitempty"`
 	Status        *ProcessStatus `protobuf:"bytes,4,opt,name=status" json:"status,omitempty"`
+	Pid           uint32         `protobuf:"varint,10,opt,name=pid" json:"pid,omitempty"`
+	Note          string         `protobuf:"bytes,11,opt,name=note" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -330,6 +332,20 @@ func (x *ProcessSummary) GetStatus() *ProcessStatus {
 		return x.Status
 	}
 	return nil
+}
+
+func (x *ProcessSummary) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *ProcessSummary) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
 }
 
 type ProcessListResult struct {
@@ -1678,12 +1694,15 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\"\x13\n" +
 	"\x11StreamCloseResult\"B\n" +
 	"\x11ProcessListParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"\x95\x01\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"\xcb\x01\n" +
 	"\x0eProcessSummary\x12\x1e\n" +
 	"\x06handle\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\x12\x18\n" +
 	"\acommand\x18\x02 \x01(\tR\acommand\x12\x1a\n" +
 	"\bterminal\x18\x03 \x01(\bR\bterminal\x12-\n" +
-	"\x06status\x18\x04 \x01(\v2\x15.eip.v1.ProcessStatusR\x06status\"I\n" +
+	"\x06status\x18\x04 \x01(\v2\x15.eip.v1.ProcessStatusR\x06status\x12\x18\n" +
+	"\x03pid\x18\n" +
+	" \x01(\rB\x06\xa2\x86\x19\x02\b\x01R\x03pid\x12\x1a\n" +
+	"\x04note\x18\v \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x04note\"I\n" +
 	"\x11ProcessListResult\x124\n" +
 	"\tprocesses\x18\x01 \x03(\v2\x16.eip.v1.ProcessSummaryR\tprocesses\"g\n" +
 	"\x16ProcessOpenInputParams\x12-\n" +

@@ -811,6 +811,217 @@ func (x *PortAcceptResult) GetStream() *Stream {
 	return nil
 }
 
+type ProcessUsageParams struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       *CallContext           `protobuf:"bytes,1,opt,name=context" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProcessUsageParams) Reset() {
+	*x = ProcessUsageParams{}
+	mi := &file_eip_v1_machine_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProcessUsageParams) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProcessUsageParams) ProtoMessage() {}
+
+func (x *ProcessUsageParams) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_machine_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProcessUsageParams.ProtoReflect.Descriptor instead.
+func (*ProcessUsageParams) Descriptor() ([]byte, []int) {
+	return file_eip_v1_machine_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ProcessUsageParams) GetContext() *CallContext {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
+type ProcessUsageResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the Session's account.
+	Home string `protobuf:"bytes,1,opt,name=home" json:"home,omitempty"`
+	// Of the processes that the Session can see, and of those that they have waited for.
+	CpuTimeMs     uint64 `protobuf:"varint,2,opt,name=cpu_time_ms,json=cpuTimeMs" json:"cpu_time_ms,omitempty"`
+	ResidentBytes uint64 `protobuf:"varint,3,opt,name=resident_bytes,json=residentBytes" json:"resident_bytes,omitempty"`
+	// Of the file system that holds the working directory, which others may share.
+	DiskBytes     uint64 `protobuf:"varint,4,opt,name=disk_bytes,json=diskBytes" json:"disk_bytes,omitempty"`
+	DiskFreeBytes uint64 `protobuf:"varint,5,opt,name=disk_free_bytes,json=diskFreeBytes" json:"disk_free_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProcessUsageResult) Reset() {
+	*x = ProcessUsageResult{}
+	mi := &file_eip_v1_machine_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProcessUsageResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProcessUsageResult) ProtoMessage() {}
+
+func (x *ProcessUsageResult) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_machine_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProcessUsageResult.ProtoReflect.Descriptor instead.
+func (*ProcessUsageResult) Descriptor() ([]byte, []int) {
+	return file_eip_v1_machine_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ProcessUsageResult) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
+func (x *ProcessUsageResult) GetCpuTimeMs() uint64 {
+	if x != nil {
+		return x.CpuTimeMs
+	}
+	return 0
+}
+
+func (x *ProcessUsageResult) GetResidentBytes() uint64 {
+	if x != nil {
+		return x.ResidentBytes
+	}
+	return 0
+}
+
+func (x *ProcessUsageResult) GetDiskBytes() uint64 {
+	if x != nil {
+		return x.DiskBytes
+	}
+	return 0
+}
+
+func (x *ProcessUsageResult) GetDiskFreeBytes() uint64 {
+	if x != nil {
+		return x.DiskFreeBytes
+	}
+	return 0
+}
+
+type ProcessPauseParams struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       *CallContext           `protobuf:"bytes,1,opt,name=context" json:"context,omitempty"`
+	Paused        bool                   `protobuf:"varint,2,opt,name=paused" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProcessPauseParams) Reset() {
+	*x = ProcessPauseParams{}
+	mi := &file_eip_v1_machine_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProcessPauseParams) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProcessPauseParams) ProtoMessage() {}
+
+func (x *ProcessPauseParams) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_machine_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProcessPauseParams.ProtoReflect.Descriptor instead.
+func (*ProcessPauseParams) Descriptor() ([]byte, []int) {
+	return file_eip_v1_machine_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ProcessPauseParams) GetContext() *CallContext {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
+func (x *ProcessPauseParams) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+type ProcessPauseResult struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProcessPauseResult) Reset() {
+	*x = ProcessPauseResult{}
+	mi := &file_eip_v1_machine_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProcessPauseResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProcessPauseResult) ProtoMessage() {}
+
+func (x *ProcessPauseResult) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_machine_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProcessPauseResult.ProtoReflect.Descriptor instead.
+func (*ProcessPauseResult) Descriptor() ([]byte, []int) {
+	return file_eip_v1_machine_proto_rawDescGZIP(), []int{16}
+}
+
 var File_eip_v1_machine_proto protoreflect.FileDescriptor
 
 const file_eip_v1_machine_proto_rawDesc = "" +
@@ -877,7 +1088,20 @@ const file_eip_v1_machine_proto_rawDesc = "" +
 	"connection\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\n" +
 	"connection\":\n" +
 	"\x10PortAcceptResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream2\xcf\x04\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"C\n" +
+	"\x12ProcessUsageParams\x12-\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"\xb6\x01\n" +
+	"\x12ProcessUsageResult\x12\x12\n" +
+	"\x04home\x18\x01 \x01(\tR\x04home\x12\x1e\n" +
+	"\vcpu_time_ms\x18\x02 \x01(\x04R\tcpuTimeMs\x12%\n" +
+	"\x0eresident_bytes\x18\x03 \x01(\x04R\rresidentBytes\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x04 \x01(\x04R\tdiskBytes\x12&\n" +
+	"\x0fdisk_free_bytes\x18\x05 \x01(\x04R\rdiskFreeBytes\"[\n" +
+	"\x12ProcessPauseParams\x12-\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x16\n" +
+	"\x06paused\x18\x02 \x01(\bR\x06paused\"\x14\n" +
+	"\x12ProcessPauseResult2\x99\x06\n" +
 	"\x0eMachineService\x12c\n" +
 	"\fFileDescribe\x12\x1a.eip.v1.FileDescribeParams\x1a\x1a.eip.v1.FileDescribeResult\"\x1b\xa2\x86\x19\x17\n" +
 	"\rfile.describe\x10\x02\x18\x01X\x01p\x01\x12v\n" +
@@ -892,7 +1116,11 @@ const file_eip_v1_machine_proto_rawDesc = "" +
 	"\vport.listen\x10\x02\x18\x01X\x01h\x01\x12[\n" +
 	"\n" +
 	"PortAccept\x12\x18.eip.v1.PortAcceptParams\x1a\x18.eip.v1.PortAcceptResult\"\x19\xa2\x86\x19\x15\n" +
-	"\vport.accept\x10\x02\x18\x01X\x01h\x03B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
+	"\vport.accept\x10\x02\x18\x01X\x01h\x03\x12c\n" +
+	"\fProcessUsage\x12\x1a.eip.v1.ProcessUsageParams\x1a\x1a.eip.v1.ProcessUsageResult\"\x1b\xa2\x86\x19\x17\n" +
+	"\rprocess.usage\x10\x02\x18\x01X\x01p\x01\x12c\n" +
+	"\fProcessPause\x12\x1a.eip.v1.ProcessPauseParams\x1a\x1a.eip.v1.ProcessPauseResult\"\x1b\xa2\x86\x19\x17\n" +
+	"\rprocess.pause\x10\x02\x18\x01 \x01X\x01B&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
 
 var (
 	file_eip_v1_machine_proto_rawDescOnce sync.Once
@@ -906,7 +1134,7 @@ func file_eip_v1_machine_proto_rawDescGZIP() []byte {
 	return file_eip_v1_machine_proto_rawDescData
 }
 
-var file_eip_v1_machine_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_eip_v1_machine_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_eip_v1_machine_proto_goTypes = []any{
 	(*FileDescribeParams)(nil),      // 0: eip.v1.FileDescribeParams
 	(*FileDetail)(nil),              // 1: eip.v1.FileDetail
@@ -921,45 +1149,55 @@ var file_eip_v1_machine_proto_goTypes = []any{
 	(*PortListenResult)(nil),        // 10: eip.v1.PortListenResult
 	(*PortAcceptParams)(nil),        // 11: eip.v1.PortAcceptParams
 	(*PortAcceptResult)(nil),        // 12: eip.v1.PortAcceptResult
-	(*CallContext)(nil),             // 13: eip.v1.CallContext
-	(*FileInfo)(nil),                // 14: eip.v1.FileInfo
-	(FileKind_Enum)(0),              // 15: eip.v1.FileKind.Enum
-	(*timestamppb.Timestamp)(nil),   // 16: google.protobuf.Timestamp
-	(*Stream)(nil),                  // 17: eip.v1.Stream
+	(*ProcessUsageParams)(nil),      // 13: eip.v1.ProcessUsageParams
+	(*ProcessUsageResult)(nil),      // 14: eip.v1.ProcessUsageResult
+	(*ProcessPauseParams)(nil),      // 15: eip.v1.ProcessPauseParams
+	(*ProcessPauseResult)(nil),      // 16: eip.v1.ProcessPauseResult
+	(*CallContext)(nil),             // 17: eip.v1.CallContext
+	(*FileInfo)(nil),                // 18: eip.v1.FileInfo
+	(FileKind_Enum)(0),              // 19: eip.v1.FileKind.Enum
+	(*timestamppb.Timestamp)(nil),   // 20: google.protobuf.Timestamp
+	(*Stream)(nil),                  // 21: eip.v1.Stream
 }
 var file_eip_v1_machine_proto_depIdxs = []int32{
-	13, // 0: eip.v1.FileDescribeParams.context:type_name -> eip.v1.CallContext
-	14, // 1: eip.v1.FileDetail.info:type_name -> eip.v1.FileInfo
-	15, // 2: eip.v1.FileDetail.target_kind:type_name -> eip.v1.FileKind.Enum
+	17, // 0: eip.v1.FileDescribeParams.context:type_name -> eip.v1.CallContext
+	18, // 1: eip.v1.FileDetail.info:type_name -> eip.v1.FileInfo
+	19, // 2: eip.v1.FileDetail.target_kind:type_name -> eip.v1.FileKind.Enum
 	1,  // 3: eip.v1.FileDescribeResult.self:type_name -> eip.v1.FileDetail
 	1,  // 4: eip.v1.FileDescribeResult.entries:type_name -> eip.v1.FileDetail
-	13, // 5: eip.v1.FileSetAttributesParams.context:type_name -> eip.v1.CallContext
-	16, // 6: eip.v1.FileSetAttributesParams.modified_at:type_name -> google.protobuf.Timestamp
-	16, // 7: eip.v1.FileSetAttributesParams.accessed_at:type_name -> google.protobuf.Timestamp
-	13, // 8: eip.v1.FileLinkParams.context:type_name -> eip.v1.CallContext
-	13, // 9: eip.v1.PortDialParams.context:type_name -> eip.v1.CallContext
-	17, // 10: eip.v1.PortDialResult.stream:type_name -> eip.v1.Stream
-	13, // 11: eip.v1.PortListenParams.context:type_name -> eip.v1.CallContext
-	17, // 12: eip.v1.PortListenResult.stream:type_name -> eip.v1.Stream
-	13, // 13: eip.v1.PortAcceptParams.context:type_name -> eip.v1.CallContext
-	17, // 14: eip.v1.PortAcceptResult.stream:type_name -> eip.v1.Stream
-	0,  // 15: eip.v1.MachineService.FileDescribe:input_type -> eip.v1.FileDescribeParams
-	3,  // 16: eip.v1.MachineService.FileSetAttributes:input_type -> eip.v1.FileSetAttributesParams
-	5,  // 17: eip.v1.MachineService.FileLink:input_type -> eip.v1.FileLinkParams
-	7,  // 18: eip.v1.MachineService.PortDial:input_type -> eip.v1.PortDialParams
-	9,  // 19: eip.v1.MachineService.PortListen:input_type -> eip.v1.PortListenParams
-	11, // 20: eip.v1.MachineService.PortAccept:input_type -> eip.v1.PortAcceptParams
-	2,  // 21: eip.v1.MachineService.FileDescribe:output_type -> eip.v1.FileDescribeResult
-	4,  // 22: eip.v1.MachineService.FileSetAttributes:output_type -> eip.v1.FileSetAttributesResult
-	6,  // 23: eip.v1.MachineService.FileLink:output_type -> eip.v1.FileLinkResult
-	8,  // 24: eip.v1.MachineService.PortDial:output_type -> eip.v1.PortDialResult
-	10, // 25: eip.v1.MachineService.PortListen:output_type -> eip.v1.PortListenResult
-	12, // 26: eip.v1.MachineService.PortAccept:output_type -> eip.v1.PortAcceptResult
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	17, // 5: eip.v1.FileSetAttributesParams.context:type_name -> eip.v1.CallContext
+	20, // 6: eip.v1.FileSetAttributesParams.modified_at:type_name -> google.protobuf.Timestamp
+	20, // 7: eip.v1.FileSetAttributesParams.accessed_at:type_name -> google.protobuf.Timestamp
+	17, // 8: eip.v1.FileLinkParams.context:type_name -> eip.v1.CallContext
+	17, // 9: eip.v1.PortDialParams.context:type_name -> eip.v1.CallContext
+	21, // 10: eip.v1.PortDialResult.stream:type_name -> eip.v1.Stream
+	17, // 11: eip.v1.PortListenParams.context:type_name -> eip.v1.CallContext
+	21, // 12: eip.v1.PortListenResult.stream:type_name -> eip.v1.Stream
+	17, // 13: eip.v1.PortAcceptParams.context:type_name -> eip.v1.CallContext
+	21, // 14: eip.v1.PortAcceptResult.stream:type_name -> eip.v1.Stream
+	17, // 15: eip.v1.ProcessUsageParams.context:type_name -> eip.v1.CallContext
+	17, // 16: eip.v1.ProcessPauseParams.context:type_name -> eip.v1.CallContext
+	0,  // 17: eip.v1.MachineService.FileDescribe:input_type -> eip.v1.FileDescribeParams
+	3,  // 18: eip.v1.MachineService.FileSetAttributes:input_type -> eip.v1.FileSetAttributesParams
+	5,  // 19: eip.v1.MachineService.FileLink:input_type -> eip.v1.FileLinkParams
+	7,  // 20: eip.v1.MachineService.PortDial:input_type -> eip.v1.PortDialParams
+	9,  // 21: eip.v1.MachineService.PortListen:input_type -> eip.v1.PortListenParams
+	11, // 22: eip.v1.MachineService.PortAccept:input_type -> eip.v1.PortAcceptParams
+	13, // 23: eip.v1.MachineService.ProcessUsage:input_type -> eip.v1.ProcessUsageParams
+	15, // 24: eip.v1.MachineService.ProcessPause:input_type -> eip.v1.ProcessPauseParams
+	2,  // 25: eip.v1.MachineService.FileDescribe:output_type -> eip.v1.FileDescribeResult
+	4,  // 26: eip.v1.MachineService.FileSetAttributes:output_type -> eip.v1.FileSetAttributesResult
+	6,  // 27: eip.v1.MachineService.FileLink:output_type -> eip.v1.FileLinkResult
+	8,  // 28: eip.v1.MachineService.PortDial:output_type -> eip.v1.PortDialResult
+	10, // 29: eip.v1.MachineService.PortListen:output_type -> eip.v1.PortListenResult
+	12, // 30: eip.v1.MachineService.PortAccept:output_type -> eip.v1.PortAcceptResult
+	14, // 31: eip.v1.MachineService.ProcessUsage:output_type -> eip.v1.ProcessUsageResult
+	16, // 32: eip.v1.MachineService.ProcessPause:output_type -> eip.v1.ProcessPauseResult
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_machine_proto_init() }
@@ -977,7 +1215,7 @@ func file_eip_v1_machine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_machine_proto_rawDesc), len(file_eip_v1_machine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,8 @@ const (
 	MachineService_PortDial_FullMethodName          = "/eip.v1.MachineService/PortDial"
 	MachineService_PortListen_FullMethodName        = "/eip.v1.MachineService/PortListen"
 	MachineService_PortAccept_FullMethodName        = "/eip.v1.MachineService/PortAccept"
+	MachineService_ProcessUsage_FullMethodName      = "/eip.v1.MachineService/ProcessUsage"
+	MachineService_ProcessPause_FullMethodName      = "/eip.v1.MachineService/ProcessPause"
 )
 
 // MachineServiceClient is the client API for MachineService service.
@@ -45,6 +47,10 @@ type MachineServiceClient interface {
 	PortListen(ctx context.Context, in *PortListenParams, opts ...grpc.CallOption) (*PortListenResult, error)
 	// Takes a connection that a listener has announced.
 	PortAccept(ctx context.Context, in *PortAcceptParams, opts ...grpc.CallOption) (*PortAcceptResult, error)
+	// Tells the Session's account, and what its processes use.
+	ProcessUsage(ctx context.Context, in *ProcessUsageParams, opts ...grpc.CallOption) (*ProcessUsageResult, error)
+	// Holds still all of the Session's processes, those of its companions too, or lets them go on.
+	ProcessPause(ctx context.Context, in *ProcessPauseParams, opts ...grpc.CallOption) (*ProcessPauseResult, error)
 }
 
 type machineServiceClient struct {
@@ -115,6 +121,26 @@ func (c *machineServiceClient) PortAccept(ctx context.Context, in *PortAcceptPar
 	return out, nil
 }
 
+func (c *machineServiceClient) ProcessUsage(ctx context.Context, in *ProcessUsageParams, opts ...grpc.CallOption) (*ProcessUsageResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProcessUsageResult)
+	err := c.cc.Invoke(ctx, MachineService_ProcessUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *machineServiceClient) ProcessPause(ctx context.Context, in *ProcessPauseParams, opts ...grpc.CallOption) (*ProcessPauseResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProcessPauseResult)
+	err := c.cc.Invoke(ctx, MachineService_ProcessPause_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MachineServiceServer is the server API for MachineService service.
 // All implementations must embed UnimplementedMachineServiceServer
 // for forward compatibility.
@@ -133,6 +159,10 @@ type MachineServiceServer interface {
 	PortListen(context.Context, *PortListenParams) (*PortListenResult, error)
 	// Takes a connection that a listener has announced.
 	PortAccept(context.Context, *PortAcceptParams) (*PortAcceptResult, error)
+	// Tells the Session's account, and what its processes use.
+	ProcessUsage(context.Context, *ProcessUsageParams) (*ProcessUsageResult, error)
+	// Holds still all of the Session's processes, those of its companions too, or lets them go on.
+	ProcessPause(context.Context, *ProcessPauseParams) (*ProcessPauseResult, error)
 	mustEmbedUnimplementedMachineServiceServer()
 }
 
@@ -160,6 +190,12 @@ func (UnimplementedMachineServiceServer) PortListen(context.Context, *PortListen
 }
 func (UnimplementedMachineServiceServer) PortAccept(context.Context, *PortAcceptParams) (*PortAcceptResult, error) {
 	return nil, status.Error(codes.Unimplemented, "method PortAccept not implemented")
+}
+func (UnimplementedMachineServiceServer) ProcessUsage(context.Context, *ProcessUsageParams) (*ProcessUsageResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method ProcessUsage not implemented")
+}
+func (UnimplementedMachineServiceServer) ProcessPause(context.Context, *ProcessPauseParams) (*ProcessPauseResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method ProcessPause not implemented")
 }
 func (UnimplementedMachineServiceServer) mustEmbedUnimplementedMachineServiceServer() {}
 func (UnimplementedMachineServiceServer) testEmbeddedByValue()                        {}
@@ -290,6 +326,42 @@ func _MachineService_PortAccept_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _MachineService_ProcessUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProcessUsageParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MachineServiceServer).ProcessUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MachineService_ProcessUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MachineServiceServer).ProcessUsage(ctx, req.(*ProcessUsageParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _MachineService_ProcessPause_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProcessPauseParams)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MachineServiceServer).ProcessPause(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: MachineService_ProcessPause_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MachineServiceServer).ProcessPause(ctx, req.(*ProcessPauseParams))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // MachineService_ServiceDesc is the grpc.ServiceDesc for MachineService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -320,6 +392,14 @@ var MachineService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PortAccept",
 			Handler:    _MachineService_PortAccept_Handler,
+		},
+		{
+			MethodName: "ProcessUsage",
+			Handler:    _MachineService_ProcessUsage_Handler,
+		},
+		{
+			MethodName: "ProcessPause",
+			Handler:    _MachineService_ProcessPause_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -380,8 +380,10 @@ type CommandRequest struct {
 	KeepTail bool `protobuf:"varint,8,opt,name=keep_tail,json=keepTail" json:"keep_tail,omitempty"`
 	// If the command ends by itself, the rest of its process group lives until the Session ends.
 	KeepBackground bool `protobuf:"varint,9,opt,name=keep_background,json=keepBackground" json:"keep_background,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The Host's own, which process.list returns for as long as the command runs.
+	Note          string `protobuf:"bytes,20,opt,name=note" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CommandRequest) Reset() {
@@ -475,6 +477,13 @@ func (x *CommandRequest) GetKeepBackground() bool {
 		return x.KeepBackground
 	}
 	return false
+}
+
+func (x *CommandRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
 }
 
 type Terminal struct {
@@ -1379,14 +1388,16 @@ func (x *ProcessOutput) GetStderr() *OutputInfo {
 }
 
 type ProcessInfo struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Handle        string                 `protobuf:"bytes,1,opt,name=handle" json:"handle,omitempty"`
-	DeviceId      string                 `protobuf:"bytes,2,opt,name=device_id,json=deviceId" json:"device_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,3,opt,name=session_id,json=sessionId" json:"session_id,omitempty"`
-	Generation    uint64                 `protobuf:"varint,4,opt,name=generation" json:"generation,omitempty"`
-	Status        *ProcessStatus         `protobuf:"bytes,5,opt,name=status" json:"status,omitempty"`
-	StdinOpen     bool                   `protobuf:"varint,6,opt,name=stdin_open,json=stdinOpen" json:"stdin_open,omitempty"`
-	Output        *ProcessOutput         `protobuf:"bytes,7,opt,name=output" json:"output,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Handle     string                 `protobuf:"bytes,1,opt,name=handle" json:"handle,omitempty"`
+	DeviceId   string                 `protobuf:"bytes,2,opt,name=device_id,json=deviceId" json:"device_id,omitempty"`
+	SessionId  string                 `protobuf:"bytes,3,opt,name=session_id,json=sessionId" json:"session_id,omitempty"`
+	Generation uint64                 `protobuf:"varint,4,opt,name=generation" json:"generation,omitempty"`
+	Status     *ProcessStatus         `protobuf:"bytes,5,opt,name=status" json:"status,omitempty"`
+	StdinOpen  bool                   `protobuf:"varint,6,opt,name=stdin_open,json=stdinOpen" json:"stdin_open,omitempty"`
+	Output     *ProcessOutput         `protobuf:"bytes,7,opt,name=output" json:"output,omitempty"`
+	// As commands in the Session see it.
+	Pid           uint32 `protobuf:"varint,8,opt,name=pid" json:"pid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1468,6 +1479,13 @@ func (x *ProcessInfo) GetOutput() *ProcessOutput {
 		return x.Output
 	}
 	return nil
+}
+
+func (x *ProcessInfo) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
 }
 
 type ShellExecParams struct {
@@ -2729,7 +2747,7 @@ var File_eip_v1_process_proto protoreflect.FileDescriptor
 
 const file_eip_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x03\n" +
+	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x03\n" +
 	"\x0eCommandRequest\x12)\n" +
 	"\acommand\x18\x01 \x01(\v2\x0f.eip.v1.CommandR\acommand\x12\x1a\n" +
 	"\x03cwd\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01 \x02R\x03cwd\x12D\n" +
@@ -2739,7 +2757,8 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\x0fkeep_stdin_open\x18\x06 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\rkeepStdinOpen\x126\n" +
 	"\bterminal\x18\a \x01(\v2\x10.eip.v1.TerminalB\b\xa2\x86\x19\x04\b\x01@\x01R\bterminal\x12%\n" +
 	"\tkeep_tail\x18\b \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\bkeepTail\x121\n" +
-	"\x0fkeep_background\x18\t \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\x0ekeepBackground\"P\n" +
+	"\x0fkeep_background\x18\t \x01(\bB\b\xa2\x86\x19\x04\b\x01@\x01R\x0ekeepBackground\x12\x1f\n" +
+	"\x04note\x18\x14 \x01(\tB\v\xa2\x86\x19\a\b\x01\x18\x80\x10@\x01R\x04note\"P\n" +
 	"\bTerminal\x12\x1e\n" +
 	"\x04rows\x18\x01 \x01(\rB\n" +
 	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\x04rows\x12$\n" +
@@ -2848,7 +2867,7 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\ffirst_offset\x18\a \x01(\x04B\b\xa2\x86\x19\x04\b\x01@\x01R\vfirstOffset\"g\n" +
 	"\rProcessOutput\x12*\n" +
 	"\x06stdout\x18\x01 \x01(\v2\x12.eip.v1.OutputInfoR\x06stdout\x12*\n" +
-	"\x06stderr\x18\x02 \x01(\v2\x12.eip.v1.OutputInfoR\x06stderr\"\x9e\x02\n" +
+	"\x06stderr\x18\x02 \x01(\v2\x12.eip.v1.OutputInfoR\x06stderr\"\xba\x02\n" +
 	"\vProcessInfo\x12\x1e\n" +
 	"\x06handle\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\x12#\n" +
 	"\tdevice_id\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\bdeviceId\x12%\n" +
@@ -2860,7 +2879,8 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\x06status\x18\x05 \x01(\v2\x15.eip.v1.ProcessStatusR\x06status\x12\x1d\n" +
 	"\n" +
 	"stdin_open\x18\x06 \x01(\bR\tstdinOpen\x12-\n" +
-	"\x06output\x18\a \x01(\v2\x15.eip.v1.ProcessOutputR\x06output\"r\n" +
+	"\x06output\x18\a \x01(\v2\x15.eip.v1.ProcessOutputR\x06output\x12\x1a\n" +
+	"\x03pid\x18\b \x01(\rB\b\xa2\x86\x19\x04\b\x01@\x01R\x03pid\"r\n" +
 	"\x0fShellExecParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x120\n" +
 	"\arequest\x18\x02 \x01(\v2\x16.eip.v1.CommandRequestR\arequest\"\x9a\x01\n" +

@@ -46,7 +46,8 @@ func (d *Driver) fetch(ctx context.Context, text string) (name string, _ error) 
 	if err != nil {
 		return "", err
 	}
-	if name = reference.Location; reference.IsFile() {
+	isLoaded := reference.IsFile() || reference.Kind == store.Anonymous
+	if name = reference.Location; isLoaded {
 		fingerprint, err := reference.Fingerprint(ctx)
 		if err != nil {
 			return "", err
@@ -56,7 +57,7 @@ func (d *Driver) fetch(ctx context.Context, text string) (name string, _ error) 
 	switch id, err := d.engine.ImageID(ctx, name); {
 	case err != nil || id != "":
 		return name, err
-	case reference.IsFile():
+	case isLoaded:
 		return name, d.feed(ctx, func(to io.Writer) error { return reference.WriteArchive(ctx, name, to) }, "load", "--quiet")
 	case reference.Kind == store.Daemon:
 		return "", fmt.Errorf("%s has no image %q", d.engine.Name(), name)

@@ -22,7 +22,9 @@ const drainTime = 250 * time.Millisecond
 // and outputs is released.
 type command struct {
 	operation, handle, title string
-	stdout, stderr           *output.Stream
+	// note is the Host's.
+	note           string
+	stdout, stderr *output.Stream
 	// keepBackground is cleared by a request to terminate.
 	keepBackground atomic.Bool
 

@@ -16,7 +16,11 @@ func (s *Service) List(context.Context, *eipv1.ProcessListParams) (*eipv1.Proces
 	slices.SortFunc(held, func(a, b *command) int { return a.started.AsTime().Compare(b.started.AsTime()) })
 	result := new(eipv1.ProcessListResult)
 	for _, c := range held {
-		result.Processes = append(result.Processes, &eipv1.ProcessSummary{Handle: c.handle, Command: c.title, Terminal: c.stdin.terminal, Status: c.status()})
+		summary := &eipv1.ProcessSummary{Handle: c.handle, Command: c.title, Terminal: c.stdin.terminal, Status: c.status(), Pid: uint32(c.pid)}
+		if summary.GetStatus().GetEndedAt() == nil {
+			summary.Note = c.note
+		}
+		result.Processes = append(result.Processes, summary)
 	}
 	return result, nil
 }

@@ -43,6 +43,7 @@ type plan struct {
 	keepBackground bool
 	// title is for people, in a list of processes.
 	title string
+	note  string
 }
 
 // A planner turns requests into plans. It makes no system call.
@@ -63,6 +64,7 @@ func (p planner) plan(request *eipv1.CommandRequest) (*plan, error) {
 		keepStdinOpen: request.GetKeepStdinOpen() || request.GetTerminal() != nil,
 		terminal:      request.GetTerminal(),
 
+		note:           request.GetNote(),
 		keepBackground: request.GetKeepBackground(),
 	}
 	changes := request.GetEnvironment()

@@ -38,6 +38,7 @@ type Daemon interface {
 // takes every descendant for its own.
 type Service struct {
 	setup     *linkpb.Setup
+	directory string
 	planner   atomic.Pointer[planner]
 	reaper    *reaper.Reaper
 	signaller signaller
@@ -79,7 +80,7 @@ func New(setup *linkpb.Setup, dir string, spool *os.File, rank *OOMRank, daemon 
 	for resource, allowance := range limits.GetAllowances() {
 		t.budgets = append(t.budgets, budget.New(linkpb.Resource(resource), allowance, daemon))
 	}
-	s := &Service{
+	s := &Service{directory: dir,
 		setup:     setup,
 		reaper:    children,
 		signaller: signaller{daemon.Signal},
@@ -179,6 +180,7 @@ func (s *Service) newCommand(operation string, p *plan) *command {
 	c := &command{
 		operation: operation,
 		title:     p.title,
+		note:      p.note,
 		handle:    "process-" + id,
 		stdout:    s.store.NewStream("stdout-"+id, p.tail),
 		stderr:    s.store.NewStream("stderr-"+id, p.tail),
@@ -237,5 +239,6 @@ func (s *Service) describe(c *command) *eipv1.ProcessInfo {
 		Status:     status,
 		StdinOpen:  c.stdin.open.Load(),
 		Output:     c.output(),
+		Pid:        uint32(c.pid),
 	}
 }

@@ -1,0 +1,181 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"a13n-sandbox/cmd/internal/sandbox"
+)
+
+// A Request is for a new sandbox.
+type Request struct {
+	Terms
+	Timeout time.Duration
+	// Each is zero for the template's, or else the operator's default.
+	MemoryBytes, Millicores uint64
+}
+
+type retryKey struct{ owner, key string }
+
+// A creation has its member and err once done is closed.
+type creation struct {
+	done   chan struct{}
+	member *Member
+	err    error
+}
+
+// Create makes a sandbox from the Request's template. The work goes on if ctx ends, so that a retry finds its image built.
+func (f *Fleet) Create(ctx context.Context, r Request) (*Member, error) {
+	from, err := f.resolve(r.Owner, r.Template)
+	if err != nil {
+		return nil, err
+	}
+	return f.createFrom(ctx, r, from)
+}
+
+// Fork makes a sandbox with m's files and terms, and none of its processes.
+func (m *Member) Fork(ctx context.Context, timeout time.Duration) (*Member, error) {
+	r := Request{Terms: m.Lease().Terms, Timeout: timeout}
+	r.RetryKey = ""
+	return m.fleet.createFrom(ctx, r, source{spec: m.spec, copyOf: m.ID})
+}
+
+func (f *Fleet) createFrom(ctx context.Context, r Request, from source) (*Member, error) {
+	if err := f.checkTimeout(r.Timeout); err != nil {
+		return nil, err
+	}
+	c, isFirst, err := f.reserve(retryKey{r.Owner, r.RetryKey})
+	if err != nil {
+		return nil, err
+	}
+	if isFirst {
+		f.working.Go(func() {
+			c.member, c.err = f.make(r, from)
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			f.pendingMembers--
+			delete(f.creations, retryKey{r.Owner, r.RetryKey})
+			close(c.done)
+		})
+	}
+	select {
+	case <-c.done:
+		return c.member, c.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (f *Fleet) checkTimeout(timeout time.Duration) error {
+	if timeout < 0 || timeout > f.Lifetime {
+		return Refusal("a timeout is from 0 to %.0f seconds, the longest that the operator lets a sandbox last", f.Lifetime.Seconds())
+	}
+	return nil
+}
+
+// reserve takes a place for a new sandbox, unless an earlier request had the same key.
+func (f *Fleet) reserve(key retryKey) (_ *creation, isFirst bool, _ error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c := &creation{done: make(chan struct{})}
+	if key.key != "" {
+		if earlier := f.creations[key]; earlier != nil {
+			return earlier, false, nil
+		}
+		for _, m := range f.members {
+			if l := m.Lease(); l.Owner == key.owner && l.RetryKey == key.key {
+				c.member = m
+				close(c.done)
+				return c, false, nil
+			}
+		}
+	}
+	if len(f.members)+f.pendingMembers >= f.MaxSandboxes {
+		return nil, false, fmt.Errorf("%w: it has %d sandboxes, paused ones included", ErrFull, f.MaxSandboxes)
+	}
+	if f.pendingMembers++; key.key != "" {
+		f.creations[key] = c
+	}
+	return c, true, nil
+}
+
+func (f *Fleet) make(r Request, from source) (*Member, error) {
+	spec := from.spec
+	spec.MemoryBytes, spec.Millicores = cmp.Or(r.MemoryBytes, spec.MemoryBytes), cmp.Or(r.Millicores, spec.Millicores)
+	spec.Expires = time.Now().UTC().Add(f.Lifetime)
+	if err := f.applyNetwork(&spec, r.Network); err != nil {
+		return nil, err
+	}
+	box, err := f.start(f.ctx, spec, from.copyOf)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now().UTC()
+	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken(), Started: now, Ends: now.Add(r.Timeout)}
+	lease.Defaults = r.Defaults.over(from.defaults)
+	if err := (note{Lease: &lease}).store(f.ctx, box); err != nil {
+		return nil, errors.Join(err, box.Delete(f.ctx))
+	}
+	m := f.add(box, lease)
+	// Now, so that a header or an account that cannot be had fails the request that named it.
+	link, err := m.Connect(f.ctx)
+	if err == nil && from.copyOf == "" && spec.Image != "" {
+		err = keepPath(f.ctx, link.Connection)
+	}
+	if err == nil {
+		err = boot(f.ctx, link, m.ID, lease.Defaults)
+	}
+	if err == nil && time.Since(now) > time.Second {
+		err = m.SetTimeout(f.ctx, r.Timeout) // its start command has taken some of that
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.Kill(f.ctx))
+	}
+	return m, nil
+}
+
+// start makes a sandbox that has no note yet: anew, or with the files of the one named copyOf.
+func (f *Fleet) start(ctx context.Context, spec sandbox.Spec, copyOf string) (*sandbox.Sandbox, error) {
+	ceiling := f.Ceiling
+	ceiling.Images = []string{spec.Image} // resolve has judged it
+	plan, err := f.Manager.Plan(ctx, spec, &ceiling)
+	if _, isExcess := errors.AsType[*sandbox.ExcessError](err); isExcess || sandbox.IsUnavailable(err) {
+		return nil, err
+	} else if err != nil {
+		return nil, &RequestError{err}
+	}
+	select {
+	case f.starting <- struct{}{}:
+		defer func() { <-f.starting }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if copyOf == "" {
+		return f.Manager.Create(ctx, newID(), plan, nil)
+	}
+	original, err := f.Manager.Find(ctx, copyOf)
+	if errors.Is(err, sandbox.ErrNotFound) {
+		return nil, errNoSandbox(copyOf)
+	} else if err != nil {
+		return nil, err
+	}
+	return original.CopyAs(ctx, newID(), plan)
+}
+
+// newID has letters and digits alone, since it is a part of a host name. It cannot be guessed, so a public port is open only to those who were told.
+func newID() string { return "i" + strings.ToLower(rand.Text()[:20]) }
+
+func newToken() string { return strings.ToLower(rand.Text() + rand.Text()) }
+
+func (d Defaults) over(under Defaults) Defaults {
+	variables := map[string]string{}
+	maps.Copy(variables, under.Variables)
+	maps.Copy(variables, d.Variables)
+	return Defaults{variables, cmp.Or(d.User, under.User), cmp.Or(d.Directory, under.Directory)}
+}
