@@ -114,7 +114,7 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 	}
 	box, err := f.start(f.ctx, spec, from.copyOf)
 	if err != nil {
-		return nil, err
+		return nil, asRefusal(err)
 	}
 	now := time.Now().UTC()
 	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken(), Started: now, Ends: now.Add(r.Timeout)}
@@ -140,15 +140,22 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 	return m, nil
 }
 
-// start makes a sandbox that has no note yet: anew, or with the files of the one named copyOf.
-func (f *Fleet) start(ctx context.Context, spec sandbox.Spec, copyOf string) (*sandbox.Sandbox, error) {
+// plan refuses a spec that passes the operator's ceiling.
+func (f *Fleet) plan(ctx context.Context, spec sandbox.Spec) (sandbox.Plan, error) {
 	ceiling := f.Ceiling
 	ceiling.Images = []string{spec.Image} // resolve has judged it
 	plan, err := f.Manager.Plan(ctx, spec, &ceiling)
-	if _, isExcess := errors.AsType[*sandbox.ExcessError](err); isExcess || sandbox.IsUnavailable(err) {
+	if _, isExcess := errors.AsType[*sandbox.ExcessError](err); err == nil || isExcess || sandbox.IsUnavailable(err) {
+		return plan, err
+	}
+	return plan, &RequestError{err}
+}
+
+// start makes a sandbox that has no note yet: anew, or with the files of the one named copyOf.
+func (f *Fleet) start(ctx context.Context, spec sandbox.Spec, copyOf string) (*sandbox.Sandbox, error) {
+	plan, err := f.plan(ctx, spec)
+	if err != nil {
 		return nil, err
-	} else if err != nil {
-		return nil, &RequestError{err}
 	}
 	select {
 	case f.starting <- struct{}{}:

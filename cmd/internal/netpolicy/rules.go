@@ -36,6 +36,11 @@ type Rules struct {
 	UnaskedHosts []string `json:"unasked_hosts,omitempty"`
 	// AskMs is how long a connection to any other host waits for an answer. Zero denies it at once.
 	AskMs uint64 `json:"ask_ms,omitempty"`
+	// AllowedRanges and DeniedRanges are as hosts that are listed, and denied.
+	AllowedRanges []netip.Prefix `json:"allowed_ranges,omitempty"`
+	DeniedRanges  []netip.Prefix `json:"denied_ranges,omitempty"`
+	// PublicOnly keeps a listed host from reaching what a public network would not, such as this machine.
+	PublicOnly bool `json:"public_only,omitempty"`
 }
 
 // A TimedHost is allowed for a time.
@@ -49,7 +54,8 @@ func (h TimedHost) HasLapsed() bool { return !time.Now().Before(h.Until) }
 
 // SaysNothing reports whether r is empty.
 func (r Rules) SaysNothing() bool {
-	return len(r.Requests)+len(r.TimedHosts)+len(r.PrivateHosts)+len(r.DeniedHosts)+len(r.UnaskedHosts) == 0 && r.AskMs == 0
+	return len(r.Requests)+len(r.TimedHosts)+len(r.PrivateHosts)+len(r.DeniedHosts)+len(r.UnaskedHosts)+len(r.AllowedRanges)+len(r.DeniedRanges) == 0 &&
+		r.AskMs == 0 && !r.PublicOnly
 }
 
 // A RequestRule allows some methods and paths of a host.
@@ -118,7 +124,15 @@ func (r *Request) WholeHosts() []string {
 			}
 		}
 	}
-	return hosts
+	return append(hosts, RangeTexts(r.AllowedRanges)...)
+}
+
+// RangeTexts spells each as the daemon does.
+func RangeTexts(ranges []netip.Prefix) (texts []string) {
+	for _, addresses := range ranges {
+		texts = append(texts, addresses.String())
+	}
+	return texts
 }
 
 func (r *Request) requestRules() (distinct []RequestRule) {
@@ -132,7 +146,10 @@ func (r *Request) requestRules() (distinct []RequestRule) {
 
 // extraRules is nil if there are none, so that a daemon without extensions takes the policy.
 func (r *Request) extraRules() *eipv1.EgressRules {
-	rules := &eipv1.EgressRules{DeniedHosts: Expand(r.DeniedHosts...), UnaskedHosts: Expand(r.UnaskedHosts...), PrivateHosts: r.PrivateHosts, AskMs: r.AskMs}
+	rules := &eipv1.EgressRules{
+		DeniedHosts: append(Expand(r.DeniedHosts...), RangeTexts(r.DeniedRanges)...), UnaskedHosts: Expand(r.UnaskedHosts...),
+		PrivateHosts: r.PrivateHosts, AskMs: r.AskMs, PublicOnly: r.PublicOnly,
+	}
 	for _, host := range r.TimedHosts {
 		if !host.HasLapsed() {
 			rules.TimedHosts = append(rules.TimedHosts, &eipv1.TimedHost{Host: host.Host, Until: timestamppb.New(host.Until)})

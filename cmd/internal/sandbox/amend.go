@@ -54,6 +54,26 @@ func (s *Sandbox) Amend(ctx context.Context, a Amendment) error {
 	})
 }
 
+// ReplaceNetwork gives a sandbox that has a gateway the whole network of plan, at once and for as long as it lasts.
+func (s *Sandbox) ReplaceNetwork(ctx context.Context, plan Plan) error {
+	connection, err := s.Connect(ctx, Use{})
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	return s.use(ctx, func() error {
+		// After a kill, the next connection puts what is stored back in force.
+		if err := s.Folder().writeAccess(s.access()); err != nil {
+			return err
+		} else if err := connection.enforce(ctx, plan.Spec, nil); err != nil {
+			return err
+		} else if err := s.Folder().writeAccess(plan.access()); err != nil {
+			return errors.Join(err, connection.enforce(ctx, s.Spec, nil))
+		}
+		return s.refresh(ctx)
+	})
+}
+
 // ErrBlocksPrivate refuses a private host for a sandbox that [Record.BlocksPrivate].
 var ErrBlocksPrivate = errors.New("a container with a public network has a firewall, which no name opens: " +
 	"make the sandbox with a list of hosts, or with the host's address in " + RangesVariable)

@@ -96,6 +96,8 @@ func (c *Ceiling) fitNetwork(spec Spec) error {
 		return errors.New("a listed network needs allow_hosts or secrets")
 	case len(spec.PrivateHosts) > 0:
 		return fmt.Errorf("only the user can allow the private host %q", spec.PrivateHosts[0])
+	case len(spec.AllowedRanges) > 0 && !anyHost:
+		return excess(SettingHosts, "the range %s", spec.AllowedRanges[0])
 	case spec.Network == NetworkNone:
 		spec.PrivateRanges = nil // they open nothing
 	}

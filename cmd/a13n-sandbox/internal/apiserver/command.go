@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/internal/fleet"
+	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -117,7 +118,7 @@ func (f *flags) settle() (err error) {
 	}
 	c.Network, c.Home, c.Presets = cmp.Or(c.Network, sandbox.NetworkPublic), sandbox.HomeNone, nil
 	for _, host := range c.Hosts {
-		if err := sandbox.CheckHost(host); err != nil {
+		if err := netpolicy.CheckHost(host); err != nil {
 			return fmt.Errorf("--allow-host: %w", err)
 		}
 	}
