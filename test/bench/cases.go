@@ -15,6 +15,7 @@ func (b *bench) cases() []benchCase {
 		b.historyCases(),
 		b.reviewCases(),
 		b.probeCases(),
+		b.serveCases(),
 	)
 }
 
@@ -25,5 +26,6 @@ func (b *bench) gauges() []gauge {
 		b.idleGauges(),
 		b.sandboxGauges(),
 		b.probeGauges(),
+		b.serveGauges(),
 	)
 }

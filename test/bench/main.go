@@ -6,12 +6,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -19,7 +21,8 @@ import (
 
 type options struct {
 	envd, tmpfs, disk, rootfs string
-	crowd                     int
+	python                    string
+	crowd, fleet              int
 	filter                    *regexp.Regexp
 	budget                    time.Duration
 	transferBytes             int
@@ -33,6 +36,8 @@ func main() {
 	flag.StringVar(&o.disk, "disk", "/var/tmp", "a directory on a local disk, for sandboxes")
 	flag.StringVar(&o.rootfs, "rootfs", os.Getenv("SANDBOX_TEST_DEBIAN"), "a tar `file` of a Debian root that any account can read, for sandboxes")
 	flag.IntVar(&o.crowd, "crowd", 200, "how many other sandboxes to measure beside")
+	flag.IntVar(&o.fleet, "fleet", 500, "how many sandboxes to give the server")
+	flag.StringVar(&o.python, "python", filepath.Join(cmp.Or(os.Getenv("VENVS"), ".cache/venvs"), "e2b/bin/python"), "a Python with the SDKs of E2B and Docker")
 	flag.DurationVar(&o.budget, "time", 2*time.Second, "how long to repeat each case")
 	flag.IntVar(&o.transferBytes, "transfer-bytes", 256<<20, "the size of a download or upload")
 	flag.BoolVar(&o.asJSON, "json", false, "print JSON instead of Markdown")
