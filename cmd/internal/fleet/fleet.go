@@ -98,7 +98,7 @@ func Open(ctx context.Context, o Options) (*Fleet, error) {
 }
 
 func (f *Fleet) recover(ctx context.Context, box *sandbox.Sandbox) error {
-	note, err := readNote(ctx, box)
+	note, err := readNote(box)
 	switch {
 	case err != nil:
 		return err

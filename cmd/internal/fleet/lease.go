@@ -65,11 +65,11 @@ type Defaults struct {
 func (l Lease) IsPaused() bool { return !l.Paused.IsZero() }
 
 // readNote returns nil for a sandbox that has none.
-func readNote(ctx context.Context, box *sandbox.Sandbox) (*note, error) {
+func readNote(box *sandbox.Sandbox) (*note, error) {
 	if box.Err != nil {
 		return nil, box.Err
 	}
-	text, err := box.Note(ctx)
+	text, err := box.Note()
 	if err != nil || text == nil {
 		return nil, err
 	}
