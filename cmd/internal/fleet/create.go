@@ -59,7 +59,9 @@ func (f *Fleet) createFrom(ctx context.Context, r Request, from source) (*Member
 			c.member, c.err = f.make(r, from)
 			f.mu.Lock()
 			defer f.mu.Unlock()
-			f.pendingMembers--
+			if c.err != nil {
+				f.taken--
+			}
 			delete(f.creations, retryKey{r.Owner, r.RetryKey})
 			close(c.done)
 		})
@@ -68,7 +70,17 @@ func (f *Fleet) createFrom(ctx context.Context, r Request, from source) (*Member
 	case <-c.done:
 		return c.member, c.err
 	case <-ctx.Done():
+		if r.RetryKey == "" {
+			f.working.Go(func() { f.abandon(c) })
+		}
 		return nil, context.Cause(ctx)
+	}
+}
+
+// abandon deletes a sandbox that nobody waits for, or can ask for again.
+func (f *Fleet) abandon(c *creation) {
+	if <-c.done; c.err == nil && c.member.Kill(f.ctx) == nil { // or else its timeout ends it
+		f.Ended(c.member.ID, c.member.Lease().Owner, "deleted, since its client left before it was ready")
 	}
 }
 
@@ -96,47 +108,51 @@ func (f *Fleet) reserve(key retryKey) (_ *creation, isFirst bool, _ error) {
 			}
 		}
 	}
-	if len(f.members)+f.pendingMembers >= f.MaxSandboxes {
+	if f.taken >= f.MaxSandboxes {
 		return nil, false, fmt.Errorf("%w: it has %d sandboxes, paused ones included", ErrFull, f.MaxSandboxes)
 	}
-	if f.pendingMembers++; key.key != "" {
+	if f.taken++; key.key != "" {
 		f.creations[key] = c
 	}
 	return c, true, nil
 }
 
+// make stores the note last. So a kill leaves a sandbox that is ready, or one that the next Fleet deletes.
 func (f *Fleet) make(r Request, from source) (*Member, error) {
+	ctx, cancel := context.WithTimeoutCause(f.ctx, maxMakeTime, fmt.Errorf("the sandbox was not ready in %v", maxMakeTime))
+	defer cancel()
 	spec := from.spec
 	spec.MemoryBytes, spec.Millicores = cmp.Or(r.MemoryBytes, spec.MemoryBytes), cmp.Or(r.Millicores, spec.Millicores)
 	spec.Expires = time.Now().UTC().Add(f.Lifetime)
 	if err := f.applyNetwork(&spec, r.Network); err != nil {
 		return nil, err
 	}
-	box, err := f.start(f.ctx, spec, from.copyOf)
+	box, err := f.start(ctx, r.Owner, spec, from.copyOf)
 	if err != nil {
 		return nil, asRefusal(err)
 	}
-	now := time.Now().UTC()
-	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken(), Started: now, Ends: now.Add(r.Timeout)}
+	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken(), Started: time.Now().UTC()}
 	lease.Defaults = r.Defaults.over(from.defaults)
-	if err := (note{Lease: &lease}).store(f.ctx, box); err != nil {
-		return nil, errors.Join(err, box.Delete(f.ctx))
-	}
-	m := f.add(box, lease)
+	m := f.newMember(box, lease)
 	// Now, so that a header or an account that cannot be had fails the request that named it.
-	link, err := m.Connect(f.ctx)
+	link, err := m.newLink(ctx)
 	if err == nil && from.copyOf == "" && spec.Image != "" {
-		err = keepPath(f.ctx, link.Connection)
+		err = keepPath(ctx, link.Connection)
 	}
 	if err == nil {
-		err = boot(f.ctx, link, m.ID, lease.Defaults)
+		err = boot(ctx, link, m.ID, lease.Defaults)
 	}
-	if err == nil && time.Since(now) > time.Second {
-		err = m.SetTimeout(f.ctx, r.Timeout) // its start command has taken some of that
+	if lease.Ends = time.Now().UTC().Add(r.Timeout); err == nil {
+		err = note{Lease: &lease}.store(ctx, box)
 	}
 	if err != nil {
-		return nil, errors.Join(err, m.Kill(f.ctx))
+		ctx, cancel := sandbox.Regardless(ctx)
+		defer cancel()
+		m.disconnect()
+		return nil, errors.Join(err, box.Delete(ctx))
 	}
+	m.lease.Store(&lease)
+	m.enter()
 	return m, nil
 }
 
@@ -152,14 +168,15 @@ func (f *Fleet) plan(ctx context.Context, spec sandbox.Spec) (sandbox.Plan, erro
 }
 
 // start makes a sandbox that has no note yet: anew, or with the files of the one named copyOf.
-func (f *Fleet) start(ctx context.Context, spec sandbox.Spec, copyOf string) (*sandbox.Sandbox, error) {
+func (f *Fleet) start(ctx context.Context, owner string, spec sandbox.Spec, copyOf string) (*sandbox.Sandbox, error) {
 	plan, err := f.plan(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
+	starting := f.startingOf(owner)
 	select {
-	case f.starting <- struct{}{}:
-		defer func() { <-f.starting }()
+	case starting <- struct{}{}:
+		defer func() { <-starting }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
@@ -173,6 +190,15 @@ func (f *Fleet) start(ctx context.Context, spec sandbox.Spec, copyOf string) (*s
 		return nil, err
 	}
 	return original.CopyAs(ctx, newID(), plan)
+}
+
+func (f *Fleet) startingOf(owner string) chan struct{} {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.starting[owner] == nil {
+		f.starting[owner] = make(chan struct{}, maxStarting)
+	}
+	return f.starting[owner]
 }
 
 // newID has letters and digits alone, since it is a part of a host name. It cannot be guessed, so a public port is open only to those who were told.

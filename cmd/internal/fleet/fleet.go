@@ -15,11 +15,16 @@ import (
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
-// MadeBy marks the sandboxes of a Fleet.
-const MadeBy = "api"
+const (
+	// MadeBy marks the sandboxes of any Fleet, and markLabel has the Mark of one.
+	MadeBy    = "api"
+	markLabel = "server"
 
-// maxStarting sandboxes are made at once. More would only slow each other.
-const maxStarting = 16
+	// maxStarting sandboxes of one owner are made at once. More would only slow each other.
+	maxStarting = 16
+	// maxMakeTime includes the pull or the build of an image.
+	maxMakeTime = 30 * time.Minute
+)
 
 // What a request can fail with, beside a [*RequestError] and a [*sandbox.ExcessError].
 var (
@@ -38,6 +43,8 @@ func Refusal(format string, args ...any) error { return &RequestError{fmt.Errorf
 type Options struct {
 	// Manager has only the driver of Spec, so that no request waits for another.
 	Manager *sandbox.Manager
+	// Mark is the same at each start. It tells this Fleet's sandboxes from those of another that shares its container engine.
+	Mark string
 	// Spec has the driver and the limits of a sandbox that asks for none.
 	Spec sandbox.Spec
 	// Ceiling has no Images, which AllowsImage judges.
@@ -59,9 +66,9 @@ type Fleet struct {
 	// ctx outlasts any request, and ends at Close.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// These have a place for each sandbox that is being made, and for each build that runs.
-	starting, building chan struct{}
-	working            sync.WaitGroup
+	// building has a place for each build that runs.
+	building chan struct{}
+	working  sync.WaitGroup
 	// naming is held while snapshots get or lose names.
 	naming sync.Mutex
 
@@ -72,14 +79,17 @@ type Fleet struct {
 	builds []*Build
 	// creations has those that are under way and have a retry key.
 	creations map[retryKey]*creation
-	// These count what is being made.
-	pendingMembers, pendingSnapshots int
+	// starting has, by owner, a place for each sandbox that is being made. So one owner's slow registry keeps no other waiting.
+	starting map[string]chan struct{}
+	// taken counts the members, and those that are being made.
+	taken            int
+	pendingSnapshots int
 }
 
 // Open finds the sandboxes of earlier Fleets, and ends those whose time has passed. No other may be open. The caller closes it.
 func Open(ctx context.Context, o Options) (*Fleet, error) {
 	f := &Fleet{
-		Options: o, starting: make(chan struct{}, maxStarting), building: make(chan struct{}, maxBuilding),
+		Options: o, starting: map[string]chan struct{}{}, building: make(chan struct{}, maxBuilding),
 		members: map[string]*Member{}, snapshots: map[string]*Snapshot{}, creations: map[retryKey]*creation{},
 	}
 	f.ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -102,13 +112,18 @@ func (f *Fleet) recover(ctx context.Context, box *sandbox.Sandbox) error {
 	switch {
 	case err != nil:
 		return err
+	case note == nil && box.Labels[markLabel] != f.Mark:
+		// It is another Fleet's, which has the note.
 	case note == nil: // nobody has been told of it
 		return box.Delete(ctx)
 	case note.Snapshot != nil:
 		note.Snapshot.Spec = box.Spec
 		f.snapshots[note.Snapshot.ID] = note.Snapshot
 	default:
-		f.add(box, *note.Lease)
+		f.mu.Lock()
+		f.taken++
+		f.mu.Unlock()
+		f.newMember(box, *note.Lease).enter()
 	}
 	return nil
 }

@@ -48,16 +48,20 @@ type Link struct {
 	users sync.Map
 }
 
-func (f *Fleet) add(box *sandbox.Sandbox, lease Lease) *Member {
+func (f *Fleet) newMember(box *sandbox.Sandbox, lease Lease) *Member {
 	m := &Member{ID: box.Name, fleet: f, spec: box.Spec, box: box}
 	m.lease.Store(&lease)
+	return m
+}
+
+// enter lets requests find m, and its Deadline end it.
+func (m *Member) enter() {
 	m.changing.Lock()
 	defer m.changing.Unlock()
 	m.timer = time.AfterFunc(time.Until(m.Deadline()), m.lapse)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.members[m.ID] = m
-	return m
+	m.fleet.mu.Lock()
+	defer m.fleet.mu.Unlock()
+	m.fleet.members[m.ID] = m
 }
 
 // Lease returns the terms as they are now. The caller must not change its maps.
@@ -80,11 +84,11 @@ func (m *Member) Deadline() time.Time {
 
 // change runs work while no other change is under way, and then stores the Lease that it leaves.
 func (m *Member) change(ctx context.Context, work func(context.Context, *Lease) error) error {
+	m.changing.Lock()
+	defer m.changing.Unlock()
 	// A change that is left half done would not match what is stored.
 	ctx, cancel := sandbox.Regardless(ctx)
 	defer cancel()
-	m.changing.Lock()
-	defer m.changing.Unlock()
 	if m.isOver {
 		return errNoSandbox(m.ID)
 	}
@@ -133,6 +137,7 @@ func (m *Member) leave() {
 	m.fleet.mu.Lock()
 	defer m.fleet.mu.Unlock()
 	delete(m.fleet.members, m.ID)
+	m.fleet.taken--
 }
 
 func (m *Member) release() {
@@ -260,11 +265,11 @@ func (m *Member) Resume(ctx context.Context, timeout time.Duration, cold bool) (
 		} else if err := m.box.Stop(ctx); err != nil {
 			return err
 		}
-		link, err := m.dial(ctx)
-		if err != nil {
-			return err
+		m.disconnect()
+		if _, err := m.dial(ctx); err != nil {
+			return errors.Join(err, m.box.Stop(ctx)) // since it stays paused
 		}
-		return boot(ctx, link, m.ID, l.Defaults)
+		return nil
 	})
 	return wasPaused, err
 }
@@ -290,11 +295,27 @@ func (m *Member) Connect(ctx context.Context) (*Link, error) {
 	return link, m.noteLoss(err)
 }
 
-// dial is called under changing.
+// dial starts a sandbox that has stopped, as all have after the machine's restart, and runs its startScript. It is called under changing.
 func (m *Member) dial(ctx context.Context) (*Link, error) {
 	if link := m.link.Load(); link != nil && link.Context.Err() == nil {
 		return link, nil
 	}
+	found, err := m.fleet.Manager.Find(ctx, m.ID)
+	if err != nil {
+		return nil, err
+	} else if found.State == sandbox.Running {
+		return m.newLink(ctx)
+	}
+	// The client may leave, but no later one would know that the script has yet to run.
+	ctx = context.WithoutCancel(ctx)
+	link, err := m.newLink(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return link, boot(ctx, link, m.ID, m.Lease().Defaults)
+}
+
+func (m *Member) newLink(ctx context.Context) (*Link, error) {
 	connection, err := m.box.Connect(ctx, sandbox.Use{Commands: true})
 	if err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ type Network struct {
 	Headers []Header `json:"headers,omitempty"`
 }
 
-// A Header is set in each request to a host. Nothing in the sandbox can read its value.
+// A Header is set in each request to a host. Nothing in the sandbox can read its value, unless the host sends it back.
 type Header struct {
 	Host  string `json:"host"`
 	Name  string `json:"name"`
@@ -88,7 +88,11 @@ func (f *Fleet) applyNetwork(spec *sandbox.Spec, n Network) error {
 func splitRanges(entries []string) (ranges []netip.Prefix, others []string) {
 	for _, entry := range entries {
 		if addresses, err := netip.ParsePrefix(entry); err == nil {
-			ranges = append(ranges, addresses.Masked())
+			// The gateway sees IPv4 addresses only as such.
+			if addresses = addresses.Masked(); addresses.Addr().Is4In6() {
+				addresses = netip.PrefixFrom(addresses.Addr().Unmap(), addresses.Bits()-96)
+			}
+			ranges = append(ranges, addresses)
 		} else if address, err := netip.ParseAddr(entry); err == nil {
 			ranges = append(ranges, netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen()))
 		} else {

@@ -97,24 +97,31 @@ func (f *Fleet) save(ctx context.Context, original string, spec sandbox.Spec, s 
 	if err := f.applyNetwork(&spec, Network{Deny: []string{Everywhere}}); err != nil {
 		return nil, err
 	}
-	box, err := f.start(ctx, spec, original)
+	box, err := f.start(ctx, s.Owner, spec, original)
 	if err != nil {
 		return nil, err
 	}
 	s.ID, s.Created, s.Spec = box.Name, time.Now().UTC(), box.Spec
 	if err = box.Stop(ctx); err == nil {
+		f.naming.Lock()
+		defer f.naming.Unlock()
 		err = f.rename(ctx, s, s.Names)
 	}
 	if err != nil {
-		return nil, errors.Join(err, box.Delete(ctx))
+		return nil, errors.Join(err, f.discard(context.WithoutCancel(ctx), s.ID))
 	}
 	return &s, nil
 }
 
 func (f *Fleet) reserveSnapshot() (release func(), _ error) {
-	kept := len(f.snapshotsWhere(func(s *Snapshot) bool { return s.Steps == "" }))
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	kept := 0
+	for _, s := range f.snapshots {
+		if s.Steps == "" {
+			kept++
+		}
+	}
 	if kept+f.pendingSnapshots >= f.MaxSnapshots {
 		return nil, fmt.Errorf("%w: it has %d snapshots and templates", ErrFull, f.MaxSnapshots)
 	}
@@ -127,9 +134,8 @@ func (f *Fleet) reserveSnapshot() (release func(), _ error) {
 }
 
 // rename stores s with names, and then takes those from the owner's others. A kill between the two leaves a name with both, and the later one counts.
+// It is called under naming.
 func (f *Fleet) rename(ctx context.Context, s Snapshot, names []string) error {
-	f.naming.Lock()
-	defer f.naming.Unlock()
 	if err := f.store(ctx, s, names); err != nil {
 		return err
 	}
@@ -215,6 +221,8 @@ func errNoTemplate(reference string) error {
 
 // DeleteTemplate deletes the Snapshot of a NAME:TAG, or all of a name or an ID. The sandboxes that were made from them stay.
 func (f *Fleet) DeleteTemplate(ctx context.Context, owner, reference string) error {
+	f.naming.Lock()
+	defer f.naming.Unlock()
 	found := f.Snapshots(owner, reference)
 	if strings.Contains(reference, ":") {
 		one := f.FindSnapshot(owner, reference)
@@ -224,7 +232,7 @@ func (f *Fleet) DeleteTemplate(ctx context.Context, owner, reference string) err
 		return errNoTemplate(reference)
 	}
 	for _, s := range found {
-		if err := f.discard(ctx, s.ID); err != nil {
+		if err := f.discard(context.WithoutCancel(ctx), s.ID); err != nil {
 			return err
 		}
 	}
@@ -241,6 +249,11 @@ func NamesOf(template string, tags []string) (names []string) {
 
 // Tag gives the Snapshot of reference more tags.
 func (f *Fleet) Tag(ctx context.Context, owner, reference string, tags []string) (*Snapshot, error) {
+	if len(tags) > maxNames {
+		return nil, checkNames(NamesOf(reference, tags))
+	}
+	f.naming.Lock()
+	defer f.naming.Unlock()
 	s := f.FindSnapshot(owner, reference)
 	if s == nil {
 		return nil, errNoTemplate(reference)

@@ -20,7 +20,7 @@ type source struct {
 
 func (f *Fleet) newSource() source {
 	from := source{spec: f.Spec}
-	from.spec.MadeBy = MadeBy
+	from.spec.MadeBy, from.spec.Labels = MadeBy, map[string]string{markLabel: f.Mark}
 	return from
 }
 
@@ -58,6 +58,11 @@ func (f *Fleet) resolveImage(text string) (source, error) {
 		return from, fmt.Errorf("%w, and is no image's name", errNoTemplate(text))
 	} else if reference.Kind != store.Registry {
 		return from, Refusal("the image %.128q names something on the server's machine: give one in a registry", text)
+	}
+	// A registry may follow such a path out of the part that the operator has named.
+	repository, _, _ := strings.Cut(reference.Location, "@")
+	if slices.ContainsFunc(strings.Split(repository, "/"), func(part string) bool { return strings.Trim(part, ".") == "" || strings.HasPrefix(part, "..") }) {
+		return from, Refusal("the image %.128q has a part that is empty or begins with dots", text)
 	}
 	isNamed, err := f.AllowsImage(reference.String())
 	if !isNamed {

@@ -94,7 +94,7 @@ func (w *workshop) build(ctx context.Context) (err error) {
 		return err
 	}
 	w.log("FROM " + cmp.Or(w.recipe.Image, w.recipe.Template, "base"))
-	if w.box, err = w.fleet.start(ctx, spec, from.copyOf); err != nil {
+	if w.box, err = w.fleet.start(ctx, w.Owner, spec, from.copyOf); err != nil {
 		return err
 	}
 	defer func() {
@@ -150,7 +150,7 @@ func (w *workshop) finish(ctx context.Context) error {
 	if err := w.writeStartScript(ctx); err != nil {
 		return err
 	}
-	trial, err := w.fleet.start(ctx, w.box.Spec, w.box.Name)
+	trial, err := w.fleet.start(ctx, w.Owner, w.box.Spec, w.box.Name)
 	if err != nil {
 		return err
 	}

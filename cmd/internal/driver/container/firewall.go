@@ -27,7 +27,8 @@ const exitNoFirewall = 3
 var errNoFirewall = errors.New("the rules of its network are not in place")
 
 // hasFirewall is true with a gateway too, which sees only the container's addresses, and not those of the machine.
-func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic }
+// So it is also true of a list that must keep to public addresses.
+func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic || p.PublicOnly }
 
 // checkOwnNetwork refuses an engine whose default is a shared network namespace, where the rules would bind others.
 func (p *place) checkOwnNetwork(made *container) error {
