@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
@@ -143,7 +144,7 @@ func TestAPlaceholderLastsAsLongAsItsSecret(t *testing.T) {
 
 // FuzzPolicy holds that what Status reports is a policy that means the same.
 func FuzzPolicy(f *testing.F) {
-	f.Add("OK.test.,*.wild.test:443,8.8.8.8,[2600::1]:53", "a.wild.test", uint16(443))
+	f.Add("OK.test.,*.wild.test:443,8.8.8.8,[2600::1]:53,192.0.2.1/24", "a.wild.test", uint16(443))
 	f.Fuzz(func(t *testing.T, hosts, asked string, port uint16) {
 		p, err := New(&eipv1.EgressPolicy{Destinations: allow(strings.Split(hosts, ",")...)}, Bounds{})
 		if err != nil {
@@ -160,5 +161,29 @@ func FuzzPolicy(f *testing.F) {
 				require.True(t, name == host || host[0] == '*' && strings.HasSuffix(name, host[1:]), "%s allows %s", rule, name)
 			}
 		}
+	})
+}
+
+// FuzzHeaderRule holds that a rule sets one header, for one port of a name, and that no error quotes its value.
+func FuzzHeaderRule(f *testing.F) {
+	f.Add("*.ok.test", "x-key", "value", "a.ok.test")
+	f.Add("ok.test:8443", "Host", "a\r\nb", "ok.test")
+	f.Add("192.0.2.0/24", "X-Key", "", "")
+	f.Fuzz(func(t *testing.T, host, name, value, asked string) {
+		const mark = "\x80secret"
+		rule, err := parseHeaderRule(&eipv1.HeaderRule{Host: host, Name: name, Value: mark + value})
+		if err != nil {
+			require.NotContains(t, err.Error(), mark)
+			return
+		}
+		header := http.Header{}
+		(&Policy{headers: []headerRule{rule}}).SetHeaders(Target{Name: asked, Port: HTTPSPort}, header)
+		if len(header) > 0 {
+			require.True(t, asked == rule.host.Name || strings.HasSuffix(asked, "."+rule.host.Name))
+			require.Equal(t, []string{mark + value}, header.Values(name))
+		}
+		require.NotEmpty(t, rule.host.Name)
+		require.NotEqual(t, "Host", rule.name)
+		require.False(t, strings.ContainsAny(rule.name+rule.value, "\r\n\x00"))
 	})
 }

@@ -145,10 +145,9 @@ func (f *flags) allowsImage(reference string) (isNamed bool, _ error) {
 	if f.images == nil {
 		return false, nil
 	}
-	flat := strings.NewReplacer("/", "\x00") // so that * goes past a slash
 	isAllowed := false
 	for _, pattern := range f.images {
-		if matched, _ := path.Match(flat.Replace(pattern), flat.Replace(reference)); matched {
+		if matchesImage(pattern, reference) {
 			registry, _, hasPath := strings.Cut(pattern, "/")
 			isAllowed, isNamed = true, isNamed || hasPath && strings.ContainsAny(registry, ".:") && !strings.ContainsAny(registry, `*?[\`)
 		}
@@ -157,6 +156,20 @@ func (f *flags) allowsImage(reference string) (isNamed bool, _ error) {
 		return false, &sandbox.ExcessError{What: fmt.Sprintf("the image %.128q", reference), Setting: sandbox.SettingImages}
 	}
 	return isNamed, nil
+}
+
+// matchesImage lets * go past a slash, but not out of a registry's name: *.example.com/* is no match for elsewhere.org/x.example.com/y.
+func matchesImage(pattern, reference string) bool {
+	matches := func(pattern, text string) bool {
+		matched, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(text, "/", "\x00")) // settle has checked it
+		return matched
+	}
+	registries, repositories, hasPath := strings.Cut(pattern, "/")
+	if !hasPath || registries == "*" {
+		return matches(pattern, reference)
+	}
+	registry, repository, _ := strings.Cut(reference, "/")
+	return matches(registries, registry) && matches(repositories, repository)
 }
 
 // options gives each limit that the operator has left open its default, if the driver can enforce that.

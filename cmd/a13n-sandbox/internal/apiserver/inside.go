@@ -83,15 +83,19 @@ func errGone(id string) error {
 	return &problem{Code: http.StatusBadGateway, Message: "The sandbox was not found", SandboxID: id[:min(len(id), 64)]}
 }
 
+var errBrokenOff = problemf(http.StatusBadGateway, "the port's response has broken off")
+
 func (s *server) serveInside(w http.ResponseWriter, r *http.Request, to address) {
 	line := s.begin(actionOf(r, to))
 	line.Session = to.id
 	m, err := s.admit(r, to)
-	var t *tenant
 	if err == nil && to.port == guestPort && r.URL.Path == "/health" {
 		s.reportHealth(w, r, m)
 		return
-	} else if err == nil {
+	}
+	defer func() { s.finish(line, err) }() // a response that breaks off ends in a panic
+	var t *tenant
+	if err == nil {
 		line.Session, line.Principal = m.ID, principalOf("token", m.Lease().Owner)
 		if t, _, err = s.tenantOf(r.Context(), m); errors.Is(err, fleet.ErrPaused) || errors.Is(err, fleet.ErrNotFound) {
 			err = errGone(m.ID)
@@ -102,18 +106,18 @@ func (s *server) serveInside(w http.ResponseWriter, r *http.Request, to address)
 		refuse(w, r, err)
 	case to.port != guestPort:
 		line.Target = "port " + strconv.Itoa(int(to.port))
+		s.keys.removeFrom(r.Header)
+		err = errBrokenOff // unless forward returns
 		err = t.forward(w, r, to, m.Lease().PortHost)
 	default:
 		if line.Target, err = t.guest.Serve(w, r); errors.Is(err, guest.ErrGone) {
 			if w.Header().Get("Content-Type") != "" {
 				// A stream that breaks off makes the SDKs ask whether the sandbox still runs.
-				defer panic(http.ErrAbortHandler)
-			} else {
-				refuse(w, r, errGone(m.ID))
+				panic(http.ErrAbortHandler)
 			}
+			refuse(w, r, errGone(m.ID))
 		}
 	}
-	s.finish(line, err)
 }
 
 // reportHealth resumes no sandbox, and needs no token.
@@ -167,7 +171,9 @@ func (s *server) admit(r *http.Request, to address) (*fleet.Member, error) {
 	return m, nil
 }
 
-func equal(given, secret string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(secret)) == 1 }
+func equal(given, secret string) bool {
+	return subtle.ConstantTimeCompare([]byte(given), []byte(secret)) == 1
+}
 
 // signer returns the sandbox whose token has signed the URL. The SDKs leave its ID out, so each is tried.
 func (s *server) signer(r *http.Request, id string) (*fleet.Member, error) {

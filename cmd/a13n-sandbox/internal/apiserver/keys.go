@@ -17,6 +17,9 @@ import (
 const (
 	keyVariable = "A13N_SANDBOX_API_KEY"
 	keyFile     = "key"
+	keyHeader   = "X-Api-Key"
+	// keyCharacters are those of a bearer token, which may also end in =.
+	keyCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+/"
 	// minKeyLength keeps a key from being guessed.
 	minKeyLength = 16
 )
@@ -26,16 +29,28 @@ type keys map[[sha256.Size]byte]string
 
 // ownerOf returns "" unless r has one of the keys.
 func (k keys) ownerOf(r *http.Request) string {
-	bearer, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	return k[sha256.Sum256([]byte(cmp.Or(r.Header.Get("X-Api-Key"), bearer)))]
+	return k.ownerIn(cmp.Or(r.Header.Get(keyHeader), r.Header.Get("Authorization")))
+}
+
+func (k keys) ownerIn(header string) string {
+	return k[sha256.Sum256([]byte(strings.TrimPrefix(header, "Bearer ")))]
+}
+
+// removeFrom is for a request that goes on to a sandbox, whose own server may have keys in the same headers.
+func (k keys) removeFrom(header http.Header) {
+	for _, name := range []string{keyHeader, "Authorization"} {
+		if k.ownerIn(header.Get(name)) != "" {
+			header.Del(name)
+		}
+	}
 }
 
 // add names an owner by the hash of its key's hash, unless it has a name.
 func (k keys) add(key, owner string) error {
-	digest := sha256.Sum256([]byte(key))
+	digest, body := sha256.Sum256([]byte(key)), strings.TrimRight(key, "=")
 	switch {
-	case len(key) < minKeyLength || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return fmt.Errorf("a key is at least %d characters of ASCII, with no space", minKeyLength)
+	case len(body) < minKeyLength || strings.Trim(body, keyCharacters) != "":
+		return fmt.Errorf("a key is at least %d of the letters, digits and -._~+/ of ASCII, and nothing else", minKeyLength)
 	case k[digest] != "":
 		return errors.New("the key is there twice")
 	}
@@ -47,6 +62,7 @@ func (k keys) add(key, owner string) error {
 // loadKeys also returns the key to print, if it is the server's own.
 func loadKeys(listPath string, folder sandbox.Folder) (_ keys, own string, _ error) {
 	all, given := keys{}, strings.TrimSpace(os.Getenv(keyVariable))
+	_ = os.Unsetenv(keyVariable) // so that no program that the server runs has it; it cannot fail
 	switch {
 	case listPath != "" && given != "":
 		return nil, "", fmt.Errorf("both --keys and %s are set: keep one", keyVariable)
@@ -88,17 +104,7 @@ func (k keys) parse(saved []byte) error {
 	number := 0
 	for line := range strings.Lines(text) {
 		number++
-		line, _, _ = strings.Cut(line, "#")
-		owner, key, isNamed := strings.Cut(line, "=")
-		// A key in base64 can end in the sign.
-		if owner = strings.TrimSpace(owner); !isNamed || strings.Trim(key, "= \t\n") == "" && len(owner) >= minKeyLength {
-			owner, key = "", line
-		} else if err := sandbox.CheckName(owner); err != nil {
-			return fmt.Errorf("line %d: what stands before = is no name", number)
-		}
-		if key = strings.Trim(strings.TrimSpace(key), `"'`); key == "" && owner == "" {
-			continue
-		} else if err := k.add(key, owner); err != nil {
+		if err := k.addLine(line); err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
 	}
@@ -106,4 +112,22 @@ func (k keys) parse(saved []byte) error {
 		return errors.New("the file has no key")
 	}
 	return nil
+}
+
+func (k keys) addLine(line string) error {
+	// A # within a word is no comment, or a part of a key would pass for all of it.
+	line, _, _ = strings.Cut(" "+strings.ReplaceAll(line, "\t", " "), " #")
+	if line = strings.TrimSpace(line); line == "" {
+		return nil
+	}
+	owner, key, isNamed := strings.Cut(line, "=")
+	switch owner = strings.TrimSpace(owner); {
+	case !isNamed:
+		owner, key = "", line
+	case strings.Trim(key, `= "'`) == "":
+		return errors.New("no key follows the =: if a key ends in that sign, write NAME= before it")
+	case sandbox.CheckName(owner) != nil:
+		return errors.New("what stands before = is no name")
+	}
+	return k.add(strings.Trim(strings.TrimSpace(key), `"'`), owner)
 }

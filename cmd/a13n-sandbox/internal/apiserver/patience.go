@@ -8,7 +8,8 @@ import (
 )
 
 // withPatience ends a request whose client sends or takes nothing for that long while it is waited for. A request may last any time otherwise.
-func withPatience(w http.ResponseWriter, r *http.Request, patience time.Duration) (http.ResponseWriter, *http.Request) {
+// The handler calls finish last, since the HTTP server writes the end of a response after it.
+func withPatience(w http.ResponseWriter, r *http.Request, patience time.Duration) (_ http.ResponseWriter, _ *http.Request, finish func()) {
 	deadlines := http.NewResponseController(w)
 	if r.Body != http.NoBody {
 		// Also for a body that the handler leaves, of which the HTTP server reads some.
@@ -16,7 +17,8 @@ func withPatience(w http.ResponseWriter, r *http.Request, patience time.Duration
 		r = r.WithContext(r.Context())
 		r.Body = &patientBody{r.Body, deadlines, patience}
 	}
-	return &patientWriter{w, deadlines, patience}, r
+	writer := &patientWriter{w, deadlines, patience}
+	return writer, r, writer.extend
 }
 
 type patientBody struct {

@@ -84,7 +84,7 @@ func (c *createRequest) terms() (terms fleet.Terms, err error) {
 	case len(c.Network.HTTPSPorts) > 0:
 		return terms, errNotOffered("httpsPorts")
 	}
-	size := 0
+	size := len(c.Network.MaskRequestHost)
 	for name, value := range c.EnvVars {
 		if size += len(name) + len(value); name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
 			return terms, fleet.Refusal("envVars: %.64q cannot be a variable", name)

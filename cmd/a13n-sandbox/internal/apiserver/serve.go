@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -65,8 +66,9 @@ func (f *flags) serve(ctx context.Context, out io.Writer) error {
 	} else {
 		fmt.Fprintln(out, "# and E2B_API_KEY, which is the key that you gave")
 	}
-	// Its own log would quote what strangers send.
-	web := &http.Server{Handler: s, ReadHeaderTimeout: f.patience, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: maxHeaderBytes, ErrorLog: log.New(io.Discard, "", 0)}
+	// The HTTP server, proxy and client would log what strangers and sandboxes send.
+	log.SetOutput(io.Discard)
+	web := &http.Server{Handler: s, ReadHeaderTimeout: f.patience, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: maxHeaderBytes}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	select {
@@ -121,6 +123,8 @@ func (s *server) openFleet(ctx context.Context, f *flags, folder sandbox.Folder)
 	}
 	options := f.options(plan.Driver, s.machine)
 	options.Manager, options.Failed = manager.Only(plan.Driver), exit.Complain
+	machine, _ := os.Hostname() // the folder alone tells most servers apart
+	options.Mark = fmt.Sprintf("%.6x", sha256.Sum256([]byte(machine+" "+string(folder))))
 	options.Uploads = fleet.Uploads(folder.Path("uploads"))
 	options.Ended = func(id, owner, cause string) {
 		s.audit.write(&auditLine{time.Now().UTC(), principalOf("key", owner), id, "sandbox.end", cause, "allowed", plan.Driver, "succeeded"})

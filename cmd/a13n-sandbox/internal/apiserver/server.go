@@ -97,7 +97,8 @@ func (s *server) addRoutes() {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w, r = withPatience(w, r, s.patience)
+	w, r, finish := withPatience(w, r, s.patience)
+	defer finish()
 	if to, isInside := s.addressOf(r); isInside {
 		s.serveInside(w, r, to)
 	} else if r.URL.Path == "/health" {

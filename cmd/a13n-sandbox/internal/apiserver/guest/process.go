@@ -200,7 +200,8 @@ func (c *call) follow(p *process, info *eipv1.ProcessInfo, fromNow bool, stream 
 	if copying.Wait(); ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	time.AfterFunc(endRetention, func() { c.release(p, info.GetOutput()) })
+	guest := c.Guest // c would keep the request in memory
+	time.AfterFunc(endRetention, func() { guest.release(p, info.GetOutput()) })
 	status := final.GetProcess().GetStatus()
 	if status.GetTerminationReason() == eipv1.TerminationReason_TIMEOUT {
 		return connect.Errorf(connect.DeadlineExceeded, "the command was ended at its timeout")
