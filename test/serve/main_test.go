@@ -8,8 +8,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -58,7 +58,7 @@ func serveAs(t *testing.T, u *users.User, flags ...string) *server {
 	s := &server{t: t, user: u, registry: imagetest.Registry(t), log: u.WriteFile("serve.log", "", 0o600)}
 	s.image = imagetest.Push(t, s.registry+"/busybox:1", imagetest.Image(t, imagetest.Config{Env: []string{"PATH=/bin"}}, imagetest.BusyBoxLayer(t)))
 	keys := u.WriteFile("keys.txt", "alice="+aliceKey+"\nbob="+bobKey+"\n", 0o600)
-	s.flags = append([]string{"serve", "--listen", "127.0.0.1:0", "--driver", "native", "--keys", keys, "--allow-image", s.registry + "/*"}, flags...)
+	s.flags = append([]string{"serve", "--listen", "127.0.0.1:0", "--keys", keys, "--allow-image", s.registry + "/*"}, flags...)
 	s.start()
 	t.Cleanup(s.kill)
 	return s
@@ -170,9 +170,7 @@ func (s *server) create(key string, options object, headers ...string) box {
 
 func (s *server) withImage(options object) object {
 	body := object{"templateID": s.image}
-	for name, value := range options {
-		body[name] = value
-	}
+	maps.Copy(body, options)
 	return body
 }
 
@@ -219,6 +217,6 @@ func (b box) sh(script string) string {
 			status = message.Event.End.Status
 		}
 	}
-	require.Equal(t, "exit status 0", status, fmt.Sprintf("%s\n%s%s", script, stdout, stderr))
+	require.Equal(t, "exit status 0", status, "%s\n%s%s", script, stdout, stderr)
 	return string(stdout)
 }
