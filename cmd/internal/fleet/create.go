@@ -131,7 +131,7 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 	if err != nil {
 		return nil, asRefusal(err)
 	}
-	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken(), Started: time.Now().UTC()}
+	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken()}
 	lease.Defaults = r.Defaults.over(from.defaults)
 	m := f.newMember(box, lease)
 	// Now, so that a header or an account that cannot be had fails the request that named it.
@@ -142,7 +142,8 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 	if err == nil {
 		err = boot(ctx, link, m.ID, lease.Defaults)
 	}
-	if lease.Ends = time.Now().UTC().Add(r.Timeout); err == nil {
+	if now := time.Now().UTC(); err == nil {
+		lease.Started, lease.Ends = now, now.Add(r.Timeout)
 		err = note{Lease: &lease}.store(ctx, box)
 	}
 	if err != nil {
