@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"a13n-sandbox/image/imagetest"
+	"a13n-sandbox/proto/freeze"
 	"a13n-sandbox/test/internal/harness"
 	"a13n-sandbox/test/internal/users"
 
@@ -141,6 +142,14 @@ func TestTheStartScriptRunsOnceAtEachStart(t *testing.T) {
 	s.user.Run("stop", b.ID)
 	s.start()
 	require.Equal(t, "xxx", b.sh("cat /starts"))
+}
+
+func TestASandboxThatWasCopiedLeavesNoZombie(t *testing.T) {
+	s := newServer(t)
+	b := s.create(aliceKey, nil)
+	s.call(aliceKey, "POST /sandboxes/"+b.ID+"/snapshots", nil).is(http.StatusCreated)
+	s.call(aliceKey, "DELETE /sandboxes/"+b.ID, nil).is(http.StatusNoContent)
+	harness.Until(t, "the server has no child", func() bool { return len(freeze.Descendants([]int{s.process.Process.Pid})) == 0 })
 }
 
 func TestOneKeysSlowRegistryKeepsNoOtherWaiting(t *testing.T) {

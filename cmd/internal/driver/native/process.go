@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -44,6 +45,21 @@ func identify(pid int) (process, error) {
 	}
 	boot, err := bootID()
 	return process{pid, fields[startedField], boot}, err
+}
+
+// reap waits for a daemon's end. Wait alone would hold a thread meanwhile, and would return when this process freezes the daemon as its tracer.
+func reap(daemon *exec.Cmd) {
+	if pidfd, err := unix.PidfdOpen(daemon.Process.Pid, 0); err == nil {
+		_ = unix.SetNonblock(pidfd, true) // or else Read fails at once
+		file := os.NewFile(uintptr(pidfd), "pidfd")
+		defer file.Close()
+		raw, _ := file.SyscallConn() // fails only for nil
+		_ = raw.Read(func(uintptr) bool {
+			ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+			return ended > 0
+		})
+	}
+	_ = daemon.Wait() // its log says how it ended
 }
 
 func bootID() (string, error) {

@@ -163,7 +163,7 @@ func (g generation) spawn(ctx context.Context, l *launching, control *os.File) e
 		return err
 	}
 	started, err := identify(cmd.Process.Pid)
-	go func() { _ = cmd.Wait() }() // only now, since that frees its PID. The log says how it ended.
+	go reap(cmd) // only now, since that frees its PID
 	if err != nil {
 		return err
 	}
