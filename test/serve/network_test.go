@@ -120,6 +120,7 @@ func TestAHeaderRuleIsSetOutsideTheSandbox(t *testing.T) {
 		path := fmt.Sprint("/hello/", i)
 		require.Equal(t, "hello\n", b.sh(curl+" -sS https://headers.test"+path+" && ! env | grep -e -secret"))
 		require.Equal(t, []string{"headers.test" + path + " " + want}, network.HeardOf("headers.test"+path))
+		require.NotContains(t, b.sh(curl+" -isS https://headers.test/echo/"), "-secret")
 		b.update([]object{rules("second-secret"), {}, {}}[i]).is(http.StatusNoContent)
 		require.NotContains(t, s.call(aliceKey, "GET /sandboxes/"+b.ID, nil).is(http.StatusOK).body, "-secret")
 	}

@@ -124,7 +124,7 @@ func (p *Proxy) authorize(current *policy.Policy, out *http.Request, permit *pol
 	switch {
 	case denial != nil:
 		return nil, denial
-	case !p.ScrubsAll && !current.HasSecretFor(p.Target):
+	case !p.ScrubsAll && !current.HasSecretFor(p.Target) && len(current.HiddenHeaders(p.Target)) == 0:
 		return new(secrets.Scrubber), nil // so that a package arrives byte for byte
 	case len(injection.Used) > 0:
 		permit.Rule += " with " + strings.Join(injection.Used, ", ")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -50,4 +51,18 @@ func (p *Policy) SetHeaders(t Target, header http.Header) {
 			header.Set(rule.name, rule.value)
 		}
 	}
+}
+
+// minHiddenBytes keeps a value such as a version from being taken out of responses, where it also stands by chance.
+const minHiddenBytes = 12
+
+// HiddenHeaders returns what responses from t must not show: each rule's value that can be a credential, and that without its scheme.
+func (p *Policy) HiddenHeaders(t Target) (values []string) {
+	for _, rule := range p.headers {
+		isPlain := slices.ContainsFunc([]string{"Accept", "Cache-", "Content-", "Origin", "Referer", "User-Agent"}, func(start string) bool { return strings.HasPrefix(rule.name, start) })
+		if rule.appliesTo(t) && !isPlain {
+			values = append(values, rule.value, rule.value[strings.LastIndexByte(rule.value, ' ')+1:])
+		}
+	}
+	return slices.DeleteFunc(values, func(value string) bool { return len(value) < minHiddenBytes })
 }

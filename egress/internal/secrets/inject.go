@@ -90,6 +90,9 @@ func (in *Injection) fill(text string) (string, error) {
 // the Session's secrets, and not only those that were used.
 func (in *Injection) Scrubber() *Scrubber {
 	s := &Scrubber{swaps: slices.Clone(in.credentials)}
+	for _, value := range in.policy.HiddenHeaders(in.target) {
+		s.swaps = append(s.swaps, Hiding(value).swaps...)
+	}
 	for _, secret := range in.policy.Secrets() {
 		for _, form := range spellings(secret.Value) {
 			s.swaps = append(s.swaps, swap{[]byte(form), secret.Placeholder})

@@ -61,6 +61,9 @@ func (s *server) finish(line *auditLine, err error) {
 			line.Outcome = "refused: " + strconv.Itoa(status)
 		default:
 			line.Outcome = "failed: " + strconv.Itoa(status)
+			if status == http.StatusInternalServerError {
+				exit.Complain(fmt.Errorf("%s: %w", line.Action, err))
+			}
 		}
 	}
 	word, _, _ := strings.Cut(line.Outcome, ":")
