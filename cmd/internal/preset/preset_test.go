@@ -40,7 +40,7 @@ func load(t *testing.T, text string) *Preset {
 }
 
 func TestEveryBuiltInLoads(t *testing.T) {
-	require.Equal(t, []string{"blank", "claude-code", "node", "python", "swift"}, Names())
+	require.Equal(t, []string{"base", "blank", "claude-code", "code-interpreter-v1", "node", "python", "swift"}, Names())
 	for _, name := range Names() {
 		p, err := Load(name)
 		require.NoError(t, err)
@@ -68,7 +68,7 @@ func TestAFileIsKnownByItsAbsolutePath(t *testing.T) {
 func TestAnUnknownNameListsTheChoices(t *testing.T) {
 	for _, ref := range []string{"pyhton", ""} {
 		_, err := Load(ref)
-		require.ErrorContains(t, err, "one of blank, claude-code, node, python, swift")
+		require.ErrorContains(t, err, "one of base, blank, claude-code, code-interpreter-v1, node, python, swift")
 	}
 }
 

@@ -82,6 +82,10 @@ func (p *Preset) scriptSteps(r recipe) (steps []string) {
 		if strings.TrimSpace(f.Script) != "" {
 			name := fmt.Sprintf("script-%d", i+1)
 			r[name] = []byte(f.Script)
+			if program, err := presets.Programs.ReadFile(f.ref + ".py"); err == nil {
+				r[name+".py"] = program
+				steps = append(steps, "COPY "+name+".py "+stage)
+			}
 			steps = append(steps, "COPY "+name+" "+stage, provision("script", stage+name))
 		}
 	}
