@@ -30,6 +30,7 @@ TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
 SCRIPTS  := .ci/run .ci/docker-engine cmd/internal/driver/devcontainer/janitor.sh .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
+SCRIPTS  += cmd/internal/fleet/steps.sh test/e2b/offline $(wildcard test/e2b/frameworks/task/*/*.sh)
 SCRIPTS  += cmd/internal/workspace/review/follow.sh test/fuzz test/readme $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help
@@ -138,13 +139,14 @@ lint-proto:
 	$(BUF) format --diff --exit-code
 
 lint-scripts:
-	.tools/venv $(PYTHON) $(VENVS)/lint -r .tools/requirements.txt -r test/interop/requirements.txt -r test/mcp/requirements.txt
+	.tools/venv $(PYTHON) $(VENVS)/lint -r .tools/requirements.txt -r test/interop/requirements.txt -r test/mcp/requirements.txt -r test/e2b/requirements.txt
 	shellcheck $(SCRIPTS)
 	go tool -modfile=.tools/actionlint.mod actionlint .github/workflows/*.yml
-	$(LINTERS)/ruff check --no-cache test/interop test/mcp
-	$(LINTERS)/ruff format --no-cache --diff test/interop test/mcp
+	$(LINTERS)/ruff check --no-cache test/interop test/mcp test/e2b image/presets
+	$(LINTERS)/ruff format --no-cache --diff test/interop test/mcp test/e2b image/presets
 	$(LINTERS)/mypy --config-file test/interop/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache test/interop
 	$(LINTERS)/mypy --config-file test/mcp/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache-mcp test/mcp
+	$(LINTERS)/mypy --config-file test/e2b/pyproject.toml --cache-dir $(VENVS)/lint/mypy-cache-e2b $(addprefix test/e2b/,bench.py conftest.py server.py) image/presets
 
 .PHONY: vulncheck
 vulncheck: ## Look for known vulnerabilities that our code can reach; it asks vuln.go.dev
@@ -186,6 +188,22 @@ image-check-sandbox: build image-sandbox ## Build the image and check it under D
 test-mcp: build image-sandbox ## Drive the MCP server with the official client for Python
 	.tools/venv $(PYTHON) $(VENVS)/mcp -r test/interop/requirements.txt -r test/mcp/requirements.txt
 	$(VENVS)/mcp/bin/pytest test/mcp
+
+.PHONY: test-e2b
+test-e2b: build ## Drive the API server with E2B's newest SDK for Python, as root
+	.tools/venv $(PYTHON) $(VENVS)/e2b -r test/interop/requirements.txt -r test/e2b/requirements.txt
+	test/e2b/offline base $(VENVS)/e2b/bin/pytest test/e2b
+
+.PHONY: test-e2b-all
+test-e2b-all: test-e2b ## Also with its other SDKs, its code interpreter and four frameworks
+	.tools/venv $(PYTHON) $(VENVS)/e2b-pinned -r test/interop/requirements.txt -r test/e2b/requirements-pinned.txt
+	test/e2b/offline base $(VENVS)/e2b-pinned/bin/pytest test/e2b
+	cd test/e2b/node && npm ci --silent --no-audit --no-fund --ignore-scripts && node_modules/.bin/tsc
+	test/e2b/offline code-interpreter-v1 $(VENVS)/e2b/bin/pytest test/e2b/node test/e2b/interpreter
+	set -e; for name in inspect langchain openai_agents harbor; do \
+		.tools/venv $(PYTHON) $(VENVS)/e2b-$$name -r test/interop/requirements.txt -r test/e2b/frameworks/requirements-$$name.txt; \
+		test/e2b/offline base $(VENVS)/e2b-$$name/bin/pytest test/e2b/frameworks/test_$$name.py; \
+	done
 
 .PHONY: interop
 interop: build image-sandbox ## Drive the daemon and the image with the published Python clients and Hosts

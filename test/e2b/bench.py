@@ -1,4 +1,4 @@
-"""The SDKs' side of `make bench`. It reads the name of a case from each line, and answers with its time in nanoseconds."""
+"""The SDKs' side of `make bench`. Each line names a case, and is answered with its time in nanoseconds."""
 
 import sys
 import time

@@ -40,7 +40,7 @@ def create() -> Iterator[Callable[..., Sandbox]]:
     made: list[Sandbox] = []
 
     def make(*template: str, **options: object) -> Sandbox:
-        made.append(Sandbox.create(*template, allow_internet_access=False, **options))  # type: ignore[arg-type]
+        made.append(Sandbox.create(*template, allow_internet_access=False, **options))  # type: ignore[arg-type, misc]
         return made[-1]
 
     yield make

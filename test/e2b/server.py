@@ -42,7 +42,9 @@ class Server:
         self.process.communicate()
 
     def cli(self, *arguments: str) -> str:
-        return subprocess.run([CLI, *arguments], env=self.environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(
+            [CLI, *arguments], env=self.environment, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
 
     def made(self) -> list[str]:
         """Those of its own folder alone: an engine lists the user's other sandboxes too."""

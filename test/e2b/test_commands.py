@@ -19,7 +19,9 @@ def test_base_is_what_the_sdks_assume(box):
 
 def test_output_and_exit_code(box):
     pieces = []
-    said = box.commands.run("printf 'é😀'; echo no >&2; head -c 3000000 /dev/zero | tr '\\0' x", on_stdout=pieces.append)
+    said = box.commands.run(
+        "printf 'é😀'; echo no >&2; head -c 3000000 /dev/zero | tr '\\0' x", on_stdout=pieces.append
+    )
     assert (said.stdout, said.stderr, said.exit_code) == ("é😀" + "x" * 3_000_000, "no\n", 0)
     assert "".join(pieces) == said.stdout
     with pytest.raises(CommandExitException) as failure:
@@ -28,7 +30,9 @@ def test_output_and_exit_code(box):
 
 
 def test_variables_directory_and_user(box):
-    said = box.commands.run('echo "$SHARED/$OWN/$E2B_SANDBOX_ID/$HOME"; pwd', envs={"OWN": "a b"}, cwd="/etc", user="root")
+    said = box.commands.run(
+        'echo "$SHARED/$OWN/$E2B_SANDBOX_ID/$HOME"; pwd', envs={"OWN": "a b"}, cwd="/etc", user="root"
+    )
     assert said.stdout == f"by all/a b/{box.sandbox_id}//root\n/etc\n"
     with pytest.raises(InvalidArgumentException, match="/absent"):
         box.commands.run("true", cwd="/absent")
@@ -91,7 +95,9 @@ def get(server, sandbox, port, **headers):
 def test_a_port(server, box, create):
     private = create(network={"allow_public_traffic": False})
     for sandbox in box, private:
-        sandbox.commands.run("mkdir -p /tmp/site && cd /tmp/site && echo $E2B_SANDBOX_ID >page && python3 -m http.server 8000 &>/dev/null &")
+        sandbox.commands.run(
+            "cd $(mktemp -d) && echo $E2B_SANDBOX_ID >page && python3 -m http.server 8000 &>/dev/null &"
+        )
     until(lambda: get(server, box, 8000).status_code == 200)
     assert get(server, box, 8000).text == box.sandbox_id + "\n"
     assert "port is not open" in get(server, box, 8001).json()["message"]

@@ -51,7 +51,14 @@ def test_a_tree(box):
     assert [e.path for e in box.files.list("/tmp/tree")] == ["/tmp/tree/a", "/tmp/tree/a.txt"]
     assert [e.name for e in box.files.list("/tmp/tree", depth=2)] == ["a", "deep", "a.txt"]
     info = box.files.get_info("/tmp/tree/a.txt")
-    assert (info.type, info.size, info.mode, info.permissions, info.owner, info.group) == (FileType.FILE, 5, 0o644, "-rw-r--r--", "user", "user")
+    assert (info.type, info.size, info.mode, info.permissions, info.owner, info.group) == (
+        FileType.FILE,
+        5,
+        0o644,
+        "-rw-r--r--",
+        "user",
+        "user",
+    )
     assert box.files.rename("/tmp/tree/a", "/tmp/tree/new/b").type == FileType.DIR
     assert box.files.exists("/tmp/tree/new/b/deep")
     box.files.remove("/tmp/tree")
@@ -65,7 +72,13 @@ def test_a_long_listing(box):
 
 
 def test_what_is_not_there_or_of_another_kind(box):
-    for call in box.files.read, box.files.get_info, box.files.list, box.files.watch_dir, lambda path: box.files.rename(path, "b"):
+    for call in (
+        box.files.read,
+        box.files.get_info,
+        box.files.list,
+        box.files.watch_dir,
+        lambda path: box.files.rename(path, "b"),
+    ):
         with pytest.raises(NotFoundException):
             call("/absent")
     for call in box.files.read, lambda path: box.files.write(path, ""):
@@ -95,7 +108,12 @@ def test_a_watch(box):
 
 def test_signed_urls(box, create):
     other = create()
-    assert httpx.post(box.upload_url("/tmp/signed", use_signature_expiration=600), files={"file": b"0123456789"}).status_code == 200
+    assert (
+        httpx.post(
+            box.upload_url("/tmp/signed", use_signature_expiration=600), files={"file": b"0123456789"}
+        ).status_code
+        == 200
+    )
     url = box.download_url("/tmp/signed")
     assert httpx.get(url).content == b"0123456789"
     assert httpx.get(url, headers={"Range": "bytes=2-4"}).content == b"234"

@@ -14,7 +14,13 @@ def name():
 
 
 def test_a_dockerfile_becomes_a_template(tmp_path, create, name):
-    for path, text in {"src/a.py": "a", "src/deep/b.py": "b", "one.txt": "1", "two.txt": "2", "tool": "echo tool"}.items():
+    for path, text in {
+        "src/a.py": "a",
+        "src/deep/b.py": "b",
+        "one.txt": "1",
+        "two.txt": "2",
+        "tool": "echo tool",
+    }.items():
         (tmp_path / path).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / path).write_text(text)
     dockerfile = """FROM e2bdev/base
@@ -42,7 +48,12 @@ RUN chmod +x /opt/tools/renamed && echo "$GREETING from $(id -un)" >made
 
 def test_steps_are_cached_and_tags_choose_a_build(create, name):
     def build(tag, last, **options):
-        recipe = Template().from_base_image().run_cmd(f"echo {name} $RANDOM$RANDOM$RANDOM >first").run_cmd(f"echo {last} >second")
+        recipe = (
+            Template()
+            .from_base_image()
+            .run_cmd(f"echo {name} $RANDOM$RANDOM$RANDOM >first")
+            .run_cmd(f"echo {last} >second")
+        )
         Template.build(recipe, f"{name}:{tag}", **options)
         return create(f"{name}:{tag}").commands.run("cat first second").stdout.splitlines()
 
@@ -59,7 +70,11 @@ def test_steps_are_cached_and_tags_choose_a_build(create, name):
 
 
 def test_a_start_command_runs_in_each_sandbox(create, name):
-    recipe = Template().from_template("base").set_start_cmd("echo $E2B_SANDBOX_ID >id; exec python3 -m http.server 8000", "curl -s localhost:8000")
+    recipe = (
+        Template()
+        .from_template("base")
+        .set_start_cmd("echo $E2B_SANDBOX_ID >id; exec python3 -m http.server 8000", "curl -s localhost:8000")
+    )
     Template.build(recipe, name)
     made = create(name)
     assert made.commands.run("curl -s localhost:8000/id").stdout == made.sandbox_id + "\n"

@@ -1,0 +1,2 @@
+#!/bin/sh
+jq --slurp add numbers.txt >sum.txt
