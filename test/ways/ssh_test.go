@@ -128,7 +128,7 @@ func TestANameStaysTextInTheProxyCommand(t *testing.T) {
 	t.Parallel()
 	v := &visitor{User: users.New(t, users.Single), t: t}
 	v.Offer("ssh")
-	const name = `it's $(:>ran) 100%h "a"`
+	const name = `it's $(true >ran) 100%h "a"`
 	v.Run("create", name, "--image", "host", "--network", "none")
 	require.Equal(t, "in\n", v.Run("ssh", name, "--", "echo", "in"))
 	v.WriteFile("config", v.Run("ssh-config", name), 0o600)

@@ -200,7 +200,7 @@ func explainStart(ctx context.Context, opened *task.Task, err error) error {
 
 // commandOn spells one of this program's commands for a sandbox.
 func commandOn(command, name string) string {
-	return "a13n-sandbox " + command + " " + quote.Words(name)
+	return "a13n-sandbox " + command + " " + quote.Shell(name)
 }
 
 // tell prints this program's own words, which stay out of a pipeline.
