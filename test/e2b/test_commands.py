@@ -106,3 +106,10 @@ def test_a_port(server, box, create):
     assert get(server, private, 8000, **{"E2B-Traffic-Access-Token": box.traffic_access_token}).status_code == 403
     token = {"E2B-Traffic-Access-Token": private.traffic_access_token}
     until(lambda: get(server, private, 8000, **token).text == private.sandbox_id + "\n")
+
+
+def test_a_command_can_be_given_the_environment_that_another_had(box):
+    trusted = box.commands.run("printenv SSL_CERT_FILE").stdout.strip()
+    assert box.commands.run("echo ran", envs={"SSL_CERT_FILE": trusted}).stdout == "ran\n"
+    with pytest.raises(InvalidArgumentException, match="SSL_CERT_FILE"):
+        box.commands.run("true", envs={"SSL_CERT_FILE": "/another"})

@@ -113,7 +113,9 @@ func (x *exchange) serverMetrics() error {
 		}
 	}
 	var text strings.Builder
-	family := func(name, kind, help string) { fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind) }
+	family := func(name, kind, help string) {
+		fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
+	}
 	family("a13n_sandboxes", "gauge", "Sandboxes of all keys.")
 	fmt.Fprintf(&text, "a13n_sandboxes{state=\"running\"} %d\na13n_sandboxes{state=\"paused\"} %d\n", running, paused)
 	family("a13n_sandboxes_limit", "gauge", "The most sandboxes that the server keeps.")

@@ -240,7 +240,7 @@ func checkChanges(changes *eipv1.CommandEnvironment, fixed map[string]string) er
 			return invalid("a variable's name cannot be empty, nor contain = or NUL")
 		case identity.ReservedName(name):
 			return invalid("the variable %q is reserved for the daemon", name)
-		case fixed[name] != "":
+		case fixed[name] != "" && changes.GetSet()[name] != fixed[name]: // a Host may pass on the environment that it has read
 			return invalid("the variable %s belongs to the Session's egress policy", name)
 		case hasNUL(changes.GetSet()[name]):
 			return invalid("the variable %q cannot contain NUL", name)

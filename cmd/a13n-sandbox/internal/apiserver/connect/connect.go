@@ -126,7 +126,9 @@ func ReadFrame[Request any](body io.Reader) (*Request, error) {
 	return decode[Request](text)
 }
 
-func errTooLong() error { return Errorf(InvalidArgument, "a message is at most %d bytes", maxMessageBytes) }
+func errTooLong() error {
+	return Errorf(InvalidArgument, "a message is at most %d bytes", maxMessageBytes)
+}
 
 func decode[Request any](text []byte) (*Request, error) {
 	request := new(Request)

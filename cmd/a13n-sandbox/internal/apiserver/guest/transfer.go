@@ -126,7 +126,9 @@ func (c *call) upload() error {
 	return nil
 }
 
-func errBody(err error) error { return connect.Errorf(connect.InvalidArgument, "the upload cannot be read: %v", err) }
+func errBody(err error) error {
+	return connect.Errorf(connect.InvalidArgument, "the upload cannot be read: %v", err)
+}
 
 func (c *call) receive() (files []written, err error) {
 	for name := range c.r.Header {
