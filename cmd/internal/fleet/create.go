@@ -132,7 +132,7 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 		return nil, asRefusal(err)
 	}
 	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken()}
-	lease.Defaults = r.Defaults.over(from.defaults)
+	lease.Defaults = r.over(from.defaults)
 	m := f.newMember(box, lease)
 	// Now, so that a header or an account that cannot be had fails the request that named it.
 	link, err := m.newLink(ctx)
