@@ -16,7 +16,6 @@ import (
 
 	"a13n-sandbox/cmd/internal/agent/skill"
 	"a13n-sandbox/cmd/internal/sandbox"
-	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -94,9 +93,6 @@ func (a *Agent) PrepareClean(ctx context.Context, manager *sandbox.Manager, box 
 		return Command{}, err
 	}
 	files := slices.Concat(a.files(placeholders), a.Clean.Files)
-	if settings := workspace.AuthorOf(ctx, box.Project).Config(); settings != "" {
-		files = append(files, File{Path: gitSettings, Text: settings})
-	}
 	command, err := a.furnishClean(ctx, session, found, placeholders, files, skills)
 	clean := *a.Profile
 	clean.Flags = slices.Concat(a.Flags, a.Clean.Flags)

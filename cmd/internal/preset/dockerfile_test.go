@@ -17,7 +17,7 @@ func TestTheSandboxImagesDockerfileBuildsNatively(t *testing.T) {
 	require.Subset(t, p.config.Env, []string{defaultPath, "LANG=C.UTF-8", "OWN=kept", "A13N_ENVD_EXECUTION_UID=1000"})
 	require.NotContains(t, p.config.Env, "LANG=C")
 	require.Equal(t, "/workspace", p.config.WorkingDir)
-	require.Contains(t, p.steps[1].Script, "--shell /bin/bash "+account)
+	require.Contains(t, p.steps[1].Script, "useradd --uid "+account)
 
 	for _, unknown := range []string{"USER app", "COPY file /etc/", "ENV A 'b'"} {
 		_, err := translate(unknown, store.Config{}, nil)

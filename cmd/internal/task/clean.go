@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/internal/agent"
-	"a13n-sandbox/cmd/internal/agent/skill"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
@@ -26,9 +25,6 @@ func (r *Request) hidden() []string {
 	}
 	return r.Agent.Hidden()
 }
-
-// CleanRoom returns the agent and its skills, which are nil unless the Task is a clean room.
-func (t *Task) CleanRoom() (*agent.Profile, *skill.Catalog) { return t.request.Agent, t.request.Skills }
 
 func (t *Task) prepareAgent(ctx context.Context) (agent.Command, error) {
 	r, session := &t.request, t.Connection.Session

@@ -128,7 +128,17 @@ func (f *runFlags) parse(cmd *cobra.Command, manager *sandbox.Manager, args []st
 	if err = cmp.Or(err, workspace.CheckInclude(r.Include)); err != nil {
 		return r, err
 	}
-	r.Confirm = func(name string, spec sandbox.Spec) error { return askForHome(ctx, &f.consent, manager, name, spec) }
+	isRoomAgreed := r.Skills == nil
+	r.Confirm = func(name string, spec sandbox.Spec) error {
+		if !isRoomAgreed {
+			fmt.Fprintln(os.Stderr, describeFacts(os.Stderr, append(describeRoom(r.Agent, r.Skills), mainFacts(sandbox.Plan{Spec: spec}.Facts())...)))
+			if err := f.consent.Ask(ctx, "The agent will follow these skills, with all its tools and your key."); err != nil {
+				return err
+			}
+			isRoomAgreed = true
+		}
+		return askForHome(ctx, &f.consent, manager, name, spec)
+	}
 	r.Project, r.Directory, err = workspace.Locate(ctx, ".")
 	return r, err
 }

@@ -48,11 +48,7 @@ func mainFacts(facts []sandbox.Fact) []sandbox.Fact {
 }
 
 func tellExposure(t *task.Task) {
-	facts := mainFacts(t.Sandbox.Exposure())
-	if profile, skills := t.CleanRoom(); skills != nil {
-		facts = append(describeRoom(profile, skills), facts...)
-	}
-	fmt.Fprintln(os.Stderr, describeFacts(os.Stderr, facts))
+	fmt.Fprintln(os.Stderr, describeFacts(os.Stderr, mainFacts(t.Sandbox.Exposure())))
 	for _, line := range t.LeftOut.Lines("--include PATH takes one") {
 		fmt.Fprintln(os.Stderr, " ", exit.Printable(line))
 	}

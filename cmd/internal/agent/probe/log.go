@@ -30,9 +30,11 @@ type recordLog struct {
 	staged []byte
 	// isNew says that the file was not there before this run.
 	isNew bool
+	// isWhole says that it has nothing but the records that are kept.
+	isWhole bool
 }
 
-// openLog returns the records that an earlier run left without an error, and drops its others, which are to be made again.
+// openLog returns the records that an earlier run left without an error. It changes nothing.
 func openLog(path string, names []string, digests Digests) (_ *recordLog, kept map[key]*Record, err error) {
 	_, absent := os.Lstat(path)
 	file, err := lockFile(path)
@@ -40,12 +42,8 @@ func openLog(path string, names []string, digests Digests) (_ *recordLog, kept m
 		return nil, nil, err
 	}
 	catalog, _ := json.Marshal(names) // a skill's name is valid UTF-8
-	l := &recordLog{file, fmt.Appendf(nil, `,"observed_catalog":%s}`+"\n", catalog), absent != nil}
-	kept, isWhole, err := l.copyKept(io.Discard, digests)
-	if err == nil && !isWhole {
-		err = l.rewrite(digests)
-	}
-	if err != nil {
+	l := &recordLog{file: file, staged: fmt.Appendf(nil, `,"observed_catalog":%s}`+"\n", catalog), isNew: absent != nil}
+	if kept, l.isWhole, err = l.copyKept(io.Discard, digests); err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("%q: %w", path, err), l.file.Close())
 	}
 	return l, kept, nil

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,23 @@ type Observation struct {
 	Hosts        []Host   `json:"hosts"`
 	// Failure is empty if the run ended well, or was stopped early.
 	Failure string `json:"-"`
+}
+
+// addTraces keeps what a try that failed has changed, tried to reach and cost.
+func (o *Observation) addTraces(earlier Observation) {
+	o.ChangedFiles, o.Hosts = union(o.ChangedFiles, earlier.ChangedFiles), union(o.Hosts, earlier.Hosts)
+	if earlier.CostUSD != nil {
+		o.CostUSD = new(*earlier.CostUSD + *cmp.Or(o.CostUSD, new(float64)))
+	}
+}
+
+func union[T comparable](list, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(slices.Clip(list), item)
+		}
+	}
+	return list
 }
 
 // A Stop is why an agent was stopped.

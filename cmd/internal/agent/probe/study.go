@@ -88,6 +88,13 @@ func (s *Study) Remaining() int { return len(s.tasks()) }
 
 // Run makes the probes that have no record, and tells recorded of each, one at a time. One that ctx cuts off gets none.
 func (s *Study) Run(ctx context.Context, recorded func(*Record)) error {
+	// Only now, so that a run which the user declines loses no record of a failure.
+	if !s.log.isWhole {
+		if err := s.log.rewrite(s.digests); err != nil {
+			return err
+		}
+		s.log.isWhole = true
+	}
 	ctx, abandon := context.WithCancelCause(ctx)
 	defer abandon(nil)
 	tasks := s.tasks()
@@ -140,11 +147,14 @@ func (s *Study) checkHope(latest *Record) error {
 
 // probe tries again after a failure, but not after a leak, which would be the same.
 func (s *Study) probe(ctx context.Context, t task) (*Record, error) {
+	var earlier Observation
 	for pauses := s.Pauses; ; pauses = pauses[1:] {
 		seen, err := s.driver.Probe(ctx, t.query)
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
+		seen.addTraces(earlier)
+		earlier = seen
 		if seen.Failure == "" || len(pauses) == 0 {
 			return s.record(t.query, t.attempt, seen), nil
 		}

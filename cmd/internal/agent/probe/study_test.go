@@ -130,3 +130,22 @@ func TestAFileOfAnythingElseIsLeftAsItIs(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, theirs, string(left))
 }
+
+func TestARetryKeepsWhatTheFailedTryDid(t *testing.T) {
+	path, denied := filepath.Join(t.TempDir(), "out"), []Host{{Host: "far.test"}}
+	study(t, path, script{"a": {{Failure: "timeout", ChangedFiles: []string{"planted"}, Hosts: denied, CostUSD: new(1.0)}, {CostUSD: new(2.0)}}}, []Query{{ID: "a"}}, 1)
+	first := recordsIn(t, path)[0]
+	assert.Nil(t, first.Error)
+	assert.Equal(t, []string{"planted"}, first.ChangedFiles)
+	assert.Equal(t, denied, first.Hosts)
+	assert.Equal(t, new(3.0), first.CostUSD)
+}
+
+func TestARunThatIsDeclinedLosesNoRecord(t *testing.T) {
+	path, queries, failing := filepath.Join(t.TempDir(), "out"), []Query{{ID: "a"}}, script{"a": {{Failure: "runtime error: busy"}}}
+	study(t, path, failing, queries, 1)
+	declined, err := Open(path, failing, catalog, queries)
+	require.NoError(t, err)
+	require.NoError(t, declined.Close())
+	assert.Len(t, recordsIn(t, path), 2)
+}

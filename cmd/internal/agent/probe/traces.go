@@ -83,6 +83,13 @@ func hostsTried(ctx context.Context, session *client.Session) (hosts []Host, _ e
 	for _, decision := range result.GetDecisions() {
 		hosts = append(hosts, Host{clip(decision.GetHost(), maxNameBytes), decision.GetAllowed()})
 	}
+	// The daemon keeps only so many denials, and as many of the others.
+	const keptDecisions = 256
+	for _, allowed := range []bool{false, true} {
+		if len(slices.DeleteFunc(slices.Clone(hosts), func(h Host) bool { return h.Allowed != allowed })) >= keptDecisions {
+			hosts = append(hosts, Host{"*", allowed})
+		}
+	}
 	rank := map[bool]int{true: 1}
 	slices.SortFunc(hosts, func(a, b Host) int { return cmp.Or(rank[a.Allowed]-rank[b.Allowed], strings.Compare(a.Host, b.Host)) })
 	hosts = slices.Compact(hosts)

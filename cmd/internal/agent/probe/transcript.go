@@ -127,6 +127,9 @@ func (t *transcript) take(object gjson.Result, event agent.Event) {
 		if t.seen.TurnsTaken == t.budget.Turns {
 			t.end(StopAtTurns)
 			return
+		} else if t.isSpent() {
+			t.end(StopAtTokens)
+			return
 		}
 		t.seen.TurnsTaken, t.turnID, t.failure = t.seen.TurnsTaken+1, id, ""
 	}
@@ -152,10 +155,13 @@ func (t *transcript) take(object gjson.Result, event agent.Event) {
 	if event.Failure != "" {
 		t.fail(cmp.Or(object.Get(event.Failure).String(), "it gave no cause"))
 	}
-	if !t.isOver && !t.hasEnded && t.budget.Tokens > 0 && t.tokens >= t.budget.Tokens {
+	// A turn that has an ID may go on in the next event, with its pick.
+	if !t.isOver && !t.hasEnded && id == "" && t.isSpent() {
 		t.end(StopAtTokens)
 	}
 }
+
+func (t *transcript) isSpent() bool { return t.budget.Tokens > 0 && t.tokens >= t.budget.Tokens }
 
 func (t *transcript) count(object gjson.Result, event agent.Event) {
 	// Bounded, so that no sum overflows.

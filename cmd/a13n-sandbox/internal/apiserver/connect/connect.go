@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	maxMessageBytes = 16 << 20
-	headerBytes     = 5
+	maxCallBytes = 16 << 20
+	headerBytes  = 5
 	// endFlag marks a stream's last frame, which has its error.
 	endFlag = 2
 	// defaultKeepalive is for a client that names no interval.
@@ -93,10 +93,10 @@ func Timeout(r *http.Request) time.Duration {
 
 // ReadUnary reads a request that is one message.
 func ReadUnary[Request any](r *http.Request) (*Request, error) {
-	if r.ContentLength > maxMessageBytes {
+	if r.ContentLength > maxCallBytes {
 		return nil, errTooLong()
 	}
-	text, err := io.ReadAll(io.LimitReader(r.Body, maxMessageBytes+1))
+	text, err := io.ReadAll(io.LimitReader(r.Body, maxCallBytes+1))
 	if err != nil {
 		return nil, Errorf(InvalidArgument, "the request breaks off: %v", err)
 	}
@@ -115,7 +115,7 @@ func ReadFrame[Request any](body io.Reader) (*Request, error) {
 		return nil, Errorf(InvalidArgument, "the request breaks off: %v", err)
 	case header[0] != 0:
 		return nil, Errorf(InvalidArgument, "a frame has the flags %d: only plain JSON is taken", header[0])
-	case size > maxMessageBytes:
+	case size > maxCallBytes:
 		return nil, errTooLong()
 	}
 	// Read as it comes, so that a size alone takes no memory.
@@ -127,12 +127,12 @@ func ReadFrame[Request any](body io.Reader) (*Request, error) {
 }
 
 func errTooLong() error {
-	return Errorf(InvalidArgument, "a message is at most %d bytes", maxMessageBytes)
+	return Errorf(InvalidArgument, "a message is at most %d bytes", maxCallBytes)
 }
 
 func decode[Request any](text []byte) (*Request, error) {
 	request := new(Request)
-	if len(text) > maxMessageBytes {
+	if len(text) > maxCallBytes {
 		return nil, errTooLong()
 	}
 	// Protobuf's JSON takes a field's name in either of its two spellings.
