@@ -12,7 +12,7 @@ from agent import PLANTED, Machine, text_of
 
 @pytest.mark.parametrize(
     ("flag", "count"),
-    [("--deny-tool=sandbox_run", 14), ("--allow-tool=sandbox_list,env_inspect", 2), ("--read-only", 5)],
+    [("--deny-tool=sandbox_run", 15), ("--allow-tool=sandbox_list,env_inspect", 2), ("--read-only", 5)],
 )
 async def test_a_gated_tool_does_not_exist(machine: Machine, flag: str, count: int) -> None:
     async with machine.serve(flag) as agent:
