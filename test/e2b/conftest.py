@@ -18,6 +18,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
     # A folder that lasts keeps the image of the template base from one run to the next.
     running = Server(Path(os.environ.get("SANDBOX_TEST_DATA") or tmp_path_factory.mktemp("data")))
+    running.delete_all()  # What a killed run has left would be taken for cached steps.
     running.start()
     os.environ.update(running.variables)
     try:
@@ -25,8 +26,7 @@ def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
         yield running
     finally:
         running.stop()
-        if names := running.made():
-            running.cli("delete", "--yes", *names)
+        running.delete_all()
 
 
 @pytest.fixture(scope="session")

@@ -46,6 +46,10 @@ class Server:
             [CLI, *arguments], env=self.environment, check=True, stdout=subprocess.PIPE, text=True
         ).stdout
 
+    def delete_all(self) -> None:
+        if names := self.made():
+            self.cli("delete", "--yes", *names)
+
     def made(self) -> list[str]:
         """Those of its own folder alone: an engine lists the user's other sandboxes too."""
         folders = Path(self.environment["XDG_DATA_HOME"]) / "a13n-sandbox" / "folders"
