@@ -95,6 +95,7 @@ func tellChanges(ctx context.Context, box *sandbox.Sandbox, session *client.Sess
 	if err != nil {
 		return fmt.Errorf("tell what has changed: %w", err)
 	}
+	defer printNotes(stat.Notes())
 	switch {
 	case len(stat.Files) == 0:
 		tell("no change to the project in %q", box.Name)

@@ -61,7 +61,7 @@ func (v *view) apply(ctx context.Context, p *project, book *logbook, o ApplyOpti
 	if err != nil {
 		return Applied{}, err
 	}
-	g, err := newGuard(ctx, v.base, chosen.filter, chosen.changes)
+	g, err := newGuard(ctx, v, chosen.filter, chosen.changes)
 	if err != nil {
 		return Applied{}, err
 	}
@@ -155,7 +155,7 @@ func (t projectTarget) additions(ctx context.Context) ([]change, error) {
 		return nil, err
 	}
 	added := slices.DeleteFunc(found.changes, func(c change) bool { return c.before.exists() })
-	g, err := newGuard(ctx, t.view.base, t.guard.filter, added)
+	g, err := newGuard(ctx, t.view, t.guard.filter, added)
 	if err != nil {
 		return nil, err
 	}

@@ -50,10 +50,10 @@ func TestWhatIsGuardedIsHeldBackUnlessTheUserNamesIt(t *testing.T) {
 	require.Empty(t, agents.Files)
 
 	applied := b.apply()
-	require.Equal(t, []File{{".gitignore", "", Modified}, {"plain", "", Added}, {"scripts/fine", "", Added}, {"self", "", Added}}, applied.Files)
+	require.Equal(t, []File{{"plain", "", Added}, {"scripts/fine", "", Added}, {"self", "", Added}}, applied.Files)
 	require.Equal(t, 1, applied.Ignored)
 	require.Equal(t, []Held{
-		{".MCP.json", RunUnasked}, {".env", Credential}, {"absolute", LinkOut}, {"bare/HEAD", InGitDirectory}, {"bare/objects/x", InGitDirectory},
+		{".MCP.json", RunUnasked}, {".env", Credential}, {".gitignore", Unignores}, {"absolute", LinkOut}, {"bare/HEAD", InGitDirectory}, {"bare/objects/x", InGitDirectory},
 		{"bare/refs/x", InGitDirectory}, {"config", LinkOut}, {"key", LinkOut}, {"scripts/check", RunUnasked}, {"tasks", RunUnasked},
 		{".vscode/tasks.json", RunUnasked}, {"through", LinkOut}, {"twice", LinkOut}, {"up", LinkOut},
 	}, applied.Held)
@@ -149,6 +149,36 @@ func TestARevertKeepsLaterEditsAndGivesTheChangesBackToTheSandbox(t *testing.T) 
 	require.Equal(t, []string{"modified file", "added new/deep/file", "deleted private/file"}, b.changed())
 	_, err = b.Revert(t.Context())
 	require.ErrorIs(t, err, ErrNothingToRevert)
+}
+
+func TestARevertAfterAnEditAndAMergeOffersTheChangeAgain(t *testing.T) {
+	project, b := start(t, "seq 9 >file")
+	b.sh("sed -i s/1/agent/ file")
+	b.apply()
+	project.sh("echo user >>file")
+	b.mergeIn()
+	_, err := RevertLast(t.Context(), project.path)
+	require.NoError(t, err)
+	b.mergeIn()
+	require.Equal(t, []string{"modified file"}, b.changed())
+	require.Equal(t, "agent\nuser\n", b.sh("grep '[a-z]' file"))
+}
+
+func TestALinkDoesNotFollowTheUsersRename(t *testing.T) {
+	project, b := start(t, "mkdir -p a/b; seq 20 >a/b/f")
+	project.sh("mv a/b/f f")
+	b.sh("ln -sf ../../x a/b/f")
+	_, err := b.Apply(t.Context(), ApplyOptions{})
+	require.Len(t, conflictsOf(t, err), 1)
+	project.sh("test ! -L f")
+}
+
+func TestAnIgnoreFileMayOnlyGainRules(t *testing.T) {
+	_, b := start(t, "mkdir more less but; for d in *; do echo out >$d/.gitignore; done")
+	b.sh("echo new >>more/.gitignore; rm less/.gitignore; echo '!out' >>but/.gitignore")
+	applied := b.apply()
+	require.Equal(t, []File{{"more/.gitignore", "", Modified}}, applied.Files)
+	require.Equal(t, []Held{{"but/.gitignore", Unignores}, {"less/.gitignore", Unignores}}, applied.Held)
 }
 
 var errKilled = errors.New("killed")

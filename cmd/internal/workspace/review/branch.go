@@ -282,7 +282,7 @@ func (b *brancher) bar(ctx context.Context, changes []change) error {
 		}
 		return b.barred[b.prefix+c.path] != ""
 	})
-	g, err := newGuard(ctx, b.view.base, b.filter, changes)
+	g, err := newGuard(ctx, b.view, b.filter, changes)
 	if err != nil {
 		return err
 	}

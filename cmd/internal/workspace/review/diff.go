@@ -250,7 +250,7 @@ func (r *Review) stat(ctx context.Context, s Selection, withHunks bool) (Stat, e
 	} else if err := v.contents.fetchTexts(ctx, chosen.changes); err != nil {
 		return Stat{}, err
 	}
-	g, err := newGuard(ctx, v.base, filter{}, chosen.changes)
+	g, err := newGuard(ctx, v, filter{}, chosen.changes)
 	if err != nil {
 		return Stat{}, err
 	}

@@ -22,6 +22,7 @@ const (
 	RunUnasked     Hold = "run_unasked"
 	Credential     Hold = "credential"
 	LinkOut        Hold = "link_out"
+	Unignores      Hold = "unignores"
 	InGitDirectory Hold = "git_directory"
 )
 
@@ -31,6 +32,7 @@ func (h Hold) Describe() string {
 		RunUnasked:     "tools run it unasked",
 		Credential:     "your own file of that name holds credentials",
 		LinkOut:        "it is a link out of the project, or into what is guarded",
+		Unignores:      "it takes back an ignore rule, which keeps your files out of the sandbox",
 		InGitDirectory: "it is part of a Git directory or submodule",
 	}[h]
 }
@@ -50,12 +52,15 @@ type guard struct {
 	gitDirectories []string
 	// credentials are folded.
 	credentials map[string]bool
+	// unignoring has the paths of the changes that take back an ignore rule.
+	unignoring map[string]bool
 	// planned has what the changes put at each path of this machine's.
 	planned map[string]entry
 }
 
-func newGuard(ctx context.Context, b base, f filter, changes []change) (*guard, error) {
-	g := &guard{base: b, filter: f, autorun: autorun.NewGuard(b.top()), credentials: map[string]bool{}, planned: map[string]entry{}}
+func newGuard(ctx context.Context, v *view, f filter, changes []change) (*guard, error) {
+	b := v.base
+	g := &guard{base: b, filter: f, autorun: autorun.NewGuard(b.top()), credentials: map[string]bool{}, planned: map[string]entry{}, unignoring: map[string]bool{}}
 	if len(changes) == 0 {
 		return g, nil
 	}
@@ -68,7 +73,13 @@ func newGuard(ctx context.Context, b base, f filter, changes []change) (*guard, 
 		g.autorun.Look(filepath.Dir(path))
 		g.planned[path], paths = c.after, append(paths, path)
 		if c.from != "" {
-			paths = append(paths, b.hostPath(c.from))
+			paths, g.unignoring[c.from] = append(paths, b.hostPath(c.from)), filepath.Base(c.from) == ignoreFile
+		}
+		if filepath.Base(c.path) == ignoreFile {
+			var err error
+			if g.unignoring[c.path], err = unignores(ctx, v.contents, c); err != nil {
+				return nil, err
+			}
 		}
 		if (c.from != "" || !c.before.exists()) && exists(path) || c.after.Kind == symlink {
 			mayMeetCredential = true
@@ -109,9 +120,44 @@ func (g *guard) holds(c change) Hold {
 		return Credential
 	case c.after.Kind == symlink && !g.staysIn(path, c.after.Target):
 		return LinkOut
+	case g.unignoring[c.path]:
+		return Unignores
 	default:
 		return ""
 	}
+}
+
+const ignoreFile = ".gitignore"
+
+// unignores reports whether a change does more than add rules that ignore.
+func unignores(ctx context.Context, contents *library, c change) (bool, error) {
+	if c.from != "" {
+		c.before = entry{}
+	}
+	var rules [2][]string
+	for i, e := range []entry{c.before, c.after} {
+		if e.Kind != regular {
+			continue
+		} else if e.Size > maxTextBytes {
+			return true, nil
+		} else if err := contents.fetch(ctx, e); err != nil {
+			return false, err
+		}
+		text, err := contents.read(ctx, e)
+		if err != nil {
+			return false, err
+		}
+		rules[i] = slices.DeleteFunc(strings.Split(strings.ReplaceAll(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n", "\n"), "\n"), func(line string) bool { return line == "" || line[0] == '#' })
+	}
+	unmet := rules[0]
+	for _, rule := range rules[1] {
+		if len(unmet) > 0 && unmet[0] == rule {
+			unmet = unmet[1:]
+		} else if rule[0] == '!' {
+			return true, nil
+		}
+	}
+	return len(unmet) > 0, nil
 }
 
 func (g *guard) isInGit(path string) bool {

@@ -146,6 +146,8 @@ func (m *merger) decide(ctx context.Context, o *outcome, movedTo string) error {
 		o.writes = []change{{path: place, before: ours}}
 	case !o.after.exists():
 		o.refuse(ChangedAndDeleted)
+	case movedTo != "" && o.after.Kind == symlink: // the guard has judged where it leads only from its own path
+		o.refuse(BothChanged)
 	case movedTo != "" && destination != place:
 		o.refuse(BothRenamed)
 	case o.before.exists() && !ours.isFile() && there.same(o.after):

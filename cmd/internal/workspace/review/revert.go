@@ -146,8 +146,16 @@ func (b *logbook) correct(ctx context.Context, j journal, word string) error {
 	defer contents.close()
 	var changes []change
 	for _, w := range b.writes(j, contents) {
-		if s, isIn := has[w.path]; isIn && s.Entry.same(w.after.file()) {
+		switch s, isIn := has[w.path]; {
+		case isIn && s.Entry.same(w.after.file()):
 			changes = append(changes, change{path: w.path, after: w.before.file()})
+		case isIn && s.Entry.Kind == regular && w.before.Kind == regular && w.after.Kind == regular: // the user has edited it since
+			reverted, fate, err := (&merger{contents: contents}).mergeFile(ctx, w.after, contents.addStored(string(j.Folder), s), w.before)
+			if err != nil {
+				return err
+			} else if fate == merged {
+				changes = append(changes, change{path: w.path, after: reverted})
+			}
 		}
 	}
 	if changes == nil {
