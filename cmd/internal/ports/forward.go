@@ -60,7 +60,11 @@ func ParseHostPort(text string) (sandbox.HostPort, error) {
 
 // Listen opens an address of this machine.
 func Listen(address netip.AddrPort) (*net.TCPListener, error) {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+	network := "tcp"
+	if address.Addr().Is4() {
+		network = "tcp4" // or 0.0.0.0 would open every IPv6 address too
+	}
+	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(address))
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = fmt.Errorf("cannot listen on %s: %w", address, errno)
 	}

@@ -152,6 +152,16 @@ func (s *Spec) allow(entry string, period time.Duration, now time.Time) error {
 	if s.ReachesAll() || netpolicy.Covered(slices.Concat(s.request().WholeHosts(), s.PrivateHosts), entry) {
 		return fmt.Errorf("%s cannot be allowed for a time, since the rest of the network would still allow it afterwards", entry)
 	}
+	// Its denial is lifted for good, and these would then apply again.
+	lasting := s.request().WholeHosts()
+	for _, rule := range slices.Concat(s.Requests, netpolicy.RulesOf(s.AllowHosts...)) {
+		lasting = append(lasting, rule.Host)
+	}
+	for _, host := range lasting {
+		if netpolicy.Covered(netpolicy.Expand(s.DeniedHosts...), host) && netpolicy.Covered([]string{netpolicy.NameOf(entry)}, host) {
+			return fmt.Errorf("%s cannot be allowed for a time, since a set, a rule or a secret would reach %s again afterwards", entry, host)
+		}
+	}
 	s.TimedHosts = append(s.TimedHosts, netpolicy.TimedHost{Host: entry, Until: now.Add(period).UTC()})
 	return nil
 }

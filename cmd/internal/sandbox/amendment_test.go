@@ -57,3 +57,11 @@ func TestTheDaemonHearsOnlyWhatNarrowsBeforeItIsStored(t *testing.T) {
 	asked := Amendment{Allow: []string{"listed.test", "denied.test", "new.test"}, For: time.Hour, Deny: []string{"other.test"}}
 	require.Equal(t, Amendment{Allow: []string{"listed.test"}, For: time.Hour, Deny: asked.Deny}, asked.narrowing(spec, time.Now()))
 }
+
+func TestATimeDoesNotLiftADenialOfASetsHostForGood(t *testing.T) {
+	host := []string{"registry.npmjs.org"}
+	denied, err := Spec{Network: NetworkListed, AllowHosts: []string{"@npm"}}.amendedBy(Amendment{Deny: host}, time.Now())
+	require.NoError(t, err)
+	_, err = denied.amendedBy(Amendment{Allow: host, For: time.Hour}, time.Now())
+	require.ErrorContains(t, err, "cannot be allowed for a time")
+}

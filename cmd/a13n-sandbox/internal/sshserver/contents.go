@@ -87,6 +87,9 @@ type draft struct {
 	mu        sync.Mutex
 	later     *eipv1.FileSetAttributesParams
 	isAborted bool
+	// isChanged is false for a file that was only opened, which must keep what the sandbox has written since.
+	isChanged bool
+	appendsAt int64
 }
 
 // Filewrite implements sftp.FileWriter.
@@ -120,7 +123,10 @@ func (f *files) OpenFile(r *sftp.Request) (sftp.WriterAtReaderAt, error) {
 	if err != nil {
 		return nil, errors.Join(statusOf(err), spool.Close())
 	}
-	opened := &draft{File: spool, files: f, name: r.Filepath, path: target, later: &eipv1.FileSetAttributesParams{Path: target}}
+	opened := &draft{File: spool, files: f, name: r.Filepath, path: target, isChanged: flags.Trunc, later: &eipv1.FileSetAttributesParams{Path: target}}
+	if flags.Append {
+		opened.appendsAt = int64(opened.size())
+	}
 	if mode := withAttributes(new(eipv1.FileSetAttributesParams), r).Mode; !exists && mode != nil {
 		// The mode comes before the contents, which it may keep private. Until then the owner can write.
 		opened.later.Mode = new(*mode &^ umask)
@@ -151,11 +157,23 @@ func (d *draft) size() uint64 {
 	return uint64(size)
 }
 
+// WriteAt refuses an append that names a place within the old contents: writes are served out of order, so its true place is unknown.
+func (d *draft) WriteAt(p []byte, offset int64) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if offset < d.appendsAt {
+		return 0, errors.New("an append must give the offset of the file's end")
+	}
+	d.isChanged = true
+	return d.File.WriteAt(p, offset)
+}
+
 func (d *draft) setLater(r *sftp.Request) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	size := withAttributes(d.later, r).SizeBytes
 	if d.later.SizeBytes = nil; size != nil {
+		d.isChanged = true
 		return d.Truncate(int64(*size))
 	}
 	return nil
@@ -172,7 +190,10 @@ func (d *draft) Close() error {
 	if d.isAborted {
 		return d.File.Close()
 	}
-	_, err := f.session.Upload(f.ctx, io.NewSectionReader(d.File, 0, int64(d.size())), &eipv1.FileOpenWriterParams{Path: d.path, Mode: eipv1.WriteMode_UPSERT})
+	var err error
+	if d.isChanged {
+		_, err = f.session.Upload(f.ctx, io.NewSectionReader(d.File, 0, int64(d.size())), &eipv1.FileOpenWriterParams{Path: d.path, Mode: eipv1.WriteMode_UPSERT})
+	}
 	if err == nil {
 		_, err = f.session.FileSetAttributes(f.ctx, d.later)
 	}
