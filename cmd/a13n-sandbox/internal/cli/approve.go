@@ -106,7 +106,7 @@ func (d desk) waiting(ctx context.Context, subject string, wait bool) (found []*
 	}
 	err := sandbox.FollowQuestions(ctx, d.device, func(all []*eipv1.Question) bool {
 		found = slices.DeleteFunc(all, func(q *eipv1.Question) bool {
-			return subject != "" && q.GetId() != subject && q.GetHost().GetHost() != netpolicy.NameOf(netpolicy.Canonical(subject))
+			return subject != "" && q.GetId() != subject && q.GetHost().GetHost() != netpolicy.Canonical(subject)
 		})
 		return wait && len(found) == 0
 	})
@@ -120,6 +120,8 @@ func (f *approveFlags) attend(cmd *cobra.Command, subjects []string, d desk) err
 		return fmt.Errorf("%q is one too many: give one host or ID", subjects[1])
 	case subject == "" && (len(subjects) > 0 || f.always || f.no):
 		return errors.New("name the host or the ID that the answer is for")
+	case netpolicy.NameOf(subject) != subject:
+		return fmt.Errorf("an answer covers every port of a host: give %q without one, or open a single port with allow", subject)
 	}
 	questions, err := d.waiting(ctx, subject, f.wait)
 	switch {
