@@ -35,10 +35,22 @@ type Driver interface {
 }
 
 // An UnavailableError says why a driver cannot run on this machine.
-type UnavailableError struct{ Cause error }
+type UnavailableError struct {
+	Cause error
+	// Remedy is what doctor advises. It may be empty.
+	Remedy string
+}
 
 func (e *UnavailableError) Error() string { return e.Cause.Error() }
 func (e *UnavailableError) Unwrap() error { return e.Cause }
+
+// An Examiner is a driver that tells doctor whether it can run here. Of any other Driver, Abilities tells that.
+type Examiner interface {
+	Name() string
+	// Examine makes nothing, and asks no other machine unless the user has chosen the driver. It fails with
+	// an [*UnavailableError] if the driver is missing, and with another error if that cannot be known.
+	Examine(ctx context.Context) error
+}
 
 // Abilities are what a driver can enforce.
 type Abilities struct {

@@ -115,7 +115,7 @@ func (m *Manager) chooseDriver(ctx context.Context, spec Spec) (name string, _ A
 		}
 		causes = append(causes, fmt.Sprintf("the %s driver cannot run: %v", driver.Name(), err))
 	}
-	return "", Abilities{}, "", &UnavailableError{errors.New(strings.Join(causes, "\n"))}
+	return "", Abilities{}, "", &UnavailableError{Cause: errors.New(strings.Join(causes, "\n"))}
 }
 
 // IsUnavailable reports whether err has an [*UnavailableError].

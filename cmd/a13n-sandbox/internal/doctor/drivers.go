@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -11,30 +13,51 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// askDrivers tells, of each driver of named sandboxes, whether it can run and what it can enforce.
+// askDrivers tells of each driver whether it can run, and of those for named sandboxes what they can enforce.
 func askDrivers(ctx context.Context) []*eipv1.Facility {
 	manager, err := drivers.Open()
-	if err != nil {
+	examiners, examinersErr := drivers.Examiners()
+	if err := cmp.Or(err, examinersErr); err != nil {
 		return []*eipv1.Facility{unknown("drivers", err.Error())}
 	}
-	names := manager.DriverNames()
+	names, byName := manager.DriverNames(), map[string]sandbox.Examiner{}
+	for _, examiner := range examiners {
+		if byName[examiner.Name()] = examiner; !slices.Contains(names, examiner.Name()) {
+			names = append(names, examiner.Name())
+		}
+	}
 	rows := make([][]*eipv1.Facility, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
-		asking.Go(func() {
-			can, err := manager.Abilities(ctx, name)
-			switch {
-			case err == nil:
-				rows[i] = []*eipv1.Facility{available(name+"_driver", "it can make sandboxes"), users(name, can), limits(name, can)}
-			case sandbox.IsUnavailable(err) && ctx.Err() == nil:
-				rows[i] = []*eipv1.Facility{missing(name+"_driver", err.Error(), "mend that cause, or use another driver")}
-			default:
-				rows[i] = []*eipv1.Facility{unknown(name+"_driver", err.Error())}
-			}
-		})
+		asking.Go(func() { rows[i] = askDriver(ctx, manager, name, byName[name]) })
 	}
 	asking.Wait()
 	return slices.Concat(rows...)
+}
+
+// askDriver takes nil for a driver that is no Examiner.
+func askDriver(ctx context.Context, manager *sandbox.Manager, name string, examiner sandbox.Examiner) []*eipv1.Facility {
+	row := strings.ReplaceAll(name, "-", "_") + "_driver"
+	if examiner != nil {
+		if err := examiner.Examine(ctx); err != nil {
+			return []*eipv1.Facility{notAvailable(ctx, row, err)}
+		} else if !slices.Contains(manager.DriverNames(), name) {
+			return []*eipv1.Facility{available(row, "it can run a command")}
+		}
+	}
+	can, err := manager.Abilities(ctx, name)
+	if err != nil {
+		return []*eipv1.Facility{notAvailable(ctx, row, err)}
+	}
+	return []*eipv1.Facility{available(row, "it can make sandboxes"), users(name, can), limits(name, can)}
+}
+
+// notAvailable takes a driver that has run out of time for unknown.
+func notAvailable(ctx context.Context, row string, err error) *eipv1.Facility {
+	if lack, ok := errors.AsType[*sandbox.UnavailableError](err); ok && ctx.Err() == nil {
+		return missing(row, err.Error(), cmp.Or(lack.Remedy, "mend that cause, or use another driver"))
+	}
+	return unknown(row, err.Error())
 }
 
 func users(driver string, can sandbox.Abilities) *eipv1.Facility {

@@ -44,6 +44,20 @@ var (
 	Local        sandbox.OnceDriver = local.Driver{}
 )
 
+// Examiners returns the drivers that tell doctor themselves whether they can run.
+func Examiners() (examiners []sandbox.Examiner, _ error) {
+	config, err := userconfig.Load()
+	if err != nil {
+		return nil, err
+	}
+	for _, driver := range all(config) {
+		if examiner, ok := driver.(sandbox.Examiner); ok {
+			examiners = append(examiners, examiner)
+		}
+	}
+	return examiners, nil
+}
+
 // OpenFor returns a Manager that knows only driver, and so needs none of the user's settings or state.
 func OpenFor(driver sandbox.OnceDriver) *sandbox.Manager {
 	return sandbox.NewManager(sandbox.Options{OnceDrivers: []sandbox.OnceDriver{driver}})
