@@ -29,7 +29,7 @@ type namedPlace struct{ Place }
 func (namedPlace) Record() Record { return Record{Name: "box"} }
 
 func TestTheChoiceOfADriverAndItsReason(t *testing.T) {
-	down := &UnavailableError{errors.New("it is down")}
+	down := &UnavailableError{Cause: errors.New("it is down")}
 	for name, c := range map[string]struct {
 		spec          Spec
 		preferred     string
