@@ -38,7 +38,9 @@ func (s *Sandbox) Amend(ctx context.Context, a Amendment) error {
 			return fmt.Errorf("the sandbox %q does not start: %w", s.Name, err)
 		}
 		err := s.amend(ctx, a)
-		if restart, ok := errors.AsType[*RestartError](err); ok && a.MayRestart {
+		if restart, ok := errors.AsType[*RestartError](err); ok && s.SavesOnlyWorkspace {
+			err = fmt.Errorf("the sandbox %q would need another daemon for that, and its files outside %s would not last through the change: make a new one with that network", s.Name, Workspace)
+		} else if ok && a.MayRestart {
 			if err = s.relaunch(ctx); err == nil {
 				if err = s.amend(ctx, a); errors.As(err, &restart) {
 					err = fmt.Errorf("the sandbox %q still has the daemon of an earlier release: install today's a13n-envd beside a13n-sandbox", s.Name)
@@ -63,11 +65,11 @@ func (s *Sandbox) ReplaceNetwork(ctx context.Context, plan Plan) error {
 	defer connection.Close()
 	return s.use(ctx, func() error {
 		// After a kill, the next connection puts what is stored back in force.
-		if err := s.Folder().writeAccess(s.access()); err != nil {
+		if err := s.writeAccess(ctx, s.access()); err != nil {
 			return err
 		} else if err := connection.enforce(ctx, plan.Spec, nil); err != nil {
 			return err
-		} else if err := s.Folder().writeAccess(plan.access()); err != nil {
+		} else if err := s.writeAccess(ctx, plan.access()); err != nil {
 			return errors.Join(err, connection.enforce(ctx, s.Spec, nil))
 		}
 		return s.refresh(ctx)
@@ -107,7 +109,7 @@ func (s *Sandbox) amend(ctx context.Context, a Amendment) error {
 	}
 	ctx, cancel := Regardless(ctx)
 	defer cancel()
-	if err := s.Folder().writeAccess(after.access()); err != nil {
+	if err := s.writeAccess(ctx, after.access()); err != nil {
 		return fmt.Errorf("store the network of %q, which may be narrower until it restarts: %w", s.Name, err)
 	}
 	changed := slices.DeleteFunc(slices.Clone(after.Secrets), func(secret Secret) bool {
@@ -115,7 +117,7 @@ func (s *Sandbox) amend(ctx context.Context, a Amendment) error {
 	})
 	if err = connection.enforce(ctx, after, changed); wire.TypeOf(err) == eipv1.ErrorType_INVALID_PARAMS {
 		// Stored, it would keep the next Session from opening.
-		return errors.Join(errors.New(wire.AsError(err).GetMessage()), s.Folder().writeAccess(before.access()), connection.enforce(ctx, before, nil))
+		return errors.Join(errors.New(wire.AsError(err).GetMessage()), s.writeAccess(ctx, before.access()), connection.enforce(ctx, before, nil))
 	}
 	return err
 }

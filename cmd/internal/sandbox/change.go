@@ -179,6 +179,8 @@ func (s *Sandbox) CopyAs(ctx context.Context, name string, plan Plan) (*Sandbox,
 	return s.copyTo(ctx, name, func() (*Sandbox, error) {
 		if plan.Driver != s.Driver || plan.Image != s.Image || plan.Preset != s.Preset {
 			return nil, fmt.Errorf("the files of the sandbox %q cannot be put on another root", s.Name)
+		} else if s.SavesOnlyWorkspace {
+			return nil, fmt.Errorf("the %s driver cannot copy a sandbox's files outside %s", s.Driver, Workspace)
 		}
 		return s.manager.create(ctx, s.driver, newRecord(name, plan.Spec), Origin{CopyOf: s.place}, nil)
 	})
@@ -211,6 +213,10 @@ func (s *Sandbox) copyTo(ctx context.Context, name string, create func() (*Sandb
 func (s *Sandbox) createFork(ctx context.Context, record Record) (*Sandbox, error) {
 	m := s.manager
 	s.recordIfRunning(ctx)
+	s.warnOfCoverage(ctx)
+	if amended := s.Kept[networkFileName]; amended != nil {
+		record.Kept = map[string][]byte{networkFileName: amended}
+	}
 	return m.create(ctx, s.driver, record, Origin{CopyOf: s.place, WithSteps: s.KeepsSteps}, func(ctx context.Context, session *client.Session) error {
 		if err := m.pinFork(ctx, record, session); err != nil {
 			return err

@@ -9,6 +9,23 @@ import (
 	"strings"
 )
 
+// onlyWorkspace words [Abilities.SavesOnlyWorkspace].
+const onlyWorkspace = "only " + Workspace + ": after a rollback, and in a fork, all other files are as in a new sandbox"
+
+func checkpointFacts(savesOnlyWorkspace bool) []Fact {
+	if !savesOnlyWorkspace {
+		return nil
+	}
+	return []Fact{{Subject: "checkpoints", Text: "have " + onlyWorkspace}}
+}
+
+// warnOfCoverage comes with each change that makes or uses a checkpoint.
+func (s *Sandbox) warnOfCoverage(ctx context.Context) {
+	if s.SavesOnlyWorkspace {
+		Warn(ctx, fmt.Sprintf("The %s driver saves %s.", s.Driver, onlyWorkspace))
+	}
+}
+
 // Checkpoints returns the sandbox's, oldest first.
 func (s *Sandbox) Checkpoints(ctx context.Context) ([]Checkpoint, error) {
 	checkpoints, err := s.place.Checkpoints(ctx)
@@ -96,6 +113,7 @@ func (s *Sandbox) Checkpoint(ctx context.Context, tag string, most int) (made Ch
 			err = s.pinStep(ctx, tag)
 		}
 		if err == nil {
+			s.warnOfCoverage(ctx)
 			made, err = s.place.Checkpoint(ctx, tag)
 		}
 		return err

@@ -143,6 +143,15 @@ func (r Record) resident(ctx context.Context, device *client.Device) (*client.Se
 	return session, nil
 }
 
+// OpenForSetup opens a Session that reaches no more than the sandbox's own will, and has no secret. It is for a driver that sets a sandbox up with another daemon.
+func (r Record) OpenForSetup(ctx context.Context, device *client.Device) (*client.Session, error) {
+	if r.Kept != nil {
+		r = r.amendedIn("")
+	}
+	r.Secrets, r.AskMs = nil, 0
+	return r.resident(ctx, device)
+}
+
 func find(ctx context.Context, device *client.Device, name string) (*client.Session, error) {
 	found, err := device.SessionFind(ctx, &eipv1.SessionFindParams{Name: name})
 	if err != nil {

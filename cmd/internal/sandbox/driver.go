@@ -63,6 +63,14 @@ type Abilities struct {
 	WhyOnlyRoot string
 	// GivesGateway says that a sandbox gets one although it has no network, so that it can be opened while it runs.
 	GivesGateway bool
+	// WhyOnlyOpen, unless it is empty, says why it can enforce no network but [NetworkOpen], and what to do.
+	WhyOnlyOpen string
+	// SavesOnlyWorkspace says that a checkpoint or a fork has only [Workspace]. What starts from one has its other files as a new sandbox does.
+	SavesOnlyWorkspace bool
+	// IsRemote says that its sandboxes run on other machines, and so can have no directory of this one.
+	IsRemote bool
+	// HasRuntimeClasses says that it takes a Spec's RuntimeClass.
+	HasRuntimeClasses bool
 	// Facts are what the driver adds to the Spec's own.
 	Facts []Fact
 }
@@ -86,6 +94,10 @@ type Record struct {
 	Err error `json:"-"`
 	// BlocksPrivate says that something outside its gateway keeps it from private hosts.
 	BlocksPrivate bool `json:"-"`
+	// SavesOnlyWorkspace is as in [Abilities].
+	SavesOnlyWorkspace bool `json:"saves_only_workspace,omitempty"`
+	// Kept is what a [Keeper] holds for it, by name, and nil on any other driver. Prepare stores that of a new sandbox.
+	Kept map[string][]byte `json:"-"`
 	// NetworkErr says why its amended network cannot be read, if so. It then has none. The Manager sets it.
 	NetworkErr error `json:"-"`
 
@@ -109,6 +121,9 @@ const (
 
 // ErrLaterFormat is in the Err of a sandbox whose parts only a later release can find. It cannot even be deleted.
 var ErrLaterFormat = errors.New("takes a later a13n-sandbox")
+
+// ErrLost is in the Err of a [Removed] sandbox whose place has ended for good, as an evicted pod has.
+var ErrLost = errors.New("is lost")
 
 // An Origin is what a Draft starts from.
 //
@@ -184,6 +199,15 @@ type Place interface {
 	// Export writes the file system as a tar stream. Like a checkpoint, that has none of the history.
 	Export(ctx context.Context, to io.Writer) error
 }
+
+// A Keeper is a Place whose record also holds the sandbox's note and amended network, so that another machine finds those too.
+type Keeper interface {
+	// Keep replaces one entry of [Record.Kept] in one step, where nothing in the sandbox can read it.
+	Keep(ctx context.Context, name string, content []byte) error
+}
+
+// A NamedOnly is a Driver that is used only for a Spec that names it, and is never the default.
+type NamedOnly interface{ IsNamedOnly() }
 
 // A LossReporter is a Place whose checkpoints something else can remove.
 type LossReporter interface {

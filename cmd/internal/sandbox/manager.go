@@ -108,6 +108,9 @@ func (m *Manager) PlanWithRoot(spec Spec, preset string, plan func(Spec) (Plan, 
 func (m *Manager) chooseDriver(ctx context.Context, spec Spec) (name string, _ Abilities, reason string, _ error) {
 	var causes []string
 	for _, driver := range m.options.Drivers {
+		if _, skip := driver.(NamedOnly); skip {
+			continue
+		}
 		spec.Driver = driver.Name()
 		can, err := driver.Abilities(ctx, spec)
 		if !IsUnavailable(err) {
@@ -223,6 +226,11 @@ func (e *silentDriverError) Unwrap() error { return e.error }
 // A NameTakenError refuses a name for a new sandbox.
 type NameTakenError struct{ error }
 
+// NameTaken returns the error for a name that a sandbox has.
+func NameTaken(name string) error {
+	return &NameTakenError{fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)}
+}
+
 // CheckFree says why a new sandbox on that driver cannot have that name, if so.
 func (m *Manager) CheckFree(ctx context.Context, name, driver string) error {
 	return m.checkFree(ctx, name, driver, false)
@@ -244,7 +252,7 @@ func (m *Manager) checkFree(ctx context.Context, name, driver string, locked boo
 	}
 	switch {
 	case !isGone:
-		return &NameTakenError{fmt.Errorf("a sandbox named %q exists: use it, delete it, or choose another name", name)}
+		return NameTaken(name)
 	case locked:
 		return s.delete(ctx)
 	default:

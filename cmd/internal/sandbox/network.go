@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"a13n-sandbox/cmd/internal/netpolicy"
 )
 
-// A driver keeps the network that a sandbox was made with. Once that is amended, a file in its Folder has all of today's.
+// A driver keeps the network that a sandbox was made with. Once that is amended, a file in its Folder, or with its [Keeper], has all of today's.
 const (
 	networkFileName = "network.json"
 	networkFormat   = 1
@@ -43,7 +44,7 @@ type networkFile struct {
 	Sum uint32 `json:"crc32"`
 }
 
-func (f Folder) writeAccess(a access) error {
+func (s *Sandbox) writeAccess(ctx context.Context, a access) error {
 	text, err := json.Marshal(a)
 	if err == nil {
 		text, err = json.Marshal(networkFile{networkFormat, text, crc32.ChecksumIEEE(text)})
@@ -51,21 +52,21 @@ func (f Folder) writeAccess(a access) error {
 	if err != nil {
 		return err
 	}
-	return f.Write(networkFileName, append(text, '\n'))
+	return s.keep(ctx, networkFileName, append(text, '\n'))
 }
 
 // readAccess returns nil if the network has never been amended.
-func (f Folder) readAccess() (*access, error) {
-	text, err := f.Read(networkFileName)
+func (r Record) readAccess(f Folder) (*access, error) {
+	text, where, err := r.kept(f, networkFileName)
 	if text == nil || err != nil {
 		return nil, err
 	}
 	var file networkFile
 	switch err := json.Unmarshal(text, &file); {
 	case file.Format > networkFormat:
-		return nil, fmt.Errorf("%s %w", f.Path(networkFileName), ErrLaterFormat)
+		return nil, fmt.Errorf("%s %w", where, ErrLaterFormat)
 	case err != nil, file.Format != networkFormat, file.Sum != crc32.ChecksumIEEE(file.Access):
-		return nil, fmt.Errorf("%s is damaged, and allow begins a new list", f.Path(networkFileName))
+		return nil, fmt.Errorf("%s is damaged, and allow begins a new list", where)
 	}
 	a := new(access)
 	if err := json.Unmarshal(file.Access, a); err != nil {
@@ -76,11 +77,13 @@ func (f Folder) readAccess() (*access, error) {
 }
 
 // amended returns a driver's record with today's network. If that cannot be read it is none, since it may have denied anything.
-func (m *Manager) amended(r Record) Record {
+func (m *Manager) amended(r Record) Record { return r.amendedIn(m.Folder(r.ID)) }
+
+func (r Record) amendedIn(f Folder) Record {
 	if r.Err != nil {
 		return r
 	}
-	switch a, err := m.Folder(r.ID).readAccess(); {
+	switch a, err := r.readAccess(f); {
 	case err != nil:
 		r.Spec, r.made = r.with(access{Network: NetworkNone}), new(r.access())
 		r.NetworkErr = fmt.Errorf("the sandbox %q reaches nothing, since its network cannot be read: %w", r.Name, err)

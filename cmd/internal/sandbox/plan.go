@@ -45,6 +45,9 @@ func MakePlan(spec Spec, ceiling *Ceiling, can Abilities) (Plan, error) {
 	if err := ceiling.Fit(spec); err != nil {
 		return Plan{}, err
 	}
+	if err := can.check(spec); err != nil {
+		return Plan{}, err
+	}
 	for _, limit := range []struct {
 		subject         string
 		asked, enforced bool
@@ -68,7 +71,24 @@ func MakePlan(spec Spec, ceiling *Ceiling, can Abilities) (Plan, error) {
 		}
 	}
 	spec.HasGateway = spec.HasGateway || can.GivesGateway
-	return Plan{Spec: spec, driverFacts: can.Facts}, nil
+	if can.IsRemote {
+		spec.AgentCache = ""
+	}
+	return Plan{Spec: spec, driverFacts: slices.Concat(can.Facts, checkpointFacts(can.SavesOnlyWorkspace))}, nil
+}
+
+// check refuses what is no limit, and the driver cannot give.
+func (can Abilities) check(spec Spec) error {
+	switch {
+	case spec.RuntimeClass != "" && !can.HasRuntimeClasses:
+		return fmt.Errorf("the %s driver has no runtime classes, which only a cluster has", spec.Driver)
+	case spec.Home != HomeNone && can.IsRemote:
+		return fmt.Errorf("the %s driver cannot mount your home directory, since its sandboxes run on other machines", spec.Driver)
+	case can.WhyOnlyOpen != "" && (!spec.IsOpen() || spec.NeedsGateway()):
+		return fmt.Errorf("the %s driver cannot keep a sandbox to the network %q: %s", spec.Driver, spec.Network, can.WhyOnlyOpen)
+	default:
+		return nil
+	}
 }
 
 // Facts tell what the sandbox will expose.

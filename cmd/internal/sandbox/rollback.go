@@ -36,6 +36,7 @@ func (s *Sandbox) rollback(ctx context.Context, tag string) error {
 	if _, err := s.FindCheckpoint(ctx, tag); err != nil {
 		return err
 	}
+	s.warnOfCoverage(ctx)
 	if !s.KeepsSteps {
 		return s.replace(ctx, s.Spec, Origin{Checkpoint: tag}, nil)
 	}

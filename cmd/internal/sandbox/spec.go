@@ -69,6 +69,8 @@ type Secret = netpolicy.Binding
 type Spec struct {
 	// Driver is empty to let the Manager choose.
 	Driver string `json:"driver,omitempty"`
+	// RuntimeClass, unless it is empty, is the cluster's name for what is to run it, such as a virtual machine.
+	RuntimeClass string `json:"runtime_class,omitempty"`
 	// Image is a reference to one, or [HostImage]. Otherwise Preset is a built-in name or a file, and blank if empty.
 	Image  string `json:"image,omitempty"`
 	Preset string `json:"preset"`
@@ -152,6 +154,8 @@ func (s Spec) Settle() (Spec, error) {
 	switch {
 	case s.Image != "" && s.Preset != "":
 		return s, errors.New("a sandbox is made from an image or from a preset: choose one")
+	case s.IsLaidOut() && s.RuntimeClass != "":
+		return s, errors.New("a runtime class takes a cluster's driver, and an image or a preset")
 	case s.IsLaidOut(): // its limits are the command's alone
 	case s.MemoryBytes != 0 && s.MemoryBytes < minMemoryBytes:
 		return s, fmt.Errorf("the memory limit covers the daemon too, and must be at least %s", quantity.FormatSize(minMemoryBytes))

@@ -46,6 +46,12 @@ type Subject struct {
 	HasOnlyRoot bool
 	// StepsCoverRoot says that its steps cover more than the workspace.
 	StepsCoverRoot bool
+	// SavesOnlyWorkspace is as in [sandbox.Abilities].
+	SavesOnlyWorkspace bool
+	// HasImageEnvironment says that a program of ours starts with the image's variables, so that one which stops any Go program stops the sandbox.
+	HasImageEnvironment bool
+	// Publish, unless it is nil, returns what the driver can be given in place of the reference of an image in a file.
+	Publish func(t *testing.T, reference string) string
 	// Running names the processes of the user's sandboxes, and Stored all else but cached images. Neither asks the driver.
 	Running, Stored func(t *testing.T) []string
 }
@@ -56,7 +62,13 @@ func Run(t *testing.T, subject Subject) {
 		subject.Depth = Whole
 	}
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	busyBox := imagetest.BusyBox(t)
+	if subject.SavesOnlyWorkspace {
+		t.Setenv(otherMarkVariable, sandbox.Workspace+"/.mark")
+	}
+	if subject.Publish == nil {
+		subject.Publish = func(_ *testing.T, reference string) string { return reference }
+	}
+	busyBox := subject.Publish(t, imagetest.BusyBox(t))
 	for _, c := range []struct {
 		name  string
 		depth Depth

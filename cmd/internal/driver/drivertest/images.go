@@ -22,7 +22,7 @@ func (u user) onEachNetwork(image string, test func(user, sandbox.Spec)) {
 }
 
 func anImageOfOneProgramRuns(u user) {
-	u.onEachNetwork(imagetest.Static(u.t), func(u user, spec sandbox.Spec) {
+	u.onEachNetwork(u.subject.Publish(u.t, imagetest.Static(u.t)), func(u user, spec sandbox.Spec) {
 		s := u.create(spec, nil)
 		require.Equal(u.t, sandbox.HostName(u.name)+"\n/workspace\n0\n",
 			u.exec(s, "/busybox", "sh", "-ec", "/busybox hostname; pwd; /busybox id -u; echo >file; echo >/tmp/file"))
@@ -33,7 +33,15 @@ func anImageIsUsedAsItIs(u user) {
 	// Some of these would stop the daemon, or steer it, if they reached it.
 	variables := []string{
 		"PATH=/opt/bin:/bin", "spring.profiles.active=dev", `QUOTED="a, b" $c`,
-		"GOMEMLIMIT=no size", "ftp_proxy=http://proxy.test:21",
+		"ftp_proxy=http://proxy.test:21", "GOMEMLIMIT=no size",
+	}
+	if u.subject.HasImageEnvironment {
+		variables[len(variables)-1] = "GOMEMLIMIT=1GiB"
+	}
+	// What a checkpoint keeps of a file outside the workspace.
+	saved := "saved\n"
+	if u.subject.SavesOnlyWorkspace {
+		saved = ""
 	}
 	config := imagetest.Config{
 		Env: append(variables, "A13N_ENVD_PERMISSIONS=none", "A13N_ENVD_UNKNOWN=1"), WorkingDir: "/srv/app", User: "app:nogroup",
@@ -49,7 +57,7 @@ func anImageIsUsedAsItIs(u user) {
 		imagetest.Directory("data", 0o777), imagetest.File("data/seed", "seed\n", 0o644),
 		imagetest.Directory("workspace", 0o755), imagetest.File("workspace/given", "given\n", 0o644))))
 
-	u.onEachNetwork(image, func(u user, spec sandbox.Spec) {
+	u.onEachNetwork(u.subject.Publish(u.t, image), func(u user, spec sandbox.Spec) {
 		t, ctx := u.t, u.t.Context()
 		check := func(s *sandbox.Sandbox, written string) {
 			t.Helper()
@@ -65,21 +73,21 @@ func anImageIsUsedAsItIs(u user) {
 		u.checkpoint(s, "saved")
 		u.sh(s, "echo later >/data/written")
 		require.NoError(t, s.Rollback(ctx, "saved"))
-		check(s, "saved\n")
+		check(s, saved)
 		if spec.Network != sandbox.NetworkNone {
 			return
 		}
-		require.Equal(t, "saved\n", u.exported(s)["/data/written"])
+		require.Equal(t, saved, u.exported(s)["/data/written"])
 		twin, err := s.Fork(ctx, u.twin)
 		require.NoError(t, err)
-		check(twin, "saved\n")
+		check(twin, saved)
 		require.NoError(t, twin.Reset(ctx, "", nil))
 		check(twin, "")
 	})
 }
 
 func debianRuns(u user) {
-	s := u.create(offline(imagetest.Debian(u.t)), nil)
+	s := u.create(offline(u.subject.Publish(u.t, imagetest.Debian(u.t))), nil)
 	u.checkpoint(s, "whole")
 	u.sh(s, "dpkg --remove --force-remove-essential hostname; test ! -e /usr/bin/hostname")
 	require.NoError(u.t, s.Rollback(u.t.Context(), "whole"))

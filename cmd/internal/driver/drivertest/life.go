@@ -36,11 +36,11 @@ func aLifeFromCreateToDelete(u user) {
 
 	before := u.connect(s, sandbox.Use{})
 	defer before.Close()
-	u.sh(s, "touch /added; rm -r /etc/mark /etc/passwd /workspace/* /home /bin")
+	u.sh(s, "touch /added; rm -r "+otherMark()+" /etc/passwd /workspace/* /home /bin")
 	require.ErrorContains(t, s.Rollback(ctx, "2"), `only "-v1 \"good\""`)
 	require.NoError(t, s.Rollback(ctx, tag))
 	u.await("a rollback has ended the old connections", before.Lost)
-	require.Equal(t, "first first 0\n", u.sh(s, "test ! -e /added; test -d /home/app; cat /etc/mark mark; "+countSleepers))
+	require.Equal(t, "first first 0\n", u.sh(s, "test ! -e /added; test -d /home/app; cat "+otherMark()+" mark; "+countSleepers))
 
 	u.mark(s, "second")
 	twin, err := s.Fork(ctx, u.twin)
@@ -48,7 +48,7 @@ func aLifeFromCreateToDelete(u user) {
 	require.NotEqual(t, id, twin.ID)
 	u.sh(twin, "echo -n 'own ' >mark")
 	files := u.exported(s)
-	require.Equal(t, "second second ", files[marks[0]]+files[marks[1]])
+	require.Equal(t, "second second ", files[marks()[0]]+files[marks()[1]])
 	require.NotEmpty(t, files["/etc/passwd"], "the image's files are exported too")
 
 	require.NoError(t, s.Reset(ctx, "", nil))
@@ -62,6 +62,7 @@ func aLifeFromCreateToDelete(u user) {
 		require.Equal(t, sandbox.Running, each.State)
 		require.Equal(t, u.image, each.Image)
 		require.Equal(t, spec.Labels, each.Labels)
+		require.Equal(t, u.subject.SavesOnlyWorkspace, each.SavesOnlyWorkspace)
 	}
 	require.NotEmpty(t, u.subject.Running(t))
 	require.NotEmpty(t, u.subject.Stored(t))
@@ -126,7 +127,7 @@ func aStoppedSandboxStartsOnUse(u user) {
 	// None of these starts it.
 	require.NoError(t, s.Stop(ctx))
 	u.checkpoint(s, "stopped")
-	require.Equal(t, "kept ", u.exported(s)[marks[0]])
+	require.Equal(t, "kept ", u.exported(s)[marks()[0]])
 	require.Equal(t, sandbox.Stopped, u.find(u.name).State)
 
 	clients := []*sandbox.Sandbox{stale, u.find(u.name), u.find(u.name)}
@@ -143,7 +144,7 @@ func aStoppedSandboxStartsOnUse(u user) {
 	connecting.Wait()
 	require.Equal(t, []string{sessions[0], sessions[0], sessions[0]}, sessions, "all clients share one Session")
 	require.Equal(t, sandbox.Running, u.find(u.name).State)
-	require.Equal(t, "kept kept 0\n", u.sh(s, "cat mark /etc/mark; "+countSleepers))
+	require.Equal(t, "kept kept 0\n", u.sh(s, "cat mark "+otherMark()+"; "+countSleepers))
 }
 
 func aSandboxForOneCommandEndsWithItsMaker(u user) {
@@ -154,7 +155,7 @@ func aSandboxForOneCommandEndsWithItsMaker(u user) {
 
 	// No Manager is called, so nothing sweeps.
 	order := u.order("once")
-	order.KillAtStep = "wrote " + marks[0]
+	order.KillAtStep = "wrote " + marks()[0]
 	step, err := spawn(order)
 	require.NoError(t, err)
 	require.Equal(t, order.KillAtStep, step)

@@ -50,7 +50,7 @@ func (u user) rebase(s *sandbox.Sandbox, base string) string {
 
 // toolCall is what an agent does: it writes word to the marks, and runs its hook.
 func toolCall(word string) string {
-	return fmt.Sprintf(`for mark in %s; do echo -n '%s ' >$mark; done; /run/a13n-envd/step --label %[2]s`, strings.Join(marks, " "), word)
+	return fmt.Sprintf(`for mark in %s; do echo -n '%s ' >$mark; done; /run/a13n-envd/step --label %[2]s`, strings.Join(marks(), " "), word)
 }
 
 func stepsLastAsLongAsTheSandbox(u user) {
@@ -70,8 +70,8 @@ func stepsLastAsLongAsTheSandbox(u user) {
 	u.sh(s, toolCall("three")+"; "+startSleeper)
 	_, err := s.Undo(ctx, sandbox.UndoOptions{})
 	require.NoError(t, err)
-	undone := map[bool]string{true: "two two 1\n", false: "two three 1\n"}[u.subject.StepsCoverRoot]
-	require.Equal(t, undone, u.sh(s, "cat mark /etc/mark; "+countSleepers))
+	undone := map[bool]string{true: "two two 1\n", false: "two three 1\n"}[u.subject.StepsCoverRoot || u.subject.SavesOnlyWorkspace]
+	require.Equal(t, undone, u.sh(s, "cat mark "+otherMark()+"; "+countSleepers))
 	_, err = s.Redo(ctx, false)
 	require.NoError(t, err)
 

@@ -3,6 +3,7 @@ package drivertest
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,12 @@ const patience = 3 * time.Minute
 const absent = "absent"
 
 // marks are the files that tell one state from another. A driver may keep the workspace apart from the rest.
-var marks = []string{"/workspace/mark", "/etc/mark"}
+func marks() []string { return []string{"/workspace/mark", otherMark()} }
+
+// otherMarkVariable moves the second mark, for a driver that saves only the workspace. Child processes inherit it.
+const otherMarkVariable = "SANDBOX_TEST_MARK"
+
+func otherMark() string { return cmp.Or(os.Getenv(otherMarkVariable), "/etc/mark") }
 
 // A user is one case's view of the Subject.
 type user struct {
@@ -124,7 +130,7 @@ func (u user) checkpoint(s *sandbox.Sandbox, tag string) string {
 // marking writes word to each of the marks, with a step after each.
 func marking(word string) sandbox.Furnish {
 	return func(ctx context.Context, session *client.Session) error {
-		for _, mark := range marks {
+		for _, mark := range marks() {
 			if _, err := output(ctx, session, "/bin/sh", "-c", `echo -n "$0 " >"$1"`, word, mark); err != nil {
 				return err
 			}
@@ -151,7 +157,7 @@ func (u user) state(name string) string {
 	require.NoError(u.t, err)
 	checkpoints, err := s.Checkpoints(u.t.Context())
 	require.NoError(u.t, err)
-	return fmt.Sprint(u.sh(s, "cat "+strings.Join(marks, " ")+" || true"), sandbox.Tags(checkpoints))
+	return fmt.Sprint(u.sh(s, "cat "+strings.Join(marks(), " ")+" || true"), sandbox.Tags(checkpoints))
 }
 
 // connect returns a connection that the caller closes.
