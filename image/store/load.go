@@ -41,31 +41,40 @@ func (r Reference) WriteArchive(ctx context.Context, name string, to io.Writer) 
 
 // writeArchive leaves the layers uncompressed. The library's writer would compress each twice, for the engine to undo.
 func (s *source) writeArchive(ctx context.Context, name string, archive *tar.Writer) error {
-	add := func(name string, size int64, content io.Reader) error {
-		err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644})
-		if err == nil {
-			_, err = io.Copy(archive, content)
-		}
-		return err
-	}
 	entry := tarball.Descriptor{Config: strings.TrimPrefix(s.id(), "sha256:") + ".json", RepoTags: []string{name}}
-	err := s.eachLayer(ctx, unmetered{}, func(layer io.Reader) error {
-		var size int64 // which the header needs first
-		file, err := spoolFrom("", io.TeeReader(layer, counter(func(bytes int) { size += int64(bytes) })))
-		if err != nil {
-			return err
-		}
-		defer file.Close()
+	err := s.eachSizedLayer(ctx, unmetered{}, func(size int64, layer io.Reader) error {
 		path := fmt.Sprintf("layer-%d.tar", len(entry.Layers))
 		entry.Layers = append(entry.Layers, path)
-		return add(path, size, file)
+		return addFile(archive, path, size, layer)
 	})
 	if err != nil {
 		return err
 	}
 	manifest, err := json.Marshal(tarball.Manifest{entry})
-	return errors.Join(err,
-		add(entry.Config, int64(len(s.rawConfig)), bytes.NewReader(s.rawConfig)),
-		add("manifest.json", int64(len(manifest)), bytes.NewReader(manifest)),
-		archive.Close())
+	return errors.Join(err, addBytes(archive, entry.Config, s.rawConfig), addBytes(archive, "manifest.json", manifest), archive.Close())
+}
+
+// eachSizedLayer calls use with each tar stream, whose digest has been checked, and the size that its header needs first.
+func (s *source) eachSizedLayer(ctx context.Context, meter Meter, use func(size int64, layer io.Reader) error) error {
+	return s.eachLayer(ctx, meter, func(layer io.Reader) error {
+		var size int64
+		file, err := spoolFrom("", io.TeeReader(layer, counter(func(bytes int) { size += int64(bytes) })))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return use(size, file)
+	})
+}
+
+func addFile(archive *tar.Writer, name string, size int64, content io.Reader) error {
+	err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644})
+	if err == nil {
+		_, err = io.Copy(archive, content)
+	}
+	return err
+}
+
+func addBytes(archive *tar.Writer, name string, content []byte) error {
+	return addFile(archive, name, int64(len(content)), bytes.NewReader(content))
 }

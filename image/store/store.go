@@ -111,6 +111,13 @@ type Options struct {
 	Refresh bool
 }
 
+func (o Options) meter(r Reference, from *source) Meter {
+	if o.Progress == nil {
+		return unmetered{}
+	}
+	return o.Progress(r.String(), from.downloadBytes)
+}
+
 // Get returns the image of a reference, and pulls and unpacks it unless the store has it.
 // A registry is asked only the first time. A file or an engine's image is taken anew once it has changed.
 func (s *Store) Get(ctx context.Context, reference string, o Options) (*Image, error) {
@@ -144,10 +151,7 @@ func (s *Store) get(ctx context.Context, r Reference, o Options) (*Image, error)
 		return nil, err
 	}
 	image, err := s.make(ctx, Info{ID: from.id(), Config: from.commandConfig()}, func(unpack func(io.Reader) error) (err error) {
-		meter := Meter(unmetered{})
-		if o.Progress != nil {
-			meter = o.Progress(r.String(), from.downloadBytes)
-		}
+		meter := o.meter(r, from)
 		defer func() { meter.Finish(err) }()
 		return from.eachLayer(ctx, meter, unpack)
 	})

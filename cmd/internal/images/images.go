@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userns"
 	"a13n-sandbox/image/store"
 )
@@ -14,6 +15,15 @@ import (
 // Open touches nothing yet. The store uses only the directory "images" of dataDirectory.
 func Open(dataDirectory string, m userns.Mapping) *store.Store {
 	return store.Open(filepath.Join(dataDirectory, "images"), namespace{m})
+}
+
+// Pulling returns the Options by which ctx's Observer hears of a download. engine is the user's setting.
+func Pulling(ctx context.Context, engine string) store.Options {
+	options := store.Options{Engine: engine}
+	if download := sandbox.ObserverOf(ctx).Download; download != nil {
+		options.Progress = func(name string, size int64) store.Meter { return download(name, size) }
+	}
+	return options
 }
 
 type namespace struct{ userns.Mapping }

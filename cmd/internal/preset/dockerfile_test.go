@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheSandboxImagesDockerfileBuildsNatively(t *testing.T) {
-	_, err := store.Parse(defaultBase())
+	_, err := store.Parse(Base(""))
 	require.NoError(t, err)
 	p, err := translate(image.Dockerfile, store.Config{Env: []string{"LANG=C", "OWN=kept"}}, nil)
 	require.NoError(t, err)

@@ -54,7 +54,7 @@ func (p *Preset) Image(ctx context.Context, e *engine.Engine, o Options) (string
 
 // blankImage builds image/Dockerfile but for its last step, which copies the daemon.
 func blankImage(ctx context.Context, e *engine.Engine, o Options) (_ string, err error) {
-	if o.Base, err = o.Debian(defaultBase()); err != nil {
+	if o.Base, err = o.Debian(Base("")); err != nil {
 		return "", fmt.Errorf("get the base of presets, which the setting base_image can replace: %w", err)
 	}
 	debianID, err := e.ImageID(ctx, o.Base)

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"os/exec"
 
-	"a13n-sandbox/proto/client"
-
+	"a13n-sandbox/cmd/internal/guest"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -16,12 +15,12 @@ func (p *place) Dial(ctx context.Context) (*sandbox.Link, error) {
 	if !p.hasFirewall() {
 		return p.dial(ctx)
 	}
-	facts, stamp, err := ownNetworks()
+	facts, stamp, err := guest.OwnNetworks()
 	if err != nil {
 		return nil, err
 	}
 	if !p.justStarted {
-		if link, err := p.dial(ctx, "--firewall", stamp); !errors.Is(err, errNoFirewall) {
+		if link, err := p.dial(ctx, "--firewall", stamp); !errors.Is(err, guest.ErrNoFirewall) {
 			return link, err
 		}
 	}
@@ -33,34 +32,20 @@ func (p *place) Dial(ctx context.Context) (*sandbox.Link, error) {
 }
 
 func (p *place) dial(ctx context.Context, relayFlags ...string) (*sandbox.Link, error) {
-	relay, err := startRelay(p.driver.engine, p.container, append([]string{p.trustedFile(daemonName), "relay"}, relayFlags...))
-	if err != nil {
-		return nil, err
+	link, err := guest.Dial(ctx, p.ID, func(ctx context.Context) *exec.Cmd {
+		// From the root, since a command may have removed the workspace.
+		arguments := []string{"exec", "--interactive", "--user=0:0", "--workdir=/", p.container, p.trustedFile(daemonName), "relay"}
+		return p.driver.engine.Command(ctx, append(arguments, relayFlags...)...)
+	})
+	if errors.Is(err, guest.ErrNoFirewall) {
+		return nil, fmt.Errorf("the sandbox %q does not answer: %w", p.Name, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("the sandbox %q does not answer: %w", p.Name, p.explainStop(ctx, err))
 	}
-	device, err := client.Dial(ctx, client.Endpoint{Dialer: relay.dial}, client.Options{ExpectedDeviceID: p.ID})
-	if err != nil {
-		relay.close()
-		return nil, fmt.Errorf("the sandbox %q does not answer: %w", p.Name, p.explainSilence(ctx, relay, err))
-	}
-	link := &sandbox.Link{Device: device, Lost: relay.done, Close: func() {
-		_ = device.Close() // nothing is in doubt: each call has had its own answer
-		relay.close()
-	}}
 	if p.Home == sandbox.HomeReadOnly {
 		link.Checks = append(link.Checks, checkReadOnly)
 	}
 	return link, nil
-}
-
-// explainSilence prefers the last words of a daemon that has stopped, and then the relay's, to gRPC's.
-func (p *place) explainSilence(ctx context.Context, relay *relay, cause error) error {
-	if relay.status == exitNoFirewall {
-		return errNoFirewall
-	}
-	if said := strings.TrimSpace(relay.said.String()); said != "" {
-		cause = errors.New(said)
-	}
-	return p.explainStop(ctx, cause)
 }
 
 // explainStop returns cause unless the daemon has stopped.

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/guest"
 	"a13n-sandbox/cmd/internal/launch"
-	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
 // Root in a sandbox can rewrite its file system, and a checkpoint keeps that. So what the daemon must trust is
@@ -60,42 +60,27 @@ func (p *place) trustedFile(name string) string { return p.daemonDirectory() + "
 // findDaemon returns the path of the one to bring into a container.
 func (d *Driver) findDaemon(ctx context.Context) (string, error) {
 	daemon, err := d.engine.FindDaemon(ctx)
-	if err == nil && !daemon.IsStatic {
-		return "", fmt.Errorf("%s needs libraries that an image may lack: build it with CGO_ENABLED=0, as make does", daemon.Path)
+	if err != nil {
+		return "", err
+	} else if err := daemon.CheckStatic(); err != nil {
+		return "", err
 	}
-	return daemon.Path, err
+	return daemon.Path, nil
 }
 
 // variables returns the daemon's settings. One that was not brought in may be of an earlier release, which refuses what it does not know.
-func (p *place) variables(isBroughtIn bool) (_ []string, err error) {
-	state := p.stateDirectory()
-	s := envd.Settings{
-		DeviceID: p.ID, Socket: state + "/envd.sock", StateDirectory: state, RuntimeDirectory: state + "/run",
-		KeepsControl: p.root == nil, AnyUser: isBroughtIn, Expires: p.Expires,
-		LogLevel: "warn", // the audit log needs the room
-	}
+func (p *place) variables(isBroughtIn bool) ([]string, error) {
+	at := guest.Paths{State: p.stateDirectory(), Roots: p.trustedFile(rootsName)}
 	if isBroughtIn {
-		p.addSteps(&s)
+		at.History = historyDirectory
 	}
-	if p.NeedsGateway() {
-		s.Egress, s.PrivateRanges, s.Roots = envd.EgressControlled, p.PrivateRanges, p.trustedFile(rootsName)
-		s.PrivateHosts = isBroughtIn
+	s, err := guest.Settings(p.record, at, p.root.commands())
+	if err != nil {
+		return nil, err
 	}
+	s.AnyUser, s.PrivateHosts = isBroughtIn, s.PrivateHosts && isBroughtIn
 	if !p.IsOnce() {
 		s.AuditLog = auditToEngine
-	}
-	if r := p.root; r != nil {
-		s.Account, s.Directory, s.Environment = &r.Account, r.Directory, envd.CommandVariables(r.Env)
-		if p.NeedsGateway() {
-			// The Session would have empty ones in memory, and not the image's.
-			s.Confinement = &eipv1.Confinement{Mounts: []*eipv1.BindMount{{Source: "/run", Destination: "/run"}, {Source: "/tmp", Destination: "/tmp"}}}
-		}
-	}
-	if p.Once != nil {
-		s.LongestCommand = p.Once.Timeout
-		if s.Bounds, err = envd.UserBounds(); err != nil {
-			return nil, err
-		}
 	}
 	return s.Variables()
 }

@@ -3,16 +3,12 @@ package container
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 
-	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/guest"
 )
 
 // No command of a public sandbox has the capability to change the rules of its network namespace. A helper container sets
@@ -21,14 +17,7 @@ import (
 // Root in such a sandbox can write to the state volume. So the daemon, which is also the relay and the helper's
 // program, lies in a second volume that is read-only.
 
-// exitNoFirewall is the relay's status if the stamp is not the one that it was given.
-const exitNoFirewall = 3
-
-var errNoFirewall = errors.New("the rules of its network are not in place")
-
-// hasFirewall is true with a gateway too, which sees only the container's addresses, and not those of the machine.
-// So it is also true of a list that must keep to public addresses.
-func (p *place) hasFirewall() bool { return p.Network == sandbox.NetworkPublic || p.PublicOnly }
+func (p *place) hasFirewall() bool { return guest.HasFirewall(p.Spec) }
 
 // checkOwnNetwork refuses an engine whose default is a shared network namespace, where the rules would bind others.
 func (p *place) checkOwnNetwork(made *container) error {
@@ -38,27 +27,6 @@ func (p *place) checkOwnNetwork(made *container) error {
 			p.driver.engine.Name(), made.HostConfig.NetworkMode)
 	}
 	return nil
-}
-
-// ownNetworks returns facts about this machine, which need not be the engine's, and a stamp that changes when they do.
-func ownNetworks() (facts []string, stamp string, _ error) {
-	addresses, err := net.InterfaceAddrs()
-	if err != nil {
-		return nil, "", fmt.Errorf("list this machine's addresses: %w", err)
-	}
-	for _, address := range addresses {
-		prefix, err := netip.ParsePrefix(address.String())
-		// The rest is refused anyway, and changes with every container.
-		if addr := prefix.Addr(); err == nil && addr.IsGlobalUnicast() && !addr.IsPrivate() {
-			if prefix.Bits() < addr.BitLen()/4 { // too wide to be a link
-				prefix = netip.PrefixFrom(addr, addr.BitLen())
-			}
-			facts = append(facts, "local="+prefix.Masked().String())
-		}
-	}
-	facts = slices.Compact(slices.Sorted(slices.Values(facts)))
-	hash := sha256.Sum256([]byte(strings.Join(facts, " ")))
-	return facts, fmt.Sprintf("a13n-public-%x", hash[:8]), nil
 }
 
 // raiseFirewall sets the rules of a sandbox that is running. Several clients may do so at once.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"a13n-sandbox/cmd/internal/guest"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -41,7 +42,7 @@ type place struct {
 func (p *place) Record() sandbox.Record {
 	r := p.record
 	r.PredatesPublic, r.BlocksPrivate = p.format == 1, p.hasFirewall()
-	r.Facts = p.rootFacts()
+	r.Facts = guest.ImageFacts(p.Spec, p.root.commands())
 	if p.hasFirewall() && len(p.proxies) > 0 {
 		r.Facts = append(r.Facts, sandbox.Fact{Subject: "proxy", Text: strings.Join(p.proxies, ", ") + ", from the engine's settings, and all that it forwards to"})
 	}

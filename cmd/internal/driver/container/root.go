@@ -2,7 +2,6 @@ package container
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"sync"
 
 	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/guest"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -24,10 +24,16 @@ type root struct {
 	// Image is the engine's ID.
 	Image string `json:"image"`
 	// Volume is where the daemon lies. No image can foresee that path and put a link there.
-	Volume    string       `json:"volume"`
-	Account   envd.Account `json:"account"`
-	Directory string       `json:"directory"`
-	Env       []string     `json:"env,omitempty"`
+	Volume string `json:"volume"`
+	guest.Commands
+}
+
+// commands returns nil for a preset.
+func (r *root) commands() *guest.Commands {
+	if r == nil {
+		return nil
+	}
+	return &r.Commands
 }
 
 const volumePrefix = "/.a13n-"
@@ -65,7 +71,7 @@ func (d *draft) freshRoot(ctx context.Context) (*root, error) {
 		return nil, err
 	}
 	config := original.Config
-	r := &root{Volume: volumePrefix + sandbox.RandomWord(), Directory: path.Join("/", cmp.Or(config.WorkingDir, sandbox.Workspace)), Env: config.Env}
+	r := &root{Volume: volumePrefix + sandbox.RandomWord(), Commands: guest.CommandsOf(config.WorkingDir, config.Env)}
 	if r.Image, err = d.withoutVolumes(ctx, original); err != nil {
 		return nil, err
 	}
@@ -140,20 +146,4 @@ func (r *root) blanks() (flags []string) {
 		}
 	}
 	return flags
-}
-
-func (p *place) rootFacts() []sandbox.Fact {
-	if p.Image == "" {
-		return nil
-	}
-	account := "the image's USER, or else root"
-	switch r := p.root; {
-	case r != nil && r.Account.UID == 0:
-		account = "root"
-	case r != nil:
-		account = fmt.Sprintf("%d:%d", r.Account.UID, r.Account.GID)
-	case p.Home != sandbox.HomeNone:
-		account = "one that can use the home mount"
-	}
-	return []sandbox.Fact{{Subject: "root", Text: fmt.Sprintf("the image %q", p.Image)}, {Subject: "account", Text: account}}
 }

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/guest"
 )
 
 // A sandbox that keeps steps has two more volumes, which no checkpoint or export includes.
@@ -14,7 +14,7 @@ const (
 	// historyVolume lies in no other, since an engine may refuse a copy to any path below a read-only one.
 	historyVolume    = "/.a13n-history"
 	historyDirectory = historyVolume + "/steps"
-	hookVolume       = "/run/a13n-envd"
+	hookVolume       = guest.HookDirectory
 )
 
 func (p *place) stepVolumes() []string {
@@ -22,12 +22,6 @@ func (p *place) stepVolumes() []string {
 		return nil
 	}
 	return []string{"type=volume,destination=" + historyVolume, "type=volume,destination=" + hookVolume}
-}
-
-func (p *place) addSteps(s *envd.Settings) {
-	if p.KeepsSteps {
-		s.HistoryDirectory, s.HookDirectory = historyDirectory, hookVolume
-	}
 }
 
 // takeSteps copies the history of another container, which may be running, to p's, which has never run.

@@ -54,10 +54,7 @@ func (d *draft) chooseRoot(ctx context.Context) error {
 
 func (d *draft) fetchImage(ctx context.Context) (*store.Image, error) {
 	cache := images.Open(d.driver.data, d.Mapping)
-	options := store.Options{Engine: d.driver.config.Engine}
-	if download := sandbox.ObserverOf(ctx).Download; download != nil {
-		options.Progress = func(name string, size int64) store.Meter { return download(name, size) }
-	}
+	options := images.Pulling(ctx, d.driver.config.Engine)
 	if d.Spec.Image == "" {
 		return d.presetImage(ctx, cache, options)
 	}

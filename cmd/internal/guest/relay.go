@@ -1,0 +1,119 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/proto/client"
+)
+
+// relayPatience is how long a relay may take to notice that we have hung up.
+const relayPatience = 2 * time.Second
+
+// exitNoFirewall is the status of `relay --firewall STAMP` if the sandbox's network has another stamp.
+const exitNoFirewall = 3
+
+// ErrNoFirewall is the answer of such a relay.
+var ErrNoFirewall = errors.New("the rules of its network are not in place")
+
+// Dial reaches the daemon of the sandbox with that ID. command returns one that runs `a13n-envd relay` there, and that its context ends.
+// The error has the command's last words, if it said any. ctx bounds only the dialling.
+func Dial(ctx context.Context, id string, command func(context.Context) *exec.Cmd) (*sandbox.Link, error) {
+	r, err := startRelay(command)
+	if err != nil {
+		return nil, err
+	}
+	device, err := client.Dial(ctx, client.Endpoint{Dialer: r.dial}, client.Options{ExpectedDeviceID: id})
+	if err != nil {
+		r.close()
+		if r.status == exitNoFirewall {
+			return nil, ErrNoFirewall
+		} else if said := strings.TrimSpace(r.said.String()); said != "" {
+			return nil, errors.New(said)
+		}
+		return nil, err
+	}
+	return &sandbox.Link{Device: device, Lost: r.done, Close: func() {
+		_ = device.Close() // nothing is in doubt: each call has had its own answer
+		r.close()
+	}}, nil
+}
+
+// A relay is a command whose stdin and stdout lead to the daemon's socket.
+type relay struct {
+	conn net.Conn
+	// unused holds conn until it is dialled. gRPC would dial again, but only a new look at the sandbox tells where.
+	unused chan net.Conn
+	kill   context.CancelFunc
+
+	done chan struct{}
+	// Both are valid after done.
+	said   strings.Builder
+	status int
+}
+
+// startRelay uses two pipes. With one socket, a command that makes its stdin non-blocking would do so to its stdout too.
+func startRelay(command func(context.Context) *exec.Cmd) (*relay, error) {
+	stdin, toRelay, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	fromRelay, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, toRelay.Close())
+	}
+	defer stdout.Close()
+	ctx, kill := context.WithCancel(context.Background())
+	r := &relay{conn: pipes{fromRelay, toRelay}, unused: make(chan net.Conn, 1), kill: kill, done: make(chan struct{})}
+	cmd := command(ctx)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &r.said
+	if err := cmd.Start(); err != nil {
+		kill()
+		return nil, errors.Join(err, r.conn.Close())
+	}
+	r.unused <- r.conn
+	go func() {
+		defer close(r.done)
+		_ = cmd.Wait() // what it said tells more
+		r.status = cmd.ProcessState.ExitCode()
+	}()
+	return r, nil
+}
+
+func (r *relay) dial(context.Context) (net.Conn, error) {
+	select {
+	case conn := <-r.unused:
+		return conn, nil
+	default:
+		return nil, errors.New("the sandbox has stopped, or was replaced")
+	}
+}
+
+// close returns once the command has ended.
+func (r *relay) close() {
+	defer r.kill()
+	_ = r.conn.Close() // gRPC may have
+	defer time.AfterFunc(relayPatience, r.kill).Stop()
+	<-r.done
+}
+
+// pipes are a [net.Conn].
+type pipes struct{ in, out *os.File }
+
+func (p pipes) Read(b []byte) (int, error)         { return p.in.Read(b) }
+func (p pipes) Write(b []byte) (int, error)        { return p.out.Write(b) }
+func (p pipes) Close() error                       { return errors.Join(p.out.Close(), p.in.Close()) }
+func (p pipes) LocalAddr() net.Addr                { return &net.UnixAddr{Net: "pipe", Name: "relay"} }
+func (p pipes) RemoteAddr() net.Addr               { return p.LocalAddr() }
+func (p pipes) SetReadDeadline(t time.Time) error  { return p.in.SetReadDeadline(t) }
+func (p pipes) SetWriteDeadline(t time.Time) error { return p.out.SetWriteDeadline(t) }
+func (p pipes) SetDeadline(t time.Time) error {
+	return errors.Join(p.SetReadDeadline(t), p.SetWriteDeadline(t))
+}
