@@ -2,8 +2,11 @@
 package quote
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Words joins them by spaces, and leaves plain ones as they are.
@@ -38,4 +41,24 @@ func Shell(words ...string) string {
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// Visible spells out whatever in a line would drive a terminal, reorder its text, or not show.
+func Visible(line string) string {
+	var text strings.Builder
+	for line != "" {
+		r, size := utf8.DecodeRuneInString(line)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&text, "<%02X>", line[0])
+		case r < ' ' && r != '\t' || r == 0x7f:
+			text.WriteString("^" + string(r^0x40))
+		case r > unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp):
+			fmt.Fprintf(&text, "<U+%04X>", r)
+		default:
+			text.WriteRune(r)
+		}
+		line = line[size:]
+	}
+	return text.String()
 }

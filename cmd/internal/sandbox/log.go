@@ -67,21 +67,33 @@ type Traffic struct {
 
 // Steps first makes a step of the changes that none has yet, since that is the one which Undo would take back.
 func (s *Sandbox) Steps(ctx context.Context) (log Log, _ error) {
-	err := s.withSteps(ctx, func(session *client.Session) error {
+	err := s.withSteps(ctx, func(session *client.Session) (err error) {
 		if _, err := recordFound(ctx, session); err != nil {
 			Warn(ctx, "The latest changes are in no step: "+err.Error())
 		}
-		steps, current, err := session.Steps(ctx, 0)
-		if err != nil {
-			return err
-		}
-		for _, step := range steps {
-			log.Steps = append(log.Steps, describeStep(step))
-		}
-		rest, err := session.HistoryList(ctx, &eipv1.HistoryListParams{From: math.MaxInt32})
-		log.Current, log.Traffic = current, trafficOf(rest.GetHosts())
+		log, err = s.RecordedSteps(ctx, session)
 		return err
 	})
+	return log, err
+}
+
+// CurrentStep returns a Log without its Steps. It makes no step, so it can be asked again and again while an agent works.
+func CurrentStep(ctx context.Context, session *client.Session) (Log, error) {
+	rest, err := session.HistoryList(ctx, &eipv1.HistoryListParams{From: math.MaxInt32})
+	return Log{Current: rest.GetCurrent(), Traffic: trafficOf(rest.GetHosts())}, err
+}
+
+// RecordedSteps is Steps through the sandbox's Session, and makes no step.
+func (s *Sandbox) RecordedSteps(ctx context.Context, session *client.Session) (Log, error) {
+	steps, current, err := session.Steps(ctx, 0)
+	if err != nil {
+		return Log{}, err
+	}
+	log, err := CurrentStep(ctx, session)
+	log.Current = current
+	for _, step := range steps {
+		log.Steps = append(log.Steps, describeStep(step))
+	}
 	if err != nil || !slices.ContainsFunc(log.Steps, func(step StepInfo) bool { return step.Checkpoints != nil }) {
 		return log, err
 	}

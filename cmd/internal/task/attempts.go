@@ -127,12 +127,20 @@ func listAttempts(ctx context.Context, manager *sandbox.Manager, wanted func(*sa
 	return all, nil
 }
 
+// IsAttempt reports whether box is one of several at a task.
+func IsAttempt(box *sandbox.Sandbox) bool { return box.Labels[attemptsLabel] != "" }
+
+// AttemptsBeside returns all at the same task as box, which is among them, or none if it is no attempt.
+func AttemptsBeside(ctx context.Context, manager *sandbox.Manager, box *sandbox.Sandbox) ([]*sandbox.Sandbox, error) {
+	if !IsAttempt(box) {
+		return nil, nil
+	}
+	return listAttempts(ctx, manager, func(other *sandbox.Sandbox) bool { return atSameTask(box, other) })
+}
+
 // CheckAlone refuses box if it was not chosen by name, and other attempts have as good a claim.
 func CheckAlone(ctx context.Context, manager *sandbox.Manager, box *sandbox.Sandbox) error {
-	if box.Labels[attemptsLabel] == "" {
-		return nil
-	}
-	attempts, err := listAttempts(ctx, manager, func(other *sandbox.Sandbox) bool { return atSameTask(box, other) })
+	attempts, err := AttemptsBeside(ctx, manager, box)
 	if err != nil || len(attempts) < 2 {
 		return err
 	}

@@ -30,12 +30,21 @@ func (t *Task) names(suffix string) iter.Seq[string] {
 	}
 }
 
+// Plan tells what a new sandbox for r would be, and makes nothing.
+func Plan(ctx context.Context, manager *sandbox.Manager, r Request) (sandbox.Plan, error) {
+	return (&Task{manager: manager, request: r}).plan(ctx)
+}
+
+func (t *Task) plan(ctx context.Context) (sandbox.Plan, error) {
+	if err := cmp.Or(t.request.checkList(t.request.Spec.Network), t.chooseKeys()); err != nil {
+		return sandbox.Plan{}, err
+	}
+	return t.manager.PlanWithRoot(t.request.Spec, presetFor(t.request.Project), func(spec sandbox.Spec) (sandbox.Plan, error) { return t.planFor(ctx, spec) })
+}
+
 // create makes the sandbox under the first of names that is free.
 func (t *Task) create(ctx context.Context, names iter.Seq[string]) error {
-	if err := cmp.Or(t.request.checkList(t.request.Spec.Network), t.chooseKeys()); err != nil {
-		return err
-	}
-	plan, err := t.manager.PlanWithRoot(t.request.Spec, presetFor(t.request.Project), func(spec sandbox.Spec) (sandbox.Plan, error) { return t.planFor(ctx, spec) })
+	plan, err := t.plan(ctx)
 	if err != nil {
 		return err
 	}

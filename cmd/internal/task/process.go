@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/screen"
+	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -17,8 +19,9 @@ import (
 // Files of a sandbox's Folder. Those in a directory do not pass to a fork.
 const (
 	settingsFile = "run.json"
-	processFile  = "run/process.json"
-	screenFile   = "run/screen.json"
+	// Each of these directories has the two files of one Process.
+	runDirectory, shellDirectory = "run/", "shell/"
+	processFile, screenFile      = "process.json", "screen.json"
 
 	format = 1
 )
@@ -33,7 +36,8 @@ type Process struct {
 	Info *eipv1.ProcessInfo
 	*sandbox.Connection
 
-	folder sandbox.Folder
+	folder    sandbox.Folder
+	directory string
 	// label is that of its last step.
 	label string
 }
@@ -52,10 +56,14 @@ type processRecord struct {
 
 // FindProcess returns the one that was last started in a sandbox, until a client has seen it end. It fails with [ErrNoProcess].
 func FindProcess(ctx context.Context, box *sandbox.Sandbox, connection *sandbox.Connection) (*Process, error) {
-	p := &Process{Connection: connection, folder: box.Folder()}
+	return findProcess(ctx, box, connection, runDirectory)
+}
+
+func findProcess(ctx context.Context, box *sandbox.Sandbox, connection *sandbox.Connection, directory string) (*Process, error) {
+	p := &Process{Connection: connection, folder: box.Folder(), directory: directory}
 	none := fmt.Errorf("%w in the sandbox %q", ErrNoProcess, box.Name)
 	// The record is not synced, since no process outlives the machine, so a crash can leave it damaged.
-	if content, err := p.folder.Read(processFile); err != nil {
+	if content, err := p.folder.Read(directory + processFile); err != nil {
 		return nil, err
 	} else if json.Unmarshal(content, &p.processRecord) != nil {
 		return nil, none
@@ -70,6 +78,55 @@ func FindProcess(ctx context.Context, box *sandbox.Sandbox, connection *sandbox.
 	}
 	p.Info, p.label = found.GetProcess(), sandbox.CommandLabel(p.Name)
 	return p, nil
+}
+
+// OpenShell returns the shell that a sandbox keeps beside the program of its Task, and starts argv as that if none runs.
+func OpenShell(ctx context.Context, box *sandbox.Sandbox, connection *sandbox.Connection, argv []string, size screen.Size, variables map[string]string) (*Process, error) {
+	if p, err := findProcess(ctx, box, connection, shellDirectory); err == nil && p.IsRunning() {
+		return p, nil
+	} else if err != nil && !errors.Is(err, ErrNoProcess) {
+		return nil, err
+	}
+	request := client.Argv(argv[0], argv[1:]...)
+	request.Environment = &eipv1.CommandEnvironment{Set: variables}
+	p := &Process{Connection: connection, folder: box.Folder(), directory: shellDirectory, label: "shell"}
+	p.processRecord = processRecord{Format: format, Name: p.label, Terminal: &size}
+	return p, p.start(ctx, request, argv[0])
+}
+
+// start gives p its Info and Handle. A refusal by the daemon is a [*StartError].
+func (p *Process) start(ctx context.Context, request *eipv1.CommandRequest, program string) error {
+	request.KeepStdinOpen, request.KeepTail, request.KeepBackground = true, true, true
+	if size := p.Terminal; size != nil {
+		request.Terminal = &eipv1.Terminal{Rows: uint32(size.Rows), Columns: uint32(size.Columns)}
+	}
+	// Once it may have started, it must be recorded.
+	ctx, cancel := sandbox.Regardless(ctx)
+	defer cancel()
+	started, err := p.Session.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: request})
+	if err != nil {
+		return &StartError{programPath(request.GetCwd(), program), err}
+	}
+	p.Info, p.Handle = started.GetProcess(), started.GetProcess().GetHandle()
+	if err := p.write(processFile, p.processRecord); err != nil {
+		_, stopErr := p.Session.ProcessKill(ctx, &eipv1.ProcessKillParams{Handle: p.Handle})
+		return errors.Join(err, stopErr)
+	}
+	return nil
+}
+
+// Resize sets the size of p's terminal. With redraw it first sets another, since a program redraws only after a change.
+func (p *Process) Resize(ctx context.Context, size screen.Size, redraw bool) {
+	tell := func(columns int) {
+		// That the program has ended, or the connection, shows in its output.
+		_, _ = p.Session.TerminalResize(ctx, &eipv1.TerminalResizeParams{Handle: p.Handle, Rows: uint32(size.Rows), Columns: uint32(columns)})
+	}
+	if redraw {
+		const timeToNotice = 100 * time.Millisecond
+		tell(size.Columns - 1)
+		time.Sleep(timeToNotice)
+	}
+	tell(size.Columns)
 }
 
 // RecordEnd makes a step of the last changes of a program that has ended.
@@ -110,7 +167,7 @@ type Replay struct {
 // Replay works out what the terminal of p shows.
 func (p *Process) Replay(ctx context.Context) (*Replay, error) {
 	var kept keptScreen
-	if content, _ := p.folder.Read(screenFile); json.Unmarshal(content, &kept) != nil || kept.Format != format || kept.Handle != p.Handle {
+	if content, _ := p.folder.Read(p.directory + screenFile); json.Unmarshal(content, &kept) != nil || kept.Format != format || kept.Handle != p.Handle {
 		kept = keptScreen{Size: *p.Terminal}
 	}
 	output := p.Info.GetOutput().GetStdout()
@@ -145,7 +202,7 @@ func (p *Process) write(name string, record any) error {
 	if err != nil {
 		return err
 	}
-	path := p.folder.Path(name)
+	path := p.folder.Path(p.directory + name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}

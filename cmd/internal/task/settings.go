@@ -57,3 +57,18 @@ func Behind(ctx context.Context, box *sandbox.Sandbox, session *client.Session) 
 	}
 	return review.Of(box, session).Behind(ctx, kept.options())
 }
+
+// Reset makes box anew, with a new copy of its project if it has one. That leaves out what the first copy did.
+func Reset(ctx context.Context, manager *sandbox.Manager, box *sandbox.Sandbox) error {
+	kept, err := readSettings(box)
+	if err != nil {
+		return err
+	} else if box.Project == "" {
+		return review.Reset(ctx, box, "", nil)
+	}
+	again := review.Copy{Project: box.Project}
+	if kept.Format != 0 {
+		again.Options = kept.options()
+	}
+	return review.Reset(ctx, box, box.Project, again.Furnish(manager))
+}

@@ -220,22 +220,10 @@ func (t *Task) Start(ctx context.Context) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.KeepStdinOpen, request.KeepTail, request.KeepBackground = true, true, true
-	if size := r.Terminal; size != nil {
-		request.Terminal = &eipv1.Terminal{Rows: uint32(size.Rows), Columns: uint32(size.Columns)}
-	}
-	// Once it may have started, it must be recorded.
-	ctx, cancel := sandbox.Regardless(ctx)
-	defer cancel()
-	started, err := session.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: request})
-	if err != nil {
-		return nil, &StartError{programPath(request.GetCwd(), command.Argv[0]), err}
-	}
-	p := &Process{Info: started.GetProcess(), Connection: t.Connection, folder: t.Sandbox.Folder(), label: r.label()}
-	p.processRecord = processRecord{format, p.Info.GetHandle(), r.programName(), r.Agent != nil, r.argumentsDigest(), r.Terminal}
-	if err := p.write(processFile, p.processRecord); err != nil {
-		_, stopErr := session.ProcessKill(ctx, &eipv1.ProcessKillParams{Handle: p.Handle})
-		return nil, errors.Join(err, stopErr)
+	p := &Process{Connection: t.Connection, folder: t.Sandbox.Folder(), directory: runDirectory, label: r.label()}
+	p.processRecord = processRecord{Format: format, Name: r.programName(), IsAgent: r.Agent != nil, Arguments: r.argumentsDigest(), Terminal: r.Terminal}
+	if err := p.start(ctx, request, command.Argv[0]); err != nil {
+		return nil, err
 	}
 	return p, nil
 }

@@ -122,7 +122,7 @@ func newComparison(name string, a task.Assessment, err error) comparison {
 		StillRunning: a.IsUnfinished, result: "-",
 	}
 	if a.Ended != nil {
-		c.ExitCode, c.result = new(exitCodeOf(a.Ended)), describeEnding(a.Ended)
+		c.ExitCode, c.result = new(exitCodeOf(a.Ended)), run.DescribeEnding(a.Ended)
 	}
 	if a.Duration > 0 {
 		c.result += fmt.Sprintf(" (%.1f s)", c.Seconds)

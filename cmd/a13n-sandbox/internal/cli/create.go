@@ -78,11 +78,11 @@ func askForHome(ctx context.Context, consent *confirm.Flags, manager *sandbox.Ma
 	if err := manager.CheckFree(ctx, name, spec.Driver); err != nil {
 		return err
 	}
-	warning, access := "Your SSH keys and cloud tokens become readable by whatever runs in this sandbox.", "read"
+	access := "read"
 	if spec.Home == sandbox.HomeReadWrite {
-		warning, access = warning+" It can also change the files that your shell runs.", "read and change"
+		access = "read and change"
 	}
-	confirm.Warn(warning)
+	confirm.Warn(spec.HomeWarning())
 	return consent.Ask(ctx, fmt.Sprintf("The sandbox %q will be able to %s all of %q.", name, access, spec.HomeDirectory))
 }
 

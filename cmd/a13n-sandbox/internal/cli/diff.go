@@ -10,7 +10,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -109,7 +108,7 @@ func printPatch(ctx context.Context, out io.Writer, r *review.Review, selection 
 	buffered := bufio.NewWriter(screen)
 	left, err := r.Patch(ctx, selection, review.PatchOptions{Binary: !screen.isTerminal, Line: func(role review.Role, line string) error {
 		if screen.isTerminal {
-			line = paint(role, visible(line), coloured)
+			line = paint(role, quote.Visible(line), coloured)
 		}
 		_, _ = buffered.WriteString(line) // the next write fails too
 		return buffered.WriteByte('\n')
@@ -118,26 +117,6 @@ func printPatch(ctx context.Context, out io.Writer, r *review.Review, selection 
 		printNotes(left.Notes())
 	}
 	return endIfUnread(err)
-}
-
-// visible spells out whatever in a line would drive a terminal, reorder its text, or not show.
-func visible(line string) string {
-	var text strings.Builder
-	for line != "" {
-		r, size := utf8.DecodeRuneInString(line)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&text, "<%02X>", line[0])
-		case r < ' ' && r != '\t' || r == 0x7f:
-			text.WriteString("^" + string(r^0x40))
-		case r > unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp):
-			fmt.Fprintf(&text, "<U+%04X>", r)
-		default:
-			text.WriteRune(r)
-		}
-		line = line[size:]
-	}
-	return text.String()
 }
 
 // fileCell has a letter for the status, as Git's.

@@ -32,9 +32,7 @@ func newResetCommand() *cobra.Command {
 			if err = cmp.Or(err, project.check()); err != nil {
 				return err
 			}
-			what := fmt.Sprintf("The sandbox %q will be made anew from %q. Its processes end and its files and steps are lost, %s included. Its checkpoints stay.",
-				found.Name, cmp.Or(found.Image, found.Preset), sandbox.Workspace)
-			if err := consent.Ask(ctx, what); err != nil {
+			if err := consent.Ask(ctx, found.ResetWarning()); err != nil {
 				return err
 			}
 			if err := review.Reset(ctx, found, project.path, project.furnish(manager)); err != nil {
@@ -68,11 +66,9 @@ func newRollbackCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			what := fmt.Sprintf("The sandbox %q will return to the checkpoint %q of %s. Its processes end. undo brings back what has changed since, until the next rollback or reset.",
-				found.Name, checkpoint.Tag, timeCell(checkpoint.Created))
-			if found.Err != nil { // its settings come from a file, since the engine has lost them
-				what = fmt.Sprintf("The sandbox %q will be brought back from the checkpoint %q of %s, and will expose:\n%s",
-					found.Name, checkpoint.Tag, timeCell(checkpoint.Created), describeFacts(io.Discard, found.Exposure()))
+			what, facts := found.RollbackWarning(checkpoint)
+			if facts != nil {
+				what += "\n" + describeFacts(io.Discard, facts)
 			}
 			if err := consent.Ask(ctx, what); err != nil {
 				return err
@@ -109,7 +105,7 @@ func newDeleteCommand() *cobra.Command {
 					return err
 				}
 				doomed = append(doomed, found)
-				what = append(what, fmt.Sprintf("The sandbox %q will be deleted, with its processes, files and checkpoints.", name))
+				what = append(what, found.DeleteWarning())
 			}
 			if err := consent.Ask(ctx, strings.Join(what, "\n")); err != nil {
 				return err

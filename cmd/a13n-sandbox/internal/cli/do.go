@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
@@ -167,7 +168,7 @@ func (f *doFlags) prepare(cmd *cobra.Command, argv []string) (*route.Launch, err
 	}
 	f.once.Argv, f.once.Terminal, f.once.Timeout = argv, f.command.Terminal, time.Duration(f.timeoutMs)*time.Millisecond
 	f.spec.Once = &f.once
-	if err := cmp.Or(settleRoot(&f.spec), f.settleNetwork(), f.settleArchives()); err != nil {
+	if err := cmp.Or(drivers.SettleRoot(&f.spec), f.settleNetwork(), f.settleArchives()); err != nil {
 		return nil, err
 	}
 	return chosen.Prepare(cmd.Context(), f.spec, f.archives)

@@ -65,7 +65,7 @@ func (f *liveFlags) check() (err error) {
 	}
 	o.Budget.Time, o.Budget.StopsEarly = time.Duration(f.timeoutMs)*time.Millisecond, !f.noEarlyStop
 	o.Spec.PrivateRanges, err = sandbox.PrivateRanges()
-	return cmp.Or(err, f.project.check(), settleRoot(&o.Spec))
+	return cmp.Or(err, f.project.check(), drivers.SettleRoot(&o.Spec))
 }
 
 // open starts no agent. answers are files that the agent must not find in the project. Call close afterwards, even if it fails.

@@ -29,7 +29,7 @@ func introduce(t *task.Task) {
 	if t.Running != nil {
 		tell("%s still runs there, so this attaches to it", quote.Words(t.Running.Name))
 	} else if t.Unseen != nil {
-		tell("%s ended meanwhile: %s", quote.Words(t.Unseen.Name), describeEnding(t.Unseen.Info))
+		tell("%s ended meanwhile: %s", quote.Words(t.Unseen.Name), run.DescribeEnding(t.Unseen.Info))
 	}
 	if len(t.Merged.Paths) > 0 {
 		tell("merged in your changes to %s, as step %d", listPaths(t.Merged.Paths), t.Merged.Step)
@@ -73,17 +73,6 @@ func listPaths(paths []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(words, ", "), len(paths)-most)
 	}
 	return strings.Join(words, ", ")
-}
-
-func describeEnding(ended *eipv1.ProcessInfo) string {
-	switch code := exitCodeOf(ended); {
-	case ended.GetStatus().GetTerminationReason() == eipv1.TerminationReason_TIMEOUT:
-		return "timed out"
-	case code == 0:
-		return "succeeded"
-	default:
-		return fmt.Sprint("exit code ", code)
-	}
 }
 
 func exitCodeOf(ended *eipv1.ProcessInfo) int { return exit.CodeOf(run.ExitLike(ended)) }

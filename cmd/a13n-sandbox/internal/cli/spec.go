@@ -10,7 +10,6 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
-	"a13n-sandbox/cmd/internal/images"
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -73,7 +72,7 @@ func (f *specFlags) spec() (sandbox.Spec, error) {
 		}
 		spec.Labels[key] = value
 	}
-	err = settleRoot(&spec)
+	err = drivers.SettleRoot(&spec)
 	return spec, err
 }
 
@@ -98,19 +97,4 @@ func notEmpty(to *string) func(string) error {
 		}
 		return nil
 	}
-}
-
-// settleRoot makes the path of a preset or an image absolute: a reset in another directory must find the same file.
-func settleRoot(spec *sandbox.Spec) (err error) {
-	if spec.Preset != "" {
-		loaded, err := preset.Load(spec.Preset)
-		if err != nil {
-			return err
-		}
-		spec.Preset = loaded.Ref()
-	}
-	if spec.Image != "" {
-		spec.Image, err = images.Settle(spec.Image)
-	}
-	return err
 }

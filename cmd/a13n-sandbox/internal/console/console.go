@@ -95,7 +95,7 @@ func Attend(ctx context.Context, process *task.Process, o Options) (*eipv1.Proce
 		c.put(c.screen.Retitle())
 	}
 	defer c.leave()
-	c.tellSize(ctx, replay.HasGap)
+	c.process.Resize(ctx, c.screen.Size(), replay.HasGap)
 	return c.run(ctx, resizes)
 }
 
@@ -224,7 +224,7 @@ func (c *console) show(ctx context.Context, p piece) {
 	c.put(c.screen.Take(p.output))
 	if c.offset += uint64(len(p.output)) + p.missing; p.missing > 0 {
 		c.setNotice(fmt.Sprintf("%d bytes of output were skipped", p.missing))
-		c.tellSize(ctx, true)
+		c.process.Resize(ctx, c.screen.Size(), true)
 	}
 }
 
@@ -233,23 +233,8 @@ func (c *console) resize(ctx context.Context) {
 	if c.uncover(); c.asking != nil {
 		c.drawQuestion()
 	}
-	c.tellSize(ctx, false)
+	c.process.Resize(ctx, c.screen.Size(), false)
 	c.process.KeepScreen(c.screen, c.offset)
-}
-
-// tellSize sets the size of the program's terminal. With redraw it first sets another, since a program redraws only after a change.
-func (c *console) tellSize(ctx context.Context, redraw bool) {
-	size := c.screen.Size()
-	tell := func(columns int) {
-		// That the program has ended, or the connection, shows in run.
-		_, _ = c.process.Session.TerminalResize(ctx, &eipv1.TerminalResizeParams{Handle: c.process.Handle, Rows: uint32(size.Rows), Columns: uint32(columns)})
-	}
-	if redraw {
-		const timeToNotice = 100 * time.Millisecond
-		tell(size.Columns - 1)
-		time.Sleep(timeToNotice)
-	}
-	tell(size.Columns)
 }
 
 // handle fails with [ErrDetached].

@@ -3,6 +3,9 @@ package drivers
 import (
 	"context"
 
+	"a13n-sandbox/cmd/internal/images"
+	"a13n-sandbox/cmd/internal/preset"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userconfig"
 )
 
@@ -27,4 +30,19 @@ func ImagesInUse(ctx context.Context) (ids []string, _ error) {
 		}
 	}
 	return ids, nil
+}
+
+// SettleRoot makes the path of a preset or an image absolute: a reset in another directory must find the same file.
+func SettleRoot(spec *sandbox.Spec) (err error) {
+	if spec.Preset != "" {
+		loaded, err := preset.Load(spec.Preset)
+		if err != nil {
+			return err
+		}
+		spec.Preset = loaded.Ref()
+	}
+	if spec.Image != "" {
+		spec.Image, err = images.Settle(spec.Image)
+	}
+	return err
 }

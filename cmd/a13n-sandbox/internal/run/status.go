@@ -72,3 +72,15 @@ func ExplainRefusal(ctx context.Context, session *client.Session, program string
 		return fmt.Errorf("start %q: %w", program, refusal)
 	}
 }
+
+// DescribeEnding words how a command has ended.
+func DescribeEnding(ended *eipv1.ProcessInfo) string {
+	switch code := exit.CodeOf(ExitLike(ended)); {
+	case ended.GetStatus().GetTerminationReason() == eipv1.TerminationReason_TIMEOUT:
+		return "timed out"
+	case code == 0:
+		return "succeeded"
+	default:
+		return fmt.Sprint("exit code ", code)
+	}
+}

@@ -38,6 +38,21 @@ func TestAConflictIsNamedAndChangesNothingButWithMarkers(t *testing.T) {
 	require.Equal(t, []string{"modified binary", "added folder", "deleted gone"}, b.changed())
 }
 
+func TestOnlyWhatWasReviewedIsApplied(t *testing.T) {
+	project, b := start(t, "echo 1 >read; echo 1 >other")
+	b.sh("echo 2 >read; echo 2 >other")
+	seen, err := b.Stat(t.Context(), Selection{})
+	require.NoError(t, err)
+	b.sh("echo 3 >other")
+	_, err = b.Apply(t.Context(), ApplyOptions{Reviewed: &seen.Step})
+	require.ErrorIs(t, err, ErrChangedSince)
+	require.Equal(t, "1\n1\n", project.sh("cat read other"))
+
+	_, err = b.Apply(t.Context(), ApplyOptions{Selection: Selection{Paths: []string{"read"}}, Reviewed: &seen.Step})
+	require.NoError(t, err)
+	require.Equal(t, "2\n1\n", project.sh("cat read other"))
+}
+
 func TestWhatIsGuardedIsHeldBackUnlessTheUserNamesIt(t *testing.T) {
 	outside := newPlace(t)
 	project, b := start(t, `git init -q; printf 'out/\n' >.gitignore; echo KEY=mine >.env; mkdir scripts .vscode; echo 1 >scripts/check; echo 2 >.vscode/tasks.json

@@ -73,15 +73,18 @@ const (
 	InTheWay          Reason = "in_the_way"
 )
 
-func (c Conflict) String() string {
-	return quote.Words(c.Path) + ": " + map[Reason]string{
+func (c Conflict) String() string { return quote.Words(c.Path) + ": " + c.Reason.Describe() }
+
+// Describe words the reason for a list of files.
+func (r Reason) Describe() string {
+	return map[Reason]string{
 		BothChanged:       "changed on both sides",
 		BothAdded:         "added on both sides",
 		BothRenamed:       "renamed differently on each side",
 		ChangedAndDeleted: "changed on one side, and deleted on the other",
 		RenamedAndDeleted: "renamed on one side, and deleted on the other",
 		InTheWay:          "a file, link or directory of the other side's is in the way",
-	}[c.Reason]
+	}[r]
 }
 
 // A ConflictError refuses a merge. Nothing has changed.
