@@ -3,11 +3,9 @@ package client
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -28,12 +26,8 @@ type Options struct {
 	Client *eipv1.Software
 }
 
-// A Device is a connection to one daemon.
+// A Device is a connection to one daemon. The methods of ApprovalService need [Options.Extensions].
 type Device struct {
-	eipv1.DeviceServiceClient
-	// ApprovalServiceClient needs [Options.Extensions].
-	eipv1.ApprovalServiceClient
-
 	transport transport
 	route     route
 	greeting  *eipv1.InitializeResult
@@ -62,8 +56,6 @@ func newDevice(ctx context.Context, t transport, options Options) (*Device, erro
 		_ = t.close() // it could only repeat err
 		return nil, err
 	}
-	d.DeviceServiceClient = eipv1.NewDeviceServiceClient(caller(d.call))
-	d.ApprovalServiceClient = eipv1.NewApprovalServiceClient(caller(d.call))
 	d.open, d.closing = context.WithCancel(context.Background())
 	return d, nil
 }
@@ -129,23 +121,19 @@ func (d *Device) call(ctx context.Context, params, result proto.Message) error {
 	return d.transport.call(ctx, d.route, params, result)
 }
 
-// A caller is the [grpc.ClientConnInterface] behind the generated methods, on any carrier.
-type caller func(ctx context.Context, params, result proto.Message) error
-
-// Invoke lets the type of params decide the method.
-func (call caller) Invoke(ctx context.Context, _ string, params, result any, _ ...grpc.CallOption) error {
-	in, _ := params.(proto.Message)
-	out, _ := result.(proto.Message)
-	if in == nil || out == nil || wire.MethodOf(in) == nil {
-		return fmt.Errorf("%T and %T are not the params and result of an EIP method", params, result)
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return call(ctx, in, out)
+// A caller is a Device or a Session.
+type caller interface {
+	// call lets the type of params decide the method.
+	call(ctx context.Context, params, result proto.Message) error
 }
 
-// NewStream is never called: no method of a Device or a Session streams.
-func (caller) NewStream(_ context.Context, _ *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	return nil, wire.Errorf(eipv1.ErrorType_UNSUPPORTED, "%s cannot be streamed over this connection", method)
+// invoke is behind each generated method.
+func invoke[Result proto.Message](ctx context.Context, c caller, params proto.Message, result Result) (none Result, err error) {
+	if err = ctx.Err(); err == nil {
+		err = c.call(ctx, params, result)
+	}
+	if err != nil {
+		return none, err
+	}
+	return result, nil
 }

@@ -151,11 +151,10 @@ func (g *overGRPC) call(ctx context.Context, to route, params, result proto.Mess
 }
 
 // attach runs move on a stream that is attached to handle, and resets the transfer if that fails.
-func (g *overGRPC) attach(ctx context.Context, to route, handle string, move func(eipv1.StreamService_AttachClient) error) error {
-	streams := eipv1.NewStreamServiceClient(g.conn)
+func (g *overGRPC) attach(ctx context.Context, to route, handle string, move func(grpcwire.AttachClient) error) error {
 	wanted, abandon := context.WithCancel(g.addressed(ctx, to))
 	defer abandon()
-	stream, err := streams.Attach(wanted)
+	stream, err := grpcwire.Attach(wanted, g.conn)
 	if err == nil {
 		_ = stream.Send(&eipv1.AttachRequest{Handle: handle}) // Recv gives the cause
 		_, err = stream.Recv()
@@ -168,16 +167,16 @@ func (g *overGRPC) attach(ctx context.Context, to route, handle string, move fun
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
 		// Its answer says that the slot is free. Failing that, the transfer expires.
-		_, _ = streams.Reset(g.addressed(ctx, to), &eipv1.ResetRequest{Handle: handle})
+		_ = grpcwire.Reset(g.addressed(ctx, to), g.conn, handle)
 	}
 	return err
 }
 
 func (g *overGRPC) download(ctx context.Context, to route, handle string, w io.Writer) error {
-	return g.attach(ctx, to, handle, func(stream eipv1.StreamService_AttachClient) error { return g.drain(ctx, stream, w) })
+	return g.attach(ctx, to, handle, func(stream grpcwire.AttachClient) error { return g.drain(ctx, stream, w) })
 }
 
-func (g *overGRPC) drain(ctx context.Context, stream eipv1.StreamService_AttachClient, w io.Writer) error {
+func (g *overGRPC) drain(ctx context.Context, stream grpcwire.AttachClient, w io.Writer) error {
 	for {
 		response, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -194,7 +193,7 @@ func (g *overGRPC) drain(ctx context.Context, stream eipv1.StreamService_AttachC
 func (g *overGRPC) upload(ctx context.Context, to route, handle string, r io.Reader) error {
 	chunk := wire.NewBuffer(max(int(min(uploadMessageBytes, to.limits.GetMaxTransferFrameBytes()))-attachOverhead, 1))
 	defer chunk.Release()
-	return g.attach(ctx, to, handle, func(stream eipv1.StreamService_AttachClient) error {
+	return g.attach(ctx, to, handle, func(stream grpcwire.AttachClient) error {
 		for {
 			n, err := r.Read(chunk.Bytes)
 			if err != nil && !errors.Is(err, io.EOF) {

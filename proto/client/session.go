@@ -24,13 +24,9 @@ type SessionOptions struct {
 // its context's; the caller's params are left as they were. When the context
 // ends first, the operation is cancelled and the call waits a few seconds for
 // the daemon's answer, so that it reports what really happened.
+//
+// The methods of every service but SessionService need [Options.Extensions].
 type Session struct {
-	eipv1.SessionServiceClient
-	// These need [Options.Extensions].
-	eipv1.ExtensionServiceClient
-	eipv1.HistoryServiceClient
-	eipv1.MachineServiceClient
-
 	device        *Device
 	descriptor    *eipv1.SessionDescriptor
 	route         route
@@ -88,10 +84,6 @@ func (d *Device) AttachSession(ctx context.Context, last *eipv1.SessionDescripto
 // needs the ID and, from EIP 0.4 on, the owner epoch.
 func (d *Device) JoinSession(descriptor *eipv1.SessionDescriptor) *Session {
 	s := &Session{device: d, descriptor: descriptor, route: d.route, stopKeepalive: func() {}}
-	s.SessionServiceClient = eipv1.NewSessionServiceClient(caller(s.call))
-	s.ExtensionServiceClient = eipv1.NewExtensionServiceClient(caller(s.call))
-	s.HistoryServiceClient = eipv1.NewHistoryServiceClient(caller(s.call))
-	s.MachineServiceClient = eipv1.NewMachineServiceClient(caller(s.call))
 	s.route.session = descriptor.GetSessionId()
 	s.route.limits = cmp.Or(descriptor.GetLimits(), d.route.limits)
 	if d.Dialect().HasOwnerEpochs() {

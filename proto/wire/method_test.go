@@ -28,7 +28,7 @@ func TestMethodTableIsConsistent(t *testing.T) {
 		assert.False(t, inLedger && m.GetScope() == eipv1.Scope_DEVICE, "%s has no Session to hold its record", name)
 		assert.False(t, m.GetStartsCommand() && !leavesEvidence, "a retry of %s would start a second command", name)
 	}
-	assert.Equal(t, eipv1.DeviceService_Initialize_FullMethodName, MethodOf(new(eipv1.InitializeParams)).Path)
+	assert.Equal(t, "/eip.v1.DeviceService/Initialize", MethodOf(new(eipv1.InitializeParams)).Path)
 	assert.Nil(t, MethodOf(new(eipv1.Error)))
 }
 

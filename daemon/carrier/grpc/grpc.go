@@ -99,7 +99,7 @@ func newServer(connection *daemon.Connection, limits wire.MessageLimits, guard g
 		streams: &streamService{connection: connection, frameBytes: limits.DataBytes},
 	}
 	registerMethods(s, connection, &s.answered)
-	eipv1.RegisterStreamServiceServer(s, s.streams)
+	grpcwire.RegisterStreams(s, s.streams)
 	for name := range s.GetServiceInfo() {
 		s.health.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)
 	}

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"a13n-sandbox/daemon/carrier/internal/carriertest"
 	"a13n-sandbox/daemon/carrier/listen"
@@ -47,33 +48,36 @@ func dial(t *testing.T, target string, security credentials.TransportCredentials
 	return conn
 }
 
+// invoke makes a call with none of what package client adds.
+func invoke[Result any](ctx context.Context, conn *grpc.ClientConn, params proto.Message) (*Result, error) {
+	result := new(Result)
+	return result, conn.Invoke(ctx, wire.MethodOf(params).Path, params, result)
+}
+
 // A host makes calls in a ready Session, which ctx names.
 type host struct {
 	*testing.T
-	eipv1.SessionServiceClient
-	eipv1.StreamServiceClient
 	conn *grpc.ClientConn
 	ctx  context.Context
 }
 
 func openSession(t *testing.T) *host {
 	conn := dial(t, "unix://"+shared.Address, insecure.NewCredentials())
-	devices := eipv1.NewDeviceServiceClient(conn)
-	described, err := devices.DeviceDescribe(t.Context(), &eipv1.DeviceDescribeParams{})
+	described, err := invoke[eipv1.DeviceDescribeResult](t.Context(), conn, &eipv1.DeviceDescribeParams{})
 	require.NoError(t, err)
-	opened, err := devices.SessionOpen(t.Context(), &eipv1.SessionOpenParams{
+	opened, err := invoke[eipv1.SessionOpenResult](t.Context(), conn, &eipv1.SessionOpenParams{
 		ExpectedDeviceId: "test", ExpectedGeneration: described.GetDevice().GetGeneration(), Configuration: &eipv1.SessionConfiguration{},
 	})
 	require.NoError(t, err)
 	ctx := metadata.AppendToOutgoingContext(t.Context(), grpcwire.SessionKey, opened.GetSession().GetSessionId())
-	h := &host{t, eipv1.NewSessionServiceClient(conn), eipv1.NewStreamServiceClient(conn), conn, ctx}
-	_, err = h.EnvironmentReadiness(ctx, &eipv1.EnvironmentReadinessParams{})
+	h := &host{t, conn, ctx}
+	_, err = invoke[eipv1.EnvironmentReadinessResult](ctx, h.conn, &eipv1.EnvironmentReadinessParams{})
 	require.NoError(t, err)
 	return h
 }
 
-func (h *host) attach(ctx context.Context, handle string) eipv1.StreamService_AttachClient {
-	stream, err := h.Attach(ctx)
+func (h *host) attach(ctx context.Context, handle string) grpcwire.AttachClient {
+	stream, err := grpcwire.Attach(ctx, h.conn)
 	require.NoError(h, err)
 	require.NoError(h, stream.Send(&eipv1.AttachRequest{Handle: handle}))
 	first, err := stream.Recv()
@@ -83,18 +87,18 @@ func (h *host) attach(ctx context.Context, handle string) eipv1.StreamService_At
 }
 
 func (h *host) openWriter(path string) string {
-	opened, err := h.FileOpenWriter(h.ctx, &eipv1.FileOpenWriterParams{Path: path, Mode: eipv1.WriteMode_UPSERT})
+	opened, err := invoke[eipv1.FileOpenWriterResult](h.ctx, h.conn, &eipv1.FileOpenWriterParams{Path: path, Mode: eipv1.WriteMode_UPSERT})
 	require.NoError(h, err)
 	return opened.GetWriter()
 }
 
 func (h *host) openReader(path string) string {
-	opened, err := h.FileOpenReader(h.ctx, &eipv1.FileOpenReaderParams{Path: path})
+	opened, err := invoke[eipv1.FileOpenReaderResult](h.ctx, h.conn, &eipv1.FileOpenReaderParams{Path: path})
 	require.NoError(h, err)
 	return opened.GetReader()
 }
 
-func drain(stream eipv1.StreamService_AttachClient) (data []byte, err error) {
+func drain(stream grpcwire.AttachClient) (data []byte, err error) {
 	for {
 		response, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -132,7 +136,7 @@ func TestOnlyAnOperationThatTheCallerNamedIsReplayed(t *testing.T) {
 	h := openSession(t)
 	dir := t.TempDir()
 	run := func(id string) string {
-		result, err := h.ShellExec(h.ctx, &eipv1.ShellExecParams{Context: &eipv1.CallContext{OperationId: id}, Request: &eipv1.CommandRequest{
+		result, err := invoke[eipv1.ShellExecResult](h.ctx, h.conn, &eipv1.ShellExecParams{Context: &eipv1.CallContext{OperationId: id}, Request: &eipv1.CommandRequest{
 			Cwd: dir, Command: &eipv1.Command{Kind: &eipv1.Command_Shell{Shell: &eipv1.ShellCommand{ProfileId: "default", Script: "printf x >>f; cat f"}}},
 		}})
 		require.NoError(t, err)
@@ -144,7 +148,7 @@ func TestOnlyAnOperationThatTheCallerNamedIsReplayed(t *testing.T) {
 func TestMetadataAndParamsAreChecked(t *testing.T) {
 	h := openSession(t)
 	stat := func(ctx context.Context, path string) error {
-		_, err := h.FileStat(ctx, &eipv1.FileStatParams{Path: path})
+		_, err := invoke[eipv1.FileStatResult](ctx, h.conn, &eipv1.FileStatParams{Path: path})
 		return err
 	}
 	epoch := func(value string) context.Context {
@@ -156,7 +160,7 @@ func TestMetadataAndParamsAreChecked(t *testing.T) {
 	assert.ErrorContains(t, stat(t.Context(), "/"), grpcwire.SessionKey)
 	assert.Equal(t, eipv1.ErrorType_INVALID_PARAMS, typeOf(stat(h.ctx, "")))
 	assert.Equal(t, codes.NotFound, status.Code(stat(h.ctx, filepath.Join(t.TempDir(), "absent"))))
-	_, err := eipv1.NewDeviceServiceClient(h.conn).DeviceDescribe(h.ctx, &eipv1.DeviceDescribeParams{})
+	_, err := invoke[eipv1.DeviceDescribeResult](h.ctx, h.conn, &eipv1.DeviceDescribeParams{})
 	assert.NoError(t, err, "a Device method ignores the Session")
 }
 
@@ -172,14 +176,14 @@ func TestBytesGoUpAndComeBack(t *testing.T) {
 		require.NoError(t, stream.CloseSend())
 		_, err := drain(stream)
 		require.NoError(t, err)
-		_, err = h.FileCommitWriter(h.ctx, &eipv1.FileCommitWriterParams{Writer: writer, TransferredBytes: uint64(len(content)), TransferDigest: digest})
+		_, err = invoke[eipv1.FileCommitWriterResult](h.ctx, h.conn, &eipv1.FileCommitWriterParams{Writer: writer, TransferredBytes: uint64(len(content)), TransferDigest: digest})
 		require.NoError(t, err)
 
 		reader := h.openReader(path)
 		data, err := drain(h.attach(h.ctx, reader))
 		require.NoError(t, err)
 		assert.True(t, content == string(data))
-		closed, err := h.FileCloseReader(h.ctx, &eipv1.FileCloseReaderParams{Reader: reader})
+		closed, err := invoke[eipv1.FileCloseReaderResult](h.ctx, h.conn, &eipv1.FileCloseReaderParams{Reader: reader})
 		require.NoError(t, err)
 		assert.Equal(t, digest, closed.GetCompletion().GetDigest())
 	}
@@ -193,13 +197,13 @@ func TestAResetEndsAStreamThatIsWaiting(t *testing.T) {
 	for _, handle := range []string{h.openReader(large), h.openWriter(large + ".new")} {
 		stream := h.attach(h.ctx, handle)
 		for range 2 {
-			_, err := h.Reset(h.ctx, &eipv1.ResetRequest{Handle: handle})
+			err := grpcwire.Reset(h.ctx, h.conn, handle)
 			require.NoError(t, err)
 		}
 		_, err := drain(stream)
 		assert.Equal(t, eipv1.ErrorType_CANCELLED, typeOf(err))
 	}
-	_, err := h.Reset(h.ctx, &eipv1.ResetRequest{Handle: "other"})
+	err := grpcwire.Reset(h.ctx, h.conn, "other")
 	assert.Equal(t, eipv1.ErrorType_INVALID_HANDLE, typeOf(err))
 }
 
@@ -211,7 +215,7 @@ func TestACancelledUploadCannotBeCommitted(t *testing.T) {
 	h.attach(ctx, writer)
 	cancel()
 	assert.Equal(t, eipv1.ErrorType_CANCELLED, h.awaitReset(writer))
-	_, err := h.FileCommitWriter(h.ctx, &eipv1.FileCommitWriterParams{Writer: writer, TransferDigest: fmt.Sprintf("%x", sha256.Sum256(nil))})
+	_, err := invoke[eipv1.FileCommitWriterResult](h.ctx, h.conn, &eipv1.FileCommitWriterParams{Writer: writer, TransferDigest: fmt.Sprintf("%x", sha256.Sum256(nil))})
 	require.Error(t, err)
 	assert.NoFileExists(t, path)
 }
@@ -231,7 +235,7 @@ func TestTCPTakesTLSAndTheCredential(t *testing.T) {
 
 	conn := dial(t, listener.Addr().String(), credentials.NewTLS(config))
 	describe := func(pairs ...string) error {
-		_, err := eipv1.NewDeviceServiceClient(conn).DeviceDescribe(metadata.AppendToOutgoingContext(t.Context(), pairs...), &eipv1.DeviceDescribeParams{})
+		_, err := invoke[eipv1.DeviceDescribeResult](metadata.AppendToOutgoingContext(t.Context(), pairs...), conn, &eipv1.DeviceDescribeParams{})
 		return err
 	}
 	require.NoError(t, describe(grpcwire.AuthorizationKey, "Bearer "+string(token)))
@@ -247,7 +251,7 @@ func TestTCPTakesTLSAndTheCredential(t *testing.T) {
 
 func TestAnIdleStreamIsResetWhenItsHostLeaves(t *testing.T) {
 	h := openSession(t)
-	watch, err := eipv1.NewExtensionServiceClient(h.conn).WatchOpen(h.ctx, &eipv1.WatchOpenParams{Path: t.TempDir()})
+	watch, err := invoke[eipv1.WatchOpenResult](h.ctx, h.conn, &eipv1.WatchOpenParams{Path: t.TempDir()})
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(h.ctx)
 	h.attach(ctx, watch.GetStream().GetReader())
@@ -261,7 +265,7 @@ func (h *host) awaitReset(handle string) eipv1.ErrorType_Enum {
 	defer cancel()
 	kind := eipv1.ErrorType_CONFLICT
 	for kind == eipv1.ErrorType_CONFLICT {
-		stream, err := h.Attach(ctx)
+		stream, err := grpcwire.Attach(ctx, h.conn)
 		require.NoError(h, err)
 		require.NoError(h, stream.Send(&eipv1.AttachRequest{Handle: handle}))
 		_, err = stream.Recv()

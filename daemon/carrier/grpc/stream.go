@@ -20,13 +20,12 @@ func init() { grpcwire.PoolChunks() }
 
 // streamService moves transfers. HTTP/2's flow control stands in for credit.
 type streamService struct {
-	eipv1.UnimplementedStreamServiceServer
 	connection *daemon.Connection
 	frameBytes uint64
 	movers     sync.WaitGroup
 }
 
-func (s *streamService) Attach(stream eipv1.StreamService_AttachServer) error {
+func (s *streamService) Attach(stream grpcwire.AttachServer) error {
 	table, err := s.transfers(stream.Context())
 	if err != nil {
 		return toStatus(err)
@@ -81,7 +80,7 @@ func (s *streamService) transfers(ctx context.Context) (*transfer.Table, error) 
 }
 
 // move takes the data of the first request too.
-func (s *streamService) move(stream eipv1.StreamService_AttachServer, t *transfer.Transfer, data []byte) error {
+func (s *streamService) move(stream grpcwire.AttachServer, t *transfer.Transfer, data []byte) error {
 	err := stream.Send(&eipv1.AttachResponse{})
 	switch {
 	case err != nil:
@@ -98,13 +97,13 @@ func (s *streamService) move(stream eipv1.StreamService_AttachServer, t *transfe
 	return t.End()
 }
 
-func (s *streamService) download(stream eipv1.StreamService_AttachServer, t *transfer.Transfer) error {
+func (s *streamService) download(stream grpcwire.AttachServer, t *transfer.Transfer) error {
 	return t.Send(int(min(chunkBytes, s.frameBytes)), func(chunk wire.Chunk) error {
 		return stream.Send(&eipv1.AttachResponse{Data: chunk.Bytes})
 	})
 }
 
-func upload(stream eipv1.StreamService_AttachServer, t *transfer.Transfer, first []byte) error {
+func upload(stream grpcwire.AttachServer, t *transfer.Transfer, first []byte) error {
 	return t.Receive(func() (transfer.Piece, error) {
 		if data := first; len(data) > 0 {
 			first = nil
