@@ -8,29 +8,18 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// Target says what a call acted on, and the handle by which later calls will name
-// that. It picks only fields that are known to be names: arguments, scripts,
-// patterns, variables and data can all hold secrets. params and result may be nil.
+// Target says what a call acted on, and the handle by which later calls will name that. The schema marks the fields that are
+// known to be names: arguments, scripts, patterns, variables and data can all hold secrets. params and result may be nil.
 func Target(params, result proto.Message) string {
-	target := subjectOf(params)
-	if _, runs := params.(commandParams); runs && result == nil {
-		return firstWord(target)
-	}
+	target := subjectOf(params, result != nil)
 	switch result := result.(type) {
-	case *eipv1.ProcessStartResult:
-		return as(target, result.GetProcess().GetHandle())
-	case *eipv1.FileOpenReaderResult:
-		return as(target, result.GetReader())
-	case *eipv1.FileOpenWriterResult:
-		return as(target, result.GetWriter())
 	case *eipv1.FileCommitWriterResult:
 		return as(result.GetInfo().GetPath(), target)
-	case interface{ GetStream() *eipv1.Stream }:
-		return as(target, cmp.Or(result.GetStream().GetReader(), result.GetStream().GetWriter()))
 	case *eipv1.SessionOpenResult:
 		return strings.TrimSpace(result.GetSession().GetWorkingDirectory() + " " + hostsOf(result.GetSession().GetEgress()))
 	case *eipv1.SessionAsUserResult:
@@ -38,12 +27,12 @@ func Target(params, result proto.Message) string {
 		return as(target, fmt.Sprintf("%d:%d", account.GetUid(), account.GetGid()))
 	case *eipv1.EgressUpdateResult:
 		return hostsOf(result.GetEgress())
-	default:
-		return target
 	}
+	for _, handle := range marked(result) {
+		return as(target, handle.String())
+	}
+	return target
 }
-
-type commandParams interface{ GetRequest() *eipv1.CommandRequest }
 
 // firstWord is for a program that may not exist. A common mistake is to give a
 // whole command line as its name, with arguments and variables.
@@ -61,72 +50,60 @@ func as(name, handle string) string {
 	return name + " as " + handle
 }
 
-func subjectOf(params proto.Message) string {
+// subjectOf has cases of its own for the calls whose target is more than a list of fields.
+func subjectOf(params proto.Message, hasRun bool) string {
 	switch params := params.(type) {
-	case commandParams:
-		return programOf(params.GetRequest().GetCommand())
 	case *eipv1.SessionOpenParams:
 		asked := params.GetConfiguration()
 		return strings.TrimSpace(asked.GetWorkingDirectory() + " " + hostsOf(asked.GetEgress()))
-	case *eipv1.SessionFindParams:
-		return cmp.Or(params.GetSessionId(), params.GetName())
 	case *eipv1.SessionAsUserParams:
 		return params.GetUser() + " in " + params.GetName()
 	case *eipv1.EgressUpdateParams:
 		return hostsOf(params)
-	case *eipv1.EgressAskParams:
-		return strings.TrimPrefix(listHosts([]string{params.GetQuestion().GetHost()}), "hosts=")
 	case *eipv1.ApprovalAnswerParams:
 		if params.GetApproved() {
 			return "yes to " + params.GetId()
 		}
 		return "no to " + params.GetId()
-	case *eipv1.OperationCancelParams:
-		return params.GetTargetOperationId()
-	case *eipv1.ReceiptGetParams:
-		return params.GetOperationId()
-	case *eipv1.PortDialParams:
-		return fmt.Sprint(strings.TrimPrefix(listHosts([]string{params.GetHost()}), "hosts="), " port ", params.GetPort())
-	case *eipv1.PortListenParams:
-		return cmp.Or(params.GetPath(), fmt.Sprint("port ", params.GetPort()))
-	case *eipv1.PortConnectParams:
-		return fmt.Sprint("port ", params.GetPort())
-	case interface{ GetTarget() *eipv1.PortTarget }:
-		return fmt.Sprint("port ", params.GetTarget().GetPort())
-	case interface{ GetHandle() string }:
-		return params.GetHandle()
-	case interface{ GetReference() string }:
-		return params.GetReference()
-	case interface{ GetReader() string }:
-		return params.GetReader()
-	case interface{ GetWriter() string }:
-		return params.GetWriter()
 	}
-	paths := pathsOf(params)
-	if len(paths) == 2 {
+	if paths := pathsOf(params); len(paths) == 2 {
 		// A long source must not push the destination out of the line.
 		const arrow = " -> "
 		const each = (maxTargetBytes - len(arrow)) / 2
 		return shorten(paths[0], each) + arrow + shorten(paths[1], each)
 	}
-	return strings.Join(paths, "")
+	var words []string
+	for kind, value := range marked(params) {
+		words = append(words, spell(kind, value, hasRun))
+	}
+	return strings.Join(words, " ")
+}
+
+func spell(kind eipv1.Target_Enum, value protoreflect.Value, hasRun bool) string {
+	switch kind {
+	case eipv1.Target_HOST:
+		return withoutURL(value.String())
+	case eipv1.Target_PORT:
+		return fmt.Sprint("port ", value.Uint())
+	case eipv1.Target_PROGRAM:
+		command, _ := value.Message().Interface().(*eipv1.Command)
+		if !hasRun {
+			return firstWord(programOf(command))
+		}
+		return programOf(command)
+	default:
+		return value.String()
+	}
 }
 
 // pathsOf returns the paths that a file call names.
-func pathsOf(params proto.Message) []string {
-	switch params := params.(type) {
-	case interface{ GetPath() string }:
-		return []string{params.GetPath()}
-	case interface{ GetRoot() string }:
-		return []string{params.GetRoot()}
-	case interface {
-		GetSource() string
-		GetDestination() string
-	}:
-		return []string{params.GetSource(), params.GetDestination()}
-	default:
-		return nil
+func pathsOf(params proto.Message) (paths []string) {
+	for kind, value := range marked(params) {
+		if kind == eipv1.Target_PATH {
+			paths = append(paths, value.String())
+		}
 	}
+	return paths
 }
 
 func programOf(command *eipv1.Command) string {
@@ -178,13 +155,18 @@ func destinationsOf(p policy) string {
 	}
 }
 
-// listHosts leaves out a URL that was given for a host, since it can hold a password or a token.
 func listHosts(hosts []string) string {
-	hosts = slices.Clone(hosts)
+	shown := make([]string, len(hosts))
 	for i, host := range hosts {
-		if _, err := netip.ParsePrefix(host); err != nil && strings.ContainsAny(host, "@/?#=") {
-			hosts[i] = "…"
-		}
+		shown[i] = withoutURL(host)
 	}
-	return "hosts=" + strings.Join(hosts, ",")
+	return "hosts=" + strings.Join(shown, ",")
+}
+
+// withoutURL leaves out a URL that was given for a host, since it can hold a password or a token.
+func withoutURL(host string) string {
+	if _, err := netip.ParsePrefix(host); err != nil && strings.ContainsAny(host, "@/?#=") {
+		return "…"
+	}
+	return host
 }

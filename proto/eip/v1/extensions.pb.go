@@ -1685,13 +1685,13 @@ var File_eip_v1_extensions_proto protoreflect.FileDescriptor
 
 const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\n" +
-	"\x17eip/v1/extensions.proto\x12\x06eip.v1\x1a\x15eip/v1/approval.proto\x1a\x13eip/v1/egress.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/process.proto\"H\n" +
-	"\x06Stream\x12\x1e\n" +
-	"\x06reader\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x06reader\x12\x1e\n" +
-	"\x06writer\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x06writer\"b\n" +
+	"\x17eip/v1/extensions.proto\x12\x06eip.v1\x1a\x15eip/v1/approval.proto\x1a\x13eip/v1/egress.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x14eip/v1/process.proto\"L\n" +
+	"\x06Stream\x12 \n" +
+	"\x06reader\x18\x01 \x01(\tB\b\xa2\x86\x19\x04\b\x01P\x01R\x06reader\x12 \n" +
+	"\x06writer\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01P\x01R\x06writer\"d\n" +
 	"\x11StreamCloseParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\"\x13\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\"\x13\n" +
 	"\x11StreamCloseResult\"B\n" +
 	"\x11ProcessListParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"\xcb\x01\n" +
@@ -1704,62 +1704,61 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	" \x01(\rB\x06\xa2\x86\x19\x02\b\x01R\x03pid\x12\x1a\n" +
 	"\x04note\x18\v \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x04note\"I\n" +
 	"\x11ProcessListResult\x124\n" +
-	"\tprocesses\x18\x01 \x03(\v2\x16.eip.v1.ProcessSummaryR\tprocesses\"g\n" +
+	"\tprocesses\x18\x01 \x03(\v2\x16.eip.v1.ProcessSummaryR\tprocesses\"i\n" +
 	"\x16ProcessOpenInputParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\"@\n" +
-	"\x16ProcessOpenInputResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"\xab\x01\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\"H\n" +
+	"\x16ProcessOpenInputResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"\xad\x01\n" +
 	"\x14TerminalResizeParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\x12\x1e\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\x12\x1e\n" +
 	"\x04rows\x18\x03 \x01(\rB\n" +
 	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\x04rows\x12$\n" +
 	"\acolumns\x18\x04 \x01(\rB\n" +
 	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\acolumns\"\x16\n" +
-	"\x14TerminalResizeResult\"\x94\x01\n" +
+	"\x14TerminalResizeResult\"\x96\x01\n" +
 	"\x12OutputFollowParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12$\n" +
-	"\treference\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\treference\x12)\n" +
-	"\fstart_offset\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\vstartOffset\"\x93\x01\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12&\n" +
+	"\treference\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\treference\x12)\n" +
+	"\fstart_offset\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\vstartOffset\"\x95\x01\n" +
 	"\x11OutputDrainParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12$\n" +
-	"\treference\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\treference\x12)\n" +
-	"\fstart_offset\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\vstartOffset\"_\n" +
-	"\x12OutputFollowResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\x12!\n" +
-	"\fstart_offset\x18\x02 \x01(\x04R\vstartOffset\"b\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12&\n" +
+	"\treference\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\treference\x12)\n" +
+	"\fstart_offset\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\vstartOffset\"g\n" +
+	"\x12OutputFollowResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\x12!\n" +
+	"\fstart_offset\x18\x02 \x01(\x04R\vstartOffset\"d\n" +
 	"\x11PortConnectParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x04port\x18\x02 \x01(\rB\n" +
-	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\x04port\";\n" +
-	"\x11PortConnectResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"^\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x04port\x18\x02 \x01(\rB\f\xa2\x86\x19\b\x10\x01\x18\xff\xff\x03P\x04R\x04port\"C\n" +
+	"\x11PortConnectResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"`\n" +
 	"\x11ArchiveReadParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
-	"\x04path\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x01R\x04path\";\n" +
-	"\x11ArchiveReadResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"_\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1c\n" +
+	"\x04path\x18\x02 \x01(\tB\b\xa2\x86\x19\x04 \x01P\x02R\x04path\"C\n" +
+	"\x11ArchiveReadResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"a\n" +
 	"\x12ArchiveWriteParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
-	"\x04path\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x01R\x04path\"<\n" +
-	"\x12ArchiveWriteResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"D\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1c\n" +
+	"\x04path\x18\x02 \x01(\tB\b\xa2\x86\x19\x04 \x01P\x02R\x04path\"D\n" +
+	"\x12ArchiveWriteResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"D\n" +
 	"\x13OverlayExportParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"=\n" +
-	"\x13OverlayExportResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"D\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"E\n" +
+	"\x13OverlayExportResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"D\n" +
 	"\x13OverlayImportParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"=\n" +
-	"\x13OverlayImportResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"\xa8\x01\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\"E\n" +
+	"\x13OverlayImportResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"\xaa\x01\n" +
 	"\x0fWatchOpenParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
-	"\x04path\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x01R\x04path\x12)\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1c\n" +
+	"\x04path\x18\x02 \x01(\tB\b\xa2\x86\x19\x04 \x01P\x02R\x04path\x12)\n" +
 	"\trecursive\x18\x03 \x01(\b:\x04trueB\x05\xaa\x01\x02\b\x01R\trecursive\x12\x1f\n" +
-	"\x06ignore\x18\x04 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\x06ignore\"9\n" +
-	"\x0fWatchOpenResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"W\n" +
+	"\x06ignore\x18\x04 \x03(\tB\a\xa2\x86\x19\x03\x18\x80\x02R\x06ignore\"A\n" +
+	"\x0fWatchOpenResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"W\n" +
 	"\x06Change\"M\n" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\v\n" +
@@ -1779,10 +1778,10 @@ const file_eip_v1_extensions_proto_rawDesc = "" +
 	"\x0eafter_sequence\x18\x03 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\rafterSequence\x12$\n" +
 	"\await_ms\x18\x04 \x01(\x04B\v\xa2\x86\x19\a\b\x01\x18\x80\xdd\xdb\x01R\x06waitMs\"M\n" +
 	"\x15EgressDecisionsResult\x124\n" +
-	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions\"\x98\x01\n" +
+	"\tdecisions\x18\x01 \x03(\v2\x16.eip.v1.EgressDecisionR\tdecisions\"\xa0\x01\n" +
 	"\x0fEgressAskParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x120\n" +
-	"\bquestion\x18\x02 \x01(\v2\x14.eip.v1.HostQuestionR\bquestion\x12$\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x128\n" +
+	"\bquestion\x18\x02 \x01(\v2\x14.eip.v1.HostQuestionB\x06\xa2\x86\x19\x02P\x06R\bquestion\x12$\n" +
 	"\await_ms\x18\x03 \x01(\x04B\v\xa2\x86\x19\a\x10\x01\x18\x80\xdd\xdb\x01R\x06waitMs\"M\n" +
 	"\x0fEgressAskResult\x12\x1a\n" +
 	"\bapproved\x18\x01 \x01(\bR\bapproved\x12\x1e\n" +

@@ -1600,9 +1600,9 @@ const file_eip_v1_history_proto_rawDesc = "" +
 	"\x02to\x18\x03 \x01(\v2\f.eip.v1.StepR\x02to\"e\n" +
 	"\x11HistoryReadParams\x12-\n" +
 	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12!\n" +
-	"\x06sha256\x18\x02 \x03(\fB\t\xa2\x86\x19\x05\x10\x01\x18\x80 R\x06sha256\";\n" +
-	"\x11HistoryReadResult\x12&\n" +
-	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamR\x06stream\"A\n" +
+	"\x06sha256\x18\x02 \x03(\fB\t\xa2\x86\x19\x05\x10\x01\x18\x80 R\x06sha256\"C\n" +
+	"\x11HistoryReadResult\x12.\n" +
+	"\x06stream\x18\x01 \x01(\v2\x0e.eip.v1.StreamB\x06\xa2\x86\x19\x02P\x06R\x06stream\"A\n" +
 	"\n" +
 	"HistoryWay\"3\n" +
 	"\x04Enum\x12\x0f\n" +

@@ -695,10 +695,10 @@ const file_eip_v1_operation_proto_rawDesc = "" +
 	"\x05stage\x18\a \x01(\x0e2\x19.eip.v1.ReceiptStage.EnumR\x05stage\x126\n" +
 	"\aoutcome\x18\b \x01(\x0e2\x14.eip.v1.Outcome.EnumB\x06\xa2\x86\x19\x02\b\x01R\aoutcome\x12;\n" +
 	"\vobserved_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"observedAt\"o\n" +
+	"observedAt\"q\n" +
 	"\x10ReceiptGetParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12,\n" +
-	"\foperation_id\x18\x02 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x01R\voperationId\"=\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12.\n" +
+	"\foperation_id\x18\x02 \x01(\tB\v\xa2\x86\x19\a\x10\x01\x18\x80\x01P\x01R\voperationId\"=\n" +
 	"\x10ReceiptGetResult\x12)\n" +
 	"\areceipt\x18\x01 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"}\n" +
 	"\fCancelStatus\"m\n" +
@@ -707,10 +707,10 @@ const file_eip_v1_operation_proto_rawDesc = "" +
 	"\x16CANCELLATION_REQUESTED\x10\x01\x12\x14\n" +
 	"\x10ALREADY_TERMINAL\x10\x02\x12\r\n" +
 	"\tNOT_FOUND\x10\x03\x12\x13\n" +
-	"\x0fNOT_CANCELLABLE\x10\x04\"\x81\x01\n" +
+	"\x0fNOT_CANCELLABLE\x10\x04\"\x83\x01\n" +
 	"\x15OperationCancelParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x129\n" +
-	"\x13target_operation_id\x18\x02 \x01(\tB\t\xa2\x86\x19\x05\x10\x01\x18\x80\x01R\x11targetOperationId\"J\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12;\n" +
+	"\x13target_operation_id\x18\x02 \x01(\tB\v\xa2\x86\x19\a\x10\x01\x18\x80\x01P\x01R\x11targetOperationId\"J\n" +
 	"\x15OperationCancelResult\x121\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x19.eip.v1.CancelStatus.EnumR\x06statusB&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"
 

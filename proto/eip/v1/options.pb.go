@@ -141,6 +141,71 @@ func (Format_Enum) EnumDescriptor() ([]byte, []int) {
 	return file_eip_v1_options_proto_rawDescGZIP(), []int{1, 0}
 }
 
+type Target_Enum int32
+
+const (
+	Target_UNSPECIFIED Target_Enum = 0
+	// A handle or another name. In a result, it is the handle by which later calls name the target.
+	Target_NAME Target_Enum = 1
+	// A file. Of two, the first is the source.
+	Target_PATH Target_Enum = 2
+	Target_HOST Target_Enum = 3
+	Target_PORT Target_Enum = 4
+	// A Command, of which only the program is recorded.
+	Target_PROGRAM Target_Enum = 5
+	// A message, whose own fields say.
+	Target_WITHIN Target_Enum = 6
+)
+
+// Enum value maps for Target_Enum.
+var (
+	Target_Enum_name = map[int32]string{
+		0: "UNSPECIFIED",
+		1: "NAME",
+		2: "PATH",
+		3: "HOST",
+		4: "PORT",
+		5: "PROGRAM",
+		6: "WITHIN",
+	}
+	Target_Enum_value = map[string]int32{
+		"UNSPECIFIED": 0,
+		"NAME":        1,
+		"PATH":        2,
+		"HOST":        3,
+		"PORT":        4,
+		"PROGRAM":     5,
+		"WITHIN":      6,
+	}
+)
+
+func (x Target_Enum) Enum() *Target_Enum {
+	p := new(Target_Enum)
+	*p = x
+	return p
+}
+
+func (x Target_Enum) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Target_Enum) Descriptor() protoreflect.EnumDescriptor {
+	return file_eip_v1_options_proto_enumTypes[2].Descriptor()
+}
+
+func (Target_Enum) Type() protoreflect.EnumType {
+	return &file_eip_v1_options_proto_enumTypes[2]
+}
+
+func (x Target_Enum) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Target_Enum.Descriptor instead.
+func (Target_Enum) EnumDescriptor() ([]byte, []int) {
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{2, 0}
+}
+
 type Scope_Enum int32
 
 const (
@@ -174,11 +239,11 @@ func (x Scope_Enum) String() string {
 }
 
 func (Scope_Enum) Descriptor() protoreflect.EnumDescriptor {
-	return file_eip_v1_options_proto_enumTypes[2].Descriptor()
+	return file_eip_v1_options_proto_enumTypes[3].Descriptor()
 }
 
 func (Scope_Enum) Type() protoreflect.EnumType {
-	return &file_eip_v1_options_proto_enumTypes[2]
+	return &file_eip_v1_options_proto_enumTypes[3]
 }
 
 func (x Scope_Enum) Number() protoreflect.EnumNumber {
@@ -187,7 +252,7 @@ func (x Scope_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Scope_Enum.Descriptor instead.
 func (Scope_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{5, 0}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type LedgerClass_Enum int32
@@ -226,11 +291,11 @@ func (x LedgerClass_Enum) String() string {
 }
 
 func (LedgerClass_Enum) Descriptor() protoreflect.EnumDescriptor {
-	return file_eip_v1_options_proto_enumTypes[3].Descriptor()
+	return file_eip_v1_options_proto_enumTypes[4].Descriptor()
 }
 
 func (LedgerClass_Enum) Type() protoreflect.EnumType {
-	return &file_eip_v1_options_proto_enumTypes[3]
+	return &file_eip_v1_options_proto_enumTypes[4]
 }
 
 func (x LedgerClass_Enum) Number() protoreflect.EnumNumber {
@@ -239,7 +304,7 @@ func (x LedgerClass_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LedgerClass_Enum.Descriptor instead.
 func (LedgerClass_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{6, 0}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type Feature_Enum int32
@@ -287,11 +352,11 @@ func (x Feature_Enum) String() string {
 }
 
 func (Feature_Enum) Descriptor() protoreflect.EnumDescriptor {
-	return file_eip_v1_options_proto_enumTypes[4].Descriptor()
+	return file_eip_v1_options_proto_enumTypes[5].Descriptor()
 }
 
 func (Feature_Enum) Type() protoreflect.EnumType {
-	return &file_eip_v1_options_proto_enumTypes[4]
+	return &file_eip_v1_options_proto_enumTypes[5]
 }
 
 func (x Feature_Enum) Number() protoreflect.EnumNumber {
@@ -300,7 +365,7 @@ func (x Feature_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Feature_Enum.Descriptor instead.
 func (Feature_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{7, 0}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Lane_Enum int32
@@ -337,11 +402,11 @@ func (x Lane_Enum) String() string {
 }
 
 func (Lane_Enum) Descriptor() protoreflect.EnumDescriptor {
-	return file_eip_v1_options_proto_enumTypes[5].Descriptor()
+	return file_eip_v1_options_proto_enumTypes[6].Descriptor()
 }
 
 func (Lane_Enum) Type() protoreflect.EnumType {
-	return &file_eip_v1_options_proto_enumTypes[5]
+	return &file_eip_v1_options_proto_enumTypes[6]
 }
 
 func (x Lane_Enum) Number() protoreflect.EnumNumber {
@@ -350,7 +415,7 @@ func (x Lane_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Lane_Enum.Descriptor instead.
 func (Lane_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{8, 0}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type Direction_Enum int32
@@ -389,11 +454,11 @@ func (x Direction_Enum) String() string {
 }
 
 func (Direction_Enum) Descriptor() protoreflect.EnumDescriptor {
-	return file_eip_v1_options_proto_enumTypes[6].Descriptor()
+	return file_eip_v1_options_proto_enumTypes[7].Descriptor()
 }
 
 func (Direction_Enum) Type() protoreflect.EnumType {
-	return &file_eip_v1_options_proto_enumTypes[6]
+	return &file_eip_v1_options_proto_enumTypes[7]
 }
 
 func (x Direction_Enum) Number() protoreflect.EnumNumber {
@@ -402,7 +467,7 @@ func (x Direction_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Direction_Enum.Descriptor instead.
 func (Direction_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{9, 0}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type Access_Enum int32
@@ -441,11 +506,11 @@ func (x Access_Enum) String() string {
 }
 
 func (Access_Enum) Descriptor() protoreflect.EnumDescriptor {
-	return file_eip_v1_options_proto_enumTypes[7].Descriptor()
+	return file_eip_v1_options_proto_enumTypes[8].Descriptor()
 }
 
 func (Access_Enum) Type() protoreflect.EnumType {
-	return &file_eip_v1_options_proto_enumTypes[7]
+	return &file_eip_v1_options_proto_enumTypes[8]
 }
 
 func (x Access_Enum) Number() protoreflect.EnumNumber {
@@ -454,7 +519,7 @@ func (x Access_Enum) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Access_Enum.Descriptor instead.
 func (Access_Enum) EnumDescriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{10, 0}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // A protocol shape that some published client speaks, oldest first.
@@ -531,6 +596,43 @@ func (*Format) Descriptor() ([]byte, []int) {
 	return file_eip_v1_options_proto_rawDescGZIP(), []int{1}
 }
 
+// What a field gives to the target of a call's audit record. Only a field that can hold no secret may have one.
+type Target struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Target) Reset() {
+	*x = Target{}
+	mi := &file_eip_v1_options_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Target) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Target) ProtoMessage() {}
+
+func (x *Target) ProtoReflect() protoreflect.Message {
+	mi := &file_eip_v1_options_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Target.ProtoReflect.Descriptor instead.
+func (*Target) Descriptor() ([]byte, []int) {
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{2}
+}
+
 // A field is required in JSON, and written even when zero, unless it is
 // repeated, has explicit presence, or is marked optional.
 type FieldRules struct {
@@ -549,14 +651,15 @@ type FieldRules struct {
 	// Seen only by clients that opted in to extensions.
 	Extension bool `protobuf:"varint,8,opt,name=extension" json:"extension,omitempty"`
 	// The name in JSON, where it differs from the field's.
-	Name          string `protobuf:"bytes,9,opt,name=name" json:"name,omitempty"`
+	Name          string      `protobuf:"bytes,9,opt,name=name" json:"name,omitempty"`
+	Target        Target_Enum `protobuf:"varint,10,opt,name=target,enum=eip.v1.Target_Enum" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FieldRules) Reset() {
 	*x = FieldRules{}
-	mi := &file_eip_v1_options_proto_msgTypes[2]
+	mi := &file_eip_v1_options_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +671,7 @@ func (x *FieldRules) String() string {
 func (*FieldRules) ProtoMessage() {}
 
 func (x *FieldRules) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[2]
+	mi := &file_eip_v1_options_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +684,7 @@ func (x *FieldRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldRules.ProtoReflect.Descriptor instead.
 func (*FieldRules) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{2}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FieldRules) GetOptional() bool {
@@ -647,6 +750,13 @@ func (x *FieldRules) GetName() string {
 	return ""
 }
 
+func (x *FieldRules) GetTarget() Target_Enum {
+	if x != nil {
+		return x.Target
+	}
+	return Target_UNSPECIFIED
+}
+
 type Shape struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Makes the message a union: it holds one oneof, and JSON has the chosen
@@ -662,7 +772,7 @@ type Shape struct {
 
 func (x *Shape) Reset() {
 	*x = Shape{}
-	mi := &file_eip_v1_options_proto_msgTypes[3]
+	mi := &file_eip_v1_options_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +784,7 @@ func (x *Shape) String() string {
 func (*Shape) ProtoMessage() {}
 
 func (x *Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[3]
+	mi := &file_eip_v1_options_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,7 +797,7 @@ func (x *Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shape.ProtoReflect.Descriptor instead.
 func (*Shape) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{3}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Shape) GetUnionTag() string {
@@ -721,7 +831,7 @@ type ErrorRules struct {
 
 func (x *ErrorRules) Reset() {
 	*x = ErrorRules{}
-	mi := &file_eip_v1_options_proto_msgTypes[4]
+	mi := &file_eip_v1_options_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +843,7 @@ func (x *ErrorRules) String() string {
 func (*ErrorRules) ProtoMessage() {}
 
 func (x *ErrorRules) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[4]
+	mi := &file_eip_v1_options_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +856,7 @@ func (x *ErrorRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorRules.ProtoReflect.Descriptor instead.
 func (*ErrorRules) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{4}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ErrorRules) GetCode() int32 {
@@ -764,7 +874,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_eip_v1_options_proto_msgTypes[5]
+	mi := &file_eip_v1_options_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +886,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[5]
+	mi := &file_eip_v1_options_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +899,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{5}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{6}
 }
 
 // What a Session's ledger remembers of a call.
@@ -801,7 +911,7 @@ type LedgerClass struct {
 
 func (x *LedgerClass) Reset() {
 	*x = LedgerClass{}
-	mi := &file_eip_v1_options_proto_msgTypes[6]
+	mi := &file_eip_v1_options_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +923,7 @@ func (x *LedgerClass) String() string {
 func (*LedgerClass) ProtoMessage() {}
 
 func (x *LedgerClass) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[6]
+	mi := &file_eip_v1_options_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +936,7 @@ func (x *LedgerClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerClass.ProtoReflect.Descriptor instead.
 func (*LedgerClass) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{6}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{7}
 }
 
 // A part of the daemon that configuration can turn off.
@@ -838,7 +948,7 @@ type Feature struct {
 
 func (x *Feature) Reset() {
 	*x = Feature{}
-	mi := &file_eip_v1_options_proto_msgTypes[7]
+	mi := &file_eip_v1_options_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +960,7 @@ func (x *Feature) String() string {
 func (*Feature) ProtoMessage() {}
 
 func (x *Feature) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[7]
+	mi := &file_eip_v1_options_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +973,7 @@ func (x *Feature) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Feature.ProtoReflect.Descriptor instead.
 func (*Feature) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{7}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{8}
 }
 
 // The request slots that a call competes for.
@@ -875,7 +985,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_eip_v1_options_proto_msgTypes[8]
+	mi := &file_eip_v1_options_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +997,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[8]
+	mi := &file_eip_v1_options_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1010,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{8}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{9}
 }
 
 // The handles that a method's result has in its Stream.
@@ -912,7 +1022,7 @@ type Direction struct {
 
 func (x *Direction) Reset() {
 	*x = Direction{}
-	mi := &file_eip_v1_options_proto_msgTypes[9]
+	mi := &file_eip_v1_options_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1034,7 @@ func (x *Direction) String() string {
 func (*Direction) ProtoMessage() {}
 
 func (x *Direction) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[9]
+	mi := &file_eip_v1_options_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1047,7 @@ func (x *Direction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Direction.ProtoReflect.Descriptor instead.
 func (*Direction) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{9}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{10}
 }
 
 // What an operator's permission rules go by.
@@ -949,7 +1059,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_eip_v1_options_proto_msgTypes[10]
+	mi := &file_eip_v1_options_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1071,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[10]
+	mi := &file_eip_v1_options_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1084,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{10}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{11}
 }
 
 type MethodRules struct {
@@ -1009,7 +1119,7 @@ type MethodRules struct {
 
 func (x *MethodRules) Reset() {
 	*x = MethodRules{}
-	mi := &file_eip_v1_options_proto_msgTypes[11]
+	mi := &file_eip_v1_options_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1021,7 +1131,7 @@ func (x *MethodRules) String() string {
 func (*MethodRules) ProtoMessage() {}
 
 func (x *MethodRules) ProtoReflect() protoreflect.Message {
-	mi := &file_eip_v1_options_proto_msgTypes[11]
+	mi := &file_eip_v1_options_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1034,7 +1144,7 @@ func (x *MethodRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MethodRules.ProtoReflect.Descriptor instead.
 func (*MethodRules) Descriptor() ([]byte, []int) {
-	return file_eip_v1_options_proto_rawDescGZIP(), []int{11}
+	return file_eip_v1_options_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *MethodRules) GetName() string {
@@ -1221,7 +1331,17 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\vPATH_OBJECT\x10\x02\x12\n" +
 	"\n" +
 	"\x06SHA256\x10\x03\x12\x11\n" +
-	"\rSHA256_OBJECT\x10\x04\"\xbc\x02\n" +
+	"\rSHA256_OBJECT\x10\x04\"b\n" +
+	"\x06Target\"X\n" +
+	"\x04Enum\x12\x0f\n" +
+	"\vUNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04NAME\x10\x01\x12\b\n" +
+	"\x04PATH\x10\x02\x12\b\n" +
+	"\x04HOST\x10\x03\x12\b\n" +
+	"\x04PORT\x10\x04\x12\v\n" +
+	"\aPROGRAM\x10\x05\x12\n" +
+	"\n" +
+	"\x06WITHIN\x10\x06\"\xe9\x02\n" +
 	"\n" +
 	"FieldRules\x12\x1a\n" +
 	"\boptional\x18\x01 \x01(\bR\boptional\x12\x10\n" +
@@ -1232,7 +1352,9 @@ const file_eip_v1_options_proto_rawDesc = "" +
 	"\x05until\x18\x06 \x01(\x0e2\x14.eip.v1.Version.EnumR\x05until\x127\n" +
 	"\finline_until\x18\a \x01(\x0e2\x14.eip.v1.Version.EnumR\vinlineUntil\x12\x1c\n" +
 	"\textension\x18\b \x01(\bR\textension\x12\x12\n" +
-	"\x04name\x18\t \x01(\tR\x04name\"]\n" +
+	"\x04name\x18\t \x01(\tR\x04name\x12+\n" +
+	"\x06target\x18\n" +
+	" \x01(\x0e2\x13.eip.v1.Target.EnumR\x06target\"]\n" +
 	"\x05Shape\x12\x1b\n" +
 	"\tunion_tag\x18\x01 \x01(\tR\bunionTag\x12\x1a\n" +
 	"\bconstant\x18\x02 \x01(\tR\bconstant\x12\x1b\n" +
@@ -1313,60 +1435,63 @@ func file_eip_v1_options_proto_rawDescGZIP() []byte {
 	return file_eip_v1_options_proto_rawDescData
 }
 
-var file_eip_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
-var file_eip_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_eip_v1_options_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
+var file_eip_v1_options_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_eip_v1_options_proto_goTypes = []any{
 	(Version_Enum)(0),                     // 0: eip.v1.Version.Enum
 	(Format_Enum)(0),                      // 1: eip.v1.Format.Enum
-	(Scope_Enum)(0),                       // 2: eip.v1.Scope.Enum
-	(LedgerClass_Enum)(0),                 // 3: eip.v1.LedgerClass.Enum
-	(Feature_Enum)(0),                     // 4: eip.v1.Feature.Enum
-	(Lane_Enum)(0),                        // 5: eip.v1.Lane.Enum
-	(Direction_Enum)(0),                   // 6: eip.v1.Direction.Enum
-	(Access_Enum)(0),                      // 7: eip.v1.Access.Enum
-	(*Version)(nil),                       // 8: eip.v1.Version
-	(*Format)(nil),                        // 9: eip.v1.Format
-	(*FieldRules)(nil),                    // 10: eip.v1.FieldRules
-	(*Shape)(nil),                         // 11: eip.v1.Shape
-	(*ErrorRules)(nil),                    // 12: eip.v1.ErrorRules
-	(*Scope)(nil),                         // 13: eip.v1.Scope
-	(*LedgerClass)(nil),                   // 14: eip.v1.LedgerClass
-	(*Feature)(nil),                       // 15: eip.v1.Feature
-	(*Lane)(nil),                          // 16: eip.v1.Lane
-	(*Direction)(nil),                     // 17: eip.v1.Direction
-	(*Access)(nil),                        // 18: eip.v1.Access
-	(*MethodRules)(nil),                   // 19: eip.v1.MethodRules
-	(*descriptorpb.FieldOptions)(nil),     // 20: google.protobuf.FieldOptions
-	(*descriptorpb.MessageOptions)(nil),   // 21: google.protobuf.MessageOptions
-	(*descriptorpb.EnumValueOptions)(nil), // 22: google.protobuf.EnumValueOptions
-	(*descriptorpb.MethodOptions)(nil),    // 23: google.protobuf.MethodOptions
+	(Target_Enum)(0),                      // 2: eip.v1.Target.Enum
+	(Scope_Enum)(0),                       // 3: eip.v1.Scope.Enum
+	(LedgerClass_Enum)(0),                 // 4: eip.v1.LedgerClass.Enum
+	(Feature_Enum)(0),                     // 5: eip.v1.Feature.Enum
+	(Lane_Enum)(0),                        // 6: eip.v1.Lane.Enum
+	(Direction_Enum)(0),                   // 7: eip.v1.Direction.Enum
+	(Access_Enum)(0),                      // 8: eip.v1.Access.Enum
+	(*Version)(nil),                       // 9: eip.v1.Version
+	(*Format)(nil),                        // 10: eip.v1.Format
+	(*Target)(nil),                        // 11: eip.v1.Target
+	(*FieldRules)(nil),                    // 12: eip.v1.FieldRules
+	(*Shape)(nil),                         // 13: eip.v1.Shape
+	(*ErrorRules)(nil),                    // 14: eip.v1.ErrorRules
+	(*Scope)(nil),                         // 15: eip.v1.Scope
+	(*LedgerClass)(nil),                   // 16: eip.v1.LedgerClass
+	(*Feature)(nil),                       // 17: eip.v1.Feature
+	(*Lane)(nil),                          // 18: eip.v1.Lane
+	(*Direction)(nil),                     // 19: eip.v1.Direction
+	(*Access)(nil),                        // 20: eip.v1.Access
+	(*MethodRules)(nil),                   // 21: eip.v1.MethodRules
+	(*descriptorpb.FieldOptions)(nil),     // 22: google.protobuf.FieldOptions
+	(*descriptorpb.MessageOptions)(nil),   // 23: google.protobuf.MessageOptions
+	(*descriptorpb.EnumValueOptions)(nil), // 24: google.protobuf.EnumValueOptions
+	(*descriptorpb.MethodOptions)(nil),    // 25: google.protobuf.MethodOptions
 }
 var file_eip_v1_options_proto_depIdxs = []int32{
 	1,  // 0: eip.v1.FieldRules.format:type_name -> eip.v1.Format.Enum
 	0,  // 1: eip.v1.FieldRules.since:type_name -> eip.v1.Version.Enum
 	0,  // 2: eip.v1.FieldRules.until:type_name -> eip.v1.Version.Enum
 	0,  // 3: eip.v1.FieldRules.inline_until:type_name -> eip.v1.Version.Enum
-	2,  // 4: eip.v1.MethodRules.scope:type_name -> eip.v1.Scope.Enum
-	3,  // 5: eip.v1.MethodRules.ledger:type_name -> eip.v1.LedgerClass.Enum
-	4,  // 6: eip.v1.MethodRules.needs:type_name -> eip.v1.Feature.Enum
-	5,  // 7: eip.v1.MethodRules.lane:type_name -> eip.v1.Lane.Enum
-	0,  // 8: eip.v1.MethodRules.since:type_name -> eip.v1.Version.Enum
-	0,  // 9: eip.v1.MethodRules.until:type_name -> eip.v1.Version.Enum
-	6,  // 10: eip.v1.MethodRules.stream:type_name -> eip.v1.Direction.Enum
-	7,  // 11: eip.v1.MethodRules.access:type_name -> eip.v1.Access.Enum
-	20, // 12: eip.v1.rules:extendee -> google.protobuf.FieldOptions
-	21, // 13: eip.v1.shape:extendee -> google.protobuf.MessageOptions
-	22, // 14: eip.v1.error:extendee -> google.protobuf.EnumValueOptions
-	23, // 15: eip.v1.method:extendee -> google.protobuf.MethodOptions
-	10, // 16: eip.v1.rules:type_name -> eip.v1.FieldRules
-	11, // 17: eip.v1.shape:type_name -> eip.v1.Shape
-	12, // 18: eip.v1.error:type_name -> eip.v1.ErrorRules
-	19, // 19: eip.v1.method:type_name -> eip.v1.MethodRules
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	16, // [16:20] is the sub-list for extension type_name
-	12, // [12:16] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	2,  // 4: eip.v1.FieldRules.target:type_name -> eip.v1.Target.Enum
+	3,  // 5: eip.v1.MethodRules.scope:type_name -> eip.v1.Scope.Enum
+	4,  // 6: eip.v1.MethodRules.ledger:type_name -> eip.v1.LedgerClass.Enum
+	5,  // 7: eip.v1.MethodRules.needs:type_name -> eip.v1.Feature.Enum
+	6,  // 8: eip.v1.MethodRules.lane:type_name -> eip.v1.Lane.Enum
+	0,  // 9: eip.v1.MethodRules.since:type_name -> eip.v1.Version.Enum
+	0,  // 10: eip.v1.MethodRules.until:type_name -> eip.v1.Version.Enum
+	7,  // 11: eip.v1.MethodRules.stream:type_name -> eip.v1.Direction.Enum
+	8,  // 12: eip.v1.MethodRules.access:type_name -> eip.v1.Access.Enum
+	22, // 13: eip.v1.rules:extendee -> google.protobuf.FieldOptions
+	23, // 14: eip.v1.shape:extendee -> google.protobuf.MessageOptions
+	24, // 15: eip.v1.error:extendee -> google.protobuf.EnumValueOptions
+	25, // 16: eip.v1.method:extendee -> google.protobuf.MethodOptions
+	12, // 17: eip.v1.rules:type_name -> eip.v1.FieldRules
+	13, // 18: eip.v1.shape:type_name -> eip.v1.Shape
+	14, // 19: eip.v1.error:type_name -> eip.v1.ErrorRules
+	21, // 20: eip.v1.method:type_name -> eip.v1.MethodRules
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	17, // [17:21] is the sub-list for extension type_name
+	13, // [13:17] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_eip_v1_options_proto_init() }
@@ -1379,8 +1504,8 @@ func file_eip_v1_options_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eip_v1_options_proto_rawDesc), len(file_eip_v1_options_proto_rawDesc)),
-			NumEnums:      8,
-			NumMessages:   12,
+			NumEnums:      9,
+			NumMessages:   13,
 			NumExtensions: 4,
 			NumServices:   0,
 		},

@@ -721,10 +721,10 @@ var File_eip_v1_outline_proto protoreflect.FileDescriptor
 
 const file_eip_v1_outline_proto_rawDesc = "" +
 	"\n" +
-	"\x14eip/v1/outline.proto\x12\x06eip.v1\x1a\x12eip/v1/error.proto\x1a\x11eip/v1/file.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x13eip/v1/search.proto\"\xbc\x03\n" +
+	"\x14eip/v1/outline.proto\x12\x06eip.v1\x1a\x12eip/v1/error.proto\x1a\x11eip/v1/file.proto\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x13eip/v1/search.proto\"\xbe\x03\n" +
 	"\x0eFileTreeParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
-	"\x04root\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x02R\x04root\x12%\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1c\n" +
+	"\x04root\x18\x02 \x01(\tB\b\xa2\x86\x19\x04 \x02P\x02R\x04root\x12%\n" +
 	"\tmax_depth\x18\x03 \x01(\rB\b\xa2\x86\x19\x04\x10\x01\x18\x10R\bmaxDepth\x12*\n" +
 	"\vmax_entries\x18\x04 \x01(\rB\t\xa2\x86\x19\x05\x10\x01\x18\x80 R\n" +
 	"maxEntries\x129\n" +
@@ -740,10 +740,10 @@ const file_eip_v1_outline_proto_rawDesc = "" +
 	"\x0fdirectory_calls\x18\x03 \x01(\rR\x0edirectoryCalls\"g\n" +
 	"\x10DocumentPosition\x12)\n" +
 	"\x10candidate_offset\x18\x01 \x01(\x04R\x0fcandidateOffset\x12(\n" +
-	"\x10text_byte_offset\x18\x02 \x01(\x04R\x0etextByteOffset\"\xab\x03\n" +
+	"\x10text_byte_offset\x18\x02 \x01(\x04R\x0etextByteOffset\"\xad\x03\n" +
 	"\x1bFileDiscoverDocumentsParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1a\n" +
-	"\x04root\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02 \x02R\x04root\x12\x1a\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1c\n" +
+	"\x04root\x18\x02 \x01(\tB\b\xa2\x86\x19\x04 \x02P\x02R\x04root\x12\x1a\n" +
 	"\bbasename\x18\x03 \x01(\tR\bbasename\x12*\n" +
 	"\vmax_entries\x18\x04 \x01(\rB\t\xa2\x86\x19\x05\x10\x01\x18\x90NR\n" +
 	"maxEntries\x12%\n" +

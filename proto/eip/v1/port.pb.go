@@ -533,26 +533,25 @@ const file_eip_v1_port_proto_rawDesc = "" +
 	"\vUNSPECIFIED\x10\x00\x12\r\n" +
 	"\tLISTENING\x10\x01\x12\x11\n" +
 	"\rNOT_LISTENING\x10\x02\x12\v\n" +
-	"\aUNKNOWN\x10\x03\"t\n" +
+	"\aUNKNOWN\x10\x03\"v\n" +
 	"\n" +
 	"PortTarget\x122\n" +
-	"\aaddress\x18\x01 \x01(\x0e2\x18.eip.v1.PortAddress.EnumR\aaddress\x12\x1e\n" +
-	"\x04port\x18\x02 \x01(\rB\n" +
-	"\xa2\x86\x19\x06\x10\x01\x18\xff\xff\x03R\x04port:\x12\xa2\x86\x19\x0e\x12\fprotocol=tcp\"\xdc\x01\n" +
+	"\aaddress\x18\x01 \x01(\x0e2\x18.eip.v1.PortAddress.EnumR\aaddress\x12 \n" +
+	"\x04port\x18\x02 \x01(\rB\f\xa2\x86\x19\b\x10\x01\x18\xff\xff\x03P\x04R\x04port:\x12\xa2\x86\x19\x0e\x12\fprotocol=tcp\"\xdc\x01\n" +
 	"\x0fPortObservation\x12*\n" +
 	"\x06target\x18\x01 \x01(\v2\x12.eip.v1.PortTargetR\x06target\x12/\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x17.eip.v1.PortStatus.EnumR\x06status\x12;\n" +
 	"\vobserved_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"observedAt\x12/\n" +
-	"\x0fmanaged_process\x18\x04 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x0emanagedProcess\"n\n" +
+	"\x0fmanaged_process\x18\x04 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x0emanagedProcess\"v\n" +
 	"\x11PortInspectParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12*\n" +
-	"\x06target\x18\x02 \x01(\v2\x12.eip.v1.PortTargetR\x06target\"N\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x122\n" +
+	"\x06target\x18\x02 \x01(\v2\x12.eip.v1.PortTargetB\x06\xa2\x86\x19\x02P\x06R\x06target\"N\n" +
 	"\x11PortInspectResult\x129\n" +
-	"\vobservation\x18\x01 \x01(\v2\x17.eip.v1.PortObservationR\vobservation\"\xab\x01\n" +
+	"\vobservation\x18\x01 \x01(\v2\x17.eip.v1.PortObservationR\vobservation\"\xb3\x01\n" +
 	"\x0ePortWaitParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12*\n" +
-	"\x06target\x18\x02 \x01(\v2\x12.eip.v1.PortTargetR\x06target\x12>\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x122\n" +
+	"\x06target\x18\x02 \x01(\v2\x12.eip.v1.PortTargetB\x06\xa2\x86\x19\x02P\x06R\x06target\x12>\n" +
 	"\x0edesired_status\x18\x03 \x01(\x0e2\x17.eip.v1.PortStatus.EnumR\rdesiredStatus\"K\n" +
 	"\x0ePortWaitResult\x129\n" +
 	"\vobservation\x18\x01 \x01(\v2\x17.eip.v1.PortObservationR\vobservationB&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"

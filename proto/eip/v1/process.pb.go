@@ -2747,9 +2747,9 @@ var File_eip_v1_process_proto protoreflect.FileDescriptor
 
 const file_eip_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x03\n" +
-	"\x0eCommandRequest\x12)\n" +
-	"\acommand\x18\x01 \x01(\v2\x0f.eip.v1.CommandR\acommand\x12\x1a\n" +
+	"\x14eip/v1/process.proto\x12\x06eip.v1\x1a\x16eip/v1/operation.proto\x1a\x14eip/v1/options.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\x03\n" +
+	"\x0eCommandRequest\x121\n" +
+	"\acommand\x18\x01 \x01(\v2\x0f.eip.v1.CommandB\x06\xa2\x86\x19\x02P\x05R\acommand\x12\x1a\n" +
 	"\x03cwd\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01 \x02R\x03cwd\x12D\n" +
 	"\venvironment\x18\x03 \x01(\v2\x1a.eip.v1.CommandEnvironmentB\x06\xa2\x86\x19\x02\b\x01R\venvironment\x125\n" +
 	"\x06limits\x18\x04 \x01(\v2\x15.eip.v1.CommandLimitsB\x06\xa2\x86\x19\x02\b\x01R\x06limits\x12*\n" +
@@ -2867,9 +2867,9 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\ffirst_offset\x18\a \x01(\x04B\b\xa2\x86\x19\x04\b\x01@\x01R\vfirstOffset\"g\n" +
 	"\rProcessOutput\x12*\n" +
 	"\x06stdout\x18\x01 \x01(\v2\x12.eip.v1.OutputInfoR\x06stdout\x12*\n" +
-	"\x06stderr\x18\x02 \x01(\v2\x12.eip.v1.OutputInfoR\x06stderr\"\xba\x02\n" +
-	"\vProcessInfo\x12\x1e\n" +
-	"\x06handle\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\x12#\n" +
+	"\x06stderr\x18\x02 \x01(\v2\x12.eip.v1.OutputInfoR\x06stderr\"\xbc\x02\n" +
+	"\vProcessInfo\x12 \n" +
+	"\x06handle\x18\x01 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\x12#\n" +
 	"\tdevice_id\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\bdeviceId\x12%\n" +
 	"\n" +
 	"session_id\x18\x03 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\tsessionId\x12&\n" +
@@ -2880,76 +2880,76 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"stdin_open\x18\x06 \x01(\bR\tstdinOpen\x12-\n" +
 	"\x06output\x18\a \x01(\v2\x15.eip.v1.ProcessOutputR\x06output\x12\x1a\n" +
-	"\x03pid\x18\b \x01(\rB\b\xa2\x86\x19\x04\b\x01@\x01R\x03pid\"r\n" +
+	"\x03pid\x18\b \x01(\rB\b\xa2\x86\x19\x04\b\x01@\x01R\x03pid\"z\n" +
 	"\x0fShellExecParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x120\n" +
-	"\arequest\x18\x02 \x01(\v2\x16.eip.v1.CommandRequestR\arequest\"\x9a\x01\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x128\n" +
+	"\arequest\x18\x02 \x01(\v2\x16.eip.v1.CommandRequestB\x06\xa2\x86\x19\x02P\x06R\arequest\"\x9a\x01\n" +
 	"\x0fShellExecResult\x12-\n" +
 	"\x06status\x18\x01 \x01(\v2\x15.eip.v1.ProcessStatusR\x06status\x12-\n" +
 	"\x06output\x18\x02 \x01(\v2\x15.eip.v1.ProcessOutputR\x06output\x12)\n" +
-	"\areceipt\x18\x03 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"u\n" +
+	"\areceipt\x18\x03 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"}\n" +
 	"\x12ProcessStartParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x120\n" +
-	"\arequest\x18\x02 \x01(\v2\x16.eip.v1.CommandRequestR\arequest\"n\n" +
-	"\x12ProcessStartResult\x12-\n" +
-	"\aprocess\x18\x01 \x01(\v2\x13.eip.v1.ProcessInfoR\aprocess\x12)\n" +
-	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"e\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x128\n" +
+	"\arequest\x18\x02 \x01(\v2\x16.eip.v1.CommandRequestB\x06\xa2\x86\x19\x02P\x06R\arequest\"v\n" +
+	"\x12ProcessStartResult\x125\n" +
+	"\aprocess\x18\x01 \x01(\v2\x13.eip.v1.ProcessInfoB\x06\xa2\x86\x19\x02P\x06R\aprocess\x12)\n" +
+	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"g\n" +
 	"\x14ProcessInspectParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\"E\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\"E\n" +
 	"\x14ProcessInspectResult\x12-\n" +
 	"\aprocess\x18\x01 \x01(\v2\x13.eip.v1.ProcessInfoR\aprocess\"P\n" +
 	"\rWaitCondition\"?\n" +
 	"\x04Enum\x12\x0f\n" +
 	"\vUNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10INITIAL_TERMINAL\x10\x01\x12\x10\n" +
-	"\fTREE_CLEANED\x10\x02\"\x9c\x01\n" +
+	"\fTREE_CLEANED\x10\x02\"\x9e\x01\n" +
 	"\x11ProcessWaitParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\x128\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\x128\n" +
 	"\tcondition\x18\x03 \x01(\x0e2\x1a.eip.v1.WaitCondition.EnumR\tcondition\"B\n" +
 	"\x11ProcessWaitResult\x12-\n" +
-	"\aprocess\x18\x01 \x01(\v2\x13.eip.v1.ProcessInfoR\aprocess\"\xb0\x01\n" +
+	"\aprocess\x18\x01 \x01(\v2\x13.eip.v1.ProcessInfoR\aprocess\"\xb2\x01\n" +
 	"\x17ProcessWriteStdinParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\x12\x12\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x122\n" +
 	"\x11close_after_write\x18\x04 \x01(\bB\x06\xa2\x86\x19\x02\b\x01R\x0fcloseAfterWrite\"\x8a\x01\n" +
 	"\x17ProcessWriteStdinResult\x12%\n" +
 	"\x0eaccepted_bytes\x18\x01 \x01(\x04R\racceptedBytes\x12\x1d\n" +
 	"\n" +
 	"stdin_open\x18\x02 \x01(\bR\tstdinOpen\x12)\n" +
-	"\areceipt\x18\x03 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"h\n" +
+	"\areceipt\x18\x03 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"j\n" +
 	"\x17ProcessCloseStdinParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\"c\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\"c\n" +
 	"\x17ProcessCloseStdinResult\x12\x1d\n" +
 	"\n" +
 	"stdin_open\x18\x01 \x01(\bR\tstdinOpen\x12)\n" +
-	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"\x91\x01\n" +
+	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"\x93\x01\n" +
 	"\x13ProcessSignalParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\x12+\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\x12+\n" +
 	"\x06signal\x18\x03 \x01(\x0e2\x13.eip.v1.Signal.EnumR\x06signal\"\x8b\x01\n" +
 	"\x13ProcessSignalResult\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\bR\baccepted\x12-\n" +
 	"\aprocess\x18\x02 \x01(\v2\x13.eip.v1.ProcessInfoR\aprocess\x12)\n" +
-	"\areceipt\x18\x03 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"b\n" +
+	"\areceipt\x18\x03 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"d\n" +
 	"\x11ProcessKillParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\"m\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\"m\n" +
 	"\x11ProcessKillResult\x12-\n" +
 	"\aprocess\x18\x01 \x01(\v2\x13.eip.v1.ProcessInfoR\aprocess\x12)\n" +
-	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"e\n" +
+	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"g\n" +
 	"\x14ProcessReleaseParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12\x1e\n" +
-	"\x06handle\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\x06handle\"]\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12 \n" +
+	"\x06handle\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\x06handle\"]\n" +
 	"\x14ProcessReleaseResult\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\bR\breleased\x12)\n" +
-	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"\xab\x01\n" +
+	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceipt\"\xad\x01\n" +
 	"\x10OutputReadParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12$\n" +
-	"\treference\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\treference\x12!\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12&\n" +
+	"\treference\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\treference\x12!\n" +
 	"\fstart_offset\x18\x03 \x01(\x04R\vstartOffset\x12\x1f\n" +
 	"\await_ms\x18\x04 \x01(\x04B\x06\xa2\x86\x19\x02\b\x01R\x06waitMs\"\x96\x01\n" +
 	"\x10OutputReadResult\x12!\n" +
@@ -2957,10 +2957,10 @@ const file_eip_v1_process_proto_rawDesc = "" +
 	"\vnext_offset\x18\x02 \x01(\x04R\n" +
 	"nextOffset\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12*\n" +
-	"\x06output\x18\x04 \x01(\v2\x12.eip.v1.OutputInfoR\x06output\"j\n" +
+	"\x06output\x18\x04 \x01(\v2\x12.eip.v1.OutputInfoR\x06output\"l\n" +
 	"\x13OutputReleaseParams\x12-\n" +
-	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12$\n" +
-	"\treference\x18\x02 \x01(\tB\x06\xa2\x86\x19\x02\x10\x01R\treference\"\\\n" +
+	"\acontext\x18\x01 \x01(\v2\x13.eip.v1.CallContextR\acontext\x12&\n" +
+	"\treference\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\x10\x01P\x01R\treference\"\\\n" +
 	"\x13OutputReleaseResult\x12\x1a\n" +
 	"\breleased\x18\x01 \x01(\bR\breleased\x12)\n" +
 	"\areceipt\x18\x02 \x01(\v2\x0f.eip.v1.ReceiptR\areceiptB&Z\x1fa13n-sandbox/proto/eip/v1;eipv1\x92\x03\x02\b\x02b\beditionsp\xe8\a"

@@ -1546,11 +1546,12 @@ const file_eip_v1_session_proto_rawDesc = "" +
 	"\rconfiguration\x18\x05 \x01(\v2\x1c.eip.v1.SessionConfigurationB\x06\xa2\x86\x19\x028\x04R\rconfiguration\"Z\n" +
 	"\x11SessionOpenResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
-	"descriptorR\asession\"X\n" +
-	"\x11SessionFindParams\x12\x1a\n" +
-	"\x04name\x18\x01 \x01(\tB\x06\xa2\x86\x19\x02\b\x01R\x04name\x12'\n" +
+	"descriptorR\asession\"\\\n" +
+	"\x11SessionFindParams\x12\x1c\n" +
+	"\x04name\x18\x01 \x01(\tB\b\xa2\x86\x19\x04\b\x01P\x01R\x04name\x12)\n" +
 	"\n" +
-	"session_id\x18\x02 \x01(\tB\b\xa2\x86\x19\x04\b\x01(\x05R\tsessionId\"\x94\x01\n" +
+	"session_id\x18\x02 \x01(\tB\n" +
+	"\xa2\x86\x19\x06\b\x01(\x05P\x01R\tsessionId\"\x94\x01\n" +
 	"\x11SessionFindResult\x12E\n" +
 	"\asession\x18\x01 \x01(\v2\x19.eip.v1.SessionDescriptorB\x10\xa2\x86\x19\fJ\n" +
 	"descriptorR\asession\x128\n" +
