@@ -16,9 +16,6 @@ import (
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/grpc"
-	"a13n-sandbox/daemon/carrier/http"
-	"a13n-sandbox/daemon/carrier/stdio"
-	"a13n-sandbox/daemon/carrier/websocket"
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/daemon/connect"
 	"a13n-sandbox/daemon/health"
@@ -71,10 +68,9 @@ func startWith(command config.Command, settings *config.Config) (err error) {
 
 // serve hands a Device to a carrier, which closes it.
 func serve(ctx context.Context, settings *config.Config, log *zap.Logger) error {
-	if settings.Transport == config.Stdio {
-		if err := stdio.Check(); err != nil {
-			return err
-		}
+	carrier, err := settings.Carrier()
+	if err != nil {
+		return err
 	}
 	device, err := daemon.New(settings.Daemon, log)
 	if err != nil {
@@ -84,16 +80,7 @@ func serve(ctx context.Context, settings *config.Config, log *zap.Logger) error 
 	if path := cmp.Or(settings.HTTP.CredentialFile, settings.GRPC.CredentialFile); path != "" {
 		log.Info("Hosts must present the token in this file", zap.String("path", path))
 	}
-	switch settings.Transport {
-	case config.HTTP:
-		return http.Serve(ctx, device, settings.HTTP, log)
-	case config.WebSocket:
-		return websocket.Serve(ctx, device, settings.WebSocket, log)
-	case config.GRPC:
-		return grpc.Serve(ctx, device, settings.GRPC, log)
-	default:
-		return stdio.Serve(ctx, device, log)
-	}
+	return carrier.Serve(ctx, device, log)
 }
 
 // handleSignals is the one place that gives signals a meaning. Its context ends when the daemon is to stop.

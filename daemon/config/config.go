@@ -12,8 +12,10 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"a13n-sandbox/daemon"
+	"a13n-sandbox/daemon/carrier"
 	"a13n-sandbox/daemon/carrier/grpc"
 	"a13n-sandbox/daemon/carrier/http"
+	"a13n-sandbox/daemon/carrier/stdio"
 	"a13n-sandbox/daemon/carrier/websocket"
 	"a13n-sandbox/daemon/connect"
 	"a13n-sandbox/daemon/metrics"
@@ -54,11 +56,25 @@ type Config struct {
 
 	// Transport says which of the next three is valid, under Serve.
 	Transport string
-	HTTP      http.Options
-	WebSocket websocket.Options
-	GRPC      grpc.Options
+	HTTP      http.Carrier
+	WebSocket websocket.Carrier
+	GRPC      grpc.Carrier
 	// Pairing is valid under Connect.
 	Pairing connect.Options
+}
+
+// Carrier returns the one that Transport names, or says why it cannot serve.
+func (c *Config) Carrier() (carrier.Carrier, error) {
+	switch c.Transport {
+	case HTTP:
+		return c.HTTP, nil
+	case WebSocket:
+		return c.WebSocket, nil
+	case GRPC:
+		return c.GRPC, nil
+	default:
+		return stdio.New()
+	}
 }
 
 // Load reads the configuration from args, which follow the command's name,

@@ -59,9 +59,9 @@ func Run(ctx context.Context, options Options, settings daemon.Options, terminal
 	}
 
 	say(terminal, "Serving %s as %q, saved as %s.", host.base, host.Name, host.label)
-	err = websocket.Serve(ctx, device, websocket.Options{
+	err = websocket.Carrier{
 		URL: host.socket, CredentialFile: host.path(credentialFile), CAFile: host.caFile(), Principal: audit.SavedHost(host.label),
-	}, log)
+	}.Serve(ctx, device, log)
 	if errors.Is(err, websocket.ErrRefused) {
 		return fmt.Errorf("%w. The Host has revoked or forgotten this Device. %s", err, host.howToPairAgain())
 	}

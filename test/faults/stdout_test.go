@@ -74,10 +74,10 @@ func TestADaemonRefusesToServeNobody(t *testing.T) {
 	_, err := launch.Cmd.StdinPipe()
 	require.NoError(t, err)
 	require.NoError(t, launch.Cmd.Start())
-	harness.Until(t, "the daemon says something", func() bool { return strings.Contains(launch.Log.String(), "\n") })
-	_ = launch.Cmd.Process.Kill() // it has usually exited
+	defer launch.Cmd.Process.Kill() //nolint:errcheck // it has usually exited
+	harness.Until(t, "the daemon refuses", func() bool { return strings.Contains(launch.Log.String(), "stdout is closed") })
 	require.Error(t, launch.Cmd.Wait())
-	assert.Contains(t, launch.Log.String(), "stdout is closed")
+	assert.NotContains(t, launch.Log.String(), "serving")
 }
 
 func TestTheCLIEndsACommandWhoseOutputNobodyReads(t *testing.T) {

@@ -16,12 +16,12 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
-	"a13n-sandbox/daemon/carrier/grpc/internal/reflection"
 	"a13n-sandbox/daemon/carrier/listen"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/grpcwire"
@@ -38,8 +38,8 @@ const (
 	flushPatience = time.Second
 )
 
-// Options describe the carrier. They have either a Socket or a Bind.
-type Options struct {
+// A Carrier has either a Socket or a Bind.
+type Carrier struct {
 	listen.Options
 	// Socket is the path of a Unix socket, whose mode stands in for a credential.
 	Socket string
@@ -47,10 +47,9 @@ type Options struct {
 	Listener *net.UnixListener
 }
 
-// Serve serves until ctx ends. It closes device in every case, while answers can
-// still tell how operations ended.
-func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap.Logger) error {
-	listener, guard, err := options.listen(log)
+// Serve implements carrier.Carrier.
+func (c Carrier) Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
+	listener, guard, err := c.listen(log)
 	if err != nil {
 		return errors.Join(err, device.Close())
 	}
@@ -62,7 +61,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	defer connection.Close()
 	server := newServer(connection, device.MessageLimits(), guard)
 	device.MarkServing()
-	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile, options.Socket)
+	listen.WarnIfExposed(log, device.SessionOptions(), c.CredentialFile, c.TLSKeyFile, c.Socket)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
 	return listen.Run(ctx, func() error { return server.Serve(listen.Complaining(listener, log)) }, func() error {
@@ -117,19 +116,19 @@ func (s *server) close() (drained bool) {
 	return drained
 }
 
-// listen also returns what keeps strangers out.
-func (o Options) listen(log *zap.Logger) (net.Listener, grpc.ServerOption, error) {
-	if o.Listener != nil {
-		return listen.NamingUsers(o.Listener, carrierName), grpc.EmptyServerOption{}, nil
+// listen also returns the option that refuses a caller without the token.
+func (c Carrier) listen(log *zap.Logger) (net.Listener, grpc.ServerOption, error) {
+	if c.Listener != nil {
+		return listen.NamingUsers(c.Listener, carrierName), grpc.EmptyServerOption{}, nil
 	}
-	if o.Socket != "" {
-		if o.Options != (listen.Options{CreateCredential: o.CreateCredential}) {
+	if c.Socket != "" {
+		if c.Options != (listen.Options{CreateCredential: c.CreateCredential}) {
 			return nil, nil, errors.New("a gRPC socket takes no address, credential file, TLS or plaintext scope: those are for TCP")
 		}
-		listener, err := listen.Unix(o.Socket)
+		listener, err := listen.Unix(c.Socket)
 		return listen.NamingUsers(listener, carrierName), grpc.EmptyServerOption{}, err
 	}
-	listener, err := listen.TCP(o.Options, "h2", log)
+	listener, err := listen.TCP(c.Options, "h2", log)
 	if err != nil {
 		return nil, nil, err
 	}

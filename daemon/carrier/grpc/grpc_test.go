@@ -37,7 +37,7 @@ var shared carriertest.Daemon
 
 func TestMain(m *testing.M) {
 	carriertest.Main(m, &shared, func(ctx context.Context, log *zap.Logger) error {
-		return Serve(ctx, shared.Device, Options{Socket: filepath.Join(shared.Directory, "socket")}, log)
+		return Carrier{Socket: filepath.Join(shared.Directory, "socket")}.Serve(ctx, shared.Device, log)
 	})
 }
 
@@ -222,7 +222,7 @@ func TestACancelledUploadCannotBeCommitted(t *testing.T) {
 
 func TestTCPTakesTLSAndTheCredential(t *testing.T) {
 	certFile, keyFile, config := carriertest.Certificate(t)
-	options := Options{Options: listen.Options{
+	options := Carrier{Options: listen.Options{
 		Bind: "127.0.0.1:0", CredentialFile: filepath.Join(t.TempDir(), "token"), CreateCredential: true, TLSCertFile: certFile, TLSKeyFile: keyFile,
 	}}
 	listener, guard, err := options.listen(zap.NewNop())

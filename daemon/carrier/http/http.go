@@ -39,15 +39,14 @@ const (
 	flushPatience = time.Second
 )
 
-// Options describe the carrier.
-type Options struct {
+// A Carrier listens as its Options say.
+type Carrier struct {
 	listen.Options
 }
 
-// Serve serves until ctx ends. It closes device in every case, while answers can
-// still tell how operations ended.
-func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap.Logger) error {
-	listener, err := listen.TCP(options.Options, "http/1.1", log)
+// Serve implements carrier.Carrier.
+func (c Carrier) Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
+	listener, err := listen.TCP(c.Options, "http/1.1", log)
 	if err != nil {
 		return errors.Join(err, device.Close())
 	}
@@ -62,7 +61,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	}
 	server := newServer(h, log)
 	device.MarkServing()
-	listen.WarnIfExposed(log, device.SessionOptions(), options.CredentialFile, options.TLSKeyFile)
+	listen.WarnIfExposed(log, device.SessionOptions(), c.CredentialFile, c.TLSKeyFile)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
 	return listen.Run(ctx, func() error { return server.Serve(listener) }, func() error {

@@ -31,7 +31,7 @@ var (
 
 func TestMain(m *testing.M) {
 	carriertest.Main(m, &shared, func(ctx context.Context, log *zap.Logger) error {
-		return Serve(ctx, shared.Device, Options{Options: loopback()}, log)
+		return Carrier{Options: loopback()}.Serve(ctx, shared.Device, log)
 	})
 }
 

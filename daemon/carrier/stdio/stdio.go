@@ -20,17 +20,20 @@ import (
 // flushPatience is how long the last answers wait for a Host that may have stopped reading.
 const flushPatience = time.Second
 
-// Check tells why stdin and stdout cannot be a carrier, if so.
-func Check() error {
+// A Carrier is the process's stdin and stdout.
+type Carrier struct{}
+
+// New refuses streams that cannot carry frames.
+func New() (Carrier, error) {
 	for _, fd := range []int{unix.Stdin, unix.Stdout} {
 		if _, err := unix.IoctlGetTermios(fd, unix.TCGETS); err == nil {
-			return errors.New("a terminal cannot carry frames: let a Host start the daemon on pipes, as with `docker run -i` and no -t")
+			return Carrier{}, errors.New("a terminal cannot carry frames: let a Host start the daemon on pipes, as with `docker run -i` and no -t")
 		}
 	}
 	if stdoutWasClosed() && !isNull(os.Stdin) { // with no input either, nothing is lost
-		return errors.New("stdout is closed, so no answer would reach the Host")
+		return Carrier{}, errors.New("stdout is closed, so no answer would reach the Host")
 	}
-	return nil
+	return Carrier{}, nil
 }
 
 // stdoutWasClosed knows the Go runtime's stand-in for a closed stream: unlike >/dev/null, it is open for reading too.
@@ -45,9 +48,8 @@ func isNull(file *os.File) bool {
 	return err == nil && nullErr == nil && os.SameFile(info, null)
 }
 
-// Serve serves until stdin ends or ctx does. No Host can come after this one, so
-// it then closes device, while answers can still tell how operations ended.
-func Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
+// Serve implements carrier.Carrier. It also returns when stdin ends, since no Host can come after this one.
+func (Carrier) Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
 	in := openInput()
 	server := framed.NewServer(device, wire.NewStream(in, openOutput(), device.MessageLimits()), audit.User("stdio", uint32(os.Getuid())))
 	device.MarkServing()

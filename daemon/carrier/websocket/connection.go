@@ -31,7 +31,7 @@ func isTransient(err error) bool {
 }
 
 // serve returns why the connection ended, and whether the Host had used it for more than a greeting.
-func (c *carrier) serve(ctx context.Context, conn *wsconn.Conn, principal audit.Principal) (worked bool, err error) {
+func (c *caller) serve(ctx context.Context, conn *wsconn.Conn, principal audit.Principal) (worked bool, err error) {
 	// The connection outlives ctx a little, for the answers that say how operations ended.
 	open, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	host := &peer{conn: conn, open: open, end: end, inbox: make(chan message)}

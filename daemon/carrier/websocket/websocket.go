@@ -28,8 +28,8 @@ const stableAfter = time.Minute
 // ErrRefused means that the Host does not know the credential, or has revoked it.
 var ErrRefused = errors.New("the credential was refused")
 
-// Options say which Host to dial.
-type Options struct {
+// A Carrier dials one Host.
+type Carrier struct {
 	// URL starts with ws:// or wss://.
 	URL string
 	// CredentialFile is read before each dial, so the token can be rotated.
@@ -40,8 +40,9 @@ type Options struct {
 	Principal audit.Principal
 }
 
-type carrier struct {
-	Options
+// A caller is a Carrier at work.
+type caller struct {
+	Carrier
 	host      *url.URL
 	transport *http.Transport
 	device    *daemon.Device
@@ -55,11 +56,10 @@ type carrier struct {
 	undelivered error
 }
 
-// Serve serves the Host until ctx ends, and dials again whenever the connection
-// is lost; Sessions meanwhile wait to be attached. It fails when waiting cannot
-// help, as when the Host refuses the credential. Either way it closes device.
-func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap.Logger) error {
-	c := &carrier{Options: options, device: device, log: log, closeDevice: sync.OnceValue(device.Close)}
+// Serve implements carrier.Carrier. It dials again whenever the connection is lost; Sessions meanwhile wait to be attached.
+// It fails when waiting cannot help, as when the Host refuses the credential.
+func (w Carrier) Serve(ctx context.Context, device *daemon.Device, log *zap.Logger) error {
+	c := &caller{Carrier: w, device: device, log: log, closeDevice: sync.OnceValue(device.Close)}
 	defer c.calls.Wait()
 	err := c.prepare()
 	if err == nil {
@@ -69,7 +69,7 @@ func Serve(ctx context.Context, device *daemon.Device, options Options, log *zap
 	return errors.Join(err, c.undelivered, c.closeDevice())
 }
 
-func (c *carrier) prepare() (err error) {
+func (c *caller) prepare() (err error) {
 	if c.host, err = outbound.ParseURL(c.URL, "ws", "wss"); err != nil {
 		return fmt.Errorf("the Host's address %w", err)
 	}
@@ -82,7 +82,7 @@ func (c *carrier) prepare() (err error) {
 	return err
 }
 
-func (c *carrier) stayConnected(ctx context.Context) error {
+func (c *caller) stayConnected(ctx context.Context) error {
 	defer c.transport.CloseIdleConnections()
 	var backoff outbound.Backoff
 	for ctx.Err() == nil {
@@ -104,7 +104,7 @@ func (c *carrier) stayConnected(ctx context.Context) error {
 }
 
 // attempt dials once, and serves for as long as that connection lasts.
-func (c *carrier) attempt(ctx context.Context) (worked, transient bool, err error) {
+func (c *caller) attempt(ctx context.Context) (worked, transient bool, err error) {
 	token, err := credential.Read(c.CredentialFile)
 	if err != nil {
 		return false, false, err
