@@ -124,8 +124,8 @@ func (s *Sandbox) amend(ctx context.Context, a Amendment) error {
 
 func (s *Sandbox) restartCost(why string) string {
 	cost := fmt.Sprintf("The sandbox %q %s, so this takes a checkpoint and a rollback to it. Its files stay, and its processes end.", s.Name, why)
-	if made := s.AsMade(); s.Driver == "container" && !made.NeedsGateway() {
-		cost += " Its daemon gains the capabilities SYS_ADMIN and NET_ADMIN, and commands then reach only public hosts, by name."
+	if s.GatewayCost != "" {
+		cost += " " + s.GatewayCost
 	}
 	return cost
 }

@@ -94,6 +94,8 @@ type Record struct {
 	Err error `json:"-"`
 	// BlocksPrivate says that something outside its gateway keeps it from private hosts.
 	BlocksPrivate bool `json:"-"`
+	// GatewayCost says, in whole sentences, what else would change if it got the gateway that it lacks. It may be empty.
+	GatewayCost string `json:"-"`
 	// SavesOnlyWorkspace is as in [Abilities].
 	SavesOnlyWorkspace bool `json:"saves_only_workspace,omitempty"`
 	// Kept is what a [Keeper] holds for it, by name, and nil on any other driver. Prepare stores that of a new sandbox.

@@ -12,6 +12,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
+	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 )
@@ -33,7 +34,7 @@ type trial struct {
 func (p *policy) settleDefaults() {
 	d := &p.defaults
 	if p.MemoryBytes == 0 && !p.lifted.Memory {
-		d.memoryBytes = sandbox.DefaultMemory(machineMemory())
+		d.memoryBytes = sandbox.DefaultMemory(quantity.MachineMemory())
 	}
 	if p.PIDs == 0 && !p.lifted.PIDs {
 		d.pids = sandbox.DefaultPIDs

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -46,7 +47,7 @@ func TestPrivateRangesAreTheOperators(t *testing.T) {
 func TestOnlyTheOperatorLiftsADefaultLimit(t *testing.T) {
 	p := &policy{Ceiling: sandbox.Ceiling{Presets: []string{"blank"}}}
 	p.settleDefaults()
-	for flag, asked := range map[string]sandbox.Spec{"--memory": {MemoryBytes: machineMemory()}, "--pids": {PIDs: sandbox.DefaultPIDs + 1}} {
+	for flag, asked := range map[string]sandbox.Spec{"--memory": {MemoryBytes: quantity.MachineMemory()}, "--pids": {PIDs: sandbox.DefaultPIDs + 1}} {
 		_, err := p.grant(asked, reach{})
 		require.ErrorContains(t, err, flag)
 	}

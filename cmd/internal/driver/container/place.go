@@ -49,6 +49,8 @@ func (p *place) Record() sandbox.Record {
 	added := "none"
 	if r.Capabilities = p.capabilities(); r.Capabilities != nil {
 		added = strings.Join(r.Capabilities, ", ") + " and no AppArmor profile or SELinux label, for the daemon alone"
+	} else {
+		r.GatewayCost = "Its daemon gains the capabilities SYS_ADMIN and NET_ADMIN, and commands then reach only public hosts, by name."
 	}
 	r.Facts = append(r.Facts, sandbox.Fact{Subject: "added capabilities", Text: added})
 	return r

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/cgroupfs"
 )
@@ -22,12 +21,6 @@ var subjects = map[cgroupfs.Resource]string{cgroupfs.Memory: "memory", cgroupfs.
 // lacks says, for each resource, why it cannot be limited, if so.
 type lacks [cgroupfs.ResourceCount]error
 
-func machineMemory() uint64 {
-	var machine unix.Sysinfo_t
-	_ = unix.Sysinfo(&machine) // it fails only for a bad address
-	return machine.Totalram * uint64(machine.Unit)
-}
-
 // limitAbilities returns Abilities with no Facts.
 func limitAbilities() sandbox.Abilities {
 	lacking := findSite().lacks
@@ -38,7 +31,7 @@ func limitAbilities() sandbox.Abilities {
 		}
 	}
 	return sandbox.Abilities{
-		MemoryBytes:  machineMemory(),
+		MemoryBytes:  quantity.MachineMemory(),
 		LimitsMemory: lacking[cgroupfs.Memory] == nil, LimitsCPU: lacking[cgroupfs.CPURate] == nil, LimitsPIDs: lacking[cgroupfs.Processes] == nil,
 		WhyNoLimit: strings.Join(causes, "; "),
 	}
@@ -53,7 +46,7 @@ func limitsOf(spec sandbox.Spec) cgroupfs.Limits {
 func wantedLimits(spec sandbox.Spec) cgroupfs.Limits {
 	wanted := limitsOf(spec)
 	if spec.Defaults.Memory {
-		wanted[cgroupfs.Memory] = sandbox.DefaultMemory(machineMemory())
+		wanted[cgroupfs.Memory] = sandbox.DefaultMemory(quantity.MachineMemory())
 	}
 	if spec.Defaults.PIDs {
 		wanted[cgroupfs.Processes] = sandbox.DefaultPIDs

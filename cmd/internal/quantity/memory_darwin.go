@@ -1,8 +1,9 @@
-package mcpserver
+package quantity
 
 import "golang.org/x/sys/unix"
 
-func machineMemory() uint64 {
+// MachineMemory returns how many bytes this machine has.
+func MachineMemory() uint64 {
 	bytes, _ := unix.SysctlUint64("hw.memsize") // which every macOS has
 	return bytes
 }
