@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/cli"
+	"a13n-sandbox/cmd/internal/engine"
 	"a13n-sandbox/cmd/internal/userns"
 )
 
@@ -13,5 +14,6 @@ var version = "0.0.0-dev"
 
 func main() {
 	userns.Dispatch()
+	engine.Dispatch()
 	os.Exit(cli.Main(version, os.Args[1:]))
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 )
 
 // An Entry is an image, and the references that last meant it.
@@ -62,7 +61,7 @@ func discardUnused(directory string, inUse func() ([]string, error)) (discarded 
 	}
 	var unheld []string
 	for _, tree := range trees {
-		if lock, err := lockDirectory(tree, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		if lock, err := lockDirectory(tree, aloneOrFail); err == nil {
 			defer lock.Close()
 			unheld = append(unheld, tree)
 		}
@@ -100,7 +99,7 @@ func discardUnused(directory string, inUse func() ([]string, error)) (discarded 
 func (s *Store) sweep(ctx context.Context, directory string) error {
 	paths, failures := children(filepath.Join(directory, workName))
 	for _, path := range paths {
-		lock, err := lockDirectory(path, syscall.LOCK_EX|syscall.LOCK_NB)
+		lock, err := lockDirectory(path, aloneOrFail)
 		if err != nil {
 			continue
 		}

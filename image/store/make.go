@@ -35,7 +35,7 @@ func (s *Store) make(ctx context.Context, info Info, fill func(unpack func(io.Re
 		if err := os.Mkdir(work, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
-		lock, err := lockDirectory(work, syscall.LOCK_EX|syscall.LOCK_NB)
+		lock, err := lockDirectory(work, aloneOrFail)
 		if err == nil {
 			return s.build(ctx, lock, info, fill)
 		} else if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, fs.ErrNotExist) {
@@ -90,7 +90,7 @@ func (s *Store) build(ctx context.Context, lock *os.File, info Info, fill func(u
 		return nil, err
 	}
 	isTree = true
-	if err := cmp.Or(syscall.Flock(int(lock.Fd()), syscall.LOCK_SH), syncDirectory(filepath.Dir(tree))); err != nil {
+	if err := cmp.Or(flock(lock, shared), syncDirectory(filepath.Dir(tree))); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return &Image{info, filepath.Join(tree, rootName), lock}, nil
@@ -109,11 +109,11 @@ func (s *Store) makeDirectories() error {
 // lockDirectory fails with [fs.ErrNotExist] if the directory was renamed or removed by the lock's last holder.
 func lockDirectory(path string, how int) (*os.File, error) {
 	for {
-		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+		file, err := os.OpenFile(path, os.O_RDONLY|onlyDirectory, 0)
 		if err != nil {
 			return nil, err
 		}
-		if err := syscall.Flock(int(file.Fd()), how); err != nil {
+		if err := flock(file, how); err != nil {
 			_ = file.Close()
 			return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
 		}

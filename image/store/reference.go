@@ -91,7 +91,8 @@ func (r Reference) withAbsolutePath() (_ Reference, err error) {
 // expandHome does what a shell does not do after a colon.
 func expandHome(path string) string {
 	if below, found := strings.CutPrefix(path, "~/"); found {
-		return filepath.Join(cmp.Or(os.Getenv("HOME"), "~"), below)
+		home, _ := os.UserHomeDir() // only a variable is read
+		return filepath.Join(cmp.Or(home, "~"), below)
 	}
 	return path
 }

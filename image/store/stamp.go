@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // clockTick is more than the steps in which a kernel's file times advance.
@@ -34,17 +35,22 @@ func (r Reference) stamp(ctx context.Context, engine string) (string, error) {
 	default:
 		status, err := statFile(r.Location)
 		// A write in the tick of the last one would leave the stamp as it is, so the file is read only after that tick.
-		if age := time.Since(time.Unix(status.Ctim.Unix())); err == nil && age >= 0 {
+		if age := time.Since(status.Changed); err == nil && age >= 0 {
 			time.Sleep(clockTick - age)
 		}
-		return fmt.Sprint(status.Ino, status.Size, status.Mtim.Nano(), status.Ctim.Nano()), err
+		return fmt.Sprint(status.ID.Number, status.Size, status.Modified.UnixNano(), status.Changed.UnixNano()), err
 	}
 }
 
 // statFile refuses a pipe, which cannot be read twice.
-func statFile(path string) (status unix.Stat_t, _ error) {
-	err := unix.Stat(path, &status)
-	if err == nil && status.Mode&unix.S_IFMT != unix.S_IFREG {
+func statFile(path string) (status nofollow.Stat, _ error) {
+	reached, err := filepath.EvalSymlinks(path)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	} else if err == nil {
+		status, err = nofollow.Lstat(reached)
+	}
+	if _, missing := os.Stat(path); missing == nil && !status.IsRegular() { // /dev/stdin may lead to no path
 		err = errors.New("not a regular file")
 	}
 	if err != nil {

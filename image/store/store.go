@@ -20,7 +20,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 	"unicode"
 )
@@ -197,7 +196,7 @@ func (s *Store) ByID(id string) (*Image, error) {
 		return nil, err
 	}
 	tree := filepath.Join(s.directory, treesName, name)
-	lock, err := lockDirectory(tree, syscall.LOCK_SH)
+	lock, err := lockDirectory(tree, shared)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the image %.19s is not in %s: %w", id, s.directory, fs.ErrNotExist)
 	} else if err != nil {

@@ -15,8 +15,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"a13n-sandbox/proto/archive/tartree"
 )
@@ -25,14 +24,14 @@ import (
 // are named relative to it, and it is itself "./". Anything else is one entry
 // with its base name. After an error the stream lacks its end, so Unpack fails too.
 func Pack(ctx context.Context, w io.Writer, path string) error {
-	top := &tartree.Entry{Dir: unix.AT_FDCWD, Base: path, Name: filepath.Base(path)}
-	if err := unix.Lstat(path, &top.Stat); err != nil {
+	top, err := tartree.At(path, filepath.Base(path))
+	if err != nil {
 		return &fs.PathError{Op: "pack", Path: path, Err: err}
 	}
 	switch top.Type() {
-	case unix.S_IFDIR:
+	case syscall.S_IFDIR:
 		top.Name = "."
-	case unix.S_IFREG, unix.S_IFLNK:
+	case syscall.S_IFREG, syscall.S_IFLNK:
 	default:
 		return &fs.PathError{Op: "pack", Path: path, Err: errors.New("not a file, a directory or a link")}
 	}
@@ -40,7 +39,7 @@ func Pack(ctx context.Context, w io.Writer, path string) error {
 	stream := tartree.NewWriter(ctx, w)
 	var pack func(*tartree.Entry) error
 	pack = func(e *tartree.Entry) error {
-		if err := stream.Add(e, nil); err != nil || e.Type() != unix.S_IFDIR {
+		if err := stream.Add(e, nil); err != nil || !e.IsDir() {
 			return err
 		}
 		return e.Each(pack)

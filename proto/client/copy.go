@@ -11,8 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"a13n-sandbox/proto/archive"
 	"a13n-sandbox/proto/archive/tartree"
@@ -25,14 +24,14 @@ import (
 //
 // progress, unless it is nil, is told of the stream's bytes as they go.
 func (s *Session) CopyIn(ctx context.Context, local, remote string, progress func(bytes int)) error {
-	top := &tartree.Entry{Dir: unix.AT_FDCWD, Base: local, Name: path.Base(remote)}
-	if err := unix.Lstat(local, &top.Stat); err != nil {
+	top, err := tartree.At(local, path.Base(remote))
+	if err != nil {
 		return &fs.PathError{Op: "copy", Path: local, Err: err}
 	}
 	directory, pack := remote, func(w io.Writer) error { return archive.Pack(ctx, w, local) }
 	switch top.Type() {
-	case unix.S_IFDIR:
-	case unix.S_IFREG, unix.S_IFLNK:
+	case syscall.S_IFDIR:
+	case syscall.S_IFREG, syscall.S_IFLNK:
 		directory, pack = path.Dir(remote), func(w io.Writer) error { return packOne(ctx, w, top) }
 		// archive.write would make it.
 		if _, err := s.FileStat(ctx, &eipv1.FileStatParams{Path: directory}); err != nil {

@@ -119,9 +119,8 @@ func (c *child) Close() error {
 	if c.spoke.Load() && c.exitsWithin(exitPatience) {
 		return c.exitErr
 	}
-	// Signalling fails only when the command has already gone.
-	_ = c.cmd.Process.Signal(syscall.SIGTERM)
-	if !c.exitsWithin(grace) {
+	// Signalling fails when the command has already gone, and on Windows.
+	if c.cmd.Process.Signal(syscall.SIGTERM) != nil || !c.exitsWithin(grace) {
 		_ = c.cmd.Process.Kill()
 		<-c.exited
 	}

@@ -7,8 +7,7 @@ import (
 	"errors"
 	"os"
 	"sync"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
 // A File waits as a blocking file does, whatever its mode. It never changes the mode.
@@ -27,10 +26,10 @@ func (f *File) Close() error { return f.file.Close() }
 func (f *File) Read(p []byte) (int, error) {
 	for {
 		n, err := f.file.Read(p)
-		if !errors.Is(err, unix.EAGAIN) {
+		if !errors.Is(err, syscall.EAGAIN) {
 			return n, err
 		}
-		if err := f.await(unix.POLLIN); err != nil {
+		if err := f.await(readable); err != nil {
 			return 0, err
 		}
 	}
@@ -41,25 +40,11 @@ func (f *File) Write(p []byte) (written int, err error) {
 	defer f.writing.Unlock()
 	for {
 		n, err := f.file.Write(p[written:])
-		if written += n; !errors.Is(err, unix.EAGAIN) {
+		if written += n; !errors.Is(err, syscall.EAGAIN) {
 			return written, err
 		}
-		if err := f.await(unix.POLLOUT); err != nil {
+		if err := f.await(writable); err != nil {
 			return written, err
 		}
 	}
-}
-
-// await also returns when the other end closes, which the next read or write reports.
-func (f *File) await(event int16) error {
-	raw, err := f.file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var pollErr error
-	err = raw.Control(func(fd uintptr) { _, pollErr = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1) })
-	if err == nil && !errors.Is(pollErr, unix.EINTR) {
-		return os.NewSyscallError("poll", pollErr)
-	}
-	return err
 }

@@ -1,5 +1,5 @@
 // Package subpath decides whether one path lies inside another. It goes by their text, and follows no link.
-// The paths are clean, and either both are absolute or neither is.
+// The paths are clean, and either both are absolute or neither is. On Windows either separator will do, and a name has slashes.
 package subpath
 
 import (
@@ -9,7 +9,7 @@ import (
 
 // Name returns what path is called in directory, if it is directory or lies in it.
 func Name(directory, path string) (name string, isWithin bool) {
-	switch directory {
+	switch directory, path = filepath.ToSlash(directory), filepath.ToSlash(path); directory {
 	case path:
 		return ".", true
 	case ".":

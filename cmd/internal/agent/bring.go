@@ -11,8 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/userconfig"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/archive/tartree"
@@ -33,14 +32,14 @@ func (p *Profile) usersPath(name string) string {
 		}
 	}
 	if below, inHome := strings.CutPrefix(name, "~/"); inHome {
-		return filepath.Join(os.Getenv("HOME"), below)
+		return filepath.Join(hostpath.Home(), below)
 	}
 	return name
 }
 
 // bring copies the user's file or folder, if they have it.
 func (h home) bring(ctx context.Context, from, name string) error {
-	source, err := filepath.EvalSymlinks(from)
+	source, err := hostpath.Real(from)
 	if !filepath.IsAbs(from) || userconfig.IsAbsent(err) {
 		return nil
 	} else if err = cmp.Or(err, h.makeParent(ctx, name)); err != nil {
@@ -72,10 +71,10 @@ type bundle struct {
 
 // add copies source, which has no link in it, under a name.
 func (b *bundle) add(ctx context.Context, source, name string) error {
-	e := &tartree.Entry{Dir: unix.AT_FDCWD, Base: source, Name: name}
-	if err := unix.Lstat(source, &e.Stat); err != nil {
+	e, err := tartree.At(source, name)
+	if err != nil {
 		return &fs.PathError{Op: "read", Path: source, Err: err}
-	} else if e.Type() != unix.S_IFDIR {
+	} else if !e.IsDir() {
 		return b.addEntry(workspace.Entry{Entry: e})
 	}
 	root, err := os.OpenRoot(source)
@@ -92,10 +91,10 @@ func (b *bundle) add(ctx context.Context, source, name string) error {
 		switch {
 		case strings.Contains(e.Name+"/", "/.git/"):
 			return nil
-		case e.Type() != unix.S_IFLNK || path.Dir(e.Name) != b.top:
+		case !e.IsLink() || path.Dir(e.Name) != b.top:
 			return b.addEntry(e)
 		}
-		if target, err := filepath.EvalSymlinks(e.Path); err == nil && isInstruction(target) {
+		if target, err := hostpath.Real(e.Path); err == nil && isInstruction(target) {
 			return b.add(ctx, target, e.Name)
 		}
 		b.leftOut = append(b.leftOut, e.Name)
@@ -108,13 +107,13 @@ func (b *bundle) add(ctx context.Context, source, name string) error {
 }
 
 func (b *bundle) addEntry(e workspace.Entry) error {
-	if b.bytes += e.Stat.Size; b.bytes > maxBroughtBytes {
+	if b.bytes += e.Size; b.bytes > maxBroughtBytes {
 		return errors.New("it is larger than 256 MiB")
 	} else if e.Content != nil {
 		return b.stream.AddContent(e.Entry, e.Content)
 	}
-	if e.Type() == unix.S_IFDIR {
-		e.Stat.Mode |= unix.S_IRWXU // the next start writes in it again
+	if e.IsDir() {
+		e.Mode |= 0o700 // the next start writes in it again
 	}
 	return b.stream.Add(e.Entry, nil)
 }

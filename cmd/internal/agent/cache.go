@@ -14,6 +14,7 @@ import (
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // The cache has a folder for each root, and a sandbox sees only that of its own: what an image has installed,
@@ -55,7 +56,7 @@ func (s shelf) path(name string) string { return filepath.Join(s.cache, s.name, 
 
 // current returns the name of the release in use, or "".
 func (s shelf) current() string {
-	release, _ := os.Readlink(s.path(currentName))
+	release, _ := nofollow.Current.Readlink(s.path(currentName))
 	return release
 }
 
@@ -91,7 +92,7 @@ func (s shelf) stock(ctx context.Context, manager *sandbox.Manager, fill func(di
 		return err
 	}
 	link := s.path(release + ".link")
-	if err := cmp.Or(os.Symlink(release, link), os.Rename(link, s.path(currentName))); err != nil {
+	if err := cmp.Or(nofollow.Current.Symlink(release, link), nofollow.Current.Rename(link, s.path(currentName))); err != nil {
 		return err
 	}
 	return os.RemoveAll(s.path(outdatedName))

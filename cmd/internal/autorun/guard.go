@@ -2,7 +2,6 @@ package autorun
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 
 	"a13n-sandbox/cmd/internal/hostpath"
@@ -42,7 +41,7 @@ func (g *Guard) Covers(path string, isLink bool) (covered string, found bool) {
 	if count := match(names[skipped:], isLink); count > 0 {
 		return leading(skipped + count), true
 	}
-	for count, above := len(names), folded; count > 1; count, above = count-1, filepath.Dir(above) {
+	for count, above := len(names), folded; count > 1; count, above = count-1, above[:strings.LastIndexByte(above, '/')] {
 		if g.targets[above] {
 			return leading(count), true
 		}
@@ -52,7 +51,7 @@ func (g *Guard) Covers(path string, isLink bool) (covered string, found bool) {
 
 // Look learns from what lies directly in directory and in each of its parents.
 func (g *Guard) Look(directory string) {
-	for ; !g.looked[directory]; directory = filepath.Dir(directory) {
+	for ; !g.looked[directory]; directory = hostpath.Dir(directory) {
 		g.scan(directory)
 	}
 }
@@ -61,7 +60,7 @@ func (g *Guard) Look(directory string) {
 func (g *Guard) Survey(directory string) {
 	for _, entry := range g.scan(directory) {
 		if entry.IsDir() && entry.Name() != "node_modules" && match([]string{foldName(entry.Name())}, false) == 0 {
-			g.Survey(filepath.Join(directory, entry.Name()))
+			g.Survey(hostpath.Join(directory, entry.Name()))
 		}
 	}
 }
@@ -73,7 +72,7 @@ func (g *Guard) scan(directory string) []os.DirEntry {
 	}
 	g.looked[directory] = true
 	for _, entry := range entries {
-		path, name := filepath.Join(directory, entry.Name()), foldName(entry.Name())
+		path, name := hostpath.Join(directory, entry.Name()), foldName(entry.Name())
 		if name == ".git" {
 			for _, run := range workspace.RunByGit(directory) {
 				g.add(run, linkDepth)
@@ -82,7 +81,7 @@ func (g *Guard) scan(directory string) []os.DirEntry {
 		}
 		for _, r := range rules()[name] {
 			if !r.isException {
-				g.add(filepath.Join(path, filepath.Join(r.rest...)), linkDepth)
+				g.add(hostpath.Join(path, hostpath.Join(r.rest...)), linkDepth)
 			}
 		}
 	}
@@ -106,7 +105,7 @@ func (g *Guard) add(path string, depth int) {
 	}
 	entries, _ := os.ReadDir(reached) // most are files
 	for _, entry := range entries {
-		inner := filepath.Join(reached, entry.Name())
+		inner := hostpath.Join(reached, entry.Name())
 		if _, covered := g.Covers(inner, false); covered && !entry.Type().IsRegular() {
 			g.add(inner, depth-1)
 		}

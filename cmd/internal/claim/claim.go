@@ -3,12 +3,11 @@ package claim
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/owntree"
 )
@@ -34,7 +33,7 @@ func Directory(parent, prefix string) (Claim, error) {
 
 // File makes one in parent.
 func File(parent, prefix string) (Claim, error) {
-	return newClaim(func() (*os.File, error) { return os.CreateTemp(parent, prefix) })
+	return newClaim(func() (*os.File, error) { return hostfile.CreateTemp(parent, prefix) })
 }
 
 var errSwept = errors.New("it was removed as soon as it was made")
@@ -49,8 +48,7 @@ func newClaim(create func() (*os.File, error)) (Claim, error) {
 		} else if err != nil {
 			return Claim{}, err
 		}
-		// Where there are no locks, no sweep gets one either.
-		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_EX)
+		hold(file)
 		if _, err := os.Lstat(file.Name()); err == nil {
 			return Claim{file}, nil
 		}
@@ -81,33 +79,9 @@ func Sweep(parent, prefix string, contents ...string) {
 	names, _ := directory.Readdirnames(0)
 	for _, name := range names {
 		if random, ok := strings.CutPrefix(name, prefix); ok && random != "" && strings.Trim(random, "0123456789") == "" {
-			removeIfDead(filepath.Join(parent, name), contents)
+			if file, err := openDead(filepath.Join(parent, name)); err == nil {
+				_ = Claim{file}.Remove(contents...)
+			}
 		}
 	}
-}
-
-func removeIfDead(path string, contents []string) {
-	file, err := openOwn(path)
-	if err != nil {
-		return
-	}
-	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		_ = file.Close()
-		return
-	}
-	_ = Claim{file}.Remove(contents...)
-}
-
-// openOwn refuses a link, and what belongs to another user.
-func openOwn(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	var stat syscall.Stat_t
-	if syscall.Fstat(int(file.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() {
-		_ = file.Close()
-		return nil, fmt.Errorf("%s belongs to another user", path)
-	}
-	return file, nil
 }

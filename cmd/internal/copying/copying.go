@@ -3,6 +3,7 @@
 package copying
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -84,7 +85,7 @@ func (j *Job) send(ctx context.Context, session *client.Session, source, destina
 		return Report{}, err
 	} else if !info.IsDir() {
 		parent, name := filepath.Split(source)
-		return SendFile(filepath.Join(realPath(parent), name), destination, record, func() error { return session.CopyIn(ctx, source, destination, progress) })
+		return SendFile(hostpath.Join(realPath(parent), name), destination, record, func() error { return session.CopyIn(ctx, source, destination, progress) })
 	}
 	path := realPath(source)
 	root, err := os.OpenRoot(path)
@@ -139,11 +140,7 @@ func placeOf(destination string) (Place, error) {
 
 // realPath returns the absolute path, without links, that path leads to.
 func realPath(path string) string {
-	if !filepath.IsAbs(path) {
-		current, _ := os.Getwd() // if it is gone, so is path, and its use says so
-		path = current + "/" + path
-	}
-	reached, _ := hostpath.Follow(path)
+	reached, _ := hostpath.Follow(hostpath.Rooted(cmp.Or(path, ".")))
 	return reached
 }
 

@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/archive/tartree"
 	"a13n-sandbox/proto/client"
@@ -26,7 +26,7 @@ type Place struct {
 	Name string
 }
 
-func (p Place) path() string { return filepath.Join(p.Directory, p.Name) }
+func (p Place) path() string { return hostpath.Join(p.Directory, p.Name) }
 
 // A Delivery is a copy out of a sandbox. It receives all of its sources, judges
 // them, and only then writes. The caller closes it.

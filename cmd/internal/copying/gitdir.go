@@ -6,13 +6,15 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"a13n-sandbox/cmd/internal/autorun"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // maxGitConfigBytes is how much of a new configuration is read.
@@ -36,7 +38,7 @@ func (m *markers) note(name string) {
 
 func (m *markers) noteHere(directory string) {
 	for _, name := range []string{"HEAD", "objects", "refs", "commondir"} {
-		if exists(filepath.Join(directory, name)) {
+		if exists(hostpath.Join(directory, name)) {
 			m.note(name)
 		}
 	}
@@ -78,15 +80,15 @@ func findGitDirectories(parcels []*parcel) gitDirectories {
 			if name := filepath.Base(e.path); autorun.Fold(name) == ".git" && exists(e.path) {
 				g.isNew[e.path] = false
 			} else if name == ".git" && e.kind == tar.TypeReg {
-				g.pointers[filepath.Dir(e.path)] = true
+				g.pointers[hostpath.Dir(e.path)] = true
 			}
-			for path := e.path; path != "/" && !directories[path]; path = filepath.Dir(path) {
+			for path := e.path; !hostpath.IsRoot(path) && !directories[path]; path = hostpath.Dir(path) {
 				if path != e.path || e.kind == tar.TypeDir {
 					directories[path] = true
 				}
 				var own markers
 				if own.note(filepath.Base(path)); own != (markers{}) {
-					parent := autorun.Fold(filepath.Dir(path))
+					parent := autorun.Fold(hostpath.Dir(path))
 					all := arriving[parent]
 					all.note(filepath.Base(path))
 					arriving[parent] = all
@@ -115,7 +117,7 @@ func findGitDirectories(parcels []*parcel) gitDirectories {
 }
 
 func isEmpty(directory string) bool {
-	listing, err := os.OpenFile(directory, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	listing, err := nofollow.Current.List(directory)
 	if err != nil {
 		return false
 	}
@@ -126,7 +128,7 @@ func isEmpty(directory string) bool {
 
 // around returns the Git directory that path is or lies in: the outermost that is here already, or else the innermost.
 func (g gitDirectories) around(path string) (directory string, isNew bool) {
-	for ; path != "/" && len(g.isNew) > 0; path = filepath.Dir(path) {
+	for ; !hostpath.IsRoot(path) && len(g.isNew) > 0; path = hostpath.Dir(path) {
 		if arrives, found := g.isNew[path]; found && (directory == "" || !arrives) {
 			directory, isNew = path, arrives
 		}
@@ -139,7 +141,7 @@ func (g gitDirectories) newTrees() []string {
 	trees := slices.Collect(maps.Keys(g.pointers))
 	for directory, isNew := range g.isNew {
 		if isNew && filepath.Base(directory) == ".git" {
-			trees = append(trees, filepath.Dir(directory))
+			trees = append(trees, hostpath.Dir(directory))
 		}
 	}
 	return trees
@@ -147,7 +149,7 @@ func (g gitDirectories) newTrees() []string {
 
 // outside returns the path that decides whether a new Git directory may be written, which its own name ".git" does not.
 func (g gitDirectories) outside(directory string) string {
-	for above := directory; above != "/"; above = filepath.Dir(above) {
+	for above := directory; !hostpath.IsRoot(above); above = hostpath.Dir(above) {
 		if g.isNew[above] {
 			directory = above
 		}
@@ -180,8 +182,8 @@ func (g gitDirectories) clean(s *spool, e *entry, directory string) (keep bool, 
 	case strings.HasPrefix(name, "hooks/") && strings.HasSuffix(name, ".sample"):
 		return false, nil, nil
 	}
-	for ; e.kind == tar.TypeReg && name != "."; name = filepath.Dir(name) {
-		if slices.ContainsFunc(keptInGit, func(pattern string) bool { matches, _ := filepath.Match(pattern, name); return matches }) {
+	for ; e.kind == tar.TypeReg && name != "."; name = hostpath.Dir(name) {
+		if slices.ContainsFunc(keptInGit, func(pattern string) bool { matches, _ := path.Match(pattern, name); return matches }) {
 			return true, nil, nil
 		}
 	}
@@ -193,7 +195,7 @@ func (g gitDirectories) cleanPointer(s *spool, e *entry) bool {
 	const longest = 4096
 	text, _ := io.ReadAll(io.LimitReader(s.content(e), longest)) // then it names none
 	named, found := strings.CutPrefix(strings.TrimSpace(string(text)), "gitdir: ")
-	named = relativeTo(filepath.Dir(e.path), named, g.isNew)
+	named = relativeTo(hostpath.Dir(e.path), named, g.isNew)
 	e.rewritten = []byte("gitdir: " + named + "\n")
 	return found && named != "" && filepath.Base(e.path) == ".git"
 }
@@ -201,8 +203,8 @@ func (g gitDirectories) cleanPointer(s *spool, e *entry) bool {
 // relativeTo returns the shortest way from directory to where a relative path leads, if that is among
 // those allowed, or else "". The path as it was written could go through a link.
 func relativeTo(directory, path string, allowed map[string]bool) string {
-	if target := filepath.Join(directory, path); !filepath.IsAbs(path) && allowed[target] {
-		shortest, _ := filepath.Rel(directory, target) // both are absolute
+	if target := hostpath.Join(directory, path); !filepath.IsAbs(path) && allowed[target] {
+		shortest, _ := hostpath.Rel(directory, target) // both are absolute
 		return shortest
 	}
 	return ""

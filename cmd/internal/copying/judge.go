@@ -14,7 +14,9 @@ import (
 	"syscall"
 
 	"a13n-sandbox/cmd/internal/autorun"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -41,7 +43,7 @@ type judge struct {
 }
 
 func (d *Delivery) judge(ctx context.Context, earlier *history) (Report, error) {
-	j := &judge{Delivery: d, earlier: earlier, guard: autorun.NewGuard(d.Base), directories: map[string]bool{"/": true}}
+	j := &judge{Delivery: d, earlier: earlier, guard: autorun.NewGuard(d.Base), directories: map[string]bool{}}
 	if j.git = findGitDirectories(d.parcels); j.git.turned != nil {
 		return Report{}, fmt.Errorf("nothing was written, since the copy would turn %q into a Git directory: copy that to a new place", j.git.turned[0])
 	}
@@ -71,8 +73,8 @@ func (d *Delivery) judge(ctx context.Context, earlier *history) (Report, error) 
 
 func (j *judge) teachGuard(p *parcel) {
 	project := j.Project
-	for above := p.path(); project == "" && above != "/"; above = filepath.Dir(above) {
-		if _, err := os.Lstat(filepath.Join(above, ".git")); err == nil {
+	for above := p.path(); project == "" && !hostpath.IsRoot(above); above = hostpath.Dir(above) {
+		if _, err := os.Lstat(hostpath.Join(above, ".git")); err == nil {
 			project = above
 		}
 	}
@@ -81,7 +83,7 @@ func (j *judge) teachGuard(p *parcel) {
 	}
 	j.guard.Look(p.Directory)
 	for _, e := range p.entries {
-		if parent := filepath.Dir(e.path); j.isDirectory(parent) {
+		if parent := hostpath.Dir(e.path); j.isDirectory(parent) {
 			j.guard.Look(parent)
 		}
 	}
@@ -98,7 +100,7 @@ func (j *judge) guardCredentials(ctx context.Context) error {
 			return err
 		}
 		if len(project.Credentials) > 0 {
-			j.unwanted = append(j.unwanted, filepath.Join(tree, ".git"))
+			j.unwanted = append(j.unwanted, hostpath.Join(tree, ".git"))
 		}
 	}
 	j.report.HeldBack = slices.Clone(j.unwanted)
@@ -125,7 +127,7 @@ func (j *judge) decide(p *parcel, e *entry) error {
 			j.report.Stripped = append(j.report.Stripped, e.path)
 			return nil
 		}
-		guarded = filepath.Dir(e.path)
+		guarded = hostpath.Dir(e.path)
 	}
 
 	here, err := j.lstat(e.path)
@@ -149,7 +151,7 @@ func (j *judge) decide(p *parcel, e *entry) error {
 	switch {
 	case here == nil:
 	case here.IsDir() && e.kind == tar.TypeDir:
-		e.mode = int64(here.Mode().Perm()) | int64(here.Sys().(*syscall.Stat_t).Mode&syscall.S_ISVTX) // a sandbox must not open it to others
+		e.mode = int64(here.Mode & (0o777 | syscall.S_ISVTX)) // a sandbox must not open it to others
 	case here.IsDir():
 		return fmt.Errorf("cannot replace the directory %q with a file", e.path)
 	case e.kind == tar.TypeDir:
@@ -160,16 +162,18 @@ func (j *judge) decide(p *parcel, e *entry) error {
 	return nil
 }
 
-func (j *judge) isUsersWork(e *entry, here fs.FileInfo, sum digest) bool {
+func (j *judge) isUsersWork(e *entry, here *nofollow.Stat, sum digest) bool {
 	if !j.earlier.knows(e.path) {
-		return here.ModTime().After(e.modified)
+		return here.Modified.After(e.modified)
 	}
 	return sum == digest{} || sum != j.earlier.In[e.path] && sum != j.earlier.Out[e.path]
 }
 
 func (j *judge) isDirectory(path string) bool {
 	is, known := j.directories[path]
-	if !known {
+	if !known && hostpath.IsRoot(path) {
+		return true
+	} else if !known {
 		info, _ := j.lstat(path) // the judging of an entry meets the error again
 		is = info != nil && info.IsDir()
 		j.directories[path] = is
@@ -178,30 +182,32 @@ func (j *judge) isDirectory(path string) bool {
 }
 
 // lstat follows no link on the way. It returns nil for what is not there.
-func (j *judge) lstat(path string) (fs.FileInfo, error) {
-	if !j.isDirectory(filepath.Dir(path)) {
+func (j *judge) lstat(path string) (*nofollow.Stat, error) {
+	if !j.isDirectory(hostpath.Dir(path)) {
 		return nil, nil
 	}
-	info, err := os.Lstat(path)
+	stat, err := nofollow.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
-	return info, err
+	return &stat, nil
 }
 
 // digestOf is zero for what is neither a link nor a file that can be read.
-func digestOf(path string, info fs.FileInfo) (digest, error) {
-	if info.Mode()&fs.ModeSymlink != 0 {
-		target, err := os.Readlink(path)
+func digestOf(path string, stat *nofollow.Stat) (digest, error) {
+	if stat.IsLink() {
+		target, err := nofollow.Current.Readlink(path)
 		return linkDigest(target), err
-	} else if !info.Mode().IsRegular() {
+	} else if !stat.IsRegular() {
 		return digest{}, nil
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	file, err := nofollow.Current.Open(path, os.O_RDONLY, 0)
 	if errors.Is(err, fs.ErrPermission) {
 		return digest{}, nil
 	} else if err != nil {
-		return digest{}, err
+		return digest{}, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
 	defer file.Close()
 	hash := sha256.New()

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
 )
 
@@ -54,8 +55,8 @@ func newHistory() *history {
 func (h *history) knows(path string) bool {
 	_, copiedIn := h.In[path]
 	_, written := h.Out[path]
-	for folder := path; !copiedIn && folder != "/"; {
-		folder = filepath.Dir(folder)
+	for folder := path; !copiedIn && !hostpath.IsRoot(folder); {
+		folder = hostpath.Dir(folder)
 		copiedIn = h.Folders[folder]
 	}
 	return copiedIn || written
@@ -76,7 +77,7 @@ func (r Record) load() (*history, error) {
 	if err != nil {
 		return h, nil // there is no place where one could be
 	}
-	stored, err := os.ReadFile(path)
+	stored, err := hostfile.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return h, nil
 	}
@@ -98,15 +99,16 @@ func (r Record) add(news *history) error {
 	if err != nil || r.Device == "" {
 		return nil // an account without a home has the files' times to go by
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	directory := filepath.Dir(path)
+	if err := hostfile.MkdirAll(directory); err != nil {
 		return err
 	}
-	directory, err := os.Open(filepath.Dir(path))
+	lock, err := hostfile.OpenLock(directory + ".lock")
 	if err != nil {
 		return err
 	}
-	defer directory.Close()
-	_ = syscall.Flock(int(directory.Fd()), syscall.LOCK_EX) // without locks, a lost entry only refuses a later copy
+	defer lock.Close()
+	_ = hostfile.Lock(lock) // without locks, a lost entry only refuses a later copy
 	if !r.Named {
 		removeStray(directory)
 	}
@@ -117,21 +119,21 @@ func (r Record) add(news *history) error {
 	maps.Copy(h.In, news.In)
 	maps.Copy(h.Out, news.Out)
 	maps.Copy(h.Folders, news.Folders)
-	draft, err := os.Create(filepath.Join(directory.Name(), "draft"))
+	draft, err := os.Create(filepath.Join(directory, "draft"))
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(gob.NewEncoder(draft).Encode(h), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return hostfile.Rename(draft.Name(), path)
 }
 
-func removeStray(directory *os.File) {
-	records, _ := directory.Readdir(0) // the next copy tries again
+func removeStray(directory string) {
+	records, _ := os.ReadDir(directory) // the next copy tries again
 	for _, record := range records {
-		if time.Since(record.ModTime()) > strayLifetime {
-			_ = os.Remove(filepath.Join(directory.Name(), record.Name()))
+		if info, err := record.Info(); err == nil && time.Since(info.ModTime()) > strayLifetime {
+			_ = os.Remove(filepath.Join(directory, record.Name()))
 		}
 	}
 }

@@ -6,13 +6,15 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
+	"io/fs"
 	"os"
-	"path/filepath"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/archive/tartree"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // A Tree is a directory of this machine's that is to be copied in.
@@ -75,13 +77,13 @@ func (h *history) noteStream(ctx context.Context, stream io.Reader, folder strin
 			_, err = io.CopyBuffer(hash, content, buffer)
 			hash.Sum(sum[:0])
 		}
-		switch path := filepath.Join(folder, header.Name); header.Typeflag {
+		switch path := hostpath.Join(folder, header.Name); header.Typeflag {
 		case tar.TypeReg:
 			h.In[path] = sum
 		case tar.TypeSymlink:
 			h.In[path] = linkDigest(header.Linkname)
 		case tar.TypeLink:
-			h.In[path] = h.In[filepath.Join(folder, header.Linkname)]
+			h.In[path] = h.In[hostpath.Join(folder, header.Linkname)]
 		}
 		return err
 	})
@@ -89,19 +91,19 @@ func (h *history) noteStream(ctx context.Context, stream io.Reader, folder strin
 
 // SendFile notes in record the file or link at path, which send copies to remote. Only its last name may be a link.
 func SendFile(path, remote string, record Record, send func() error) (report Report, err error) {
-	info, err := os.Lstat(path)
+	stat, err := nofollow.Lstat(path)
 	if err != nil {
-		return report, err
+		return report, &fs.PathError{Op: "lstat", Path: path, Err: err}
 	}
 	// Should the file change meanwhile, it is no longer as noted, and a copy out spares it.
 	news := newHistory()
-	if news.In[path], err = digestOf(path, info); err == nil {
+	if news.In[path], err = digestOf(path, &stat); err == nil {
 		err = send()
 	}
 	if err != nil {
 		return report, err
 	}
-	return Report{Files: 1, Bytes: info.Size(), From: path, To: remote, sent: news.In, Unrecorded: record.add(news)}, nil
+	return Report{Files: 1, Bytes: stat.Size, From: path, To: remote, sent: news.In, Unrecorded: record.add(news)}, nil
 }
 
 // Sent reports whether a copy in took from path a file with this SHA-256, or a link to target if that is not empty.

@@ -12,6 +12,8 @@ import (
 	"path"
 	"time"
 
+	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/proto/archive/tartree"
 )
@@ -56,9 +58,9 @@ type spool struct {
 
 // newSpool is on the destination's file system, which must have room for the copy anyway. TMPDIR may be memory.
 func newSpool(directory string) (*spool, error) {
-	file, err := os.CreateTemp(directory, ".a13n-copy-")
+	file, err := hostfile.CreateTemp(directory, ".a13n-copy-")
 	if errors.Is(err, os.ErrPermission) { // the copy may be for what lies below
-		file, err = os.CreateTemp("", ".a13n-copy-")
+		file, err = hostfile.CreateTemp(os.TempDir(), ".a13n-copy-")
 	}
 	if err != nil {
 		return nil, err
@@ -86,7 +88,7 @@ func (s *spool) fill(ctx context.Context, stream io.Reader, to Place, maxBytes u
 		} else if isTop != (header.Name == ".") || !isTop && s.entries[0].kind != tar.TypeDir {
 			return errUnexpected
 		}
-		e.path = path.Join(to.Directory, e.name)
+		e.path = hostpath.Join(to.Directory, e.name)
 		switch e.kind {
 		case tar.TypeLink:
 			// Never to a file that is here already, which could be one that the sandbox may not have.

@@ -13,8 +13,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
+
+	"a13n-sandbox/cmd/internal/child"
 )
 
 // InstallDevcontainer is how to get the CLI that makes a project's dev container on an engine.
@@ -49,13 +50,13 @@ func Find(choice string) (*Engine, error) {
 }
 
 // Name is what the user calls the engine.
-func (e *Engine) Name() string { return filepath.Base(e.Program) }
+func (e *Engine) Name() string { return strings.TrimSuffix(filepath.Base(e.Program), ".exe") }
 
 // Command prepares a command, which ctx ends and a terminal's Ctrl-C does not.
 func (e *Engine) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, e.Program, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	child.Shield(cmd)
+	cmd.Cancel = func() error { return child.Terminate(cmd.Process) }
 	cmd.WaitDelay = stopPatience
 	return cmd
 }
@@ -72,7 +73,7 @@ func (e *Engine) Pipe(ctx context.Context, in io.Reader, out io.Writer, args ...
 	var said bytes.Buffer
 	cmd := e.Command(ctx, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out, &said
-	switch err := cmd.Run(); {
+	switch err := child.Run(cmd); {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:

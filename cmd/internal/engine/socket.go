@@ -13,8 +13,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // socketPatience is how long Docker's socket may take before its program is asked instead.
@@ -54,7 +57,7 @@ func isEmptyList(answer *bufio.Reader) bool {
 
 // socket returns the one that the program would use, or "" if that takes more to tell.
 func (e *Engine) socket() string {
-	if e.Name() != "docker" || os.Getenv("DOCKER_CONTEXT") != "" || !isPlainProgram(e.Program) {
+	if runtime.GOOS == "windows" || e.Name() != "docker" || os.Getenv("DOCKER_CONTEXT") != "" || !isPlainProgram(e.Program) {
 		return ""
 	}
 	if host := os.Getenv("DOCKER_HOST"); host != "" {
@@ -66,7 +69,7 @@ func (e *Engine) socket() string {
 	var config struct {
 		CurrentContext string `json:"currentContext"`
 	}
-	text, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(os.Getenv("HOME"), ".docker")), "config.json"))
+	text, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(hostpath.Home(), ".docker")), "config.json"))
 	if errors.Is(err, fs.ErrNotExist) || json.Unmarshal(text, &config) == nil && cmp.Or(config.CurrentContext, "default") == "default" {
 		return "/var/run/docker.sock"
 	}

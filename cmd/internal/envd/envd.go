@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -43,7 +44,10 @@ func FindNamed(name string) (string, error) {
 		if resolved, err := filepath.EvalSymlinks(self); err == nil {
 			self = resolved
 		}
-		if daemon, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+		beside := filepath.Join(filepath.Dir(self), name)
+		if _, err := os.Stat(beside); err == nil && runtime.GOOS == "windows" { // where a program for Linux is no program
+			return beside, nil
+		} else if daemon, err := exec.LookPath(beside); err == nil {
 			return daemon, nil
 		}
 	}

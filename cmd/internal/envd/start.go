@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
+	"a13n-sandbox/cmd/internal/child"
 	"a13n-sandbox/proto/client"
 	"a13n-sandbox/proto/wire"
 )
@@ -25,7 +25,7 @@ var Newest = client.Options{Version: wire.Newest.Version, Extensions: true}
 // Start runs cmd, which speaks EIP on stdio. ctx bounds only its greeting.
 func Start(ctx context.Context, cmd *exec.Cmd, options client.Options) (*client.Device, error) {
 	// In our process group, Ctrl-C would end the daemon before the command could hear of it.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	child.Shield(cmd)
 	// The token is another daemon's, and this one's commands would inherit it.
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool { return strings.HasPrefix(entry, TokenVariable+"=") })
 	return client.Start(ctx, cmd, options)

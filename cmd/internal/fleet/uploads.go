@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"a13n-sandbox/cmd/internal/claim"
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/quantity"
 )
 
@@ -41,7 +42,7 @@ func (u Uploads) Open(owner, hash string) (io.ReadCloser, error) { return os.Ope
 
 // Put keeps all of content or nothing.
 func (u Uploads) Put(owner, hash string, content io.Reader) error {
-	if err := os.MkdirAll(string(u), 0o700); err != nil {
+	if err := hostfile.MkdirAll(string(u)); err != nil {
 		return err
 	}
 	claim.Sweep(string(u), draftPrefix)
@@ -58,7 +59,7 @@ func (u Uploads) Put(owner, hash string, content io.Reader) error {
 		return err
 	}
 	u.makeRoom()
-	return os.Rename(draft.Name(), u.path(owner, hash))
+	return hostfile.Rename(draft.Name(), u.path(owner, hash))
 }
 
 func (u Uploads) makeRoom() {

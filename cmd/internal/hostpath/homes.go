@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,19 +17,22 @@ const windowsHomes = "/mnt/[a-z]/Users/*"
 
 func isWindowsHome(home string) bool {
 	matches, _ := filepath.Match(windowsHomes, home)
-	return matches
+	return matches || runtime.GOOS == "windows"
 }
 
 // Homes returns the directories that hold people's own files, with their links resolved. current is where the user is.
 func Homes(current string) []string {
 	passwd, _ := os.ReadFile("/etc/passwd") // without it there are no accounts to protect
-	candidates := append(homesIn(string(passwd), os.Geteuid()), "/home", "/root", os.Getenv("HOME"))
+	candidates := append(homesIn(string(passwd), os.Geteuid()), "/root", Home())
 	if caller, err := user.Current(); err == nil {
 		candidates = append(candidates, caller.HomeDir)
 	}
-	entries, _ := os.ReadDir("/home") // it is hidden even if it cannot be listed
-	for _, entry := range entries {
-		candidates = append(candidates, filepath.Join("/home", entry.Name()))
+	for _, directory := range homesDirectories() {
+		candidates = append(candidates, directory)
+		entries, _ := os.ReadDir(directory) // it is hidden even if it cannot be listed
+		for _, entry := range entries {
+			candidates = append(candidates, Join(directory, entry.Name()))
+		}
 	}
 	// Listing those drives is slow, and from elsewhere all of /mnt is hidden.
 	if subpath.Within("/mnt", current) {
@@ -37,7 +41,7 @@ func Homes(current string) []string {
 	}
 	var homes []string
 	for _, home := range candidates {
-		if resolved, err := filepath.EvalSymlinks(home); err == nil && filepath.IsAbs(resolved) {
+		if resolved, err := Real(home); err == nil && filepath.IsAbs(resolved) {
 			homes = append(homes, resolved)
 		}
 	}
@@ -63,15 +67,27 @@ func IsInDotFolder(home, directory string) bool {
 	return strings.HasPrefix(directory, strings.TrimSuffix(home, "/")+"/.") || isWindowsHome(home) && subpath.Within(home+"/AppData", directory)
 }
 
-// sharedDirectories hold the files of the system or of many people, and are nobody's project.
-var sharedDirectories = []string{"/", "/bin", "/lib", "/media", "/mnt", "/opt", "/run", "/srv", "/tmp", "/usr", "/usr/bin", "/usr/lib", "/var", "/var/tmp"}
+// HoldsHome reports whether directory is the root, a home, or above the user's. It is absolute, and has no link in it.
+func HoldsHome(directory string) bool {
+	if IsRoot(directory) || directory == "/root" {
+		return true
+	}
+	for _, homes := range homesDirectories() {
+		homes, _ = Real(homes) // one that is not there matches nothing
+		if _, noGit := os.Lstat(directory + "/.git"); directory == homes || Dir(directory) == homes && noGit != nil {
+			return true
+		}
+	}
+	home, _ := Real(Home())
+	return filepath.IsAbs(home) && subpath.Within(directory, home)
+}
 
 // WhyNoProject says why a directory is not to be copied unasked, or returns "". directory is absolute, and has no link in it.
 func WhyNoProject(directory string) string {
 	temporary, _ := Follow(os.TempDir())
-	if directory == temporary || slices.Contains(sharedDirectories, directory) ||
-		slices.ContainsFunc([]string{"/dev", "/etc", "/proc", "/sys"}, func(system string) bool {
-			return subpath.Within(system, directory) && !subpath.Within("/dev/shm", filepath.Dir(directory))
+	if IsRoot(directory) || directory == temporary || slices.Contains(sharedDirectories, directory) ||
+		slices.ContainsFunc(systemTrees(), func(system string) bool {
+			return subpath.Within(system, directory) && !subpath.Within("/dev/shm", Dir(directory))
 		}) {
 		return "the current directory is the system's"
 	}

@@ -7,8 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
+
+	"a13n-sandbox/proto/nofollow"
 )
 
 // FollowOwn returns an absolute path without links, whose last name need not
@@ -19,28 +20,28 @@ func FollowOwn(path string) (reached string, err error) {
 			return "", err
 		}
 	}
-	for ahead, links := strings.Split(path, "/"), 0; len(ahead) > 0; {
-		next := filepath.Join(reached, ahead[0])
+	reached, ahead := splitFrom(reached, path)
+	for links := 0; len(ahead) > 0; {
+		next := Join(reached, ahead[0])
 		ahead = ahead[1:]
-		var stat syscall.Stat_t
-		switch err := syscall.Lstat(next, &stat); {
+		switch stat, err := nofollow.Lstat(next); {
 		case errors.Is(err, syscall.ENOENT) && len(ahead) == 0:
 			return next, nil
 		case err != nil:
 			return "", &fs.PathError{Op: "reach", Path: next, Err: err}
-		case stat.Mode&syscall.S_IFMT != syscall.S_IFLNK:
+		case !stat.IsLink():
 			reached = next
 			continue
-		case os.Geteuid() == 0 && stat.Uid != 0:
-			return "", fmt.Errorf("%q is a link of user %d, which root does not follow: name what it leads to", next, stat.Uid)
+		case os.Geteuid() == 0 && stat.UID != 0:
+			return "", fmt.Errorf("%q is a link of user %d, which root does not follow: name what it leads to", next, stat.UID)
 		}
 		target, err := os.Readlink(next)
 		if links++; err != nil || links > MaxLinks {
 			return "", fmt.Errorf("the link %q cannot be followed", next)
 		}
-		if ahead = append(strings.Split(target, "/"), ahead...); filepath.IsAbs(target) {
-			reached = "/"
-		}
+		var names []string
+		reached, names = splitFrom(reached, target)
+		ahead = append(names, ahead...)
 	}
 	return reached, nil
 }
@@ -50,6 +51,9 @@ func OpenFollowed(path, found string) (*os.File, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
+	}
+	if runtime.GOOS != "linux" { // which alone tells where an open file lies
+		return file, nil
 	}
 	// A pipe, such as a shell's <(…), has no path to compare.
 	if opened, err := os.Readlink(OfFile(file)); err != nil || filepath.IsAbs(opened) && opened != found {

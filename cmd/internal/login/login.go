@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
 )
 
@@ -66,7 +67,7 @@ func Save(variable, token string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := hostfile.MkdirAll(filepath.Dir(path)); err != nil {
 		return "", err
 	}
 	draft, err := os.OpenFile(draftOf(path), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)

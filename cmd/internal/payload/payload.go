@@ -10,10 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -47,14 +48,12 @@ type Payload struct {
 type entry struct {
 	name string // in the copy
 	path string // on this machine
-	stat unix.Stat_t
+	stat nofollow.Stat
 	// content, unless it is nil, replaces a file's own.
 	content []byte
 	// target is a link's.
 	target string
 }
-
-func (e *entry) is(kind uint32) bool { return uint32(e.stat.Mode)&unix.S_IFMT == kind } //nolint:unconvert // narrower on macOS
 
 // Report names what was left out.
 func (p *Payload) Report() workspace.Report { return p.report }
@@ -145,9 +144,9 @@ func localNames(base string, selections []string) ([]string, error) {
 		if selection == "" {
 			return nil, errors.New("--payload needs a path: . is the current folder")
 		}
-		name := filepath.Clean(selection)
+		name := hostpath.Clean(selection)
 		if filepath.IsAbs(name) {
-			name, _ = filepath.Rel(base, name) // cannot fail: both are absolute
+			name, _ = hostpath.Rel(base, name) // cannot fail: both are absolute
 		}
 		if !filepath.IsLocal(name) {
 			return nil, refuse(selection, errors.New("it lies outside the current folder"))
@@ -161,7 +160,7 @@ func localNames(base string, selections []string) ([]string, error) {
 }
 
 func checkParents(root *os.Root, name string) error {
-	parent := filepath.Dir(name)
+	parent := hostpath.Dir(name)
 	if parent == "." {
 		return nil
 	}
@@ -170,25 +169,26 @@ func checkParents(root *os.Root, name string) error {
 	}
 	if info, err := root.Lstat(parent); err != nil {
 		return refuse(parent, err)
-	} else if info.Mode()&fs.ModeSymlink != 0 {
+	} else if info.Mode()&(fs.ModeSymlink|fs.ModeIrregular) != 0 && !info.IsDir() {
 		return refuse(parent, errors.New("it is a symbolic link, so name the folder that it leads to"))
 	}
 	return nil
 }
 
 func (p *Payload) addParents(name string) error {
-	parent := filepath.Dir(name)
+	parent := hostpath.Dir(name)
 	if parent == "." || slices.ContainsFunc(p.entries, func(e entry) bool { return e.name == parent }) {
 		return nil
 	}
 	if err := p.addParents(parent); err != nil {
 		return err
 	}
-	e := entry{name: parent, path: filepath.Join(p.base, parent)}
-	if err := unix.Lstat(e.path, &e.stat); err != nil {
+	e := entry{name: parent, path: hostpath.Join(p.base, parent)}
+	var err error
+	if e.stat, err = nofollow.Lstat(e.path); err != nil {
 		return refuse(parent, err)
-	} else if !e.is(unix.S_IFDIR) {
-		return refuse(parent, unix.ENOTDIR)
+	} else if !e.stat.IsDir() {
+		return refuse(parent, syscall.ENOTDIR)
 	}
 	return p.admit(e)
 }
@@ -197,6 +197,7 @@ func (p *Payload) add(found workspace.Entry) error {
 	if found.Name == "." {
 		return nil
 	}
+	found.InferMode()
 	return p.admit(entry{name: found.Name, path: found.Path, stat: found.Stat, content: found.Content})
 }
 
@@ -204,10 +205,10 @@ func (p *Payload) admit(e entry) (err error) {
 	switch {
 	case len(p.entries) == maxEntries:
 		err = errTooMany
-	case e.is(unix.S_IFDIR):
-	case e.is(unix.S_IFLNK):
+	case e.stat.IsDir():
+	case e.stat.IsLink():
 		e.target, err = p.linkTarget(e)
-	case !e.is(unix.S_IFREG):
+	case !e.stat.IsRegular():
 		err = errors.New("it is neither a file nor a directory")
 	case e.stat.Size > maxBytes-p.bytes:
 		err = errors.New("with it there is more than 1 GiB")

@@ -6,10 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"time"
+	"runtime"
 
-	"golang.org/x/sys/unix"
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // Stage makes the directory destination, with a copy that belongs to uid and
@@ -27,36 +27,34 @@ func (p *Payload) Stage(ctx context.Context, destination string, uid, gid int) (
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := e.copy(filepath.Join(destination, e.name)); err != nil {
+		if err := e.copy(hostpath.Join(destination, e.name)); err != nil {
 			return refuse(e.name, err)
 		}
 	}
 	// Only now, since making an entry changes its directory's time.
 	for _, e := range p.entries {
-		if err := e.setAttributes(filepath.Join(destination, e.name), uid, gid); err != nil {
+		if err := e.setAttributes(hostpath.Join(destination, e.name), uid, gid); err != nil {
 			return refuse(e.name, err)
 		}
 	}
-	return errors.Join(os.Chmod(destination, 0o755), os.Chown(destination, uid, gid))
+	return errors.Join(os.Chmod(destination, 0o755), chown(destination, uid, gid))
 }
 
 func (e *entry) copy(target string) error {
 	switch {
-	case e.is(unix.S_IFDIR):
+	case e.stat.IsDir():
 		return os.Mkdir(target, 0o700)
-	case e.is(unix.S_IFLNK):
-		return os.Symlink(e.target, target)
+	case e.stat.IsLink():
+		return nofollow.Current.Symlink(e.target, target)
 	case e.content != nil:
 		return os.WriteFile(target, e.content, 0o600)
 	}
-	// O_NONBLOCK: it may have become a FIFO.
-	source, err := os.OpenFile(e.path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY, 0)
+	source, err := nofollow.Current.Open(e.path, os.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	var now entry
-	if err := unix.Fstat(int(source.Fd()), &now.stat); err != nil || now.stat.Dev != e.stat.Dev || now.stat.Ino != e.stat.Ino || !now.is(unix.S_IFREG) {
+	if now, err := nofollow.StatOf(source); err != nil || now.ID != e.stat.ID || !now.IsRegular() {
 		return errors.New("it was replaced while the payload was copied")
 	}
 	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -70,12 +68,20 @@ func (e *entry) copy(target string) error {
 
 // setAttributes drops the set-ID bits, and lets the new owner read everything and remove it.
 func (e *entry) setAttributes(target string, uid, gid int) error {
-	if e.is(unix.S_IFLNK) {
-		return os.Lchown(target, uid, gid)
+	if e.stat.IsLink() {
+		return chown(target, uid, gid)
 	}
-	mode, modified := fs.FileMode(e.stat.Mode).Perm()|0o400, time.Unix(e.stat.Mtim.Unix())
-	if e.is(unix.S_IFDIR) {
+	mode, modified := fs.FileMode(e.stat.Mode).Perm()|0o400, e.stat.Modified
+	if e.stat.IsDir() {
 		mode |= 0o700
 	}
-	return errors.Join(os.Chmod(target, mode), os.Chtimes(target, modified, modified), os.Chown(target, uid, gid))
+	return errors.Join(os.Chmod(target, mode), os.Chtimes(target, modified, modified), chown(target, uid, gid))
+}
+
+// chown follows no link. Windows has no such owners.
+func chown(path string, uid, gid int) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	return os.Lchown(path, uid, gid)
 }

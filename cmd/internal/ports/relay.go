@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"a13n-sandbox/cmd/internal/child"
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/sandbox"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -46,19 +48,17 @@ func (r Relay) Carry(ctx context.Context, s *sandbox.Sandbox, sessionID string, 
 		return err
 	}
 	// Two commands that start the sandbox at once must not end each other's relay.
-	if err := os.MkdirAll(s.Folder().Path("ports"), 0o700); err != nil {
-		return err
-	}
-	turn, err := os.Open(s.Folder().Path("ports"))
+	turn, err := hostfile.OpenLock(s.Folder().Path("ports/turn"))
 	if err != nil {
 		return err
 	}
 	defer turn.Close()
-	_ = syscall.Flock(int(turn.Fd()), syscall.LOCK_EX) // without locks, the later one's stays
-	if held, _ := s.Folder().Read(lockName); holder(s) != 0 && slices.Equal(held, wanted) {
+	_ = hostfile.Lock(turn) // without locks, the later one's stays
+	if held, _ := s.Folder().Read(lockName); holder(s.Folder().Path(lockName)) != 0 && slices.Equal(held, wanted) {
 		return nil
 	}
 	r.End(s)
+	forgetHolder(s.Folder().Path(lockName))
 	if err := os.WriteFile(s.Folder().Path(lockName), wanted, 0o600); err != nil {
 		return err
 	}
@@ -72,10 +72,12 @@ func start(ctx context.Context, lockPath string) error {
 		return err
 	}
 	cmd := exec.Command(program, RelayCommand, lockPath)
-	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir = "/"
+	child.Detach(cmd)
 	// Only what it takes to find the sandbox, and so no key of the user's.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return !slices.ContainsFunc([]string{"HOME=", "PATH=", "TMPDIR=", "XDG_", "DOCKER_", "CONTAINER", "SSH_AUTH_SOCK=", "A13N_SANDBOX_"}, func(start string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(child.SystemVariables, strings.ToUpper(name)) && !slices.ContainsFunc([]string{"XDG_", "DOCKER_", "CONTAINER", "SSH_AUTH_SOCK=", "A13N_SANDBOX_"}, func(start string) bool {
 			return strings.HasPrefix(entry, start)
 		})
 	})
@@ -97,28 +99,16 @@ func start(ctx context.Context, lockPath string) error {
 
 const ready = "ready"
 
-// holder returns the PID of the sandbox's relay, or zero. The kernel tells it, so it is never another process's.
-func holder(s *sandbox.Sandbox) int {
-	file, err := os.Open(s.Folder().Path(lockName))
-	if err != nil {
-		return 0
-	}
-	defer file.Close()
-	lock := syscall.Flock_t{Type: syscall.F_WRLCK}
-	if syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &lock) != nil || lock.Type == syscall.F_UNLCK {
-		return 0
-	}
-	return max(0, int(lock.Pid))
-}
-
 // End implements sandbox.Relay.
 func (Relay) End(s *sandbox.Sandbox) {
-	pid := holder(s)
+	pid := holder(s.Folder().Path(lockName))
 	if pid == 0 {
 		return
 	}
-	_ = syscall.Kill(pid, syscall.SIGTERM) // it may be ending by itself
-	for deadline := time.Now().Add(endPatience); holder(s) == pid && time.Now().Before(deadline); {
+	if relay, err := os.FindProcess(pid); err == nil {
+		_, _ = child.Terminate(relay), relay.Release() // it may be ending by itself
+	}
+	for deadline := time.Now().Add(endPatience); holder(s.Folder().Path(lockName)) == pid && time.Now().Before(deadline); {
 		time.Sleep(endPause)
 	}
 }
@@ -134,7 +124,7 @@ func Serve(manager *sandbox.Manager, lockPath string) error {
 	}
 	defer lock.Close()
 	var o order
-	if err := cmp.Or(syscall.FcntlFlock(lock.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}), json.NewDecoder(lock).Decode(&o)); err != nil {
+	if err := cmp.Or(hold(lock), json.NewDecoder(lock).Decode(&o)); err != nil {
 		return report(err)
 	}
 	found, err := manager.Find(ctx, o.Name)

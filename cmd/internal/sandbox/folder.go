@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"a13n-sandbox/cmd/internal/hostfile"
 )
 
 // A Folder is where this machine keeps what it knows of one sandbox beside the driver's record. It need not exist.
@@ -27,7 +29,7 @@ func (f Folder) Path(name string) string { return filepath.Join(string(f), name)
 
 // Read returns nil for a file that is not there.
 func (f Folder) Read(name string) ([]byte, error) {
-	content, err := os.ReadFile(f.Path(name))
+	content, err := hostfile.ReadFile(f.Path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -38,15 +40,10 @@ func (f Folder) Read(name string) ([]byte, error) {
 func (f Folder) Write(name string, content []byte) error { return replaceFile(f.Path(name), content) }
 
 func replaceFile(path string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := hostfile.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	directory, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer directory.Close()
-	draft, err := os.CreateTemp(directory.Name(), ".draft-")
+	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-")
 	if err != nil {
 		return err
 	}
@@ -55,10 +52,10 @@ func replaceFile(path string, content []byte) error {
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := hostfile.Rename(draft.Name(), path); err != nil {
 		return err
 	}
-	return directory.Sync()
+	return hostfile.SyncDirectory(filepath.Dir(path))
 }
 
 func (f Folder) shareWith(twin Folder) error {
@@ -66,7 +63,7 @@ func (f Folder) shareWith(twin Folder) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err == nil {
-		err = os.MkdirAll(string(twin), 0o700)
+		err = hostfile.MkdirAll(string(twin))
 	}
 	for _, entry := range entries {
 		if err == nil && entry.Type().IsRegular() && entry.Name()[0] != '.' {

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
+
+	"a13n-sandbox/cmd/internal/hostfile"
 )
 
 // lockPause is how often a lock is tried: a flock that waits could not be cancelled.
@@ -36,18 +37,13 @@ func (l locks) take(ctx context.Context, name string) (release func(), _ error) 
 func (l locks) try(name string) (release func(), _ error) {
 	path := filepath.Join(l.directory, SafeName(name))
 	for {
-		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
-		if errors.Is(err, os.ErrNotExist) {
-			if err = os.MkdirAll(l.directory, 0o700); err == nil {
-				continue
-			}
-		}
+		file, err := hostfile.OpenLock(path)
 		if err == nil {
-			if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+			if err = hostfile.TryLock(file); err != nil {
 				_ = file.Close()
 			}
 		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
+		if errors.Is(err, hostfile.ErrLocked) {
 			return nil, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("lock the sandbox %q: %w", name, err)

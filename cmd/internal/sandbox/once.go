@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -65,7 +65,7 @@ func (o *Once) AbsoluteDirectory() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot start in %q: %w", path, err)
 	}
-	return filepath.Abs(path)
+	return hostpath.Abs(path)
 }
 
 // A OnceDriver makes a place for one command out of what this machine or the project has.

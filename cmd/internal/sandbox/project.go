@@ -8,6 +8,9 @@ import (
 	"slices"
 	"sync"
 
+	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -32,13 +35,13 @@ func (s *Sandbox) MarkLatest() {
 	}
 	// Without the link, the latest is the one that was made last.
 	path := s.manager.latestPath(s.Project)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
-		_, _ = os.Remove(path), os.Symlink(s.Name, path)
+	if err := hostfile.MkdirAll(filepath.Dir(path)); err == nil {
+		_, _ = os.Remove(path), nofollow.Current.Symlink(s.Name, path)
 	}
 }
 
 func (s *Sandbox) unmarkLatest() {
-	if name, _ := os.Readlink(s.manager.latestPath(s.Project)); name == s.Name {
+	if name, _ := nofollow.Current.Readlink(s.manager.latestPath(s.Project)); name == s.Name {
 		_ = os.Remove(s.manager.latestPath(s.Project))
 	}
 }
@@ -46,8 +49,8 @@ func (s *Sandbox) unmarkLatest() {
 // Latest returns the sandbox that was last made or run for the nearest project around directory,
 // which is absolute and has no link in it. It fails with [ErrNotFound].
 func (m *Manager) Latest(ctx context.Context, directory string) (*Sandbox, error) {
-	for project := directory; project != filepath.Dir(project); project = filepath.Dir(project) {
-		if name, err := os.Readlink(m.latestPath(project)); err == nil {
+	for project := directory; project != hostpath.Dir(project); project = hostpath.Dir(project) {
+		if name, err := nofollow.Current.Readlink(m.latestPath(project)); err == nil {
 			if s, err := m.Lookup(ctx, name); err == nil && s.Project == project {
 				return s, s.Err
 			}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/screen"
 	"a13n-sandbox/proto/client"
@@ -203,7 +204,7 @@ func (p *Process) write(name string, record any) error {
 		return err
 	}
 	path := p.folder.Path(p.directory + name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := hostfile.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-")
@@ -215,5 +216,5 @@ func (p *Process) write(name string, record any) error {
 	if err := errors.Join(err, draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return hostfile.Rename(draft.Name(), path)
 }

@@ -2,14 +2,13 @@ package userconfig
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"os/user"
 	"path/filepath"
-	"strconv"
 	"syscall"
+
+	"a13n-sandbox/cmd/internal/hostfile"
 )
 
 const maxFileBytes = 1 << 20
@@ -36,38 +35,15 @@ func ReadOwn(path string) ([]byte, error) {
 	} else if info.Size() > maxFileBytes {
 		return nil, errors.New("it is larger than 1 MiB")
 	}
-	if err := checkWriters("it", info); err != nil {
+	if err := hostfile.CheckWriters("it", path, info); err != nil {
 		return nil, err
 	}
 	// Whoever can write the directory can put a link to a project's file there.
 	if info, err = os.Stat(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	if err := checkWriters("its directory", info); err != nil {
+	if err := hostfile.CheckWriters("its directory", filepath.Dir(path), info); err != nil {
 		return nil, err
 	}
 	return io.ReadAll(file)
-}
-
-func checkWriters(subject string, info fs.FileInfo) error {
-	owner := info.Sys().(*syscall.Stat_t)
-	uid, gid := strconv.Itoa(int(owner.Uid)), strconv.Itoa(int(owner.Gid))
-	switch {
-	case owner.Uid != 0 && int(owner.Uid) != os.Geteuid() && (os.Geteuid() != 0 || uid != os.Getenv("SUDO_UID")):
-		return fmt.Errorf("%s belongs to another account (%s)", subject, uid)
-	case info.Mode()&0o002 != 0, info.Mode()&0o020 != 0 && !isPrivateGroup(uid, gid):
-		return fmt.Errorf("other accounts can write to %s: run chmod go-w on that", subject)
-	default:
-		return nil
-	}
-}
-
-// isPrivateGroup knows the group that many systems make for each user, along with a umask of 002.
-func isPrivateGroup(uid, gid string) bool {
-	owner, err := user.LookupId(uid)
-	if err != nil || owner.Gid != gid {
-		return false
-	}
-	group, err := user.LookupGroupId(gid)
-	return err == nil && group.Name == owner.Username
 }

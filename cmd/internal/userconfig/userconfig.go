@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/tomlfile"
 )
@@ -64,7 +65,7 @@ func Load() (Config, error) {
 // Path returns where the user's file would be, or "" for a user without a home.
 // A relative directory is ignored, since it would lie in whatever project is current.
 func Path() string {
-	for _, directory := range []string{os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config")} {
+	for _, directory := range []string{os.Getenv("XDG_CONFIG_HOME"), filepath.Join(hostpath.Home(), ".config")} {
 		if filepath.IsAbs(directory) {
 			return filepath.Join(directory, "a13n-sandbox", "config.toml")
 		}

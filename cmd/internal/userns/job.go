@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+
+	"a13n-sandbox/cmd/internal/child"
 )
 
 // A job is this program, started as `PROGRAM in-namespace NAME FILES`.
@@ -102,7 +104,7 @@ func (m Mapping) runJob(ctx context.Context, name string, request []byte, o Opti
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = o.Dir, o.Stdin, o.Stdout, o.Stderr
 	cmd.ExtraFiles = append([]*os.File{jobRequests, jobAnswers}, o.Files...)
 	// The terminal's signals go to the parent alone, which decides whether the job is to finish.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	child.Detach(cmd)
 	var lastWords bytes.Buffer
 	if o.Stderr == nil {
 		cmd.Stderr = &lastWords
@@ -158,7 +160,7 @@ func serve(name, fileCount string) (json.RawMessage, error) {
 	if _, err := fmt.Sscan(fileCount, &count); err != nil || jobs[name] == nil {
 		return nil, fmt.Errorf("this program has no job %q", name)
 	}
-	syscall.CloseOnExec(answerFD)
+	closeOnExec(answerFD)
 	for i := range count {
 		heldFiles = append(heldFiles, inherit(firstFileFD+i))
 	}
@@ -169,6 +171,6 @@ func serve(name, fileCount string) (json.RawMessage, error) {
 var heldFiles []*os.File
 
 func inherit(fd int) *os.File {
-	syscall.CloseOnExec(fd)
+	closeOnExec(fd)
 	return os.NewFile(uintptr(fd), fmt.Sprint("descriptor ", fd))
 }

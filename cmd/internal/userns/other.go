@@ -17,3 +17,5 @@ func (Mapping) Start(*exec.Cmd, uintptr) error { return errNotLinux }
 
 // Enter refuses.
 func Enter() error { return errNotLinux }
+
+func closeOnExec(int) {}

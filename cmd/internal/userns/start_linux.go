@@ -181,3 +181,5 @@ func setCapabilities(sets *[2]unix.CapUserData) error {
 	}
 	return nil
 }
+
+func closeOnExec(fd int) { syscall.CloseOnExec(fd) }

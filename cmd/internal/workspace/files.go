@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // readFlags has O_NONBLOCK because a FIFO with no writer would park the thread.
@@ -40,7 +42,7 @@ func readStart(open opener, name string, limit int64) ([]byte, error) {
 
 // realPath returns path without links, or "" if it leads nowhere.
 func realPath(path string) string {
-	resolved, err := filepath.EvalSymlinks(path)
+	resolved, err := hostpath.Real(path)
 	if err != nil {
 		return ""
 	}
@@ -49,21 +51,12 @@ func realPath(path string) string {
 
 func absoluteFrom(directory, path string) string {
 	if filepath.IsAbs(path) {
-		return path
+		return filepath.ToSlash(path)
 	}
-	return filepath.Join(directory, path)
+	return hostpath.Join(directory, path)
 }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
-}
-
-// An inode is a file under any of its names.
-type inode struct{ device, number uint64 }
-
-func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
-
-func inodeOf(info fs.FileInfo) inode {
-	return inode{uint64(statOf(info).Dev), statOf(info).Ino} //nolint:unconvert // narrower on macOS
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // maxGitFileBytes bounds a configuration or a reflog that is read into memory.
@@ -96,7 +98,7 @@ func readConfig(path string) gitConfig {
 
 // usersConfigs returns the files that Git reads before a repository's own, in its order.
 func usersConfigs() []string {
-	home, system := os.Getenv("HOME"), cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")
+	home, system := hostpath.Home(), cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")
 	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		return []string{system, global}
 	}

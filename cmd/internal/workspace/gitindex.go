@@ -5,7 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"os"
-	"path/filepath"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // maxIndexBytes bounds the file, and also the names in it, which version 4 compresses.
@@ -15,12 +16,12 @@ const maxIndexBytes = 512 << 20
 // The format is in gitformat-index(5). go-git reads neither a split index nor one of SHA-256.
 func trackedFiles(r repository) map[string]bool {
 	hashBytes := 20
-	if readConfig(filepath.Join(r.common, "config")).get("extensions.objectformat") == "sha256" {
+	if readConfig(hostpath.Join(r.common, "config")).get("extensions.objectformat") == "sha256" {
 		hashBytes = 32
 	}
-	names, link := readIndex(filepath.Join(r.own, "index"), hashBytes)
+	names, link := readIndex(hostpath.Join(r.own, "index"), hashBytes)
 	if len(link) >= hashBytes {
-		shared, _ := readIndex(filepath.Join(r.own, "sharedindex."+hex.EncodeToString(link[:hashBytes])), hashBytes)
+		shared, _ := readIndex(hostpath.Join(r.own, "sharedindex."+hex.EncodeToString(link[:hashBytes])), hashBytes)
 		blankDeleted(shared, link[hashBytes:])
 		names = append(names, shared...)
 	}

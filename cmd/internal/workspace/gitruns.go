@@ -2,9 +2,10 @@ package workspace
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // RunByGit returns the files and folders that Git runs, or takes settings from, in the working tree at tree.
@@ -18,18 +19,18 @@ func RunByGit(tree string) (paths []string) {
 		return append(paths, tree+"/.git/hooks", tree+"/.git/config")
 	}
 	paths = append(paths, r.common+"/hooks")
-	home := os.Getenv("HOME")
+	home := hostpath.Home()
 	configs := append([]string{r.common + "/config", r.own + "/config.worktree"}, usersConfigs()...)
 	const mostConfigs = 64 // they can include each other
 	for i := 0; i < min(len(configs), mostConfigs); i++ {
 		for _, line := range readConfig(configs[i]) {
 			value := line.value
 			if rest, inHome := strings.CutPrefix(value, "~/"); inHome {
-				value = filepath.Join(home, rest)
+				value = hostpath.Join(home, rest)
 			}
 			switch {
 			case line.key == "include.path", line.key == "includeif.path":
-				configs = append(configs, absoluteFrom(filepath.Dir(configs[i]), value))
+				configs = append(configs, absoluteFrom(hostpath.Dir(configs[i]), value))
 			case line.key == "core.hookspath":
 				paths = append(paths, absoluteFrom(tree, value))
 			case holdsCommand(line):

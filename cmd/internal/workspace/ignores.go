@@ -8,9 +8,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/ignore"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -54,14 +55,14 @@ func NewIgnores(ctx context.Context, project string, include []string) (*Ignores
 // Has reports whether name is ignored. It is relative to the project, and neither it nor its parents need exist.
 // A directory is ignored only if all that is in it is.
 func (i *Ignores) Has(name string, isDirectory bool) bool {
-	return i.hasPath(filepath.Join(i.project, name), isDirectory)
+	return i.hasPath(hostpath.Join(i.project, name), isDirectory)
 }
 
 func (i *Ignores) hasPath(path string, isDirectory bool) bool {
 	if path == i.project || !subpath.Within(i.project, path) {
 		return false
 	}
-	around := i.scopeOf(filepath.Dir(path))
+	around := i.scopeOf(hostpath.Dir(path))
 	if !i.excludes(around, path, isDirectory) || around.tree.tracks(path) || i.includes.has(path) {
 		return false
 	}
@@ -85,7 +86,7 @@ func (i *Ignores) scopeOf(directory string) *scope {
 		if directory == i.project {
 			s = i.projectScope()
 		} else {
-			s = i.enter(i.scopeOf(filepath.Dir(directory)), directory)
+			s = i.enter(i.scopeOf(hostpath.Dir(directory)), directory)
 		}
 		i.scopes[directory] = s
 	}
@@ -126,10 +127,10 @@ func (i *Ignores) enter(around *scope, directory string) *scope {
 func (i *Ignores) topScope(tree *workTree) *scope {
 	config := settingsOf(i.ctx, tree)
 	tree.foldsCase = slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(config.get("core.ignorecase")))
-	home := os.Getenv("HOME")
+	home := hostpath.Home()
 	global := cmp.Or(config.get("core.excludesfile"), cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config")+"/git/ignore")
 	if rest, ok := strings.CutPrefix(global, "~/"); ok {
-		global = filepath.Join(home, rest)
+		global = hostpath.Join(home, rest)
 	}
 	rules := tree.withRules(nil, tree.path, os.OpenFile, absoluteFrom(tree.path, global))
 	if tree.repository != nil {
@@ -157,7 +158,7 @@ func settingsOf(ctx context.Context, tree *workTree) (config gitConfig) {
 
 // openUnlinked refuses a link, as Git does for a .gitignore.
 func openUnlinked(name string, flag int, perm fs.FileMode) (*os.File, error) {
-	return os.OpenFile(name, flag|syscall.O_NOFOLLOW, perm)
+	return nofollow.Current.Open(name, flag, uint32(perm))
 }
 
 // withRules returns outer and the rules in file, which hold in directory.

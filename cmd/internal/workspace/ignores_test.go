@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 )
 
 // taken lists the files of a copy without ignored files, less Git's own.
@@ -16,7 +15,7 @@ func (d tree) taken(include ...string) (names []string) {
 	require.NoError(d, err)
 	defer source.Close()
 	require.NoError(d, source.Walk(d.Context(), ".", ".", func(e Entry) error {
-		if e.Type() != unix.S_IFDIR && !slices.Contains(strings.Split(e.Name, "/"), ".git") {
+		if !e.IsDir() && !slices.Contains(strings.Split(e.Name, "/"), ".git") {
 			names = append(names, e.Name)
 		}
 		return nil

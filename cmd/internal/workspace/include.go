@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -36,14 +37,14 @@ type includes struct {
 func newIncludes(directory string, values []string) (includes, error) {
 	in := includes{directory: directory, paths: map[string]bool{}}
 	for _, value := range values {
-		value = filepath.Clean(value)
+		value = hostpath.Clean(value)
 		if strings.ContainsAny(value, `*?[\`) {
 			in.patterns = append(in.patterns, value)
 		}
 		in.paths[absoluteFrom(directory, value)] = true
 		// As the shell completes it: from the current directory, and perhaps through a link.
-		if typed, err := filepath.Abs(value); err == nil {
-			in.paths[filepath.Join(realPath(filepath.Dir(typed)), filepath.Base(typed))] = true
+		if typed, err := hostpath.Abs(value); err == nil {
+			in.paths[hostpath.Join(realPath(hostpath.Dir(typed)), filepath.Base(typed))] = true
 		}
 	}
 	return in, CheckInclude(values)
@@ -51,7 +52,7 @@ func newIncludes(directory string, values []string) (includes, error) {
 
 // has reports whether file, or a directory of the project that holds it, was asked for.
 func (in includes) has(file string) bool {
-	for ; file != "/"; file = filepath.Dir(file) {
+	for ; !hostpath.IsRoot(file); file = hostpath.Dir(file) {
 		if in.paths[file] {
 			return true
 		} else if file == in.directory {
@@ -85,7 +86,7 @@ func (in includes) hasBelow(directory string) (found bool) {
 	}
 	if in.patterns != nil {
 		_ = filepath.WalkDir(directory, func(path string, _ fs.DirEntry, _ error) error { // what cannot be read is not taken
-			if found = in.has(path); found {
+			if found = in.has(filepath.ToSlash(path)); found {
 				return fs.SkipAll
 			}
 			return nil

@@ -3,9 +3,11 @@ package workspace
 import (
 	"bytes"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
+
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // maxJudgedBytes is how much of a file the expressions of credentials.txt see.
@@ -19,7 +21,7 @@ func (s *Source) judge(directory, base string) {
 	if rules == nil {
 		return
 	}
-	path := filepath.Join(directory, base)
+	path := hostpath.Join(directory, base)
 	if s.includes.has(path) {
 		return
 	}
@@ -45,18 +47,20 @@ func (s *Source) judge(directory, base string) {
 		return
 	}
 	s.withheld[target] = true
-	s.noteSecret(info)
+	s.noteSecret(target)
 	if target != path && !s.tracker.tracks(path) {
 		s.withheld[path] = true
 	}
 }
 
-func (s *Source) noteSecret(info fs.FileInfo) {
-	s.secret[inodeOf(info)] = uint64(statOf(info).Nlink) //nolint:unconvert // narrower on macOS
+func (s *Source) noteSecret(path string) {
+	if stat, err := nofollow.Lstat(path); err == nil {
+		s.secret[stat.ID] = stat.Links
+	}
 }
 
 // isOtherName reports whether path is a hard link to a file that is withheld or rewritten.
-func (s *Source) isOtherName(path string, file inode) bool {
+func (s *Source) isOtherName(path string, file nofollow.ID) bool {
 	return s.secret[file] > 0 && s.rewritten[path] == nil && !s.isTaken(path)
 }
 
@@ -81,13 +85,13 @@ func (s *Source) scrub(path string, isConfig bool) {
 		config = parseConfig(content)
 		clean = scrubConfig(config)
 	}
-	if info, err := a.root.Lstat(a.name(target)); err == nil && !bytes.Equal(clean, content) && !s.isTaken(target) {
+	if !bytes.Equal(clean, content) && !s.isTaken(target) {
 		s.rewritten[target] = clean
-		s.noteSecret(info)
+		s.noteSecret(target)
 	}
 	for _, line := range config {
 		if line.key == "include.path" || line.key == "includeif.path" {
-			s.scrub(absoluteFrom(filepath.Dir(path), line.value), true)
+			s.scrub(absoluteFrom(hostpath.Dir(path), line.value), true)
 		}
 	}
 }

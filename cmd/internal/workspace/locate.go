@@ -3,27 +3,26 @@ package workspace
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/subpath"
 )
 
 // Locate returns the project that directory lies in, absolute and without links, and directory's name in it.
 // That is the top of its repository, or else directory itself. A home directory, and what holds one, is no project.
 func Locate(ctx context.Context, directory string) (project, name string, err error) {
-	if directory, err = filepath.EvalSymlinks(directory); err == nil {
-		directory, err = filepath.Abs(directory)
+	if directory, err = hostpath.Real(directory); err == nil {
+		directory, err = hostpath.Abs(directory)
 	}
 	if err != nil {
 		return "", "", err
 	}
 	directory = realPath(directory)
-	if holdsHome(directory) {
+	if hostpath.HoldsHome(directory) {
 		return "", "", fmt.Errorf("%q is no project, as it is or holds a home directory: go to the project's own folder", directory)
 	}
 	top := enclosingTree(directory)
-	if top == "" || holdsHome(top) {
+	if top == "" || hostpath.HoldsHome(top) {
 		return directory, ".", nil
 	}
 	name, _ = subpath.Name(top, directory)
@@ -33,28 +32,15 @@ func Locate(ctx context.Context, directory string) (project, name string, err er
 	return top, name, nil
 }
 
-func holdsHome(directory string) bool {
-	if directory == "/" || directory == "/root" {
-		return true
-	}
-	for _, homes := range []string{"/home", "/Users"} {
-		if homes = realPath(homes); directory == homes || filepath.Dir(directory) == homes && !exists(directory+"/.git") {
-			return true
-		}
-	}
-	home := realPath(os.Getenv("HOME"))
-	return filepath.IsAbs(home) && subpath.Within(directory, home)
-}
-
 // enclosingTree returns the top of the nearest repository that holds directory, or "".
 func enclosingTree(directory string) string {
-	for tree := directory; ; tree = filepath.Dir(tree) {
+	for tree := directory; ; tree = hostpath.Dir(tree) {
 		if speaksFor(tree+"/.git", directory) {
 			if _, ok := repositoryOf(tree); ok {
 				return tree
 			}
 		}
-		if tree == "/" {
+		if hostpath.IsRoot(tree) {
 			return ""
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/archive/tartree"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -24,12 +24,12 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, name string, o Option
 	}
 	defer s.Close()
 	if !info.IsDir() {
-		return Report{}, &fs.PathError{Op: "pack", Path: name, Err: unix.ENOTDIR}
+		return Report{}, &fs.PathError{Op: "pack", Path: name, Err: syscall.ENOTDIR}
 	}
 	stream := tartree.NewWriter(ctx, w)
 	err = s.Walk(ctx, s.top.name(path), ".", func(e Entry) error {
-		if tally != nil && e.Type() == unix.S_IFREG {
-			tally(e.Stat.Size)
+		if tally != nil && e.IsRegular() {
+			tally(e.Size)
 		}
 		if e.Content != nil {
 			return stream.AddContent(e.Entry, e.Content)
@@ -49,7 +49,8 @@ func IsCredential(ctx context.Context, root *os.Root, name string, o Options) (b
 		return false, err
 	}
 	defer s.Close()
-	return !info.IsDir() && (s.isWithheld(path, inodeOf(info)) || s.rewritten[path] != nil), nil
+	stat, err := nofollow.Lstat(path)
+	return err == nil && !info.IsDir() && (s.isWithheld(path, stat.ID) || s.rewritten[path] != nil), err
 }
 
 // openAt is Open, and also returns where name leads.
@@ -63,7 +64,7 @@ func openAt(ctx context.Context, root *os.Root, name string, o Options) (s *Sour
 	path = realPath(s.top.path + "/" + name)
 	if !subpath.Within(s.top.path, path) {
 		s.Close()
-		return nil, "", nil, fmt.Errorf("%q was moved while it was read", filepath.Join(s.top.path, name))
+		return nil, "", nil, fmt.Errorf("%q was moved while it was read", hostpath.Join(s.top.path, name))
 	}
 	return s, path, info, nil
 }

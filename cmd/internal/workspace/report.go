@@ -2,10 +2,11 @@ package workspace
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // A Report names what a sandbox does not get. Names are relative to the project.
@@ -26,7 +27,7 @@ type Report struct {
 func (r Report) Under(directory string) Report {
 	join := func(names []string) (joined []string) {
 		for _, name := range names {
-			joined = append(joined, filepath.Join(directory, name))
+			joined = append(joined, hostpath.Join(directory, name))
 		}
 		return joined
 	}

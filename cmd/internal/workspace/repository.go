@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -58,8 +60,8 @@ func repositoryOf(tree string) (r repository, ok bool) {
 func (r repository) confirms(tree string) bool {
 	if r.own != r.common {
 		back := readPointer(r.own+"/gitdir", "")
-		return filepath.Dir(r.own) == r.common+"/worktrees" && isGitDirectory(r.common) &&
-			filepath.Base(back) == ".git" && follow(r.own, filepath.Dir(back)) == tree
+		return hostpath.Dir(r.own) == r.common+"/worktrees" && isGitDirectory(r.common) &&
+			filepath.Base(back) == ".git" && follow(r.own, hostpath.Dir(back)) == tree
 	}
 	config := append(readConfig(r.own+"/config"), readConfig(r.own+"/config.worktree")...)
 	return follow(r.own, config.get("core.worktree")) == tree
@@ -71,7 +73,7 @@ type tracker map[string]map[string]bool
 
 // tracks asks the nearest repository above file.
 func (t tracker) tracks(file string) bool {
-	for tree := filepath.Dir(file); ; tree = filepath.Dir(tree) {
+	for tree := hostpath.Dir(file); ; tree = hostpath.Dir(tree) {
 		index, known := t[tree]
 		if !known {
 			if r, ok := repositoryOf(tree); ok && speaksFor(tree+"/.git", file) {
@@ -79,7 +81,7 @@ func (t tracker) tracks(file string) bool {
 			}
 			t[tree] = index
 		}
-		if index != nil || tree == "/" {
+		if index != nil || hostpath.IsRoot(tree) {
 			name, _ := subpath.Name(tree, file)
 			return index[name]
 		}
@@ -88,11 +90,10 @@ func (t tracker) tracks(file string) bool {
 
 // speaksFor is false for a .git that a third account has left above the project, as it can in /tmp.
 func speaksFor(dotGit, file string) bool {
-	repository, err := os.Lstat(dotGit)
-	if err != nil {
-		return false
+	owner, err := hostfile.OwnerOf(dotGit)
+	if err != nil || owner.IsTrusted() {
+		return err == nil
 	}
-	owner := statOf(repository).Uid
-	info, err := os.Lstat(file)
-	return owner == 0 || int(owner) == os.Geteuid() || err == nil && owner == statOf(info).Uid
+	filesOwner, err := hostfile.OwnerOf(file)
+	return err == nil && owner == filesOwner
 }

@@ -9,11 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
-
-	"golang.org/x/sys/unix"
 )
 
 // maxDepth bounds the descriptors in use: each level holds one.
@@ -35,14 +34,14 @@ func (s *Source) search(ctx context.Context, o Options) error {
 	}
 	var chosen []string
 	for _, name := range o.Only {
-		path := filepath.Join(s.top.path, name)
+		path := hostpath.Join(s.top.path, name)
 		if info, err := s.top.root.Lstat(name); err == nil && info.IsDir() {
 			chosen = append(chosen, path)
 			continue
 		}
 		s.includes.paths[path] = true
 		if filepath.Base(path) == ".git" {
-			s.noteLinked(filepath.Dir(path))
+			s.noteLinked(hostpath.Dir(path))
 		}
 	}
 	for _, path := range chosen {
@@ -76,16 +75,16 @@ func (s *Source) search(ctx context.Context, o Options) error {
 }
 
 func (s *search) start(path string) error {
-	gitDirectory := filepath.Dir(path)
+	gitDirectory := hostpath.Dir(path)
 	for gitDirectory != "" && !isGitDirectory(gitDirectory) {
-		gitDirectory = gitDirectory[:strings.LastIndexByte(gitDirectory, '/')]
+		gitDirectory = gitDirectory[:max(strings.LastIndexByte(gitDirectory, '/'), 0)]
 	}
-	top, err := s.area.open(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	top, err := s.area.open(path, readFlags, 0)
 	if err != nil {
 		return s.failure(path, err)
 	}
 	defer top.Close()
-	return s.directory(int(top.Fd()), ".", path, gitDirectory, 0)
+	return s.directory(nofollow.DirOf(top), ".", path, gitDirectory, 0)
 }
 
 // failure is nil for what is gone or closed to the user, of which a sandbox gets nothing either.
@@ -100,20 +99,17 @@ func (s *search) failure(path string, err error) error {
 }
 
 // directory searches base in parent, which is at path. gitDirectory is the nearest one above it, or "".
-func (s *search) directory(parent int, base, path, gitDirectory string, depth int) error {
+func (s *search) directory(parent nofollow.Dir, base, path, gitDirectory string, depth int) error {
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	} else if depth > maxDepth {
 		return s.failure(path, errors.New("it is too many directories deep"))
 	}
 	// Not through the os.Root, whose listings cost a stat for each entry.
-	fd, err := unix.Openat(parent, base, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if errors.Is(err, unix.EINTR) {
-		return s.directory(parent, base, path, gitDirectory, depth)
-	} else if err != nil {
+	listing, err := parent.List(base)
+	if err != nil {
 		return s.failure(path, err)
 	}
-	listing := os.NewFile(uintptr(fd), path)
 	defer listing.Close()
 	entries, _ := listing.ReadDir(s.left + 1)
 	if s.left >= 0 {
@@ -131,12 +127,12 @@ func (s *search) directory(parent int, base, path, gitDirectory string, depth in
 			s.file(path, name, gitDirectory)
 			continue
 		}
-		switch child := filepath.Join(path, name); {
+		switch child := hostpath.Join(path, name); {
 		case child == s.top.path: // a worktree inside its bare repository
 		case isDependencyFolder(child), s.isIgnored(child, true), gitDirectory == path && slices.Contains([]string{"objects", "refs", "lfs"}, name):
 			s.unsearched[child] = true
 		default:
-			if err := s.directory(fd, name, child, gitDirectory, depth+1); err != nil {
+			if err := s.directory(nofollow.DirOf(listing), name, child, gitDirectory, depth+1); err != nil {
 				return err
 			}
 		}
@@ -149,9 +145,9 @@ func (s *search) file(directory, base, gitDirectory string) {
 	case base == ".git" && s.area == s.top:
 		s.noteLinked(directory)
 	case directory == gitDirectory && strings.HasPrefix(base, "config"), base == ".gitconfig", base == ".gitmodules", base == ".lfsconfig":
-		s.scrub(filepath.Join(directory, base), true)
+		s.scrub(hostpath.Join(directory, base), true)
 	case gitDirectory != "" && mayHoldURLs(strings.TrimPrefix(directory+"/"+base, gitDirectory+"/")):
-		s.scrub(filepath.Join(directory, base), false)
+		s.scrub(hostpath.Join(directory, base), false)
 	}
 	s.judge(directory, base)
 }
@@ -168,7 +164,7 @@ func (s *Source) noteLinked(tree string) {
 	if ok && (subpath.Within(s.top.path, r.own) && subpath.Within(s.top.path, r.common) || r.confirms(tree)) {
 		s.linked[tree] = r
 	} else if ok {
-		s.unconfirmed[filepath.Join(tree, ".git")] = true
+		s.unconfirmed[hostpath.Join(tree, ".git")] = true
 	}
 }
 
@@ -190,7 +186,8 @@ func (s *Source) findOtherNames(ctx context.Context) error {
 	}
 	return filepath.WalkDir(s.top.path, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			if info, err := entry.Info(); err == nil && s.isOtherName(path, inodeOf(info)) {
+			path = filepath.ToSlash(path)
+			if stat, err := nofollow.Lstat(path); err == nil && s.isOtherName(path, stat.ID) {
 				s.withheld[path] = true
 			}
 		}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
 )
 
@@ -54,7 +56,7 @@ type Source struct {
 	// scrubbed has the files of Git's that were read, since they can include each other.
 	scrubbed map[string]bool
 	// secret has each file that is withheld or rewritten, with its number of hard links.
-	secret map[inode]uint64
+	secret map[nofollow.ID]uint64
 	// unsearched has the folders of dependencies, and those that are ignored.
 	unsearched map[string]bool
 	// linked has the repository of each working tree whose .git is no directory, if it may be shown.
@@ -83,11 +85,11 @@ func (a area) name(path string) string {
 
 // Open searches the project in root, which must stay open until Close.
 func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) {
-	path, err := filepath.EvalSymlinks(root.Name())
+	path, err := hostpath.Real(root.Name())
 	if err == nil && !filepath.IsAbs(path) {
 		var current string
 		current, err = os.Getwd()
-		path = filepath.Join(realPath(current), path)
+		path = hostpath.Join(realPath(current), path)
 	}
 	if err != nil {
 		return nil, err
@@ -100,7 +102,7 @@ func Open(ctx context.Context, root *os.Root, o Options) (_ *Source, err error) 
 		return nil, fmt.Errorf("%q was moved while it was read", path)
 	}
 	s := &Source{
-		top: area{root, path}, tracker: tracker{}, withheld: map[string]bool{}, rewritten: map[string][]byte{}, secret: map[inode]uint64{},
+		top: area{root, path}, tracker: tracker{}, withheld: map[string]bool{}, rewritten: map[string][]byte{}, secret: map[nofollow.ID]uint64{},
 		scrubbed: map[string]bool{}, unsearched: map[string]bool{}, linked: map[string]repository{}, unconfirmed: map[string]bool{},
 	}
 	s.met.withheld, s.met.rewritten, s.met.unconfirmed = map[string]bool{}, map[string]bool{}, map[string]bool{}

@@ -3,13 +3,11 @@ package workspace
 import (
 	"bytes"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/subpath"
-
-	"golang.org/x/sys/unix"
 )
 
 // What the worktrees of a repository share, by gitrepository-layout(5), and the parts of it that each has for itself.
@@ -24,7 +22,7 @@ var (
 func (w *walk) takeLinked(e Entry, tree string, r repository) error {
 	switch {
 	case subpath.Within(w.top, r.own) && subpath.Within(w.top, r.common):
-		relative, _ := filepath.Rel(tree, r.own) // cannot fail: both are absolute
+		relative, _ := hostpath.Rel(tree, r.own) // cannot fail: both are absolute
 		return w.visit(e.holding([]byte("gitdir: " + relative + "\n")))
 	case !r.confirms(tree):
 		w.met.unconfirmed[e.Path] = true
@@ -66,7 +64,7 @@ func (m *merge) add(gitDirectory, as string, wanted func(name string) bool) erro
 	var take func(Entry) error
 	take = func(e Entry) error {
 		name, _ := subpath.Name(gitDirectory, e.Path)
-		isDirectory, isNew := e.Type() == unix.S_IFDIR, !m.made[e.Name]
+		isDirectory, isNew := e.IsDir(), !m.made[e.Name]
 		if name != "." && !wanted(name) || !isDirectory && !isNew {
 			return nil
 		}
@@ -112,7 +110,7 @@ func (w *walk) takeConfig(e Entry, edit func(gitConfig) gitConfig) error {
 	e, ok := w.screen(e)
 	if !ok {
 		return nil
-	} else if e.Type() != unix.S_IFREG {
+	} else if !e.IsRegular() {
 		return w.visit(e)
 	}
 	content := e.Content

@@ -4,8 +4,9 @@ import (
 	"context"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
+
+	"a13n-sandbox/cmd/internal/hostpath"
 )
 
 // A Project is what it takes to show a directory in place.
@@ -80,7 +81,7 @@ func (s *Source) folder(a area) Folder {
 // relative returns the members of paths as seen from the project, in order.
 func (s *Source) relative(paths map[string]bool) (names []string) {
 	for path, member := range paths {
-		if name, err := filepath.Rel(s.top.path, path); member && err == nil {
+		if name, err := hostpath.Rel(s.top.path, path); member && err == nil {
 			names = append(names, name)
 		}
 	}

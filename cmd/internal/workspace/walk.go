@@ -3,14 +3,13 @@ package workspace
 import (
 	"context"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/archive/tartree"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // An Entry is a part of a copy. It is valid only during its visit.
@@ -34,7 +33,7 @@ type walk struct {
 // Walk visits what a copy of name has, each directory before what is in it. The copy is called as.
 // No directory in name may be a link. Report tells afterwards what was left out.
 func (s *Source) Walk(ctx context.Context, name, as string, visit func(Entry) error) error {
-	w := &walk{Source: s, ctx: ctx, top: filepath.Join(s.top.path, name), visit: visit}
+	w := &walk{Source: s, ctx: ctx, top: hostpath.Join(s.top.path, name), visit: visit}
 	return w.enter(w.top, as, w.take)
 }
 
@@ -47,13 +46,13 @@ func (s *Source) Report() Report {
 func (w *walk) enter(path, as string, use func(Entry) error) error {
 	a, _ := w.areaOf(path)
 	name := a.name(path)
-	parent, err := a.root.OpenFile(filepath.Dir(name), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	parent, err := a.root.OpenFile(hostpath.Dir(name), readFlags, 0)
 	if err != nil {
 		return err
 	}
 	defer parent.Close()
-	e := &tartree.Entry{Dir: int(parent.Fd()), Base: filepath.Base(name), Name: as}
-	if err := unix.Fstatat(e.Dir, e.Base, &e.Stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	e := &tartree.Entry{Dir: nofollow.DirOf(parent), Base: filepath.Base(name), Name: as}
+	if e.Stat, err = e.Dir.Lstat(e.Base); err != nil {
 		return &fs.PathError{Op: "read", Path: name, Err: err}
 	}
 	return use(Entry{Entry: e, Path: path})
@@ -61,17 +60,17 @@ func (w *walk) enter(path, as string, use func(Entry) error) error {
 
 func (e Entry) each(visit func(Entry) error) error {
 	return e.Each(func(child *tartree.Entry) error {
-		return visit(Entry{Entry: child, Path: filepath.Join(e.Path, child.Base)})
+		return visit(Entry{Entry: child, Path: hostpath.Join(e.Path, child.Base)})
 	})
 }
 
 // holding returns e as a regular file with this content.
 func (e Entry) holding(content []byte) Entry {
 	changed := *e.Entry
-	if e.Type() != unix.S_IFREG {
-		changed.Stat.Mode = unix.S_IFREG | 0o644
+	if !e.IsRegular() {
+		changed.Mode = syscall.S_IFREG | 0o644
 	}
-	changed.Stat.Size = int64(len(content))
+	changed.Size = int64(len(content))
 	return Entry{&changed, e.Path, content}
 }
 
@@ -87,17 +86,17 @@ func (w *walk) take(e Entry) error {
 		w.met.hidden[e.Path] = true
 		return nil
 	}
-	if w.isIgnored(e.Path, e.Type() == unix.S_IFDIR) {
+	if w.isIgnored(e.Path, e.IsDir()) {
 		w.met.ignored[e.Path] = true
 		return nil
 	}
-	if e.Type() == unix.S_IFDIR {
+	if e.IsDir() {
 		if err := w.visit(e); err != nil {
 			return err
 		}
 		return e.each(w.take)
 	}
-	directory, base := filepath.Dir(e.Path), filepath.Base(e.Path)
+	directory, base := hostpath.Dir(e.Path), filepath.Base(e.Path)
 	if r, ok := w.linked[directory]; ok && base == ".git" {
 		return w.takeLinked(e, directory, r)
 	}
@@ -112,7 +111,7 @@ func (w *walk) take(e Entry) error {
 
 // screen returns a file as a sandbox may have it, if it may.
 func (w *walk) screen(e Entry) (_ Entry, ok bool) {
-	if w.isWithheld(e.Path, inode{uint64(e.Stat.Dev), e.Stat.Ino}) { //nolint:unconvert // narrower on macOS
+	if w.isWithheld(e.Path, e.ID) {
 		w.met.withheld[e.Path] = true
 		return e, false
 	}
@@ -127,16 +126,16 @@ func (w *walk) screen(e Entry) (_ Entry, ok bool) {
 }
 
 // isWithheld judges the file again, since it may have been made after the search.
-func (s *Source) isWithheld(path string, file inode) bool {
-	if directory, base := filepath.Dir(path), filepath.Base(path); rulesFor(directory, base) != nil && s.wasSearched(directory) {
+func (s *Source) isWithheld(path string, file nofollow.ID) bool {
+	if directory, base := hostpath.Dir(path), filepath.Base(path); rulesFor(directory, base) != nil && s.wasSearched(directory) {
 		s.judge(directory, base)
 	}
 	return s.withheld[path] || s.isOtherName(path, file)
 }
 
 func (s *Source) wasSearched(directory string) bool {
-	for directory != "/" && !s.unsearched[directory] {
-		directory = filepath.Dir(directory)
+	for !hostpath.IsRoot(directory) && !s.unsearched[directory] {
+		directory = hostpath.Dir(directory)
 	}
-	return directory == "/"
+	return hostpath.IsRoot(directory)
 }

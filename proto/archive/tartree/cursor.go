@@ -3,25 +3,28 @@ package tartree
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
+	"syscall"
 	"time"
 
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/subpath"
-
-	"golang.org/x/sys/unix"
 )
 
 // A cursor holds open the directories from a Target's top down to one place. It
 // keeps them writable while it is in them, and settles each as it leaves.
 type cursor struct {
 	levels []level
+	// enter opens a directory in another.
+	enter func(nofollow.Dir, string) (nofollow.Dir, error)
 	// times has the time that the stream gave each directory, which it may enter again.
 	times map[string]time.Time
 }
 
 type level struct {
-	fd   int
+	dir  nofollow.Dir
 	name string
 	// mode is what it has now, and final what it is left with.
 	mode, final uint32
@@ -31,17 +34,17 @@ type level struct {
 
 func (c *cursor) current() *level { return &c.levels[len(c.levels)-1] }
 
-// push takes over fd.
-func (c *cursor) push(fd int, name string) error {
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil {
-		unix.Close(fd)
+// push takes over dir.
+func (c *cursor) push(dir nofollow.Dir, name string) error {
+	stat, err := dir.Stat()
+	if err != nil {
+		dir.Close()
 		return err
 	}
-	mode := uint32(stat.Mode) &^ unix.S_IFMT //nolint:unconvert // narrower on macOS
-	entered := level{fd: fd, name: name, mode: mode, final: mode}
+	mode := stat.Mode &^ syscall.S_IFMT
+	entered := level{dir: dir, name: name, mode: mode, final: mode}
 	// If this fails, so will whatever needed it.
-	if mode&0o700 != 0o700 && chmodDirectory(fd, mode|0o700) == nil {
+	if mode&0o700 != 0o700 && dir.Chmod(mode|0o700) == nil {
 		entered.mode |= 0o700
 	}
 	c.levels = append(c.levels, entered)
@@ -51,18 +54,18 @@ func (c *cursor) push(fd int, name string) error {
 func (c *cursor) pop() error {
 	left := *c.current()
 	c.levels = c.levels[:len(c.levels)-1]
-	defer unix.Close(left.fd)
+	defer left.dir.Close()
 
 	var timeErr, modeErr error
 	if modified, ok := c.times[left.name]; ok {
-		timeErr = setTime(left.fd, ".", modified)
+		timeErr = left.dir.SetModified(".", modified)
 	}
 	if left.final != left.mode {
-		modeErr = chmodDirectory(left.fd, left.final)
+		modeErr = left.dir.Chmod(left.final)
 	}
 	for _, err := range []error{timeErr, modeErr} {
 		// Someone else's directory can take entries, but stays as its owner has it.
-		if err != nil && !errors.Is(err, unix.EPERM) {
+		if err != nil && !errors.Is(err, syscall.EPERM) {
 			return entryError("set the mode and time of", left.name, err)
 		}
 	}
@@ -78,7 +81,7 @@ func (c *cursor) close() (err error) {
 
 // moveTo goes to the directory name. Those that are missing on the way are made
 // with mode, unless that is zero.
-func (c *cursor) moveTo(name string, mode uint32, sameMount bool) error {
+func (c *cursor) moveTo(name string, mode uint32) error {
 	for len(c.levels) > 1 && !subpath.Within(c.current().name, name) {
 		if err := c.pop(); err != nil {
 			return err
@@ -88,46 +91,37 @@ func (c *cursor) moveTo(name string, mode uint32, sameMount bool) error {
 		return nil
 	}
 	for base := range strings.SplitSeq(strings.TrimPrefix(name, c.current().name+"/"), "/") {
-		if err := c.descend(base, mode, sameMount); err != nil {
+		if err := c.descend(base, mode); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *cursor) descend(base string, mode uint32, sameMount bool) error {
+func (c *cursor) descend(base string, mode uint32) error {
 	if len(c.levels) > maxDepth {
 		return depthError{}
 	}
 	parent := c.current()
 	name := path.Join(parent.name, base)
-	fd, err := openDirectory(parent.fd, base, sameMount)
+	dir, err := c.enter(parent.dir, base)
 	isNew := false
-	if errors.Is(err, unix.ENOENT) && mode != 0 {
-		err = unix.Mkdirat(parent.fd, base, mode)
-		if isNew = err == nil; isNew || errors.Is(err, unix.EEXIST) {
-			fd, err = openDirectory(parent.fd, base, sameMount)
+	if errors.Is(err, syscall.ENOENT) && mode != 0 {
+		err = parent.dir.Mkdir(base, mode)
+		if isNew = err == nil; isNew || errors.Is(err, fs.ErrExist) {
+			dir, err = c.enter(parent.dir, base)
 		}
 	}
 	switch {
-	case errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
-		return fmt.Errorf("%s is a file or a link: %w", printable(name), unix.ENOTDIR)
-	case errors.Is(err, unix.EXDEV):
+	case errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ELOOP):
+		return fmt.Errorf("%s is a file or a link: %w", printable(name), syscall.ENOTDIR)
+	case errors.Is(err, syscall.EXDEV):
 		return fmt.Errorf("%s is another mount: %w", printable(name), err)
 	case err != nil:
 		return err
 	}
-	if err = c.push(fd, name); err == nil {
+	if err = c.push(dir, name); err == nil {
 		c.current().isSwept = isNew
 	}
 	return err
-}
-
-func setTime(dir int, name string, modified time.Time) error {
-	written, err := unix.TimeToTimespec(modified)
-	if err != nil {
-		return err
-	}
-	times := []unix.Timespec{unix.NsecToTimespec(time.Now().UnixNano()), written}
-	return unix.UtimesNanoAt(dir, name, times, unix.AT_SYMLINK_NOFOLLOW)
 }

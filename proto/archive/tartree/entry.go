@@ -9,11 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
+	"syscall"
 
-	"golang.org/x/sys/unix"
+	"a13n-sandbox/proto/nofollow"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	// maxDepth bounds the descriptors in use: each level holds one.
 	maxDepth = 1024
 	// keptMode leaves out setuid and setgid.
-	keptMode = 0o777 | unix.S_ISVTX
+	keptMode = 0o777 | syscall.S_ISVTX
 )
 
 type depthError struct{}
@@ -30,18 +30,30 @@ func (depthError) Error() string { return fmt.Sprintf("more than %d directories 
 
 // An Entry is something on disk that is to be packed.
 type Entry struct {
-	// Dir is the descriptor of the directory in which it is called Base.
-	Dir  int
+	// Dir is the directory in which it is called Base.
+	Dir  nofollow.Dir
 	Base string
 	// Name is what the stream calls it.
 	Name string
-	Stat unix.Stat_t
+	nofollow.Stat
+	// HasMode says that the mode is known to be right, also on a system that keeps none.
+	HasMode bool
 
 	depth int
 }
 
-// Type returns the S_IFMT bits of e's mode.
-func (e *Entry) Type() uint32 { return uint32(e.Stat.Mode) & unix.S_IFMT } //nolint:unconvert // narrower on macOS
+// At returns the entry that is at path, under a name. It follows no link at the end of path.
+func At(path, name string) (*Entry, error) {
+	stat, err := nofollow.Lstat(path)
+	return &Entry{Dir: nofollow.Current, Base: path, Name: name, Stat: stat}, err
+}
+
+// InferMode makes a script or a program executable, on a system that has no execute bit.
+func (e *Entry) InferMode() {
+	if !nofollow.HasModes && !e.HasMode && e.IsRegular() && e.Dir.LooksRunnable(e.Base) {
+		e.Mode |= 0o111
+	}
+}
 
 // Each visits what is in the directory e, in order of name. An Entry is valid
 // only during its visit.
@@ -49,7 +61,7 @@ func (e *Entry) Each(visit func(*Entry) error) error {
 	if e.depth > maxDepth {
 		return packError(e.Name, depthError{})
 	}
-	dir, err := openFile(e.Dir, e.Base, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	dir, err := e.Dir.List(e.Base)
 	if err != nil {
 		return packError(e.Name, err)
 	}
@@ -60,11 +72,11 @@ func (e *Entry) Each(visit func(*Entry) error) error {
 	}
 	slices.Sort(names)
 
-	child := Entry{Dir: int(dir.Fd()), depth: e.depth + 1}
+	child := Entry{Dir: nofollow.DirOf(dir), depth: e.depth + 1}
 	for _, name := range names {
-		child.Base, child.Name = name, path.Join(e.Name, name)
-		switch err := unix.Fstatat(child.Dir, name, &child.Stat, unix.AT_SYMLINK_NOFOLLOW); {
-		case errors.Is(err, unix.ENOENT): // removed since the listing
+		child.Base, child.Name, child.HasMode = name, path.Join(e.Name, name), false
+		switch child.Stat, err = child.Dir.Lstat(name); {
+		case errors.Is(err, fs.ErrNotExist): // removed since the listing
 		case err != nil:
 			return packError(child.Name, err)
 		default:
@@ -87,20 +99,3 @@ func entryError(op, name string, err error) error {
 
 // printable quotes a name, which may hold anything, for a message.
 func printable(name string) string { return fmt.Sprintf("%.1024q", name) }
-
-func openAt(dir int, name string, flags int, mode uint32) (int, error) {
-	for {
-		fd, err := unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, mode)
-		if !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
-}
-
-func openFile(dir int, name string, flags int, mode uint32) (*os.File, error) {
-	fd, err := openAt(dir, name, flags, mode)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), "the file"), nil // entryError adds the name
-}

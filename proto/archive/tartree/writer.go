@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
+	"syscall"
 
-	"golang.org/x/sys/unix"
+	"a13n-sandbox/proto/nofollow"
 )
 
 var (
@@ -23,19 +23,13 @@ type Writer struct {
 	tar    *tar.Writer
 	buffer []byte
 	// linked has the first name of each file that has several.
-	linked map[inode]string
-}
-
-type inode struct{ device, number uint64 }
-
-func inodeOf(stat *unix.Stat_t) inode {
-	return inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // narrower on macOS
+	linked map[nofollow.ID]string
 }
 
 // NewWriter returns a Writer that gives up once ctx ends.
 func NewWriter(ctx context.Context, w io.Writer) *Writer {
 	out := bufio.NewWriterSize(w, bufferBytes)
-	return &Writer{ctx: ctx, out: out, tar: tar.NewWriter(out), buffer: make([]byte, bufferBytes), linked: map[inode]string{}}
+	return &Writer{ctx: ctx, out: out, tar: tar.NewWriter(out), buffer: make([]byte, bufferBytes), linked: map[nofollow.ID]string{}}
 }
 
 // Add packs e, with these PAX records, but not what is in a directory. It leaves
@@ -61,61 +55,55 @@ func (w *Writer) Close() error {
 }
 
 func (w *Writer) add(e *Entry, header *tar.Header) error {
-	describe(header, &e.Stat)
+	e.InferMode()
+	describe(header, e)
 	switch e.Type() {
-	case unix.S_IFDIR:
+	case syscall.S_IFDIR:
 		header.Typeflag, header.Name = tar.TypeDir, e.Name+"/"
 		return w.tar.WriteHeader(header)
-	case unix.S_IFREG, unix.S_IFLNK:
+	case syscall.S_IFREG, syscall.S_IFLNK:
 	default:
 		return nil
 	}
-	if e.Stat.Nlink > 1 {
-		if first, ok := w.linked[inodeOf(&e.Stat)]; ok {
+	if e.Links > 1 {
+		if first, ok := w.linked[e.ID]; ok {
 			header.Typeflag, header.Linkname = tar.TypeLink, first
 			return w.tar.WriteHeader(header)
 		}
-		w.linked[inodeOf(&e.Stat)] = e.Name
+		w.linked[e.ID] = e.Name
 	}
-	if e.Type() == unix.S_IFREG {
+	if e.IsRegular() {
 		return w.addFile(e, header)
 	}
-	n, err := unix.Readlinkat(e.Dir, e.Base, w.buffer)
+	target, err := e.Dir.Readlink(e.Base)
 	if err != nil {
 		return err
 	}
-	header.Typeflag, header.Linkname = tar.TypeSymlink, string(w.buffer[:n])
+	header.Typeflag, header.Linkname = tar.TypeSymlink, target
 	return w.tar.WriteHeader(header)
 }
 
-func describe(header *tar.Header, stat *unix.Stat_t) {
-	header.Mode, header.ModTime = int64(stat.Mode&keptMode), time.Unix(stat.Mtim.Unix())
+func describe(header *tar.Header, e *Entry) {
+	header.Mode, header.ModTime = int64(e.Mode&keptMode), e.Modified
 }
 
-// addFile makes its own system calls: an os.File would add three to the five that a small file takes.
 func (w *Writer) addFile(e *Entry, header *tar.Header) error {
-	// O_NONBLOCK: a FIFO that has taken the file's place would park this thread.
-	fd, err := openAt(e.Dir, e.Base, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, opened, err := e.Dir.OpenReader(e.Base)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	var opened unix.Stat_t
-	if err := unix.Fstat(fd, &opened); err != nil {
-		return err
-	} else if inodeOf(&opened) != inodeOf(&e.Stat) {
+	defer file.Close()
+	if opened.ID != e.ID {
 		return errReplaced
 	}
-	header.Typeflag, header.Size = tar.TypeReg, e.Stat.Size
+	header.Typeflag, header.Size = tar.TypeReg, e.Size
 	if err := w.tar.WriteHeader(header); err != nil {
 		return err
 	}
 	for left := header.Size; w.ctx.Err() == nil; {
-		n, err := unix.Read(fd, w.buffer)
+		n, err := file.Read(w.buffer)
 		switch {
-		case errors.Is(err, unix.EINTR):
-			continue
-		case err != nil:
+		case err != nil && !errors.Is(err, io.EOF):
 			return err
 		case int64(n) > left, n == 0 && left > 0:
 			return errResized

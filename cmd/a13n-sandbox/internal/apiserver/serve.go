@@ -12,13 +12,13 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/internal/fleet"
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -89,17 +89,14 @@ func lockFolder() (_ sandbox.Folder, unlock func(), _ error) {
 		return "", nil, err
 	}
 	path := filepath.Join(data, "serve")
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return "", nil, err
-	}
-	directory, err := os.Open(path)
+	lock, err := hostfile.OpenLock(filepath.Join(path, "lock"))
 	if err != nil {
 		return "", nil, err
 	}
-	if err := syscall.Flock(int(directory.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return "", nil, errors.Join(fmt.Errorf("another server of yours has %s: stop it, or give this one its own XDG_DATA_HOME", path), directory.Close())
+	if err := hostfile.TryLock(lock); err != nil {
+		return "", nil, errors.Join(fmt.Errorf("another server of yours has %s: stop it, or give this one its own XDG_DATA_HOME", path), lock.Close())
 	}
-	return sandbox.Folder(path), func() { _ = directory.Close() }, nil
+	return sandbox.Folder(path), func() { _ = lock.Close() }, nil
 }
 
 func (s *server) openFleet(ctx context.Context, f *flags, folder sandbox.Folder) error {

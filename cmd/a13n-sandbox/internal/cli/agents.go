@@ -9,13 +9,13 @@ import (
 	"io"
 	"os"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/agent"
 	"a13n-sandbox/cmd/internal/quote"
 )
@@ -85,7 +85,7 @@ Only you can read its file. Sandboxes get a placeholder. A key in your environme
 		RunE: onProfile(func(cmd *cobra.Command, profile *agent.Profile) error {
 			help, err := profile.LoginHelp()
 			token := cmd.InOrStdin()
-			if err == nil && term.IsTerminal(syscall.Stdin) {
+			if err == nil && tty.Is(os.Stdin) {
 				token, err = askHidden(cmd.Context(), printable(help)+"\nPaste it here, where it is not shown: ")
 			}
 			if err != nil {
@@ -104,7 +104,7 @@ Only you can read its file. Sandboxes get a placeholder. A key in your environme
 func askHidden(ctx context.Context, prompt string) (io.Reader, error) {
 	signals, ctx := run.CatchSignals(ctx)
 	defer signals.Close()
-	state, err := term.GetState(syscall.Stdin)
+	state, err := term.GetState(int(os.Stdin.Fd()))
 	if err != nil {
 		return nil, err
 	}
@@ -114,14 +114,14 @@ func askHidden(ctx context.Context, prompt string) (io.Reader, error) {
 	read := make(chan error, 1)
 	go func() {
 		var err error
-		line, err = term.ReadPassword(syscall.Stdin)
+		line, err = term.ReadPassword(int(os.Stdin.Fd()))
 		read <- err
 	}()
 	select {
 	case err := <-read:
 		return bytes.NewReader(line), err
 	case <-ctx.Done():
-		return nil, errors.Join(context.Cause(ctx), term.Restore(syscall.Stdin, state))
+		return nil, errors.Join(context.Cause(ctx), term.Restore(int(os.Stdin.Fd()), state))
 	}
 }
 

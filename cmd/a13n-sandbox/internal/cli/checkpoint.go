@@ -9,13 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/sharedfile"
 )
@@ -105,7 +104,7 @@ func newExportCommand() *cobra.Command {
 			switch {
 			case args[0] != "-":
 				return exportToFile(cmd.Context(), found, args[0])
-			case term.IsTerminal(syscall.Stdout):
+			case tty.Is(os.Stdout):
 				return errors.New("a terminal cannot take a tar stream: name a file, or redirect stdout")
 			default:
 				out := &watchedWriter{to: sharedfile.Of(os.Stdout)}

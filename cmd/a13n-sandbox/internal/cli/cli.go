@@ -15,6 +15,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/doctor"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/grpcwire"
 )
@@ -36,6 +37,7 @@ func Main(version string, args []string) int {
 		return exit.Report(err)
 	}
 	postponeCollection()
+	defer tty.Prepare()()
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/workspace"
@@ -86,7 +86,7 @@ func newCpCommand() *cobra.Command {
 // runCopy tells on stderr of all that was not copied.
 func runCopy(ctx context.Context, session *client.Session, job *copying.Job) ([]copying.Report, error) {
 	switch {
-	case !job.Inward && job.Destination == "-" && term.IsTerminal(syscall.Stdout):
+	case !job.Inward && job.Destination == "-" && tty.Is(os.Stdout):
 		return nil, errors.New("a terminal cannot take a tar stream: name a directory, or redirect stdout")
 	case !job.Inward && job.Destination == "-", job.Inward && slices.Contains(job.Sources, "-"):
 		return nil, endIfUnread(job.Stream(ctx, session, sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
@@ -148,10 +148,12 @@ func parseCopy(args []string, byName bool) (job *copying.Job, sandbox string, er
 	return job, sandbox, nil
 }
 
-// splitRemote takes a colon before any slash as the end of a sandbox's name, as scp does.
+// splitRemote takes a colon before any slash as the end of a sandbox's name, as scp does. On Windows one letter is a drive.
 func splitRemote(arg string) (name, path string, remote bool) {
-	if name, path, found := strings.Cut(arg, ":"); found && !strings.Contains(name, "/") {
-		return name, path, true
+	local := filepath.ToSlash(arg)
+	isDrive := filepath.VolumeName(arg) != "" && arg[0] != ':'
+	if name, _, found := strings.Cut(local, ":"); found && !strings.Contains(name, "/") && !isDrive {
+		return name, arg[len(name)+1:], true
 	}
-	return "", arg, false
+	return "", local, false
 }

@@ -7,19 +7,17 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/egressflags"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -146,7 +144,7 @@ func (f *doFlags) run(cmd *cobra.Command, argv []string) error {
 		}
 	}
 	// Elsewhere, stderr is kept for the command's own.
-	if term.IsTerminal(syscall.Stderr) || f.spec.Preset != "" {
+	if tty.Is(os.Stderr) || f.spec.Preset != "" {
 		ctx = observed(ctx)
 	}
 	return launch.Run(ctx)

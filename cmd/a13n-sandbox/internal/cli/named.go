@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/task"
 	"a13n-sandbox/image/store"
@@ -102,7 +102,7 @@ func currentDirectory() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.EvalSymlinks(here)
+	return hostpath.Real(here)
 }
 
 // completeName offers sandboxes as the first argument.

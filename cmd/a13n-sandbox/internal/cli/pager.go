@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"errors"
 	"io"
 	"os"
 	"os/exec"
-	"syscall"
 
-	"golang.org/x/term"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
+	"a13n-sandbox/cmd/internal/child"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 // A pager writes to out, or to the user's pager if out is a terminal. That starts with the first write.
@@ -21,7 +21,7 @@ type pager struct {
 
 func newPager(out io.Writer) *pager {
 	file, isFile := out.(*os.File)
-	return &pager{out: out, isTerminal: isFile && term.IsTerminal(int(file.Fd()))}
+	return &pager{out: out, isTerminal: isFile && tty.Is(file)}
 }
 
 func (p *pager) Write(text []byte) (int, error) {
@@ -41,7 +41,7 @@ func (p *pager) start() {
 	if command == "" {
 		return
 	}
-	cmd := exec.Command("/bin/sh", "-c", command)
+	cmd := child.Shell(command)
 	cmd.Stdout, cmd.Stderr = p.out, os.Stderr
 	// Colours are shown, and a short text is only printed. The user's own options come later, and so win.
 	options, isSet := os.LookupEnv("LESS")
@@ -60,7 +60,7 @@ func (p *pager) finish(err error) error {
 		return err
 	}
 	_, _ = p.pipe.Close(), p.cmd.Wait() // the pager has said what it had to say
-	if errors.Is(err, syscall.EPIPE) {
+	if sharedfile.IsUnread(err) {
 		return nil
 	}
 	return err

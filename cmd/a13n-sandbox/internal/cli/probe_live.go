@@ -17,6 +17,7 @@ import (
 	"a13n-sandbox/cmd/internal/agent"
 	"a13n-sandbox/cmd/internal/agent/probe"
 	"a13n-sandbox/cmd/internal/agent/skill"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -97,7 +98,7 @@ func (f *liveFlags) close() {
 // withoutLinks returns the absolute path of a file that exists, or "".
 func withoutLinks(path string) string {
 	path, _ = filepath.Abs(path)
-	path, _ = filepath.EvalSymlinks(path)
+	path, _ = hostpath.Real(path)
 	return path
 }
 

@@ -6,15 +6,14 @@ import (
 	"io"
 	"os"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/term"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/agent/probe"
 )
 
@@ -25,7 +24,7 @@ func runStudy(ctx context.Context, study *probe.Study) error {
 	if done > 0 {
 		fmt.Fprintf(os.Stderr, "a13n-sandbox: %d of %d probes are recorded already\n", done, total)
 	}
-	if !term.IsTerminal(syscall.Stderr) || done == total {
+	if !tty.Is(os.Stderr) || done == total {
 		return study.Run(ctx, func(*probe.Record) {})
 	}
 	screen := mpb.New(mpb.WithOutput(os.Stderr))

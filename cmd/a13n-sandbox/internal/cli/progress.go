@@ -5,14 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -25,7 +24,7 @@ type progress struct {
 
 // newProgress shows a spinner if the size is zero, which is unknown, and nothing if stderr is no terminal.
 func newProgress(name string, size func() int64) copying.Meter {
-	if !term.IsTerminal(syscall.Stderr) {
+	if !tty.Is(os.Stderr) {
 		return copying.Unmetered{}
 	}
 	total := size()

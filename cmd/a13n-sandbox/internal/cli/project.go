@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/internal/copying"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/cmd/internal/workspace/review"
@@ -50,7 +51,7 @@ func (p *project) check() error {
 		return fmt.Errorf("--copy: %q is not a directory", *p.directory)
 	}
 	if p.path, err = filepath.Abs(*p.directory); err == nil {
-		p.path, err = filepath.EvalSymlinks(p.path)
+		p.path, err = hostpath.Real(p.path)
 	}
 	if err != nil {
 		return fmt.Errorf("--copy: %w", err)

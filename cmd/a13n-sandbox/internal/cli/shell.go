@@ -3,13 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"syscall"
+	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/proto/client"
 )
 
@@ -36,7 +36,7 @@ func newShellCommand() *cobra.Command {
 				return errors.New("--attach needs a terminal's handle, and the sandbox or the --session that has it")
 			}
 			// As with ssh, a script on stdin gets no terminal, which would echo it.
-			f.command.Terminal = term.IsTerminal(syscall.Stdin) || f.command.Attach != ""
+			f.command.Terminal = tty.Is(os.Stdin) || f.command.Attach != ""
 			f.command.Argv, f.step = []string{"/bin/sh", "-c", run.PickShell + `exec "$SHELL"`}, "shell"
 			err := f.run(cmd.Context(), func(session *client.Session) {
 				if f.command.Terminal && f.target.Shared() && !f.target.Joins() {

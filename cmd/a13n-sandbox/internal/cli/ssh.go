@@ -7,13 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/sshserver"
+	"a13n-sandbox/cmd/internal/child"
 	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -65,7 +65,7 @@ func newSSHCommand() *cobra.Command {
 			for _, setting := range settings {
 				argv = append(argv, "-o", setting)
 			}
-			return syscall.Exec(program, append(append(argv, sshHost(found.Name)), rest...), os.Environ())
+			return child.Become(program, append(append(argv, sshHost(found.Name)), rest...))
 		}),
 	}
 	cmd.Flags().StringVarP(&user, "user", "u", "", "log in as this `account` of the sandbox, such as root")

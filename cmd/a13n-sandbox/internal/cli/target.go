@@ -16,6 +16,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/target"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 // A sessionTarget is the target of a command that needs extensions, and that a signal simply ends.
@@ -44,7 +45,7 @@ func printLine(out io.Writer, line string) error {
 
 // endIfUnread ends the program silently, as in any pipeline, if the reader of stdout has left.
 func endIfUnread(err error) error {
-	if errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrDisconnected) {
+	if sharedfile.IsUnread(err) && !errors.Is(err, client.ErrDisconnected) {
 		return exit.KilledBy(syscall.SIGPIPE)
 	}
 	return err

@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 )
 
 // CanChoose reports whether the user is at a terminal.
-func CanChoose() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
+func CanChoose() bool { return tty.Is(os.Stdin) && tty.Is(os.Stderr) }
 
 // Choose shows what, which is safe for a terminal, and returns the choice that the user types or begins to. No setting answers for them.
 func Choose(ctx context.Context, what string, choices ...string) (string, error) {

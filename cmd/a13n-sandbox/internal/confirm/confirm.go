@@ -8,12 +8,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/userconfig"
 )
 
@@ -40,15 +41,15 @@ func (f *Flags) Ask(ctx context.Context, what string) error {
 	what = exit.Printable(strings.TrimSpace(what))
 	keyboard, screen := os.Stdin, os.Stderr
 	switch {
-	case isTerminal(keyboard) && isTerminal(screen):
-	case isTerminal(keyboard) || isTerminal(screen):
+	case tty.Is(keyboard) && tty.Is(screen):
+	case tty.Is(keyboard) || tty.Is(screen):
 		// A pipe on stdin is the command's, and a question in a log would go unseen.
-		terminal, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-		if err != nil {
+		var err error
+		if keyboard, screen, err = tty.Open(); err != nil {
 			return cannotAsk(what)
 		}
-		defer terminal.Close()
-		keyboard, screen = terminal, terminal
+		defer keyboard.Close()
+		defer screen.Close()
 	default:
 		return cannotAsk(what)
 	}
@@ -77,7 +78,8 @@ func readLine(ctx context.Context, keyboard io.Reader) (string, error) {
 	go func() {
 		var key [1]byte
 		for {
-			if _, err := io.ReadFull(keyboard, key[:]); err != nil || key[0] == '\n' || key[0] == '\r' {
+			// A console ends a line with both.
+			if _, err := io.ReadFull(keyboard, key[:]); err != nil || key[0] == '\n' || key[0] == '\r' && runtime.GOOS != "windows" {
 				done <- err
 				return
 			}
@@ -106,7 +108,5 @@ func Red(out io.Writer, text string) string {
 // WantsColour reports whether out is a terminal which does.
 func WantsColour(out io.Writer) bool {
 	file, ok := out.(*os.File)
-	return ok && isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return ok && tty.Is(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
-
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

@@ -2,9 +2,8 @@ package console
 
 import (
 	"context"
-	"os"
 
-	"a13n-sandbox/proto/sharedfile"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 )
 
 // when returns a channel that is never ready, unless condition holds.
@@ -31,7 +30,7 @@ func readTerminal(ctx context.Context) <-chan []byte {
 		defer close(typed)
 		for {
 			data := make([]byte, 4096)
-			if n, err := sharedfile.Of(os.Stdin).Read(data); err != nil || send(ctx, typed, data[:n]) != nil {
+			if n, err := tty.Input().Read(data); err != nil || send(ctx, typed, data[:n]) != nil {
 				return
 			}
 		}

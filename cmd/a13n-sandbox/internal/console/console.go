@@ -7,13 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"sync"
-	"syscall"
 	"time"
 
-	"golang.org/x/term"
-
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/screen"
 	"a13n-sandbox/cmd/internal/task"
 	"a13n-sandbox/proto/client"
@@ -44,14 +41,12 @@ const (
 var ErrDetached = errors.New("detached")
 
 // IsPresent reports whether a person is at this program's input and output.
-func IsPresent() bool { return term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout) }
+func IsPresent() bool { return tty.Is(os.Stdin) && tty.Is(os.Stdout) }
 
 // Size returns that of the user's terminal, or the classic size if it has none.
 func Size() screen.Size {
-	if columns, rows, err := term.GetSize(syscall.Stdout); err == nil && columns > 0 && rows > 0 {
-		return screen.Size{Rows: rows, Columns: columns}
-	}
-	return screen.Size{Rows: 24, Columns: 80}
+	rows, columns := tty.Size()
+	return screen.Size{Rows: rows, Columns: columns}
 }
 
 // Options say what a console shows beside the program.
@@ -68,9 +63,8 @@ type Options struct {
 // Attend shows process until it ends, and returns how it did. It restores the terminal, and leaves the
 // program running, when it fails: with [ErrDetached], or with the cause of ctx.
 func Attend(ctx context.Context, process *task.Process, o Options) (*eipv1.ProcessInfo, error) {
-	resizes := make(chan os.Signal, 1)
-	signal.Notify(resizes, syscall.SIGWINCH)
-	defer signal.Stop(resizes)
+	resizes, stop := tty.Resizes()
+	defer stop()
 	replay := &task.Replay{Screen: screen.New(*process.Terminal)}
 	if o.Returning {
 		var err error
@@ -78,11 +72,10 @@ func Attend(ctx context.Context, process *task.Process, o Options) (*eipv1.Proce
 			return nil, err
 		}
 	}
-	before, err := term.MakeRaw(syscall.Stdin)
+	restore, err := tty.Raw()
 	if err != nil {
-		return nil, fmt.Errorf("put the terminal into raw mode: %w", err)
+		return nil, err
 	}
-	restore := sync.OnceFunc(func() { _ = term.Restore(syscall.Stdin, before) }) // fails only once it has hung up
 	defer restore()
 	// At once, since a write to a terminal that has stopped may never return.
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, restore) })()

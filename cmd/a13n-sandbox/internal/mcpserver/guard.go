@@ -71,7 +71,7 @@ func ownFiles() []ownFile {
 		{"this program", self},
 		{"the daemon", daemon},
 		{"your configuration", userconfig.Path()},
-		{"Docker's configuration", cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join("/", os.Getenv("HOME"), ".docker"))},
+		{"Docker's configuration", cmp.Or(os.Getenv("DOCKER_CONFIG"), hostpath.Home()+"/.docker")},
 		{"Podman's configuration", os.Getenv("CONTAINERS_CONF")},
 		{"the records of sandboxes", state},
 		{"the images and the native sandboxes", data},
@@ -83,16 +83,16 @@ func ownFiles() []ownFile {
 	}
 	if found, err := engine.Find(config.Engine); err == nil {
 		return append(files, ownFile{"the container engine", found.Program})
-	} else if strings.Contains(config.Engine, "/") { // the agent could supply it
+	} else if strings.Contains(filepath.ToSlash(config.Engine), "/") { // the agent could supply it
 		return append(files, ownFile{"the container engine", config.Engine})
 	}
 	return files
 }
 
-// absolute keeps an empty path empty. It cleans nothing, since ".." after a link leads elsewhere than its text says.
+// absolute keeps an empty path empty.
 func absolute(path string) string {
-	if current, err := os.Getwd(); err == nil && path != "" && !filepath.IsAbs(path) {
-		return current + "/" + path
+	if path == "" {
+		return ""
 	}
-	return path
+	return hostpath.Rooted(path)
 }

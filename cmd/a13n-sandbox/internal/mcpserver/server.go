@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -64,7 +63,7 @@ func serve(ctx context.Context, version string, p *policy, offered []tool, set s
 	front.AddReceivingMiddleware(dropNulls)
 	err := front.Run(ctx, stdio(sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
 	// A write to a client that has left makes the SDK close our pipe, and it reports either.
-	if ctx.Err() != nil || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.ErrClosedPipe) {
+	if ctx.Err() != nil || sharedfile.IsUnread(err) || errors.Is(err, io.ErrClosedPipe) {
 		return nil
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 
 	"a13n-sandbox/cmd/internal/claim"
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -114,7 +115,7 @@ func (d *destination) replace(content io.Reader) error {
 		err = partial.Sync()
 	}
 	if err == nil {
-		err = os.Rename(partial.Name(), filepath.Join(hostpath.OfFile(d.directory), d.name))
+		err = hostfile.Rename(partial.Name(), filepath.Join(hostpath.OfFile(d.directory), d.name))
 	}
 	return errors.Join(err, partial.Remove())
 }

@@ -10,9 +10,8 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/term"
-
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/screen"
 	"a13n-sandbox/cmd/internal/task"
 	"a13n-sandbox/proto/client"
@@ -22,7 +21,7 @@ import (
 
 // Guarded returns a writer to file for what a sandbox prints. A terminal gets only text and colours, and anything else every byte.
 func Guarded(file *os.File) io.Writer {
-	if term.IsTerminal(int(file.Fd())) {
+	if tty.Is(file) {
 		return screen.NewTextWriter(sharedfile.Of(file))
 	}
 	return sharedfile.Of(file)
@@ -34,7 +33,7 @@ func Pipe(ctx context.Context, process *task.Process, signals *Signals) (*eipv1.
 	streams := client.Streams{Stdin: stdin{}, Stdout: Guarded(os.Stdout), Stderr: Guarded(os.Stderr), Gap: markGap}
 	if process.Terminal != nil {
 		streams.Stdin = nil // its end would be Ctrl-D
-	} else if process.IsAgent && term.IsTerminal(syscall.Stdin) {
+	} else if process.IsAgent && tty.Is(os.Stdin) {
 		streams.Stdin = strings.NewReader("") // it would wait for the end of what is typed
 	}
 	joined := process.Session.Join(ctx, process.Info, 0, streams)
@@ -44,7 +43,7 @@ func Pipe(ctx context.Context, process *task.Process, signals *Signals) (*eipv1.
 
 func wait(ctx context.Context, session *client.Session, joined *client.Process) (*eipv1.ProcessInfo, error) {
 	ended, err := joined.Wait()
-	if errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrDisconnected) {
+	if sharedfile.IsUnread(err) && !errors.Is(err, client.ErrDisconnected) {
 		// As in any pipeline. If these fail, the next run tells of the process.
 		_ = joined.Signal(ctx, eipv1.Signal_KILL)
 		_, _ = session.ProcessRelease(ctx, &eipv1.ProcessReleaseParams{Handle: joined.Handle()})
@@ -80,7 +79,7 @@ func PipeAll(ctx context.Context, processes []*task.Process, labels []string, si
 
 func shareInput(inputs []*io.PipeWriter) {
 	var err error
-	if term.IsTerminal(syscall.Stdin) {
+	if tty.Is(os.Stdin) {
 		err = io.EOF
 	}
 	for buffer := make([]byte, 32<<10); err == nil; {

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -96,7 +97,7 @@ func (c *Command) Run(ctx context.Context, session *client.Session, signals *Sig
 	}
 	ended, err := process.Wait()
 	switch {
-	case errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrDisconnected):
+	case sharedfile.IsUnread(err) && !errors.Is(err, client.ErrDisconnected):
 		return exit.KilledBy(syscall.SIGPIPE) // silently, as in any pipeline
 	case c.Terminal && errors.Is(err, client.ErrDisconnected):
 		return &LeftError{err, process.Handle()}
@@ -126,7 +127,7 @@ func (c *Command) start(ctx context.Context, session *client.Session, request *e
 type stdin struct{}
 
 func (stdin) Read(p []byte) (int, error) {
-	n, err := sharedfile.Of(os.Stdin).Read(p)
+	n, err := tty.Input().Read(p)
 	if errors.Is(err, syscall.EBADF) {
 		err = io.EOF
 	}

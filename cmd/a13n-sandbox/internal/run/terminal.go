@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"sync"
-	"syscall"
 
-	"golang.org/x/term"
-
+	"a13n-sandbox/cmd/a13n-sandbox/internal/tty"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -17,27 +14,27 @@ import (
 // A terminal is this program's own, while a command's stands in for it.
 type terminal struct {
 	// taken ends at release.
-	taken   context.Context
-	end     context.CancelFunc
-	restore func()
-	resizes chan os.Signal
-	passing sync.WaitGroup
+	taken       context.Context
+	end         context.CancelFunc
+	restore     func()
+	resizes     <-chan os.Signal
+	stopResizes func()
+	passing     sync.WaitGroup
 }
 
 // takeTerminal makes stdin raw, if it is a terminal, until release or the end of ctx.
 func takeTerminal(ctx context.Context) (*terminal, error) {
-	t := &terminal{restore: func() {}, resizes: make(chan os.Signal, 1)}
-	if term.IsTerminal(syscall.Stdin) {
-		before, err := term.MakeRaw(syscall.Stdin)
-		if err != nil {
-			return nil, fmt.Errorf("put the terminal into raw mode: %w", err)
+	t := &terminal{restore: func() {}}
+	if tty.Is(os.Stdin) {
+		var err error
+		if t.restore, err = tty.Raw(); err != nil {
+			return nil, err
 		}
-		t.restore = sync.OnceFunc(func() { _ = term.Restore(syscall.Stdin, before) }) // fails only once it has hung up
 	}
 	t.taken, t.end = context.WithCancel(ctx)
 	// At once, since the user may not sit out the tidying up.
 	context.AfterFunc(t.taken, t.restore)
-	signal.Notify(t.resizes, syscall.SIGWINCH)
+	t.resizes, t.stopResizes = tty.Resizes()
 	return t, nil
 }
 
@@ -55,7 +52,7 @@ func (t *terminal) passResizes(process *client.Process) {
 }
 
 func (t *terminal) release() {
-	signal.Stop(t.resizes)
+	t.stopResizes()
 	t.end()
 	t.restore()
 	t.passing.Wait()
@@ -63,12 +60,8 @@ func (t *terminal) release() {
 
 // size returns the size of the user's terminal, or without one the classic size.
 func size() *eipv1.Terminal {
-	for _, fd := range []int{syscall.Stdout, syscall.Stdin, syscall.Stderr} {
-		if columns, rows, err := term.GetSize(fd); err == nil && columns > 0 && rows > 0 {
-			return &eipv1.Terminal{Rows: uint32(rows), Columns: uint32(columns)}
-		}
-	}
-	return &eipv1.Terminal{Rows: 24, Columns: 80}
+	rows, columns := tty.Size()
+	return &eipv1.Terminal{Rows: uint32(rows), Columns: uint32(columns)}
 }
 
 func markGap(missing uint64) {

@@ -9,11 +9,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/proto/usertext"
 )
 
@@ -54,11 +54,11 @@ func lockFile(path string) (*os.File, error) {
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%q is no regular file, so a run could not be resumed from it", path)
 		}
-		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+		file, err := hostfile.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 		if err != nil {
 			return nil, err
 		}
-		if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		if err := hostfile.TryLock(file); errors.Is(err, hostfile.ErrLocked) {
 			return nil, errors.Join(fmt.Errorf("another run is writing %q", path), file.Close())
 		}
 		// The run that held the lock may have put another file in its place.
@@ -140,7 +140,7 @@ func (l *recordLog) rewrite(digests Digests) error {
 	}
 	_, _, err = l.copyKept(draft, digests)
 	if err = cmp.Or(err, draft.Chmod(info.Mode()), draft.Sync()); err == nil {
-		err = os.Rename(draftPath, path)
+		err = hostfile.Rename(draftPath, path)
 	}
 	if err != nil {
 		return errors.Join(err, draft.Close(), os.Remove(draftPath))

@@ -9,22 +9,23 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"syscall"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // An account is a user's IDs.
 type account struct{ uid, gid int }
 
 func ownerOf(path string) (account, error) {
-	info, err := os.Stat(path)
+	reached, err := hostpath.Real(path)
 	if err != nil {
 		return account{}, err
 	}
-	stat := info.Sys().(*syscall.Stat_t)
-	return account{int(stat.Uid), int(stat.Gid)}, nil
+	stat, err := nofollow.Lstat(reached)
+	return account{int(stat.UID), int(stat.GID)}, err
 }
 
 // giveWorkspace hands a preset's to the user of its one command. It works in the Session, since a preset can replace any program.
@@ -66,8 +67,8 @@ func (p *place) homeAccount(ctx context.Context) (account, error) {
 
 // forHome returns an image like base whose commands can use the mounted home, and builds it unless the engine has it.
 func (p *place) forHome(ctx context.Context, base string) (string, error) {
-	// The engines for macOS show shared files as any account's own.
-	if p.Home == sandbox.HomeNone || runtime.GOOS == "darwin" {
+	// The engines for macOS and Windows show shared files as any account's own.
+	if p.Home == sandbox.HomeNone || runtime.GOOS != "linux" {
 		return base, nil
 	}
 	owner, err := p.homeAccount(ctx)

@@ -12,9 +12,6 @@ import (
 	"a13n-sandbox/cmd/internal/userconfig"
 )
 
-// removeByPrefix is a janitor's command, which takes the start of some containers' names.
-const removeByPrefix = `for id in $("$0" container ls --all --quiet --filter=name="$1"); do "$0" rm --force --volumes "$id"; done`
-
 // A draft is a container whose name no lookup finds.
 type draft struct {
 	*place
@@ -46,7 +43,7 @@ func (d *Driver) Prepare(ctx context.Context, r sandbox.Record, from sandbox.Ori
 		}
 	}
 	if r.IsOnce() {
-		if next.dismissJanitor, err = d.engine.StartJanitor(removeByPrefix, next.draftPrefix()); err != nil {
+		if next.dismissJanitor, err = d.engine.RemoveOnKill(next.draftPrefix()); err != nil {
 			return nil, err
 		}
 	}

@@ -4,18 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"runtime"
 	"slices"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/subpath"
-
-	"a13n-sandbox/cmd/internal/hostpath"
-	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 // dataInHome returns the directory of the user's native sandboxes, and its name in the home mount, if that has it.
@@ -46,7 +45,7 @@ func (p *place) hideDataFlags(ctx context.Context) []string {
 // makeDataPoint comes before each start. The engine cannot make it in a read-only home, and in another would make it root's.
 func (p *place) makeDataPoint() error {
 	if data, _, isWithin := p.dataInHome(); isWithin {
-		return os.MkdirAll(data, 0o700)
+		return hostfile.MkdirAll(data)
 	}
 	return nil
 }

@@ -2,17 +2,16 @@ package container
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/image/store"
+	"a13n-sandbox/proto/sharedfile"
 )
 
 // importedRepository has the images that were loaded from a file, or made of one that has volumes.
@@ -84,7 +83,7 @@ func (d *Driver) feed(ctx context.Context, write func(io.Writer) error, args ...
 		// A pipe that is broken means that the engine has given up, and it tells why.
 		if err := write(writer); err == nil {
 			_ = writer.Close()
-		} else if !errors.Is(err, syscall.EPIPE) {
+		} else if !sharedfile.IsUnread(err) {
 			abort(err)
 		}
 	})

@@ -80,7 +80,7 @@ func (d *draft) freshRoot(ctx context.Context) (*root, error) {
 		return nil, fmt.Errorf("%s is %q: %w", subject, user, err)
 	}
 	// The engines for macOS show shared files as any account's own. Root can read anyone's.
-	if d.Home != sandbox.HomeNone && runtime.GOOS != "darwin" && (d.Home == sandbox.HomeReadWrite || r.Account.UID != 0) {
+	if d.Home != sandbox.HomeNone && runtime.GOOS == "linux" && (d.Home == sandbox.HomeReadWrite || r.Account.UID != 0) {
 		owner, err := d.homeAccount(ctx)
 		r.Account = envd.Account{UID: uint32(owner.uid), GID: uint32(owner.gid)}
 		return r, err

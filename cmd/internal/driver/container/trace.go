@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
-
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -88,7 +88,7 @@ func (p *place) writeTrace(ctx context.Context, checkpoints []string) {
 
 // writeJSON replaces a file in one step, or fails silently.
 func writeJSON[T trace | intent](path string, value T) {
-	_ = os.MkdirAll(filepath.Dir(path), 0o700)
+	_ = hostfile.MkdirAll(filepath.Dir(path))
 	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-")
 	if err != nil {
 		return

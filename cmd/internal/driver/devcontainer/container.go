@@ -16,8 +16,9 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
+
+	"a13n-sandbox/cmd/internal/child"
 )
 
 // runLabel marks a container with the run that made it.
@@ -58,7 +59,8 @@ func (l *layout) reserve() (*container, error) {
 	defer waiting.Close()
 	var said tail
 	janitor := exec.Command("/bin/sh", "-c", janitorScript, "janitor", l.engine.Program, runLabel+"="+c.runID, c.composeProject(), c.devcontainerID())
-	janitor.Stdin, janitor.Stderr, janitor.SysProcAttr = waiting, &said, &syscall.SysProcAttr{Setsid: true}
+	janitor.Stdin, janitor.Stderr = waiting, &said
+	child.Detach(janitor)
 	if err := janitor.Start(); err != nil {
 		_ = lease.Close()
 		return nil, err
@@ -90,8 +92,8 @@ func (c *container) cliCommand(ctx context.Context, verb string, more ...string)
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir = c.project.folder
 	cmd.Env = append(cmd.Environ(), "COMPOSE_PROJECT_NAME="+c.composeProject())
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	child.Shield(cmd)
+	cmd.Cancel = func() error { return child.KillGroup(cmd.Process) }
 	return cmd
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 
 	"a13n-sandbox/cmd/internal/engine"
 	"a13n-sandbox/cmd/internal/envd"
@@ -37,6 +38,9 @@ type layout struct {
 
 // LayOut finds the project that the Spec's directory is in, and the programs that run it.
 func (Driver) LayOut(_ context.Context, spec sandbox.Spec) (sandbox.Layout, error) {
+	if runtime.GOOS == "windows" { // its janitor is a shell script, and shares a descriptor with the CLI
+		return nil, errors.New("a dev container cannot be run from Windows itself: run a13n-sandbox in WSL")
+	}
 	cli, err := exec.LookPath("devcontainer")
 	if err != nil {
 		return nil, errors.New("devcontainer is not on PATH: " + engine.InstallDevcontainer)

@@ -5,9 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"a13n-sandbox/cmd/internal/quote"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // A project is a folder, and the devcontainer.json that describes it.
@@ -37,12 +37,12 @@ func findProject(directory, choice string) (project, error) {
 // searchPath stops short of a folder in which another account could have put a project, such as /tmp.
 func searchPath(directory string) []string {
 	var folders []string
-	var start, stat syscall.Stat_t
-	if syscall.Stat(directory, &start) != nil {
+	start, err := nofollow.Lstat(directory)
+	if err != nil {
 		return nil
 	}
 	for folder := directory; folder != "/"; folder = filepath.Dir(folder) {
-		if folder != directory && (syscall.Stat(folder, &stat) != nil || stat.Uid != start.Uid || stat.Mode&0o002 != 0) {
+		if stat, err := nofollow.Lstat(folder); folder != directory && (err != nil || stat.UID != start.UID || stat.Mode&0o002 != 0) {
 			break
 		}
 		if folders = append(folders, folder); exists(filepath.Join(folder, ".git")) {

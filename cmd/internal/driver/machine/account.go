@@ -8,7 +8,8 @@ import (
 	"os/user"
 	"strconv"
 	"strings"
-	"syscall"
+
+	"a13n-sandbox/proto/nofollow"
 )
 
 // An account is who the command runs as.
@@ -60,14 +61,14 @@ func isNumber(text string) bool { return text != "" && strings.Trim(text, "01234
 
 // canEnter goes by the directory's own mode, and by the account's first group alone.
 func (a account) canEnter(directory string) bool {
-	info, err := os.Stat(directory)
+	stat, err := nofollow.Lstat(directory + "/")
 	if err != nil {
 		return false
 	}
-	mode := info.Mode().Perm()
-	if owner, ok := info.Sys().(*syscall.Stat_t); ok && int(owner.Uid) == a.UID {
+	mode := stat.Mode
+	if int(stat.UID) == a.UID {
 		mode >>= 6
-	} else if ok && int(owner.Gid) == a.GID {
+	} else if int(stat.GID) == a.GID {
 		mode >>= 3
 	}
 	return mode&1 != 0

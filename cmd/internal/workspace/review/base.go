@@ -8,11 +8,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -55,7 +56,7 @@ const (
 
 // load returns the zero value for a file that is not there.
 func load[T base | []application | journal](path string) (value T, _ error) {
-	content, err := os.ReadFile(path)
+	content, err := hostfile.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return value, nil
 	} else if err != nil {
@@ -149,4 +150,4 @@ func (t tree) paths(prefix string) []string {
 func (b base) top() string { return cmp.Or(b.Top, b.Project) }
 
 // hostPath returns where path lies on this machine.
-func (b base) hostPath(path string) string { return filepath.Join(b.Project, path) }
+func (b base) hostPath(path string) string { return hostpath.Join(b.Project, path) }

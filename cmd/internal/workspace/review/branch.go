@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
 )
 
@@ -94,16 +96,16 @@ func openQuarantine(ctx context.Context, v *view, branch string) (*quarantine, e
 	}
 	common := answers["--git-common-dir"]
 	if !filepath.IsAbs(common) {
-		common = filepath.Join(v.base.Project, common)
+		common = hostpath.Join(v.base.Project, common)
 	}
 	var err error
 	if q.scratch, err = os.MkdirTemp(string(v.folder), "branch-"); err != nil {
 		return nil, err
 	}
-	objects := filepath.Join(q.scratch, "objects")
+	objects := hostpath.Join(q.scratch, "objects")
 	q.users.directory = answers["--show-toplevel"] // index-pack misplaces a pack from anywhere else
-	q.git = git{q.users.directory, []string{"GIT_OBJECT_DIRECTORY=" + objects, "GIT_INDEX_FILE=" + filepath.Join(q.scratch, "index")}}
-	err = errors.Join(os.MkdirAll(objects+"/info", 0o700), os.MkdirAll(objects+"/pack", 0o700), os.WriteFile(objects+"/info/alternates", []byte(quotePath(common+"/objects")+"\n"), 0o600))
+	q.git = git{q.users.directory, []string{"GIT_OBJECT_DIRECTORY=" + objects, "GIT_INDEX_FILE=" + hostpath.Join(q.scratch, "index")}}
+	err = errors.Join(hostfile.MkdirAll(objects+"/info"), hostfile.MkdirAll(objects+"/pack"), os.WriteFile(objects+"/info/alternates", []byte(quotePath(common+"/objects")+"\n"), 0o600))
 	if err != nil {
 		q.close()
 		return nil, err

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -40,7 +38,7 @@ func (q *quarantine) differences(ctx context.Context, parents []string, tree str
 		}
 		for fields := strings.Split(listed, "\x00"); len(fields) >= 2; fields = fields[2:] {
 			words, name := strings.Fields(strings.TrimPrefix(fields[0], ":")), fields[1]
-			if len(words) < 4 || path.Clean(name) != name || !filepath.IsLocal(name) {
+			if len(words) < 4 || !isPlainPath(name) {
 				return nil, fmt.Errorf("a commit of the sandbox's has the path %.256q", name)
 			}
 			if counts[name]++; i == 0 {

@@ -3,6 +3,7 @@ package review
 import (
 	"cmp"
 	"crypto/sha256"
+	"path"
 	"slices"
 	"strings"
 
@@ -95,6 +96,11 @@ func parentsOf(path string) (parents []string) {
 		}
 	}
 	return parents
+}
+
+// isPlainPath reports whether a path of the sandbox's is clean, and stays below where it starts.
+func isPlainPath(name string) bool {
+	return name != "" && path.Clean("/"+name) == "/"+name && !strings.Contains(name, "\x00")
 }
 
 // isInDotGit reports whether some file system would take a part of path for ".git".

@@ -70,7 +70,7 @@ func newGuard(ctx context.Context, v *view, f filter, changes []change) (*guard,
 	var paths []string
 	for _, c := range changes {
 		path := b.hostPath(c.path)
-		g.autorun.Look(filepath.Dir(path))
+		g.autorun.Look(hostpath.Dir(path))
 		g.planned[path], paths = c.after, append(paths, path)
 		if c.from != "" {
 			paths, g.unignoring[c.from] = append(paths, b.hostPath(c.from)), filepath.Base(c.from) == ignoreFile
@@ -179,11 +179,11 @@ func (g *guard) staysIn(path, target string) bool {
 		at    string
 		ahead []string
 	}
-	ways := []way{{filepath.Dir(path), names}}
+	ways := []way{{hostpath.Dir(path), names}}
 	for links := 0; len(ways) > 0; ways = ways[1:] {
 		w := ways[0]
 		for ; len(w.ahead) > 0; w.ahead = w.ahead[1:] {
-			next := filepath.Join(w.at, w.ahead[0])
+			next := hostpath.Join(w.at, w.ahead[0])
 			here, _ := os.Readlink(next) // empty for what is no link
 			if next == path {
 				here = "" // it is replaced

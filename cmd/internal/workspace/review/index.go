@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sort"
 
-	"golang.org/x/sys/unix"
+	"github.com/edsrzf/mmap-go"
 )
 
 // An index lists a whole copy of a project. It is mapped and searched in place, so that a lookup reads only a few pages.
@@ -22,7 +22,7 @@ import (
 // Numbers are little-endian. A nil index is empty.
 type index struct {
 	id    string
-	data  []byte
+	data  mmap.MMap
 	count int
 }
 
@@ -90,13 +90,13 @@ func openIndex(directory, id string) (*index, error) {
 	if info.Size() < headerBytes {
 		return nil, damaged
 	}
-	data, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	data, err := mmap.MapRegion(file, int(info.Size()), mmap.RDONLY, 0, 0)
 	if err != nil {
 		return nil, fmt.Errorf("map %q: %w", file.Name(), err)
 	}
 	count := little.Uint64(data[8:])
 	if string(data[:8]) != indexMagic || little.Uint64(data[16:]) != uint64(len(data)) || count > uint64(len(data)-headerBytes)/recordBytes {
-		_ = unix.Munmap(data) // it was mapped a moment ago
+		_ = data.Unmap() // it was mapped a moment ago
 		return nil, damaged
 	}
 	return &index{id, data, int(count)}, nil
@@ -104,7 +104,7 @@ func openIndex(directory, id string) (*index, error) {
 
 func (x *index) close() {
 	if x != nil {
-		_ = unix.Munmap(x.data) // fails only for what is not mapped
+		_ = x.data.Unmap() // fails only for what is not mapped
 	}
 }
 

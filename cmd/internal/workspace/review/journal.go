@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -88,14 +87,12 @@ func openLogbook(ctx context.Context, project string) (_ *logbook, err error) {
 	book := &logbook{project: project}
 	if book.directory, err = logbookDirectory(project); err != nil {
 		return nil, err
-	} else if err := os.MkdirAll(book.directory, 0o700); err != nil {
-		return nil, err
-	} else if book.lock, err = os.OpenFile(book.path("lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	} else if book.lock, err = hostfile.OpenLock(book.path("lock")); err != nil {
 		return nil, err
 	}
 	// A flock that waits could not be cancelled.
-	for err = unix.EWOULDBLOCK; errors.Is(err, unix.EWOULDBLOCK); {
-		if err = unix.Flock(int(book.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+	for err = hostfile.ErrLocked; errors.Is(err, hostfile.ErrLocked); {
+		if err = hostfile.TryLock(book.lock); errors.Is(err, hostfile.ErrLocked) {
 			book.waited = true
 			select {
 			case <-ctx.Done():

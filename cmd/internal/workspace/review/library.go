@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/quantity"
 )
 
@@ -163,7 +164,7 @@ func (l *library) receive(ctx context.Context, entries []entry, inMemory bool) e
 // spill appends to the spool.
 func (l *library) spill(from io.Reader, size int64) (offset int64, err error) {
 	if l.spool == nil {
-		if l.spool, err = os.CreateTemp(l.scratch, ".spool-"); err != nil {
+		if l.spool, err = hostfile.CreateTemp(l.scratch, ".spool-"); err != nil {
 			return 0, err
 		}
 		_ = os.Remove(l.spool.Name()) // else it goes with the sandbox

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"a13n-sandbox/cmd/internal/hostfile"
 )
 
 const (
@@ -41,7 +43,7 @@ type packWriter struct {
 func newID() string { return strings.ToLower(rand.Text()[:16]) }
 
 func newPack(directory, id string) (*packWriter, error) {
-	if err := os.MkdirAll(directory, 0o700); err != nil {
+	if err := hostfile.MkdirAll(directory); err != nil {
 		return nil, err
 	}
 	name := id + packSuffix

@@ -9,27 +9,22 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
+	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/stagefile"
 )
 
-// umask is learnt by setting it. Whatever is made in that moment is private.
-var umask = sync.OnceValue(func() uint32 {
-	mask := syscall.Umask(0o077)
-	syscall.Umask(mask)
-	return uint32(mask)
-})
+var umask = sync.OnceValue(hostfile.Umask)
 
 // A project is the user's folder. Each name in it is reached by descriptor, and no link is followed.
 type project struct {
 	path     string
-	top      *os.File
+	top      nofollow.Dir
 	contents *library
 	// found and listings remember what find has seen.
 	found    map[string]entry
@@ -38,53 +33,40 @@ type project struct {
 }
 
 func openProject(path string, contents *library) (*project, error) {
-	top, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	top, err := nofollow.Current.Enter(path)
 	if err != nil {
-		return nil, fmt.Errorf("the project is not where it was copied from: %w", err)
+		return nil, fmt.Errorf("the project is not where it was copied from: %w", &fs.PathError{Op: "open", Path: path, Err: err})
 	}
 	return &project{path: path, top: top, contents: contents, found: map[string]entry{}, listings: map[string]map[string]bool{}}, nil
 }
 
-func (p *project) close() { _ = p.top.Close() } // only read
+func (p *project) close() { p.top.Close() }
 
 // isMissing also holds for a path that a file or a link is in the way of.
 func isMissing(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
-
-func openAt(dir int, base string, flags int, mode uint32) (int, error) {
-	for {
-		// O_NONBLOCK: a FIFO with no writer would park this thread.
-		fd, err := unix.Openat(dir, base, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, mode)
-		if !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
+	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
 }
 
 // at calls use with the directory that name is in.
-func (p *project) at(op, name string, use func(dir int, base string) error) (err error) {
-	dir, ahead := int(p.top.Fd()), strings.Split(name, "/")
+func (p *project) at(op, name string, use func(dir nofollow.Dir, base string) error) (err error) {
+	dir, ahead := p.top, strings.Split(name, "/")
 	for ; len(ahead) > 1 && err == nil; ahead = ahead[1:] {
-		if dir, err = openAt(dir, ahead[0], unix.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
-			defer unix.Close(dir)
+		if dir, err = dir.Enter(ahead[0]); err == nil {
+			defer dir.Close()
 		}
 	}
 	if err == nil {
 		err = use(dir, ahead[0])
 	}
 	if err != nil {
-		return &fs.PathError{Op: op, Path: fmt.Sprintf("%.1024q", filepath.Join(p.path, name)), Err: err}
+		return &fs.PathError{Op: op, Path: fmt.Sprintf("%.1024q", path.Join(p.path, name)), Err: err}
 	}
 	return nil
 }
 
-func (p *project) open(name string, flags int) (file *os.File, err error) {
-	err = p.at("read", name, func(dir int, base string) error {
-		fd, err := openAt(dir, base, unix.O_RDONLY|flags, 0)
-		if err == nil {
-			file = os.NewFile(uintptr(fd), filepath.Join(p.path, name))
-		}
+func (p *project) open(name string) (file *os.File, err error) {
+	err = p.at("read", name, func(dir nofollow.Dir, base string) (err error) {
+		file, err = dir.Open(base, os.O_RDONLY, 0)
 		return err
 	})
 	return file, err
@@ -92,7 +74,7 @@ func (p *project) open(name string, flags int) (file *os.File, err error) {
 
 // look returns what is at name now. A file has a size and a sum only if it is to be read.
 func (p *project) look(name string, read bool) (e entry, _ error) {
-	err := p.at("read", name, func(dir int, base string) (err error) {
+	err := p.at("read", name, func(dir nofollow.Dir, base string) (err error) {
 		e, err = entryAt(dir, base, read)
 		return err
 	})
@@ -106,35 +88,31 @@ func (p *project) look(name string, read bool) (e entry, _ error) {
 
 // offer lets the library read e from the file at name.
 func (p *project) offer(name string, e entry) {
-	p.contents.add(e, source{filepath.Join(p.path, name), func() (io.ReadCloser, error) { return p.open(name, 0) }})
+	p.contents.add(e, source{hostpath.Join(p.path, name), func() (io.ReadCloser, error) { return p.open(name) }})
 }
 
-func entryAt(dir int, base string, read bool) (entry, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+func entryAt(dir nofollow.Dir, base string, read bool) (entry, error) {
+	stat, err := dir.Lstat(base)
+	e := entry{Kind: regular, Mode: stat.Mode & 0o777}
+	switch {
+	case err != nil:
 		return entry{}, err
-	}
-	e := entry{Kind: regular, Mode: uint32(stat.Mode) & 0o777} //nolint:unconvert // narrower on macOS
-	switch stat.Mode & unix.S_IFMT {
-	case unix.S_IFDIR:
+	case stat.IsDir():
 		e.Kind = directory
 		return e, nil
-	case unix.S_IFLNK:
-		target := make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(dir, base, target)
-		return entry{Kind: symlink, Target: string(target[:max(n, 0)])}, err
-	case unix.S_IFREG:
-	default:
+	case stat.IsLink():
+		target, err := dir.Readlink(base)
+		return entry{Kind: symlink, Target: target}, err
+	case !stat.IsRegular():
 		return entry{Kind: special}, nil
-	}
-	if !read {
+	case !read:
 		return e, nil
 	}
-	fd, err := openAt(dir, base, unix.O_RDONLY, 0)
+	file, err := dir.Open(base, os.O_RDONLY, 0)
 	if err != nil {
 		return entry{}, err
 	}
-	file, hash := os.NewFile(uintptr(fd), base), sha256.New()
+	hash := sha256.New()
 	defer file.Close()
 	e.Size, err = io.Copy(hash, file)
 	e.Sum = digest(hash.Sum(nil))
@@ -146,7 +124,11 @@ func (p *project) list(name string) (map[string]bool, error) {
 	if names, has := p.listings[name]; has {
 		return names, nil
 	}
-	file, err := p.open(name, unix.O_DIRECTORY)
+	var file *os.File
+	err := p.at("read", name, func(dir nofollow.Dir, base string) (err error) {
+		file, err = dir.List(base)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -209,9 +191,9 @@ func (p *project) within(name string) (map[string]entry, error) {
 // errChanged refuses a write over something else than was planned.
 var errChanged = errors.New("it was changed meanwhile")
 
-func expect(dir int, base string, expected entry) error {
+func expect(dir nofollow.Dir, base string, expected entry) error {
 	now, err := entryAt(dir, base, true)
-	if err != nil && !errors.Is(err, unix.ENOENT) {
+	if err != nil && !errors.Is(err, syscall.ENOENT) {
 		return err
 	} else if !now.same(expected) {
 		return errChanged
@@ -221,56 +203,55 @@ func expect(dir int, base string, expected entry) error {
 
 // remove takes away what is at name, if that is as expected. A directory must be empty.
 func (p *project) remove(name string, expected entry) error {
-	return p.at("remove", name, func(dir int, base string) error {
+	return p.at("remove", name, func(dir nofollow.Dir, base string) error {
 		if err := expect(dir, base, expected); err != nil {
 			return err
 		} else if expected.Kind == directory {
-			return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR)
+			return dir.RemoveDir(base)
 		}
-		return unix.Unlinkat(dir, base, 0)
+		return dir.Remove(base)
 	})
 }
 
 // sweep removes what a killed put has left beside name.
 func (p *project) sweep(name string) {
-	_ = p.at("sweep", name, func(dir int, _ string) error { // a directory that is gone has nothing
-		p.sweeper.Sweep(dir)
+	_ = p.at("sweep", name, func(dir nofollow.Dir, _ string) error { // a directory that is gone has nothing
+		p.sweeper.Sweep(dir.FD())
 		return nil
 	})
 }
 
 // put makes e appear at name in one step, if what is there is as expected.
 func (p *project) put(ctx context.Context, name string, expected, e entry) error {
-	return p.at("write", name, func(dir int, base string) error {
+	return p.at("write", name, func(dir nofollow.Dir, base string) error {
 		if e.Kind == directory {
-			return unix.Mkdirat(dir, base, e.Mode|0o700)
+			return dir.Mkdir(base, e.Mode|0o700)
 		}
-		draft, release := stagefile.Reserve(dir)
+		draft, release := stagefile.Reserve(dir.FD())
 		defer release()
 		err := p.draft(ctx, dir, draft, e, expected.exists())
 		if err == nil {
 			err = expect(dir, base, expected)
 		}
 		if err == nil {
-			err = unix.Renameat(dir, draft, dir, base)
+			err = dir.Rename(draft, base)
 		}
 		if err != nil {
-			_ = unix.Unlinkat(dir, draft, 0) // the next sweep tries again
+			_ = dir.Remove(draft) // the next sweep tries again
 		}
 		return err
 	})
 }
 
 // draft makes a file durable if it replaces one, so that a crash of the machine leaves either.
-func (p *project) draft(ctx context.Context, dir int, base string, e entry, durable bool) error {
+func (p *project) draft(ctx context.Context, dir nofollow.Dir, base string, e entry, durable bool) error {
 	if e.Kind == symlink {
-		return unix.Symlinkat(e.Target, dir, base)
+		return dir.Symlink(e.Target, base)
 	}
-	fd, err := openAt(dir, base, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	file, err := dir.Open(base, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	file := os.NewFile(uintptr(fd), base)
 	if err = errors.Join(p.contents.copyTo(ctx, file, e), file.Chmod(fs.FileMode(e.Mode))); err == nil && durable {
 		err = file.Sync()
 	}

@@ -11,9 +11,11 @@ package review
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/quote"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
@@ -118,7 +120,10 @@ func (s Selection) filter(project string) (filter, error) {
 		from = s.From
 	}
 	for _, given := range s.Paths {
-		path := sandbox.Resolve(from, given)
+		path := hostpath.Clean(given)
+		if !filepath.IsAbs(path) && !strings.HasPrefix(path, "/") {
+			path = hostpath.Join(from, path)
+		}
 		name, isWithin := subpath.Name(project, path)
 		if !isWithin && strings.HasPrefix(given, "/") {
 			name, isWithin = subpath.Name(sandbox.Workspace, path)

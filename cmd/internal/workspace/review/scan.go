@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"a13n-sandbox/cmd/internal/workspace"
 )
 
@@ -81,23 +79,23 @@ func (s *scanner) visit(e workspace.Entry) (err error) {
 	if !strings.HasPrefix(e.Name, s.moved) {
 		s.moved = ""
 	}
-	modified, touched := time.Unix(e.Stat.Mtim.Unix()), time.Unix(e.Stat.Ctim.Unix())
-	if e.Type() == unix.S_IFDIR && s.moved == "" && touched.After(s.since) && !touched.Equal(modified) {
+	modified, touched := e.Modified, e.Changed
+	if e.IsDir() && s.moved == "" && touched.After(s.since) && !touched.Equal(modified) {
 		s.moved = e.Name + "/"
 	}
-	if e.Type() != unix.S_IFREG && e.Type() != unix.S_IFLNK {
+	if !e.IsRegular() && !e.IsLink() {
 		return nil
 	}
 	s.seen[e.Name] = true
 	was := s.view.common.find(e.Name)
-	if e.Type() == unix.S_IFREG && was.Entry.Kind == regular && was.Entry.Size == e.Stat.Size &&
+	if e.IsRegular() && was.Entry.Kind == regular && was.Entry.Size == e.Size &&
 		was.Modified == modified.UnixNano() && touched.Before(s.since) && s.moved == "" {
 		return nil
 	}
 	var now entry
 	if e.Content != nil {
 		now = s.view.contents.addBytes(e.Content)
-		now.Mode = uint32(e.Stat.Mode) & 0o777 //nolint:unconvert // narrower on macOS
+		now.Mode = e.Mode & 0o777
 	} else if now, err = entryAt(e.Dir, e.Base, true); err != nil {
 		return &fs.PathError{Op: "read", Path: e.Path, Err: err}
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -98,7 +96,7 @@ func (r *Review) between(ctx context.Context, from uint64, to *uint64, visit fun
 		}
 		before, beforeIsValid := entryOf(unsafe.GetBefore())
 		after, afterIsValid := entryOf(unsafe.GetAfter())
-		if !isInside || !beforeIsValid || !afterIsValid || name == "." || path.Clean(name) != name || !filepath.IsLocal(name) || strings.Contains(name, "\x00") {
+		if !isInside || !beforeIsValid || !afterIsValid || !isPlainPath(name) {
 			return fmt.Errorf("the sandbox lists a change that cannot be, at %.256q", unsafe.GetPath())
 		}
 		if !isInDotGit(name) {

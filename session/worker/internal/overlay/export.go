@@ -14,6 +14,7 @@ import (
 
 	"a13n-sandbox/proto/archive/tartree"
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/proto/nofollow"
 	"a13n-sandbox/proto/wire"
 )
 
@@ -30,11 +31,12 @@ func Export(ctx context.Context, w io.Writer, layers []Layer) error {
 
 	x := exporter{stream: tartree.NewWriter(ctx, w), uid: uint32(os.Geteuid())}
 	for _, layer := range layers {
-		top := &tartree.Entry{Dir: int(layer.Upper.Fd()), Base: ".", Name: layer.name()}
-		if err := unix.Fstat(top.Dir, &top.Stat); err != nil {
+		top := &tartree.Entry{Dir: nofollow.DirOf(layer.Upper), Base: ".", Name: layer.name()}
+		var err error
+		if top.Stat, err = top.Dir.Stat(); err != nil {
 			return exportError(top, err)
 		}
-		if err := x.directory(top, top.Dir); err != nil {
+		if err := x.directory(top, top.Dir.FD()); err != nil {
 			return err
 		}
 	}
@@ -48,18 +50,18 @@ type exporter struct {
 
 func (x *exporter) entry(e *tartree.Entry) error {
 	switch {
-	case e.Type() == unix.S_IFCHR && e.Stat.Rdev == 0:
+	case e.Type() == unix.S_IFCHR && e.Rdev == 0:
 		if whiteoutPrefix+e.Base == opaqueMarker {
 			return exportError(e, errors.New("an archive cannot record the deletion of this name"))
 		}
 		return x.stream.AddMarker(path.Join(path.Dir(e.Name), whiteoutPrefix+e.Base))
 	case x.isScaffolding(e):
 		return nil
-	case e.Type() != unix.S_IFDIR && (e.Type() != unix.S_IFREG || e.Stat.Mode&unix.S_IRUSR != 0):
+	case e.Type() != unix.S_IFDIR && (e.Type() != unix.S_IFREG || e.Mode&unix.S_IRUSR != 0):
 		return x.add(e)
 	}
 
-	fd, err := unix.Openat(e.Dir, e.Base, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := unix.Openat(e.Dir.FD(), e.Base, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return exportError(e, err)
 	}
@@ -78,7 +80,7 @@ func (x *exporter) add(e *tartree.Entry) error {
 }
 
 func (x *exporter) directory(e *tartree.Entry, fd int) error {
-	if e.Stat.Uid != x.uid {
+	if e.UID != x.uid {
 		if !may(fd, unix.X_OK) {
 			return nil // copied up for a mount point: the account can have changed nothing in it
 		} else if x.uid != 0 {
@@ -103,8 +105,8 @@ func (x *exporter) directory(e *tartree.Entry, fd int) error {
 // withRights runs read while the account has rights to its own entry. The
 // overlay keeps its own copy of the mode, so commands gain nothing meanwhile.
 func (x *exporter) withRights(e *tartree.Entry, fd int, rights uint32, read func() error) error {
-	mode := e.Stat.Mode &^ unix.S_IFMT
-	if mode&rights == rights || e.Stat.Uid != x.uid {
+	mode := e.Mode &^ unix.S_IFMT
+	if mode&rights == rights || e.UID != x.uid {
 		return read()
 	}
 	if err := unix.Chmod(pathOf(fd), mode|rights); err != nil {
@@ -118,8 +120,8 @@ func (x *exporter) withRights(e *tartree.Entry, fd int, rights uint32, read func
 func (x *exporter) isScaffolding(e *tartree.Entry) bool {
 	switch {
 	case e.Type() == unix.S_IFLNK:
-		return e.Stat.Uid != x.uid && !may(e.Dir, unix.W_OK)
-	case e.Type() == unix.S_IFDIR, e.Stat.Size == 0:
+		return e.UID != x.uid && !may(e.Dir.FD(), unix.W_OK)
+	case e.Type() == unix.S_IFDIR, e.Size == 0:
 		var shown unix.Statx_t
 		err := unix.Statx(unix.AT_FDCWD, "/"+e.Name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, 0, &shown)
 		return err == nil && shown.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0

@@ -137,7 +137,7 @@ func isOverlayOf(top, upper int) bool {
 
 // write puts an entry in the place of whatever has its name.
 func (im *importer) write(target *tartree.Target, header *tar.Header, content io.Reader) error {
-	dir, err := target.Enter(path.Dir(header.Name))
+	dir, err := enter(target, path.Dir(header.Name))
 	if err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func overwrite(dir int, base string, header *tar.Header, content io.Reader) erro
 }
 
 func (im *importer) delete(target *tartree.Target, directory, base string) error {
-	dir, err := target.Enter(directory)
+	dir, err := enter(target, directory)
 	if err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func (im *importer) delete(target *tartree.Target, directory, base string) error
 // renew empties a directory. Where it can, it removes the directory and makes it
 // again, since only then does the overlay mark it as opaque.
 func (im *importer) renew(target *tartree.Target, name string) error {
-	dir, err := target.Enter(name)
+	dir, err := enter(target, name)
 	if err != nil {
 		return err
 	}
@@ -200,7 +200,7 @@ func (im *importer) renew(target *tartree.Target, name string) error {
 	case err != nil || name == ".":
 		return err
 	}
-	parent, err := target.Enter(path.Dir(name))
+	parent, err := enter(target, path.Dir(name))
 	if err != nil {
 		return err
 	}
@@ -213,4 +213,10 @@ func (im *importer) renew(target *tartree.Target, name string) error {
 		return nil // it is empty all the same
 	}
 	return target.Put(&tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: int64(stat.Mode), ModTime: time.Unix(stat.Mtim.Unix())}, nil)
+}
+
+// enter returns the descriptor of [tartree.Target.Enter].
+func enter(target *tartree.Target, name string) (int, error) {
+	dir, err := target.Enter(name)
+	return dir.FD(), err
 }

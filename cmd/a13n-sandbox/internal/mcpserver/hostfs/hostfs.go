@@ -39,7 +39,7 @@ type Folders []*Folder
 // Open opens the folders. The caller closes them.
 func Open(offers ...Offer) (Folders, error) {
 	for _, inner := range offers {
-		path, _ := filepath.Abs(inner.Path) // opening will say what is wrong with it
+		path, _ := hostpath.Abs(inner.Path) // opening will say what is wrong with it
 		for _, outer := range offers {
 			if outer.Writable && !inner.Writable && reaches(outer.Path, path) {
 				return nil, fmt.Errorf("%q cannot be read-only: it is in %q, which is writable", inner.Path, outer.Path)
@@ -63,10 +63,10 @@ func openFolder(offer Offer) (f *Folder, err error) {
 		return nil, errors.New("the path is empty")
 	}
 	f = &Folder{Writable: offer.Writable}
-	if f.given, err = filepath.Abs(offer.Path); err != nil {
+	if f.given, err = hostpath.Abs(offer.Path); err != nil {
 		return nil, err
 	}
-	if f.Path, err = filepath.EvalSymlinks(f.given); err != nil {
+	if f.Path, err = hostpath.Real(f.given); err != nil {
 		return nil, err
 	}
 	f.root, err = os.OpenRoot(f.Path)
@@ -82,7 +82,7 @@ func (fs Folders) Close() {
 
 // HoldsHome reports whether directory is the root, a home directory of the user's, or above one.
 func HoldsHome(directory string) bool {
-	homes := []string{"/", os.Getenv("HOME")}
+	homes := []string{filepath.VolumeName(directory) + "/", hostpath.Home()}
 	if account, err := user.Current(); err == nil {
 		homes = append(homes, account.HomeDir)
 	}
@@ -101,8 +101,8 @@ func WhyNoDefault(current string) string {
 	}
 	// Agents keep their worktrees in places such as ~/.cursor/worktrees.
 	for _, home := range hostpath.Homes(current) {
-		for tree := current; hostpath.IsInDotFolder(home, filepath.Dir(tree)); tree = filepath.Dir(tree) {
-			if _, err := os.Lstat(filepath.Join(tree, ".git")); err == nil {
+		for tree := current; hostpath.IsInDotFolder(home, hostpath.Dir(tree)); tree = hostpath.Dir(tree) {
+			if _, err := os.Lstat(hostpath.Join(tree, ".git")); err == nil {
 				return ""
 			}
 		}
@@ -117,13 +117,13 @@ func reaches(directory, path string) bool {
 	if err != nil {
 		return false
 	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+	if resolved, err := hostpath.Real(path); err == nil {
 		path = resolved
 	}
-	for ; ; path = filepath.Dir(path) {
+	for ; ; path = hostpath.Dir(path) {
 		if info, err := os.Stat(path); err == nil && os.SameFile(outer, info) {
 			return true
-		} else if path == filepath.Dir(path) {
+		} else if path == hostpath.Dir(path) {
 			return false
 		}
 	}
@@ -136,7 +136,7 @@ type Place struct {
 	Name string
 }
 
-func (p Place) String() string { return filepath.Join(p.Folder.Path, p.Name) }
+func (p Place) String() string { return hostpath.Join(p.Folder.Path, p.Name) }
 
 // Locate finds the folder that has unsafePath, a writable one if it can. It asks
 // the file system nothing, so a refusal tells nothing of what is outside.
@@ -144,9 +144,9 @@ func (fs Folders) Locate(unsafePath string) (Place, error) {
 	if len(fs) == 0 {
 		return Place{}, errors.New("this server offers no folder of the host: its operator can name one with --folder")
 	}
-	path := filepath.Clean(unsafePath)
+	path := hostpath.Clean(unsafePath)
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(fs[0].Path, path)
+		path = hostpath.Join(fs[0].Path, path)
 	}
 	var (
 		offered []string
@@ -175,7 +175,7 @@ func (fs Folders) Shows(path string) bool {
 func (fs Folders) CanChange(path string) bool {
 	// Some programs take ".." out of a path before they use it.
 	_, asWritten := hostpath.Follow(path)
-	_, cleaned := hostpath.Follow(filepath.Clean(path))
+	_, cleaned := hostpath.Follow(hostpath.Clean(path))
 	return slices.ContainsFunc(append(asWritten, cleaned...), func(step string) bool {
 		return slices.ContainsFunc(fs, func(f *Folder) bool { return f.Writable && reaches(f.Path, step) })
 	})

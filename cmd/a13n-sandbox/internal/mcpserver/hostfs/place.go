@@ -7,8 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/hostpath"
@@ -31,7 +30,7 @@ func (p Place) IsDirectory() (bool, error) {
 }
 
 // Join returns the place of the entry base in the directory p.
-func (p Place) Join(base string) Place { return Place{p.Folder, filepath.Join(p.Name, base)} }
+func (p Place) Join(base string) Place { return Place{p.Folder, hostpath.Join(p.Name, base)} }
 
 // RealPath returns where p leads. It is no proof that this lies in the folder.
 func (p Place) RealPath() string {
@@ -52,7 +51,7 @@ func (p Place) IsCredential(ctx context.Context, include []string) (bool, error)
 // OpenFile opens the regular file p. The caller closes it.
 func (p Place) OpenFile() (*os.File, fs.FileInfo, error) {
 	// O_NONBLOCK: a FIFO with no writer would park this thread.
-	file, err := p.Folder.root.OpenFile(p.Name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	file, err := p.Folder.root.OpenFile(p.Name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, nil, p.explain(err)
 	}
@@ -75,7 +74,7 @@ func (p Place) Destination(isTree bool) (copying.Place, error) {
 	}
 	directory, base := p, "."
 	if !isTree {
-		directory.Name, base = filepath.Dir(p.Name), filepath.Base(p.Name)
+		directory.Name, base = hostpath.Dir(p.Name), filepath.Base(p.Name)
 	}
 	if _, err := directory.IsDirectory(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return copying.Place{}, err
@@ -84,5 +83,5 @@ func (p Place) Destination(isTree bool) (copying.Place, error) {
 	if !isWithin {
 		return copying.Place{}, fmt.Errorf("%q on the host escapes from its folder", p)
 	}
-	return copying.Place{Directory: p.Folder.Path, Name: filepath.Join(name, base)}, nil
+	return copying.Place{Directory: p.Folder.Path, Name: hostpath.Join(name, base)}, nil
 }
