@@ -1,27 +1,22 @@
-// Package egress is the only way out of a controlled Session's network
-// namespace. It runs in the daemon, on sockets that package netns opened inside
-// that namespace, so the policy, the secrets and the CA's key stay out of reach.
-//
-// Commands resolve an allowed name to a stand-in address. When they connect to
-// it, the gateway knows the name again, decides, resolves it for real and dials.
+// Package egress is the daemon's half of a controlled Session's network: the operator's settings, each
+// Session's policy and CA, and the checks on what a gateway reports. It parses nothing that a command
+// or a server sends. Package gateway does that, in a process of its own.
 package egress
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"log"
 	"net/netip"
 	"os"
 	"strings"
+	"sync"
 
+	"a13n-sandbox/egress/gatewaypb"
 	"a13n-sandbox/egress/internal/ca"
-	"a13n-sandbox/egress/internal/dns"
 	"a13n-sandbox/egress/internal/policy"
 	"a13n-sandbox/egress/internal/upstream"
-	"a13n-sandbox/egress/netns"
 )
 
 // A Reach is how far a policy's public mode goes.
@@ -58,65 +53,79 @@ func (o *Options) ReadAhead(environ []string) (err error) {
 	return err
 }
 
-// A Service is what all gateways share.
+// A Service is what the networks of all Sessions share.
 type Service struct {
-	interceptAll bool
-	roots        *ca.Roots
-	dialer       upstream.Dialer
+	options        Options
+	roots          *ca.Roots
+	proxyVariables map[string]string
+
+	mu sync.Mutex
+	// resolverFiles is replaced, and never changed.
+	resolverFiles *gatewaypb.ResolverFiles
 }
 
 // NewService reads the resolver's files and the trust roots, now and never
 // again by their paths: root in a Session may be able to rewrite them. From environ it takes
 // SSL_CERT_FILE, SSL_CERT_DIR and the variables that name proxies.
-//
-// It also silences package log, where net/http quotes stray bytes from servers,
-// which may have been sent a secret.
 func NewService(options Options, environ []string) (*Service, error) {
 	if options.readAhead != nil {
 		return options.readAhead, nil
 	}
-	log.SetOutput(io.Discard)
-	resolvConf, resolvErr := readOptional("/etc/resolv.conf")
-	hosts, hostsErr := readOptional("/etc/hosts")
-	if err := cmp.Or(resolvErr, hostsErr); err != nil {
-		return nil, fmt.Errorf("egress: %w", err)
-	}
-	resolver := dns.NewResolver(resolvConf, hosts)
-	if options.ResolverFiles != nil {
-		resolver.Follow(options.ResolverFiles)
-	}
-	return newService(options, environ, resolver)
-}
-
-func newService(options Options, environ []string, resolver *dns.Resolver) (*Service, error) {
 	env := map[string]string{}
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		env[name] = value
 	}
-	roots, err := ca.ReadRoots(env["SSL_CERT_FILE"], env["SSL_CERT_DIR"])
-	if err != nil {
-		return nil, fmt.Errorf("egress: %w", err)
-	}
-	secure, secureErr := upstream.NewProxy("HTTPS_PROXY", env, roots)
-	plain, plainErr := upstream.NewProxy("HTTP_PROXY", env, roots)
-	if err := cmp.Or(secureErr, plainErr); err != nil {
+	resolvConf, resolvErr := readOptional("/etc/resolv.conf")
+	hosts, hostsErr := readOptional("/etc/hosts")
+	roots, rootsErr := ca.ReadRoots(env["SSL_CERT_FILE"], env["SSL_CERT_DIR"])
+	proxyVariables := upstream.ProxyVariables(env)
+	_, _, proxyErr := upstream.NewProxies(proxyVariables, roots)
+	if err := cmp.Or(resolvErr, hostsErr, rootsErr, proxyErr); err != nil {
 		return nil, fmt.Errorf("egress: %w", err)
 	}
 	return &Service{
-		interceptAll: options.InterceptAll,
-		roots:        roots,
-		dialer: upstream.Dialer{
-			Resolver: resolver, Bounds: policy.Bounds{Reach: options.Reach, Private: options.PrivateRanges, PrivateHosts: options.PrivateHosts},
-			Local: upstream.Recent(netns.LocalNetworks), HTTPSProxy: secure, HTTPProxy: plain,
-		},
+		options: options, roots: roots, proxyVariables: proxyVariables,
+		resolverFiles: &gatewaypb.ResolverFiles{Version: 1, ResolvConf: resolvConf, Hosts: hosts},
 	}, nil
 }
 
-func readOptional(path string) (string, error) {
+func readOptional(path string) ([]byte, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
+		return nil, nil
 	}
-	return string(text), err
+	return text, err
+}
+
+// ResolverFiles returns the latest that could be read, or only their version if that is knownVersion.
+func (s *Service) ResolverFiles(knownVersion uint64) *gatewaypb.ResolverFiles {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if read, last := s.options.ResolverFiles, s.resolverFiles; read != nil {
+		if resolvConf, hosts, err := read(); err == nil && (resolvConf != string(last.GetResolvConf()) || hosts != string(last.GetHosts())) {
+			s.resolverFiles = &gatewaypb.ResolverFiles{Version: last.GetVersion() + 1, ResolvConf: []byte(resolvConf), Hosts: []byte(hosts)}
+		}
+	}
+	if s.resolverFiles.GetVersion() == knownVersion {
+		return &gatewaypb.ResolverFiles{Version: knownVersion}
+	}
+	return s.resolverFiles
+}
+
+func (s *Service) bounds() policy.Bounds {
+	return policy.Bounds{Reach: s.options.Reach, Private: s.options.PrivateRanges, PrivateHosts: s.options.PrivateHosts}
+}
+
+func (s *Service) settings() *gatewaypb.Settings {
+	o := &s.options
+	settings := &gatewaypb.Settings{
+		Reach: int32(o.Reach), PrivateHosts: o.PrivateHosts, InterceptAll: o.InterceptAll,
+		Roots: s.roots.PEM(), ProxyVariables: s.proxyVariables,
+		ResolverFiles: s.ResolverFiles(0), FollowsResolverFiles: o.ResolverFiles != nil,
+	}
+	for _, opened := range o.PrivateRanges {
+		settings.PrivateRanges = append(settings.PrivateRanges, opened.String())
+	}
+	return settings
 }

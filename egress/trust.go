@@ -9,7 +9,7 @@ import (
 	"a13n-sandbox/egress/internal/policy"
 )
 
-// Where commands find a Gateway's TrustFiles.
+// Where commands find a Network's TrustFiles.
 const (
 	trustDirectory  = "/run/a13n-envd/"
 	trustBundlePath = trustDirectory + "ca.pem"
@@ -29,17 +29,17 @@ func TrustPaths() []string {
 const Sudoers = "Defaults env_file=" + sudoPath + "\n"
 
 // TrustFiles returns, by path, the machine's roots and this Session's CA in the forms that tools read.
-func (g *Gateway) TrustFiles() map[string][]byte {
+func (n *Network) TrustFiles() map[string][]byte {
 	variables := bundleVariables()
 	maps.Copy(variables, toolVariables(true))
 	var forSudo []byte
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		forSudo = fmt.Appendf(forSudo, "%s=%s\n", name, variables[name])
 	}
-	roots := g.service.roots
+	roots := n.service.roots
 	return map[string][]byte{
-		trustBundlePath: slices.Concat(roots.PEM(), g.authority.PEM()),
-		keyStorePath:    ca.KeyStore(append(slices.Clip(roots.DER()), g.authority.DER())),
+		trustBundlePath: slices.Concat(roots.PEM(), n.authority.PEM()),
+		keyStorePath:    ca.KeyStore(append(slices.Clip(roots.DER()), n.authority.DER())),
 		aptPath:         []byte(`Acquire::https::CaInfo "` + trustBundlePath + "\";\n"),
 		wgetPath:        []byte("ca_certificate = " + trustBundlePath + "\n"),
 		sudoPath:        forSudo,
@@ -48,9 +48,9 @@ func (g *Gateway) TrustFiles() map[string][]byte {
 
 // Variables returns those of each new command: the current placeholders, and the variables that point tools
 // at the TrustFiles. In a direct network where no TLS is intercepted, all of the latter are only defaults.
-func (g *Gateway) Variables() (fixed, defaults map[string]string) {
-	current := g.policy.Load()
-	intercepts := current.Intercepts() || g.service.interceptAll
+func (n *Network) Variables() (fixed, defaults map[string]string) {
+	current := n.policy.Load()
+	intercepts := current.Intercepts() || n.service.options.InterceptAll
 	fixed, defaults = bundleVariables(), toolVariables(intercepts)
 	if current.IsDirect() && !intercepts {
 		maps.Copy(defaults, fixed)

@@ -23,6 +23,8 @@ type decisions struct {
 	sequence        uint64
 	// changed is closed by the next decision, and is nil while nobody listens.
 	changed chan struct{}
+	// ended says why no more will come.
+	ended error
 }
 
 func (l *decisions) remember(made *eipv1.EgressDecision) {
@@ -40,6 +42,19 @@ func (l *decisions) remember(made *eipv1.EgressDecision) {
 		*kept = slices.Delete(*kept, i, i+1)
 	}
 	*kept = append((*kept)[max(0, len(*kept)+1-maxDecisions):], d)
+	l.wake()
+}
+
+// end makes list fail with why, from now on.
+func (l *decisions) end(why error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended = why
+	l.wake()
+}
+
+// wake is called under mu.
+func (l *decisions) wake() {
 	if l.changed != nil {
 		close(l.changed)
 		l.changed = nil
@@ -56,7 +71,10 @@ func repeats(d, old *eipv1.EgressDecision) bool {
 func (l *decisions) list(ctx context.Context, params *eipv1.EgressDecisionsParams) (*eipv1.EgressDecisionsResult, error) {
 	timeout := time.After(time.Duration(params.GetWaitMs()) * time.Millisecond)
 	for {
-		found, changed := l.after(params.GetAfterSequence(), params.GetDeniedOnly())
+		found, changed, err := l.after(params.GetAfterSequence(), params.GetDeniedOnly())
+		if err != nil {
+			return nil, err
+		}
 		if len(found) > 0 || params.GetWaitMs() == 0 {
 			return &eipv1.EgressDecisionsResult{Decisions: found}, nil
 		}
@@ -70,7 +88,7 @@ func (l *decisions) list(ctx context.Context, params *eipv1.EgressDecisionsParam
 	}
 }
 
-func (l *decisions) after(sequence uint64, deniedOnly bool) (found []*eipv1.EgressDecision, changed <-chan struct{}) {
+func (l *decisions) after(sequence uint64, deniedOnly bool) (found []*eipv1.EgressDecision, changed <-chan struct{}, ended error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	found = slices.Clone(l.denied)
@@ -82,5 +100,5 @@ func (l *decisions) after(sequence uint64, deniedOnly bool) (found []*eipv1.Egre
 	if l.changed == nil {
 		l.changed = make(chan struct{})
 	}
-	return found, l.changed
+	return found, l.changed, l.ended
 }

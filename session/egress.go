@@ -5,9 +5,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
-
-	"go.uber.org/zap"
 
 	"a13n-sandbox/egress"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -20,58 +17,51 @@ import (
 // maxGatewaySockets bounds what a worker can make the daemon hold.
 const maxGatewaySockets = 8
 
-// A network is a controlled Session's way out: its gateway, and what that has lately decided.
+// A network is a controlled Session's way out.
 type network struct {
-	gateway *egress.Gateway
+	*egress.Network
+	gateway *gateway // nil until connect
+	reports *gatewayReports
 
 	// updating keeps the workers' variables in the order of the policy's revisions.
 	updating sync.Mutex
 	// workers are the Session's and its companions', with some that have gone.
 	workers []*worker
-
-	decisions decisions
 }
 
 // newNetwork validates a policy. No traffic flows until connect.
 func (v *Supervisor) newNetwork(sessionID string, spec Spec) (*network, error) {
-	n := new(network)
-	var ask egress.Asker
-	if spec.Ask != nil {
-		ask = func(ctx context.Context, question *eipv1.HostQuestion, patience time.Duration) (string, error) {
-			return spec.Ask(ctx, sessionID, question, patience)
-		}
+	policy, err := v.egress.NewNetwork(spec.Policy)
+	if err != nil {
+		return nil, err
 	}
-	var err error
-	n.gateway, err = v.egress.NewGateway(spec.Policy, func(d *eipv1.EgressDecision) error {
-		v.log.Info("egress", zap.String("session", sessionID), zap.Stringer("protocol", d.GetProtocol()),
-			zap.String("host", d.GetHost()), zap.Uint32("port", d.GetPort()), zap.Bool("allowed", d.GetAllowed()), zap.String("rule", d.GetRule()))
-		n.decisions.remember(d)
-		v.history.NoteHost(d.GetHost(), d.GetAllowed())
-		if spec.Decided == nil {
-			return nil
-		}
-		return spec.Decided(sessionID, d)
-	}, ask)
-	return n, err
+	return &network{Network: policy, reports: v.newGatewayReports(sessionID, spec)}, nil
 }
 
-// connect gives the gateway the sockets that the worker opened in its namespace, before any command can run there.
+// connect takes the sockets that the worker opened in its namespace, before any command can run there.
+// Unless it fails, the caller closes the gateway.
 func (n *network) connect(ctx context.Context, w *worker) error {
-	var sockets []*os.File
+	var files []*os.File
 	for range min(w.ready.GetGatewaySockets(), maxGatewaySockets) {
 		answer := &link.WithFile{Message: new(linkpb.Done)}
 		if err := w.call(ctx, new(linkpb.TakeSocket), answer); err != nil {
-			for _, socket := range sockets {
-				_ = socket.Close()
+			for _, file := range files {
+				_ = file.Close()
 			}
 			return err
 		}
-		sockets = append(sockets, answer.File)
+		files = append(files, answer.File)
 	}
-	if err := n.gateway.Start(sockets); err != nil {
-		return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_INTERNAL_ERROR, err), "cannot start the Session's gateway: %v", err)
+	sockets, err := egress.HoldSockets(files)
+	if err != nil {
+		return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_INTERNAL_ERROR, err), "cannot take the sockets of the Session's gateway: %v", err)
 	}
-	return n.admit(ctx, w)
+	if err := n.admit(ctx, w); err != nil {
+		sockets.Close()
+		return err
+	}
+	n.gateway = w.supervisor.newGateway(n.Network, sockets, n.reports)
+	return nil
 }
 
 // admit gives w the gateway's variables, now and after each update.
@@ -83,7 +73,7 @@ func (n *network) admit(ctx context.Context, w *worker) error {
 }
 
 func (n *network) shareVariables(ctx context.Context, w *worker) error {
-	fixed, defaults := n.gateway.Variables()
+	fixed, defaults := n.Variables()
 	return w.call(ctx, &linkpb.FixedVariables{Variables: fixed, Defaults: defaults}, new(linkpb.Done))
 }
 
@@ -92,7 +82,7 @@ func (s *Session) UpdateEgress(ctx context.Context, params *eipv1.EgressUpdatePa
 	n := s.network
 	n.updating.Lock()
 	defer n.updating.Unlock()
-	status, err := n.gateway.Update(params)
+	status, err := n.gateway.update(params)
 	if err != nil {
 		return nil, err
 	}

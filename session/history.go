@@ -86,14 +86,6 @@ func (o *Options) treeAt(path string) history.Tree {
 	return history.Tree{Path: path, Source: path}
 }
 
-// resumeHistory comes before any command of s can run.
-func (s *Session) resumeHistory(ctx context.Context) {
-	s.supervisor.history.Resume(ctx)
-	if s.supervisor.history != nil && s.network != nil {
-		s.network.gateway.BeforeSending(s.supervisor.endTurn)
-	}
-}
-
 // serveHistory is for a Device that keeps one.
 func (s *Session) serveHistory(ctx context.Context, params proto.Message) (proto.Message, error) {
 	h := s.supervisor.history

@@ -127,9 +127,9 @@ func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.M
 		}
 		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "the operation has no receipt: it is unknown, evicted, still running, or has no side effects")
 	case *eipv1.EgressDecisionsParams:
-		return s.network.decisions.list(ctx, params)
+		return s.network.reports.decisions.list(ctx, params)
 	case *eipv1.EgressAskParams:
-		return s.network.gateway.Ask(ctx, params)
+		return s.network.gateway.ask(ctx, params)
 	case *eipv1.ProcessPauseParams:
 		return new(eipv1.ProcessPauseResult), s.setPaused(ctx, params.GetPaused())
 	case *eipv1.FileOpenReaderParams:

@@ -113,11 +113,11 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
-	s.resumeHistory(ctx)
+	v.history.Resume(ctx) // before any command of s can run
 	return s, nil
 }
 
-// start brings up the worker and, if there is a policy, the gateway.
+// start brings up the worker and, if there is a policy, the network.
 func (s *Session) start(ctx context.Context, spec Spec) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, workerPatience)
 	defer cancel()
@@ -136,14 +136,12 @@ func (s *Session) start(ctx context.Context, spec Spec) (err error) {
 	if s.network, err = s.supervisor.newNetwork(s.id, spec); err != nil {
 		return err
 	}
-	wanted.trustFiles = s.network.gateway.TrustFiles()
-	if s.worker, err = s.supervisor.startWorker(ctx, wanted); err == nil {
-		if err = s.network.connect(ctx, s.worker); err != nil {
-			err = errors.Join(err, s.worker.stop())
-		}
+	wanted.trustFiles = s.network.TrustFiles()
+	if s.worker, err = s.supervisor.startWorker(ctx, wanted); err != nil {
+		return err
 	}
-	if err != nil {
-		return errors.Join(err, s.network.gateway.Close())
+	if err := s.network.connect(ctx, s.worker); err != nil {
+		return errors.Join(err, s.worker.stop())
 	}
 	return nil
 }
@@ -153,7 +151,7 @@ func (s *Session) Egress() *eipv1.EgressStatus {
 	if s.network == nil {
 		return nil
 	}
-	return s.network.gateway.Status()
+	return s.network.Status()
 }
 
 // ID names the Session.
@@ -200,12 +198,13 @@ func (s *Session) tearDown() error {
 	case <-time.After(closePatience):
 		s.supervisor.log.Warn("a Session did not wind down in time", zap.String("session", s.id))
 	}
+	if s.primary == nil && s.network != nil {
+		s.network.gateway.close() // first, since the worker's sweep is quicker when the daemon has no other child
+	}
 	err := errors.Join(companionsErr, s.worker.stop())
 	<-woundDown
 	if s.primary != nil {
 		s.primary.removeCompanion(s)
-	} else if s.network != nil {
-		err = errors.Join(err, s.network.gateway.Close())
 	}
 
 	s.transferQuotas.Records.Close()

@@ -15,34 +15,43 @@ import (
 	"a13n-sandbox/session/internal/proctree"
 )
 
-// A workerProcess is this binary, started again.
-type workerProcess struct {
+// A child is this binary, started again as a worker or a gateway.
+type child struct {
 	pid     int
 	started uint64 // in clock ticks; zero if it died too soon to tell
 	pidfd   int
 	reaped  chan struct{}
 }
 
+// spawn starts one with that argument, on the calling thread. It completes attr.
+func (v *Supervisor) spawn(argument string, attr *syscall.ProcAttr) (_ *child, err error) {
+	p := &child{pidfd: -1, reaped: make(chan struct{})}
+	attr.Dir, attr.Env = "/", append(runtimeEnvironment(), attr.Env...)
+	// Its own session keeps a terminal's Ctrl-C for the daemon, which then closes it in good order.
+	attr.Sys.Setsid, attr.Sys.PidFD = true, &p.pidfd
+	if p.pid, err = v.reaper.Spawn("/proc/self/exe", []string{"a13n-envd", argument}, attr, p.changed); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
 // spawnWorker starts one in joined, unless that is nil.
-func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup, joined *place) (*workerProcess, error) {
+func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup, joined *place) (*child, error) {
 	devNull, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
 	}
 	defer devNull.Close()
-	p := &workerProcess{pidfd: -1, reaped: make(chan struct{})}
 	attr := &syscall.ProcAttr{
-		Dir:   "/",
-		Env:   workerEnvironment(),
 		Files: []uintptr{0: devNull.Fd(), 1: devNull.Fd(), 2: uintptr(unix.Stderr), link.WorkerDescriptor: linkEnd.Fd()},
-		// Its own session keeps a terminal's Ctrl-C for the daemon, which then closes it in good order.
-		Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &p.pidfd},
+		Sys:   new(syscall.SysProcAttr),
 	}
 	if setup.GetJail() != nil && joined == nil {
 		confine.Prepare(attr.Sys, setup.GetJail())
 	}
+	var p *child
 	fork := func() (err error) {
-		p.pid, err = v.reaper.Spawn("/proc/self/exe", []string{"a13n-envd", link.WorkerArgument}, attr, p.changed)
+		p, err = v.spawn(link.WorkerArgument, attr)
 		return err
 	}
 	switch {
@@ -64,8 +73,8 @@ func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup, joined *
 	return p, nil
 }
 
-// workerEnvironment has only what steers the Go runtime. What commands inherit goes over the link.
-func workerEnvironment() (env []string) {
+// runtimeEnvironment has only what steers the Go runtime. What commands inherit goes over the link.
+func runtimeEnvironment() (env []string) {
 	for _, name := range []string{"GOTRACEBACK", "GORACE", "GOCOVERDIR"} {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)
@@ -74,7 +83,7 @@ func workerEnvironment() (env []string) {
 	return env
 }
 
-func (p *workerProcess) changed(pid int, status unix.WaitStatus) {
+func (p *child) changed(pid int, status unix.WaitStatus) {
 	if status.Stopped() {
 		// A command may stop its worker, and every call would hang. It is unreaped, so pid is still its own.
 		_ = unix.Kill(pid, unix.SIGCONT)
@@ -83,14 +92,14 @@ func (p *workerProcess) changed(pid int, status unix.WaitStatus) {
 	close(p.reaped)
 }
 
-func (p *workerProcess) kill() error {
+func (p *child) kill() error {
 	defer unix.Close(p.pidfd)
 	_ = unix.PidfdSendSignal(p.pidfd, unix.SIGKILL, nil, 0) // it may be dead already
 	select {
 	case <-p.reaped:
 		return nil
 	case <-time.After(sweepPatience):
-		return errors.New("the worker process would not die")
+		return errors.New("the process would not die")
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"a13n-sandbox/egress"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -58,8 +57,8 @@ func (v *Supervisor) endStep(ctx context.Context, ration *stepRation, cause eipv
 }
 
 // endTurn records what an agent has changed before its model hears of it.
-func (v *Supervisor) endTurn(ctx context.Context, message egress.Message) {
-	if slices.ContainsFunc(v.history.TurnHosts(), func(pattern string) bool { return namesHost(pattern, message.Host) }) {
+func (v *Supervisor) endTurn(ctx context.Context, host string) {
+	if slices.ContainsFunc(v.history.TurnHosts(), func(pattern string) bool { return namesHost(pattern, host) }) {
 		v.endStep(ctx, &v.turnSteps, eipv1.StepCause_TURN, "")
 	}
 }

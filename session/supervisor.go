@@ -16,6 +16,7 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/cgroup"
+	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/history"
 	"a13n-sandbox/session/internal/ledger"
 	"a13n-sandbox/session/internal/lift"
@@ -48,6 +49,8 @@ type Supervisor struct {
 	cgroups   func() *cgroup.Machine
 	reserving sync.Once       // threads, once there are commands that could take them all
 	egress    *egress.Service // nil unless Sessions can be controlled
+	// gatewayAccount is the UID and the GID of gateways, or zero if they keep the daemon's.
+	gatewayAccount uint32
 
 	// Hooks have a ration of their own, so that using it up leaves the turns.
 	toolSteps, turnSteps stepRation
@@ -82,9 +85,15 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	if err != nil {
 		return nil, err
 	}
-	var gateways *egress.Service
+	var (
+		gateways       *egress.Service
+		gatewayAccount uint32
+	)
 	if options.Egress.Mode == eipv1.EgressMode_CONTROLLED {
-		if gateways, err = egress.NewService(options.Egress.Gateway, os.Environ()); err != nil {
+		if gateways, err = egress.NewService(options.Egress.Gateway, os.Environ()); err == nil {
+			gatewayAccount, err = confine.GatewayAccount()
+		}
+		if err != nil {
 			return nil, fmt.Errorf("cannot set up egress: %w", err)
 		}
 	}
@@ -125,7 +134,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		stagedBytes:     quota.New(limits.StagedBytes.Device),
 		stagedObjects:   quota.New(limits.StagedObjects.Device),
 	}
-	v.history = v.newHistory()
+	v.gatewayAccount, v.history = gatewayAccount, v.newHistory()
 	v.offerHook()
 	return v, nil
 }

@@ -36,7 +36,7 @@ type worker struct {
 	link       *link.Link
 	borrower   *borrower
 	limiter    *limiter
-	process    *workerProcess
+	process    *child
 	ready      *linkpb.Ready
 	// place is nil unless the worker is confined, and its Session takes companions.
 	place *place

@@ -11,6 +11,7 @@ import (
 	"a13n-sandbox/cmd/a13n-envd/internal/hook"
 	"a13n-sandbox/cmd/a13n-envd/internal/launcher"
 	"a13n-sandbox/daemon/config"
+	"a13n-sandbox/session/gatewaymain"
 	"a13n-sandbox/session/worker"
 )
 
@@ -34,6 +35,9 @@ func main() {
 func run(args []string) error {
 	if worker.Requested(args) {
 		return worker.Run()
+	}
+	if gatewaymain.Requested(args) {
+		return gatewaymain.Run()
 	}
 	if launcher.Requested(args) {
 		return launcher.Run(func(settings *config.Config) error { return startWith(config.Serve, settings) })

@@ -3,6 +3,7 @@
 package ca
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,6 +11,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"sync"
 	"time"
 )
@@ -44,6 +46,23 @@ func New() (*Authority, error) {
 		return nil, err
 	}
 	return &Authority{key: key, root: root, leaves: map[string]*tls.Certificate{}}, nil
+}
+
+// Key returns the authority's key in PKCS #8, for Load.
+func (a *Authority) Key() ([]byte, error) { return x509.MarshalPKCS8PrivateKey(a.key) }
+
+// Load returns the authority that has this DER and this Key.
+func Load(certificate, key []byte) (*Authority, error) {
+	root, rootErr := x509.ParseCertificate(certificate)
+	parsed, keyErr := x509.ParsePKCS8PrivateKey(key)
+	if err := cmp.Or(rootErr, keyErr); err != nil {
+		return nil, err
+	}
+	signer, ok := parsed.(*ecdsa.PrivateKey)
+	if !ok {
+		return nil, errors.New("the key is not for ECDSA")
+	}
+	return &Authority{key: signer, root: root, leaves: map[string]*tls.Certificate{}}, nil
 }
 
 // PEM returns the authority's own certificate.

@@ -40,6 +40,11 @@ func ReadRoots(file, directories string) (*Roots, error) {
 			}
 		}
 	}
+	return RootsIn(text), nil
+}
+
+// RootsIn returns the certificates of a text in PEM form.
+func RootsIn(text []byte) *Roots {
 	found := sync.OnceValues(func() ([]byte, [][]byte) { return certificatesIn(text) })
 	roots := &Roots{
 		PEM: func() []byte { bundle, _ := found(); return bundle },
@@ -50,7 +55,7 @@ func ReadRoots(file, directories string) (*Roots, error) {
 		pool.AppendCertsFromPEM(roots.PEM())
 		return pool
 	})
-	return roots, nil
+	return roots
 }
 
 func readBundle(file string) ([]byte, error) {

@@ -45,8 +45,8 @@ type Proxy struct {
 	// Record reports a request's permit or denial. It may go on if the result is nil.
 	// request is empty unless request rules decided.
 	Record func(permit policy.Permit, request string, denial error) error
-	// Sending is called, and waited for, before each Message is passed on.
-	Sending func(context.Context, Message)
+	// Sending is called, and waited for, before each request, and each message of the client's WebSocket, is passed on.
+	Sending func(context.Context)
 
 	transport *http.Transport
 	// busy is held for reading by each request, and at last for good by Serve.

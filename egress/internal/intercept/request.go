@@ -11,14 +11,6 @@ import (
 	"a13n-sandbox/egress/internal/secrets"
 )
 
-// A Message is a request, or one message of the WebSocket that a request opened. All of it is the command's own text.
-type Message struct {
-	Host, Method, Path string
-	// HasSecret says that a secret is bound to the host, as one is to an agent's model and none to a package registry.
-	HasSecret   bool
-	InWebSocket bool
-}
-
 func (p *Proxy) serveRequest(w http.ResponseWriter, r *http.Request) {
 	if !p.busy.TryRLock() {
 		return
@@ -46,8 +38,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	if err := p.Record(permit, request, denial); err != nil {
 		return err
 	}
-	message := Message{Host: p.Target.Host(), Method: r.Method, Path: r.URL.Path, HasSecret: current.HasSecretFor(p.Target)}
-	p.Sending(r.Context(), message)
+	p.Sending(r.Context())
 	if !scrubber.IsIdle() {
 		askForReadable(out.Header)
 	}
@@ -77,8 +68,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 		scrubber = new(secrets.Scrubber) // only the proxy has seen its Login, and it speaks in errors
 	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
-		message.InWebSocket = true
-		return relayWebSocket(w, r, response, scrubber, func() { p.Sending(r.Context(), message) })
+		return relayWebSocket(w, r, response, scrubber, func() { p.Sending(r.Context()) })
 	}
 	return respond(w, response, scrubber)
 }

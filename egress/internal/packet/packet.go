@@ -13,6 +13,8 @@ const (
 	udpHeaderSize = 8
 	// MaxPayload is the most that a datagram holds.
 	MaxPayload = 1<<16 - 1 - ipHeaderSize - udpHeaderSize
+	// ControlBytes is room for the control messages that Destination reads.
+	ControlBytes = 128
 )
 
 // Destination returns where a datagram was sent, given its control messages.

@@ -5,6 +5,8 @@ package policy
 import (
 	"errors"
 
+	"google.golang.org/protobuf/proto"
+
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -19,6 +21,12 @@ type Policy struct {
 	retired  []string // placeholders of removed secrets, oldest first
 	headers  []headerRule
 	rules
+	// source is what the hosts, the rules and the headers were parsed from.
+	source struct {
+		destinations *eipv1.EgressDestinations
+		rules        *eipv1.EgressRules
+		headers      *eipv1.HeaderRules
+	}
 }
 
 // New returns the first revision, or invalid_params.
@@ -39,9 +47,11 @@ func (p *Policy) Update(params *eipv1.EgressUpdateParams) (*Policy, error) {
 	next.revision++
 	err := next.setDestinations(params.Destinations)
 	if err == nil && params.ExtraRules != nil {
+		next.source.rules = proto.CloneOf(params.ExtraRules)
 		next.rules, err = parseRules(params.ExtraRules, p.bounds)
 	}
 	if err == nil && params.HeaderRules != nil {
+		next.source.headers = proto.CloneOf(params.HeaderRules)
 		next.headers, err = parseEach("header_rules", params.HeaderRules.GetHeaders(), parseHeaderRule)
 	}
 	if err == nil {
@@ -63,6 +73,7 @@ func (p *Policy) setDestinations(destinations *eipv1.EgressDestinations) (err er
 	if destinations.Mode == nil {
 		return errors.New("destinations needs a mode: public or allowlist")
 	}
+	p.source.destinations = proto.CloneOf(destinations)
 	_, p.public = destinations.Mode.(*eipv1.EgressDestinations_Public)
 	p.allowed, err = parsePatterns("hosts", destinations.GetAllowlist().GetHosts(), p.bounds.checkEntry)
 	return err

@@ -36,13 +36,28 @@ type Proxy struct {
 	choose  func(*url.URL) (*url.URL, error)
 }
 
-// NewProxy returns the one that variable names, or else ALL_PROXY, less what NO_PROXY names. It is nil if there is none.
-func NewProxy(variable string, env map[string]string, roots *ca.Roots) (*Proxy, error) {
-	valueOf := func(name string) string { return cmp.Or(env[name], env[strings.ToLower(name)]) }
-	if valueOf(variable) == "" {
+// ProxyVariables returns those of env that NewProxies reads.
+func ProxyVariables(env map[string]string) map[string]string {
+	chosen := map[string]string{}
+	for _, name := range []string{"HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"} {
+		chosen[name] = cmp.Or(env[name], env[strings.ToLower(name)])
+	}
+	return chosen
+}
+
+// NewProxies returns those for HTTPS and for plain HTTP, by the ProxyVariables. Either may be nil.
+func NewProxies(variables map[string]string, roots *ca.Roots) (secure, plain *Proxy, _ error) {
+	secure, secureErr := newProxy("HTTPS_PROXY", variables, roots)
+	plain, plainErr := newProxy("HTTP_PROXY", variables, roots)
+	return secure, plain, cmp.Or(secureErr, plainErr)
+}
+
+// newProxy returns the one that variable names, or else ALL_PROXY, less what NO_PROXY names. It is nil if there is none.
+func newProxy(variable string, env map[string]string, roots *ca.Roots) (*Proxy, error) {
+	if env[variable] == "" {
 		variable = "ALL_PROXY"
 	}
-	address := valueOf(variable)
+	address := env[variable]
 	if address == "" {
 		return nil, nil
 	}
@@ -60,7 +75,7 @@ func NewProxy(variable string, env map[string]string, roots *ca.Roots) (*Proxy, 
 	if err != nil || !known {
 		return nil, errInvalid
 	}
-	config := httpproxy.Config{HTTPSProxy: address, NoProxy: valueOf("NO_PROXY")}
+	config := httpproxy.Config{HTTPSProxy: address, NoProxy: env["NO_PROXY"]}
 	return &Proxy{url: u, port: uint16(port), isSOCKS: strings.HasPrefix(u.Scheme, "socks"), roots: roots, choose: config.ProxyFunc()}, nil
 }
 

@@ -119,7 +119,10 @@ func installFilter(flags uintptr, more ...ruleSet) (listener uintptr, _ error) {
 	if tables == nil {
 		return 0, errors.New("there is no seccomp filter for " + runtime.GOARCH)
 	}
-	p := filter(tables, more...)
+	return filter(tables, more...).install(flags)
+}
+
+func (p program) install(flags uintptr) (listener uintptr, _ error) {
 	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
 		uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]})))
 	if errno != 0 {

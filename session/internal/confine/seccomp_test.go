@@ -30,8 +30,13 @@ func verdictOf(t *testing.T, more []ruleSet, arch, call uint32, arguments ...uin
 	if arch == unix.AUDIT_ARCH_ARM {
 		goarch = "arm64"
 	}
+	return interpret(t, filter(tablesOf(goarch), more...), arch, call, arguments...)
+}
+
+func interpret(t *testing.T, p program, arch, call uint32, arguments ...uint32) uint32 {
+	t.Helper()
 	var instructions []bpf.Instruction
-	for _, step := range filter(tablesOf(goarch), more...) {
+	for _, step := range p {
 		instructions = append(instructions, bpf.RawInstruction{Op: step.Code, Jt: step.Jt, Jf: step.Jf, K: step.K}.Disassemble())
 	}
 	machine, err := bpf.NewVM(instructions)

@@ -22,6 +22,8 @@ type handler struct {
 	// prepare decodes a packet, which it must not keep, and returns the work to do.
 	prepare func(*packet) (work, error)
 	brief   bool
+	// listens lets it take notices. Any other would hold up the link, with a context that never ends.
+	listens bool
 }
 
 type work func(context.Context) (proto.Message, error)
@@ -62,8 +64,8 @@ func HandleWithFile[T any, P pointerTo[T], R proto.Message](h Handlers, serve fu
 // Listen binds note to notices whose message is a P. It runs before anything
 // sent later is looked at, and so must not block.
 func Listen[T any, P pointerTo[T]](h Handlers, note func(P)) {
-	Handle(h, func(_ context.Context, notice P) (P, error) {
+	h[proto.MessageName(P(nil))] = handler{listens: true, prepare: preparer(func(_ context.Context, notice P) (P, error) {
 		note(notice)
 		return notice, nil
-	})
+	})}
 }

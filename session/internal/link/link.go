@@ -1,4 +1,4 @@
-// Package link is the socket between the daemon and one worker. Either side may
+// Package link is the socket between the daemon and one worker or gateway. Either side may
 // call the other, with a protobuf message and at most one descriptor.
 package link
 
@@ -25,6 +25,13 @@ import (
 const (
 	WorkerArgument   = "session-worker"
 	WorkerDescriptor = 3
+)
+
+// GatewayArgument makes it a gateway, which finds the Session's sockets after the WorkerDescriptor.
+// GatewaySendings is how many calls of Sending that gateway has in flight at most.
+const (
+	GatewayArgument = "session-gateway"
+	GatewaySendings = 64
 )
 
 var (
@@ -236,7 +243,7 @@ func (l *Link) dispatch(p *packet) error {
 		return nil
 	}
 	h, ok := (*l.handlers.Load())[p.name]
-	if !ok {
+	if !ok || p.kind == kindNotice && !h.listens {
 		return fmt.Errorf("the link has no handler for %q", p.name)
 	}
 	run, err := h.prepare(p)

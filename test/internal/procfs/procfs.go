@@ -69,3 +69,14 @@ func read(pid int, file string) string {
 	content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	return string(content)
 }
+
+// Status returns the fields of the status file in a process's or a thread's directory. It is empty if that has gone.
+func Status(directory string) map[string]string {
+	content, _ := os.ReadFile(directory + "/status")
+	fields := map[string]string{}
+	for line := range strings.Lines(string(content)) {
+		name, value, _ := strings.Cut(line, ":")
+		fields[name] = strings.TrimSpace(value)
+	}
+	return fields
+}
