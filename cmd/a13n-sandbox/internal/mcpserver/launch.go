@@ -122,7 +122,11 @@ func (s *server) placeByName(l launch) (place, error) {
 				if err != nil {
 					return err
 				}
-				return denials.Report(ctx, stderr)
+				// The command's result stands, also when the sandbox's gateway has ended.
+				if untold := denials.Report(ctx, stderr); untold != nil {
+					fmt.Fprintln(stderr, "a13n-sandbox:", untold)
+				}
+				return nil
 			})
 			if refused, ok := errors.AsType[*exit.Error](err); ok && refused.Cause != nil {
 				return nil, refused.Cause
