@@ -31,6 +31,9 @@ type Endpoint struct {
 	// Dialer, if set, makes each connection in place of the URL's address, and
 	// answers for its privacy. With no URL, gRPC is spoken as on a Unix socket.
 	Dialer func(context.Context) (net.Conn, error)
+	// WindowBytes, unless it is zero, is how far a stream over gRPC can get ahead
+	// of its reader. Otherwise that grows with the link's speed, up to 16 MiB.
+	WindowBytes int32
 }
 
 // Dial greets a daemon that listens for HTTP or gRPC. ctx bounds only the greeting.

@@ -71,6 +71,9 @@ func dialGRPC(ctx context.Context, address *url.URL, endpoint Endpoint, options 
 			MinConnectTimeout: connectPatience,
 		}),
 	}
+	if window := endpoint.WindowBytes; window > 0 {
+		settings = append(settings, grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(16<<20))
+	}
 	if dial != nil {
 		settings = append(settings, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }))
 	} else if !usesTLS(address) {

@@ -2,7 +2,6 @@
 package usertext
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -21,7 +20,7 @@ func NewReader(content io.Reader) io.Reader {
 
 // Decode is [NewReader] for content that has been read.
 func Decode(content []byte) []byte {
-	text, _ := io.ReadAll(NewReader(bytes.NewReader(content))) // bad UTF-16 becomes U+FFFD, and is no error
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content) // bad UTF-16 becomes U+FFFD, and is no error
 	return text
 }
 

@@ -99,7 +99,8 @@ func (m *Manager) connect(ctx context.Context, to dialer, use Use) (*Connection,
 	if err != nil {
 		return nil, dialError{err}
 	}
-	session, err := record.resident(ctx, link.Device)
+	_, isDraft := to.(Draft)
+	session, err := record.resident(ctx, link.Device, isDraft)
 	resident := session
 	for _, check := range link.Checks {
 		if err == nil {
@@ -121,10 +122,11 @@ func (m *Manager) connect(ctx context.Context, to dialer, use Use) (*Connection,
 }
 
 // resident finds the Session or opens it. Of two clients that open it at once, the loser finds the winner's.
-func (r Record) resident(ctx context.Context, device *client.Device) (*client.Session, error) {
-	session, err := find(ctx, device, residentName)
-	if wire.TypeOf(err) != eipv1.ErrorType_NOT_FOUND_OR_DENIED {
-		return session, err
+func (r Record) resident(ctx context.Context, device *client.Device, isNewDaemon bool) (*client.Session, error) {
+	if !isNewDaemon {
+		if session, err := find(ctx, device, residentName); wire.TypeOf(err) != eipv1.ErrorType_NOT_FOUND_OR_DENIED {
+			return session, err
+		}
 	}
 	isControlled := device.Descriptor().GetBoundary().GetEgress() == eipv1.EgressMode_CONTROLLED
 	if r.made != nil && !isControlled {
@@ -134,7 +136,7 @@ func (r Record) resident(ctx context.Context, device *client.Device) (*client.Se
 	if r.NeedsGateway() || isControlled {
 		netpolicy.Apply(r.policy(), device, configuration)
 	}
-	session, err = device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
+	session, err := device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
 	if wire.TypeOf(err) == eipv1.ErrorType_CONFLICT {
 		return find(ctx, device, residentName)
 	} else if err != nil {
@@ -149,7 +151,7 @@ func (r Record) OpenForSetup(ctx context.Context, device *client.Device) (*clien
 		r = r.amendedIn("")
 	}
 	r.Secrets, r.AskMs = nil, 0
-	return r.resident(ctx, device)
+	return r.resident(ctx, device, true)
 }
 
 func find(ctx context.Context, device *client.Device, name string) (*client.Session, error) {

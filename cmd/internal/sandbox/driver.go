@@ -211,6 +211,12 @@ type Keeper interface {
 // A NamedOnly is a Driver that is used only for a Spec that names it, and is never the default.
 type NamedOnly interface{ IsNamedOnly() }
 
+// An Unlister is a Place that can be deleted before its files are.
+type Unlister interface {
+	// Unlist is the first part of Delete. It leaves no process, and only a [Leftover].
+	Unlist(ctx context.Context) error
+}
+
 // A LossReporter is a Place whose checkpoints something else can remove.
 type LossReporter interface {
 	// Lost returns the tags that the sandbox once had and that are not among present, and what may have taken them.

@@ -127,6 +127,31 @@ func (s *Sandbox) Delete(ctx context.Context) error {
 	return s.delete(ctx)
 }
 
+// DeleteThen is Delete, but may leave the removal of files to finish, which the caller calls unless there is an error.
+// If this process ends first, a later change removes them.
+func (s *Sandbox) DeleteThen(ctx context.Context) (finish func(), _ error) {
+	if _, ok := s.place.(Unlister); !ok {
+		return func() {}, s.Delete(ctx)
+	}
+	release, err := s.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.CheckDelete(); err == nil {
+		err = s.place.(Unlister).Unlist(ctx)
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	s.closePorts()
+	return func() {
+		defer release()
+		s.forget()
+		s.manager.sweep(context.WithoutCancel(ctx), s.driver, s.Name)
+	}, nil
+}
+
 func (s *Sandbox) delete(ctx context.Context) error {
 	if err := s.CheckDelete(); err != nil {
 		return err
@@ -136,9 +161,13 @@ func (s *Sandbox) delete(ctx context.Context) error {
 		return err
 	}
 	s.closePorts()
+	s.forget()
+	return nil
+}
+
+func (s *Sandbox) forget() {
 	s.unmarkLatest()
 	s.manager.forget(s.ID)
-	return nil
 }
 
 // Export writes the file system as a tar stream.

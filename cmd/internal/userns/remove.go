@@ -27,5 +27,15 @@ func (m Mapping) RemoveAll(ctx context.Context, path string) error {
 		return err
 	}
 	_, err := removeAll.Run(ctx, m, filepath.Base(path), Options{Dir: filepath.Dir(path)})
+	// The namespace's root cannot change a directory of a group that it lacks, as a home may be.
+	if errors.Is(err, fs.ErrPermission) && os.Remove(path) == nil {
+		return nil
+	}
+	return err
+}
+
+// RemoveAll takes a path that is relative to the Runner's Dir.
+func (r *Runner) RemoveAll(path string) error {
+	_, err := removeAll.RunIn(r, path)
 	return err
 }

@@ -101,6 +101,21 @@ func TestAJobsFailureComesBack(t *testing.T) {
 	})
 }
 
+func TestARunnerOutlastsAJobThatFails(t *testing.T) {
+	usernstest.With(t, userns.Single, func(t *testing.T, m userns.Mapping) {
+		directory := t.TempDir()
+		require.NoError(t, os.Mkdir(filepath.Join(directory, "tree"), 0o700))
+		runner, err := m.StartRunner(t.Context(), userns.Options{Dir: directory})
+		require.NoError(t, err)
+		_, err = fail.RunIn(runner, false)
+		require.ErrorIs(t, err, fs.ErrNotExist)
+		require.NoError(t, runner.RemoveAll("tree"))
+		require.NoDirExists(t, filepath.Join(directory, "tree"))
+		require.NoError(t, runner.Close())
+		require.ErrorContains(t, runner.RemoveAll("tree"), "no answer")
+	})
+}
+
 var linger = userns.Register("linger", func(string, []*os.File) (int, error) {
 	fmt.Print("!")
 	time.Sleep(2 * time.Minute)

@@ -19,7 +19,7 @@ func ServeApprovers(device *daemon.Device, socket string, log *zap.Logger) (stop
 		return nil, fmt.Errorf("the approval socket: %w", err)
 	}
 	connection := device.ShareWithApprovers()
-	server := newServer(connection, device.MessageLimits(), grpc.EmptyServerOption{})
+	server := newServer(connection, device.MessageLimits())
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		if err := server.Serve(listen.Complaining(listen.NamingUsers(listener, "approver"), log)); err != nil && !errors.Is(err, grpc.ErrServerStopped) {

@@ -53,13 +53,17 @@ func (c Carrier) Serve(ctx context.Context, device *daemon.Device, log *zap.Logg
 	if err != nil {
 		return errors.Join(err, device.Close())
 	}
+	options := []grpc.ServerOption{guard}
 	var principal audit.Principal // on a Unix socket each call has its own
 	if tcp, ok := listener.(*listen.Listener); ok {
 		principal = tcp.Principal(carrierName)
+	} else {
+		// Fixed windows spare each call the ping by which gRPC would size them.
+		options = append(options, grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(16<<20))
 	}
 	connection := device.ShareTyped(principal)
 	defer connection.Close()
-	server := newServer(connection, device.MessageLimits(), guard)
+	server := newServer(connection, device.MessageLimits(), options...)
 	device.MarkServing()
 	listen.WarnIfExposed(log, device.SessionOptions(), c.CredentialFile, c.TLSKeyFile, c.Socket)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
@@ -84,16 +88,16 @@ type server struct {
 	answered atomic.Int64
 }
 
-func newServer(connection *daemon.Connection, limits wire.MessageLimits, guard grpc.ServerOption) *server {
+func newServer(connection *daemon.Connection, limits wire.MessageLimits, options ...grpc.ServerOption) *server {
 	s := &server{
-		Server: grpc.NewServer(guard,
+		Server: grpc.NewServer(append(options,
 			grpc.MaxRecvMsgSize(int(min(max(limits.ControlBytes, limits.DataBytes), math.MaxInt32))),
 			grpc.MaxConcurrentStreams(maxStreams),
 			grpc.MaxHeaderListSize(maxHeaderBytes),
 			grpc.ConnectionTimeout(10*time.Second),
 			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		),
+		)...),
 		health:  health.NewServer(),
 		streams: &streamService{connection: connection, frameBytes: limits.DataBytes},
 	}

@@ -53,15 +53,11 @@ var (
 		}
 		return done{}, snapshot.Restore(r.Store, r.File, r.Generation)
 	})
-	// forkJob writes a byte to its one file as soon as the original may go on.
-	forkJob = userns.Register("native-fork", func(r snapshotRequest, files []*os.File) (done, error) {
+	saveForTwinJob = userns.Register("native-save-for-twin", func(r snapshotRequest, _ []*os.File) (done, error) {
 		if err := snapshot.SaveInto(r.TwinStore, r.Store, r.File, r.Generation, savedParts, r.Mapped); err != nil {
 			return done{}, err
-		} else if err := r.shareSteps(r.TwinGeneration); err != nil {
-			return done{}, err
 		}
-		_, _ = files[0].Write([]byte{0}) // or it goes on when the job has ended
-		return done{}, snapshot.Restore(r.TwinStore, r.File, r.TwinGeneration)
+		return done{}, r.shareSteps(r.TwinGeneration)
 	})
 	// exportJob has the image's directory as its one file.
 	exportJob = userns.Register("native-export", func(generation string, files []*os.File) (done, error) {
@@ -111,8 +107,17 @@ func (p *place) Checkpoint(ctx context.Context, tag string) (sandbox.Checkpoint,
 	next.Checkpoints = append(slices.Clone(next.Checkpoints), made)
 	written := make(chan error, 1)
 	go func() { written <- next.write(p.folder.path(nextRecordName)) }()
-	err := errors.Join(p.save(ctx, made), <-written)
+	err := makeFor(p.Mapping, p.folder.path(checkpointsName))
+	var runner *userns.Runner
 	if err == nil {
+		runner, err = p.folder.startRunner(ctx, p.Mapping)
+	}
+	if err == nil {
+		defer runner.Close()
+		err = p.saveWith(ctx, runner, saveJob, made, snapshotRequest{})
+		runner.Dismiss()
+	}
+	if err = errors.Join(err, <-written); err == nil {
 		sandbox.Step(ctx, "saved")
 		_, err = p.folder.adopt()
 	}
@@ -124,71 +129,68 @@ func (p *place) Checkpoint(ctx context.Context, tag string) (sandbox.Checkpoint,
 	return made.public(), nil
 }
 
-func (p *place) save(ctx context.Context, c checkpoint) error {
-	if err := makeFor(p.Mapping, p.folder.path(checkpointsName)); err != nil {
-		return err
-	}
+// startRunner comes before a freeze, which then need not last while the runner loads.
+func (f folder) startRunner(ctx context.Context, m userns.Mapping) (*userns.Runner, error) {
+	return m.StartRunner(ctx, userns.Options{Dir: f.parent()})
+}
+
+// saveWith runs job on the files of c, while the sandbox's processes hold still. request lacks what p and c tell.
+func (p *place) saveWith(ctx context.Context, runner *userns.Runner, job userns.Job[snapshotRequest, done], c checkpoint, request snapshotRequest) error {
 	frozen, err := p.generation().freeze(ctx)
 	if err != nil {
 		return err
 	}
 	defer frozen.Thaw()
 	sandbox.Step(ctx, "frozen")
-	_, err = saveJob.Run(ctx, p.Mapping, p.requestFor(c, frozen.Mapped), userns.Options{Dir: p.folder.parent()})
+	request.Store, request.File, request.Generation, request.Mapped = p.folder.forJob(checkpointsName), c.File, p.generation().forJob(), frozen.Mapped
+	_, err = job.RunIn(runner, request)
 	return err
 }
 
-func (p *place) requestFor(c checkpoint, mapped snapshot.Mapped) snapshotRequest {
-	return snapshotRequest{Store: p.folder.forJob(checkpointsName), File: c.File, Generation: p.generation().forJob(), Mapped: mapped}
+// restore makes the generation's files from one of the draft's checkpoints.
+func (d *draft) restore(c checkpoint, stepsFrom string) error {
+	_, err := restoreJob.RunIn(d.runner, snapshotRequest{Store: d.folder.forJob(checkpointsName), File: c.File, Generation: d.generation().forJob(), StepsFrom: stepsFrom})
+	return err
 }
 
-func (d *draft) restore(ctx context.Context, c checkpoint, withSteps bool) error {
-	d.Root = c.Root
-	request := snapshotRequest{Store: d.folder.forJob(checkpointsName), File: c.File, Generation: d.generation().forJob()}
+// rollBackTo returns the work that fills the generation.
+func (d *draft) rollBackTo(c checkpoint, withSteps bool) func() error {
+	d.Root, d.Former = c.Root, d.replaces.asFormer(sandbox.RolledBackFrom)
+	stepsFrom := ""
 	// Steps say how the root differs from its image.
 	if withSteps && c.Root.Image == d.replaces.Root.Image {
-		request.StepsFrom = d.replaces.generation().forJob()
+		stepsFrom = d.replaces.generation().forJob()
 	}
-	if _, err := restoreJob.Run(ctx, d.Mapping, request, userns.Options{Dir: d.folder.parent()}); err != nil {
-		return fmt.Errorf("restore the checkpoint %q: %w", c.Tag, err)
+	return func() error {
+		if err := d.restore(c, stepsFrom); err != nil {
+			return fmt.Errorf("restore the checkpoint %q: %w", c.Tag, err)
+		}
+		return nil
 	}
-	return nil
 }
 
-func (d *draft) copyFrom(ctx context.Context, original *place, withSteps bool) error {
+// copyFrom returns the work that fills the generation.
+func (d *draft) copyFrom(ctx context.Context, original *place, withSteps bool) func() error {
 	made := newCheckpoint(sandbox.ForkTag, d.Root)
 	d.Checkpoints = []checkpoint{made}
-	if err := makeFor(d.Mapping, d.folder.path(checkpointsName)); err != nil {
-		return err
-	}
-	saved, saving, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer saved.Close()
-	frozen, err := original.generation().freeze(ctx)
-	if err != nil {
-		return errors.Join(err, saving.Close())
-	}
-	sandbox.Step(ctx, "frozen")
-	thawed := make(chan struct{})
-	go func() {
-		defer close(thawed)
-		_, _ = saved.Read(make([]byte, 1))
-		frozen.Thaw()
-	}()
-	request := original.requestFor(made, frozen.Mapped)
-	request.TwinStore, request.TwinGeneration = d.folder.forJob(checkpointsName), d.generation().forJob()
+	request := snapshotRequest{TwinStore: d.folder.forJob(checkpointsName), TwinGeneration: d.generation().forJob()}
 	if withSteps {
-		request.StepsFrom = request.Generation
+		request.StepsFrom = original.generation().forJob()
 	}
-	_, err = forkJob.Run(ctx, d.Mapping, request, userns.Options{Dir: d.folder.parent(), Files: []*os.File{saving}})
-	_ = saving.Close() // for a job that failed before it wrote
-	<-thawed
-	if err != nil {
-		return fmt.Errorf("copy the sandbox %q: %w", original.Name, err)
+	return func() error {
+		err := makeFor(d.Mapping, d.folder.path(checkpointsName))
+		if err == nil {
+			err = original.saveWith(ctx, d.runner, saveForTwinJob, made, request)
+		}
+		if err == nil {
+			err = d.restore(made, "")
+		}
+		if err != nil {
+			return fmt.Errorf("copy the sandbox %q: %w", original.Name, err)
+		}
+		d.runner.Dismiss()
+		return nil
 	}
-	return nil
 }
 
 func (p *place) Export(ctx context.Context, to io.Writer) error {

@@ -14,6 +14,9 @@ import (
 	"a13n-sandbox/proto/client"
 )
 
+// windowBytes is enough for a local socket, and bounds what a stream that is not read holds in memory.
+const windowBytes = 512 << 10
+
 var errStopped = errors.New("it has stopped, or was replaced")
 
 // dial fails with errStopped if no daemon is there.
@@ -48,7 +51,7 @@ func (g generation) greet(ctx context.Context, id string) (*sandbox.Link, error)
 			return nil, errors.New("the sandbox has stopped, or was replaced")
 		}
 	}
-	device, err := client.Dial(ctx, client.Endpoint{Dialer: dialer}, client.Options{ExpectedDeviceID: id})
+	device, err := client.Dial(ctx, client.Endpoint{Dialer: dialer, WindowBytes: windowBytes}, client.Options{ExpectedDeviceID: id})
 	if err != nil {
 		_ = conn.Close() // gRPC may have
 		return nil, err

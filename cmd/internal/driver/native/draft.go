@@ -23,6 +23,8 @@ type draft struct {
 
 	// leash is valid once Prepare has succeeded.
 	leash leash
+	// runner is nil unless the generation is filled from a checkpoint.
+	runner *userns.Runner
 	// releases let go of its image, which a prune leaves until then.
 	releases []func()
 }
@@ -56,58 +58,57 @@ func (d *Driver) Prepare(ctx context.Context, public sandbox.Record, from sandbo
 			err = errors.Join(explainRefusal(err), next.remove(ctx))
 		}
 	}()
-	if err := next.fill(ctx, from, original); err != nil {
+	fill, err := next.lay(ctx, from, original)
+	if err != nil {
 		return nil, err
 	}
-	if err := next.start(ctx); err != nil {
+	if err := next.start(ctx, fill); err != nil {
 		return nil, err
 	}
 	sandbox.Step(ctx, "started")
 	return next, nil
 }
 
-// fill makes the generation, from a checkpoint of the sandbox that it replaces, from the original, or else anew.
-func (d *draft) fill(ctx context.Context, from sandbox.Origin, original *place) error {
+// lay makes the generation, from a checkpoint of the sandbox that it replaces, from the original, or else anew.
+// It returns the work, if any, that is left to fill it.
+func (d *draft) lay(ctx context.Context, from sandbox.Origin, original *place) (fill func() error, _ error) {
 	if d.replaces != nil {
 		d.Checkpoints = d.replaces.record.Checkpoints
 	} else if err := d.folder.create(d.Name, d.Mapping); err != nil {
-		return err
+		return nil, err
 	}
 	if from.IsFormer {
-		return d.revive()
+		return nil, d.revive()
 	}
 	g, err := d.folder.newGeneration(d.Mapping)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	d.Generation = g.name
 	sandbox.Step(ctx, "generation made")
 	switch tag := from.Checkpoint; {
 	case original != nil:
-		err = d.copyFrom(ctx, original, from.WithSteps)
+		fill = d.copyFrom(ctx, original, from.WithSteps)
 	case tag != "":
 		i := slices.IndexFunc(d.Checkpoints, func(c checkpoint) bool { return c.Tag == tag })
 		if i < 0 {
-			return fmt.Errorf("the sandbox %q has no checkpoint %q", d.Name, tag)
+			return nil, fmt.Errorf("the sandbox %q has no checkpoint %q", d.Name, tag)
 		}
-		d.Former = d.replaces.asFormer(sandbox.RolledBackFrom)
-		err = d.restore(ctx, d.Checkpoints[i], from.WithSteps)
+		fill = d.rollBackTo(d.Checkpoints[i], from.WithSteps)
 	default:
-		err = d.chooseRoot(ctx)
+		return nil, d.chooseRoot(ctx)
 	}
-	if err == nil {
-		sandbox.Step(ctx, "filled")
-	}
-	return err
+	d.runner, err = d.folder.startRunner(ctx, d.Mapping)
+	return fill, err
 }
 
 // start writes the next record while the daemon starts, so that Commit has only to rename it.
-func (d *draft) start(ctx context.Context) error {
+func (d *draft) start(ctx context.Context, fill func() error) error {
 	l, release, err := d.driver.launchingOf(d.record)
 	if err != nil {
 		return err
 	}
-	d.releases = append(d.releases, release)
+	d.releases, l.fill = append(d.releases, release), fill
 	written := make(chan error, 1)
 	go func() { written <- d.writeRecord() }()
 	d.leash, err = d.generation().start(ctx, l)
@@ -150,13 +151,24 @@ func (d *draft) Commit(ctx context.Context) (sandbox.Place, error) {
 	}
 	sandbox.Step(ctx, "committed")
 	d.leash.keep()
-	d.release()
+	defer d.release()
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox %q was changed, and the disk may not have that: %w", d.Name, err)
 	}
 	sandbox.Step(ctx, "kept")
+	d.removeOldFormer(ctx)
 	_ = d.folder.tidy(ctx) // what it leaves is a Leftover
 	return &place{record: d.record, driver: d.driver, folder: d.folder, state: sandbox.Running}, nil
+}
+
+// removeOldFormer uses the runner of a rollback, which spares tidy the start of another.
+func (d *draft) removeOldFormer(ctx context.Context) {
+	if d.runner == nil || d.replaces == nil || d.replaces.record.Former == nil {
+		return
+	}
+	if g := (generation{d.folder, d.replaces.record.Former.Generation}); g.end(ctx) == nil {
+		_ = d.runner.RemoveAll(g.forJob()) // tidy tries again
+	}
 }
 
 func (d *draft) Discard(ctx context.Context) error {
@@ -167,10 +179,18 @@ func (d *draft) Discard(ctx context.Context) error {
 
 func (d *draft) remove(ctx context.Context) error {
 	defer d.release()
+	d.closeRunner()
 	return d.folder.tidy(ctx)
 }
 
+func (d *draft) closeRunner() {
+	if d.runner != nil {
+		_ = d.runner.Close() // each of its jobs has answered or failed
+	}
+}
+
 func (d *draft) release() {
+	d.closeRunner()
 	for _, release := range d.releases {
 		release()
 	}

@@ -105,17 +105,23 @@ func (p *place) Stop(ctx context.Context) error {
 }
 
 func (p *place) Delete(ctx context.Context) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("delete the sandbox %q: %w", p.Name, err)
-		}
-	}()
 	m := p.Mapping
 	if p.err != nil {
-		if m, err = userns.Find(); err != nil {
-			return err
-		}
+		m, err = userns.Find()
 	}
+	if err == nil {
+		err = p.unlist(ctx)
+	}
+	if err == nil {
+		err = p.folder.remove(context.WithoutCancel(ctx), m)
+	}
+	return p.deleteError(err)
+}
+
+// Unlist implements sandbox.Unlister.
+func (p *place) Unlist(ctx context.Context) error { return p.deleteError(p.unlist(ctx)) }
+
+func (p *place) unlist(ctx context.Context) error {
 	if err := p.folder.endAll(ctx); err != nil {
 		return err
 	}
@@ -128,5 +134,12 @@ func (p *place) Delete(ctx context.Context) (err error) {
 		return err
 	}
 	sandbox.Step(ctx, "record removed")
-	return p.folder.remove(context.WithoutCancel(ctx), m)
+	return nil
+}
+
+func (p *place) deleteError(err error) error {
+	if err != nil {
+		return fmt.Errorf("delete the sandbox %q: %w", p.Name, err)
+	}
+	return nil
 }

@@ -52,6 +52,17 @@ func (d *draft) chooseRoot(ctx context.Context) error {
 	return nil
 }
 
+// IsCurrent implements sandbox.SpareKeeper. A tag may have been pulled again, or a preset's file changed.
+func (*Driver) IsCurrent(ctx context.Context, prepared sandbox.Draft) bool {
+	d := prepared.(*draft)
+	image, err := d.fetchImage(ctx)
+	if err != nil {
+		return false
+	}
+	defer image.Release()
+	return image.ID == d.Root.Image
+}
+
 func (d *draft) fetchImage(ctx context.Context) (*store.Image, error) {
 	cache := images.Open(d.driver.data, d.Mapping)
 	options := images.Pulling(ctx, d.driver.config.Engine)

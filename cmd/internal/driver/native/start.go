@@ -37,6 +37,8 @@ type launching struct {
 	request launch.Request
 	// home is the detached mount of a request that inherits one.
 	home *os.File
+	// fill, unless it is nil, makes the generation's files while the launcher loads.
+	fill func() error
 }
 
 // newLaunching has all of r but its root and its home.
@@ -109,6 +111,12 @@ func (g generation) start(ctx context.Context, l *launching) (_ leash, err error
 		return leash{}, err
 	}
 	sandbox.Step(ctx, "launcher started")
+	if l.fill != nil {
+		if err := l.fill(); err != nil {
+			return leash{}, err
+		}
+		sandbox.Step(ctx, "filled")
+	}
 	defer context.AfterFunc(ctx, func() { _ = control.Close() })()
 	return leash{control}, g.instruct(ctx, control, l.request)
 }
