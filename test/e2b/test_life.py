@@ -107,6 +107,18 @@ def test_forks_share_nothing(create):
     assert two.kill()
 
 
+@pytest.mark.newest
+def test_a_network_update(create):
+    """What it lets through, and the header that arrives, are tested in test/serve."""
+    made, host = create(), "api.example.test"
+    rules = {host: [{"transform": {"headers": {"Authorization": "Bearer not-a-real-key"}}}]}
+    made.update_network({"allow_out": [host], "deny_out": ["0.0.0.0/0"], "rules": rules})
+    network = made.get_info().network
+    assert network["allow_out"] == [host]
+    assert "Authorization" in repr(network)
+    assert "not-a-real-key" not in repr(network)
+
+
 def test_metrics(box):
     box.commands.run("head -c 100000000 /dev/zero | sha256sum")
     latest = box.get_metrics()[-1]

@@ -7,8 +7,10 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"a13n-sandbox/image/imagetest"
@@ -142,6 +144,21 @@ func TestTheStartScriptRunsOnceAtEachStart(t *testing.T) {
 	s.user.Run("stop", b.ID)
 	s.start()
 	require.Equal(t, "xxx", b.sh("cat /starts"))
+}
+
+func TestASandboxWhoseWorkerWasKilledGoesOn(t *testing.T) {
+	s := newServer(t)
+	b := s.create(aliceKey, nil)
+	b.sh("echo kept >/tmp/word")
+	killed := 0
+	for _, pid := range freeze.Descendants([]int{s.process.Process.Pid}) {
+		if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); string(name) == "envd-worker\n" && syscall.Kill(pid, syscall.SIGKILL) == nil {
+			killed++
+		}
+	}
+	require.NotZero(t, killed)
+	harness.Until(t, "it answers again", func() bool { return s.send(b.request("GET /files?path=/tmp/word", nil)).status == http.StatusOK })
+	require.Equal(t, "kept\n", b.sh("cat /tmp/word"))
 }
 
 func TestASandboxThatWasCopiedLeavesNoZombie(t *testing.T) {

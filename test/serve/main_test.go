@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -60,7 +61,10 @@ func serveAs(t *testing.T, u *users.User, flags ...string) *server {
 	keys := u.WriteFile("keys.txt", "alice="+aliceKey+"\nbob="+bobKey+"\n", 0o600)
 	s.flags = append([]string{"serve", "--listen", "127.0.0.1:0", "--keys", keys, "--allow-image", s.registry + "/*"}, flags...)
 	s.start()
-	t.Cleanup(s.kill)
+	t.Cleanup(func() {
+		s.kill()
+		s.untilSwept()
+	})
 	return s
 }
 
@@ -80,6 +84,28 @@ func (s *server) start() {
 }
 
 func (s *server) kill() { _, _ = s.process.Process.Kill(), s.process.Wait() }
+
+// unlisted returns the names of the sandboxes that are being made or removed, or are spares.
+func (s *server) unlisted() (names []string) {
+	marks, _ := filepath.Glob(filepath.Join(s.user.Data(), "changes", "*"))
+	for _, mark := range marks {
+		if name, err := os.Readlink(mark); err == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// untilSwept has list remove what a server that was killed has left.
+func (s *server) untilSwept() {
+	s.t.Helper()
+	harness.Until(s.t, "nothing is left over", func() bool {
+		if s.unlisted() != nil {
+			s.made()
+		}
+		return s.unlisted() == nil
+	})
+}
 
 func (s *server) read(path string) string {
 	s.t.Helper()

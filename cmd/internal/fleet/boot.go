@@ -44,13 +44,18 @@ func keepPath(ctx context.Context, connection *sandbox.Connection) error {
 	return err
 }
 
+func lacksStartScript(ctx context.Context, session *client.Session) bool {
+	_, err := session.FileStat(ctx, &eipv1.FileStatParams{Path: startScript})
+	return wire.TypeOf(err) == eipv1.ErrorType_NOT_FOUND_OR_DENIED
+}
+
 // boot runs the startScript, and fails if the account of the Defaults is missing.
 func boot(ctx context.Context, link *Link, id string, defaults Defaults) error {
 	session, err := link.As(ctx, defaults.User)
 	if err != nil {
 		return err
 	}
-	if _, err := session.FileStat(ctx, &eipv1.FileStatParams{Path: startScript}); wire.TypeOf(err) == eipv1.ErrorType_NOT_FOUND_OR_DENIED {
+	if lacksStartScript(ctx, session) {
 		return nil
 	}
 	request := client.Argv(startScript)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -89,6 +90,12 @@ func (b *Build) Progress() Progress {
 	return b.progress
 }
 
+// isOver counts a Build that was never started, once that would have had time to end.
+func (b *Build) isOver() bool {
+	state := b.Progress().State
+	return state == Ready || state == Failed || state == Waiting && time.Since(b.Created) > maxBuildTime
+}
+
 func (b *Build) update(change func(*Progress)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -101,7 +108,7 @@ func (b *Build) log(text string) {
 			text = "The log is cut here."
 		}
 		if len(p.Log) <= maxLogLines {
-			p.Log = append(p.Log, LogLine{time.Now().UTC(), p.Step, text[:min(len(text), maxLogLineBytes)]})
+			p.Log = append(p.Log, LogLine{time.Now().UTC(), p.Step, strings.Clone(text[:min(len(text), maxLogLineBytes)])})
 		}
 	})
 }
@@ -118,13 +125,15 @@ func (f *Fleet) NewBuild(b *Build) error {
 	b.progress = Progress{State: Waiting}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.builds) >= maxBuilds {
-		i := slices.IndexFunc(f.builds, func(old *Build) bool {
-			state := old.Progress().State
-			return state == Ready || state == Failed || state == Waiting && time.Since(old.Created) > maxBuildTime
-		})
+	remembered := tally{}
+	for _, old := range f.builds {
+		remembered[old.Owner]++
+	}
+	if full := f.checkRoom(b.Owner, remembered, maxBuilds, "builds under way"); full != nil {
+		isWithinShare := remembered[b.Owner] < f.Share.Of(maxBuilds)
+		i := slices.IndexFunc(f.builds, func(old *Build) bool { return (isWithinShare || old.Owner == b.Owner) && old.isOver() })
 		if i < 0 {
-			return fmt.Errorf("%w: %d builds are under way", ErrFull, maxBuilds)
+			return full
 		}
 		f.builds = slices.Delete(f.builds, i, i+1)
 	}
@@ -192,10 +201,10 @@ func (f *Fleet) StartBuild(b *Build, recipe Recipe) error {
 		return err
 	}
 	f.working.Go(func() {
-		select {
-		case f.building <- struct{}{}:
-			defer func() { <-f.building }()
-		case <-f.ctx.Done():
+		for _, building := range []semaphore{f.turnsOf(b.Owner).building, f.building} {
+			if building.enter(f.ctx) == nil { // or else the build fails at once
+				defer building.leave()
+			}
 		}
 		ctx, cancel := context.WithTimeoutCause(f.ctx, maxBuildTime, errors.New("the build has taken longer than an hour"))
 		defer cancel()

@@ -43,7 +43,7 @@ func (f *Fleet) Create(ctx context.Context, r Request) (*Member, error) {
 func (m *Member) Fork(ctx context.Context, timeout time.Duration) (*Member, error) {
 	r := Request{Terms: m.Lease().Terms, Timeout: timeout}
 	r.RetryKey = ""
-	return m.fleet.createFrom(ctx, r, source{spec: m.spec, copyOf: m.ID})
+	return m.fleet.createFrom(ctx, r, source{spec: m.spec, copyOf: m.ID, changes: true})
 }
 
 func (f *Fleet) createFrom(ctx context.Context, r Request, from source) (*Member, error) {
@@ -60,7 +60,7 @@ func (f *Fleet) createFrom(ctx context.Context, r Request, from source) (*Member
 			f.mu.Lock()
 			defer f.mu.Unlock()
 			if c.err != nil {
-				f.taken--
+				f.taken[r.Owner]--
 			}
 			delete(f.creations, retryKey{r.Owner, r.RetryKey})
 			close(c.done)
@@ -108,10 +108,10 @@ func (f *Fleet) reserve(key retryKey) (_ *creation, isFirst bool, _ error) {
 			}
 		}
 	}
-	if f.taken >= f.MaxSandboxes {
-		return nil, false, fmt.Errorf("%w: it has %d sandboxes, paused ones included", ErrFull, f.MaxSandboxes)
+	if err := f.checkRoom(key.owner, f.taken, f.MaxSandboxes, "sandboxes, paused ones included"); err != nil {
+		return nil, false, err
 	}
-	if f.taken++; key.key != "" {
+	if f.taken[key.owner]++; key.key != "" {
 		f.creations[key] = c
 	}
 	return c, true, nil
@@ -121,25 +121,27 @@ func (f *Fleet) reserve(key retryKey) (_ *creation, isFirst bool, _ error) {
 func (f *Fleet) make(r Request, from source) (*Member, error) {
 	ctx, cancel := context.WithTimeoutCause(f.ctx, maxMakeTime, fmt.Errorf("the sandbox was not ready in %v", maxMakeTime))
 	defer cancel()
-	spec := from.spec
-	spec.MemoryBytes, spec.Millicores = cmp.Or(r.MemoryBytes, spec.MemoryBytes), cmp.Or(r.Millicores, spec.Millicores)
-	spec.Expires = time.Now().UTC().Add(f.Lifetime)
-	if err := f.applyNetwork(&spec, r.Network); err != nil {
+	from.spec.MemoryBytes, from.spec.Millicores = cmp.Or(r.MemoryBytes, from.spec.MemoryBytes), cmp.Or(r.Millicores, from.spec.Millicores)
+	err := f.applyNetwork(&from.spec, r.Network)
+	if err != nil {
 		return nil, err
 	}
-	box, err := f.start(ctx, r.Owner, spec, from.copyOf)
-	if err != nil {
-		return nil, asRefusal(err)
+	box, link, needsBoot := f.takeSpare(ctx, from)
+	if box == nil {
+		if box, err = f.start(ctx, r.Owner, f.lasting(from.spec), from.copyOf); err != nil {
+			return nil, asRefusal(err)
+		}
 	}
 	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken()}
 	lease.Defaults = r.over(from.defaults)
 	m := f.newMember(box, lease)
 	// Now, so that a header or an account that cannot be had fails the request that named it.
-	link, err := m.newLink(ctx)
-	if err == nil && from.copyOf == "" && spec.Image != "" {
-		err = keepPath(ctx, link.Connection)
+	if link != nil {
+		err = m.adopt(ctx, link)
+	} else if link, err = m.newLink(ctx); err == nil {
+		needsBoot, err = true, from.furnish(ctx, link.Connection)
 	}
-	if err == nil {
+	if err == nil && needsBoot {
 		err = boot(ctx, link, m.ID, lease.Defaults)
 	}
 	if now := time.Now().UTC(); err == nil {
@@ -154,7 +156,14 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 	}
 	m.lease.Store(&lease)
 	m.enter()
+	f.foresee(from)
 	return m, nil
+}
+
+// lasting returns spec with a Lifetime from now.
+func (f *Fleet) lasting(spec sandbox.Spec) sandbox.Spec {
+	spec.Expires = time.Now().UTC().Add(f.Lifetime)
+	return spec
 }
 
 // plan refuses a spec that passes the operator's ceiling.
@@ -174,13 +183,11 @@ func (f *Fleet) start(ctx context.Context, owner string, spec sandbox.Spec, copy
 	if err != nil {
 		return nil, err
 	}
-	starting := f.startingOf(owner)
-	select {
-	case starting <- struct{}{}:
-		defer func() { <-starting }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	starting := f.turnsOf(owner).starting
+	if err := starting.enter(ctx); err != nil {
+		return nil, err
 	}
+	defer starting.leave()
 	if copyOf == "" {
 		return f.Manager.Create(ctx, newID(), plan, nil)
 	}
@@ -191,15 +198,6 @@ func (f *Fleet) start(ctx context.Context, owner string, spec sandbox.Spec, copy
 		return nil, err
 	}
 	return original.CopyAs(ctx, newID(), plan)
-}
-
-func (f *Fleet) startingOf(owner string) chan struct{} {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.starting[owner] == nil {
-		f.starting[owner] = make(chan struct{}, maxStarting)
-	}
-	return f.starting[owner]
 }
 
 // newID has letters and digits alone, since it is a part of a host name. It cannot be guessed, so a public port is open only to those who were told.

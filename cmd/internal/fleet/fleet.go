@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"a13n-sandbox/cmd/internal/quota"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -22,14 +23,15 @@ const (
 
 	// maxStarting sandboxes of one owner are made at once. More would only slow each other.
 	maxStarting = 16
+	// maxRemoving sandboxes have their files removed after their kill has been answered.
+	maxRemoving = 8
 	// maxMakeTime includes the pull or the build of an image.
 	maxMakeTime = 30 * time.Minute
 )
 
-// What a request can fail with, beside a [*RequestError] and a [*sandbox.ExcessError].
+// What a request can fail with, beside a [*RequestError], a [*quota.FullError] and a [*sandbox.ExcessError].
 var (
 	ErrNotFound = errors.New("was not found")
-	ErrFull     = errors.New("the server is full")
 	ErrPaused   = errors.New("the sandbox is paused")
 )
 
@@ -54,7 +56,9 @@ type Options struct {
 	// Lifetime is the most that a sandbox lasts, paused or not. Its daemon keeps to that with no server running.
 	Lifetime                   time.Duration
 	MaxSandboxes, MaxSnapshots int
-	Uploads                    Uploads
+	// Share is each owner's, of those two and of what builds use.
+	Share   quota.Share
+	Uploads Uploads
 	// Ended hears of each sandbox that no request has ended, and Failed of what goes wrong outside any request.
 	Ended  func(id, owner, cause string)
 	Failed func(error)
@@ -66,9 +70,9 @@ type Fleet struct {
 	// ctx outlasts any request, and ends at Close.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// building has a place for each build that runs.
-	building chan struct{}
-	working  sync.WaitGroup
+	// building has a place for each build that runs, and removing for each sandbox whose files are going.
+	building, removing semaphore
+	working            sync.WaitGroup
 	// naming is held while snapshots get or lose names.
 	naming sync.Mutex
 
@@ -79,17 +83,19 @@ type Fleet struct {
 	builds []*Build
 	// creations has those that are under way and have a retry key.
 	creations map[retryKey]*creation
-	// starting has, by owner, a place for each sandbox that is being made. So one owner's slow registry keeps no other waiting.
-	starting map[string]chan struct{}
+	turns     map[string]turns
 	// taken counts the members, and those that are being made.
-	taken            int
-	pendingSnapshots int
+	taken, pendingSnapshots tally
+	// spare is nil, or has a place that no member needs. lastSource is the latest member's.
+	spare      *spare
+	lastSource source
 }
 
 // Open finds the sandboxes of earlier Fleets, and ends those whose time has passed. No other may be open. The caller closes it.
 func Open(ctx context.Context, o Options) (*Fleet, error) {
 	f := &Fleet{
-		Options: o, starting: map[string]chan struct{}{}, building: make(chan struct{}, maxBuilding),
+		Options: o, turns: map[string]turns{}, taken: tally{}, pendingSnapshots: tally{},
+		building: make(semaphore, maxBuilding), removing: make(semaphore, maxRemoving),
 		members: map[string]*Member{}, snapshots: map[string]*Snapshot{}, creations: map[retryKey]*creation{},
 	}
 	f.ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -121,7 +127,7 @@ func (f *Fleet) recover(ctx context.Context, box *sandbox.Sandbox) error {
 		f.snapshots[note.Snapshot.ID] = note.Snapshot
 	default:
 		f.mu.Lock()
-		f.taken++
+		f.taken[note.Lease.Owner]++
 		f.mu.Unlock()
 		f.newMember(box, *note.Lease).enter()
 	}
@@ -134,6 +140,9 @@ func (f *Fleet) Close() {
 	f.working.Wait()
 	for _, m := range f.All() {
 		m.release()
+	}
+	for range maxRemoving {
+		f.removing <- struct{}{}
 	}
 }
 

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"a13n-sandbox/cmd/internal/sandbox"
-	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -36,16 +34,6 @@ type Member struct {
 	box      *sandbox.Sandbox
 	timer    *time.Timer
 	isOver   bool
-}
-
-// A Link is a connection to a Member. A restart of the sandbox gives it another.
-type Link struct {
-	*sandbox.Connection
-	// Context ends when the connection does.
-	Context context.Context
-
-	// users has each account that As has found.
-	users sync.Map
 }
 
 func (f *Fleet) newMember(box *sandbox.Sandbox, lease Lease) *Member {
@@ -137,7 +125,7 @@ func (m *Member) leave() {
 	m.fleet.mu.Lock()
 	defer m.fleet.mu.Unlock()
 	delete(m.fleet.members, m.ID)
-	m.fleet.taken--
+	m.fleet.taken[m.Lease().Owner]--
 }
 
 func (m *Member) release() {
@@ -156,11 +144,27 @@ func (m *Member) disconnect() {
 func (m *Member) Kill(ctx context.Context) error { return m.change(ctx, m.kill) }
 
 func (m *Member) kill(ctx context.Context, _ *Lease) error {
-	if err := m.box.Delete(ctx); err != nil && !errors.Is(err, sandbox.ErrNotFound) {
+	removeFiles, err := m.box.DeleteThen(ctx)
+	if err != nil && !errors.Is(err, sandbox.ErrNotFound) {
 		return err
 	}
-	m.leave()
+	if m.leave(); err == nil {
+		m.fleet.removeLater(removeFiles)
+	}
 	return nil
+}
+
+// removeLater waits for remove only while maxRemoving others run, so that files cannot pile up.
+func (f *Fleet) removeLater(remove func()) {
+	select {
+	case f.removing <- struct{}{}:
+		go func() {
+			defer f.removing.leave()
+			remove()
+		}()
+	default:
+		remove()
+	}
 }
 
 // lapse runs at the Deadline, which a change may have moved since.
@@ -320,46 +324,18 @@ func (m *Member) newLink(ctx context.Context) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
+	link := linkOver(connection)
+	return link, m.adopt(ctx, link)
+}
+
+// adopt makes link m's, or closes it.
+func (m *Member) adopt(ctx context.Context, link *Link) error {
 	if headers := m.Lease().Network.Headers; headers != nil {
-		if err := supplyHeaders(ctx, connection.Session, headers); err != nil {
-			connection.Close()
-			return nil, err
+		if err := supplyHeaders(ctx, link.Session, headers); err != nil {
+			link.Close()
+			return err
 		}
 	}
-	lasting, cancel := context.WithCancel(context.Background())
-	go func() {
-		<-connection.Lost
-		cancel()
-		connection.Close()
-	}()
-	link := &Link{Connection: connection, Context: lasting}
 	m.link.Store(link)
-	return link, nil
-}
-
-// As returns the Session of an account, by name or number. Empty is the sandbox's own.
-func (l *Link) As(ctx context.Context, user string) (*client.Session, error) {
-	if user == "" {
-		return l.Session, nil
-	}
-	session, err := l.AsUser(ctx, user)
-	if err == nil {
-		l.users.Store(user, nil)
-	}
-	return session, err
-}
-
-// Sessions returns the sandbox's own, root's, and those of the accounts that this Link has used.
-func (l *Link) Sessions(ctx context.Context) []*client.Session {
-	sessions := []*client.Session{l.Session}
-	l.users.Store("root", nil)
-	for user := range l.users.Range {
-		// An account may have been removed since.
-		if session, err := l.AsUser(ctx, user.(string)); err == nil && !slices.ContainsFunc(sessions, func(other *client.Session) bool {
-			return other.Descriptor().GetSessionId() == session.Descriptor().GetSessionId()
-		}) {
-			sessions = append(sessions, session)
-		}
-	}
-	return sessions
+	return nil
 }

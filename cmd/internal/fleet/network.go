@@ -20,6 +20,8 @@ const (
 	Everywhere = "0.0.0.0/0"
 
 	maxNetworkEntries = 256
+	// maxNetworkBytes bounds their text together, which the server holds in memory.
+	maxNetworkBytes = 256 << 10
 )
 
 // A Network is what the owner of a sandbox lets it reach, within the operator's ceiling. The zero value is all of that.
@@ -48,10 +50,22 @@ func (n Network) String() string {
 	return fmt.Sprintf("allow=%s deny=%s headers=%d", strings.Join(n.Allow, ","), strings.Join(n.Deny, ","), len(n.Headers))
 }
 
+func (n Network) size() (bytes int) {
+	for _, entry := range slices.Concat(n.Allow, n.Deny) {
+		bytes += len(entry)
+	}
+	for _, h := range n.Headers {
+		bytes += len(h.Host) + len(h.Name) + len(h.Value)
+	}
+	return bytes
+}
+
 // applyNetwork replaces all of spec's. There is always a gateway, so that the network can be changed later.
 func (f *Fleet) applyNetwork(spec *sandbox.Spec, n Network) error {
 	if max(len(n.Allow), len(n.Deny), len(n.Headers)) > maxNetworkEntries {
 		return Refusal("a network has at most %d allowed entries, and as many denied ones and headers", maxNetworkEntries)
+	} else if n.size() > maxNetworkBytes {
+		return Refusal("a network's entries and headers are at most %d bytes together", maxNetworkBytes)
 	}
 	allowed, names := splitRanges(n.Allow)
 	denied, others := splitRanges(n.Deny)

@@ -102,3 +102,15 @@ func FuzzLogLines(f *testing.F) {
 		require.Equal(t, wanted, got)
 	})
 }
+
+func FuzzExpand(f *testing.F) {
+	f.Add(`/opt:$PATH ${A:-b} \$C ${`, "$PATH")
+	f.Fuzz(func(t *testing.T, text, value string) {
+		variables := map[string]string{"PATH": value}
+		if expanded := expand(text, variables); !strings.Contains(text, "$") {
+			require.Equal(t, text, expanded)
+		}
+		require.Equal(t, text, expand(strings.ReplaceAll(text, "$", `\$`), variables))
+		require.Equal(t, value+":b", expand("$PATH:${A:-b}", variables), "a value is not expanded again")
+	})
+}

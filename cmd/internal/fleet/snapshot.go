@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -87,7 +88,7 @@ func (m *Member) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 // save copies the files of the sandbox named original into a Snapshot like s.
 func (f *Fleet) save(ctx context.Context, original string, spec sandbox.Spec, s Snapshot) (*Snapshot, error) {
 	if s.Steps == "" {
-		release, err := f.reserveSnapshot()
+		release, err := f.reserveSnapshot(s.Owner)
 		if err != nil {
 			return nil, err
 		}
@@ -113,23 +114,23 @@ func (f *Fleet) save(ctx context.Context, original string, spec sandbox.Spec, s 
 	return &s, nil
 }
 
-func (f *Fleet) reserveSnapshot() (release func(), _ error) {
+func (f *Fleet) reserveSnapshot(owner string) (release func(), _ error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	kept := 0
+	kept := maps.Clone(f.pendingSnapshots)
 	for _, s := range f.snapshots {
 		if s.Steps == "" {
-			kept++
+			kept[s.Owner]++
 		}
 	}
-	if kept+f.pendingSnapshots >= f.MaxSnapshots {
-		return nil, fmt.Errorf("%w: it has %d snapshots and templates", ErrFull, f.MaxSnapshots)
+	if err := f.checkRoom(owner, kept, f.MaxSnapshots, "snapshots and templates"); err != nil {
+		return nil, err
 	}
-	f.pendingSnapshots++
+	f.pendingSnapshots[owner]++
 	return func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.pendingSnapshots--
+		f.pendingSnapshots[owner]--
 	}, nil
 }
 

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,8 +15,18 @@ import (
 type source struct {
 	spec sandbox.Spec
 	// copyOf, unless it is empty, names the sandbox whose files it gets.
-	copyOf   string
+	copyOf string
+	// changes says that copyOf is in use, so that a copy cannot be made ahead.
+	changes  bool
 	defaults Defaults
+}
+
+// furnish gives a new sandbox what its source lacks.
+func (from source) furnish(ctx context.Context, connection *sandbox.Connection) error {
+	if from.copyOf == "" && from.spec.Image != "" {
+		return keepPath(ctx, connection)
+	}
+	return nil
 }
 
 func (f *Fleet) newSource() source {

@@ -165,13 +165,22 @@ func (w *workshop) setVariables(ctx context.Context, pairs []string) error {
 		before[name] = value
 	}
 	for i := 0; i < len(pairs); i += 2 {
-		set[pairs[i]] = strings.ReplaceAll(os.Expand(strings.ReplaceAll(pairs[i+1], `\$`, "\x00"), func(name string) string {
-			name, fallback, _ := strings.Cut(name, ":-")
-			return cmp.Or(before[name], fallback)
-		}), "\x00", "$")
+		set[pairs[i]] = expand(pairs[i+1], before)
 	}
 	w.defaults = Defaults{Variables: set}.over(w.defaults)
 	return nil
+}
+
+// expand takes $NAME, ${NAME}, ${NAME:-FALLBACK}, and \$ for a plain dollar sign.
+func expand(text string, variables map[string]string) string {
+	pieces := strings.Split(text, `\$`)
+	for i, piece := range pieces {
+		pieces[i] = os.Expand(piece, func(name string) string {
+			name, fallback, _ := strings.Cut(name, ":-")
+			return cmp.Or(variables[name], fallback)
+		})
+	}
+	return strings.Join(pieces, "$")
 }
 
 // copyIn has the arguments SOURCE, DESTINATION, OWNER and MODE. The upload has what SOURCE matches, under the paths that it had.

@@ -8,28 +8,36 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"a13n-sandbox/cmd/internal/claim"
 	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/quantity"
+	"a13n-sandbox/cmd/internal/quota"
 )
 
 const (
 	// MaxUploadBytes bounds the archive of one COPY, and maxUnpackedBytes what is in it.
 	MaxUploadBytes   = 2 << 30
 	maxUnpackedBytes = 16 << 30
-	// maxUploadsBytes are kept of all. Those that were used longest ago go.
+	// maxUploadsBytes are kept of all, and of one owner its share or one COPY's. Those that were used longest ago go.
 	maxUploadsBytes = 8 << 30
 
 	draftPrefix = ".draft-"
 )
 
-// Uploads is the directory that has the files of builds. A hash is the client's own word, so each owner has its own.
-type Uploads string
+// Uploads are the files of builds. A hash is the client's own word, so each owner has its own.
+type Uploads struct {
+	Directory string
+	Share     quota.Share
+}
+
+// prefixOf starts the name of each of the owner's files.
+func prefixOf(owner string) string { return fmt.Sprintf("%.8x-", sha256.Sum256([]byte(owner))) }
 
 func (u Uploads) path(owner, hash string) string {
-	return filepath.Join(string(u), fmt.Sprintf("%x", sha256.Sum256([]byte(owner+"\x00"+hash))))
+	return filepath.Join(u.Directory, fmt.Sprintf("%s%x", prefixOf(owner), sha256.Sum256([]byte(hash))))
 }
 
 // Has also counts as a use.
@@ -42,11 +50,11 @@ func (u Uploads) Open(owner, hash string) (io.ReadCloser, error) { return os.Ope
 
 // Put keeps all of content or nothing.
 func (u Uploads) Put(owner, hash string, content io.Reader) error {
-	if err := hostfile.MkdirAll(string(u)); err != nil {
+	if err := hostfile.MkdirAll(u.Directory); err != nil {
 		return err
 	}
-	claim.Sweep(string(u), draftPrefix)
-	draft, err := claim.File(string(u), draftPrefix)
+	claim.Sweep(u.Directory, draftPrefix)
+	draft, err := claim.File(u.Directory, draftPrefix)
 	if err != nil {
 		return err
 	}
@@ -58,22 +66,27 @@ func (u Uploads) Put(owner, hash string, content io.Reader) error {
 	} else if err := errors.Join(err, draft.Sync()); err != nil {
 		return err
 	}
-	u.makeRoom()
+	defer u.makeRoom(owner)
 	return hostfile.Rename(draft.Name(), u.path(owner, hash))
 }
 
-func (u Uploads) makeRoom() {
-	directory, err := os.Open(string(u))
+func (u Uploads) makeRoom(owner string) {
+	directory, err := os.Open(u.Directory)
 	if err != nil {
 		return
 	}
 	defer directory.Close()
 	files, _ := directory.Readdir(0) // the next upload tries again
 	slices.SortFunc(files, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var total int64
-	for _, file := range files {
-		if total += file.Size(); total > maxUploadsBytes {
-			_ = os.Remove(filepath.Join(string(u), file.Name()))
-		}
+	keep := func(prefix string, most int64) {
+		files = slices.DeleteFunc(files, func(file os.FileInfo) bool {
+			if strings.HasPrefix(file.Name(), draftPrefix) || !strings.HasPrefix(file.Name(), prefix) {
+				return false
+			}
+			most -= file.Size()
+			return most < 0 && os.Remove(filepath.Join(u.Directory, file.Name())) == nil
+		})
 	}
+	keep(prefixOf(owner), max(MaxUploadBytes, int64(u.Share.Of(maxUploadsBytes>>20))<<20))
+	keep("", maxUploadsBytes)
 }

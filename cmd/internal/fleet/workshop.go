@@ -134,9 +134,13 @@ func (w *workshop) cache(ctx context.Context, digest string) {
 	f := w.fleet
 	made, err := f.save(ctx, w.box.Name, w.box.Spec, Snapshot{Owner: w.Owner, Steps: digest, Defaults: w.defaults})
 	if err == nil {
-		for i, old := range f.snapshotsWhere(func(s *Snapshot) bool { return s.Steps != "" }) {
-			if i >= maxCachedSteps || old.Owner == w.Owner && old.Steps == digest && old.ID != made.ID {
+		kept := tally{}
+		for _, old := range f.snapshotsWhere(func(s *Snapshot) bool { return s.Steps != "" }) {
+			isReplaced := old.Owner == w.Owner && old.Steps == digest && old.ID != made.ID
+			if isReplaced || f.checkRoom(old.Owner, kept, maxCachedSteps, "cached steps") != nil {
 				err = errors.Join(err, f.discard(ctx, old.ID))
+			} else {
+				kept[old.Owner]++
 			}
 		}
 	}

@@ -17,39 +17,32 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/connect"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 )
 
 const (
 	// maxAuditBytes is the size at which the log is renamed to end in ".1", in place of the one before.
 	maxAuditBytes = 64 << 20
 	maxAuditText  = 1024
-)
+	// maxKeylessLines are written in a minute, so that a client with no key cannot push the others out of the log.
+	maxKeylessLines = 120
 
-// An auditLine has the fields of a daemon's, so that `a13n-sandbox audit` reads it. Its Session is a sandbox's ID.
-type auditLine struct {
-	Time      time.Time `json:"time"`
-	Principal string    `json:"principal"`
-	Session   string    `json:"session"`
-	Action    string    `json:"action"`
-	Target    string    `json:"target"`
-	Result    string    `json:"policy_result"`
-	Profile   string    `json:"profile"`
-	Outcome   string    `json:"outcome"`
-}
+	nobody = "api:nobody"
+)
 
 func principalOf(credential, owner string) string {
 	if owner == "" {
-		return "api:nobody"
+		return nobody
 	}
 	return "api:" + credential + "=" + owner
 }
 
-func (s *server) begin(action string) *auditLine {
-	return &auditLine{Time: time.Now().UTC(), Principal: principalOf("", ""), Action: action, Result: "allowed", Profile: s.fleet.Spec.Driver}
+func (s *server) begin(action string) *trail.Record {
+	return &trail.Record{Time: time.Now().UTC(), Principal: nobody, Action: action, Result: "allowed", Profile: s.fleet.Spec.Driver}
 }
 
 // finish records no error's message, which may quote the request.
-func (s *server) finish(line *auditLine, err error) {
+func (s *server) finish(line *trail.Record, err error) {
 	line.Outcome = "succeeded"
 	if failure, ok := errors.AsType[*connect.Error](err); ok {
 		line.Outcome = "failed: " + string(failure.Code)
@@ -80,6 +73,9 @@ type auditLog struct {
 	out      io.WriteCloser
 	size     int64
 	isBroken bool
+	// keyless counts the lines of nobody in minute.
+	minute  time.Time
+	keyless int
 }
 
 func openAudit(path string) (*auditLog, error) {
@@ -100,13 +96,21 @@ func (l *auditLog) open() error {
 	return nil
 }
 
-func (l *auditLog) write(line *auditLine) {
+func (l *auditLog) write(line *trail.Record) {
 	for _, text := range []*string{&line.Session, &line.Target} {
 		*text = exit.Printable((*text)[:min(len(*text), maxAuditText)])
 	}
 	text, _ := json.Marshal(line, jsontext.AllowInvalidUTF8(true)) // text and a time cannot fail
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if line.Principal == nobody {
+		if minute := time.Now().Truncate(time.Minute); !minute.Equal(l.minute) {
+			l.minute, l.keyless = minute, 0
+		}
+		if l.keyless++; l.keyless > maxKeylessLines {
+			return
+		}
+	}
 	var turning error
 	if full := l.out; l.path != "" && l.size > maxAuditBytes {
 		if turning = cmp.Or(os.Rename(l.path, l.path+".1"), l.open()); l.out != full {

@@ -16,6 +16,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/connect"
 	"a13n-sandbox/cmd/internal/fleet"
+	"a13n-sandbox/cmd/internal/quota"
 )
 
 // uploadTime is how long the URL of an upload can be used.
@@ -163,7 +164,9 @@ func (s *server) upload(w http.ResponseWriter, r *http.Request) {
 	} else if line.Principal, line.Target = principalOf("key", query.Get("owner")), query.Get("hash"); r.ContentLength > fleet.MaxUploadBytes {
 		err = problemf(http.StatusRequestEntityTooLarge, "the files of one COPY are at most %d bytes", int64(fleet.MaxUploadBytes))
 	} else {
-		err = s.fleet.Uploads.Put(query.Get("owner"), query.Get("hash"), r.Body)
+		err = s.admit(w, r, caller{owner: query.Get("owner")}, func(*quota.Claim) error {
+			return s.fleet.Uploads.Put(query.Get("owner"), query.Get("hash"), r.Body)
+		})
 	}
 	if err != nil {
 		refuse(w, r, err)

@@ -18,6 +18,7 @@ import (
 	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/cmd/internal/preset"
 	"a13n-sandbox/cmd/internal/quantity"
+	"a13n-sandbox/cmd/internal/quota"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/usertext"
 )
@@ -37,6 +38,9 @@ const (
 	defaultPIDs        = 2048
 )
 
+// minRequests leaves each line of the lobby room for connections whose requests have yet to be read.
+const minRequests = 32
+
 type flags struct {
 	listening
 	keys, audit string
@@ -47,9 +51,10 @@ type flags struct {
 	presetFiles []string
 	images      []string
 
-	lifetimeMs                 uint64
-	maxSandboxes, maxSnapshots uint16
-	patience                   time.Duration
+	lifetimeMs                              uint64
+	maxSandboxes, maxSnapshots, maxRequests uint16
+	keyPercent                              uint8
+	patience                                time.Duration
 }
 
 // NewCommand returns `a13n-sandbox serve`.
@@ -91,6 +96,8 @@ func NewCommand() *cobra.Command {
 	set.Var(quantity.Milliseconds(&f.lifetimeMs), "max-lifetime", "delete a sandbox this `time` after it was made, paused or not (default 24h)")
 	set.Uint16Var(&f.maxSandboxes, "max-sandboxes", 512, "answer 429 while this `number` of sandboxes exist")
 	set.Uint16Var(&f.maxSnapshots, "max-snapshots", 256, "answer 429 while this `number` of snapshots exist")
+	set.Uint16Var(&f.maxRequests, "max-requests", 4096, "answer 429 while this `number` of requests are under way")
+	set.Uint8Var(&f.keyPercent, "key-share", 0, "let one key have this `percent` of the sandboxes, snapshots, builds and requests (default equal shares)")
 	set.DurationVar(&f.patience, "client-timeout", 30*time.Second, "drop a request whose client sends or takes nothing for this `time`")
 	return cmd
 }
@@ -109,6 +116,10 @@ func (f *flags) settle() (err error) {
 	switch {
 	case f.patience <= 0:
 		return errors.New("--client-timeout must be more than zero")
+	case f.maxRequests < minRequests:
+		return fmt.Errorf("--max-requests must be at least %d", minRequests)
+	case f.keyPercent > 100:
+		return errors.New("--key-share is a percent, up to 100")
 	case !slices.Contains([]sandbox.Network{"", sandbox.NetworkPublic, sandbox.NetworkNone}, c.Network):
 		return fmt.Errorf("--network is public or none; %s opens private ranges", sandbox.RangesVariable)
 	case c.Hosts != nil && c.Network != "":
@@ -170,6 +181,13 @@ func matchesImage(pattern, reference string) bool {
 	}
 	registry, repository, _ := strings.Cut(reference, "/")
 	return matches(registries, registry) && matches(repositories, repository)
+}
+
+func (f *flags) shareAmong(owners int) quota.Share {
+	if f.keyPercent == 0 {
+		return quota.Share{Parts: 1, Whole: owners}
+	}
+	return quota.Share{Parts: int(f.keyPercent), Whole: 100}
 }
 
 // options gives each limit that the operator has left open its default, if the driver can enforce that.

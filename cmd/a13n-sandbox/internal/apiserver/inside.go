@@ -3,18 +3,16 @@ package apiserver
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/base64"
 	"errors"
 	"net/http"
 	"path"
 	"strconv"
 	"strings"
-	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/guest"
 	"a13n-sandbox/cmd/internal/fleet"
+	"a13n-sandbox/cmd/internal/quota"
 )
 
 const (
@@ -25,9 +23,6 @@ const (
 	trafficHeader = "E2b-Traffic-Access-Token"
 	idHeader      = "E2b-Sandbox-Id"
 	portHeader    = "E2b-Sandbox-Port"
-
-	// maxSignedBytes bounds what is hashed once for every sandbox.
-	maxSignedBytes = 8 << 10
 )
 
 // An address is a sandbox's port. A signed URL has no id, and port is zero if the request's is no port.
@@ -88,35 +83,44 @@ var errBrokenOff = problemf(http.StatusBadGateway, "the port's response has brok
 func (s *server) serveInside(w http.ResponseWriter, r *http.Request, to address) {
 	line := s.begin(actionOf(r, to))
 	line.Session = to.id
-	m, err := s.admit(r, to)
+	m, isPublic, err := s.authorize(r, to)
 	if err == nil && to.port == guestPort && r.URL.Path == "/health" {
 		s.reportHealth(w, r, m)
 		return
 	}
-	defer func() { s.finish(line, err) }() // a response that breaks off ends in a panic
-	var t *tenant
+	// failure is how a request went that has been answered.
+	var failure error
+	defer func() { s.finish(line, cmp.Or(err, failure)) }() // a response that breaks off ends in a panic
 	if err == nil {
-		line.Session, line.Principal = m.ID, principalOf("token", m.Lease().Owner)
-		if t, _, err = s.tenantOf(r.Context(), m); errors.Is(err, fleet.ErrPaused) || errors.Is(err, fleet.ErrNotFound) {
-			err = errGone(m.ID)
+		if line.Session = m.ID; !isPublic {
+			line.Principal = principalOf("token", m.Lease().Owner)
 		}
-	}
-	switch {
-	case err != nil:
-		refuse(w, r, err)
-	case to.port != guestPort:
-		line.Target = "port " + strconv.Itoa(int(to.port))
-		s.keys.removeFrom(r.Header)
-		err = errBrokenOff // unless forward returns
-		err = t.forward(w, r, to, m.Lease().PortHost)
-	default:
-		if line.Target, err = t.guest.Serve(w, r); errors.Is(err, guest.ErrGone) {
-			if w.Header().Get("Content-Type") != "" {
+		err = s.admit(w, r, caller{m.Lease().Owner, m.ID, isPublic}, func(memory *quota.Claim) error {
+			t, link, err := s.tenantOf(r.Context(), m)
+			switch {
+			case errors.Is(err, fleet.ErrPaused), errors.Is(err, fleet.ErrNotFound):
+				return errGone(m.ID)
+			case err != nil:
+				return err
+			case to.port != guestPort:
+				line.Target = "port " + strconv.Itoa(int(to.port))
+				s.keys.removeFrom(r.Header)
+				failure = errBrokenOff // unless forward returns
+				failure = t.forward(w, r, to, m.Lease().PortHost)
+				return nil
+			}
+			if line.Target, failure = t.guest.Serve(w, r, memory); !errors.Is(failure, guest.ErrGone) {
+				return nil
+			}
+			if link.CloseIfEnded(); w.Header().Get("Content-Type") != "" {
 				// A stream that breaks off makes the SDKs ask whether the sandbox still runs.
 				panic(http.ErrAbortHandler)
 			}
-			refuse(w, r, errGone(m.ID))
-		}
+			return errGone(m.ID)
+		})
+	}
+	if err != nil {
+		refuse(w, r, err)
 	}
 }
 
@@ -149,56 +153,32 @@ func actionOf(r *http.Request, to address) string {
 	}
 }
 
-// admit returns the sandbox that r may use at that port.
-func (s *server) admit(r *http.Request, to address) (*fleet.Member, error) {
+// authorize returns the sandbox that r may use at that port, and whether that is because anyone may.
+func (s *server) authorize(r *http.Request, to address) (_ *fleet.Member, isPublic bool, _ error) {
 	if to.port == 0 {
-		return nil, fleet.Refusal("the sandbox's port is a number from 1 to 65535")
+		return nil, false, fleet.Refusal("the sandbox's port is a number from 1 to 65535")
 	} else if to.port == guestPort && r.URL.Path == "/files" && r.URL.Query().Has("signature") {
-		return s.signer(r, to.id)
+		m, err := s.signer(r, to.id)
+		return m, false, err
 	}
-	m := s.fleet.Lookup(to.id)
-	if m == nil && to.id != "" {
-		return nil, errGone(to.id)
-	}
-	switch {
+	switch m := s.fleet.Lookup(to.id); {
+	case m == nil && to.id != "":
+		return nil, false, errGone(to.id)
 	case m != nil && equal(r.Header.Get(accessHeader), m.Lease().AccessToken):
+		return m, false, nil
 	case m != nil && to.port == guestPort && r.URL.Path == "/health":
+		return m, true, nil
 	case m == nil || to.port == guestPort:
-		return nil, problemf(http.StatusUnauthorized, "the request lacks the sandbox's access token")
-	case (m.Lease().PrivatePorts || to.port == interpreterPort) && !equal(r.Header.Get(trafficHeader), m.Lease().TrafficToken):
-		return nil, problemf(http.StatusForbidden, "the request lacks the sandbox's traffic access token")
+		return nil, false, problemf(http.StatusUnauthorized, "the request lacks the sandbox's access token")
+	case equal(r.Header.Get(trafficHeader), m.Lease().TrafficToken):
+		return m, false, nil
+	case m.Lease().PrivatePorts || to.port == interpreterPort:
+		return nil, false, problemf(http.StatusForbidden, "the request lacks the sandbox's traffic access token")
+	default:
+		return m, true, nil
 	}
-	return m, nil
 }
 
 func equal(given, secret string) bool {
 	return subtle.ConstantTimeCompare([]byte(given), []byte(secret)) == 1
-}
-
-// signer returns the sandbox whose token has signed the URL. The SDKs leave its ID out, so each is tried.
-func (s *server) signer(r *http.Request, id string) (*fleet.Member, error) {
-	query, operation, suffix := r.URL.Query(), "read", ""
-	if r.Method == http.MethodPost {
-		operation = "write"
-	}
-	if query.Has("signature_expiration") {
-		suffix = ":" + query.Get("signature_expiration")
-	}
-	// A "+" of base64 that was not escaped reads as a space.
-	signature, prefix := strings.ReplaceAll(query.Get("signature"), " ", "+"), query.Get("path")+":"+operation+":"+query.Get("username")+":"
-	// The signature covers the account in the URL, and no other.
-	r.Header.Del("Authorization")
-	for _, m := range s.fleet.All() {
-		if len(r.URL.RawQuery) > maxSignedBytes || cmp.Or(id, m.ID) != m.ID {
-			continue
-		}
-		if sum := sha256.Sum256([]byte(prefix + m.Lease().AccessToken + suffix)); !equal(signature, "v1_"+base64.RawStdEncoding.EncodeToString(sum[:])) {
-			continue
-		}
-		if until, err := strconv.ParseInt(query.Get("signature_expiration"), 10, 64); suffix != "" && (err != nil || until < time.Now().Unix()) {
-			return nil, problemf(http.StatusUnauthorized, "signature is already expired")
-		}
-		return m, nil
-	}
-	return nil, problemf(http.StatusUnauthorized, "invalid signature")
 }

@@ -6,8 +6,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -35,6 +37,8 @@ func (k keys) ownerOf(r *http.Request) string {
 func (k keys) ownerIn(header string) string {
 	return k[sha256.Sum256([]byte(strings.TrimPrefix(header, "Bearer ")))]
 }
+
+func (k keys) countOwners() int { return len(slices.Compact(slices.Sorted(maps.Values(k)))) }
 
 // removeFrom is for a request that goes on to a sandbox, whose own server may have keys in the same headers.
 func (k keys) removeFrom(header http.Header) {

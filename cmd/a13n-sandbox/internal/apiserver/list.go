@@ -129,6 +129,9 @@ func (x *exchange) rows() (rows []listed, _ error) {
 	}
 	for _, m := range x.fleet.List(x.r.Context(), x.owner) {
 		if row := x.rowOf(m); f.keeps(row) {
+			if err := x.memory.Take(2 * sizeOfPairs(row.Metadata)); err != nil {
+				return nil, err
+			}
 			rows = append(rows, row)
 		}
 	}

@@ -8,12 +8,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
-
-	"golang.org/x/net/netutil"
 )
-
-// maxConnections are open at once. Each running command holds one.
-const maxConnections = 8192
 
 // listening says where the server is reached.
 type listening struct {
@@ -41,17 +36,17 @@ func (l *listening) listen() (_ net.Listener, url string, _ error) {
 	case !address.IP.IsLoopback() && !l.isPrivate:
 		return nil, "", fmt.Errorf("on %s others could read the keys: add --tls-cert and --tls-key, or --private-link if nobody else is on that network", l.address)
 	}
-	socket, err := net.ListenTCP("tcp", address)
+	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return nil, "", err
 	}
-	address = socket.Addr().(*net.TCPAddr)
+	address = listener.Addr().(*net.TCPAddr)
 	host, port := address.IP.String(), strconv.Itoa(address.Port)
 	if address.IP.IsUnspecified() {
 		host = "localhost"
 	}
 	l.domain = strings.ToLower(cmp.Or(l.domain, "localhost:"+port))
-	listener, url := netutil.LimitListener(socket, maxConnections), "://"+net.JoinHostPort(host, port)
+	url = "://" + net.JoinHostPort(host, port)
 	if secure != nil {
 		return tls.NewListener(listener, secure), "https" + url, nil
 	}

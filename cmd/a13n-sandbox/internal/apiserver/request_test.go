@@ -2,11 +2,14 @@ package apiserver
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -74,6 +77,36 @@ func FuzzAddress(f *testing.F) {
 			require.Equal(t, named, to)
 		} else if require.Equal(t, id, to.id); to.port != 0 {
 			require.Equal(t, strings.TrimLeft(cmp.Or(port, "49983"), "0"), strconv.Itoa(int(to.port)))
+		}
+	})
+}
+
+func FuzzSignature(f *testing.F) {
+	f.Add("/tmp/a b+c", "user", int64(4_000_000_000))
+	f.Add("a:write:root", "", int64(-1))
+	f.Fuzz(func(t *testing.T, path, user string, until int64) {
+		expiration := strconv.FormatInt(until, 10)
+		sum := sha256.Sum256([]byte(path + ":read:" + user + ":token:" + expiration))
+		query := url.Values{"path": {path}, "username": {user}, "signature_expiration": {expiration}}.Encode()
+		address := &url.URL{RawQuery: query + "&signature=v1_" + base64.RawStdEncoding.EncodeToString(sum[:])}
+		hadExpired := until < time.Now().Unix()
+		signed := signatureOf(&http.Request{Method: http.MethodGet, URL: address})
+		require.True(t, signed.isBy("token"))
+		require.False(t, signed.isBy("another"))
+		require.True(t, signed.hasExpired || !hadExpired)
+		require.False(t, signatureOf(&http.Request{Method: http.MethodPost, URL: address}).isBy("token"))
+	})
+}
+
+func FuzzImagePattern(f *testing.F) {
+	f.Add("registry.example.com/evals/*", "registry.example.com/evals/tool:1")
+	f.Add("*.example.com/*", "elsewhere.org/eu.example.com/tool:1")
+	f.Fuzz(func(t *testing.T, pattern, reference string) {
+		// Only the very registry that a pattern spells may be private, or get a login.
+		if isNamed, _ := (&flags{images: []string{pattern}}).allowsImage(reference); isNamed {
+			named, _, _ := strings.Cut(pattern, "/")
+			registry, _, _ := strings.Cut(reference, "/")
+			require.Equal(t, named, registry)
 		}
 	})
 }

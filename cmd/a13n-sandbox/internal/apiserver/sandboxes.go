@@ -69,6 +69,15 @@ func (s *server) timeout(asked *uint32, fallback uint32) time.Duration {
 	return min(*seconds(&fallback), s.fleet.Lifetime)
 }
 
+// sizeOfPairs counts what a map needs for each entry too.
+func sizeOfPairs(pairs map[string]string) (bytes int) {
+	const entryBytes = 48
+	for key, value := range pairs {
+		bytes += entryBytes + len(key) + len(value)
+	}
+	return bytes
+}
+
 func isFalse(value *bool) bool { return value != nil && !*value }
 
 func (c *createRequest) terms() (terms fleet.Terms, err error) {
@@ -84,14 +93,11 @@ func (c *createRequest) terms() (terms fleet.Terms, err error) {
 	case len(c.Network.HTTPSPorts) > 0:
 		return terms, errNotOffered("httpsPorts")
 	}
-	size := len(c.Network.MaskRequestHost)
+	size := len(c.Network.MaskRequestHost) + sizeOfPairs(c.EnvVars) + sizeOfPairs(c.Metadata)
 	for name, value := range c.EnvVars {
-		if size += len(name) + len(value); name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
 			return terms, fleet.Refusal("envVars: %.64q cannot be a variable", name)
 		}
-	}
-	for key, value := range c.Metadata {
-		size += len(key) + len(value)
 	}
 	if size > maxTermsBytes {
 		return terms, fleet.Refusal("metadata and envVars are at most %d bytes together", maxTermsBytes)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/drivers"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 	"a13n-sandbox/cmd/internal/fleet"
 	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
@@ -24,7 +26,7 @@ import (
 )
 
 const (
-	maxHeaderBytes = 64 << 10
+	maxHeaderBytes = 16 << 10
 	// drainPatience is how long the requests under way have when the server is told to stop.
 	drainPatience = 2 * time.Second
 )
@@ -40,7 +42,10 @@ func (f *flags) serve(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer unlock()
-	s := &server{uploadKey: rand.Text(), patience: f.patience, tenants: map[*fleet.Link]*tenant{}, counts: counts{requests: map[string]tally{}}}
+	s := &server{
+		uploadKey: rand.Text(), patience: f.patience, tenants: map[*fleet.Link]*tenant{}, counts: counts{requests: map[string]tally{}},
+		maxRequests: int(f.maxRequests), lobby: lobby{most: int(f.maxRequests) / 2, seats: map[net.Conn]*seat{}},
+	}
 	var ownKey string
 	if s.keys, ownKey, err = loadKeys(f.keys, folder); err != nil {
 		return err
@@ -68,7 +73,10 @@ func (f *flags) serve(ctx context.Context, out io.Writer) error {
 	}
 	// The HTTP server, proxy and client would log what strangers and sandboxes send.
 	log.SetOutput(io.Discard)
-	web := &http.Server{Handler: s, ReadHeaderTimeout: f.patience, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: maxHeaderBytes}
+	web := &http.Server{
+		Handler: s, ReadHeaderTimeout: f.patience, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
+		ConnContext: s.lobby.arrive, ConnState: s.lobby.follow,
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	select {
@@ -122,9 +130,13 @@ func (s *server) openFleet(ctx context.Context, f *flags, folder sandbox.Folder)
 	options.Manager, options.Failed = manager.Only(plan.Driver), exit.Complain
 	machine, _ := os.Hostname() // the folder alone tells most servers apart
 	options.Mark = fmt.Sprintf("%.6x", sha256.Sum256([]byte(machine+" "+string(folder))))
-	options.Uploads = fleet.Uploads(folder.Path("uploads"))
+	options.Share = f.shareAmong(s.keys.countOwners())
+	options.Uploads = fleet.Uploads{Directory: folder.Path("uploads"), Share: options.Share}
 	options.Ended = func(id, owner, cause string) {
-		s.audit.write(&auditLine{time.Now().UTC(), principalOf("key", owner), id, "sandbox.end", cause, "allowed", plan.Driver, "succeeded"})
+		s.audit.write(&trail.Record{
+			Time: time.Now().UTC(), Principal: principalOf("key", owner), Session: id,
+			Action: "sandbox.end", Target: cause, Result: "allowed", Profile: plan.Driver, Outcome: "succeeded",
+		})
 	}
 	s.fleet, err = fleet.Open(ctx, options)
 	return err

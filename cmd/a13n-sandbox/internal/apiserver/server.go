@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -20,7 +19,9 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/connect"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/guest"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
 	"a13n-sandbox/cmd/internal/fleet"
+	"a13n-sandbox/cmd/internal/quota"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -41,6 +42,10 @@ type server struct {
 	counts   counts
 	routes   *http.ServeMux
 
+	maxRequests int
+	ledger      quota.Ledger
+	lobby       lobby
+
 	mu sync.Mutex
 	// tenants has one for each live connection.
 	tenants map[*fleet.Link]*tenant
@@ -49,10 +54,11 @@ type server struct {
 // An exchange is a request with a key, and what the audit log is to say of it.
 type exchange struct {
 	*server
-	w     http.ResponseWriter
-	r     *http.Request
-	owner string
-	line  *auditLine
+	w      http.ResponseWriter
+	r      *http.Request
+	owner  string
+	line   *trail.Record
+	memory *quota.Claim
 }
 
 func (s *server) addRoutes() {
@@ -114,7 +120,10 @@ func (s *server) control(w http.ResponseWriter, r *http.Request, action string, 
 	if x.line.Principal = principalOf("key", x.owner); x.owner == "" {
 		err = problemf(http.StatusUnauthorized, "the request has no key of this server's in X-API-KEY: set E2B_API_KEY")
 	} else {
-		err = serve(x)
+		err = s.admit(w, r, caller{owner: x.owner}, func(memory *quota.Claim) error {
+			x.memory = memory
+			return serve(x)
+		})
 	}
 	if err != nil {
 		refuse(w, r, err)
@@ -140,10 +149,12 @@ func read[Request any](x *exchange, request *Request) error {
 	if x.r.ContentLength > maxBodyBytes {
 		return tooLong
 	}
-	text, err := io.ReadAll(io.LimitReader(x.r.Body, maxBodyBytes+1))
+	text, err := connect.ReadAll(x.r.Body, maxBodyBytes+1, x.memory)
 	switch {
+	case quota.IsFull(err):
+		return err
 	case err != nil:
-		return fleet.Refusal("the request breaks off: %v", err)
+		return fleet.Refusal("%v", err)
 	case len(text) > maxBodyBytes:
 		return tooLong
 	case len(text) == 0:
@@ -202,7 +213,7 @@ func problemOf(err error) *problem {
 		p.Code = http.StatusNotFound
 	case errors.Is(err, fleet.ErrPaused):
 		p.Code = http.StatusConflict
-	case errors.Is(err, fleet.ErrFull):
+	case quota.IsFull(err):
 		p.Code = http.StatusTooManyRequests
 	case sandbox.IsUnavailable(err):
 		p.Code = http.StatusServiceUnavailable
@@ -214,8 +225,8 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	p := problemOf(err)
 	if p.Code == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
-	} else if r.ContentLength != 0 && (p.Code == http.StatusUnauthorized || p.Code == http.StatusRequestEntityTooLarge) {
-		w.Header().Set("Connection", "close") // or the rest of the body would be waited for
+	} else if p.Code == http.StatusUnauthorized || p.Code == http.StatusRequestEntityTooLarge {
+		leaveBody(w, r)
 	}
 	connect.Reply(w, p.Code, p)
 }

@@ -15,7 +15,7 @@ import (
 // maxLineBytes is far above any record's length. A longer line is skipped without being held.
 const maxLineBytes = 64 << 10
 
-// A Record is one line of the log.
+// A Record is one line of a daemon's log, or of the API server's, whose Session is a sandbox's ID.
 type Record struct {
 	Time      time.Time `json:"time"`
 	Principal string    `json:"principal"`
@@ -25,9 +25,9 @@ type Record struct {
 	Result    string    `json:"policy_result"`
 	Profile   string    `json:"profile"`
 	Outcome   string    `json:"outcome"`
-	User      string    `json:"user"`
-	Task      string    `json:"task"`
-	Approver  string    `json:"approver"`
+	User      string    `json:"user,omitempty"`
+	Task      string    `json:"task,omitempty"`
+	Approver  string    `json:"approver,omitempty"`
 }
 
 // Skipped counts the lines that were no records.

@@ -2,6 +2,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -14,11 +15,15 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"a13n-sandbox/cmd/internal/quota"
 )
 
 const (
 	maxCallBytes = 16 << 20
-	headerBytes  = 5
+	// growth is about how many times its size a message takes, once it has been decoded and passed on.
+	growth      = 8
+	headerBytes = 5
 	// endFlag marks a stream's last frame, which has its error.
 	endFlag = 2
 	// defaultKeepalive is for a client that names no interval.
@@ -91,20 +96,39 @@ func Timeout(r *http.Request) time.Duration {
 	return time.Duration(ms) * time.Millisecond
 }
 
+// ReadAll returns at most limit bytes of a message, and charges memory as they come. It fails with an [*Error] or a [*quota.FullError].
+func ReadAll(body io.Reader, limit int64, memory *quota.Claim) ([]byte, error) {
+	text, err := io.ReadAll(chargedReader{io.LimitReader(body, limit), memory})
+	if err != nil && !quota.IsFull(err) {
+		err = Errorf(InvalidArgument, "the request breaks off: %v", err)
+	}
+	return text, err
+}
+
+type chargedReader struct {
+	io.Reader
+	memory *quota.Claim
+}
+
+func (r chargedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	return n, cmp.Or(r.memory.Take(growth*n), err)
+}
+
 // ReadUnary reads a request that is one message.
-func ReadUnary[Request any](r *http.Request) (*Request, error) {
+func ReadUnary[Request any](r *http.Request, memory *quota.Claim) (*Request, error) {
 	if r.ContentLength > maxCallBytes {
 		return nil, errTooLong()
 	}
-	text, err := io.ReadAll(io.LimitReader(r.Body, maxCallBytes+1))
+	text, err := ReadAll(r.Body, maxCallBytes+1, memory)
 	if err != nil {
-		return nil, Errorf(InvalidArgument, "the request breaks off: %v", err)
+		return nil, err
 	}
 	return decode[Request](text)
 }
 
 // ReadFrame reads the next message of a stream, and returns [io.EOF] after the last.
-func ReadFrame[Request any](body io.Reader) (*Request, error) {
+func ReadFrame[Request any](body io.Reader, memory *quota.Claim) (*Request, error) {
 	var header [headerBytes]byte
 	_, err := io.ReadFull(body, header[:])
 	size := int64(binary.BigEndian.Uint32(header[1:]))
@@ -118,9 +142,10 @@ func ReadFrame[Request any](body io.Reader) (*Request, error) {
 	case size > maxCallBytes:
 		return nil, errTooLong()
 	}
-	// Read as it comes, so that a size alone takes no memory.
-	text, err := io.ReadAll(io.LimitReader(body, size))
-	if err != nil || int64(len(text)) < size {
+	text, err := ReadAll(body, size, memory)
+	if err != nil {
+		return nil, err
+	} else if int64(len(text)) < size {
 		return nil, Errorf(InvalidArgument, "the request breaks off in a frame")
 	}
 	return decode[Request](text)
@@ -187,6 +212,13 @@ func (s *Stream[Message]) Send(message Message) error {
 		return err
 	}
 	return http.NewResponseController(s.w).Flush()
+}
+
+// SendWithEnd is Send for a message that End follows at once, so that the two reach the client together.
+func (s *Stream[Message]) SendWithEnd(message Message) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.write(0, encode(message))
 }
 
 // End comes last. failure is nil if the call has succeeded.

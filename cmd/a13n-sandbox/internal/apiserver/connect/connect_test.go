@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/cmd/internal/quota"
 )
 
 type message struct {
@@ -20,9 +22,10 @@ func FuzzFrames(f *testing.F) {
 	f.Add([]byte("\x00\xff\xff\xff\xff"))
 	f.Add([]byte("\x00\x00\x00"))
 	f.Fuzz(func(t *testing.T, content []byte) {
+		unbounded := new(quota.Ledger).Claim()
 		for body := bytes.NewBuffer(content); ; {
 			rest := body.Bytes()
-			if _, err := ReadFrame[message](body); errors.Is(err, io.EOF) {
+			if _, err := ReadFrame[message](body, unbounded); errors.Is(err, io.EOF) {
 				require.Empty(t, rest)
 				break
 			} else if err != nil {
@@ -34,7 +37,7 @@ func FuzzFrames(f *testing.F) {
 
 		sent := httptest.NewRecorder()
 		require.NoError(t, NewStream[message](sent).Send(message{content}))
-		read, err := ReadFrame[message](sent.Body)
+		read, err := ReadFrame[message](sent.Body, unbounded)
 		require.NoError(t, err)
 		require.Equal(t, string(content), string(read.Data))
 	})

@@ -57,14 +57,15 @@ func (c *call) streamInput(next *inputEvent, stream *connect.Stream[connect.Empt
 	}
 	p, err := c.find(next.Start.Process)
 	for err == nil {
-		if next, err = connect.ReadFrame[inputEvent](c.r.Body); err == nil && next.Data != nil {
+		c.memory.Release() // the message before has been passed on
+		if next, err = connect.ReadFrame[inputEvent](c.r.Body, c.memory); err == nil && next.Data != nil {
 			err = c.write(p, next.Data.Input)
 		}
 	}
 	if !errors.Is(err, io.EOF) {
 		return err
 	}
-	return stream.Send(connect.Empty{})
+	return stream.SendWithEnd(connect.Empty{})
 }
 
 func (c *call) closeStdin(asked *processRequest) (none connect.Empty, _ error) {

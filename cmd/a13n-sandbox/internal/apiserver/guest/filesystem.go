@@ -51,6 +51,15 @@ func entryOf(d *eipv1.FileDetail) entry {
 	return e
 }
 
+// charge counts an entry of an answer that has these texts, both as a value and as JSON.
+func (c *call) charge(texts ...string) error {
+	bytes := 1024
+	for _, text := range texts {
+		bytes += 4 * len(text)
+	}
+	return c.memory.Take(bytes)
+}
+
 func isDirectory(d *eipv1.FileDetail) bool {
 	return cmp.Or(d.GetTargetKind(), d.GetInfo().GetKind()) == eipv1.FileKind_DIRECTORY
 }
@@ -192,7 +201,11 @@ func (c *call) listDirectory(asked *pathRequest) (list listResponse, _ error) {
 				return nil, connect.Errorf(connect.InvalidArgument, "%q is no directory", name)
 			}
 			for _, detail := range page.GetEntries() {
-				list.Entries = append(list.Entries, entryOf(detail))
+				listed := entryOf(detail)
+				if err := c.charge(listed.Path, listed.SymlinkTarget, listed.Owner, listed.Group); err != nil {
+					return nil, err
+				}
+				list.Entries = append(list.Entries, listed)
 			}
 			if !page.GetHasMore() || len(page.GetEntries()) == 0 {
 				return nil, nil

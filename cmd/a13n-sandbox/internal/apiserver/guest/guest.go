@@ -13,6 +13,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/connect"
 	"a13n-sandbox/cmd/internal/fleet"
+	"a13n-sandbox/cmd/internal/quota"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -22,7 +23,11 @@ import (
 // Version is that of E2B's own daemon whose features are served. The SDKs refuse by themselves what a later one added.
 const Version = "0.5.7"
 
-const rootUser = "root"
+const (
+	rootUser = "root"
+	// maxUserBytes has room for USER:GROUP. The names that calls have used are kept.
+	maxUserBytes = 65
+)
 
 // A Guest lasts as long as its connection. It is safe for concurrent use.
 type Guest struct {
@@ -30,16 +35,14 @@ type Guest struct {
 	link     *fleet.Link
 	defaults fleet.Defaults
 
-	mu sync.Mutex
-	// homes has each account that a call has named.
-	homes     map[string]string
+	mu        sync.Mutex
 	processes map[uint32]*process
 	watchers  map[string]*watcher
 }
 
 // New returns the Guest of the sandbox with that ID.
 func New(id string, link *fleet.Link, defaults fleet.Defaults) *Guest {
-	return &Guest{id: id, link: link, defaults: defaults, homes: map[string]string{}, processes: map[uint32]*process{}, watchers: map[string]*watcher{}}
+	return &Guest{id: id, link: link, defaults: defaults, processes: map[uint32]*process{}, watchers: map[string]*watcher{}}
 }
 
 // A call is one request, and the account that it is made as.
@@ -49,6 +52,8 @@ type call struct {
 	r       *http.Request
 	user    string
 	session *client.Session
+	// memory is charged for whatever grows with the request or its answer.
+	memory *quota.Claim
 	// target is a path or a program, for the audit log.
 	target string
 }
@@ -107,8 +112,8 @@ func HasRoute(r *http.Request) bool { return routeOf(r) != nil }
 var ErrGone = errors.New("the sandbox has gone")
 
 // Serve answers r, unless it returns ErrGone. It also returns what the call acted on, and how it failed.
-func (g *Guest) Serve(w http.ResponseWriter, r *http.Request) (target string, _ error) {
-	c := &call{Guest: g, w: w, r: r}
+func (g *Guest) Serve(w http.ResponseWriter, r *http.Request, memory *quota.Claim) (target string, _ error) {
+	c := &call{Guest: g, w: w, r: r, memory: memory}
 	serve := routeOf(r)
 	if serve == nil {
 		return "", c.refuse(connect.Errorf(connect.Unimplemented, "a sandbox of this server has no route %s %.128q", r.Method, r.URL.Path))
@@ -124,8 +129,11 @@ func (g *Guest) Serve(w http.ResponseWriter, r *http.Request) (target string, _ 
 func (c *call) ctx() context.Context { return c.r.Context() }
 
 func (c *call) become(user string) (err error) {
-	c.user = user
-	if c.session, err = c.link.As(c.ctx(), user); wire.TypeOf(err) == eipv1.ErrorType_NOT_FOUND_OR_DENIED {
+	if len(user) <= maxUserBytes {
+		c.user = strings.Clone(user) // or it would keep all of the request's first line
+		c.session, err = c.link.As(c.ctx(), c.user)
+	}
+	if len(user) > maxUserBytes || wire.TypeOf(err) == eipv1.ErrorType_NOT_FOUND_OR_DENIED {
 		return connect.Errorf(connect.Unauthenticated, "invalid username: the sandbox has no account %.64q", user)
 	}
 	return err
@@ -135,6 +143,8 @@ func (c *call) become(user string) (err error) {
 func (c *call) failure(err error) *connect.Error {
 	if own, ok := errors.AsType[*connect.Error](err); ok {
 		return own
+	} else if quota.IsFull(err) {
+		return &connect.Error{Code: connect.ResourceExhausted, Message: err.Error()}
 	} else if c.link.Context.Err() != nil || errors.Is(err, client.ErrDisconnected) || wire.TypeOf(err) == eipv1.ErrorType_NOT_INITIALIZED {
 		return nil
 	}
@@ -169,7 +179,7 @@ func (c *call) refuse(err error) error {
 
 func unary[Request, Response any](handle func(*call, *Request) (Response, error)) func(*call) error {
 	return func(c *call) error {
-		request, err := connect.ReadUnary[Request](c.r)
+		request, err := connect.ReadUnary[Request](c.r, c.memory)
 		if err != nil {
 			return c.refuse(err)
 		}
@@ -186,7 +196,7 @@ func unary[Request, Response any](handle func(*call, *Request) (Response, error)
 func streaming[Request, Event any](handle func(*call, *Request, *connect.Stream[Event]) error) func(*call) error {
 	return func(c *call) error {
 		stream := connect.NewStream[Event](c.w)
-		request, err := connect.ReadFrame[Request](c.r.Body)
+		request, err := connect.ReadFrame[Request](c.r.Body, c.memory)
 		if errors.Is(err, io.EOF) {
 			err = connect.Errorf(connect.InvalidArgument, "the request has no message")
 		} else if err == nil {
@@ -221,23 +231,6 @@ func (c *call) resolve(name string) (string, error) {
 	if name == "~" || strings.HasPrefix(name, "~/") {
 		name = name[1:]
 	}
-	home, err := c.home()
+	home, err := c.link.Home(c.ctx(), c.user, c.session)
 	return path.Join("/", home, name), err
-}
-
-func (c *call) home() (string, error) {
-	c.mu.Lock()
-	home, known := c.homes[c.user]
-	c.mu.Unlock()
-	if known {
-		return home, nil
-	}
-	used, err := c.session.ProcessUsage(c.ctx(), new(eipv1.ProcessUsageParams))
-	if err != nil {
-		return "", err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.homes[c.user] = used.GetHome()
-	return used.GetHome(), nil
 }

@@ -22,6 +22,8 @@ import (
 const (
 	// endRetention is how long a command's end can still be asked for, once a client has been told of it.
 	endRetention = 30 * time.Second
+	// briefCommand is how long output waits for its command's end, which brings it along and so spares six calls to the daemon.
+	briefCommand = 15 * time.Millisecond
 	// longestNote is EIP's bound on what the daemon keeps with a command.
 	longestNote = 2048
 )
@@ -139,8 +141,7 @@ func (c *call) start(asked *startRequest, stream *connect.Stream[processEvent]) 
 		return err
 	}
 	p.PID, p.handle = answer.GetProcess().GetPid(), answer.GetProcess().GetHandle()
-	c.remember(p)
-	return c.follow(p, answer.GetProcess(), false, stream)
+	return c.follow(c.remember(p), answer.GetProcess(), false, stream)
 }
 
 // join sends what the command prints from now on.
@@ -169,44 +170,66 @@ func (c *call) follow(p *process, info *eipv1.ProcessInfo, fromNow bool, stream 
 	defer stream.KeepAlive(c.r, processEvent{event{Keepalive: new(connect.Empty)}})()
 	ctx, abandon := context.WithCancelCause(c.ctx())
 	defer abandon(nil)
-	var copying sync.WaitGroup
+	var (
+		working sync.WaitGroup
+		// final is valid once over is closed.
+		final *eipv1.ProcessInfo
+		over  = make(chan struct{})
+	)
+	working.Go(func() {
+		defer close(over)
+		waited, err := p.session.ProcessWait(ctx, &eipv1.ProcessWaitParams{Handle: p.handle, Condition: eipv1.WaitCondition_TREE_CLEANED})
+		if final = waited.GetProcess(); err != nil {
+			abandon(err)
+		}
+	})
+	output := info.GetOutput()
+	if !p.onTerminal && !fromNow {
+		select {
+		case <-over:
+			output = cmp.Or(final.GetOutput(), output)
+		case <-time.After(briefCommand):
+		}
+	}
 	copyOut := func(output *eipv1.OutputInfo, wrap func([]byte) *data) {
 		var offset uint64
-		if fromNow {
+		if text := output.GetPreview(); fromNow {
 			offset = output.GetRetainedBytes()
+		} else if output.GetContentComplete() && uint64(len(text)) == output.GetProducedBytes() {
+			if len(text) > 0 {
+				_ = stream.Send(processEvent{event{Data: wrap(text)}}) // the end fails too
+			}
+			return
+		}
+		// Only a terminal goes on without its reader, and a gap in its output is one in its screen.
+		var gap func(uint64)
+		if p.onTerminal || fromNow {
+			gap = func(uint64) {}
 		}
 		send := writerFunc(func(chunk []byte) error { return stream.Send(processEvent{event{Data: wrap(chunk)}}) })
-		copying.Go(func() {
-			// Only a terminal goes on without its reader, and a gap in its output is one in its screen.
-			var gap func(uint64)
-			if p.onTerminal || fromNow {
-				gap = func(uint64) {}
-			}
+		working.Go(func() {
 			if _, err := p.session.Follow(ctx, send, output.GetReference(), offset, gap); err != nil {
 				abandon(err)
 			}
 		})
 	}
-	if output := info.GetOutput(); p.onTerminal {
+	if p.onTerminal {
 		copyOut(output.GetStdout(), func(chunk []byte) *data { return &data{PTY: chunk} })
 	} else {
 		copyOut(output.GetStdout(), func(chunk []byte) *data { return &data{Stdout: chunk} })
 		copyOut(output.GetStderr(), func(chunk []byte) *data { return &data{Stderr: chunk} })
 	}
-	final, err := p.session.ProcessWait(ctx, &eipv1.ProcessWaitParams{Handle: p.handle, Condition: eipv1.WaitCondition_TREE_CLEANED})
-	if err != nil {
-		abandon(err)
-	}
-	if copying.Wait(); ctx.Err() != nil {
+	if working.Wait(); ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	guest := c.Guest // c would keep the request in memory
-	time.AfterFunc(endRetention, func() { guest.release(p, info.GetOutput()) })
-	status := final.GetProcess().GetStatus()
+	// c would keep the request in memory, and output its previews.
+	guest, stdout, stderr := c.Guest, output.GetStdout().GetReference(), output.GetStderr().GetReference()
+	time.AfterFunc(endRetention, func() { guest.release(p, stdout, stderr) })
+	status := final.GetStatus()
 	if status.GetTerminationReason() == eipv1.TerminationReason_TIMEOUT {
 		return connect.Errorf(connect.DeadlineExceeded, "the command was ended at its timeout")
 	}
-	return stream.Send(processEvent{event{End: endOf(status)}})
+	return stream.SendWithEnd(processEvent{event{End: endOf(status)}})
 }
 
 func endOf(status *eipv1.ProcessStatus) *ended {
@@ -224,17 +247,20 @@ func endOf(status *eipv1.ProcessStatus) *ended {
 // maxRemembered commands are found without asking the daemon.
 const maxRemembered = 1024
 
-func (g *Guest) remember(p *process) {
+// remember returns what it keeps of p, which has none of its request's text.
+func (g *Guest) remember(p *process) *process {
+	p = &process{PID: p.PID, session: p.session, handle: p.handle, onTerminal: p.onTerminal}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.processes) >= maxRemembered {
 		clear(g.processes)
 	}
 	g.processes[p.PID] = p
+	return p
 }
 
 // release frees an ended command's records. What it cannot free, the daemon evicts in time.
-func (g *Guest) release(p *process, output *eipv1.ProcessOutput) {
+func (g *Guest) release(p *process, outputs ...string) {
 	g.mu.Lock()
 	if known := g.processes[p.PID]; known != nil && known.handle == p.handle {
 		delete(g.processes, p.PID)
@@ -242,8 +268,9 @@ func (g *Guest) release(p *process, output *eipv1.ProcessOutput) {
 	g.mu.Unlock()
 	ctx := g.link.Context
 	_, _ = p.session.ProcessRelease(ctx, &eipv1.ProcessReleaseParams{Handle: p.handle})
-	_, _ = p.session.OutputRelease(ctx, &eipv1.OutputReleaseParams{Reference: output.GetStdout().GetReference()})
-	_, _ = p.session.OutputRelease(ctx, &eipv1.OutputReleaseParams{Reference: output.GetStderr().GetReference()})
+	for _, reference := range outputs {
+		_, _ = p.session.OutputRelease(ctx, &eipv1.OutputReleaseParams{Reference: reference})
+	}
 }
 
 // held asks the daemon for the commands of all accounts, latest last for each.
@@ -254,6 +281,9 @@ func (c *call) held() (running, over []*process, _ error) {
 			return nil, nil, err
 		}
 		for _, summary := range listed.GetProcesses() {
+			if err := c.charge(summary.GetNote()); err != nil {
+				return nil, nil, err
+			}
 			p := &process{session: session, handle: summary.GetHandle(), onTerminal: summary.GetTerminal()}
 			isOurs := json.Unmarshal([]byte(summary.GetNote()), p) == nil
 			if p.PID = summary.GetPid(); summary.GetStatus().GetEndedAt() != nil {
@@ -280,8 +310,7 @@ func (c *call) find(which selector) (*process, error) {
 	}
 	for _, p := range slices.Backward(append(over, running...)) {
 		if p.PID == which.PID || which.Tag != "" && p.Tag == which.Tag {
-			c.remember(p)
-			return p, nil
+			return c.remember(p), nil
 		}
 	}
 	return nil, errNoProcess(which)

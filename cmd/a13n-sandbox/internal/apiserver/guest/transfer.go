@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"mime"
+	"mime/multipart"
 	"net/http"
 	"path"
 	"strings"
@@ -146,31 +148,50 @@ func (c *call) receive() (files []written, err error) {
 		return nil, connect.Errorf(connect.InvalidArgument, "the encoding %.32q is not taken: use gzip, or none", encoding)
 	}
 	asked := c.r.URL.Query().Get("path")
-	parts, err := c.r.MultipartReader()
-	if errors.Is(err, http.ErrNotMultipart) {
-		file, err := c.store(asked, c.r.Body)
-		return []written{file}, err
-	} else if err != nil {
-		return nil, errBody(err)
-	}
-	for len(files) <= maxListedEntries {
-		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a body that breaks off gives a wrapped one
-			return files, nil
-		} else if err != nil {
-			return nil, errBody(err)
-		} else if part.FormName() != "file" {
-			continue
+	err = eachFile(c.r, func(name string, content io.Reader) error {
+		if len(files) == maxListedEntries {
+			return connect.Errorf(connect.InvalidArgument, "an upload has at most %d files", maxListedEntries)
+		} else if err := c.charge(cmp.Or(asked, name)); err != nil {
+			return err
 		}
-		// Part.FileName would drop the directories.
-		_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		file, err := c.store(cmp.Or(asked, disposition["filename"]), part)
-		if err != nil {
-			return nil, err
-		}
+		file, err := c.store(cmp.Or(asked, name), content)
 		files = append(files, file)
+		return err
+	})
+	return files, err
+}
+
+// maxPartHeaderBytes is far below what the multipart reader would hold in memory.
+const maxPartHeaderBytes = 32 << 10
+
+// eachFile takes a body that is not multipart for one file with no name.
+func eachFile(r *http.Request, store func(name string, content io.Reader) error) error {
+	body := &io.LimitedReader{R: r.Body, N: math.MaxInt64}
+	r.Body = io.NopCloser(body)
+	parts, err := r.MultipartReader()
+	if errors.Is(err, http.ErrNotMultipart) {
+		return store("", body)
 	}
-	return nil, connect.Errorf(connect.InvalidArgument, "an upload has at most %d files", maxListedEntries)
+	for err == nil {
+		var part *multipart.Part
+		body.N = maxPartHeaderBytes
+		if part, err = parts.NextRawPart(); body.N == 0 {
+			return connect.Errorf(connect.InvalidArgument, "the headers of a part are at most %d bytes", maxPartHeaderBytes)
+		} else if err == io.EOF { //nolint:errorlint // a body that breaks off gives a wrapped one
+			return nil
+		} else if err != nil {
+			break
+		}
+		if body.N = math.MaxInt64; part.FormName() == "file" {
+			// Part.FileName would drop the directories.
+			_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+			if err := store(disposition["filename"], part); err != nil {
+				return err
+			}
+		}
+		_, err = io.Copy(io.Discard, part)
+	}
+	return errBody(err)
 }
 
 // store makes the file's parents, and writes through a link.

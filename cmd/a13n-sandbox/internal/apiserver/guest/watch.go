@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/connect"
+	"a13n-sandbox/cmd/internal/quota"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
@@ -83,7 +84,7 @@ func (w watch) report(tell func(fileEvent) error) error {
 		default:
 			return errOverflow()
 		}
-		name := strings.TrimPrefix(strings.TrimPrefix(change.GetPath(), w.directory), "/")
+		name := strings.Clone(strings.TrimPrefix(strings.TrimPrefix(change.GetPath(), w.directory), "/"))
 		for _, kind := range kinds {
 			if err := tell(fileEvent{name, "EVENT_TYPE_" + kind}); err != nil {
 				return err
@@ -110,6 +111,8 @@ func (c *call) watch(asked *watchRequest, stream *connect.Stream[watchEvent]) er
 // A watcher queues the events of a watch, for a client that polls.
 type watcher struct {
 	stop context.CancelFunc
+	// memory has the events. They are dropped once the watcher has been stopped.
+	memory *quota.Claim
 
 	mu     sync.Mutex
 	events []fileEvent
@@ -119,7 +122,8 @@ type watcher struct {
 func (w *watcher) add(e fileEvent) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.events) == maxQueuedEvents {
+	const eventBytes = 128
+	if len(w.events) == maxQueuedEvents || w.memory.Take(eventBytes+2*len(e.Name)) != nil {
 		return errOverflow()
 	}
 	w.events = append(w.events, e)
@@ -133,7 +137,7 @@ type watcherID struct {
 func (c *call) createWatcher(asked *watchRequest) (watcherID, error) {
 	ctx, stop := context.WithCancel(c.link.Context)
 	opened, err := c.openWatch(ctx, asked)
-	id, w := "w"+strings.ToLower(rand.Text()), &watcher{stop: stop}
+	id, w := "w"+strings.ToLower(rand.Text()), &watcher{stop: stop, memory: c.memory.Another()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil && len(c.watchers) == maxWatchers {
@@ -147,8 +151,9 @@ func (c *call) createWatcher(asked *watchRequest) (watcherID, error) {
 	go func() {
 		err := opened.report(w.add)
 		w.mu.Lock()
-		defer w.mu.Unlock()
 		w.err = err
+		w.mu.Unlock()
+		context.AfterFunc(ctx, w.memory.Release)
 	}()
 	return watcherID{id}, nil
 }
@@ -177,6 +182,7 @@ func (c *call) drainWatcher(asked *watcherID) (list eventList, _ error) {
 	time.Sleep(settling)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.memory.HandTo(c.memory)
 	if list.Events, w.events = w.events, nil; list.Events != nil {
 		return list, nil
 	}
