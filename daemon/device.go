@@ -10,12 +10,14 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
 	"a13n-sandbox/daemon/approval"
 	"a13n-sandbox/daemon/internal/hostinfo"
 	"a13n-sandbox/daemon/internal/state"
+	"a13n-sandbox/daemon/internal/trim"
 	"a13n-sandbox/daemon/metrics"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -24,6 +26,9 @@ import (
 
 // maxDeviceCalls bounds the calls in flight that belong to no Session.
 const maxDeviceCalls = 256
+
+// trimQuiet is how long after a burst of work the daemon gives its spare memory back.
+const trimQuiet = 10 * time.Second
 
 // A Device serves any number of connections. A process can have only one.
 type Device struct {
@@ -37,6 +42,7 @@ type Device struct {
 	runtime     *state.Runtime
 	supervisor  *session.Supervisor
 	sampler     *metrics.Sampler // nil without monitoring
+	trimmer     *trim.Trimmer
 	systemInfo  func() *eipv1.SystemInfo
 	connections atomic.Int64
 	// stopApprovers is nil without their listener.
@@ -76,6 +82,7 @@ func New(options Options, log *zap.Logger) (_ *Device, err error) {
 		return nil, errors.Join(err, d.runtime.Close())
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
+	d.trimmer = trim.Start(trimQuiet)
 	if options.Monitoring != nil {
 		d.sampler = metrics.New(*options.Monitoring, d.usage)
 	}
@@ -120,6 +127,7 @@ func (d *Device) Close() error {
 	d.mu.Unlock()
 	d.cancel()
 	d.busy.Wait()
+	d.trimmer.Stop()
 	if d.stopApprovers != nil {
 		d.stopApprovers()
 	}

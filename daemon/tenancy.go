@@ -119,6 +119,7 @@ func (d *Device) end(t *tenancy, why string) {
 	}
 	d.busy.Go(func() {
 		d.log.Info("session closed", zap.String("session", t.ID()), zap.String("reason", why), zap.Error(t.Close()))
+		d.trimmer.Released()
 	})
 }
 

@@ -144,3 +144,16 @@ func TestAGatewayWorksOnAtTheLimitOnProcesses(t *testing.T) {
 	require.Greater(t, full.Processes(), 1)
 	require.Equal(t, "HTTP/1.0 200 OK", s.sh(t, fetch))
 }
+
+// The gateway reads the routes itself, under its filter.
+func TestAGatewayKnowsTheDaemonsOwnAddresses(t *testing.T) {
+	begin(t)
+	const own = "11.0.0.1" // public, but in this closed network it is loopback's
+	_, err := output("ip", "address", "replace", own, "dev", "lo")
+	require.NoError(t, err)
+	at(t, []site{bare, rootless}, func(t *testing.T, site site) {
+		public := &eipv1.EgressPolicy{Destinations: &eipv1.EgressDestinations{Mode: &eipv1.EgressDestinations_Public{Public: new(eipv1.PublicDestinations)}}}
+		s := site.start(t, harness.Config{Env: []string{"A13N_ENVD_EGRESS_REACH=public"}}).open(t, public)
+		require.Contains(t, s.sh(t, "curl -sS http://"+own+"/hello/"), "is this machine's or a neighbour's address")
+	})
+}

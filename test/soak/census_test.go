@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -138,6 +139,16 @@ func (d *daemon) residentMiB(pid int) int {
 	bytes, err := procfs.Memory(pid, "status", "RssAnon")
 	require.NoError(d.t, err)
 	return int(bytes >> 20)
+}
+
+// A memory is what a daemon has resident, in MiB: all, and that without the pages of its program.
+type memory struct{ all, own float64 }
+
+func (d *daemon) memory() memory {
+	all, allErr := procfs.Memory(d.Cmd.Process.Pid, "status", "VmRSS")
+	own, ownErr := procfs.Memory(d.Cmd.Process.Pid, "status", "RssAnon")
+	require.NoError(d.t, errors.Join(allErr, ownErr))
+	return memory{float64(all) / (1 << 20), float64(own) / (1 << 20)}
 }
 
 var heapTrace = regexp.MustCompile(`\d+->\d+->(\d+) MB`)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -38,6 +39,7 @@ type daemon struct {
 	server *harness.Server // nil on stdio
 	pen    *pen.Pen
 	tally  *tally
+	steps  steps
 	// lines has more than one where Hosts dial the daemon.
 	lines []*line
 	// dump is the latest of goroutines, the daemon's or a worker's.
@@ -47,6 +49,8 @@ type daemon struct {
 func (s site) start(t *testing.T) *daemon {
 	d := &daemon{site: s, t: t, pen: pen.New(t), tally: newTally()}
 	config := harness.Config{Carrier: s.carrier, Env: []string{"GODEBUG=gctrace=1"}}
+	d.steps.workspace = harness.Directory(t)
+	config.Env = append(config.Env, "A13N_ENVD_HISTORY_WORKSPACE="+d.steps.workspace, "A13N_ENVD_HISTORY_DIR="+filepath.Join(t.TempDir(), "history"))
 	if s.egress {
 		config.Env = append(append(config.Env, "A13N_ENVD_EGRESS_ENABLED=true"), world.Settings()...)
 	}
@@ -102,18 +106,32 @@ func (d *daemon) reconnect() {
 const (
 	workerKilled  = "workers killed"
 	workerStopped = "workers stopped"
+	gatewayKilled = "gateways killed"
 	lineCut       = "connections cut"
 	lineStalled   = "connections stalled"
 )
 
+// These cuts are aimed: each waits on a line for the next such call, and falls within it.
+const (
+	openCut   = "opens cut"
+	attachCut = "attaches cut"
+	closeCut  = "closes cut"
+)
+
+var aimedCuts = []string{openCut, attachCut, closeCut}
+
 func (d *daemon) faults() []string {
-	if d.carrier == harness.Stdio {
-		return []string{workerKilled, workerStopped} // a cut ends this daemon
+	faults := []string{workerKilled, workerStopped}
+	if d.egress {
+		faults = append(faults, gatewayKilled)
 	}
-	return []string{workerKilled, workerStopped, lineCut, lineStalled}
+	if d.carrier != harness.Stdio { // which a cut would end
+		faults = append(faults, lineCut, lineStalled)
+	}
+	return faults
 }
 
-// torment causes the faults in turn until ctx ends. It never kills the first player's worker.
+// torment causes the faults in turn until ctx ends. It never kills the first player's worker or gateway.
 func (d *daemon) torment(ctx context.Context, players []*player, random *rand.Rand) {
 	for turn := 0; pause(ctx, random, time.Second); turn++ {
 		fault, victim, done := d.faults()[turn%len(d.faults())], players[random.IntN(len(players))], true
@@ -122,10 +140,14 @@ func (d *daemon) torment(ctx context.Context, players []*player, random *rand.Ra
 			done = players[1+random.IntN(len(players)-1)].signalWorker(syscall.SIGKILL)
 		case workerStopped:
 			done = victim.signalWorker(syscall.SIGSTOP)
+		case gatewayKilled:
+			others := players[1:]
+			done = slices.ContainsFunc(random.Perm(len(others)), func(i int) bool { return others[i].killGateway() })
 		case lineCut:
 			// A Session is cut as often on one line as on four, so that long tasks can end.
 			if done = len(d.lines) > 1 || turn/len(d.faults())%4 == 0; done {
 				victim.line.cut()
+				victim.line.aim(d.tally.rarest(aimedCuts))
 			}
 		case lineStalled:
 			victim.line.proxy.Stall(time.Duration(random.Int64N(int64(time.Second))))
@@ -142,25 +164,39 @@ type line struct {
 	proxy   *harness.Proxy
 	connect func(context.Context, client.Options) (*client.Device, error)
 
-	// whole is held shared while a Session is opened, attached or closed. A cut
-	// there would leave one that only its idle timeout ends.
-	whole sync.RWMutex
+	// aimed has the cuts that wait for their call.
+	aimed sync.Map
 
 	mu     sync.Mutex
 	device *client.Device // nil after a cut
 }
 
 func (l *line) cut() {
-	l.whole.Lock()
-	defer l.whole.Unlock()
 	l.mu.Lock()
-	lost := l.device
-	l.device = nil
-	l.mu.Unlock()
+	defer l.mu.Unlock()
 	l.proxy.Cut()
-	if lost != nil {
-		_ = lost.Close() // it can only tell of the cut
+	if l.device != nil {
+		_ = l.device.Close() // it can only tell of the cut
+		l.device = nil
 	}
+}
+
+func (l *line) aim(cut string) { l.aimed.Store(cut, nil) }
+
+// exposed makes a call, which gets that cut if it is aimed at the line. A cut that comes too late waits for the next call.
+func (p *player) exposed(cut string, call func() error) error {
+	if _, isAimed := p.line.aimed.LoadAndDelete(cut); !isAimed {
+		return call()
+	}
+	// From a quarter of a millisecond to some 60, so that it falls in every stage on a fast machine and on a slow one.
+	timer := time.AfterFunc(time.Millisecond/4<<p.random.IntN(9), p.line.cut)
+	err := call()
+	if !timer.Stop() && err != nil {
+		p.daemon.tally.fault(cut)
+	} else {
+		p.line.aim(cut)
+	}
+	return err
 }
 
 func (l *line) hangUp() {
@@ -179,10 +215,8 @@ func (l *line) carries(device *client.Device) bool {
 	return l.device == device
 }
 
-// use calls do with a connection that is not cut meanwhile.
+// use calls do with the connection, which it makes again after a cut.
 func (l *line) use(ctx context.Context, do func(*client.Device) error) (err error) {
-	l.whole.RLock()
-	defer l.whole.RUnlock()
 	l.mu.Lock()
 	// A daemon that dials may have been waiting on a connection that the cut ended too.
 	for tries := 0; l.device == nil && tries < 5 && (err == nil || errors.Is(err, client.ErrDisconnected)); tries++ {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -37,6 +38,8 @@ type player struct {
 	oldest, controlled bool
 
 	device *client.Device // that the Session is attached to
+	// isBetween is set from the start of a close or an open until an open has succeeded. After a cut the Session may or may not exist.
+	isBetween bool
 	// canary runs for as long as the Session lasts.
 	canary       harness.Nap
 	canaryHandle string
@@ -49,6 +52,9 @@ type player struct {
 	mu     sync.Mutex
 	worker *os.Process // nil while no signal may be sent
 	killed bool
+	// gateway is nil until it has served. isOffline says that it has been killed.
+	gateway   *os.Process
+	isOffline bool
 }
 
 func (d *daemon) openPlayers(count int, random *rand.Rand) (players []*player) {
@@ -124,11 +130,13 @@ func (p *player) recover(ctx context.Context) error {
 	for {
 		var err error
 		switch {
+		case p.isBetween:
+			err = p.open(ctx)
 		case p.wasKilled():
 			if err := p.awaitEnd(ctx); err != nil {
 				return err
 			}
-			return p.open(ctx)
+			err = p.open(ctx)
 		case !p.line.carries(p.device):
 			err = p.attach(ctx)
 		default:
@@ -140,8 +148,52 @@ func (p *player) recover(ctx context.Context) error {
 	}
 }
 
+// name lets the Host find a Session whose open, attach or close has gone unanswered.
+func (p *player) name() string { return filepath.Base(p.home) }
+
+// leave keeps the faults from a Session that is ending.
+func (p *player) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.isBetween, p.worker, p.killed, p.gateway, p.isOffline = true, nil, false, nil, false
+}
+
 func (p *player) open(ctx context.Context) error {
-	configuration := &eipv1.SessionConfiguration{WorkingDirectory: p.home}
+	p.leave()
+	err := p.line.use(ctx, func(device *client.Device) error {
+		p.device = device
+		for {
+			if err := p.discard(ctx); err != nil {
+				return err
+			}
+			// An open that was cut may have taken the name only now.
+			if err := p.openAnew(ctx); wire.TypeOf(err) != eipv1.ErrorType_CONFLICT {
+				return err
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	p.daemon.tally.opened()
+	p.isBetween = false
+	return until(ctx, p.findWorker)
+}
+
+// discard closes the Session that a cut has left, if any, and checks that its commands end.
+func (p *player) discard(ctx context.Context) error {
+	err := p.takeOver(ctx)
+	if err == nil {
+		err = p.Close(ctx)
+	}
+	if kind := wire.TypeOf(err); err != nil && kind != eipv1.ErrorType_NOT_FOUND_OR_DENIED && kind != eipv1.ErrorType_NOT_INITIALIZED {
+		return err
+	}
+	return until(ctx, func() bool { return p.canary == "" || p.canary.Count() == 0 })
+}
+
+func (p *player) openAnew(ctx context.Context) error {
+	configuration := &eipv1.SessionConfiguration{Name: p.name(), WorkingDirectory: p.home}
 	if p.controlled {
 		configuration.Egress, configuration.EgressMode = p.policy(), eipv1.EgressMode_CONTROLLED
 	}
@@ -150,21 +202,34 @@ func (p *player) open(ctx context.Context) error {
 	if err := os.RemoveAll(p.path("journal")); err != nil {
 		return err
 	}
-	err := p.line.use(ctx, func(device *client.Device) error {
-		session, err := device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
+	var session *client.Session
+	if err := p.exposed(openCut, func() (err error) {
+		session, err = p.device.OpenSession(ctx, client.SessionOptions{Configuration: configuration})
+		return err
+	}); err != nil {
+		return err
+	}
+	p.Session = session
+	started, err := p.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: harness.Sh("exec " + string(p.canary))})
+	p.canaryHandle = started.GetProcess().GetHandle()
+	return err
+}
+
+// takeOver attaches the Session of the player's name. It asks for the owner epoch, which an attach that was cut may have raised, or may yet.
+func (p *player) takeOver(ctx context.Context) error {
+	for {
+		found, err := p.device.SessionFind(ctx, &eipv1.SessionFindParams{Name: p.name()})
 		if err != nil {
 			return err
 		}
-		p.Session, p.device = session, device
-		started, err := p.ProcessStart(ctx, &eipv1.ProcessStartParams{Request: harness.Sh("exec " + string(p.canary))})
-		p.canaryHandle = started.GetProcess().GetHandle()
-		return err
-	})
-	if err != nil {
-		return err
+		session, err := p.device.AttachSession(ctx, found.GetSession())
+		if err == nil {
+			p.Session = session
+		}
+		if wire.TypeOf(err) != eipv1.ErrorType_CONFLICT {
+			return err
+		}
 	}
-	p.daemon.tally.opened()
-	return until(ctx, p.findWorker)
 }
 
 // findWorker knows it as the canary's parent.
@@ -177,7 +242,6 @@ func (p *player) findWorker() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.worker, _ = os.FindProcess(family[at].Parent) // which never fails on Linux
-	p.killed = false
 	return true
 }
 
@@ -209,11 +273,9 @@ func (p *player) awaitEnd(ctx context.Context) error {
 func (p *player) attach(ctx context.Context) error {
 	return p.line.use(ctx, func(device *client.Device) error {
 		p.device = device
-		session, err := device.AttachSession(ctx, p.Descriptor())
-		if err != nil {
+		if err := p.exposed(attachCut, func() error { return p.takeOver(ctx) }); err != nil {
 			return err
 		}
-		p.Session = session
 		if err := p.settleJournal(ctx); err != nil {
 			return err
 		}
@@ -248,10 +310,8 @@ func (p *player) closeWithin(ctx context.Context) error {
 		if device != p.device {
 			return client.ErrDisconnected
 		}
-		p.mu.Lock()
-		p.worker = nil
-		p.mu.Unlock()
-		return p.Close(ctx)
+		p.leave()
+		return p.exposed(closeCut, func() error { return p.Close(ctx) })
 	})
 	if err != nil {
 		return err

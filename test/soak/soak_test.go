@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/proto/client"
 	"a13n-sandbox/test/internal/harness"
 	"a13n-sandbox/test/internal/mocknet"
 )
@@ -23,6 +25,7 @@ import (
 var (
 	duration = flag.Duration("duration", 0, "how long to soak; zero skips the test")
 	seed     = flag.Uint64("seed", 1, "decides each Session's work and each fault")
+	rest     = flag.Duration("rest", time.Minute, "how long each daemon is left idle before its RSS is read")
 	sessions = flag.Int("sessions", 64, "how many Sessions work at once, over all daemons")
 )
 
@@ -86,6 +89,8 @@ func soak(t *testing.T, site site, count int, random *rand.Rand) {
 	twinGoroutines := twin.dissect()
 
 	d := site.start(t)
+	require.NoError(t, d.lines[0].use(harness.Context(t), func(*client.Device) error { return nil }))
+	fresh := d.memory()
 	require.NoError(t, d.warmUp(random).close())
 	d.reconnect()
 	before := d.census()
@@ -108,6 +113,9 @@ func soak(t *testing.T, site site, count int, random *rand.Rand) {
 		return
 	}
 
+	for _, l := range d.lines {
+		l.aimed.Clear()
+	}
 	for _, p := range players {
 		require.NoError(t, p.finish())
 	}
@@ -116,6 +124,8 @@ func soak(t *testing.T, site site, count int, random *rand.Rand) {
 		require.NoError(t, p.close())
 	}
 	d.reconnect()
+	time.Sleep(*rest)
+	d.tally.compareRested(t, fresh, before, d.memory())
 	after := d.censusOnceBackTo(before)
 	after.goroutines = d.dissect()
 	if len(after.goroutines.beyond(before.goroutines)) > 0 {
@@ -123,7 +133,11 @@ func soak(t *testing.T, site site, count int, random *rand.Rand) {
 	}
 	d.tally.compare(t, "daemon", before, after)
 	d.tally.compare(t, "oldest worker", workerBefore, workerAfter)
-	for _, fault := range d.faults() {
+	faults := d.faults()
+	if slices.Contains(faults, lineCut) {
+		faults = append(faults, aimedCuts...)
+	}
+	for _, fault := range faults {
 		assert.NotZero(t, d.tally.faults[fault], "too short a run: %s never came up", fault)
 	}
 	for _, task := range tasks {

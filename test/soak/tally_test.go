@@ -55,6 +55,21 @@ func (t *tally) fault(name string) {
 	t.faults[name]++
 }
 
+// rarest returns the one of faults that has come up least.
+func (t *tally) rarest(faults []string) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.MinFunc(faults, func(a, b string) int { return t.faults[a] - t.faults[b] })
+}
+
+// compareRested reports the RSS of a daemon that has rested. It judges only the daemon's own
+// pages, since how much of a program is mapped depends on the kernel's cache.
+func (t *tally) compareRested(test *testing.T, fresh memory, warmedUp census, rested memory) {
+	assert.LessOrEqual(test, rested.own, 2*float64(warmedUp.residentMiB), "the daemon has not given its memory back")
+	t.comparisons = append(t.comparisons, fmt.Sprintf("  %-14s %.1f MiB at its start → %.1f after %s of rest: %.2f×; without its program, %.1f → %.1f MiB\n",
+		"RSS", fresh.all, rested.all, *rest, rested.all/fresh.all, fresh.own, rested.own))
+}
+
 func (t *tally) opened() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -45,6 +45,7 @@ var tasks = []task{
 	{"tree", (*player).tree},
 	{"watch", (*player).watch},
 	{"network", (*player).network},
+	{"undo", (*player).undo},
 	{"stalled reader", (*player).stalledReader},
 	{"reader that leaves", (*player).readerThatLeaves},
 	{"new Session", (*player).reopen},
@@ -304,9 +305,12 @@ func (p *player) network(ctx context.Context) error {
 	script := `curl -fsS --data-binary @- http://plain.test/sum
 		curl -fsS -H "Authorization: $TOK" https://bound.test/hello/` + word + `
 		curl -s http://no.test/hello/; echo $?`
-	if err := p.expectRun(ctx, script, data, digest(data)+"  -\nhello\n6\n"); err != nil {
+	if err := p.expectRun(ctx, script, data, digest(data)+"  -\nhello\n6\n"); p.hasLostGateway() {
+		return p.replaceOffline(ctx)
+	} else if err != nil {
 		return err
 	}
+	p.findGateway()
 	return expect("what the origin got", strings.Join(world.HeardOf(word), "\n"), "bound.test/hello/"+word+" "+p.secret())
 }
 
