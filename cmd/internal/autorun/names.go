@@ -95,5 +95,10 @@ func isAlias(name string) bool {
 	if strings.Contains(name, `\`) {
 		return match(strings.Split(Fold(strings.ReplaceAll(name, `\`, "/")), "/"), false) > 0
 	}
-	return shortName().MatchString(name)
+	return IsShortName(name)
+}
+
+// IsShortName reports whether name has the form of a file's second name on FAT or NTFS.
+func IsShortName(name string) bool {
+	return strings.Contains(name, "~") && shortName().MatchString(name)
 }

@@ -17,3 +17,23 @@ func TestASweepEmptiesNothingThatWasOnlyGivenAClaimsName(t *testing.T) {
 	require.DirExists(t, filepath.Join(parent, "run-1", "kept"))
 	require.NoDirExists(t, filepath.Join(parent, "run-2"))
 }
+
+func TestASweepTakesOnlyWhatNobodyHolds(t *testing.T) {
+	for _, create := range []func(parent, prefix string) (Claim, error){File, Directory} {
+		parent := t.TempDir()
+		held, err := create(parent, "work-")
+		require.NoError(t, err)
+		left, err := create(parent, "work-")
+		require.NoError(t, err)
+		require.NoError(t, left.Close())
+
+		Sweep(parent, "work-")
+		_, err = os.Lstat(left.Name())
+		require.ErrorIs(t, err, os.ErrNotExist)
+		_, err = os.Lstat(held.Name())
+		require.NoError(t, err)
+		require.NoError(t, held.Remove())
+		_, err = os.Lstat(held.Name())
+		require.ErrorIs(t, err, os.ErrNotExist)
+	}
+}

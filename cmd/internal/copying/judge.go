@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 
 	"a13n-sandbox/cmd/internal/autorun"
+	"a13n-sandbox/cmd/internal/hostnames"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/nofollow"
@@ -62,13 +64,42 @@ func (d *Delivery) judge(ctx context.Context, earlier *history) (Report, error) 
 			}
 		}
 	}
-	if j.conflicts != nil {
+	if err := j.checkNames(); err != nil {
+		return Report{}, err
+	} else if j.conflicts != nil {
 		return Report{}, &ConflictError{j.conflicts}
 	}
 	for _, list := range []*[]string{&j.report.HeldBack, &j.report.Untouched, &j.report.Stripped} {
 		*list = slices.Compact(slices.Sorted(slices.Values(*list)))
 	}
 	return j.report, nil
+}
+
+// checkNames lets Force replace what is here under another spelling of a name, but never one entry another.
+func (j *judge) checkNames() error {
+	wanted := map[string][]string{}
+	for _, p := range j.parcels {
+		for _, e := range p.entries {
+			if e.wanted {
+				wanted[p.Directory] = append(wanted[p.Directory], e.name)
+			}
+		}
+	}
+	for directory, names := range wanted {
+		refusals, err := hostnames.Check(directory, names, func(string) bool { return j.Force })
+		if err != nil {
+			return err
+		} else if len(refusals) > 0 {
+			first := refusals[slices.Min(slices.Collect(maps.Keys(refusals)))]
+			first.Name = hostpath.Join(directory, first.Name)
+			return refuseName(first)
+		}
+	}
+	return nil
+}
+
+func refuseName(refusal *hostnames.Refusal) error {
+	return fmt.Errorf("nothing was written, since %w", refusal)
 }
 
 func (j *judge) teachGuard(p *parcel) {

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -26,7 +27,12 @@ const (
 // A digest stands for a file's content, or for a link's target.
 type digest [sha256.Size]byte
 
-func linkDigest(target string) digest { return sha256.Sum256([]byte("\x00link\x00" + target)) }
+func linkDigest(target string) digest {
+	if runtime.GOOS == "windows" { // where Git checks a link out as a file that holds its target
+		return sha256.Sum256([]byte(target))
+	}
+	return sha256.Sum256([]byte("\x00link\x00" + target))
+}
 
 // A Record is where the copies between this machine and one sandbox are noted, so
 // that a copy out can tell the user's own work from what it may replace.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"a13n-sandbox/cmd/internal/hostfile"
+	"a13n-sandbox/cmd/internal/hostnames"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/quantity"
 	"a13n-sandbox/proto/archive/tartree"
@@ -88,6 +89,9 @@ func (s *spool) fill(ctx context.Context, stream io.Reader, to Place, maxBytes u
 		} else if isTop != (header.Name == ".") || !isTop && s.entries[0].kind != tar.TypeDir {
 			return errUnexpected
 		}
+		if err := hostnames.CheckPath(e.name); err != nil {
+			return err
+		}
 		e.path = hostpath.Join(to.Directory, e.name)
 		switch e.kind {
 		case tar.TypeLink:
@@ -117,6 +121,8 @@ func (s *spool) fill(ctx context.Context, stream io.Reader, to Place, maxBytes u
 	})
 	if tooLarge, ok := errors.AsType[*TooLargeError](err); ok {
 		return tooLarge
+	} else if refusal, ok := errors.AsType[*hostnames.Refusal](err); ok {
+		return refuseName(refusal)
 	} else if err == nil && len(s.entries) == 0 {
 		return errors.New("the daemon sent an empty archive")
 	}

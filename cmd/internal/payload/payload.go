@@ -197,7 +197,6 @@ func (p *Payload) add(found workspace.Entry) error {
 	if found.Name == "." {
 		return nil
 	}
-	found.InferMode()
 	return p.admit(entry{name: found.Name, path: found.Path, stat: found.Stat, content: found.Content})
 }
 

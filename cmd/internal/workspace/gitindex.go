@@ -12,22 +12,22 @@ import (
 // maxIndexBytes bounds the file, and also the names in it, which version 4 compresses.
 const maxIndexBytes = 512 << 20
 
-// trackedFiles returns the names in the index of a repository. An index that cannot be read tracks nothing.
+// trackedFiles returns the mode of each name in the index of a repository. An index that cannot be read tracks nothing.
 // The format is in gitformat-index(5). go-git reads neither a split index nor one of SHA-256.
-func trackedFiles(r repository) map[string]bool {
+func trackedFiles(r repository) map[string]uint32 {
 	hashBytes := 20
 	if readConfig(hostpath.Join(r.common, "config")).get("extensions.objectformat") == "sha256" {
 		hashBytes = 32
 	}
-	names, link := readIndex(hostpath.Join(r.own, "index"), hashBytes)
+	entries, link := readIndex(hostpath.Join(r.own, "index"), hashBytes)
 	if len(link) >= hashBytes {
 		shared, _ := readIndex(hostpath.Join(r.own, "sharedindex."+hex.EncodeToString(link[:hashBytes])), hashBytes)
 		blankDeleted(shared, link[hashBytes:])
-		names = append(names, shared...)
+		entries = append(entries, shared...)
 	}
-	tracked := make(map[string]bool, len(names))
-	for _, name := range names {
-		tracked[name] = true
+	tracked := make(map[string]uint32, len(entries))
+	for _, e := range entries {
+		tracked[e.name] = e.mode
 	}
 	return tracked
 }
@@ -61,14 +61,19 @@ func (c *cursor) offset() (n uint64) {
 	}
 }
 
-// readIndex returns the entries' names in order, and the extension that links a split index to its shared part.
-func readIndex(path string, hashBytes int) (names []string, link []byte) {
+type indexEntry struct {
+	name string
+	mode uint32
+}
+
+// readIndex returns the entries in order, and the extension that links a split index to its shared part.
+func readIndex(path string, hashBytes int) (entries []indexEntry, link []byte) {
 	content, _ := readStart(os.OpenFile, path, maxIndexBytes)
 	return parseIndex(content, hashBytes)
 }
 
-func parseIndex(content []byte, hashBytes int) (names []string, link []byte) {
-	const statBytes, extendedFlag = 40, 0x4000
+func parseIndex(content []byte, hashBytes int) (entries []indexEntry, link []byte) {
+	const bytesBeforeMode, bytesAfterMode, extendedFlag = 24, 12, 0x4000
 	c := &cursor{rest: content}
 	signature, version, count := string(c.take(4)), c.uint32(), c.uint32()
 	if signature != "DIRC" || version < 2 || version > 4 {
@@ -78,7 +83,9 @@ func parseIndex(content []byte, hashBytes int) (names []string, link []byte) {
 	var total int
 	for range count {
 		start := len(c.rest)
-		c.take(uint64(statBytes + hashBytes))
+		c.take(bytesBeforeMode)
+		mode := c.uint32()
+		c.take(uint64(bytesAfterMode + hashBytes))
 		if binary.BigEndian.Uint16(c.take(2))&extendedFlag != 0 {
 			c.take(2)
 		}
@@ -92,7 +99,7 @@ func parseIndex(content []byte, hashBytes int) (names []string, link []byte) {
 			return nil, nil
 		}
 		name = name[:uint64(len(name))-dropped] + string(c.take(uint64(length)))
-		names = append(names, name)
+		entries = append(entries, indexEntry{name, mode})
 		if version == 4 {
 			c.take(1)
 		} else {
@@ -107,27 +114,27 @@ func parseIndex(content []byte, hashBytes int) (names []string, link []byte) {
 	if c.short {
 		return nil, nil
 	}
-	return names, link
+	return entries, link
 }
 
-// blankDeleted empties the names whose bits are set in an EWAH bitmap.
-func blankDeleted(names []string, bitmap []byte) {
+// blankDeleted empties the entries whose bits are set in an EWAH bitmap.
+func blankDeleted(entries []indexEntry, bitmap []byte) {
 	c := &cursor{rest: bitmap}
 	c.uint32() // the number of bits
 	words := &cursor{rest: c.take(8 * uint64(c.uint32()))}
 	apply := func(word uint64) {
-		count := min(64, len(names))
+		count := min(64, len(entries))
 		for bit := range count {
 			if word>>bit&1 != 0 {
-				names[bit] = ""
+				entries[bit] = indexEntry{}
 			}
 		}
-		names = names[count:]
+		entries = entries[count:]
 	}
 	for len(words.rest) > 0 {
 		// A marker has a bit, how many words repeat that bit, and how many words follow as they are.
 		marker := binary.BigEndian.Uint64(words.take(8))
-		for run := uint32(marker >> 1); run > 0 && len(names) > 0; run-- {
+		for run := uint32(marker >> 1); run > 0 && len(entries) > 0; run-- {
 			apply(-(marker & 1))
 		}
 		for literal := marker >> 33; literal > 0 && !words.short; literal-- {

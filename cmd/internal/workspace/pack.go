@@ -28,7 +28,7 @@ func Pack(ctx context.Context, w io.Writer, root *os.Root, name string, o Option
 	}
 	stream := tartree.NewWriter(ctx, w)
 	err = s.Walk(ctx, s.top.name(path), ".", func(e Entry) error {
-		if tally != nil && e.IsRegular() {
+		if s.Restore(e); tally != nil && e.IsRegular() {
 			tally(e.Size)
 		}
 		if e.Content != nil {

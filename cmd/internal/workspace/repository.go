@@ -69,10 +69,15 @@ func (r repository) confirms(tree string) bool {
 
 // A tracker tells which files Git tracks. It has the index of each directory that it was asked
 // about: nil for one that is not the top of a working tree.
-type tracker map[string]map[string]bool
+type tracker map[string]map[string]uint32
 
-// tracks asks the nearest repository above file.
 func (t tracker) tracks(file string) bool {
+	_, isTracked := t.modeOf(file)
+	return isTracked
+}
+
+// modeOf asks the nearest repository above file.
+func (t tracker) modeOf(file string) (mode uint32, isTracked bool) {
 	for tree := hostpath.Dir(file); ; tree = hostpath.Dir(tree) {
 		index, known := t[tree]
 		if !known {
@@ -83,7 +88,8 @@ func (t tracker) tracks(file string) bool {
 		}
 		if index != nil || hostpath.IsRoot(tree) {
 			name, _ := subpath.Name(tree, file)
-			return index[name]
+			mode, isTracked = index[name]
+			return mode, isTracked
 		}
 	}
 }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"bytes"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -71,7 +72,7 @@ func (m *merge) add(gitDirectory, as string, wanted func(name string) bool) erro
 		m.made[e.Name] = true
 		switch {
 		case name == "config":
-			return m.takeConfig(e, func(config gitConfig) gitConfig { return m.withAuthor(detach(config), m.own) })
+			return m.takeConfig(e, func(config gitConfig) gitConfig { return m.withUsersSettings(detach(config), m.own) })
 		case name == "config.worktree":
 			return m.takeConfig(e, detach)
 		case !isDirectory:
@@ -93,14 +94,20 @@ func detach(config gitConfig) gitConfig {
 	})
 }
 
-// withAuthor adds what the user's own configuration gives gitDirectory, since a sandbox does not have that file.
-func (w *walk) withAuthor(config gitConfig, gitDirectory string) gitConfig {
+// withUsersSettings adds what the user's own configuration gives gitDirectory, since a sandbox does not have that file.
+func (w *walk) withUsersSettings(config gitConfig, gitDirectory string) gitConfig {
 	author := AuthorOf(w.ctx, gitDirectory)
 	if author.Name != "" && config.get("user.name") == "" {
 		config = config.with("user", "name", author.Name)
 	}
 	if author.Email != "" && config.get("user.email") == "" {
 		config = config.with("user", "email", author.Email)
+	}
+	// Git for Windows checks text out with CRLF, by a setting of the machine's. Without that, each such file would seem changed.
+	if runtime.GOOS == "windows" && config.get("core.autocrlf") == "" {
+		if asked, _ := askGit(w.ctx, gitDirectory, `^core\.autocrlf$`); asked.get("core.autocrlf") != "" {
+			config = config.with("core", "autocrlf", asked.get("core.autocrlf"))
+		}
 	}
 	return config
 }

@@ -101,7 +101,7 @@ func (w *walk) take(e Entry) error {
 		return w.takeLinked(e, directory, r)
 	}
 	if base == "config" && strings.Contains(e.Path, "/.git/") && isGitDirectory(directory) && w.wasSearched(directory) {
-		return w.takeConfig(e, func(config gitConfig) gitConfig { return w.withAuthor(config, directory) })
+		return w.takeConfig(e, func(config gitConfig) gitConfig { return w.withUsersSettings(config, directory) })
 	}
 	if e, ok := w.screen(e); ok {
 		return w.visit(e)

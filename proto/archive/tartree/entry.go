@@ -38,6 +38,8 @@ type Entry struct {
 	nofollow.Stat
 	// HasMode says that the mode is known to be right, also on a system that keeps none.
 	HasMode bool
+	// Target, unless it is empty, is that of a link for which a file stands in.
+	Target string
 
 	depth int
 }
@@ -72,9 +74,10 @@ func (e *Entry) Each(visit func(*Entry) error) error {
 	}
 	slices.Sort(names)
 
-	child := Entry{Dir: nofollow.DirOf(dir), depth: e.depth + 1}
+	var child Entry
+	inner := nofollow.DirOf(dir)
 	for _, name := range names {
-		child.Base, child.Name, child.HasMode = name, path.Join(e.Name, name), false
+		child = Entry{Dir: inner, Base: name, Name: path.Join(e.Name, name), depth: e.depth + 1}
 		switch child.Stat, err = child.Dir.Lstat(name); {
 		case errors.Is(err, fs.ErrNotExist): // removed since the listing
 		case err != nil:

@@ -75,11 +75,12 @@ func (w *Writer) add(e *Entry, header *tar.Header) error {
 	if e.IsRegular() {
 		return w.addFile(e, header)
 	}
-	target, err := e.Dir.Readlink(e.Base)
-	if err != nil {
-		return err
+	if header.Typeflag, header.Linkname = tar.TypeSymlink, e.Target; e.Target == "" {
+		var err error
+		if header.Linkname, err = e.Dir.Readlink(e.Base); err != nil {
+			return err
+		}
 	}
-	header.Typeflag, header.Linkname = tar.TypeSymlink, target
 	return w.tar.WriteHeader(header)
 }
 

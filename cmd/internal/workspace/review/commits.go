@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"a13n-sandbox/cmd/internal/hostnames"
 )
 
 const (
@@ -40,6 +42,9 @@ func (q *quarantine) differences(ctx context.Context, parents []string, tree str
 			words, name := strings.Fields(strings.TrimPrefix(fields[0], ":")), fields[1]
 			if len(words) < 4 || !isPlainPath(name) {
 				return nil, fmt.Errorf("a commit of the sandbox's has the path %.256q", name)
+			}
+			if err := hostnames.CheckPath(name); err != nil {
+				return nil, err
 			}
 			if counts[name]++; i == 0 {
 				all = append(all, difference{name, words[0], words[1], words[2], words[3]})

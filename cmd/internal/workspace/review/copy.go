@@ -125,7 +125,7 @@ func (r *Review) NoteCopy(ctx context.Context, top string, copied copying.Report
 			}
 			if here, err := p.find(c.path); err != nil {
 				return err
-			} else if here.same(c.after) {
+			} else if here.shows(c.after) {
 				same = append(same, c)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/autorun"
 	"a13n-sandbox/cmd/internal/copying"
+	"a13n-sandbox/cmd/internal/hostnames"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/subpath"
@@ -54,13 +55,13 @@ type guard struct {
 	credentials map[string]bool
 	// unignoring has the paths of the changes that take back an ignore rule.
 	unignoring map[string]bool
-	// planned has what the changes put at each path of this machine's.
-	planned map[string]entry
+	// planned has the targets of the links that the changes put at each folded path of this machine's.
+	planned map[string][]string
 }
 
 func newGuard(ctx context.Context, v *view, f filter, changes []change) (*guard, error) {
 	b := v.base
-	g := &guard{base: b, filter: f, autorun: autorun.NewGuard(b.top()), credentials: map[string]bool{}, planned: map[string]entry{}, unignoring: map[string]bool{}}
+	g := &guard{base: b, filter: f, autorun: autorun.NewGuard(b.top()), credentials: map[string]bool{}, planned: map[string][]string{}, unignoring: map[string]bool{}}
 	if len(changes) == 0 {
 		return g, nil
 	}
@@ -69,9 +70,14 @@ func newGuard(ctx context.Context, v *view, f filter, changes []change) (*guard,
 	credentials, mayMeetCredential := b.Credentials, false
 	var paths []string
 	for _, c := range changes {
+		if hostnames.CheckPath(c.path) != nil {
+			continue // it has no path on this machine, and a merge refuses it
+		}
 		path := b.hostPath(c.path)
 		g.autorun.Look(hostpath.Dir(path))
-		g.planned[path], paths = c.after, append(paths, path)
+		if paths = append(paths, path); c.after.Kind == symlink {
+			g.planned[autorun.Fold(path)] = append(g.planned[autorun.Fold(path)], c.after.Target)
+		}
 		if c.from != "" {
 			paths, g.unignoring[c.from] = append(paths, b.hostPath(c.from)), filepath.Base(c.from) == ignoreFile
 		}
@@ -110,6 +116,8 @@ func (g *guard) holds(c change) Hold {
 	path := g.base.hostPath(c.path)
 	_, isRun := g.autorun.Covers(path, c.before.Kind == symlink || c.after.Kind == symlink)
 	switch {
+	case hostnames.CheckPath(c.path) != nil:
+		return ""
 	case g.isInGit(path):
 		return InGitDirectory
 	case g.filter.names(c.path):
@@ -171,7 +179,7 @@ func (g *guard) staysIn(path, target string) bool {
 	names := slices.DeleteFunc(strings.Split(target, "/"), func(name string) bool { return name == "" || name == "." })
 	ups := slices.IndexFunc(append(slices.Clip(names), ""), func(name string) bool { return name != ".." })
 	name, _ := subpath.Name(g.base.Project, path)
-	if filepath.IsAbs(target) || slices.Contains(names[ups:], "..") || ups > strings.Count(name, "/") {
+	if isRooted(target) || slices.Contains(names[ups:], "..") || ups > strings.Count(name, "/") {
 		return false
 	}
 	// Each way is where a walk stands, and the names ahead of it. It forks at a link that is both here and planned.
@@ -188,10 +196,10 @@ func (g *guard) staysIn(path, target string) bool {
 			if next == path {
 				here = "" // it is replaced
 			}
-			for _, onward := range []string{here, g.planned[next].Target} {
+			for _, onward := range append([]string{filepath.ToSlash(here)}, g.planned[autorun.Fold(next)]...) {
 				if onward == "" {
 					continue
-				} else if links++; links > hostpath.MaxLinks || filepath.IsAbs(onward) {
+				} else if links++; links > hostpath.MaxLinks || isRooted(onward) {
 					return false
 				}
 				ways = append(ways, way{w.at, append(strings.Split(onward, "/"), w.ahead[1:]...)})
@@ -205,4 +213,9 @@ func (g *guard) staysIn(path, target string) bool {
 		}
 	}
 	return true
+}
+
+// isRooted reports whether a link's target starts elsewhere than in the link's directory, in the sandbox or on this machine.
+func isRooted(target string) bool {
+	return strings.HasPrefix(target, "/") || filepath.VolumeName(target) != ""
 }

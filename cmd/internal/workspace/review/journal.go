@@ -253,7 +253,7 @@ func (p *project) carryOut(ctx context.Context, writes []change, changed func(pa
 // clear leaves a directory that has more in it than was planned.
 func (p *project) clear(_ context.Context, w change) error {
 	now, err := p.look(w.path, true)
-	if err != nil || !now.exists() || now.same(w.after) {
+	if err != nil || !now.exists() || now.shows(w.after) {
 		return err
 	} else if err = p.remove(w.path, w.before); w.before.Kind == directory && !w.after.exists() {
 		return nil
@@ -262,7 +262,7 @@ func (p *project) clear(_ context.Context, w change) error {
 }
 
 func (p *project) fill(ctx context.Context, w change) error {
-	if now, err := p.look(w.path, true); err != nil || now.same(w.after) {
+	if now, err := p.look(w.path, true); err != nil || now.shows(w.after) {
 		return err
 	} else if w.clearsFirst() {
 		w.before = entry{}

@@ -1,15 +1,22 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strings"
+
+	"a13n-sandbox/cmd/internal/hostnames"
 )
 
 // A target is the tree that a merge writes to. Nothing lies behind a link in it.
 type target interface {
 	find(path string) (entry, error)
+	// findLike is find, with what the target cannot show taken from like.
+	findLike(path string, like entry) (entry, error)
+	// checkNames returns the names that the target cannot take, of those that writes make.
+	checkNames(writes []change) (hostnames.Refusals, error)
 	// within returns all that lies in a directory, at any depth.
 	within(directory string) (map[string]entry, error)
 	// additions returns the files that the base does not have, which are where a file may have been renamed to.
@@ -84,8 +91,12 @@ func (m *merger) merge(ctx context.Context, changes []change) (p plan, _ error) 
 		}
 		if refused, err := m.refuseBlocked(p.outcomes, planned); err != nil {
 			return p, err
-		} else if !refused {
-			p.writes, err = m.withDirectories(planned)
+		} else if refused {
+			continue
+		}
+		if p.writes, err = m.withDirectories(planned); err != nil {
+			return p, err
+		} else if refused, err := m.refuseNames(p); err != nil || !refused {
 			return p, err
 		}
 	}
@@ -127,14 +138,14 @@ func (m *merger) decide(ctx context.Context, o *outcome, movedTo string) error {
 	if movedTo != "" {
 		place = movedTo
 	}
-	ours, err := m.target.find(place)
+	ours, err := m.target.findLike(place, cmp.Or(o.before, o.after))
 	if err != nil {
 		return err
 	}
 	destination, there := place, ours
 	if o.from != "" && place != o.path {
 		destination = o.path
-		if there, err = m.target.find(destination); err != nil {
+		if there, err = m.target.findLike(destination, o.after); err != nil {
 			return err
 		}
 	}

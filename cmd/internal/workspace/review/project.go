@@ -195,7 +195,7 @@ func expect(dir nofollow.Dir, base string, expected entry) error {
 	now, err := entryAt(dir, base, true)
 	if err != nil && !errors.Is(err, syscall.ENOENT) {
 		return err
-	} else if !now.same(expected) {
+	} else if !now.shows(expected) {
 		return errChanged
 	}
 	return nil

@@ -73,6 +73,8 @@ const (
 	ChangedAndDeleted Reason = "changed_and_deleted"
 	RenamedAndDeleted Reason = "renamed_and_deleted"
 	InTheWay          Reason = "in_the_way"
+	NameRefused       Reason = "name_refused"
+	NameClash         Reason = "name_clash"
 )
 
 func (c Conflict) String() string { return quote.Words(c.Path) + ": " + c.Reason.Describe() }
@@ -86,6 +88,8 @@ func (r Reason) Describe() string {
 		ChangedAndDeleted: "changed on one side, and deleted on the other",
 		RenamedAndDeleted: "renamed on one side, and deleted on the other",
 		InTheWay:          "a file, link or directory of the other side's is in the way",
+		NameRefused:       "its name, or that of a directory around it, cannot exist on this machine",
+		NameClash:         "this machine takes its name, or that of a directory around it, for another one, such as in another case",
 	}[r]
 }
 

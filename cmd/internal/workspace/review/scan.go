@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"a13n-sandbox/cmd/internal/workspace"
+	"a13n-sandbox/proto/nofollow"
 )
 
 // clockSlack covers file systems whose times are coarse.
@@ -25,6 +26,7 @@ type findings struct {
 type scanner struct {
 	findings
 	view    *view
+	source  *workspace.Source
 	project *project
 	// since is the earliest time that a change after the base can have.
 	since time.Time
@@ -46,7 +48,7 @@ func (v *view) scan(ctx context.Context, p *project, o workspace.Options) (findi
 		return findings{}, err
 	}
 	defer source.Close()
-	s := &scanner{findings: findings{modified: map[string]int64{}}, view: v, project: p, since: v.base.Read.Add(-clockSlack), seen: map[string]bool{}}
+	s := &scanner{findings: findings{modified: map[string]int64{}}, view: v, source: source, project: p, since: v.base.Read.Add(-clockSlack), seen: map[string]bool{}}
 	if err := source.Walk(ctx, ".", ".", s.visit); err != nil {
 		return findings{}, err
 	}
@@ -93,11 +95,16 @@ func (s *scanner) visit(e workspace.Entry) (err error) {
 		return nil
 	}
 	var now entry
-	if e.Content != nil {
+	if s.source.Restore(e); e.Target != "" {
+		now = entry{Kind: symlink, Target: e.Target}
+	} else if e.Content != nil {
 		now = s.view.contents.addBytes(e.Content)
 		now.Mode = e.Mode & 0o777
 	} else if now, err = entryAt(e.Dir, e.Base, true); err != nil {
 		return &fs.PathError{Op: "read", Path: e.Path, Err: err}
+	}
+	if e.InferMode(); !nofollow.HasModes {
+		now = now.withExecutable(e.Mode&0o100 != 0).as(was.Entry)
 	}
 	if now.isFile() && !now.same(was.Entry.file()) {
 		s.project.offer(e.Name, now)
