@@ -7,7 +7,7 @@ PYTHON             ?= python3.13
 VENVS              ?= .cache/venvs
 FUZZTIME           ?= 10s
 PREFIX             ?= /usr/local
-PLATFORMS          ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+PLATFORMS          ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 
 # Property tests draw the same cases in every run. Another RAPID_SEED draws others.
 RAPID_SEED ?= 1
@@ -24,6 +24,9 @@ A13N_SANDBOX_ENGINE ?= $(shell command -v docker || command -v podman || echo do
 # The daemon builds only for Linux. Elsewhere the CLI gets one with another name, to bring into containers.
 PROGRAMS = ./cmd/a13n-sandbox $(if $(filter linux,$(shell go env GOOS)),./cmd/a13n-envd)
 
+# These run on any system. The others need Linux, a shell or a daemon.
+PORTABLE_TESTS := ./proto/nofollow $(addprefix ./cmd/internal/,child claim hostfile hostnames)
+
 # gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
 GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
 TOOL     := go tool -modfile=.tools/go.mod
@@ -31,7 +34,7 @@ BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
 SCRIPTS  := .ci/run .ci/docker-engine cmd/internal/driver/devcontainer/janitor.sh .tools/venv image/check image/presets/provision test/deploy/cluster test/limits/guest
 SCRIPTS  += cmd/internal/fleet/steps.sh test/e2b/offline $(wildcard test/e2b/frameworks/task/*/*.sh)
-SCRIPTS  += cmd/internal/workspace/review/follow.sh test/fuzz test/readme $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
+SCRIPTS  += cmd/internal/workspace/review/follow.sh test/fuzz test/readme test/wine/enclose $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
 .PHONY: help
 help: ## List these targets
@@ -41,6 +44,7 @@ help: ## List these targets
 build: ## Build static bin/a13n-envd and bin/a13n-sandbox
 	$(GO_BUILD) -o bin/ $(PROGRAMS)
 	$(if $(filter linux,$(shell go env GOOS)),,GOOS=linux $(GO_BUILD) -o bin/a13n-envd-linux-$(shell go env GOARCH) ./cmd/a13n-envd)
+	$(if $(filter windows,$(shell go env GOOS)),GOOS=linux $(GO_BUILD) -o bin/a13n-sandbox-linux-$(shell go env GOARCH) ./cmd/a13n-sandbox)
 
 .PHONY: install
 # sudo often has no Go on its PATH. It then installs what make build left. Before 4.3, make needs the "||" to use a shell.
@@ -48,7 +52,7 @@ install: $(if $(shell command -v go || true),build) ## Install under PREFIX, /us
 	image/packaging/stage bin bin/a13n-sandbox "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 .PHONY: dist
-dist: build $(PLATFORMS:%=dist-%) ## Build reproducible tarballs and .deb packages in dist/
+dist: build $(PLATFORMS:%=dist-%) ## Build reproducible archives and .deb packages in dist/
 	image/packaging/pack $(VERSION) bin/a13n-sandbox dist $(PLATFORMS)
 
 dist-linux-%:
@@ -57,6 +61,11 @@ dist-linux-%:
 dist-darwin-%:
 	GOOS=darwin GOARCH=$* $(GO_BUILD) -o dist/build/darwin-$*/ ./cmd/a13n-sandbox
 	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/darwin-$*/a13n-envd-linux-$* ./cmd/a13n-envd
+
+dist-windows-%:
+	GOOS=windows GOARCH=$* $(GO_BUILD) -o dist/build/windows-$*/ ./cmd/a13n-sandbox
+	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/windows-$*/a13n-envd-linux-$* ./cmd/a13n-envd
+	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/windows-$*/a13n-sandbox-linux-$* ./cmd/a13n-sandbox
 
 .PHONY: demo
 demo: build ## Run a command and a file round trip through the daemon
@@ -102,6 +111,15 @@ test-large: ## Copy a tree of 50,000 files and 1 GiB in and out
 test-dist: ## Build a release twice, and install it in each way
 	SANDBOX_TEST_DIST=1 BASE_IMAGE=$(BASE_IMAGE) go test -timeout 30m -count=1 ./test/packaging
 
+.PHONY: test-portable
+test-portable: ## Run the tests that need no Linux, as on macOS and Windows
+	go test $(PORTABLE_TESTS)
+
+.PHONY: test-wine
+test-wine: dist-windows-amd64 ## Run the Windows build under Wine, and copy and apply on exFAT, as root
+	GOOS=windows test/wine/enclose go test -count=1 -exec wine $(PORTABLE_TESTS)
+	SANDBOX_TEST_WINDOWS_PROGRAMS=$(CURDIR)/dist/build/windows-amd64 test/wine/enclose go test -timeout 30m -count=1 ./test/wine
+
 .PHONY: test-cgroup2
 test-cgroup2: ## Run the tests of limits on cgroup v2, in a QEMU guest
 	test/limits/guest
@@ -124,15 +142,19 @@ bench: build ## Measure the hot paths against their floors; BENCH_FLAGS="-run ^S
 	go run ./test/bench $(BENCH_FLAGS)
 
 .PHONY: lint lint-go lint-proto lint-scripts
-lint: lint-go lint-proto lint-scripts ## Check Go, protobuf, Python and shell code
+lint: lint-go lint-for-darwin-arm64 lint-for-windows-amd64 lint-proto lint-scripts ## Check Go, protobuf, Python and shell code
 
 lint-go:
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && test -z "$$unformatted" \
 		|| { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }
 	go vet ./...
-	GOOS=darwin GOARCH=arm64 go vet ./cmd/a13n-sandbox/...
-	GOOS=darwin GOARCH=amd64 go vet ./cmd/a13n-sandbox/...
 	$(TOOL) golangci-lint run --allow-parallel-runners
+
+# The CLI's packages on another system. There, what only Linux uses would count as unused.
+lint-for-%:
+	linter=$$($(TOOL) -n golangci-lint) && export GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
+		&& packages=$$(go list -deps ./cmd/a13n-sandbox | sed -n 's|^a13n-sandbox/|./|p') \
+		&& go vet $$packages && "$$linter" run --allow-parallel-runners --disable nolintlint,unparam,unused $$packages
 
 lint-proto:
 	$(BUF) lint

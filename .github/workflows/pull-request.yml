@@ -49,3 +49,28 @@ jobs:
       - run: make image-check-sandbox
       # With CI=true a test that needs root would fail instead of skipping.
       - run: make test RACE=1 CI=
+
+  # These runners can start no virtual machine, and so no sandbox.
+  portable:
+    name: ${{ matrix.name }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {name: macOS, runner: macos-15}
+          - {name: Windows, runner: windows-2025}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 20
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: .tools/go.mod
+      - run: go vet ./cmd/a13n-sandbox/...
+      - run: make test-portable
+      - run: go run ./cmd/a13n-sandbox --help

@@ -1,7 +1,9 @@
 package packaging
 
 import (
+	"archive/zip"
 	"debug/buildinfo"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,21 +59,27 @@ func testRebuild(t *testing.T, url, dist string) {
 	require.Equal(t, output(t, script(dist, "cat SHA256SUMS")), output(t, script(checkout, "cat dist/SHA256SUMS")))
 }
 
-// unpack returns the prefix that a tarball holds.
+// unpack returns the prefix that an archive holds.
 func unpack(t *testing.T, dist, system, architecture string) string {
 	name, directory := strings.Join([]string{"a13n-sandbox", version, system, architecture}, "_"), harness.Directory(t)
-	output(t, script(directory, `tar -xf "$1"`, filepath.Join(dist, name+".tar.gz")))
+	if system == "windows" {
+		archive, err := zip.OpenReader(filepath.Join(dist, name+".zip"))
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(os.CopyFS(directory, archive), archive.Close()))
+	} else {
+		output(t, script(directory, `tar -xf "$1"`, filepath.Join(dist, name+".tar.gz")))
+	}
 	return filepath.Join(directory, name)
 }
 
 func testPlatforms(t *testing.T, dist string) {
 	requireBuilt := func(prefix, system, architecture string, programs ...string) {
-		require.Equal(t, programs, strings.Fields(output(t, script(prefix, "ls bin"))))
+		require.Equal(t, programs, strings.Fields(output(t, script(prefix, "LC_ALL=C ls bin"))))
 		for _, program := range programs {
 			info, err := buildinfo.ReadFile(filepath.Join(prefix, "bin", program))
 			require.NoError(t, err)
 			system := system
-			if strings.HasPrefix(program, "a13n-envd") {
+			if strings.Contains(program, "-linux-") {
 				system = "linux"
 			}
 			require.Subset(t, info.Settings, []debug.BuildSetting{
@@ -82,6 +90,7 @@ func testPlatforms(t *testing.T, dist string) {
 	for _, architecture := range []string{"amd64", "arm64"} {
 		requireBuilt(unpack(t, dist, "linux", architecture), "linux", architecture, "a13n-envd", "a13n-sandbox")
 		requireBuilt(unpack(t, dist, "darwin", architecture), "darwin", architecture, "a13n-envd-linux-"+architecture, "a13n-sandbox")
+		requireBuilt(unpack(t, dist, "windows", architecture), "windows", architecture, "a13n-envd-linux-"+architecture, "a13n-sandbox-linux-"+architecture, "a13n-sandbox.exe")
 
 		root := harness.Directory(t)
 		fields := output(t, script(root, `dpkg-deb --extract "$1" .; dpkg-deb --field "$1" Version Architecture`,
