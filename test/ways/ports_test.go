@@ -125,3 +125,17 @@ func TestASecondRunAddsItsPorts(t *testing.T) {
 	require.Len(t, v.ports("demo").Published, 1)
 	require.Contains(t, v.Fail("run", "--attempts", "2", "--host-port", "5432", "--", "true"), "attempts cannot share a port")
 }
+
+func TestARefusedSecondRunMergesNothing(t *testing.T) {
+	v := &visitor{User: users.New(t, users.Single), t: t}
+	v.WriteFile("demo/file", "first", 0o644)
+	v.Adjust = func(cmd *exec.Cmd) { cmd.Dir = filepath.Join(v.Home, "demo") }
+	v.Run("run", "--", "true")
+	v.WriteFile("demo/file", "second", 0o644)
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer taken.Close()
+	require.Contains(t, v.Fail("run", "--publish", taken.Addr().String()+":80", "--", "true"), "address already in use")
+	require.Contains(t, v.Fail("run", "--allow-host", "10.1.2.3", "--", "true"), "private address")
+	require.Equal(t, "first", v.Sh("demo", "cat /workspace/file"))
+}

@@ -58,10 +58,12 @@ func checkCommands(t *testing.T, v *visitor) {
 	require.Contains(t, v.sh(`TERM=vt220 ssh -F config -tt $BOX 'test -t 0 && echo "$TERM"'`), "vt220\r\n")
 	require.Equal(t, "/workspace\n", v.sh(`echo pwd | ssh -F config -T $BOX`))
 	require.Equal(t, "C.UTF-8,\n", v.sh(`LANG=C.UTF-8 TOKEN=mine ssh -F config -o SendEnv=* $BOX 'echo "$LANG,$TOKEN"'`))
-	if asRoot := []string{"ssh", v.box, "--user", "root", "--", "id", "-u"}; slices.Contains(v.flags, "host") {
-		require.Contains(t, v.Fail(asRoot...), "no account but your own")
-	} else {
-		require.Equal(t, "0\n", v.Run(asRoot...))
+	for _, account := range [][]string{{"--user", "root", "--"}, {"--", "-T", "-l", "root"}, {"--", "-To", "User=root"}} {
+		if asRoot := slices.Concat([]string{"ssh", v.box}, account, []string{"id", "-u"}); slices.Contains(v.flags, "host") {
+			require.Contains(t, v.Fail(asRoot...), "no account but your own")
+		} else {
+			require.Equal(t, "0\n", v.Run(asRoot...))
+		}
 	}
 	v.Run("ssh", v.box, "--", "touch", "/workspace/made")
 	require.Contains(t, v.Run("log", v.box), "ssh: touch /workspace/made")
@@ -134,5 +136,4 @@ func TestANameStaysTextInTheProxyCommand(t *testing.T) {
 	v.WriteFile("config", v.Run("ssh-config", name), 0o600)
 	require.Equal(t, "in\n", v.sh(`read -r _ host <config; ssh -F config "$host" echo in`))
 	require.NoFileExists(t, filepath.Join(v.Home, "ran"))
-	require.Contains(t, v.Fail("ssh", name, "--", "-l", "root"), "--user")
 }

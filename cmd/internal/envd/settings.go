@@ -123,6 +123,23 @@ func UserBounds() (Bounds, error) {
 	return own.Bounds, nil
 }
 
+// PermissionsSource returns a variable in which the user's settings restrict methods, or "" if none does.
+func PermissionsSource() string {
+	if mode := os.Getenv(variablePrefix + "PERMISSIONS"); mode != "" && mode != "all" {
+		return variablePrefix + "PERMISSIONS"
+	}
+	for _, list := range []string{"PERMISSIONS_ALLOW", "PERMISSIONS_ASK", "PERMISSIONS_DENY"} {
+		if os.Getenv(variablePrefix+list) != "" {
+			return variablePrefix + list
+		}
+	}
+	// What cannot be read may have rules.
+	if own, err := UserBounds(); err != nil || own.Permissions != nil {
+		return JSONVariable
+	}
+	return ""
+}
+
 // GatewayEnvironment returns those of this program's variables that tell a gateway on this machine how to get out.
 func GatewayEnvironment() []string {
 	return inherited("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy",

@@ -19,7 +19,7 @@ func Remedy(denial *eipv1.EgressDecision, name string) string {
 	var words []string
 	switch method, path, _ := strings.Cut(denial.GetRequest(), " "); {
 	case strings.Contains(reason, "metadata"), strings.Contains(reason, "loopback"), strings.Contains(reason, "link-local"), strings.Contains(reason, "not to ask"),
-		address.IsValid() && !address.IsGlobalUnicast():
+		strings.Contains(reason, "deny-list"), address.IsValid() && !address.IsGlobalUnicast():
 		return ""
 	case address.IsPrivate(), strings.Contains(reason, "outside A13N_ENVD_EGRESS_PRIVATE_RANGES"):
 		words = []string{"--allow-private-host", host}

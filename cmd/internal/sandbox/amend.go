@@ -27,10 +27,8 @@ func (s *Sandbox) Amend(ctx context.Context, a Amendment) error {
 		return err
 	}
 	return s.use(ctx, func() error {
-		if errors.Is(s.NetworkErr, ErrLaterFormat) {
-			return s.NetworkErr
-		} else if s.BlocksPrivate && len(a.PrivateHosts) > 0 {
-			return ErrBlocksPrivate
+		if err := s.checkAmendable(a); err != nil {
+			return err
 		}
 		// The daemon has the last word on a policy, so one that has stopped runs meanwhile.
 		wasStopped := s.State == Stopped
@@ -54,6 +52,24 @@ func (s *Sandbox) Amend(ctx context.Context, a Amendment) error {
 		}
 		return errors.Join(err, s.refresh(ctx))
 	})
+}
+
+// CheckAmendment returns what Amend would refuse before it asks the daemon. It changes nothing.
+func (s *Sandbox) CheckAmendment(a Amendment) error {
+	a, err := a.settle()
+	if err == nil {
+		_, err = s.amendedBy(a, time.Now())
+	}
+	return cmp.Or(err, Spec{Secrets: a.Secrets}.CheckSecrets(), s.checkAmendable(a))
+}
+
+func (s *Sandbox) checkAmendable(a Amendment) error {
+	if errors.Is(s.NetworkErr, ErrLaterFormat) {
+		return s.NetworkErr
+	} else if s.BlocksPrivate && len(a.PrivateHosts) > 0 {
+		return ErrBlocksPrivate
+	}
+	return nil
 }
 
 // ReplaceNetwork gives a sandbox that has a gateway the whole network of plan, at once and for as long as it lasts.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/netpolicy"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -40,6 +41,9 @@ type Connection struct {
 
 // Connect starts the sandbox if it has stopped, and opens its Session if there is none. ctx bounds only that.
 func (s *Sandbox) Connect(ctx context.Context, use Use) (*Connection, error) {
+	if err := checkNoPermissions(); err != nil {
+		return nil, err
+	}
 	connection, err := s.reach(ctx, Use{User: use.User})
 	if err != nil {
 		return nil, err
@@ -53,6 +57,14 @@ func (s *Sandbox) Connect(ctx context.Context, use Use) (*Connection, error) {
 	}
 	s.carryPorts(ctx, connection)
 	return connection, nil
+}
+
+// checkNoPermissions refuses the user's permission rules. In a sandbox that lasts they would also refuse the calls that fill it and keep its steps.
+func checkNoPermissions() error {
+	if variable := envd.PermissionsSource(); variable != "" {
+		return fmt.Errorf("%s has permission rules, which a named sandbox cannot enforce: unset it for this command, or use do", variable)
+	}
+	return nil
 }
 
 // ConnectIfRunning starts nothing, takes no lock, and leaves the ports as they are.

@@ -66,6 +66,8 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, 
 	}
 	if spec.IsLaidOut() {
 		return m.layOut(ctx, spec)
+	} else if err := checkNoPermissions(); err != nil && spec.Once == nil {
+		return Plan{}, err
 	}
 	reason := "it was asked for"
 	if spec.Driver == "" && spec.Image == HostImage {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
 
 	"a13n-sandbox/cmd/internal/netpolicy"
@@ -114,6 +115,20 @@ func (s Spec) Allowed() []string {
 		items = append(items, rule.String())
 	}
 	return append(items, s.PrivateHosts...)
+}
+
+// HasRuledOn reports whether the user has since allowed what was denied, or has denied its host. It then needs no remedy.
+func (s Spec) HasRuledOn(denial *Decision) bool {
+	ruled := slices.Concat(s.request().WholeHosts(), s.PrivateHosts, netpolicy.Expand(s.DeniedHosts...))
+	for _, timed := range s.TimedHosts {
+		if !timed.HasLapsed() {
+			ruled = append(ruled, timed.Host)
+		}
+	}
+	method, path, _ := strings.Cut(denial.GetRequest(), " ")
+	return netpolicy.Covered(ruled, netpolicy.Target(denial)) || slices.ContainsFunc(s.Requests, func(rule netpolicy.RequestRule) bool {
+		return rule.Methods == method && rule.Path == path && netpolicy.NameOf(rule.Host) == denial.GetHost()
+	})
 }
 
 // settleNetwork is part of Settle.

@@ -47,8 +47,8 @@ func (r *Request) checkList(network sandbox.Network) error {
 	}
 }
 
-// adjustNetwork gives a sandbox that exists what the Request and its agent need, and connects anew if that has changed it.
-func (t *Task) adjustNetwork(ctx context.Context) (err error) {
+// amendment returns what the Request and its agent need of the network of a sandbox that exists, or nil.
+func (t *Task) amendment() (*sandbox.Amendment, error) {
 	r, box := &t.request, t.Sandbox
 	a := sandbox.Amendment{Allow: r.Spec.AllowHosts, Secrets: r.Spec.Secrets, Requests: r.Spec.Requests, PrivateHosts: r.Spec.PrivateHosts}
 	if r.Registries != nil && *r.Registries {
@@ -62,12 +62,19 @@ func (t *Task) adjustNetwork(ctx context.Context) (err error) {
 	}
 	if t.agent != nil {
 		if err := t.addAgentTo(&a); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if reflect.ValueOf(a).IsZero() {
-		return nil
-	} else if err := box.Amend(ctx, a); err != nil {
+		return nil, nil
+	}
+	return &a, box.CheckAmendment(a)
+}
+
+// amend connects anew, since a connection has the network that it was made with.
+func (t *Task) amend(ctx context.Context, a sandbox.Amendment) (err error) {
+	box := t.Sandbox
+	if err := box.Amend(ctx, a); err != nil {
 		return err
 	}
 	t.Connection.Close()
@@ -100,4 +107,22 @@ func (t *Task) addAgentTo(a *sandbox.Amendment) error {
 		}
 	}
 	return nil
+}
+
+// openPorts adds the Request's. restore takes that back.
+func (t *Task) openPorts(ctx context.Context) (restore func() error, _ error) {
+	added := t.request.Spec.Ports
+	if added.IsZero() {
+		return func() error { return nil }, nil
+	}
+	var before sandbox.Ports
+	err := t.Sandbox.ChangePorts(ctx, func(now sandbox.Ports) (sandbox.Ports, error) {
+		before = now
+		return now.With(added), nil
+	})
+	return func() error {
+		ctx, cancel := sandbox.Regardless(ctx)
+		defer cancel()
+		return t.Sandbox.ChangePorts(ctx, func(sandbox.Ports) (sandbox.Ports, error) { return before, nil })
+	}, err
 }

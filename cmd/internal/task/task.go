@@ -181,28 +181,43 @@ func (t *Task) reenter(ctx context.Context) (err error) {
 		return fmt.Errorf("the sandbox %q was a clean room, in which an agent starts only once: choose another name", box.Name)
 	}
 
-	changes, wanted := review.Of(box, t.Connection.Session), kept.with(r.Include)
+	if t.Running == nil {
+		if err := t.chooseKeys(); err != nil {
+			return err
+		}
+	}
+	amendment, err := t.amendment()
+	if err != nil {
+		return err
+	}
+	restorePorts, err := t.openPorts(ctx)
+	if err != nil {
+		return err
+	} else if err := t.bringUpToDate(ctx, kept); err != nil {
+		return errors.Join(err, restorePorts())
+	}
+	if box.MarkLatest(); amendment == nil {
+		return nil
+	}
+	return t.amend(ctx, *amendment)
+}
+
+// bringUpToDate merges the user's changes in, or only finds them if the program is Running.
+func (t *Task) bringUpToDate(ctx context.Context, kept settings) (err error) {
+	box := t.Sandbox
+	changes, wanted := review.Of(box, t.Connection.Session), kept.with(t.request.Include)
 	if t.Running != nil {
 		t.Behind, err = changes.Behind(ctx, wanted.options())
-	} else if err = t.chooseKeys(); err == nil {
+	} else {
 		t.Merged, err = changes.MergeIn(ctx, wanted.options())
 		t.LeftOut = t.Merged.LeftOut
 	}
 	if err != nil {
 		return fmt.Errorf("bring the sandbox %q up to date: %w", box.Name, err)
+	} else if len(wanted.Include) > len(kept.Include) || kept.Format == 0 {
+		return wanted.write(box.Folder())
 	}
-	if len(wanted.Include) > len(kept.Include) || kept.Format == 0 {
-		if err := wanted.write(box.Folder()); err != nil {
-			return err
-		}
-	}
-	box.MarkLatest()
-	if !r.Spec.Ports.IsZero() {
-		if err := box.ChangePorts(ctx, func(now sandbox.Ports) (sandbox.Ports, error) { return now.With(r.Spec.Ports), nil }); err != nil {
-			return err
-		}
-	}
-	return t.adjustNetwork(ctx)
+	return nil
 }
 
 // Start returns the Running program, or else starts the Request's. A refusal by the daemon is a [*StartError].

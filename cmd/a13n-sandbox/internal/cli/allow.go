@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -107,12 +108,22 @@ func (f *amendFlags) find(ctx context.Context, manager *sandbox.Manager, args []
 	if f.name != "" {
 		found, err = manager.Find(ctx, f.name)
 	} else {
-		// A single word is more likely a misspelt name than a host.
-		found, args, err = leadingSandbox(ctx, manager, args, func(arg string) bool {
-			return strings.ContainsAny(arg, ".:@") || netpolicy.CheckNotLoopback(arg) != nil
-		})
+		found, args, err = leadingSandbox(ctx, manager, args, func(arg string) bool { return isSurelyHost(ctx, manager, arg) })
 	}
 	return found, usertext.Split(strings.Join(args, ",")), err
+}
+
+// isSurelyHost reports whether an argument that names no sandbox cannot be a misspelt name either.
+// A single word can always be one, and a word with a dot can if the user gives sandboxes such names.
+func isSurelyHost(ctx context.Context, manager *sandbox.Manager, arg string) bool {
+	looksLikeHost := func(word string) bool { return strings.ContainsAny(word, ".:@") }
+	if netpolicy.IsSet(arg) || netpolicy.CheckNotLoopback(arg) != nil {
+		return true
+	} else if !looksLikeHost(arg) {
+		return false
+	}
+	all, _ := manager.List(ctx) // a driver that does not answer fails the search for the latest too
+	return !slices.ContainsFunc(all, func(s *sandbox.Sandbox) bool { return looksLikeHost(s.Name) })
 }
 
 // leadingSandbox returns the sandbox that the first argument names, and the rest. If no sandbox has that name
@@ -122,7 +133,7 @@ func leadingSandbox(ctx context.Context, manager *sandbox.Manager, args []string
 		if found, err := manager.Lookup(ctx, args[0]); err == nil {
 			return found, args[1:], found.Err
 		} else if !couldBeOther(args[0]) {
-			return nil, nil, err
+			return nil, nil, fmt.Errorf("%w\nIf that is a host, give the sandbox's name before it", err)
 		}
 	}
 	found, err := namedOrLatest(ctx, manager, nil)

@@ -43,6 +43,8 @@ type desk struct {
 	answer func(context.Context, *eipv1.Question, sandbox.Answer) error
 	// canAmend says that always is an answer.
 	canAmend bool
+	// lacksName says that the user named no sandbox.
+	lacksName bool
 }
 
 func newApproveCommand() *cobra.Command {
@@ -83,18 +85,23 @@ func (f *approveFlags) run(cmd *cobra.Command, manager *sandbox.Manager, args []
 			return sandbox.AnswerOn(ctx, daemon.Device, q, answer)
 		}})
 	}
-	found, subjects, err := leadingSandbox(ctx, manager, args, func(string) bool { return len(args) == 1 })
+	found, subjects, err := leadingSandbox(ctx, manager, args, func(arg string) bool {
+		// An answer to a misspelt name finds no question and fails. A list would be empty, and a wait would not end.
+		return len(args) == 1 && (!f.list && !f.asJSON && !f.wait || isSurelyHost(ctx, manager, arg))
+	})
 	if err != nil {
 		return err
-	} else if found.State != sandbox.Running && !f.wait {
-		return f.attend(cmd, subjects, desk{})
+	}
+	lacksName := len(subjects) == len(args)
+	if found.State != sandbox.Running && !f.wait {
+		return f.attend(cmd, subjects, desk{lacksName: lacksName})
 	}
 	connection, err := found.Connect(ctx, sandbox.Use{})
 	if err != nil {
 		return err
 	}
 	defer connection.Close()
-	return f.attend(cmd, subjects, desk{device: connection.Device, canAmend: true, answer: func(ctx context.Context, q *eipv1.Question, answer sandbox.Answer) error {
+	return f.attend(cmd, subjects, desk{device: connection.Device, canAmend: true, lacksName: lacksName, answer: func(ctx context.Context, q *eipv1.Question, answer sandbox.Answer) error {
 		return found.Answer(ctx, connection, q, answer)
 	}})
 }
@@ -131,6 +138,8 @@ func (f *approveFlags) attend(cmd *cobra.Command, subjects []string, d desk) err
 		return printQuestions(out, questions, f.asJSON)
 	case subject == "":
 		return d.converse(ctx, out, questions)
+	case len(questions) == 0 && d.lacksName:
+		return fmt.Errorf("%q names no sandbox, and no question about it waits in this project's", subject)
 	case len(questions) == 0:
 		return fmt.Errorf("no question about %q waits: to allow a host beforehand, use allow", subject)
 	case len(questions) > 1:
@@ -188,6 +197,9 @@ func describeQuestion(q *eipv1.Question) string {
 		lines[0] += fmt.Sprint(", port ", host.GetPort(), ",")
 	}
 	lines[0] += fmt.Sprintf(" waits until %s (ID %s).", q.GetDeadline().AsTime().Local().Format(time.TimeOnly), printable(q.GetId()))
+	if host != nil {
+		lines[0] += " An answer covers every port of that host."
+	}
 	for _, detail := range [][2]string{
 		{"the agent says", host.GetReason()}, {"params", call.GetParams()}, {"rule", call.GetRule()},
 		{"principal", call.GetPrincipal()}, {"user", call.GetUser()}, {"task", call.GetTask()},

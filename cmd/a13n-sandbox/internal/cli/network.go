@@ -126,11 +126,14 @@ func printDecisions(out io.Writer, found *sandbox.Sandbox, decisions []*sandbox.
 	table, remedies := [][]string{{"LAST", "RESULT", "COUNT", "PROTOCOL", "HOST", "RULE"}}, []string(nil)
 	for _, decision := range decisions {
 		row := rowOf(decision, found.Name)
+		if found.HasRuledOn(decision) {
+			row.Remedy = ""
+		}
 		// A denial that was mended since needs no remedy.
 		remedies = slices.DeleteFunc(remedies, func(remedy string) bool {
 			return remedy == row.Remedy || row.Allowed && strings.HasSuffix(remedy, " "+row.Host)
 		})
-		if report.Decisions, table = append(report.Decisions, row), append(table, row.cells()); row.Remedy != "" && !netpolicy.Covered(found.AllowHosts, row.Host) {
+		if report.Decisions, table = append(report.Decisions, row), append(table, row.cells()); row.Remedy != "" {
 			remedies = append(remedies, row.Remedy)
 		}
 	}

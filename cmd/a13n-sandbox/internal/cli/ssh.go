@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -50,9 +51,6 @@ func newSSHCommand() *cobra.Command {
   a13n-sandbox ssh box -- -N -L 8080:localhost:3000`,
 		ValidArgsFunction: completeName,
 		RunE: onProject(func(_ *cobra.Command, found *sandbox.Sandbox, rest []string) error {
-			if len(rest) > 0 && strings.HasPrefix(rest[0], "-l") {
-				return errors.New("ssh would ignore -l here: choose the account with --user, before --")
-			}
 			program, err := exec.LookPath("ssh")
 			if err != nil {
 				return errors.New("ssh is not installed here: install OpenSSH's client, or use a13n-sandbox shell")
@@ -61,16 +59,31 @@ func newSSHCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			argv := []string{"ssh", "-l", cmp.Or(user, sshserver.OwnUser)}
+			argv := []string{"ssh"}
 			for _, setting := range settings {
 				argv = append(argv, "-o", setting)
 			}
-			return child.Become(program, append(append(argv, sshHost(found.Name)), rest...))
+			// ssh takes the first account that it is given, so one among the user's options must come before ours.
+			end := endOfSSHOptions(rest)
+			argv = slices.Concat(argv, []string{sshHost(found.Name)}, rest[:end], []string{"-l", cmp.Or(user, sshserver.OwnUser)}, rest[end:])
+			return child.Become(program, argv)
 		}),
 	}
 	cmd.Flags().StringVarP(&user, "user", "u", "", "log in as this `account` of the sandbox, such as root")
 	registerAgent(cmd, &forwardAgent)
 	return cmd
+}
+
+// endOfSSHOptions returns how many of args are ssh's options and their values.
+func endOfSSHOptions(args []string) (end int) {
+	const takeValues = "BbcDEeFIiJLlmOoPpQRSWw"
+	for end < len(args) && len(args[end]) > 1 && args[end][0] == '-' && args[end] != "--" {
+		if strings.IndexAny(args[end], takeValues) == len(args[end])-1 {
+			end++
+		}
+		end++
+	}
+	return min(end, len(args))
 }
 
 func newSSHConfigCommand() *cobra.Command {
@@ -88,7 +101,7 @@ func newSSHConfigCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printLine(cmd.OutOrStdout(), strings.Join(append([]string{"Host " + sshHost(found.Name)}, settings...), "\n  "))
+			return printLine(cmd.OutOrStdout(), strings.Join(append([]string{"Host " + sshHost(found.Name), "User " + sshserver.OwnUser}, settings...), "\n  "))
 		}),
 	}
 	registerAgent(cmd, &forwardAgent)
@@ -117,7 +130,7 @@ func sshSettings(found *sandbox.Sandbox, forwardAgent bool) ([]string, error) {
 	}
 	proxy := quote.Shell(append(words, "--", found.Name)...)
 	return []string{
-		"ProxyCommand " + strings.ReplaceAll(proxy, "%", "%%"), "User " + sshserver.OwnUser, agent, "ForwardX11 no",
+		"ProxyCommand " + strings.ReplaceAll(proxy, "%", "%%"), agent, "ForwardX11 no",
 		// The server is ssh's own child, with a new key each time.
 		"StrictHostKeyChecking no", "UserKnownHostsFile /dev/null", "LogLevel ERROR",
 	}, nil

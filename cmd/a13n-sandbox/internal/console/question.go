@@ -84,7 +84,7 @@ func (c *console) drawQuestion() {
 		text += fmt.Sprintf("It says: %.200q\n\n", reason)
 	}
 	text += "  o    once, and for the next minute\n  a    always, in this sandbox\n  n    no\n  Esc  decide later\n\n"
-	text += "Without an answer it is denied at " + c.asking.GetDeadline().AsTime().Local().Format(time.TimeOnly) + ". "
+	text += "An answer covers every port of that host.\nWithout one it is denied at " + c.asking.GetDeadline().AsTime().Local().Format(time.TimeOnly) + ". "
 	c.put([]byte("\x1b[2J\x1b[H" + strings.ReplaceAll(exit.Printable(text), "\n", "\r\n")))
 }
 
