@@ -18,6 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"a13n-sandbox/test/internal/harness"
 	"a13n-sandbox/test/internal/users"
 )
 
@@ -47,6 +48,9 @@ func requireClosed(t *testing.T, address string) {
 type report struct {
 	Published []struct{ Address netip.AddrPort }
 	Host      []struct{ Inside int }
+	Blocked   struct {
+		Published []struct{ Address netip.AddrPort }
+	}
 	Listening []string
 }
 
@@ -104,6 +108,28 @@ func TestPortsLastAsLongAsTheSandbox(t *testing.T) {
 		v.Run("delete", "--yes", v.box)
 		requireClosed(t, address)
 	})
+}
+
+func TestAPortThatIsTakenHoldsUpNoOtherAndOpensWhenItIsFree(t *testing.T) {
+	t.Parallel()
+	v := &visitor{User: users.New(t, users.Single), t: t, box: "box", flags: []string{"--image", "host", "--network", "none"}}
+	// No other test uses this address, and so none can take the port while it is free.
+	v.create("--publish", "127.0.16.1:0:3000", "--host-port", "5432")
+	address := v.ports(v.box).Published[0].Address.String()
+	v.Run("stop", v.box)
+	taker, err := net.Listen("tcp", address)
+	require.NoError(t, err)
+	defer taker.Close()
+	v.serve("page")
+	require.Contains(t, v.Run("ports", v.box), "leads to its port 3000, but is blocked")
+
+	found := v.ports(v.box, "--remove", "5432")
+	require.Empty(t, found.Host)
+	require.Equal(t, found.Published, found.Blocked.Published)
+
+	require.NoError(t, taker.Close())
+	harness.Until(t, "the port opens", func() bool { return len(v.ports(v.box).Blocked.Published) == 0 })
+	requirePage(t, address, "page")
 }
 
 func TestASandboxThatCannotHaveItsPortIsNotMade(t *testing.T) {

@@ -9,18 +9,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"time"
 
 	"a13n-sandbox/cmd/internal/child"
 	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/sandbox"
-	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/proto/wire"
 )
 
 const (
@@ -28,6 +23,8 @@ const (
 	RelayCommand = "relay-ports"
 	// lockName is locked by the relay for as long as it runs, and holds its order.
 	lockName = "ports/relay"
+	// blockedName has the JSON of the running relay's [sandbox.Blocked], and exists only while that has a port.
+	blockedName = "ports/blocked"
 
 	endPatience, endPause = 5 * time.Second, 2 * time.Millisecond
 )
@@ -42,7 +39,18 @@ type order struct {
 type Relay struct{}
 
 // Carry implements sandbox.Relay. It replaces a relay that has another order.
-func (r Relay) Carry(ctx context.Context, s *sandbox.Sandbox, sessionID string, ports sandbox.Ports) error {
+func (r Relay) Carry(ctx context.Context, s *sandbox.Sandbox, sessionID string, ports sandbox.Ports) (blocked sandbox.Blocked, _ error) {
+	if err := r.ensure(ctx, s, sessionID, ports); err != nil {
+		return blocked, err
+	}
+	text, err := s.Folder().Read(blockedName)
+	if text != nil {
+		err = json.Unmarshal(text, &blocked)
+	}
+	return blocked, err
+}
+
+func (r Relay) ensure(ctx context.Context, s *sandbox.Sandbox, sessionID string, ports sandbox.Ports) error {
 	wanted, err := json.Marshal(order{s.Name, s.ID, sessionID, ports})
 	if err != nil {
 		return err
@@ -111,75 +119,4 @@ func (Relay) End(s *sandbox.Sandbox) {
 	for deadline := time.Now().Add(endPatience); holder(s.Folder().Path(lockName)) == pid && time.Now().Before(deadline); {
 		time.Sleep(endPause)
 	}
-}
-
-// Serve is the relay. It tells on stdout which ports it cannot open, and carries the others.
-func Serve(manager *sandbox.Manager, lockPath string) error {
-	ctx, end := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer end()
-	// Closing any descriptor of the file would give the lock up, so it is read through this one.
-	lock, err := os.OpenFile(lockPath, os.O_RDWR, 0)
-	if err != nil {
-		return report(err)
-	}
-	defer lock.Close()
-	var o order
-	if err := cmp.Or(hold(lock), json.NewDecoder(lock).Decode(&o)); err != nil {
-		return report(err)
-	}
-	found, err := manager.Find(ctx, o.Name)
-	if err != nil || found.ID != o.ID {
-		return report(cmp.Or(err, sandbox.ErrNotFound))
-	}
-	connection, err := found.ConnectIfRunning(ctx)
-	if err != nil {
-		return report(err)
-	}
-	defer connection.Close()
-	var carrying sync.WaitGroup
-	defer carrying.Wait()
-	defer end()
-	_ = report(carry(ctx, end, connection, o.Ports, &carrying))
-	select {
-	case <-connection.Lost:
-	case <-ctx.Done():
-	}
-	return nil
-}
-
-func report(err error) error {
-	if err != nil {
-		fmt.Println(err)
-	} else {
-		fmt.Println(ready)
-	}
-	return cmp.Or(err, os.Stdout.Close())
-}
-
-func carry(ctx context.Context, end func(), connection *sandbox.Connection, ports sandbox.Ports, carrying *sync.WaitGroup) (failures error) {
-	session := connection.Session
-	for _, p := range ports.Published {
-		listener, err := Listen(p.Address)
-		if failures = errors.Join(failures, err); err == nil {
-			carrying.Go(func() {
-				Forward(ctx, listener, session, p.Inside, func(err error) {
-					if IsSessionGone(err) {
-						end()
-					}
-				})
-			})
-		}
-	}
-	for _, p := range ports.Host {
-		listener, err := session.Listen(ctx, &eipv1.PortListenParams{Port: uint32(p.Inside)})
-		if err != nil {
-			failures = errors.Join(failures, errors.New(wire.AsError(err).GetMessage()))
-			continue
-		}
-		carrying.Go(func() {
-			defer end()
-			reverse(ctx, listener, p.Port)
-		})
-	}
-	return failures
 }

@@ -33,6 +33,8 @@ type Connection struct {
 	// Session is shared with other clients. Closing it would end their commands too.
 	Session *client.Session
 	*Link
+	// Blocked are those of the sandbox's ports that were not open when [Sandbox.Connect] returned.
+	Blocked Blocked
 
 	record Record
 	// resident has the network. It is Session, unless that is another account's.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 )
 
 const (
@@ -55,6 +56,12 @@ func (p Ports) With(more Ports) Ports {
 	return p
 }
 
+// has reports whether each of others is one of p.
+func (p Ports) has(others Ports) bool {
+	return !slices.ContainsFunc(others.Published, func(other Published) bool { return !slices.Contains(p.Published, other) }) &&
+		!slices.ContainsFunc(others.Host, func(other HostPort) bool { return !slices.Contains(p.Host, other) })
+}
+
 // Facts have one for each port.
 func (p Ports) Facts() (facts []Fact) {
 	for _, published := range p.Published {
@@ -70,10 +77,22 @@ func (p Ports) Facts() (facts []Fact) {
 	return facts
 }
 
+// Blocked are ports that cannot be opened now, as when something else listens there.
+type Blocked struct {
+	Ports
+	Causes []string `json:"causes"`
+}
+
+func (b Blocked) warn(ctx context.Context) {
+	for _, cause := range b.Causes {
+		Warn(ctx, cause+": the port opens once it is free")
+	}
+}
+
 // A Relay carries the Ports of sandboxes that run.
 type Relay interface {
-	// Carry returns once the Ports are open to that Session. Its error names those that are not.
-	Carry(ctx context.Context, s *Sandbox, sessionID string, ports Ports) error
+	// Carry returns once the Ports are open to that Session, but for those that are Blocked. It opens each of those when it can.
+	Carry(ctx context.Context, s *Sandbox, sessionID string, ports Ports) (Blocked, error)
 	// End returns once the Ports are closed.
 	End(s *Sandbox)
 }
@@ -96,7 +115,7 @@ func (s *Sandbox) OpenPorts() (Ports, error) {
 	return stored.Ports, nil
 }
 
-// ChangePorts starts the sandbox if it has stopped. If a port cannot be opened, all stay as they were.
+// ChangePorts starts the sandbox if it has stopped. If a new port cannot be opened, all stay as they were.
 func (s *Sandbox) ChangePorts(ctx context.Context, change func(Ports) (Ports, error)) error {
 	connection, err := s.reach(ctx, Use{})
 	if err != nil {
@@ -124,7 +143,10 @@ func (s *Sandbox) changePorts(ctx context.Context, connection *Connection, chang
 		relay.End(s)
 		return os.RemoveAll(s.Folder().Path(portsName))
 	}
-	if err = relay.Carry(ctx, s, connection.resident.Descriptor().GetSessionId(), next); err == nil {
+	blocked, err := relay.Carry(ctx, s, connection.resident.Descriptor().GetSessionId(), next)
+	if err == nil && !before.has(blocked.Ports) {
+		err = errors.New(strings.Join(blocked.Causes, "\n"))
+	} else if err == nil {
 		text, _ := json.Marshal(storedPorts{portsFormat, next}) // addresses and numbers cannot fail
 		err = s.Folder().Write(portsName, text)
 	}
@@ -139,7 +161,8 @@ func (s *Sandbox) changePorts(ctx context.Context, connection *Connection, chang
 func (s *Sandbox) carryPorts(ctx context.Context, connection *Connection) {
 	ports, err := s.OpenPorts()
 	if relay := s.manager.options.Relay; err == nil && relay != nil && !ports.IsZero() {
-		err = relay.Carry(ctx, s, connection.resident.Descriptor().GetSessionId(), ports)
+		connection.Blocked, err = relay.Carry(ctx, s, connection.resident.Descriptor().GetSessionId(), ports)
+		connection.Blocked.warn(ctx)
 	}
 	if err != nil {
 		Warn(ctx, err.Error())

@@ -120,6 +120,7 @@ func withoutPorts(p sandbox.Ports, removed []string) (sandbox.Ports, error) {
 
 type portsReport struct {
 	sandbox.Ports
+	Blocked   sandbox.Ports    `json:"blocked,omitzero"`
 	Listening []netip.AddrPort `json:"listening"`
 }
 
@@ -136,6 +137,7 @@ func printPorts(ctx context.Context, out io.Writer, found *sandbox.Sandbox, asJS
 			return err
 		}
 		defer connection.Close()
+		report.Blocked = connection.Blocked.Ports
 		listening, err := ports.Listening(ctx, connection.Session)
 		if err != nil {
 			return err
@@ -154,7 +156,13 @@ func printPorts(ctx context.Context, out io.Writer, found *sandbox.Sandbox, asJS
 	} else if report.IsZero() {
 		return printLine(out, fmt.Sprintf("%q has no ports.\n%s", found.Name, state))
 	}
-	return printLine(out, fmt.Sprintf("%q has:\n%s\n%s", found.Name, describeFacts(out, report.Facts()), state))
+	facts := report.Facts()
+	for i, fact := range facts {
+		if slices.Contains(report.Blocked.Facts(), fact) {
+			facts[i].Text += ", but is blocked"
+		}
+	}
+	return printLine(out, fmt.Sprintf("%q has:\n%s\n%s", found.Name, describeFacts(out, facts), state))
 }
 
 func newRelayCommand() *cobra.Command {
