@@ -36,6 +36,8 @@ type Stat struct {
 	// These are zero on Windows.
 	UID, GID uint32
 	Rdev     uint64
+	// IsReparsePoint is for Windows, where a file that a cloud or a filter provides is one too.
+	IsReparsePoint bool
 }
 
 // Type returns the S_IFMT bits of the mode.

@@ -67,6 +67,7 @@ func statOf(handle syscall.Handle) (_ Stat, attributes uint32, _ error) {
 		ID:       ID{uint64(info.VolumeSerialNumber), uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow)},
 		Modified: time.Unix(0, basic.written.Nanoseconds()), Changed: time.Unix(0, basic.changed.Nanoseconds()),
 	}
+	stat.IsReparsePoint = info.FileAttributes&windows.FILE_ATTRIBUTE_REPARSE_POINT != 0
 	if basic.changed == (windows.Filetime{}) { // FAT keeps none
 		stat.Changed = stat.Modified
 	}

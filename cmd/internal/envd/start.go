@@ -49,6 +49,19 @@ func (n LocalNeeds) defaults() []byte {
 
 // StartLocal starts a daemon on this machine, with no containment. remove disconnects, and waits for it to end.
 func StartLocal(ctx context.Context, needs LocalNeeds, options client.Options) (_ *client.Device, remove func() error, _ error) {
+	cmd, removeScratch, err := LocalCommand(needs)
+	if err != nil {
+		return nil, nil, err
+	}
+	device, err := Start(ctx, cmd, options)
+	if err != nil {
+		return nil, nil, errors.Join(err, removeScratch())
+	}
+	return device, func() error { return errors.Join(device.Close(), removeScratch()) }, nil
+}
+
+// LocalCommand returns the daemon of StartLocal. The caller calls removeScratch once that has ended.
+func LocalCommand(needs LocalNeeds) (_ *exec.Cmd, removeScratch func() error, _ error) {
 	daemon, err := Find()
 	if err != nil {
 		return nil, nil, err
@@ -76,9 +89,5 @@ func StartLocal(ctx context.Context, needs LocalNeeds, options client.Options) (
 		DeviceID: "local", Directory: workingDirectory, KeepsControl: true,
 		StateDirectory: filepath.Join(scratch, "state"), RuntimeDirectory: filepath.Join(scratch, "run"),
 	}.PlainVariables()...)
-	device, err := Start(ctx, cmd, options)
-	if err != nil {
-		return nil, nil, errors.Join(err, os.RemoveAll(scratch))
-	}
-	return device, func() error { return errors.Join(device.Close(), os.RemoveAll(scratch)) }, nil
+	return cmd, func() error { return os.RemoveAll(scratch) }, nil
 }

@@ -25,30 +25,35 @@ var ErrNoFirewall = errors.New("the rules of its network are not in place")
 // Dial reaches the daemon of the sandbox with that ID. command returns one that runs `a13n-envd relay` there, and that its context ends.
 // The error has the command's last words, if it said any. ctx bounds only the dialling.
 func Dial(ctx context.Context, id string, command func(context.Context) *exec.Cmd) (*sandbox.Link, error) {
-	r, err := startRelay(command)
+	r, err := StartRelay(command)
 	if err != nil {
 		return nil, err
 	}
+	return r.Link(ctx, id)
+}
+
+// Link greets the daemon at the other end, and takes r over.
+func (r *Relay) Link(ctx context.Context, id string) (*sandbox.Link, error) {
+	r.unused <- r.Conn
 	device, err := client.Dial(ctx, client.Endpoint{Dialer: r.dial}, client.Options{ExpectedDeviceID: id})
 	if err != nil {
-		r.close()
-		if r.status == exitNoFirewall {
+		if status, said := r.Close(); status == exitNoFirewall {
 			return nil, ErrNoFirewall
-		} else if said := strings.TrimSpace(r.said.String()); said != "" {
+		} else if said = strings.TrimSpace(said); said != "" {
 			return nil, errors.New(said)
 		}
 		return nil, err
 	}
 	return &sandbox.Link{Device: device, Lost: r.done, Close: func() {
 		_ = device.Close() // nothing is in doubt: each call has had its own answer
-		r.close()
+		r.Close()
 	}}, nil
 }
 
-// A relay is a command whose stdin and stdout lead to the daemon's socket.
-type relay struct {
-	conn net.Conn
-	// unused holds conn until it is dialled. gRPC would dial again, but only a new look at the sandbox tells where.
+// A Relay is a command whose stdin and stdout lead to the daemon's socket.
+type Relay struct {
+	Conn net.Conn
+	// unused holds Conn until it is dialled. gRPC would dial again, but only a new look at the sandbox tells where.
 	unused chan net.Conn
 	kill   context.CancelFunc
 
@@ -58,8 +63,8 @@ type relay struct {
 	status int
 }
 
-// startRelay uses two pipes. With one socket, a command that makes its stdin non-blocking would do so to its stdout too.
-func startRelay(command func(context.Context) *exec.Cmd) (*relay, error) {
+// StartRelay uses two pipes. With one socket, a command that makes its stdin non-blocking would do so to its stdout too.
+func StartRelay(command func(context.Context) *exec.Cmd) (*Relay, error) {
 	stdin, toRelay, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -71,14 +76,13 @@ func startRelay(command func(context.Context) *exec.Cmd) (*relay, error) {
 	}
 	defer stdout.Close()
 	ctx, kill := context.WithCancel(context.Background())
-	r := &relay{conn: pipes{fromRelay, toRelay}, unused: make(chan net.Conn, 1), kill: kill, done: make(chan struct{})}
+	r := &Relay{Conn: pipes{fromRelay, toRelay}, unused: make(chan net.Conn, 1), kill: kill, done: make(chan struct{})}
 	cmd := command(ctx)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &r.said
 	if err := cmd.Start(); err != nil {
 		kill()
-		return nil, errors.Join(err, r.conn.Close())
+		return nil, errors.Join(err, r.Conn.Close())
 	}
-	r.unused <- r.conn
 	go func() {
 		defer close(r.done)
 		_ = cmd.Wait() // what it said tells more
@@ -87,7 +91,7 @@ func startRelay(command func(context.Context) *exec.Cmd) (*relay, error) {
 	return r, nil
 }
 
-func (r *relay) dial(context.Context) (net.Conn, error) {
+func (r *Relay) dial(context.Context) (net.Conn, error) {
 	select {
 	case conn := <-r.unused:
 		return conn, nil
@@ -96,12 +100,13 @@ func (r *relay) dial(context.Context) (net.Conn, error) {
 	}
 }
 
-// close returns once the command has ended.
-func (r *relay) close() {
+// Close returns once the command has ended, with its exit code and its stderr.
+func (r *Relay) Close() (status int, said string) {
 	defer r.kill()
-	_ = r.conn.Close() // gRPC may have
+	_ = r.Conn.Close() // gRPC may have
 	defer time.AfterFunc(relayPatience, r.kill).Stop()
 	<-r.done
+	return r.status, r.said.String()
 }
 
 // pipes are a [net.Conn].

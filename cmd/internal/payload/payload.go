@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"a13n-sandbox/cmd/internal/hostpath"
@@ -31,6 +33,8 @@ type Options struct {
 	Include []string
 	// ByAgent says that the user did not make the selections, so that naming a credential does not take it.
 	ByAgent bool
+	// NoLinks refuses every link and reparse point, even one that stays within the payload.
+	NoLinks bool
 }
 
 // A Payload is a list of files, directories and links that passed every check.
@@ -38,7 +42,8 @@ type Payload struct {
 	// base is absolute, without links.
 	base string
 	// names are the selections, relative to base.
-	names []string
+	names   []string
+	noLinks bool
 	// entries has each directory before what lies in it.
 	entries []entry
 	bytes   int64
@@ -85,7 +90,7 @@ func (r *Refusal) Error() string {
 
 // Survey lists what selections name in the directory base. It writes nothing.
 func Survey(ctx context.Context, base string, selections []string, o Options) (_ *Payload, err error) {
-	p := new(Payload)
+	p := &Payload{noLinks: o.NoLinks}
 	if p.names, err = localNames(base, selections); err != nil {
 		return nil, err
 	}
@@ -151,12 +156,25 @@ func localNames(base string, selections []string) ([]string, error) {
 		if !filepath.IsLocal(name) {
 			return nil, refuse(selection, errors.New("it lies outside the current folder"))
 		}
-		if i := slices.IndexFunc(names, func(other string) bool { return subpath.Within(other, name) || subpath.Within(name, other) }); i >= 0 {
+		if i := slices.IndexFunc(names, func(other string) bool { return within(other, name) || within(name, other) }); i >= 0 {
 			return nil, refuse(selection, fmt.Errorf("it overlaps %q", selections[i]))
 		}
 		names = append(names, name)
 	}
 	return names, nil
+}
+
+// within ignores case where the system does.
+func within(directory, path string) bool {
+	if runtime.GOOS == "windows" {
+		directory, path = strings.ToUpper(directory), strings.ToUpper(path)
+	}
+	return subpath.Within(directory, path)
+}
+
+// Holds reports whether path is a selection, or lies in one. path is absolute, without links.
+func (p *Payload) Holds(path string) bool {
+	return slices.ContainsFunc(p.names, func(name string) bool { return within(hostpath.Join(p.base, name), path) })
 }
 
 func checkParents(root *os.Root, name string) error {
@@ -204,6 +222,8 @@ func (p *Payload) admit(e entry) (err error) {
 	switch {
 	case len(p.entries) == maxEntries:
 		err = errTooMany
+	case p.noLinks && (e.stat.IsLink() || e.stat.IsReparsePoint):
+		err = errors.New("it is a link or a reparse point")
 	case e.stat.IsDir():
 	case e.stat.IsLink():
 		e.target, err = p.linkTarget(e)

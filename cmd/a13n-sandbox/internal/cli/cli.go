@@ -45,7 +45,7 @@ func Main(version string, args []string) int {
 	root.AddCommand(newCreateCommand(), newListCommand(), newStopCommand(), newResetCommand(), newDeleteCommand())
 	root.AddCommand(newCheckpointCommand(), newRollbackCommand(), newForkCommand(), newExportCommand(), newImageCommand())
 	root.AddCommand(newExecCommand(), newShellCommand(), newCpCommand(), newForwardCommand(), newWatchCommand(), newSessionCommand())
-	root.AddCommand(newPortsCommand(), newRelayCommand(), newSSHCommand(), newSSHConfigCommand(), newSSHProxyCommand())
+	root.AddCommand(newPortsCommand(), newRelayCommand(), newBridgeCommand(), newSSHCommand(), newSSHConfigCommand(), newSSHProxyCommand())
 	root.AddCommand(newDiffCommand(), newApplyCommand())
 	root.AddCommand(newLogCommand(), newUndoCommand(), newRedoCommand())
 	root.AddCommand(newDoCommand(), newProbeCommand(), doctor.NewCommand())

@@ -28,10 +28,11 @@ const doHelp = `Run a command in a fresh sandbox, and remove the sandbox afterwa
   untrusted                a confined sandbox (the default)
   project_reproducibility  the project's dev container, by the devcontainer CLI
   linux_compatibility      a plain local Session, with NO CONTAINMENT
-  untrusted_windows        refused: it needs Windows Sandbox
+  untrusted_windows        Windows Sandbox, for a program of Windows
 No route stands in for another. The two that do not confine ask first, and
 refuse every flag but --workdir, --env, --tty and --timeout. --devcontainer
-chooses among a project's dev containers.
+chooses among a project's dev containers. Windows Sandbox asks first too, needs
+a --payload, and returns nothing but an exit code.
 
 In a confined sandbox the file system is this machine's, read-only. Home
 directories, /mnt, /media, /srv and /run are hidden, but for the current
@@ -43,6 +44,7 @@ one of its dot-folders, it starts in the empty HOME, and do says so.
 
 With --image or --preset the file system is that image's, and /workspace has a
 copy of the current project. All of it can be changed, and is thrown away.
+On Windows, do works so with no image too, on the programs of WSL's distribution.
 
 Input, output and signals pass through. The exit code is the command's, or 128
 plus the signal that ended it, or:

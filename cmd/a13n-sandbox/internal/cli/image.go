@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,9 @@ func newImageCommand() *cobra.Command {
 // onStore runs work with the user's images. A signal ends the command's context, so that the work can clean up.
 func onStore(work func(*cobra.Command, *store.Store, []string) error) runner {
 	return func(cmd *cobra.Command, args []string) error {
+		if runtime.GOOS == "windows" {
+			return runInWSL(cmd, args)
+		}
 		data, err := hostpath.Data()
 		if err != nil {
 			return err

@@ -59,8 +59,8 @@ func examine(ctx context.Context) *eipv1.FacilityReport {
 	checks.Go(func() { drivers = askDrivers(ctx) })
 	kernel := probeKernel(ctx)
 	checks.Wait()
-	found := slices.Concat(kernel, programs)
-	return &eipv1.FacilityReport{Facilities: slices.Concat(kernel, appArmor(kernel[0], drivers[0]), programs, drivers, routes(found))}
+	found := slices.Concat(kernel, programs, drivers)
+	return &eipv1.FacilityReport{Facilities: slices.Concat(kernel, appArmor(kernel[0], drivers[0]), programs, drivers, routes(ctx, found))}
 }
 
 func probeKernel(ctx context.Context) []*eipv1.Facility {

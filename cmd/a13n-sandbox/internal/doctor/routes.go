@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"runtime"
 	"slices"
 
@@ -12,7 +13,7 @@ import (
 )
 
 // routes tells, of each property that `do` can require, whether the facilities found add up to its route.
-func routes(found []*eipv1.Facility) (offered []*eipv1.Facility) {
+func routes(ctx context.Context, found []*eipv1.Facility) (offered []*eipv1.Facility) {
 	named := func(name string) *eipv1.Facility {
 		if i := slices.IndexFunc(found, func(f *eipv1.Facility) bool { return f.GetName() == name }); i >= 0 {
 			return found[i]
@@ -24,6 +25,12 @@ func routes(found []*eipv1.Facility) (offered []*eipv1.Facility) {
 		switch {
 		case err != nil:
 			offered = append(offered, missing(property, err.Error(), "run the command on a machine that has the route"))
+		case property == route.UntrustedWindows:
+			offered = append(offered, offer(chosen, named("windows_sandbox_driver")))
+		case property == route.Untrusted && runtime.GOOS == "windows":
+			offered = append(offered, offer(chosen, named("wsl_driver")))
+		case property == route.LinuxCompatibility && runtime.GOOS == "windows":
+			offered = append(offered, offer(chosen, wsl(ctx, chosen)))
 		case property == route.LinuxCompatibility:
 			offered = append(offered, offer(chosen, daemon()))
 		case property == route.ProjectReproducibility:
@@ -51,6 +58,14 @@ func offer(r route.Route, needs ...*eipv1.Facility) *eipv1.Facility {
 func daemon() *eipv1.Facility {
 	if _, err := envd.Find(); err != nil {
 		return missing("a13n-envd", "it is not there", "put a13n-envd beside this program, or on PATH")
+	}
+	return nil
+}
+
+// wsl returns nil if there is a distribution. It need not be able to confine a command.
+func wsl(ctx context.Context, r route.Route) *eipv1.Facility {
+	if err := r.Check(ctx); err != nil {
+		return notAvailable(ctx, "WSL", err)
 	}
 	return nil
 }

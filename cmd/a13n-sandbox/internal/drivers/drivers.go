@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/driver/container"
@@ -12,6 +13,7 @@ import (
 	"a13n-sandbox/cmd/internal/driver/local"
 	"a13n-sandbox/cmd/internal/driver/machine"
 	"a13n-sandbox/cmd/internal/driver/native"
+	"a13n-sandbox/cmd/internal/driver/wsl"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/ports"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -21,12 +23,20 @@ import (
 // all has the default first.
 func all(config userconfig.Config) []sandbox.Driver {
 	return []sandbox.Driver{
-		native.New(config),
+		own(config),
 		container.New(config),
 	}
 }
 
-// ForHostImage names the driver that takes [sandbox.HostImage].
+// own returns the driver that needs no engine, and takes [sandbox.HostImage].
+func own(config userconfig.Config) sandbox.Driver {
+	if runtime.GOOS == "windows" {
+		return wsl.New(config)
+	}
+	return native.New(config)
+}
+
+// ForHostImage names that driver on Linux.
 const ForHostImage = native.Name
 
 // Names lists what --driver takes.
@@ -39,9 +49,9 @@ func Names() (names []string) {
 
 // Those for one command, by what they give it.
 var (
-	Confined     sandbox.OnceDriver = machine.Driver{}
-	Devcontainer sandbox.OnceDriver = devcontainer.Driver{}
-	Local        sandbox.OnceDriver = local.Driver{}
+	Confined     = machine.Driver{}
+	Devcontainer = devcontainer.Driver{}
+	Local        = local.Driver{}
 )
 
 // Examiners returns the drivers that tell doctor themselves whether they can run.
@@ -55,6 +65,9 @@ func Examiners() (examiners []sandbox.Examiner, _ error) {
 			examiners = append(examiners, examiner)
 		}
 	}
+	if runtime.GOOS == "windows" {
+		examiners = append(examiners, WindowsSandbox)
+	}
 	return examiners, nil
 }
 
@@ -64,7 +77,9 @@ func OpenFor(driver sandbox.OnceDriver) *sandbox.Manager {
 }
 
 // Open returns the Manager of the user's sandboxes.
-func Open() (*sandbox.Manager, error) {
+func Open() (*sandbox.Manager, error) { return open(all) }
+
+func open(choose func(userconfig.Config) []sandbox.Driver) (*sandbox.Manager, error) {
 	config, err := userconfig.Load()
 	if err != nil {
 		return nil, err
@@ -79,7 +94,7 @@ func Open() (*sandbox.Manager, error) {
 	}
 	record := func(id string) copying.Record { return copying.Record{Device: id, Named: true} }
 	options := sandbox.Options{
-		Drivers:       all(config),
+		Drivers:       choose(config),
 		LockDirectory: filepath.Join(state, "locks"),
 		Directory:     data,
 		StepsBudget:   config.StepsBudgetBytes,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,7 +32,7 @@ the built-in presets, the sandboxes that were made through MCP, the untrusted
 route and the current folder. It has no network, no secret and no home directory;
 nor any folder, if the current one is or holds the home directory, or is /tmp.
 
-Nothing asks for confirmation: a flag is your consent.`
+A flag is your consent. Only Windows Sandbox also asks, through a client that can.`
 
 const minKeepBytes = 1 << 20
 
@@ -47,7 +48,7 @@ type flags struct {
 
 // NewCommand returns `a13n-sandbox mcp`.
 func NewCommand() *cobra.Command {
-	f := &flags{settings: settings{keepBytes: 64 << 20, maxCopyBytes: 1 << 30}}
+	f := &flags{policy: policy{system: runtime.GOOS}, settings: settings{keepBytes: 64 << 20, maxCopyBytes: 1 << 30}}
 	cmd := &cobra.Command{
 		Use:   "mcp [flags]",
 		Short: "Serve sandboxes to an agent, over MCP",

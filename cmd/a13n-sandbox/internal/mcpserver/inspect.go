@@ -64,7 +64,7 @@ func (s *server) inspect(ctx context.Context, _ *progress, in inspectInput) (ins
 	out := inspectOutput{
 		Host: runtime.GOOS + "/" + runtime.GOARCH, HomeMount: string(s.Home), OpenNetwork: s.Network != "",
 		Hosts: append([]string{}, s.Hosts...), Askable: s.askable, Secrets: append([]sandbox.Secret{}, s.Secrets...),
-		Folders: []folderInfo{}, Jobs: []jobInfo{}, Presets: s.describePresets(), Images: s.Images, Routes: s.describeRoutes(),
+		Folders: []folderInfo{}, Jobs: []jobInfo{}, Presets: s.describePresets(), Images: s.Images, Routes: s.describeRoutes(ctx),
 		Limits: s.mostLimits(), LimitsNote: s.defaults.forRuns().note, MaxSandboxes: s.maxSandboxes,
 	}
 	for _, folder := range s.folders {
@@ -103,11 +103,17 @@ func (p *policy) describePresets() []presetInfo {
 	return described
 }
 
-func (p *policy) describeRoutes() []routeInfo {
+// describeRoutes asks the machine about those that the policy allows, and gives a boundary only to one that is there.
+func (p *policy) describeRoutes(ctx context.Context) []routeInfo {
 	var described []routeInfo
 	for _, property := range route.Properties() {
 		chosen, err := p.route(property)
 		info := routeInfo{Property: property, Boundary: chosen.Boundary}
+		if err == nil {
+			if err = chosen.Check(ctx); err != nil {
+				info.Boundary = ""
+			}
+		}
 		if err != nil {
 			info.Refused = err.Error()
 		}

@@ -26,9 +26,9 @@ import (
 // A launch is a command, and where to run it.
 type launch struct {
 	Name           string            `json:"name,omitempty" jsonschema:"The sandbox to run in"`
-	Require        string            `json:"require,omitempty" enum:"untrusted project_reproducibility linux_compatibility untrusted_windows" jsonschema:"In place of name: what the command needs. Default untrusted. env_inspect tells which this server allows"`
+	Require        string            `json:"require,omitempty" enum:"untrusted project_reproducibility linux_compatibility untrusted_windows" jsonschema:"In place of name: what the command needs. Default untrusted. Ask only for one that env_inspect lists without refused"`
 	Devcontainer   string            `json:"devcontainer,omitempty" jsonschema:"With project_reproducibility, if the project has several dev containers: the name of one's folder in .devcontainer"`
-	Command        string            `json:"command,omitempty" jsonschema:"A bash script"`
+	Command        string            `json:"command,omitempty" jsonschema:"A bash script, or for untrusted_windows one of PowerShell"`
 	Argv           []string          `json:"argv,omitempty" jsonschema:"In place of command: a program and its arguments, with no shell"`
 	Cwd            string            `json:"cwd,omitempty" jsonschema:"The directory to run in"`
 	Env            map[string]string `json:"env,omitempty" jsonschema:"Variables to set"`
@@ -39,7 +39,7 @@ type launch struct {
 	fresh
 }
 
-// fresh is what only the untrusted route takes.
+// fresh is what only the untrusted routes take.
 type fresh struct {
 	Payload []string `json:"payload,omitempty" jsonschema:"Without name: paths in the host's first folder to copy to /workspace, where the command then starts"`
 	Write   bool     `json:"write,omitempty" jsonschema:"Without name: let the command change its directory, in an overlay that is thrown away"`
@@ -214,7 +214,9 @@ func (p *policy) request(l launch) (chosen route.Route, spec sandbox.Spec, err e
 	}
 	if chosen.Property != route.Untrusted {
 		if !l.isZero() {
-			err = fmt.Errorf("%s cannot enforce network, allow_hosts or secrets: leave them out, or require %s", chosen.Property, route.Untrusted)
+			err = chosen.CannotEnforce("network, allow_hosts or secrets")
+		} else if chosen.Property == route.UntrustedWindows && l.Stdin != "" {
+			err = errors.New("a command in Windows Sandbox has no stdin: put its input in the payload")
 		}
 		return chosen, spec, err
 	}

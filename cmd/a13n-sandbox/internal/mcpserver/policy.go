@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/hostfs"
@@ -20,6 +19,8 @@ type policy struct {
 	folders hostfs.Folders
 	sandbox.Ceiling
 	routes []string
+	// system is the GOOS whose routes there are.
+	system string
 	// askable are the hosts that the agent may ask the user for, beyond the Ceiling's.
 	askable []string
 	// sandboxes are the operator's own, which are handed over as they are.
@@ -90,7 +91,7 @@ func refusal(what, flag string) error {
 
 // route tells first of a route that is missing, which no flag would open.
 func (p *policy) route(property string) (route.Route, error) {
-	chosen, err := route.Choose(property, runtime.GOOS, nil)
+	chosen, err := route.Choose(property, p.system, nil)
 	if err == nil && !slices.Contains(p.routes, property) {
 		err = refusal("the route for "+property, "--allow-route")
 	}

@@ -7,13 +7,14 @@ import (
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/mcpserver/job"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
 const defaultOutputBytes = 16 << 10
 
 type runOutput struct {
-	State      string   `json:"state" enum:"planned running exited killed timed_out lost" jsonschema:"killed is by a signal. lost means that the end of the command could not be seen"`
+	State      string   `json:"state" enum:"planned running exited killed timed_out lost launched" jsonschema:"killed is by a signal. lost means that the end of the command could not be seen, and launched the same in Windows Sandbox"`
 	ExitCode   *int     `json:"exit_code,omitempty" jsonschema:"As a shell has it: 128 plus the signal if killed, and 124 if timed out"`
 	Stdout     string   `json:"stdout"`
 	Stderr     string   `json:"stderr"`
@@ -24,6 +25,7 @@ type runOutput struct {
 	Route      string   `json:"route,omitempty" jsonschema:"The property whose route was taken, unless the command ran in a named sandbox"`
 	Plan       string   `json:"plan,omitempty"`
 	Notes      []string `json:"notes,omitempty"`
+	windowInfo
 }
 
 type part struct {
@@ -56,6 +58,9 @@ func (o runOutput) read() (_ string, failed bool) {
 	}
 	if o.Route != "" {
 		status += ", in a fresh boundary for " + o.Route
+	}
+	if o.Launched {
+		status += fmt.Sprintf(", launched, outcome %s, cleanup_path %q", o.Outcome, o.CleanupPath)
 	}
 	if o.Job != "" {
 		status += fmt.Sprintf(`, "job": %q`, o.Job)
@@ -90,7 +95,9 @@ func report(j *job.Job, v view) (out runOutput, whole bool, err error) {
 	// First, so that no output can come between its reading and the news of the end.
 	ending, ended := j.Ending()
 	out = runOutput{State: "running", Job: j.ID, Route: j.Property, DurationMs: ending.Took.Milliseconds()}
-	switch {
+	switch window, isWindow := j.Process().(*route.Window); {
+	case isWindow:
+		out.setWindow(window, ended)
 	case !ended:
 	case j.Started():
 		out.setEnding(ending)

@@ -19,11 +19,11 @@ const (
 	backgroundTimeout = 24 * time.Hour
 )
 
+// runHelp has a place for routesHelp.
 const runHelp = `Run a command, and return its output and exit code.
 
 Where: in the sandbox called name, whose files last; each command gets a new shell in /workspace. ` +
-	`Without a name, in a fresh boundary that is chosen by require, and removed afterwards. ` +
-	`The default, untrusted, needs no container: it has the host's programs and offered folders, read-only, and no network.
+	`%s
 
 What a command starts with & runs on in a named sandbox, but its later output is not collected. For a server or a long task set background, ` +
 	`and then call this tool with the job that it returns: to get new output, to wait, or to stop it.
@@ -45,9 +45,13 @@ func seconds(count float64) time.Duration { return time.Duration(count * float64
 // handleRun is handle for the tool whose own result can tell of a job.
 func handleRun(s *server, to *mcp.Server, t *mcp.Tool) {
 	t.InputSchema, t.OutputSchema = schemaOf[runInput](true), schemaOf[runOutput](false)
+	t.Description = fmt.Sprintf(t.Description, routesHelp(s.system))
 	mcp.AddTool(to, t, func(ctx context.Context, request *mcp.CallToolRequest, in runInput) (*mcp.CallToolResult, json.RawMessage, error) {
 		ctx, c, end := s.begin(ctx, request)
 		defer end()
+		if question, err := s.confirmWindow(ctx, request, in); question != nil || err != nil {
+			return question, nil, err
+		}
 		return respond(answerOf(s.run(ctx, c, in)))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"a13n-sandbox/cmd/a13n-sandbox/internal/route"
 	"a13n-sandbox/proto/client"
 )
 
@@ -22,6 +23,8 @@ func (l launch) argv() []string {
 	switch {
 	case l.Command == "":
 		return l.Argv
+	case l.Require == route.UntrustedWindows:
+		return []string{"powershell.exe", "-NoProfile", "-ExecutionPolicy", "Bypass", "-Command", l.Command}
 	case !l.scriptIsLong() || l.onlyPlans():
 		return []string{"bash", "-c", "--", l.Command}
 	case l.Stdin == "":

@@ -6,6 +6,7 @@ package mcpserver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"sync/atomic"
@@ -17,9 +18,10 @@ import (
 	"a13n-sandbox/proto/sharedfile"
 )
 
+// instructions have a place for oneCommandHint.
 const instructions = `Run commands and edit files in sandboxes, away from the user's machine.
 For a task of several steps: sandbox_create, sandbox_copy the project in, work with sandbox_run and the file tools, ` +
-	`sandbox_copy the results out, and sandbox_delete. For one command, call sandbox_run without a name.
+	`sandbox_copy the results out, and sandbox_delete.%s
 A call that would take long returns a job instead, and says how to wait for it. Its work goes on.
 env_inspect tells which folders, hosts, secrets and presets this server allows. Only its operator can change that.`
 
@@ -53,18 +55,22 @@ func serve(ctx context.Context, version string, p *policy, offered []tool, set s
 	defer s.connections.close()
 	defer s.jobs.Close() // first: it kills through the connections
 
+	err := s.front(version, offered).Run(ctx, stdio(sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
+	// A write to a client that has left makes the SDK close our pipe, and it reports either.
+	if ctx.Err() != nil || sharedfile.IsUnread(err) || errors.Is(err, io.ErrClosedPipe) {
+		return nil
+	}
+	return err
+}
+
+func (s *server) front(version string, offered []tool) *mcp.Server {
 	front := mcp.NewServer(&mcp.Implementation{Name: "a13n-sandbox", Version: version}, &mcp.ServerOptions{
-		Instructions: instructions,
+		Instructions: fmt.Sprintf(instructions, oneCommandHint(s.system)),
 		Capabilities: &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)},
 	})
 	for _, t := range offered {
 		t.add(s, front, t.describe())
 	}
 	front.AddReceivingMiddleware(dropNulls)
-	err := front.Run(ctx, stdio(sharedfile.Of(os.Stdin), sharedfile.Of(os.Stdout)))
-	// A write to a client that has left makes the SDK close our pipe, and it reports either.
-	if ctx.Err() != nil || sharedfile.IsUnread(err) || errors.Is(err, io.ErrClosedPipe) {
-		return nil
-	}
-	return err
+	return front
 }

@@ -10,7 +10,7 @@ func TestEachSystemHasItsRoutes(t *testing.T) {
 	for goos, want := range map[string][]string{
 		"linux":   {LinuxCompatibility, ProjectReproducibility, Untrusted},
 		"darwin":  {ProjectReproducibility},
-		"windows": {ProjectReproducibility},
+		"windows": {LinuxCompatibility, Untrusted, UntrustedWindows},
 	} {
 		var offered []string
 		for _, property := range Properties() {
@@ -22,5 +22,6 @@ func TestEachSystemHasItsRoutes(t *testing.T) {
 			}
 		}
 		require.Equal(t, want, offered, goos)
+		require.Equal(t, want, PropertiesOn(goos))
 	}
 }

@@ -23,6 +23,8 @@ type Launch struct {
 	archives Archives
 	// project is nil unless the sandbox has a root of its own.
 	project *project
+	// window is nil unless the route is Windows Sandbox, where no Manager makes a sandbox.
+	window *drivers.WindowPlan
 }
 
 // Prepare plans a Spec that has a Once, and makes nothing. An empty Network asks for nothing: none if the Route confines.
@@ -34,20 +36,34 @@ func (r Route) Prepare(ctx context.Context, spec sandbox.Spec, archives Archives
 	if spec.Network = cmp.Or(spec.Network, sandbox.NetworkNone); r.Property != Untrusted {
 		spec.Network = sandbox.NetworkOpen
 	}
+	l := &Launch{Route: r, archives: archives}
+	if r.Property == UntrustedWindows {
+		l.plan.Spec = spec
+		l.window, err = drivers.WindowsSandbox.Plan(ctx, spec.Once)
+		return l, err
+	}
+	inWSL, forHostImage := r.driver == nil, drivers.ForHostImage
+	if inWSL {
+		forHostImage = drivers.WSL
+	}
 	if spec.Image == sandbox.HostImage && spec.Preset == "" {
-		if spec.Driver != "" && spec.Driver != drivers.ForHostImage {
-			return nil, fmt.Errorf("only the %s driver can show this machine as an image, and not %q", drivers.ForHostImage, spec.Driver)
+		if spec.Driver != "" && spec.Driver != forHostImage {
+			return nil, fmt.Errorf("only the %s driver can show this machine as an image, and not %q", forHostImage, spec.Driver)
 		}
 		spec.Image, spec.Driver = "", "" // which is what the route gives anyway
 	}
-	l := &Launch{Route: r, archives: archives}
 	switch {
 	case !spec.IsLaidOut():
-		if l.project, err = findProject(ctx, spec); err == nil {
+		if l.project, err = findProject(ctx, spec, "--image or --preset"); err == nil {
 			l.manager, err = drivers.Open()
 		}
 	case spec.Driver != "":
 		err = errors.New("--driver goes with --image or --preset")
+	case inWSL: // the distribution's own programs, and a copy of the project
+		spec.Image, spec.Driver = sandbox.HostImage, forHostImage
+		if l.project, err = findProject(ctx, spec, "a sandbox in WSL"); err == nil {
+			l.manager, err = drivers.OpenWSL()
+		}
 	default:
 		spec.Driver, l.manager = r.driver.Name(), drivers.OpenFor(r.driver)
 	}
@@ -80,7 +96,9 @@ func (l *Launch) Describe(ctx context.Context) (string, error) {
 	if l.project != nil {
 		l.project.describe(outline)
 	}
-	if err := l.plan.Describe(ctx, outline); err != nil {
+	if l.window != nil {
+		l.window.Describe(outline)
+	} else if err := l.plan.Describe(ctx, outline); err != nil {
 		return "", err
 	}
 	outline.Add("import", quote.IfSet(l.archives.Import))

@@ -32,15 +32,16 @@ type project struct {
 	obstacle string
 }
 
-func findProject(ctx context.Context, spec sandbox.Spec) (_ *project, err error) {
+// findProject takes what a refusal calls the root.
+func findProject(ctx context.Context, spec sandbox.Spec, root string) (_ *project, err error) {
 	for _, flag := range flagsOf(spec) {
 		if slices.Contains([]string{"mount", "max-output", "audit"}, flag) {
-			return nil, fmt.Errorf("--%s does not go with --image or --preset", flag)
+			return nil, fmt.Errorf("--%s does not go with %s", flag, root)
 		}
 	}
 	p := &project{Once: spec.Once}
 	if p.Archives {
-		return nil, errors.New("an archive of changes does not go with --image or --preset: to keep changes, use a named sandbox (a13n-sandbox create)")
+		return nil, fmt.Errorf("an archive of changes does not go with %s: to keep changes, use a named sandbox (a13n-sandbox create)", root)
 	}
 	bounds, err := envd.UserBounds()
 	if err = cmp.Or(err, workspace.CheckInclude(p.Include)); err != nil {
@@ -50,10 +51,12 @@ func findProject(ctx context.Context, spec sandbox.Spec) (_ *project, err error)
 		return nil, err
 	}
 	if p.path, _ = hostpath.Follow(p.path); p.Payloads != nil {
-		p.files, err = payload.Survey(ctx, p.path, p.Payloads, payload.Options{Include: p.Include})
+		p.files, err = payload.Survey(ctx, p.path, p.Payloads, payload.Options{Include: p.Include, ByAgent: p.Narrow})
 		return p, err
 	}
-	p.obstacle = hostpath.WhyNoProject(p.path)
+	if p.obstacle = hostpath.WhyNoProject(p.path); p.Narrow && !slices.Contains(p.Folders, p.Directory) {
+		p.obstacle = "no folder is offered"
+	}
 	for _, hidden := range bounds.Hidden {
 		if hidden, _ = hostpath.Follow(hidden); subpath.Within(hidden, p.path) || subpath.Within(p.path, hidden) {
 			p.obstacle = fmt.Sprintf("confinement.hidden in %s hides %s", envd.JSONVariable, quote.Words(hidden))

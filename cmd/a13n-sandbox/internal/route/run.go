@@ -26,6 +26,9 @@ func (l *Launch) Run(ctx context.Context) (err error) {
 			err = context.Cause(ctx)
 		}
 	}()
+	if l.window != nil {
+		return l.runInWindow(ctx, os.Stdout, os.Stderr)
+	}
 	var export *destination
 	if path := l.archives.Export; path != "" {
 		if export, err = openDestination(path); err != nil {
@@ -45,6 +48,9 @@ func (l *Launch) Run(ctx context.Context) (err error) {
 // The end of ctx kills the command. A nil Stdin is empty. The caller must call Wait, which removes the sandbox.
 func (l *Launch) Start(ctx context.Context, streams client.Streams) (run.Process, error) {
 	stderr := cmp.Or(streams.Stderr, io.Discard)
+	if l.window != nil {
+		return l.startInWindow(ctx, stderr)
+	}
 	connection, remove, err := l.open(ctx, stderr)
 	if err != nil {
 		return nil, err

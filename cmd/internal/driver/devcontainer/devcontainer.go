@@ -9,7 +9,6 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 
 	"a13n-sandbox/cmd/internal/engine"
 	"a13n-sandbox/cmd/internal/envd"
@@ -36,21 +35,32 @@ type layout struct {
 	engine    *engine.Engine
 }
 
-// LayOut finds the project that the Spec's directory is in, and the programs that run it.
-func (Driver) LayOut(_ context.Context, spec sandbox.Spec) (sandbox.Layout, error) {
-	if runtime.GOOS == "windows" { // its janitor is a shell script, and shares a descriptor with the CLI
-		return nil, errors.New("a dev container cannot be run from Windows itself: run a13n-sandbox in WSL")
-	}
+// findPrograms returns the devcontainer CLI, and the engine that it is to use.
+func findPrograms() (cli string, _ *engine.Engine, _ error) {
 	cli, err := exec.LookPath("devcontainer")
 	if err != nil {
-		return nil, errors.New("devcontainer is not on PATH: " + engine.InstallDevcontainer)
+		return "", nil, errors.New("devcontainer is not on PATH: " + engine.InstallDevcontainer)
 	}
-	l := &layout{once: spec.Once, directory: spec.Once.Workdir, cli: cli}
 	config, err := userconfig.Load()
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	if l.engine, err = engine.Find(config.Engine); err != nil {
+	found, err := engine.Find(config.Engine)
+	return cli, found, err
+}
+
+// Examine implements sandbox.Examiner. It starts neither program.
+func (Driver) Examine(context.Context) error {
+	if _, _, err := findPrograms(); err != nil {
+		return &sandbox.UnavailableError{Cause: err}
+	}
+	return nil
+}
+
+// LayOut finds the project that the Spec's directory is in, and the programs that run it.
+func (Driver) LayOut(_ context.Context, spec sandbox.Spec) (_ sandbox.Layout, err error) {
+	l := &layout{once: spec.Once, directory: spec.Once.Workdir}
+	if l.cli, l.engine, err = findPrograms(); err != nil {
 		return nil, err
 	}
 	if l.bounds, err = envd.UserBounds(); err != nil {

@@ -31,13 +31,19 @@ func (g generation) dial(ctx context.Context, r record) (*sandbox.Link, error) {
 	return link, nil
 }
 
+func (g generation) connect(ctx context.Context) (conn net.Conn, err error) {
+	err = g.atSocket(func(path string) (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
+		return err
+	})
+	return conn, err
+}
+
 func (g generation) greet(ctx context.Context, id string) (*sandbox.Link, error) {
 	lost := make(chan struct{})
 	conn := &watchedConn{lose: sync.OnceFunc(func() { close(lost) })}
-	if err := g.atSocket(func(path string) (err error) {
-		conn.Conn, err = new(net.Dialer).DialContext(ctx, "unix", path)
-		return err
-	}); err != nil {
+	var err error
+	if conn.Conn, err = g.connect(ctx); err != nil {
 		return nil, err
 	}
 	// gRPC would dial again, but only a new look at the sandbox tells where.

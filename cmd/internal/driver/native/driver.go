@@ -18,6 +18,11 @@ import (
 
 // A Driver keeps the user's native sandboxes.
 type Driver struct {
+	// Located has the place of each image or preset that a Spec names by another system's path.
+	Located map[string]string
+	// Hidden are paths that no sandbox of [sandbox.HostImage] has.
+	Hidden []string
+
 	config userconfig.Config
 	// data is valid unless noData says why the user has no data directory.
 	data   string

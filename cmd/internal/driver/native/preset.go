@@ -22,7 +22,7 @@ import (
 
 // presetImage returns the image of the draft's preset, which the caller releases.
 func (d *draft) presetImage(ctx context.Context, cache *store.Store, pull store.Options) (*store.Image, error) {
-	wanted, err := preset.Load(d.Spec.Preset)
+	wanted, err := preset.Load(d.driver.locate(d.Spec.Preset))
 	if err != nil {
 		return nil, err
 	}

@@ -139,8 +139,13 @@ func kill(ctx context.Context, pidfd int) error {
 	if err := unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
 		return fmt.Errorf("end its daemon: %w", err)
 	}
+	return awaitEnd(ctx, pidfd, endPause)
+}
+
+// awaitEnd looks at ctx after each pause.
+func awaitEnd(ctx context.Context, pidfd int, pause time.Duration) error {
 	for {
-		ended, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(endPause.Milliseconds()))
+		ended, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(pause.Milliseconds()))
 		switch {
 		case ended > 0:
 			return nil

@@ -69,7 +69,7 @@ func (d *draft) fetchImage(ctx context.Context) (*store.Image, error) {
 	if d.Spec.Image == "" {
 		return d.presetImage(ctx, cache, options)
 	}
-	return cache.Get(ctx, d.Spec.Image, options)
+	return cache.Get(ctx, d.driver.locate(d.Spec.Image), options)
 }
 
 func (d *Driver) openImage(m userns.Mapping, r root) (*store.Image, error) {
@@ -104,6 +104,7 @@ func (d *Driver) launchingOf(r record) (_ *launching, release func(), _ error) {
 
 func (d *Driver) addRoot(l *launching, r record) (release func(), _ error) {
 	if r.Root.Host != nil {
+		l.settings.Bounds.Hidden = append(l.settings.Bounds.Hidden, d.Hidden...)
 		return func() {}, l.useHost(r.Root.Host, r.Spec, generation{d.folderOf(r.Name), r.Generation})
 	}
 	image, err := d.openImage(r.Mapping, r.Root)

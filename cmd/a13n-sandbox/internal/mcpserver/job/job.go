@@ -99,6 +99,14 @@ func (j *Job) Started() bool {
 	}
 }
 
+// Process returns nil unless the job's command has started.
+func (j *Job) Process() Process {
+	if !j.Started() {
+		return nil
+	}
+	return j.process
+}
+
 // Stopped reports whether the job was asked to stop.
 func (j *Job) Stopped() bool { return j.stopped.Load() }
 

@@ -1,0 +1,157 @@
+//go:build linux
+
+package wsl
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/wincmd/wincmdtest"
+	"a13n-sandbox/image/imagetest"
+	"a13n-sandbox/proto/client"
+)
+
+const ubuntu = "Ubuntu-24.04"
+
+func anyArgumentsReachSh(t *testing.T, _ wincmdtest.State) {
+	rapid.Check(t, func(t *rapid.T) {
+		words := rapid.SliceOfN(wincmdtest.Text(), 1, 5).Draw(t, "words")
+		argv := append([]string{"sh", "-c", asRootScript, "/usr/bin/printf", `%s\0`}, words...)
+		printed, err := invocation{distribution: ubuntu, argv: argv}.output(t.Context(), nil)
+		require.NoError(t, err)
+		require.Equal(t, strings.Join(words, "\x00")+"\x00", string(printed))
+	})
+}
+
+func anyDirectoryIsEntered(t *testing.T, wsl wincmdtest.State) {
+	top := wincmdtest.Directory(t)
+	isWindowsName := func(name string) bool {
+		return strings.Trim(name, ".") != "" && !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || strings.ContainsRune(`"\/:`, r) })
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		directory := filepath.Join(top, wincmdtest.Text().Filter(isWindowsName).Draw(t, "name"))
+		require.NoError(t, os.MkdirAll(directory, 0o755))
+		reached, err := linuxPath(t.Context(), ubuntu, directory)
+		require.NoError(t, err)
+		require.Equal(t, "/mnt/z"+directory, reached)
+	})
+	reached, err := linuxPath(t.Context(), ubuntu, "/")
+	require.NoError(t, err, "a path that ends in a backslash")
+	require.Equal(t, "/mnt/z", reached)
+
+	wsl.Set("unmounted", "")
+	_, err = linuxPath(t.Context(), ubuntu, top)
+	require.ErrorContains(t, err, `went to "/home/user" instead`)
+}
+
+func newManager(t *testing.T) *sandbox.Manager {
+	return sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{open()}, LockDirectory: t.TempDir(), Directory: t.TempDir()})
+}
+
+// create asks for the cache of agents, which lies on a drive of Windows.
+func create(t *testing.T, m *sandbox.Manager, image string) *sandbox.Sandbox {
+	t.Helper()
+	plan, err := m.Plan(t.Context(), sandbox.Spec{Image: image, Network: sandbox.NetworkNone, AgentCache: t.TempDir()}, nil)
+	require.NoError(t, err)
+	s, err := m.Create(t.Context(), "box", plan, nil)
+	require.NoError(t, err)
+	return s
+}
+
+func windowsIsOutOfReach(t *testing.T, _ wincmdtest.State) {
+	m := newManager(t)
+	_, err := m.Plan(t.Context(), sandbox.Spec{Home: sandbox.HomeReadOnly}, nil)
+	require.ErrorContains(t, err, "cannot mount your home")
+	require.False(t, sandbox.IsUnavailable(err))
+
+	const look = `for path in /mnt/z /run/WSL /mnt/agents; do test ! -e $path || echo $path; done; env | grep -e /mnt/ -e WSL_ | cut -d= -f1 | sort`
+	seen, err := invocation{distribution: ubuntu, argv: []string{"sh", "-c", look}}.output(t.Context(), nil)
+	require.NoError(t, err)
+	require.Equal(t, "/mnt/z\n/run/WSL\nPATH\nWSL_INTEROP\n", string(seen), "the distribution itself is no boundary")
+
+	for _, image := range []string{sandbox.HostImage, imagetest.BusyBox(t)} {
+		s := create(t, m, image)
+		require.Contains(t, s.Exposure(), withMachine(ubuntu, nil)[0])
+		connection, err := s.Connect(t.Context(), sandbox.Use{Commands: true})
+		require.NoError(t, err)
+		var printed strings.Builder
+		_, err = connection.Session.Run(t.Context(), client.Argv("sh", "-c", look+"; echo looked"), client.Streams{Stdout: &printed, Stderr: &printed})
+		connection.Close()
+		require.NoError(t, err)
+		require.Equal(t, "looked\n", printed.String(), image)
+		log, err := s.AuditLog(t.Context())
+		require.NoError(t, err)
+		require.Contains(t, string(log), "session.open")
+		require.NoError(t, s.Delete(t.Context()))
+	}
+}
+
+func aFailureIsNeverNoSandboxes(t *testing.T, wsl wincmdtest.State) {
+	ctx, m := t.Context(), newManager(t)
+	count := func() int {
+		t.Helper()
+		listed, err := m.List(ctx)
+		require.NoError(t, err)
+		return len(listed)
+	}
+	require.Zero(t, count())
+	require.Empty(t, wsl.Get("log"), "a user who has had no sandbox boots nothing")
+	s := create(t, m, imagetest.BusyBox(t))
+
+	wsl.Set("failure", "Wsl/Service/CreateInstance/HCS_E_SERVICE_NOT_AVAILABLE")
+	_, listErr := m.List(ctx)
+	_, findErr := m.Find(ctx, s.Name)
+	_, dialErr := s.ConnectIfRunning(ctx)
+	for _, err := range []error{listErr, findErr, dialErr} {
+		require.ErrorContains(t, err, "Der Dienst läuft nicht.\nFehlercode: Wsl/Service/CreateInstance/HCS_E_SERVICE_NOT_AVAILABLE")
+		require.NotErrorIs(t, err, sandbox.ErrNotFound)
+		require.False(t, sandbox.IsUnavailable(err))
+	}
+	wsl.Unset("failure")
+
+	wsl.Set("list", "* Debian Running 2\n")
+	require.Zero(t, count(), "its distribution was unregistered")
+	wsl.Set("list", "* Debian Running 2\n  "+ubuntu+" Stopped 2\n")
+	wsl.Unset("log")
+	require.Equal(t, 1, count(), "another has become the default")
+	require.NoError(t, s.Delete(ctx))
+	require.NotContains(t, wsl.Get("log"), "Debian")
+}
+
+func whatIsMissingIsToldFromWhatIsUnknown(t *testing.T, wsl wincmdtest.State) {
+	examine := func() error { return Shell{}.Examine(t.Context()) }
+	require.NoError(t, examine())
+	require.Equal(t, listLine+"\n", wsl.Get("log"))
+	for list, cause := range map[string]string{
+		"": "no distribution", "* Legacy Stopped 1\n": "WSL 1", "* docker-desktop Running 2\n": "container engine",
+	} {
+		wsl.Set("list", list)
+		require.ErrorContains(t, examine(), cause)
+		require.True(t, sandbox.IsUnavailable(examine()), cause)
+	}
+	wsl.Unset("list")
+	t.Setenv(distributionVariable, "Alpine")
+	require.ErrorContains(t, examine(), `no distribution "Alpine"`)
+
+	wsl.Set("failure", "Wsl/Service/E_UNEXPECTED")
+	require.ErrorContains(t, examine(), "E_UNEXPECTED")
+	require.False(t, sandbox.IsUnavailable(examine()))
+
+	t.Setenv("PATH", t.TempDir())
+	require.ErrorContains(t, examine(), "not on PATH")
+	require.True(t, sandbox.IsUnavailable(examine()))
+}
+
+func aProgramThatIsCutShortIsNotInstalled(t *testing.T, wsl wincmdtest.State) {
+	_, err := programs{stamp: "1"}.installing(ubuntu, cliName, 5).output(t.Context(), strings.NewReader("four"))
+	require.Error(t, err)
+	entries, err := os.ReadDir(filepath.Join(wsl.Path, "var-lib/a13n-sandbox-wsl/programs/1"))
+	require.NoError(t, err)
+	require.Empty(t, entries)
+}

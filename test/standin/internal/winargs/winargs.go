@@ -1,0 +1,2 @@
+// Package winargs gives a stand-in its command line as a program of Windows gets it.
+package winargs
