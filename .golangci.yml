@@ -53,7 +53,9 @@ linters:
             - a13n-sandbox/daemon
             - a13n-sandbox/egress
             - a13n-sandbox/session
+            - a13n-sandbox/proto/archive/tartree
             - a13n-sandbox/proto/cgroupfs
+            - a13n-sandbox/proto/freeze
             - a13n-sandbox/proto/owntree
             - a13n-sandbox/proto/sharedfile
           deny: [{pkg: a13n-sandbox/, desc: every Session pays for what a13n-envd links}]

@@ -1,5 +1,8 @@
 VERSION            ?= 0.1.0
 SANDBOX_TEST_IMAGE ?= a13n-sandbox:local
+SERVER_IMAGE       ?= a13n-server:local
+# What the kubernetes driver's pods pull unless a setting names another: the sandbox image of this release, in a registry.
+RELEASE_IMAGE      ?=
 BASE_IMAGE         ?= debian:bookworm-slim
 DOCKER_BUILD_FLAGS ?=
 # The published clients need Python 3.13.
@@ -28,7 +31,7 @@ PROGRAMS = ./cmd/a13n-sandbox $(if $(filter linux,$(shell go env GOOS)),./cmd/a1
 PORTABLE_TESTS := ./proto/nofollow $(addprefix ./cmd/internal/,child claim hostfile hostnames)
 
 # gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
-GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
+GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION) -X a13n-sandbox/cmd/internal/driver/kubernetes.releaseImage=$(RELEASE_IMAGE)'
 TOOL     := go tool -modfile=.tools/go.mod
 BUF      := $(TOOL) buf --config .tools/buf.yaml
 LINTERS  := $(VENVS)/lint/bin
@@ -129,6 +132,14 @@ test-deploy: image-probe ## Run the Kubernetes and Compose files, under Docker a
 	SANDBOX_TEST_DEPLOY=1 go test -count 1 -timeout 30m ./test/deploy
 	test/deploy/cluster go test -count 1 -timeout 30m ./test/deploy
 
+.PHONY: test-kubernetes
+test-kubernetes: build image-server ## Run drivertest, the CLI, the server and E2B's SDK on the kubernetes driver, on a one-node cluster
+	.tools/venv $(PYTHON) $(VENVS)/e2b -r test/interop/requirements.txt -r test/e2b/requirements.txt
+	SANDBOX_TEST_DRIVERS=all test/deploy/cluster go test -count 1 -timeout 90m ./cmd/internal/driver/kubernetes
+	SANDBOX_TEST_SERVER_IMAGE=$(SERVER_IMAGE) test/deploy/cluster go test -count 1 -timeout 30m -run Driver ./test/deploy
+	SANDBOX_TEST_DRIVER=kubernetes A13N_SANDBOX_KUBERNETES_NAMESPACE=default A13N_SANDBOX_KUBERNETES_IMAGE=$(SANDBOX_TEST_IMAGE) \
+		test/deploy/cluster $(VENVS)/e2b/bin/pytest test/e2b
+
 .PHONY: soak
 soak: ## Keep Sessions at work under faults, for SOAK_DURATION with SOAK_SEED, and look for leaks
 	go test -count 1 -timeout 0 -v ./test/soak -duration $(SOAK_DURATION) -seed $(SOAK_SEED) -sessions $(SOAK_SESSIONS)
@@ -196,10 +207,17 @@ image-sandbox: ## Build the image a13n-sandbox:local
 	chmod 0755 dist/image/a13n-envd
 	$(A13N_SANDBOX_ENGINE) build $(DOCKER_BUILD_FLAGS) --build-arg BASE_IMAGE=$(BASE_IMAGE) --file image/Dockerfile --tag $(SANDBOX_TEST_IMAGE) .
 
-.PHONY: image-probe
-image-probe: image-sandbox ## Build the image a13n-probe:local, which runs probes
+.PHONY: image-cli
+image-cli: image-sandbox
 	GOOS=linux GOARCH=$$(go version -m dist/image/a13n-envd | sed -n 's/.*GOARCH=//p') $(GO_BUILD) -o dist/image/ ./cmd/a13n-sandbox
 	chmod 0755 dist/image/a13n-sandbox
+
+.PHONY: image-server
+image-server: image-cli ## Build the image a13n-server:local, which serves sandboxes on Kubernetes
+	$(A13N_SANDBOX_ENGINE) build $(DOCKER_BUILD_FLAGS) --build-arg SANDBOX_IMAGE=$(SANDBOX_TEST_IMAGE) --file image/kubernetes/server/Dockerfile --tag $(SERVER_IMAGE) .
+
+.PHONY: image-probe
+image-probe: image-cli ## Build the image a13n-probe:local, which runs probes
 	$(A13N_SANDBOX_ENGINE) build $(DOCKER_BUILD_FLAGS) --build-arg SANDBOX_IMAGE=$(SANDBOX_TEST_IMAGE) --file image/probe/Dockerfile --tag a13n-probe:local .
 
 .PHONY: image-check-sandbox

@@ -57,14 +57,18 @@ jobs:
         with:
           go-version-file: .tools/go.mod
       - name: Build and check
-        run: make image-check-sandbox SANDBOX_TEST_IMAGE="$IMAGE:$VERSION-$ARCH"
+        run: |
+          make image-check-sandbox image-server SANDBOX_TEST_IMAGE="$IMAGE:$VERSION-$ARCH" SERVER_IMAGE="$IMAGE:$VERSION-server-$ARCH" RELEASE_IMAGE="$IMAGE:$VERSION"
+          docker run --rm "$IMAGE:$VERSION-server-$ARCH"
       - uses: docker/login-action@v3
         with:
           registry: ${{ vars.REGISTRY }}
           username: ${{ vars.REGISTRY_USERNAME }}
           password: ${{ secrets.REGISTRY_PASSWORD }}
       - name: Push
-        run: docker push "$IMAGE:$VERSION-$ARCH"
+        run: |
+          docker push "$IMAGE:$VERSION-$ARCH"
+          docker push "$IMAGE:$VERSION-server-$ARCH"
 
   # No tag moves until both architectures have passed.
   tag:
@@ -81,8 +85,9 @@ jobs:
           password: ${{ secrets.REGISTRY_PASSWORD }}
       - name: Tag both architectures as one image
         run: |
-          for tag in $TAGS; do
+          for tag in $VERSION $TAGS; do
             docker buildx imagetools create --tag "$IMAGE:$tag" "$IMAGE:$VERSION-amd64" "$IMAGE:$VERSION-arm64"
+            docker buildx imagetools create --tag "$IMAGE:$tag-server" "$IMAGE:$VERSION-server-amd64" "$IMAGE:$VERSION-server-arm64"
           done
 
   # Nothing is published if the image failed its check. Without a registry that job is skipped, which is no failure.
@@ -102,6 +107,8 @@ jobs:
         with:
           go-version-file: .tools/go.mod
       - run: make dist
+        env:
+          RELEASE_IMAGE: ${{ vars.REGISTRY != '' && format('{0}:{1}', env.IMAGE, env.VERSION) || '' }}
       - name: Install the package, and run a command
         run: |
           sudo dpkg --install "dist/a13n-sandbox_${VERSION}_amd64.deb"

@@ -10,6 +10,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-envd/internal/hook"
 	"a13n-sandbox/cmd/a13n-envd/internal/launcher"
+	"a13n-sandbox/cmd/a13n-envd/internal/pod"
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/session/gatewaymain"
 	"a13n-sandbox/session/worker"
@@ -41,6 +42,9 @@ func run(args []string) error {
 	}
 	if launcher.Requested(args) {
 		return launcher.Run(func(settings *config.Config) error { return startWith(config.Serve, settings) })
+	}
+	if pod.Requested(args) {
+		return pod.Run(args)
 	}
 	if launcher.RequestedInContainer(args) {
 		settings, err := launcher.EnterContainer(args[1])

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/cmd/internal/launch"
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/proto/sharedfile"
 )
@@ -27,16 +28,23 @@ const (
 )
 
 func runRelay(args []string) error {
-	path := os.Getenv(socketVariable)
-	if path == "" || len(args) > 0 && (len(args) != 2 || args[0] != "--firewall") {
-		return errors.New("relay takes only --firewall STAMP, and finds the daemon through " + socketVariable)
-	}
-	if len(args) > 0 {
-		if err := checkFirewall(args[1]); err != nil {
-			return err
+	path, patience := os.Getenv(socketVariable), listenPatience
+	var err error
+	switch {
+	case len(args) == 2 && (args[0] == launch.RelayTo || args[0] == launch.RelayNow):
+		// In a pod its environment has whatever the cluster has added, which root in the sandbox could otherwise read.
+		if path, err = args[1], unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); args[0] == launch.RelayNow {
+			patience = 0
 		}
+	case path == "" || len(args) > 0 && (len(args) != 2 || args[0] != "--firewall"):
+		err = errors.New("relay takes only --firewall STAMP, and finds the daemon through " + socketVariable)
+	case len(args) > 0:
+		err = checkFirewall(args[1])
 	}
-	socket, err := awaitSocket(path)
+	if err != nil {
+		return err
+	}
+	socket, err := awaitSocket(path, patience)
 	if err != nil {
 		return fmt.Errorf("cannot reach the daemon: %w", err)
 	}
@@ -49,8 +57,8 @@ func runRelay(args []string) error {
 	return err
 }
 
-func awaitSocket(path string) (*net.UnixConn, error) {
-	for deadline := time.Now().Add(listenPatience); ; time.Sleep(listenPause) {
+func awaitSocket(path string, patience time.Duration) (*net.UnixConn, error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(listenPause) {
 		socket, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 		if early := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ECONNREFUSED); !early || time.Now().After(deadline) {
 			return socket, err

@@ -31,22 +31,9 @@ func openRegistry(ctx context.Context, r Reference, o opening) (_ *source, err e
 			cancel()
 		}
 	}()
-	logins, carrier := authn.Keychain(authn.DefaultKeychain), remote.DefaultTransport
-	if r.Kind == Anonymous {
-		logins, carrier = authn.NewMultiKeychain(), newPublicOnly()
-	}
-	image, err := remote.Image(reference, remote.WithContext(ctx), remote.WithPlatform(machine()), remote.WithUserAgent("a13n-sandbox"),
-		remote.WithAuthFromKeychain(logins), remote.WithTransport(encrypted{carrier}))
-	if refusal, ok := errors.AsType[*transport.Error](err); ok {
-		switch refusal.StatusCode {
-		case http.StatusUnauthorized, http.StatusForbidden:
-			return nil, fmt.Errorf("it does not exist, or needs `docker login %s`: %w", reference.Context().RegistryStr(), err)
-		case http.StatusNotFound:
-			return nil, fmt.Errorf("the registry does not have it: %w", err)
-		}
-	}
+	image, err := remote.Image(reference, r.remoteOptions(ctx)...)
 	if err != nil {
-		return nil, err
+		return nil, explainRefusal(reference, err)
 	}
 	s, layers, err := newSource(image)
 	if err != nil {
@@ -58,6 +45,43 @@ func openRegistry(ctx context.Context, r Reference, o opening) (_ *source, err e
 		s.downloadBytes += size
 	}
 	return s, nil
+}
+
+// Pin returns NAME@DIGEST for a registry's image, as the registry has it now.
+func (r Reference) Pin(ctx context.Context) (string, error) {
+	reference, err := name.ParseReference(r.Location)
+	if err != nil {
+		return "", err
+	}
+	found, err := remote.Head(reference, r.remoteOptions(ctx)...)
+	if err != nil {
+		return "", describe(ctx, r, explainRefusal(reference, err))
+	}
+	repository := strings.TrimSuffix(r.Location, reference.Identifier())
+	return repository[:len(repository)-1] + "@" + found.Digest.String(), nil
+}
+
+func (r Reference) remoteOptions(ctx context.Context) []remote.Option {
+	logins, carrier := authn.Keychain(authn.DefaultKeychain), remote.DefaultTransport
+	if r.Kind == Anonymous {
+		logins, carrier = authn.NewMultiKeychain(), newPublicOnly()
+	}
+	return []remote.Option{
+		remote.WithContext(ctx), remote.WithPlatform(machine()), remote.WithUserAgent("a13n-sandbox"),
+		remote.WithAuthFromKeychain(logins), remote.WithTransport(encrypted{carrier}),
+	}
+}
+
+func explainRefusal(reference name.Reference, err error) error {
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		switch refusal.StatusCode {
+		case http.StatusUnauthorized, http.StatusForbidden:
+			return fmt.Errorf("it does not exist, or needs `docker login %s`: %w", reference.Context().RegistryStr(), err)
+		case http.StatusNotFound:
+			return fmt.Errorf("the registry does not have it: %w", err)
+		}
+	}
+	return err
 }
 
 // encrypted refuses plain HTTP beyond this machine. The library would fall back to it for any private address, and send the login.

@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 from e2b import Sandbox
 
-from server import Server
+from server import ON_CLUSTER, Server
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("newest") and version("e2b") == "2.31.0":
         pytest.skip("this release of the SDK lacks the call")
+    if item.get_closest_marker("copies" if ON_CLUSTER else "cluster"):
+        pytest.skip("it is for another driver")
 
 
 @pytest.fixture(scope="session", autouse=True)

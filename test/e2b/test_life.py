@@ -82,6 +82,7 @@ def test_a_timeout_can_pause_and_traffic_resume(create):
     assert made.get_info().state == SandboxState.RUNNING
 
 
+@pytest.mark.copies
 def test_a_snapshot_is_a_template_that_outlasts_its_sandbox(create):
     made = create(envs={"FROM": "the first"})
     made.files.write("/opt/kept", "then")
@@ -97,6 +98,7 @@ def test_a_snapshot_is_a_template_that_outlasts_its_sandbox(create):
 
 
 @pytest.mark.newest
+@pytest.mark.copies
 def test_forks_share_nothing(create):
     made = create()
     made.files.write("a", "first")

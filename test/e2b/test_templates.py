@@ -3,7 +3,7 @@ import uuid
 import pytest
 from e2b import BuildException, Sandbox, SandboxException, Template
 
-pytestmark = pytest.mark.newest
+pytestmark = [pytest.mark.newest, pytest.mark.copies]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -115,7 +116,7 @@ func (b *Build) log(text string) {
 
 // NewBuild takes over b, which waits for [Fleet.StartBuild].
 func (f *Fleet) NewBuild(b *Build) error {
-	if err := checkNames(b.Names); err != nil {
+	if err := cmp.Or(f.checkCopies(), checkNames(b.Names)); err != nil {
 		return err
 	}
 	var id [16]byte

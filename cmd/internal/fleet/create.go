@@ -177,9 +177,19 @@ func (f *Fleet) plan(ctx context.Context, spec sandbox.Spec) (sandbox.Plan, erro
 	return plan, &RequestError{err}
 }
 
+func (f *Fleet) checkCopies() error {
+	if f.SavesOnlyWorkspace {
+		return Refusal("snapshots, forks and template builds are not offered, since the %s driver saves only %s: use an image from a registry", f.Spec.Driver, sandbox.Workspace)
+	}
+	return nil
+}
+
 // start makes a sandbox that has no note yet: anew, or with the files of the one named copyOf.
 func (f *Fleet) start(ctx context.Context, owner string, spec sandbox.Spec, copyOf string) (*sandbox.Sandbox, error) {
 	plan, err := f.plan(ctx, spec)
+	if err == nil && copyOf != "" {
+		err = f.checkCopies()
+	}
 	if err != nil {
 		return nil, err
 	}

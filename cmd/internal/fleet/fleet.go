@@ -49,6 +49,8 @@ type Options struct {
 	Mark string
 	// Spec has the driver and the limits of a sandbox that asks for none.
 	Spec sandbox.Spec
+	// SavesOnlyWorkspace is the driver's. A snapshot, fork or build would then lack files without a word, and so is refused.
+	SavesOnlyWorkspace bool
 	// Ceiling has no Images, which AllowsImage judges.
 	Ceiling sandbox.Ceiling
 	// AllowsImage also reports whether the operator has named the image's registry, which may then be private and get a login.
@@ -118,8 +120,8 @@ func (f *Fleet) recover(ctx context.Context, box *sandbox.Sandbox) error {
 	switch {
 	case err != nil:
 		return err
-	case note == nil && box.Labels[markLabel] != f.Mark:
-		// It is another Fleet's, which has the note.
+	case note == nil && box.Kept == nil && box.Labels[markLabel] != f.Mark:
+		// It is another Fleet's, which has the note. A driver that keeps notes itself shows them to every Fleet.
 	case note == nil: // nobody has been told of it
 		return box.Delete(ctx)
 	case note.Snapshot != nil:
@@ -162,15 +164,18 @@ func (f *Fleet) Lookup(id string) *Member {
 
 // Find fails in the same way for another owner's sandbox as for none.
 func (f *Fleet) Find(ctx context.Context, owner, id string) (*Member, error) {
-	if m := f.Lookup(id); m != nil && m.Lease().Owner == owner && m.exists(ctx) {
-		return m, nil
+	m := f.Lookup(id)
+	if m == nil || m.Lease().Owner != owner {
+		return nil, errNoSandbox(id)
+	} else if err := m.checkExists(ctx); err != nil {
+		return nil, err
 	}
-	return nil, errNoSandbox(id)
+	return m, nil
 }
 
 func errNoSandbox(id string) error { return fmt.Errorf("the sandbox %.64q %w", id, ErrNotFound) }
 
 // List returns the owner's sandboxes, in no order.
 func (f *Fleet) List(ctx context.Context, owner string) []*Member {
-	return slices.DeleteFunc(f.All(), func(m *Member) bool { return m.Lease().Owner != owner || !m.exists(ctx) })
+	return slices.DeleteFunc(f.All(), func(m *Member) bool { return m.Lease().Owner != owner || m.checkExists(ctx) != nil })
 }

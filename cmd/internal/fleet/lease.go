@@ -66,7 +66,7 @@ func (l Lease) IsPaused() bool { return !l.Paused.IsZero() }
 
 // readNote returns nil for a sandbox that has none.
 func readNote(box *sandbox.Sandbox) (*note, error) {
-	if box.Err != nil {
+	if box.Err != nil && !errors.Is(box.Err, sandbox.ErrLost) { // its owner is told at the next request
 		return nil, box.Err
 	}
 	text, err := box.Note()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,30 +92,37 @@ func (m *Member) change(ctx context.Context, work func(context.Context, *Lease) 
 	return m.noteLoss(err)
 }
 
-// noteLoss drops a sandbox that something else has deleted. It is called under changing.
+// noteLoss drops a sandbox that something else has deleted, or that is lost. It is called under changing.
 func (m *Member) noteLoss(err error) error {
-	if !errors.Is(err, sandbox.ErrNotFound) {
+	cause, gone := "deleted outside the server", errNoSandbox(m.ID)
+	if errors.Is(err, sandbox.ErrLost) {
+		cause, _, _ = strings.Cut(err.Error(), "\n") // the rest is advice for the command line
+		gone = fmt.Errorf("%w: %s", gone, cause)
+	} else if !errors.Is(err, sandbox.ErrNotFound) {
 		return err
 	}
 	if !m.isOver {
 		m.leave()
-		m.fleet.Ended(m.ID, m.Lease().Owner, "deleted outside the server")
+		m.fleet.Ended(m.ID, m.Lease().Owner, cause)
+		if errors.Is(err, sandbox.ErrLost) {
+			_ = m.box.Delete(m.fleet.ctx) // or its expiry does
+		}
 	}
-	return errNoSandbox(m.ID)
+	return gone
 }
 
-// exists takes a live connection for proof.
-func (m *Member) exists(ctx context.Context) bool {
+// checkExists takes a live connection for proof.
+func (m *Member) checkExists(ctx context.Context) error {
 	if link := m.link.Load(); link != nil && link.Context.Err() == nil {
-		return true
+		return nil
 	}
 	_, err := m.fleet.Manager.Find(ctx, m.ID)
-	if errors.Is(err, sandbox.ErrNotFound) {
+	if errors.Is(err, sandbox.ErrNotFound) || errors.Is(err, sandbox.ErrLost) {
 		m.changing.Lock()
 		defer m.changing.Unlock()
-		return m.noteLoss(err) == nil
+		return m.noteLoss(err)
 	}
-	return true
+	return nil
 }
 
 // leave is called under changing.

@@ -40,6 +40,8 @@ type Stage struct {
 	// Inputs is all that its result depends on, and Config is the result's.
 	Inputs string
 	Config store.Config
+	// IsRemote says that it is run for one sandbox on another machine, which gets neither this one's proxies nor its authorities.
+	IsRemote bool
 
 	ref   string
 	files recipe
@@ -79,8 +81,9 @@ func (s Stage) Build(ctx context.Context, progress io.Writer, run func(steps fun
 	var last tail
 	output := io.Writer(&last)
 	if progress != nil {
-		fmt.Fprintf(progress, "Building preset %q. Later sandboxes will reuse it.\n", s.ref)
-		output = progress
+		if output = progress; !s.IsRemote {
+			fmt.Fprintf(progress, "Building preset %q. Later sandboxes will reuse it.\n", s.ref)
+		}
 	}
 	err = run(func(session *client.Session) error {
 		for _, script := range scripts {
@@ -103,7 +106,9 @@ func (s Stage) Build(ctx context.Context, progress io.Writer, run func(steps fun
 // scripts are for Bash's standard input, so a proxy's password reaches neither a command line nor a file.
 func (s Stage) scripts() ([]string, error) {
 	trusted, err := envd.ChosenRoots()
-	if err != nil {
+	if s.IsRemote {
+		trusted = nil
+	} else if err != nil {
 		return nil, err
 	}
 	staging := "mkdir -p " + stage + "\n" + writeStaged(authoritiesFile, string(trusted))
@@ -114,7 +119,7 @@ func (s Stage) scripts() ([]string, error) {
 	for _, each := range s.steps {
 		script := "cd /\nexport HOME=/root\n"
 		for _, name := range proxyVariables {
-			if value := os.Getenv(name); value != "" {
+			if value := os.Getenv(name); value != "" && !s.IsRemote {
 				script += "export " + quote(name+"="+fromSandbox(name, value)) + "\n"
 			}
 		}

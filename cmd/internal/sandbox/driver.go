@@ -127,6 +127,9 @@ var ErrLaterFormat = errors.New("takes a later a13n-sandbox")
 // ErrLost is in the Err of a [Removed] sandbox whose place has ended for good, as an evicted pod has.
 var ErrLost = errors.New("is lost")
 
+// ErrNoRoom is in the error of a Prepare that may work once other sandboxes have gone.
+var ErrNoRoom = errors.New("there is no room for another sandbox")
+
 // An Origin is what a Draft starts from.
 //
 //	create    the zero Origin: the Spec's image or preset
@@ -206,6 +209,12 @@ type Place interface {
 type Keeper interface {
 	// Keep replaces one entry of [Record.Kept] in one step, where nothing in the sandbox can read it.
 	Keep(ctx context.Context, name string, content []byte) error
+}
+
+// A Claimer is a Driver whose sandboxes other machines see too, where no lock of this one holds.
+type Claimer interface {
+	// Claim fails if another process has the claim, and takes over from one that has died. lose is called if another takes it over from this one.
+	Claim(ctx context.Context, lose func(error)) (release func(), _ error)
 }
 
 // A NamedOnly is a Driver that is used only for a Spec that names it, and is never the default.

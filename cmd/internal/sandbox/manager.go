@@ -146,6 +146,15 @@ func (m *Manager) Abilities(ctx context.Context, name string) (Abilities, error)
 	return driver.Abilities(ctx, spec)
 }
 
+// Claim is that of the named driver, and does nothing unless that is a [Claimer].
+func (m *Manager) Claim(ctx context.Context, name string, lose func(error)) (release func(), _ error) {
+	driver, err := m.driver(name)
+	if claimer, ok := driver.(Claimer); ok {
+		return claimer.Claim(ctx, lose)
+	}
+	return func() {}, err
+}
+
 // HostDriver names the one that takes [HostImage].
 func (m *Manager) HostDriver() string { return m.options.Drivers[0].Name() }
 

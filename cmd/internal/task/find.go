@@ -80,6 +80,7 @@ func checkSame(box *sandbox.Sandbox, asked sandbox.Spec) error {
 		}
 	}
 	check("driver", differs(asked.Driver, box.Driver))
+	check("runtime-class", differs(asked.RuntimeClass, box.RuntimeClass))
 	check("image or preset", differs(asked.Image, box.Image) || differs(asked.Preset, box.Preset))
 	check("home mount", differs(asked.Home, box.Home))
 	check("kind of network", differs(asked.Network, box.Network))

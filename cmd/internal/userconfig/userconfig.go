@@ -34,9 +34,17 @@ type Config struct {
 	Tools []string `toml:"tools"`
 	// StepsBudget is a size: what the steps of one sandbox may hold beyond its start.
 	StepsBudget string `toml:"steps_budget"`
+	// KubernetesContext and KubernetesNamespace are empty for the kubeconfig's own. Either lets commands ask the cluster.
+	KubernetesContext   string `toml:"kubernetes_context"`
+	KubernetesNamespace string `toml:"kubernetes_namespace"`
+	// KubernetesImage is our image in a registry that the cluster reaches, or empty for the release's.
+	KubernetesImage string `toml:"kubernetes_image"`
+	// KubernetesDisk is a size: what a pod's commands may write.
+	KubernetesDisk string `toml:"kubernetes_disk"`
 
-	// StepsBudgetBytes is zero for the daemon's default.
-	StepsBudgetBytes uint64 `toml:"-"`
+	// StepsBudgetBytes is zero for the daemon's default, and KubernetesDiskBytes for the driver's.
+	StepsBudgetBytes    uint64 `toml:"-"`
+	KubernetesDiskBytes uint64 `toml:"-"`
 	// PrefersContainers says that the user has set Engine or Image.
 	PrefersContainers bool `toml:"-"`
 }
@@ -59,6 +67,14 @@ func Load() (Config, error) {
 	config.Image = cmp.Or(config.Image, DefaultImage)
 	config.BaseImage = cmp.Or(os.Getenv("A13N_SANDBOX_BASE_IMAGE"), config.BaseImage)
 	config.BuildNetwork = cmp.Or(os.Getenv("A13N_SANDBOX_BUILD_NETWORK"), config.BuildNetwork)
+	config.KubernetesContext = cmp.Or(os.Getenv("A13N_SANDBOX_KUBERNETES_CONTEXT"), config.KubernetesContext)
+	config.KubernetesNamespace = cmp.Or(os.Getenv("A13N_SANDBOX_KUBERNETES_NAMESPACE"), config.KubernetesNamespace)
+	config.KubernetesImage = cmp.Or(os.Getenv("A13N_SANDBOX_KUBERNETES_IMAGE"), config.KubernetesImage)
+	if disk := cmp.Or(os.Getenv("A13N_SANDBOX_KUBERNETES_DISK"), config.KubernetesDisk); disk != "" {
+		if err := quantity.Size(&config.KubernetesDiskBytes).Set(disk); err != nil {
+			return Config{}, fmt.Errorf("kubernetes_disk, or A13N_SANDBOX_KUBERNETES_DISK: %w", err)
+		}
+	}
 	return config, nil
 }
 
@@ -76,6 +92,7 @@ func Path() string {
 var format = tomlfile.Format{Name: "this file", Shapes: map[string]string{
 	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string", "tools": "a list of paths",
 	"base_image": "a string", "steps_budget": `a size in quotes, such as "4GiB"`,
+	"kubernetes_context": "a string", "kubernetes_namespace": "a string", "kubernetes_image": "a string", "kubernetes_disk": `a size in quotes, such as "20GiB"`,
 }}
 
 func parse(text []byte) (config Config, err error) {

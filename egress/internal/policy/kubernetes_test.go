@@ -18,7 +18,7 @@ type ipBlock struct {
 }
 
 func TestTheKubernetesPolicyAllowsWhatIsPublic(t *testing.T) {
-	text, err := os.ReadFile("../../../image/kubernetes/base/networkpolicy.yaml")
+	text, err := os.ReadFile("../../../image/kubernetes/network/networkpolicy.yaml")
 	require.NoError(t, err)
 	var manifest struct {
 		Spec struct {

@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - statefulset.yaml
-  - networkpolicy.yaml
+  - ../network
 labels:
   - pairs:
       app.kubernetes.io/name: a13n-envd

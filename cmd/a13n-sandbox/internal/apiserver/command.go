@@ -43,8 +43,8 @@ const minRequests = 32
 
 type flags struct {
 	listening
-	keys, audit string
-	driver      string
+	keys, audit          string
+	driver, runtimeClass string
 
 	ceiling     sandbox.Ceiling
 	lifted      sandbox.LimitSet
@@ -86,6 +86,7 @@ func NewCommand() *cobra.Command {
 	set.StringVar(&f.keys, "keys", "", "take the keys in this `file`: a KEY or NAME=KEY on each line")
 	set.StringVar(&f.audit, "audit", "", "keep the audit log in this `file`, or - for stderr (default beside the key)")
 	set.StringVar(&f.driver, "driver", "", "use this `driver` (default the first that can run)")
+	set.StringVar(&f.runtimeClass, "runtime-class", "", "with --driver kubernetes, run each pod under the RuntimeClass of this `name`, such as kata")
 	set.StringVar((*string)(&f.ceiling.Network), "network", "", "let sandboxes reach this `network` at most: public or none (default public, or only the hosts of --allow-host)")
 	set.Var((*usertext.List)(&f.ceiling.Hosts), "allow-host", "let sandboxes reach this `host`, and none that is not named")
 	set.StringArrayVar(&f.presetFiles, "allow-preset", nil, "offer the preset in this `file` as a template, under the file's name")
@@ -201,9 +202,10 @@ func (f *flags) options(driver string, can sandbox.Abilities) fleet.Options {
 	}
 	return fleet.Options{
 		Spec: sandbox.Spec{
-			Driver: driver, MemoryBytes: c.MemoryBytes, Millicores: c.Millicores, PIDs: c.PIDs, Lifted: f.lifted, PrivateRanges: c.PrivateRanges,
+			Driver: driver, RuntimeClass: f.runtimeClass, MemoryBytes: c.MemoryBytes, Millicores: c.Millicores, PIDs: c.PIDs, Lifted: f.lifted, PrivateRanges: c.PrivateRanges,
 		},
-		Ceiling: c, AllowsImage: f.allowsImage, Lifetime: time.Duration(f.lifetimeMs) * time.Millisecond,
+		SavesOnlyWorkspace: can.SavesOnlyWorkspace,
+		Ceiling:            c, AllowsImage: f.allowsImage, Lifetime: time.Duration(f.lifetimeMs) * time.Millisecond,
 		MaxSandboxes: int(f.maxSandboxes), MaxSnapshots: int(f.maxSnapshots),
 	}
 }

@@ -58,10 +58,12 @@ func (f *flags) serve(ctx context.Context, out io.Writer) error {
 	if s.audit, err = openAudit(cmp.Or(f.audit, folder.Path("audit.log"))); err != nil {
 		return err
 	}
-	if err := s.openFleet(ctx, f, folder); err != nil {
+	failed := make(chan error, 2)
+	closeFleet, err := s.openFleet(ctx, f, folder, func(lost error) { failed <- lost })
+	if err != nil {
 		return err
 	}
-	defer s.fleet.Close()
+	defer closeFleet()
 	s.domain = f.domain
 	s.addRoutes()
 
@@ -77,7 +79,6 @@ func (f *flags) serve(ctx context.Context, out io.Writer) error {
 		Handler: s, ReadHeaderTimeout: f.patience, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ConnContext: s.lobby.arrive, ConnState: s.lobby.follow,
 	}
-	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	select {
 	case err := <-failed:
@@ -107,10 +108,11 @@ func lockFolder() (_ sandbox.Folder, unlock func(), _ error) {
 	return sandbox.Folder(path), func() { _ = lock.Close() }, nil
 }
 
-func (s *server) openFleet(ctx context.Context, f *flags, folder sandbox.Folder) error {
+// openFleet calls lose if another server takes the sandboxes over.
+func (s *server) openFleet(ctx context.Context, f *flags, folder sandbox.Folder, lose func(error)) (closeFleet func(), _ error) {
 	manager, err := drivers.Open()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// Planned once, so that a driver or a limit that cannot be had stops the server and not each request.
 	plan, err := manager.Plan(ctx, f.options(f.driver, sandbox.Abilities{}).Spec, nil)
@@ -118,10 +120,12 @@ func (s *server) openFleet(ctx context.Context, f *flags, folder sandbox.Folder)
 		s.machine, err = manager.Abilities(ctx, plan.Driver)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if can := s.machine; !can.LimitsMemory && !f.lifted.Memory || !can.LimitsPIDs && !f.lifted.PIDs {
+	if can := s.machine; !can.LimitsMemory && !f.lifted.Memory {
 		confirm.Warn("sandboxes have no limit on memory or processes: " + can.WhyNoLimit)
+	} else if !can.LimitsPIDs && !f.lifted.PIDs {
+		confirm.Warn("sandboxes have no limit on processes: " + can.WhyNoLimit)
 	}
 	if why := s.machine.WhyOnlyRoot; why != "" {
 		confirm.Warn("commands run as root, and the account user cannot be used: " + why)
@@ -138,6 +142,15 @@ func (s *server) openFleet(ctx context.Context, f *flags, folder sandbox.Folder)
 			Action: "sandbox.end", Target: cause, Result: "allowed", Profile: plan.Driver, Outcome: "succeeded",
 		})
 	}
-	s.fleet, err = fleet.Open(ctx, options)
-	return err
+	release, err := manager.Claim(ctx, plan.Driver, lose)
+	if err != nil {
+		return nil, err
+	} else if s.fleet, err = fleet.Open(ctx, options); err != nil {
+		release()
+		return nil, err
+	}
+	return func() {
+		s.fleet.Close()
+		release()
+	}, nil
 }

@@ -215,6 +215,8 @@ func problemOf(err error) *problem {
 		p.Code = http.StatusConflict
 	case quota.IsFull(err):
 		p.Code = http.StatusTooManyRequests
+	case errors.Is(err, sandbox.ErrNoRoom):
+		p.Code = http.StatusTooManyRequests
 	case sandbox.IsUnavailable(err):
 		p.Code = http.StatusServiceUnavailable
 	}

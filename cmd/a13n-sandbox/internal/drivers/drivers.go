@@ -10,6 +10,7 @@ import (
 	"a13n-sandbox/cmd/internal/copying"
 	"a13n-sandbox/cmd/internal/driver/container"
 	"a13n-sandbox/cmd/internal/driver/devcontainer"
+	"a13n-sandbox/cmd/internal/driver/kubernetes"
 	"a13n-sandbox/cmd/internal/driver/local"
 	"a13n-sandbox/cmd/internal/driver/machine"
 	"a13n-sandbox/cmd/internal/driver/native"
@@ -25,6 +26,7 @@ func all(config userconfig.Config) []sandbox.Driver {
 	return []sandbox.Driver{
 		own(config),
 		container.New(config),
+		kubernetes.New(config),
 	}
 }
 

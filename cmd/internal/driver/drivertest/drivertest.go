@@ -97,7 +97,8 @@ func Run(t *testing.T, subject Subject) {
 func lockDirectory() string { return filepath.Join(os.Getenv("XDG_STATE_HOME"), "locks") }
 
 func newManager(open Opener) *sandbox.Manager {
-	return sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{open()}, LockDirectory: lockDirectory(), Directory: lockDirectory() + ".data"})
+	driver := open()
+	return sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{driver}, Preferred: driver.Name(), LockDirectory: lockDirectory(), Directory: lockDirectory() + ".data"})
 }
 
 // UseDaemon puts a static a13n-envd, which any account can run, on the PATH of t and its child processes.
