@@ -58,6 +58,7 @@ linters:
             - a13n-sandbox/proto/freeze
             - a13n-sandbox/proto/owntree
             - a13n-sandbox/proto/sharedfile
+            - a13n-sandbox/proto/wire
           deny: [{pkg: a13n-sandbox/, desc: every Session pays for what a13n-envd links}]
         cli:
           files: ["${config-path}/cmd/a13n-sandbox/**"]

@@ -107,8 +107,8 @@ test-native-presets: ## Build the presets with no engine, as root, with a range 
 	SANDBOX_TEST_NATIVE_PRESETS='root range single' go test -timeout 40m -count=1 -run Native ./test/presets
 
 .PHONY: test-large
-test-large: ## Copy a tree of 50,000 files and 1 GiB in and out
-	SANDBOX_TEST_LARGE=1 go test -timeout 30m -run HugeTree ./test/interactive
+test-large: ## Copy a tree of 50,000 files and 1 GiB in and out, and open 1,000 Sessions
+	SANDBOX_TEST_LARGE=1 go test -timeout 30m -run 'HugeTree|ManySessions' ./test/interactive ./test/e2e
 
 .PHONY: test-dist
 test-dist: ## Build a release twice, and install it in each way

@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,8 +12,14 @@ import (
 	"a13n-sandbox/session/internal/quota"
 )
 
-// reclaimPatience is how long one Session's shortage waits on all the others.
-const reclaimPatience = 2 * time.Second
+const (
+	// reclaimPatience is how long one Session's shortage waits on all the others.
+	reclaimPatience = 2 * time.Second
+	// slackShares is how many workers' slack would make up a Device's total.
+	slackShares = 256
+	// askedForSlack is how many workers are asked for their slack before any is asked to evict.
+	askedForSlack = 16
+)
 
 // A lender holds the Device's total of each resource that commands use, and
 // lends it to workers as they need it.
@@ -26,9 +31,14 @@ type lender struct {
 }
 
 type resource struct {
-	device              *quota.Pool
-	sessionLimit, slack uint64
+	device *quota.Pool
+	limit  Quota
+	// slack is what a worker may have beyond its need, so that most commands cost no call.
+	slack uint64
 }
+
+// isPlentiful reports whether there is enough left to lend slack.
+func (r resource) isPlentiful() bool { return r.device.Used() < r.limit.Device/2 }
 
 func newLender(limits Limits) *lender {
 	l := &lender{borrowers: map[*borrower]struct{}{}}
@@ -38,8 +48,7 @@ func newLender(limits Limits) *lender {
 		linkpb.Resource_RESOURCE_SPOOL_OBJECTS:   limits.SpoolObjects,
 		linkpb.Resource_RESOURCE_SPOOL_BYTES:     limits.SpoolBytes,
 	} {
-		// All Sessions' slack together is a quarter of the total, and can be reclaimed.
-		l.resources = append(l.resources, resource{quota.New(q.Device), q.Session, min(q.Session, q.Device/limits.Sessions/4)})
+		l.resources = append(l.resources, resource{quota.New(q.Device), q, min(q.Session, q.Device/slackShares)})
 	}
 	return l
 }
@@ -57,10 +66,12 @@ func (l *lender) open(worker *link.Link) (*borrower, []*linkpb.Allowance) {
 	var allowances []*linkpb.Allowance
 	for _, r := range l.resources {
 		// The worker applies the Session's limit exactly. This one only bounds a worker that lies.
-		held := r.device.Child(max(r.sessionLimit, 3*r.sessionLimit))
-		held.Take(r.slack)
+		held := r.device.Child(max(r.limit.Session, 3*r.limit.Session))
+		if r.isPlentiful() {
+			held.Take(r.slack)
+		}
 		b.held = append(b.held, held)
-		allowances = append(allowances, &linkpb.Allowance{Limit: r.sessionLimit, Slack: r.slack, Granted: held.Used()})
+		allowances = append(allowances, &linkpb.Allowance{Limit: r.limit.Session, Slack: r.slack, Granted: held.Used()})
 	}
 	return b, allowances
 }
@@ -85,13 +96,13 @@ func (b *borrower) knows(r linkpb.Resource) bool { return r >= 0 && int(r) < len
 
 func (b *borrower) lease(ctx context.Context, request *linkpb.Lease) (*linkpb.Leased, error) {
 	r, need := request.GetResource(), request.GetNeed()
-	if !b.knows(r) || need > b.lender.resources[r].sessionLimit {
+	if !b.knows(r) || need > b.lender.resources[r].limit.Session {
 		return new(linkpb.Leased), nil
 	}
 	if !b.held[r].Take(need) && !b.takeFromOthers(ctx, r, need) {
 		return new(linkpb.Leased), nil
 	}
-	if slack := min(request.GetSlack(), b.lender.resources[r].slack); b.held[r].Take(slack) {
+	if slack := min(request.GetSlack(), b.lender.resources[r].slack); b.lender.resources[r].isPlentiful() && b.held[r].Take(slack) {
 		need += slack
 	}
 	return &linkpb.Leased{Amount: need}, nil
@@ -102,23 +113,40 @@ func (b *borrower) lease(ctx context.Context, request *linkpb.Lease) (*linkpb.Le
 func (b *borrower) takeFromOthers(ctx context.Context, r linkpb.Resource, need uint64) bool {
 	ctx, cancel := context.WithTimeout(ctx, reclaimPatience)
 	defer cancel()
-	b.lender.mu.Lock()
-	others := slices.Collect(maps.Keys(b.lender.borrowers))
-	b.lender.mu.Unlock()
-	slices.SortFunc(others, func(x, y *borrower) int { return cmp.Compare(y.held[r].Used(), x.held[r].Used()) })
-	for _, evict := range []uint64{0, need} {
-		for _, other := range others {
-			if other == b || other.held[r].Used() == 0 || ctx.Err() != nil {
-				continue
+	others := b.lender.holders(r, b)
+	// A worker that does not answer has given nothing, which Take then shows.
+	reclaim := func(from []holder, evict uint64) bool {
+		for _, other := range from {
+			if ctx.Err() != nil {
+				break
 			}
-			// A worker that does not answer has given nothing, which Take then shows.
 			_ = other.link.Call(ctx, &linkpb.Reclaim{Resource: r, Amount: evict}, new(linkpb.Done))
 			if b.held[r].Take(need) {
 				return true
 			}
 		}
+		return false
 	}
-	return false
+	return reclaim(others[:min(len(others), askedForSlack)], 0) || reclaim(others, need)
+}
+
+// A holder is a worker, and how much it had of one resource.
+type holder struct {
+	link   *link.Link
+	amount uint64
+}
+
+// holders lists those but except that have any of r, the richest first.
+func (l *lender) holders(r linkpb.Resource, except *borrower) (found []holder) {
+	l.mu.Lock()
+	for b := range l.borrowers {
+		if amount := b.held[r].Used(); amount > 0 && b != except {
+			found = append(found, holder{b.link, amount})
+		}
+	}
+	l.mu.Unlock()
+	slices.SortFunc(found, func(x, y holder) int { return cmp.Compare(y.amount, x.amount) })
+	return found
 }
 
 func (b *borrower) giveBack(notice *linkpb.Return) {

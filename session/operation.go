@@ -28,6 +28,7 @@ type Operation struct {
 	Request
 	session *Session
 	slot    *quota.Pool
+	bytes   uint64          // taken from the Device's requestBytes
 	ctx     context.Context // made on admission, so that it can be cancelled before Run
 	cancel  context.CancelFunc
 
@@ -48,9 +49,16 @@ func (s *Session) Admit(caller context.Context, request Request) (*Operation, er
 	if !o.slot.Take(1) {
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "too many calls are in flight (max_concurrent_operations): wait for one to end")
 	}
+	if size := uint64(proto.Size(request.Params)); size > smallRequestBytes {
+		if !s.supervisor.requestBytes.Take(size) {
+			o.freeSlot()
+			return nil, wire.Errorf(eipv1.ErrorType_BUSY, "the requests in flight hold %d times max_request_bytes: wait for one to end", largeRequests)
+		}
+		o.bytes = size
+	}
 	if params, ok := request.Params.(withContext); ok {
 		if err := o.enterLedger(params.GetContext()); err != nil {
-			o.slot.Give(1)
+			o.freeSlot()
 			return nil, err
 		}
 	}
@@ -113,6 +121,11 @@ func (o *Operation) Release() {
 	if o.record != nil && !o.leavesEvidence() {
 		o.record.Drop()
 	}
+	o.freeSlot()
+}
+
+func (o *Operation) freeSlot() {
+	o.session.supervisor.requestBytes.Give(o.bytes)
 	o.slot.Give(1)
 }
 

@@ -124,10 +124,10 @@ type Limits struct {
 // frames stay within the 1 MiB that clients accept by default.
 func DefaultLimits() Limits {
 	return Limits{
-		Sessions:         128,
-		Operations:       Quota{128, 256},
+		Sessions:         1024,
+		Operations:       Quota{128, 1024},
 		OperationRecords: Quota{16384, 65536},
-		Processes:        Quota{128, 512},
+		Processes:        Quota{128, 2048},
 		ProcessRecords:   Quota{1024, 4096},
 		Transfers:        Quota{64, 128},
 		TransferRecords:  Quota{512, 2048},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"sync"
 
@@ -27,6 +28,12 @@ import (
 
 // bulkyAnswerBytes caps the large answers that a Device keeps for retries.
 const bulkyAnswerBytes = 64 << 20
+
+// The requests in flight that are larger than smallRequestBytes may together hold largeRequests times the largest that is allowed.
+const (
+	smallRequestBytes = 4 << 10
+	largeRequests     = 64
+)
 
 // maxUnwrittenIDs caps the IDs of past operations that a Device keeps in memory while its disk is full.
 const maxUnwrittenIDs = 1 << 21
@@ -58,6 +65,7 @@ type Supervisor struct {
 	sessions, operations, browsers      *quota.Pool
 	transfers, transferRecords, streams *quota.Pool
 	stagedBytes, stagedObjects          *quota.Pool
+	requestBytes                        *quota.Pool
 }
 
 // maxBrowsers bounds the workers that serve directory.list.
@@ -127,6 +135,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		}, func() (*os.File, error) { return openSpool(options.SpoolDirectory) }),
 		sessions:        quota.New(limits.Sessions),
 		operations:      quota.New(limits.Operations.Device),
+		requestBytes:    quota.New(min(limits.RequestBytes, math.MaxUint64/largeRequests) * largeRequests),
 		browsers:        quota.New(maxBrowsers),
 		transfers:       quota.New(limits.Transfers.Device),
 		streams:         quota.New(limits.Streams.Device),

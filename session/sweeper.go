@@ -22,11 +22,19 @@ const (
 // those processes are now its own children.
 type sweeper struct {
 	reaper *reaper.Reaper
-	// One sweep at a time: each reads all of /proc.
+	// sweeping allows one sweep at a time: each reads all of /proc.
+	sweeping sync.Mutex
+
 	mu sync.Mutex
-	// retry is set while a sweep is owed, for the workers that started at owedSince or later.
-	retry     *time.Timer
-	owedSince uint64
+	// next is the sweep that has yet to begin, if any.
+	next *sweep
+}
+
+// A sweep serves all the workers that died before it began.
+type sweep struct {
+	// since is when the oldest of them started. It is under the sweeper's mu until the sweep begins.
+	since uint64
+	run   func() error
 }
 
 // sweep kills every descendant that is not a live worker's. A child older than
@@ -34,22 +42,33 @@ type sweeper struct {
 // an entrypoint started before it ran the daemon.
 func (s *sweeper) sweep(workerStarted uint64) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.retry != nil {
-		s.retry.Stop()
-		s.retry, workerStarted = nil, min(workerStarted, s.owedSince)
+	if s.next == nil {
+		s.next = &sweep{since: workerStarted, run: sync.OnceValue(s.runNext)}
 	}
+	next := s.next
+	next.since = min(next.since, workerStarted)
+	s.mu.Unlock()
+	return next.run()
+}
+
+func (s *sweeper) runNext() error {
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
+	s.mu.Lock()
+	since := s.next.since
+	s.next = nil
+	s.mu.Unlock()
 	if s.reaper.Childless() {
 		return nil
 	}
 	err := proctree.Kill(func(table proctree.Table) []proctree.Process {
 		return table.Below(os.Getpid(), func(child proctree.Process) bool {
-			return child.Started < workerStarted || s.reaper.Spawned(child.PID)
+			return child.Started < since || s.reaper.Spawned(child.PID)
 		})
 	}, nil, sweepPatience)
 	// A sweep takes descriptors and memory. Without a retry, the orphans would run on for good.
 	if shortage.Is(err) {
-		s.owedSince, s.retry = workerStarted, time.AfterFunc(sweepRetry, func() { _ = s.sweep(workerStarted) })
+		time.AfterFunc(sweepRetry, func() { _ = s.sweep(since) })
 	}
 	return err
 }

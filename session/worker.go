@@ -38,6 +38,7 @@ type worker struct {
 	limiter    *limiter
 	process    *child
 	ready      *linkpb.Ready
+	isConfined bool
 	// place is nil unless the worker is confined, and its Session takes companions.
 	place *place
 	// renames is nil unless the daemon hears of them.
@@ -91,7 +92,7 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 		}
 		return nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot start a worker process: %v", err)
 	}
-	w.layers = layers
+	w.layers, w.isConfined = layers, setup.GetJail() != nil
 	v.reserving.Do(func() { go threads.Reserve(64, 8) })
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
 	if spec.Primary != nil {
@@ -192,7 +193,12 @@ func (w *worker) end() error {
 	<-w.gone
 	w.link.Wait()
 	w.renames.Settle()
-	return errors.Join(err, w.limiter.close(), w.supervisor.sweeper.sweep(w.process.started), w.layers.remove())
+	err = errors.Join(err, w.limiter.close())
+	// The orphans of a confined worker stay in its PID namespace, and end with that.
+	if !w.isConfined {
+		err = errors.Join(err, w.supervisor.sweeper.sweep(w.process.started))
+	}
+	return errors.Join(err, w.layers.remove())
 }
 
 func (w *worker) isGone() bool {

@@ -8,12 +8,12 @@ import (
 	"os"
 	"slices"
 
+	_ "a13n-sandbox/cmd/a13n-envd/internal/early" // a worker never gets to main
 	"a13n-sandbox/cmd/a13n-envd/internal/hook"
 	"a13n-sandbox/cmd/a13n-envd/internal/launcher"
 	"a13n-sandbox/cmd/a13n-envd/internal/pod"
 	"a13n-sandbox/daemon/config"
 	"a13n-sandbox/session/gatewaymain"
-	"a13n-sandbox/session/worker"
 )
 
 // version is set by the Makefile.
@@ -34,9 +34,6 @@ func main() {
 }
 
 func run(args []string) error {
-	if worker.Requested(args) {
-		return worker.Run()
-	}
 	if gatewaymain.Requested(args) {
 		return gatewaymain.Run()
 	}

@@ -12,7 +12,8 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
-	_ "a13n-sandbox/cmd/a13n-envd/internal/prefault" // for what it does as the process starts
+	"a13n-sandbox/cmd/a13n-envd/internal/unmap"
+	_ "a13n-sandbox/cmd/a13n-envd/internal/warm" // for its initializer
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/grpc"
@@ -33,6 +34,7 @@ func start(command config.Command, args []string) error {
 
 func startWith(command config.Command, settings *config.Config) (err error) {
 	settings.Daemon.Version = version
+	unmap.Later()
 	log := newLogger(settings.LogLevel)
 	if settings.AuditLog != "" {
 		if settings.Daemon.Audit, err = audit.Open(settings.AuditLog, &settings.Daemon.Sessions, log); err != nil {

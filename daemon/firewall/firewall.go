@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"a13n-sandbox/egress/netns"
+	"a13n-sandbox/egress/netns/wall"
 )
 
 // lookupPatience keeps a machine that is offline from holding up a sandbox's start.
@@ -71,17 +72,17 @@ func Raise(facts io.Reader, stamp string) error {
 	if err != nil {
 		return err
 	}
-	var wall netns.Firewall
+	var rules wall.Firewall
 	for fact := range strings.FieldsSeq(string(text)) {
 		switch kind, value, _ := strings.Cut(fact, "="); kind {
 		case "local":
-			err = add(&wall.Local, netip.ParsePrefix, value)
+			err = add(&rules.Local, netip.ParsePrefix, value)
 		case "opened":
-			err = add(&wall.Opened, netip.ParsePrefix, value)
+			err = add(&rules.Opened, netip.ParsePrefix, value)
 		case "resolver":
-			err = add(&wall.Resolvers, netip.ParseAddr, value)
+			err = add(&rules.Resolvers, netip.ParseAddr, value)
 		case "proxy":
-			err = add(&wall.Proxies, netip.ParseAddrPort, value)
+			err = add(&rules.Proxies, netip.ParseAddrPort, value)
 		default:
 			err = fmt.Errorf("%q is no fact that this daemon knows", fact)
 		}
@@ -89,10 +90,10 @@ func Raise(facts io.Reader, stamp string) error {
 			return err
 		}
 	}
-	if len(wall.Local) == 0 {
+	if len(rules.Local) == 0 {
 		return errors.New("no survey was given") // every one finds loopback
 	}
-	if err := wall.Raise(); err != nil {
+	if err := rules.Raise(); err != nil {
 		return err
 	}
 	return netns.SetStamp(stamp)

@@ -4,7 +4,7 @@
 // too, where a rule hands each packet, unchanged, to a socket of the gateway.
 // So without the rules or the gateway there is no network at all.
 //
-// A [Firewall] is for a container's namespace instead, which has no gateway.
+// Package wall is for a container's namespace instead, which has no gateway.
 package netns
 
 import (
@@ -23,7 +23,8 @@ import (
 const ResolvConf = "nameserver " + layout.ResolverText + "\n"
 
 const (
-	loopbackIndex = 1
+	// LoopbackIndex is the same in every namespace.
+	LoopbackIndex = 1
 	// gatewayPort is the one port that commands cannot listen on. It lies above
 	// the ephemeral range.
 	gatewayPort = 61013
@@ -31,7 +32,7 @@ const (
 
 // RaiseLoopback brings up the loopback interface. It needs CAP_NET_ADMIN.
 func RaiseLoopback() error {
-	return explain(raiseLoopback(), "raise the loopback interface", "NET_ADMIN", "CONFIG_INET")
+	return Explain(raiseLoopback(), "raise the loopback interface", "NET_ADMIN", "CONFIG_INET")
 }
 
 // Capture raises loopback and steers all other IPv4 traffic to the sockets that
@@ -41,17 +42,17 @@ func Capture() ([]*os.File, error) {
 		return nil, err
 	}
 	if err := addDefaultRoute(); err != nil {
-		return nil, explain(err, "add the default route", "NET_ADMIN", "CONFIG_INET")
+		return nil, Explain(err, "add the default route", "NET_ADMIN", "CONFIG_INET")
 	}
 	if err := addRules(); err != nil {
-		return nil, explain(err, "add the nftables rules", "NET_ADMIN", "nftables with tproxy (modules nf_tables and nft_tproxy)")
+		return nil, Explain(err, "add the nftables rules", "NET_ADMIN", "nftables with tproxy (modules nf_tables and nft_tproxy)")
 	}
 	sockets, err := openSockets()
-	return sockets, explain(err, "open the gateway's sockets", "NET_RAW", "raw and transparent IPv4 sockets")
+	return sockets, Explain(err, "open the gateway's sockets", "NET_RAW", "raw and transparent IPv4 sockets")
 }
 
-// explain adds to err what was missing and how to grant it.
-func explain(err error, action, capability, facility string) error {
+// Explain adds to err what was missing and how to grant it.
+func Explain(err error, action, capability, facility string) error {
 	switch {
 	case err == nil:
 		return nil
@@ -86,7 +87,7 @@ func addDefaultRoute() error {
 	defer conn.Close()
 
 	own := layout.Session().AsSlice()
-	address := unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: 32, Index: loopbackIndex}
+	address := unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: 32, Index: LoopbackIndex}
 	if err := create(conn, unix.RTM_NEWADDR, address, netlink.Attribute{Type: unix.IFA_LOCAL, Data: own}); err != nil {
 		return err
 	}
@@ -98,7 +99,7 @@ func addDefaultRoute() error {
 		Type:     unix.RTN_UNICAST,
 	}
 	return create(conn, unix.RTM_NEWROUTE, route,
-		netlink.Attribute{Type: unix.RTA_OIF, Data: binary.NativeEndian.AppendUint32(nil, loopbackIndex)},
+		netlink.Attribute{Type: unix.RTA_OIF, Data: binary.NativeEndian.AppendUint32(nil, LoopbackIndex)},
 		netlink.Attribute{Type: unix.RTA_PREFSRC, Data: own})
 }
 

@@ -15,13 +15,13 @@ func SetStamp(word string) error {
 		return err
 	}
 	defer conn.Close()
-	return create(conn, unix.RTM_SETLINK, unix.IfInfomsg{Index: loopbackIndex}, netlink.Attribute{Type: unix.IFLA_IFALIAS, Data: []byte(word)})
+	return create(conn, unix.RTM_SETLINK, unix.IfInfomsg{Index: LoopbackIndex}, netlink.Attribute{Type: unix.IFLA_IFALIAS, Data: []byte(word)})
 }
 
 // Stamp returns the word of [SetStamp], or "" if there is none.
 func Stamp() (word string, _ error) {
 	err := dump(unix.RTM_GETLINK, func(link unix.IfInfomsg, attributes map[uint16][]byte) {
-		if link.Index == loopbackIndex {
+		if link.Index == LoopbackIndex {
 			word = strings.TrimRight(string(attributes[unix.IFLA_IFALIAS]), "\x00")
 		}
 	})

@@ -44,7 +44,13 @@ type methodTable struct {
 
 var methods = sync.OnceValue(func() methodTable {
 	table := methodTable{byName: map[string]*Method{}, byParams: map[protoreflect.FullName]*Method{}}
+	// Listed first: a lookup inside the range takes the registry's lock again, and deadlocks with a package that is being initialized.
+	var files []protoreflect.FileDescriptor
 	protoregistry.GlobalFiles.RangeFilesByPackage(eipv1.File_eip_v1_service_proto.Package(), func(file protoreflect.FileDescriptor) bool {
+		files = append(files, file)
+		return true
+	})
+	for _, file := range files {
 		for i := range file.Services().Len() {
 			rpcs := file.Services().Get(i).Methods()
 			for j := range rpcs.Len() {
@@ -55,8 +61,7 @@ var methods = sync.OnceValue(func() methodTable {
 				}
 			}
 		}
-		return true
-	})
+	}
 	slices.SortFunc(table.sorted, func(a, b *Method) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return table
 })

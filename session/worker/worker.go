@@ -20,6 +20,7 @@ import (
 	"a13n-sandbox/session/worker/internal/ports"
 	"a13n-sandbox/session/worker/internal/process"
 	"a13n-sandbox/session/worker/internal/search"
+	_ "a13n-sandbox/session/worker/internal/warm" // for its initializer
 )
 
 // Requested reports whether the daemon started this process, with these
@@ -33,7 +34,6 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("%s is for the daemon's own use: %w", link.WorkerArgument, err)
 	}
-	go prepareForCommands()
 	w := &worker{link: l}
 	setUp := link.Handlers{}
 	link.HandleWithFile(setUp, w.setUp)

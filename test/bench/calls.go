@@ -21,9 +21,9 @@ const (
 func (b *bench) callCases() []benchCase {
 	batch := fmt.Sprintf("%d commands, %d in flight", inFlight*commandsEach, inFlight)
 	return []benchCase{
-		{name: "`shell.exec` of `" + trueProgram + "`", floorName: "`os/exec` of it", target: 1.5, prepare: b.oneCommand},
-		{name: batch, floorName: "The same with `os/exec`", rate: true, target: 0.7, prepare: b.manyCommands},
-		{name: "`file.stat`", floorName: "200 bytes there and back over pipes", target: 7, prepare: b.stat},
+		{name: "`shell.exec` of `" + trueProgram + "`", floorName: "`os/exec` of it", target: 1.4, prepare: b.oneCommand},
+		{name: batch, floorName: "The same with `os/exec`", rate: true, target: 0.8, prepare: b.manyCommands},
+		{name: "`file.stat`", floorName: "200 bytes there and back over pipes", target: 6, prepare: b.stat},
 		{name: "Terminal echo", floorName: "The same on a bare PTY", target: 4, prepare: b.echo},
 	}
 }

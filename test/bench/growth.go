@@ -21,9 +21,9 @@ type call func(*client.Session) error
 func (b *bench) growthCases() []benchCase {
 	const alone, fresh = "The same with one Session", "The same on a new daemon"
 	return []benchCase{
-		{name: "Growth: `file.stat` with 10 Sessions", floorName: alone, target: flat, prepare: b.among(10, b.statTrue)},
 		{name: "Growth: `file.stat` with 100 Sessions", floorName: alone, target: flat, prepare: b.among(100, b.statTrue)},
-		{name: "Growth: `shell.exec` with 100 Sessions", floorName: alone, target: flat, prepare: b.among(100, b.runTrue)},
+		{name: "Growth: `file.stat` with 1,000 Sessions", floorName: alone, target: flat, prepare: b.among(1000, b.statTrue)},
+		{name: "Growth: `shell.exec` with 1,000 Sessions", floorName: alone, target: flat, prepare: b.among(1000, b.runTrue)},
 		{name: "Growth: `file.mkdir` after 100,000 of them", floorName: fresh, target: flat, prepare: b.after(100_000, b.keepDirectory)},
 		{name: "Growth: `shell.exec` after 20,000 of them", floorName: fresh, target: flat, prepare: b.after(20_000, b.runTrue)},
 		{name: "Growth: last page of `file.find` in 50,000 files", floorName: "The same in 5,000", target: 10 * flat, prepare: b.lastPages},

@@ -12,8 +12,8 @@ import (
 func (b *bench) startCases() []benchCase {
 	return []benchCase{
 		{name: "Start to `initialize` answered", floorName: "An empty Go program", target: 3, prepare: b.startUp},
-		{name: "`session.open` to first command done", floorName: "An empty Go program", target: 4, prepare: b.firstCommand},
-		{name: "`a13n-sandbox do -- true`", floorName: "`bwrap --unshare-all`", target: 4, prepare: b.do},
+		{name: "`session.open` to first command done", floorName: "An empty Go program", target: 2.5, prepare: b.firstCommand},
+		{name: "`a13n-sandbox do -- true`", floorName: "`bwrap --unshare-all`", target: 3, prepare: b.do},
 	}
 }
 

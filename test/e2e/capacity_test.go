@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,17 +17,24 @@ import (
 	"a13n-sandbox/test/internal/harness"
 )
 
-func TestAHundredSessionsWorkAtOnce(t *testing.T) {
+func TestManySessionsWorkAtOnceUnderDefaultLimits(t *testing.T) {
 	t.Parallel()
-	d, nap := harness.Start(t, harness.Config{}), harness.NewNap()
+	count := 140
+	if os.Getenv("SANDBOX_TEST_LARGE") != "" {
+		count = 1000
+	}
+	// For a thousand this is 4096, the kernel's own hard limit.
+	descriptors := fmt.Sprintf(`ulimit -n %d && exec "$@"`, 4*count+96)
+	d, nap := harness.Start(t, harness.Config{Launcher: []string{"sh", "-c", descriptors, "sh"}}), harness.NewNap()
 	var sessions []*harness.Session
-	for range 100 {
+	for range count {
 		s := d.Open(t)
 		s.Spawn(t, napping(nap, "exec NAP"))
 		sessions = append(sessions, s)
 	}
-	nap.Await(t, 100)
+	nap.Await(t, count)
 	for _, s := range sessions {
+		s.Ctx = harness.Context(t) // opening the others may have used up its own
 		require.Equal(t, "here\n", s.Sh(t, "echo here"))
 	}
 	require.NoError(t, d.Close())
@@ -82,6 +91,28 @@ func TestAFullSessionCanStillBeDrained(t *testing.T) {
 	for range 200 {
 		try(s.FileStat(s.Ctx, &eipv1.FileStatParams{Path: "/"})).ok(t)
 	}
+}
+
+func TestSessionsShareTheBytesOfRequestsInFlight(t *testing.T) {
+	t.Parallel()
+	const requestBytes, fitting = 64 << 10, 68 // of 60 KiB each, in 64 times the limit
+	first, nap := harness.Open(t, harness.Config{Limits: harness.Limits{"max_request_bytes": requestBytes}}), harness.NewNap()
+	second, padding := first.Daemon.Open(t), strings.Repeat("#", 60<<10)
+	var running sync.WaitGroup
+	for range fitting {
+		running.Go(func() {
+			_, _ = first.ShellExec(first.Ctx, &eipv1.ShellExecParams{Request: napping(nap, "exec NAP "+padding)})
+		})
+	}
+	nap.Await(t, fitting)
+	large := &eipv1.FileWriteTextParams{Path: second.Path("large"), Mode: eipv1.WriteMode_CREATE, Text: padding}
+	failure := try(second.FileWriteText(second.Ctx, large)).fails(t, eipv1.ErrorType_BUSY)
+	require.Equal(t, eipv1.RetryHint_AFTER_CAPACITY, failure.GetRetryHint())
+	second.Sh(t, "true")
+
+	require.NoError(t, first.Close(first.Ctx))
+	running.Wait()
+	try(second.FileWriteText(second.Ctx, large)).ok(t)
 }
 
 func TestTransfersHaveSlots(t *testing.T) {

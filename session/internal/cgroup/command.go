@@ -73,7 +73,7 @@ func (c *Command) createFor(r cgroupfs.Resource) error {
 // Doors is how many a process must pass to be in the cgroup: one for each hierarchy.
 func (c *Command) Doors() int { return len(c.groups.Distinct()) }
 
-// OpenDoor returns a file for ForkExec. The kernel judges a move by the rights
+// OpenDoor returns a file for fork.Exec. The kernel judges a move by the rights
 // of whoever opened it, so commands get no way out by having been let in.
 func (c *Command) OpenDoor(index int) (*os.File, error) {
 	if index < 0 || index >= c.Doors() {

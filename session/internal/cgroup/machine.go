@@ -2,7 +2,7 @@
 //
 // A Session that needs one gets a cgroup below the daemon's own, and each of
 // its commands gets one below that. The daemon makes, watches and removes them.
-// A worker only holds their doors, for ForkExec, and never goes in itself.
+// A worker only holds their doors, for fork.Exec, and never goes in itself.
 package cgroup
 
 import (

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
-	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/worker/internal/output"
 	"a13n-sandbox/session/worker/internal/process/filter"
+	"a13n-sandbox/session/worker/internal/process/fork"
 )
 
 // drainTime is how long the pipes may stay open once the command and its filters have ended.
@@ -30,7 +30,7 @@ type command struct {
 
 	pid     int
 	session int // the keeper's PID, or else pid
-	keeper  *cgroup.Keeper
+	keeper  *fork.Keeper
 	stdio   [3]filter.File
 	// ending is set once signals can no longer change anything.
 	ending   atomic.Bool

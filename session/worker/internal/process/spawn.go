@@ -9,14 +9,14 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
-	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/worker/internal/process/filter"
+	"a13n-sandbox/session/worker/internal/process/fork"
 )
 
 // A child is a started process and the worker's ends of its pipes.
 type child struct {
 	pid    int
-	keeper *cgroup.Keeper // nil without a terminal
+	keeper *fork.Keeper // nil without a terminal
 	// stdio are the files that it started with.
 	stdio  [3]filter.File
 	cell   *cell
@@ -89,9 +89,9 @@ func (s *Service) forkExec(c *child, onTerminal bool, path string, argv []string
 	var executed func() error
 	c.pid, err = s.reaper.SpawnWith(func() (pid int, err error) {
 		if onTerminal {
-			pid, c.keeper, executed, err = cgroup.ForkExecOnTerminal(doors, path, argv, attr)
+			pid, c.keeper, executed, err = fork.ExecOnTerminal(doors, path, argv, attr)
 		} else {
-			pid, executed, err = cgroup.ForkExec(doors, path, argv, attr)
+			pid, executed, err = fork.Exec(doors, path, argv, attr)
 		}
 		return pid, err
 	}, changed)

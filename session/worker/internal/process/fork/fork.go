@@ -1,4 +1,5 @@
-package cgroup
+// Package fork starts commands in ways that package syscall cannot: inside a cgroup, or on a terminal whose session they do not lead.
+package fork
 
 import (
 	"encoding/binary"
@@ -13,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"a13n-sandbox/session/internal/cgroup/openfiles"
+	"a13n-sandbox/session/worker/internal/process/fork/openfiles"
 )
 
 // syscall.ForkExec has one way to start a child in a cgroup, clone3, and it
@@ -47,11 +48,11 @@ type birth struct {
 	failure   failure
 }
 
-// ForkExec starts a process that passes doors before it runs anything, as the
+// Exec starts a process that passes doors before it runs anything, as the
 // leader of a new session. Of attr it heeds Dir, Env and three Files above 2.
 // The caller reaps the child, and must call executed, which waits for the exec
 // and tells how that went.
-func ForkExec(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, executed func() error, err error) {
+func Exec(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, executed func() error, err error) {
 	return forkExec(doors, path, argv, attr, 0)
 }
 

@@ -1,4 +1,6 @@
-package netns
+// Package wall is the firewall of a container's network namespace. It is apart from package netns,
+// which every worker initializes, because package policy brings HTTP and TLS.
+package wall
 
 import (
 	"encoding/binary"
@@ -10,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"a13n-sandbox/egress/internal/policy"
+	"a13n-sandbox/egress/netns"
 )
 
 // A Firewall keeps a network namespace that has a real interface to public addresses.
@@ -26,7 +29,7 @@ type Firewall struct {
 
 // Raise replaces the namespace's earlier Firewall, if any, in one step. It needs CAP_NET_ADMIN.
 func (f Firewall) Raise() error {
-	return explain(f.raise(), "add the nftables rules", "NET_ADMIN", "nftables (modules nf_tables and nft_reject_inet)")
+	return netns.Explain(f.raise(), "add the nftables rules", "NET_ADMIN", "nftables (modules nf_tables and nft_reject_inet)")
 }
 
 // raise tracks no connections, so an answer to a refused address is refused too, and nothing there can connect inward.
@@ -54,7 +57,7 @@ func (f Firewall) raise() error {
 	add(refuse, metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP), []expr.Any{&expr.Reject{Type: unix.NFT_REJECT_TCP_RST}})
 	add(refuse, []expr.Any{&expr.Verdict{Kind: expr.VerdictDrop}})
 
-	add(output, metaIs(expr.MetaKeyOIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex)...), verdicts[true])
+	add(output, metaIs(expr.MetaKeyOIF, binary.NativeEndian.AppendUint32(nil, netns.LoopbackIndex)...), verdicts[true])
 	add(output, neighbourDiscovery(), verdicts[true])
 	for _, resolver := range f.Resolvers {
 		for _, protocol := range []byte{unix.IPPROTO_UDP, unix.IPPROTO_TCP} {

@@ -1,4 +1,4 @@
-package cgroup
+package fork
 
 import (
 	"encoding/binary"
@@ -26,9 +26,9 @@ func (k *Keeper) Close() {
 	}
 }
 
-// ForkExecOnTerminal is ForkExec for a command whose first file is its controlling terminal. The command
+// ExecOnTerminal is Exec for a command whose first file is its controlling terminal. The command
 // leads the foreground group of a Keeper's session. Both are children of this process.
-func ForkExecOnTerminal(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, _ *Keeper, executed func() error, err error) {
+func ExecOnTerminal(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, _ *Keeper, executed func() error, err error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, nil, nil, err
