@@ -51,7 +51,7 @@ func (e Execution) lookUp() (*identity.Account, error) {
 }
 
 // withAccount gives b the Device's own account as it is now, unless b has one.
-func (v *Supervisor) withAccount(b Boundary) (_ Boundary, err error) {
+func (v boundaries) withAccount(b Boundary) (_ Boundary, err error) {
 	if b.account == nil {
 		b.account, err = v.options.Execution.lookUp()
 	}
@@ -59,7 +59,7 @@ func (v *Supervisor) withAccount(b Boundary) (_ Boundary, err error) {
 }
 
 // WithUser returns b with another account, which a Host has named. It takes [Execution.AnyUser].
-func (v *Supervisor) WithUser(b Boundary, user string) (Boundary, error) {
+func (v boundaries) WithUser(b Boundary, user string) (Boundary, error) {
 	accounts, err := identity.ReadAccounts()
 	if err != nil {
 		return b, wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%v", err)
@@ -72,9 +72,6 @@ func (v *Supervisor) WithUser(b Boundary, user string) (Boundary, error) {
 	}
 	return b, nil
 }
-
-// HasAccountOf reports whether s runs as the account of b, which is from [Supervisor.WithUser].
-func (s *Session) HasAccountOf(b Boundary) bool { return s.account.Equal(b.account) }
 
 // switchTo returns what a worker is to become, or nil if it stays as the daemon is.
 func switchTo(account *identity.Account) *linkpb.Account {

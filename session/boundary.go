@@ -36,13 +36,16 @@ func (b Boundary) WithGrants(grants []*eipv1.Grant) Boundary {
 	return b
 }
 
+// boundaries derives each Session's Boundary from the Device's options.
+type boundaries struct{ options *Options }
+
 // Boundary returns the Device's own, with the given network.
-func (v *Supervisor) Boundary(network eipv1.EgressMode_Enum) Boundary {
+func (v boundaries) Boundary(network eipv1.EgressMode_Enum) Boundary {
 	return Boundary{Network: network, restricted: v.options.Restricted}
 }
 
 // Narrow applies the sandbox that a Host asks for, which may be nil.
-func (v *Supervisor) Narrow(b Boundary, asked *eipv1.Sandbox) (Boundary, error) {
+func (v boundaries) Narrow(b Boundary, asked *eipv1.Sandbox) (Boundary, error) {
 	switch own := v.Describe(b).GetSandbox(); {
 	case asked == nil || proto.Equal(asked, own):
 		return b, nil
@@ -110,7 +113,7 @@ func checkGrant(path string) error {
 }
 
 // Describe words a Boundary for Hosts.
-func (v *Supervisor) Describe(b Boundary) *eipv1.Boundary {
+func (v boundaries) Describe(b Boundary) *eipv1.Boundary {
 	as := v.options.Execution
 	described := &eipv1.Boundary{
 		Identity:             &eipv1.ExecutionIdentity{Uid: as.UID, Gid: as.GID},

@@ -35,9 +35,9 @@ func (c Commands) shells() []Shell {
 }
 
 // environment returns what a Session's commands start with.
-func (o *Options) environment(spec Spec) identity.Environment {
-	account := spec.Boundary.account
-	env := o.inherited(spec, account)
+func (o *Options) environment(b Boundary, workingDirectory string) identity.Environment {
+	account := b.account
+	env := o.inherited(b, workingDirectory)
 	maps.Copy(env, o.Commands.Environment)
 	if account != nil && account.UID != o.Execution.UID {
 		env.SetAccount(account) // a HOME in the settings is meant for the Device's own account
@@ -45,20 +45,20 @@ func (o *Options) environment(spec Spec) identity.Environment {
 	return env
 }
 
-// inherited returns what they get of the daemon's environment. account is nil when it stays the daemon's.
-func (o *Options) inherited(spec Spec, account *identity.Account) identity.Environment {
-	unprivileged := o.rootOf(spec.Boundary) != confine.WritableRoot
-	if !unprivileged && spec.Boundary.Network != eipv1.EgressMode_CONTROLLED {
-		return identity.Inherit(os.Environ(), account)
+// inherited returns what they get of the daemon's environment.
+func (o *Options) inherited(b Boundary, workingDirectory string) identity.Environment {
+	unprivileged := o.rootOf(b) != confine.WritableRoot
+	if !unprivileged && b.Network != eipv1.EgressMode_CONTROLLED {
+		return identity.Inherit(os.Environ(), b.account)
 	}
 	// The daemon's other variables may be credentials, or name a proxy that the Session cannot reach.
-	kept := []string{"TMPDIR=/tmp", "HOME=" + spec.WorkingDirectory}
+	kept := []string{"TMPDIR=/tmp", "HOME=" + workingDirectory}
 	for _, name := range append([]string{"PATH", "LANG", "LC_ALL", "LC_CTYPE", "TERM", "COLORTERM"}, o.Commands.PublicVariables...) {
 		if value, ok := os.LookupEnv(name); ok {
 			kept = append(kept, name+"="+value)
 		}
 	}
-	env := identity.Inherit(kept, account)
+	env := identity.Inherit(kept, b.account)
 	if unprivileged {
 		env["HOME"] = confine.Home
 	}

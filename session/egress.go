@@ -30,12 +30,12 @@ type network struct {
 }
 
 // newNetwork validates a policy. No traffic flows until connect.
-func (v *Supervisor) newNetwork(sessionID string, spec Spec) (*network, error) {
-	policy, err := v.egress.NewNetwork(spec.Policy)
+func (gs *gateways) newNetwork(sessionID string, asked *eipv1.EgressPolicy, witnesses Witnesses) (*network, error) {
+	policy, err := gs.service.NewNetwork(asked)
 	if err != nil {
 		return nil, err
 	}
-	return &network{Network: policy, reports: v.newGatewayReports(sessionID, spec)}, nil
+	return &network{Network: policy, reports: gs.newReports(sessionID, witnesses)}, nil
 }
 
 // connect takes the sockets that the worker opened in its namespace, before any command can run there.
@@ -60,7 +60,7 @@ func (n *network) connect(ctx context.Context, w *worker) error {
 		sockets.Close()
 		return err
 	}
-	n.gateway = w.supervisor.newGateway(n.Network, sockets, n.reports)
+	n.gateway = n.reports.shared.newGateway(n.Network, sockets, n.reports)
 	return nil
 }
 
@@ -77,9 +77,8 @@ func (n *network) shareVariables(ctx context.Context, w *worker) error {
 	return w.call(ctx, &linkpb.FixedVariables{Variables: fixed, Defaults: defaults}, new(linkpb.Done))
 }
 
-// UpdateEgress changes a controlled Session's policy. The next command has the new placeholders.
-func (s *Session) UpdateEgress(ctx context.Context, params *eipv1.EgressUpdateParams) (*eipv1.EgressStatus, error) {
-	n := s.network
+// update fails if caller, which is one of n's workers, does not get the new variables.
+func (n *network) update(ctx context.Context, caller *worker, params *eipv1.EgressUpdateParams) (*eipv1.EgressStatus, error) {
 	n.updating.Lock()
 	defer n.updating.Unlock()
 	status, err := n.gateway.update(params)
@@ -89,7 +88,7 @@ func (s *Session) UpdateEgress(ctx context.Context, params *eipv1.EgressUpdatePa
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), workerPatience)
 	defer cancel()
 	for _, w := range n.workers {
-		if failure := n.shareVariables(ctx, w); w == s.worker {
+		if failure := n.shareVariables(ctx, w); w == caller {
 			err = failure // another that does not answer is ending
 		}
 	}

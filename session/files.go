@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"google.golang.org/protobuf/proto"
@@ -53,38 +52,6 @@ func (w workerFiles) FinishStream(handle string, abort bool) error {
 		defer cancel()
 	}
 	return w.call(ctx, &linkpb.FinishStream{Handle: handle, Abort: abort}, new(linkpb.Done))
-}
-
-// openStream serves every method whose result is a stream. It accepts only a pipe or a socket.
-func (s *Session) openStream(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
-	result, hasStream := method.NewResult().(streamResult)
-	if !hasStream {
-		return nil, fmt.Errorf("the result of %s has no stream", method.GetName())
-	}
-	// Work that has begun must be heard of, however late. A port has none, and its dial may hang.
-	calling := context.WithoutCancel(ctx)
-	if method.GetStream() == eipv1.Direction_BOTH {
-		calling = ctx
-	}
-	err := s.transfers.OpenStream(ctx, method.GetStream(), func() (*eipv1.Stream, *os.File, error) {
-		answer := &link.WithFile{Message: result}
-		if err := s.worker.call(calling, params, answer); err != nil {
-			return result.GetStream(), nil, err
-		}
-		if info, err := answer.File.Stat(); err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
-			return result.GetStream(), nil, errors.Join(errors.New("the worker opened no stream"), answer.File.Close())
-		}
-		return result.GetStream(), answer.File, nil
-	})
-	if err != nil {
-		return nil, err // result may yet be written to
-	}
-	return result, nil
-}
-
-type streamResult interface {
-	proto.Message
-	GetStream() *eipv1.Stream
 }
 
 // open accepts only a regular file: the daemon does I/O on it as root.

@@ -22,11 +22,11 @@ const refusalPause = 50 * time.Millisecond
 // start is tried again at the next packet. One that has served and died is not: only it knew which names the
 // stand-in addresses mean, and it may have died of what a command sent.
 type gateway struct {
-	supervisor *Supervisor
-	log        *zap.Logger
-	network    *egress.Network
-	sockets    *egress.Sockets
-	reports    *gatewayReports
+	shared  *gateways
+	log     *zap.Logger
+	network *egress.Network
+	sockets *egress.Sockets
+	reports *gatewayReports
 
 	ctx      context.Context // ends at close
 	cancel   context.CancelFunc
@@ -44,8 +44,8 @@ func errGatewayEnded() error {
 }
 
 // newGateway takes sockets over.
-func (v *Supervisor) newGateway(network *egress.Network, sockets *egress.Sockets, reports *gatewayReports) *gateway {
-	g := &gateway{supervisor: v, log: v.log.With(zap.String("session", reports.sessionID)), network: network, sockets: sockets, reports: reports}
+func (gs *gateways) newGateway(network *egress.Network, sockets *egress.Sockets, reports *gatewayReports) *gateway {
+	g := &gateway{shared: gs, log: gs.log.With(zap.String("session", reports.sessionID)), network: network, sockets: sockets, reports: reports}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.watching.Go(g.watchSockets)
 	return g
@@ -95,12 +95,12 @@ func (g *gateway) start() (*gatewayProcess, error) {
 	if err != nil {
 		return nil, err
 	}
-	setup.ReportsSending = g.supervisor.history != nil
-	p, err := g.supervisor.launchGateway(g.ctx, g.sockets, g.reports)
+	setup.ReportsSending = g.shared.steps.history != nil
+	p, err := g.shared.launch(g.ctx, g.sockets, g.reports)
 	if err != nil {
 		return nil, err
 	}
-	if err = p.demand(&gatewaypb.Confine{Account: g.supervisor.gatewayAccount}); err == nil {
+	if err = p.demand(&gatewaypb.Confine{Account: g.shared.account}); err == nil {
 		err = p.demand(setup)
 	}
 	if err != nil {

@@ -36,8 +36,8 @@ type gatewayProcess struct {
 	stderr  string
 }
 
-// launchGateway starts a process that lasts until ctx ends, at the latest.
-func (v *Supervisor) launchGateway(ctx context.Context, sockets *egress.Sockets, reports *gatewayReports) (*gatewayProcess, error) {
+// launch starts a process that lasts until ctx ends, at the latest.
+func (gs *gateways) launch(ctx context.Context, sockets *egress.Sockets, reports *gatewayReports) (*gatewayProcess, error) {
 	ours, theirs, err := link.Pair()
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (v *Supervisor) launchGateway(ctx context.Context, sockets *egress.Sockets,
 	if err != nil {
 		return nil, err
 	}
-	process, stderr, err := v.spawnGateway(theirs, sockets)
+	process, stderr, err := gs.spawn(theirs, sockets)
 	if err != nil {
 		l.Close()
 		return nil, err
@@ -66,9 +66,9 @@ func (v *Supervisor) launchGateway(ctx context.Context, sockets *egress.Sockets,
 	return p, nil
 }
 
-// spawnGateway gives the child a pipe as its standard streams, since the daemon's stderr may be a terminal or a log.
+// spawn gives the child a pipe as its standard streams, since the daemon's stderr may be a terminal or a log.
 // The caller closes the end that is returned. Neither end blocks, so what overflows the pipe is lost.
-func (v *Supervisor) spawnGateway(linkEnd *os.File, sockets *egress.Sockets) (_ *child, stderr int, _ error) {
+func (gs *gateways) spawn(linkEnd *os.File, sockets *egress.Sockets) (_ *child, stderr int, _ error) {
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return nil, -1, os.NewSyscallError("pipe2", err)
@@ -82,7 +82,7 @@ func (v *Supervisor) spawnGateway(linkEnd *os.File, sockets *egress.Sockets) (_ 
 		Sys:   new(syscall.SysProcAttr),
 	}
 	confine.PrepareGateway(attr.Sys)
-	started, err := v.spawn(link.GatewayArgument, attr)
+	started, err := spawn(gs.reaper, link.GatewayArgument, attr)
 	if err != nil {
 		return nil, -1, errors.Join(err, unix.Close(pipe[0]))
 	}

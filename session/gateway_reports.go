@@ -13,18 +13,37 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/quota"
+	"a13n-sandbox/session/internal/reaper"
 )
 
 // maxGatewayQuestions leaves room for those that a gateway has withdrawn, beside those that it keeps waiting.
 const maxGatewayQuestions = 16
 
+// gateways holds what a Device's gateways share.
+type gateways struct {
+	service *egress.Service
+	// account is their UID and GID, or zero if they keep the daemon's.
+	account uint32
+	reaper  *reaper.Reaper
+	steps   *stepper
+	log     *zap.Logger
+}
+
+// Witnesses hear of a controlled Session's traffic.
+type Witnesses struct {
+	// Decided, if set, hears of each egress decision first. If it fails, the traffic is refused.
+	Decided func(sessionID string, decision *eipv1.EgressDecision) error
+	// Ask waits for an approver's answer. It returns who gave one, and no error for a yes.
+	Ask func(ctx context.Context, sessionID string, question *eipv1.HostQuestion, patience time.Duration) (by string, _ error)
+}
+
 // gatewayReports serves what a Session's gateway asks of the daemon, and checks all of it.
 type gatewayReports struct {
-	supervisor *Supervisor
-	sessionID  string
-	spec       Spec
-	questions  *quota.Pool
-	decisions  decisions
+	shared    *gateways
+	sessionID string
+	witnesses Witnesses
+	questions *quota.Pool
+	decisions decisions
 
 	// mu keeps decisions in the order of their times.
 	mu sync.Mutex
@@ -32,9 +51,9 @@ type gatewayReports struct {
 	approvers map[string]bool
 }
 
-func (v *Supervisor) newGatewayReports(sessionID string, spec Spec) *gatewayReports {
+func (gs *gateways) newReports(sessionID string, witnesses Witnesses) *gatewayReports {
 	return &gatewayReports{
-		supervisor: v, sessionID: sessionID, spec: Spec{Decided: spec.Decided, Ask: spec.Ask},
+		shared: gs, sessionID: sessionID, witnesses: witnesses,
 		questions: quota.New(maxGatewayQuestions), approvers: map[string]bool{"": true},
 	}
 }
@@ -71,11 +90,11 @@ func (r *gatewayReports) serve(l *link.Link) error {
 		return r.ask(ctx, question, time.Duration(asked.GetPatienceNs())), nil
 	})
 	link.Handle(h, func(ctx context.Context, sending *gatewaypb.Sending) (*gatewaypb.Done, error) {
-		r.supervisor.endTurn(ctx, sending.GetHost())
+		r.shared.steps.endTurn(ctx, sending.GetHost())
 		return new(gatewaypb.Done), nil
 	})
 	link.Handle(h, func(_ context.Context, read *gatewaypb.ReadResolverFiles) (*gatewaypb.ResolverFiles, error) {
-		return r.supervisor.egress.ResolverFiles(read.GetKnownVersion()), nil
+		return r.shared.service.ResolverFiles(read.GetKnownVersion()), nil
 	})
 	l.SetHandlers(h)
 	err := l.Serve()
@@ -87,15 +106,14 @@ func (r *gatewayReports) serve(l *link.Link) error {
 }
 
 func (r *gatewayReports) record(d *eipv1.EgressDecision) error {
-	v := r.supervisor
-	v.log.Info("egress", zap.String("session", r.sessionID), zap.Stringer("protocol", d.GetProtocol()),
+	r.shared.log.Info("egress", zap.String("session", r.sessionID), zap.Stringer("protocol", d.GetProtocol()),
 		zap.String("host", d.GetHost()), zap.Uint32("port", d.GetPort()), zap.Bool("allowed", d.GetAllowed()), zap.String("rule", d.GetRule()))
 	r.decisions.remember(d)
-	v.history.NoteHost(d.GetHost(), d.GetAllowed())
-	if r.spec.Decided == nil {
+	r.shared.steps.history.NoteHost(d.GetHost(), d.GetAllowed())
+	if r.witnesses.Decided == nil {
 		return nil
 	}
-	return r.spec.Decided(r.sessionID, d)
+	return r.witnesses.Decided(r.sessionID, d)
 }
 
 func (r *gatewayReports) ask(ctx context.Context, question *eipv1.HostQuestion, patience time.Duration) *gatewaypb.Answer {
@@ -103,7 +121,7 @@ func (r *gatewayReports) ask(ctx context.Context, question *eipv1.HostQuestion, 
 		return &gatewaypb.Answer{Refusal: "too many questions wait already"}
 	}
 	defer r.questions.Give(1)
-	by, err := r.spec.Ask(ctx, r.sessionID, question, patience)
+	by, err := r.witnesses.Ask(ctx, r.sessionID, question, patience)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.approvers[by] = true

@@ -42,8 +42,8 @@ func packetOf(t testing.TB, kind byte, id uint64, m proto.Message) []byte {
 // Nobody answers a question, so it returns only if the link's end withdraws each.
 func hear(t *testing.T, sent []byte) (recorded int32) {
 	var decided, asking atomic.Int32
-	v := &Supervisor{log: zap.NewNop(), egress: new(egress.Service)}
-	reports := v.newGatewayReports("session", Spec{
+	shared := &gateways{log: zap.NewNop(), service: new(egress.Service), steps: new(stepper)}
+	reports := shared.newReports("session", Witnesses{
 		Decided: func(_ string, d *eipv1.EgressDecision) error {
 			decided.Add(1)
 			assert.False(t, strings.ContainsFunc(d.GetHost()+d.GetRule()+d.GetRequest(), unicode.IsControl))

@@ -1,32 +1,18 @@
 package session
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
+	"go.uber.org/zap"
 
-	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/subpath"
 	"a13n-sandbox/session/internal/history"
+	"a13n-sandbox/session/internal/lift"
+	"a13n-sandbox/session/internal/reaper"
 )
-
-// HistoryOptions say where a Device keeps its steps, and what they cover. The zero value keeps none.
-type HistoryOptions struct {
-	// Directory is the store. It is made if it is missing.
-	Directory string
-	// Workspace is covered, and is the only one that history.start can name.
-	Workspace string
-	// Home, unless it is empty, is covered too. It is the destination of one of the Confinement's mounts.
-	Home string
-	// Image and Upper, unless they are empty, have the whole root covered. It is an overlay of these two directories.
-	Image, Upper string
-	// HookDirectory, unless it is empty, gets the files that confined Sessions have as [HookProgram] and [HookSocket].
-	HookDirectory string
-}
 
 // prepareHistory makes the store now: a Session hides only those of the daemon's files that exist when it opens.
 func (o *Options) prepareHistory() error {
@@ -50,8 +36,8 @@ func (o *Options) prepareHistory() error {
 }
 
 // newHistory returns nil if the Device keeps none.
-func (v *Supervisor) newHistory() *history.History {
-	o, h := &v.options, v.options.History
+func (o *Options) newHistory(children *reaper.Reaper, lifter *lift.Lifter, log *zap.Logger) *history.History {
+	h := o.History
 	if h.Directory == "" {
 		return nil
 	}
@@ -72,7 +58,7 @@ func (v *Supervisor) newHistory() *history.History {
 	}
 	return history.New(history.Options{
 		Directory: h.Directory, Workspace: h.Workspace, Trees: trees, Excluded: excluded,
-		ResponseBytes: int(o.Limits.ResponseBytes), Workers: v.reaper.Children, Settle: v.lifter.Settle, Log: v.log,
+		ResponseBytes: int(o.Limits.ResponseBytes), Workers: children.Children, Settle: lifter.Settle, Log: log,
 	})
 }
 
@@ -84,30 +70,4 @@ func (o *Options) treeAt(path string) history.Tree {
 		}
 	}
 	return history.Tree{Path: path, Source: path}
-}
-
-// serveHistory is for a Device that keeps one.
-func (s *Session) serveHistory(ctx context.Context, params proto.Message) (proto.Message, error) {
-	h := s.supervisor.history
-	switch params := params.(type) {
-	case *eipv1.HistoryStartParams:
-		return h.Start(ctx, params)
-	case *eipv1.HistoryRecordParams:
-		return h.Record(ctx, params)
-	case *eipv1.HistoryListParams:
-		return h.List(ctx, params)
-	case *eipv1.HistoryChangesParams:
-		return h.Changes(ctx, params)
-	case *eipv1.HistoryMoveParams:
-		return h.Move(ctx, params)
-	case *eipv1.HistoryReadParams:
-		write, err := h.Read(ctx, params)
-		if err != nil {
-			return nil, err
-		}
-		stream, err := s.openReading(ctx, write)
-		return &eipv1.HistoryReadResult{Stream: stream}, err
-	default:
-		return nil, fmt.Errorf("%T has no handler", params)
-	}
 }

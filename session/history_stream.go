@@ -9,6 +9,7 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/transfer"
 )
 
 // readings are a Session's streams of stored contents. The daemon writes them itself, since no worker can reach the store.
@@ -18,15 +19,15 @@ type readings struct {
 	byHandle map[string]chan error
 }
 
-// openReading returns a stream of what write writes. Closing the stream fails the next write, which ends the work.
-func (s *Session) openReading(ctx context.Context, write func(context.Context, io.Writer) error) (*eipv1.Stream, error) {
+// open returns a stream of what write writes. Closing the stream fails the next write, which ends the work.
+func (rs *readings) open(ctx context.Context, transfers *transfer.Table, write func(context.Context, io.Writer) error) (*eipv1.Stream, error) {
 	stream := &eipv1.Stream{Reader: "reader-" + rand.Text()}
-	return stream, s.transfers.OpenStream(ctx, eipv1.Direction_READ, func() (*eipv1.Stream, *os.File, error) {
+	return stream, transfers.OpenStream(ctx, eipv1.Direction_READ, func() (*eipv1.Stream, *os.File, error) {
 		r, w, err := os.Pipe()
 		if err != nil {
 			return nil, nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot open the stream: %v", err)
 		}
-		done := s.readings.add(stream.GetReader())
+		done := rs.add(stream.GetReader())
 		go func() {
 			defer w.Close()
 			done <- write(context.Background(), w)
@@ -35,22 +36,22 @@ func (s *Session) openReading(ctx context.Context, write func(context.Context, i
 	})
 }
 
-func (r *readings) add(handle string) chan<- error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.byHandle == nil {
-		r.byHandle = map[string]chan error{}
+func (rs *readings) add(handle string) chan<- error {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.byHandle == nil {
+		rs.byHandle = map[string]chan error{}
 	}
-	r.byHandle[handle] = make(chan error, 1)
-	return r.byHandle[handle]
+	rs.byHandle[handle] = make(chan error, 1)
+	return rs.byHandle[handle]
 }
 
 // take returns nil for a stream of the worker's.
-func (r *readings) take(handle string) <-chan error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	defer delete(r.byHandle, handle)
-	return r.byHandle[handle]
+func (rs *readings) take(handle string) <-chan error {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	defer delete(rs.byHandle, handle)
+	return rs.byHandle[handle]
 }
 
 // sessionFiles are a worker's files and the readings, as transfer.Files.

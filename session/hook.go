@@ -44,18 +44,18 @@ func (h HistoryOptions) hookFiles() map[string]string {
 }
 
 // offerHook comes before any Session, whose root may be able to write the directory. It serves until the process ends.
-func (v *Supervisor) offerHook() {
-	files := v.options.History.hookFiles()
+func (s *stepper) offerHook(options HistoryOptions) {
+	files := options.hookFiles()
 	if files == nil {
 		return
 	}
 	listener, err := listenToAll(files[HookSocket])
 	if err == nil {
-		go v.serveHooks(listener)
+		go s.serveHooks(listener)
 		err = placeSelf(files[HookProgram])
 	}
 	if err != nil {
-		v.log.Warn("commands cannot ask for steps", zap.Error(err)) // turns and Hosts still end them
+		s.log.Warn("commands cannot ask for steps", zap.Error(err)) // turns and Hosts still end them
 	}
 }
 
@@ -90,7 +90,7 @@ func placeSelf(path string) error {
 	return os.Chmod(path, 0o555)
 }
 
-func (v *Supervisor) serveHooks(listener net.Listener) {
+func (s *stepper) serveHooks(listener net.Listener) {
 	for slots := make(chan struct{}, maxHookCalls); ; {
 		slots <- struct{}{}
 		conn, err := listener.Accept()
@@ -103,7 +103,7 @@ func (v *Supervisor) serveHooks(listener net.Listener) {
 			defer conn.Close()
 			_ = conn.SetReadDeadline(time.Now().Add(hookPatience)) // fails only once it is closed
 			if label, err := io.ReadAll(io.LimitReader(conn, maxHookLabelBytes)); err == nil {
-				v.endStep(context.Background(), &v.toolSteps, eipv1.StepCause_TOOL, string(label))
+				s.endStep(context.Background(), &s.toolSteps, eipv1.StepCause_TOOL, string(label))
 			}
 		}()
 	}

@@ -165,18 +165,6 @@ func (l *limiter) check(limits cgroupfs.Limits) error {
 	return nil
 }
 
-// ExecutionFeatures tells which signals and limits the Session's commands can have.
-func (s *Session) ExecutionFeatures() *eipv1.ExecutionFeatures {
-	offers := func(r cgroupfs.Resource) bool { return s.commands && s.worker.limiter.lack(r) == nil }
-	return &eipv1.ExecutionFeatures{
-		ProcessCountLimit: offers(cgroupfs.Processes),
-		MemoryBytesLimit:  offers(cgroupfs.Memory),
-		CpuTimeLimit:      offers(cgroupfs.CPUTime),
-		SignalInterrupt:   s.commands,
-		SignalTerminate:   s.commands,
-	}
-}
-
 func (l *limiter) start(_ context.Context, request *linkpb.StartCgroup) (*linkpb.CgroupStarted, error) {
 	limits := cgroupfs.Limits{
 		cgroupfs.Processes: request.GetProcessCount(),

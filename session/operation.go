@@ -1,10 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
@@ -129,47 +132,52 @@ func (o *Operation) freeSlot() {
 	o.slot.Give(1)
 }
 
-// Serve is the Handler for every method that is not about the Session itself.
-func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
-	switch params := params.(type) {
-	case *eipv1.OperationCancelParams:
-		return &eipv1.OperationCancelResult{Status: s.ledger.Cancel(params.GetTargetOperationId())}, nil
-	case *eipv1.ReceiptGetParams:
-		if receipt := s.ledger.Receipt(params.GetOperationId()); receipt != nil {
-			return &eipv1.ReceiptGetResult{Receipt: receipt}, nil
-		}
-		return nil, wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "the operation has no receipt: it is unknown, evicted, still running, or has no side effects")
-	case *eipv1.EgressDecisionsParams:
-		return s.network.reports.decisions.list(ctx, params)
-	case *eipv1.EgressAskParams:
-		return s.network.gateway.ask(ctx, params)
-	case *eipv1.ProcessPauseParams:
-		return new(eipv1.ProcessPauseResult), s.setPaused(ctx, params.GetPaused())
-	case *eipv1.FileOpenReaderParams:
-		return s.transfers.OpenReader(ctx, params)
-	case *eipv1.FileCloseReaderParams:
-		return s.transfers.CloseReader(params)
-	case *eipv1.FileOpenWriterParams:
-		return s.transfers.OpenWriter(ctx, params)
-	case *eipv1.FileCommitWriterParams:
-		return s.transfers.CommitWriter(ctx, params)
-	case *eipv1.FileAbortWriterParams:
-		return s.transfers.AbortWriter(ctx, params)
-	case *eipv1.StreamCloseParams:
-		return s.transfers.CloseStream(ctx, params)
-	case *eipv1.OverlayExportParams:
-		// A command that has just been killed may have left a directory half lifted.
-		s.worker.renames.Settle()
-		return s.openStream(ctx, method, params)
-	default:
-		if method.GetNeeds() == eipv1.Feature_HISTORY {
-			return s.serveHistory(ctx, params)
-		}
-		s.supervisor.history.AwaitMove()
-		if method.GetStream() != eipv1.Direction_UNSPECIFIED {
-			return s.openStream(ctx, method, params)
-		}
-		result := method.NewResult()
-		return result, s.worker.call(ctx, params, result)
+// conclude gives an answer its receipt, and stores it for retries. A handler that
+// knows better than the usual stage or outcome leaves those in a receipt of its own.
+func (o *Operation) conclude(result proto.Message, err error) (proto.Message, error) {
+	if err != nil {
+		return nil, o.concludeFailure(wire.AsError(err))
+	}
+	m := result.ProtoReflect()
+	field := m.Descriptor().Fields().ByName("receipt")
+	told, _ := m.Get(field).Message().Interface().(*eipv1.Receipt)
+	receipt := o.receipt(cmp.Or(told.GetStage(), eipv1.ReceiptStage_COMPLETED), cmp.Or(told.GetOutcome(), eipv1.Outcome_SUCCEEDED))
+	m.Set(field, protoreflect.ValueOfMessage(receipt.ProtoReflect()))
+	o.record.Finish(result, receipt, true)
+	return result, nil
+}
+
+func (o *Operation) concludeFailure(failure *eipv1.Error) error {
+	data := failure.GetData()
+	stage, outcome, dispatch := eipv1.ReceiptStage_COMPLETED, eipv1.Outcome_FAILED, eipv1.DispatchStage_COMPLETED
+	switch data.GetErrorType() {
+	case eipv1.ErrorType_UNKNOWN_OUTCOME:
+		stage, outcome, dispatch = eipv1.ReceiptStage_UNKNOWN, eipv1.Outcome_UNKNOWN, eipv1.DispatchStage_UNKNOWN
+	case eipv1.ErrorType_CANCELLED:
+		outcome = eipv1.Outcome_CANCELLED
+	case eipv1.ErrorType_TIMEOUT:
+		outcome = eipv1.Outcome_TIMED_OUT
+	}
+	if data.GetReceipt().GetStage() == eipv1.ReceiptStage_ACCEPTED {
+		stage, dispatch = eipv1.ReceiptStage_ACCEPTED, eipv1.DispatchStage_PRE_DISPATCH
+	}
+	receipt := o.receipt(stage, outcome)
+	data.DispatchStage, data.Receipt = dispatch, receipt
+	data.OperationId, data.DeviceId, data.SessionId, data.Generation = receipt.GetOperationId(), receipt.GetDeviceId(), receipt.GetSessionId(), receipt.GetGeneration()
+	o.record.Finish(failure, receipt, data.GetOutput() != nil || data.GetProcess() != nil)
+	return failure
+}
+
+func (o *Operation) receipt(stage eipv1.ReceiptStage_Enum, outcome eipv1.Outcome_Enum) *eipv1.Receipt {
+	return &eipv1.Receipt{
+		OperationId:   o.record.ID,
+		Method:        o.Method.GetName(),
+		DeviceId:      o.session.supervisor.workers.deviceID,
+		SessionId:     o.session.id,
+		Generation:    o.session.supervisor.workers.generation,
+		RequestDigest: o.Digest,
+		Stage:         stage,
+		Outcome:       outcome,
+		ObservedAt:    timestamppb.Now(),
 	}
 }

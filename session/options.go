@@ -32,6 +32,20 @@ type Options struct {
 	OverlayRoot bool
 }
 
+// HistoryOptions say where a Device keeps its steps, and what they cover. The zero value keeps none.
+type HistoryOptions struct {
+	// Directory is the store. It is made if it is missing.
+	Directory string
+	// Workspace is covered, and is the only one that history.start can name.
+	Workspace string
+	// Home, unless it is empty, is covered too. It is the destination of one of the Confinement's mounts.
+	Home string
+	// Image and Upper, unless they are empty, have the whole root covered. It is an overlay of these two directories.
+	Image, Upper string
+	// HookDirectory, unless it is empty, gets the files that confined Sessions have as [HookProgram] and [HookSocket].
+	HookDirectory string
+}
+
 // Egress is the network that Sessions get. The zero value is the daemon's own.
 type Egress struct {
 	Mode eipv1.EgressMode_Enum

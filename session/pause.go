@@ -16,33 +16,20 @@ type pause struct {
 	frozen *freeze.Frozen
 }
 
-// setPaused serves process.pause.
-func (s *Session) setPaused(ctx context.Context, paused bool) (err error) {
-	if s.primary != nil {
-		return s.primary.setPaused(ctx, paused)
-	}
-	s.pause.mu.Lock()
-	defer s.pause.mu.Unlock()
-	switch frozen := s.pause.frozen; {
+// set calls workerIDs only to pause, and under the lock, so that a Session that is closing is not paused again.
+func (p *pause) set(ctx context.Context, paused bool, workerIDs func() (pids []int, isOpen bool)) (err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch frozen := p.frozen; {
 	case frozen != nil && !paused:
 		frozen.Thaw()
-		s.pause.frozen = nil
+		p.frozen = nil
 	case frozen == nil && paused:
-		workers, isOpen := s.workerIDs()
+		workers, isOpen := workerIDs()
 		if !isOpen {
 			return wire.Errorf(eipv1.ErrorType_NOT_INITIALIZED, "the Session is closed")
 		}
-		s.pause.frozen, err = freeze.Below(ctx, workers)
+		p.frozen, err = freeze.Below(ctx, workers)
 	}
 	return err
-}
-
-// workerIDs returns the PIDs of the Session's worker and of its companions'.
-func (s *Session) workerIDs() (pids []int, isOpen bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for companion := range s.companions {
-		pids = append(pids, companion.worker.process.pid)
-	}
-	return append(pids, s.worker.process.pid), !s.closing
 }

@@ -29,8 +29,7 @@ func Plan(options Options, workingDirectory string) (*eipv1.SessionPlan, error) 
 	if err != nil {
 		return nil, err
 	}
-	v := &Supervisor{options: options, jailer: jailer}
-	setup, err := v.setupFor(workerSpec{Spec: Spec{WorkingDirectory: workingDirectory, Boundary: b, Commands: options.Commands.Enabled()}})
+	setup, err := jailer.setupFor(workerSpec{workingDirectory: workingDirectory, boundary: b, commands: options.Commands.Enabled()})
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +41,7 @@ func Plan(options Options, workingDirectory string) (*eipv1.SessionPlan, error) 
 	}
 	return &eipv1.SessionPlan{
 		Masked:    masked,
-		Boundary:  v.Describe(b),
+		Boundary:  boundaries{&options}.Describe(b),
 		Mounts:    describeMounts(setup.GetJail()),
 		Limits:    options.Confinement.GetLimits(),
 		Variables: slices.Sorted(maps.Keys(identity.ParseEnvironment(setup.GetCommands().GetEnvironment()))),

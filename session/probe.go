@@ -93,15 +93,12 @@ func (v *Supervisor) startOnce(ctx context.Context, t trial) (err error) {
 	if err := v.options.resolveSources(); err != nil {
 		return err
 	}
-	if v.jailer, err = newJailer(&v.options); err != nil {
+	if v.workers.jailer, err = newJailer(v.options); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, workerPatience)
 	defer cancel()
-	w, err := v.startWorker(ctx, workerSpec{
-		Spec:             Spec{WorkingDirectory: "/", Boundary: Boundary{Network: t.network}},
-		commandForgotten: func(string) {},
-	})
+	w, err := v.workers.startWorker(ctx, workerSpec{workingDirectory: "/", boundary: Boundary{Network: t.network}, commandForgotten: func(string) {}})
 	if err != nil {
 		return err
 	}
@@ -125,7 +122,7 @@ func (v *Supervisor) probeCgroups() *eipv1.Facility {
 			ReadOnlyRoot: true,
 			Limits:       &eipv1.SessionLimits{MemoryBytes: 1 << 30, ProcessCount: 64, CpuMillicores: 100, CpuTimeMs: 1000},
 		}
-		err := v.options.tryLimits(v.cgroups)
+		err := v.options.tryLimits(v.workers.cgroups)
 		if err == nil {
 			return &eipv1.Facility{Name: "cgroups", State: eipv1.Availability_AVAILABLE, Detail: detail}
 		}

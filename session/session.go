@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"a13n-sandbox/identity"
+	"a13n-sandbox/proto/cgroupfs"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 	"a13n-sandbox/session/internal/ledger"
@@ -34,10 +35,7 @@ type Spec struct {
 	Boundary         Boundary
 	// Policy is set exactly when the Boundary's network is controlled.
 	Policy *eipv1.EgressPolicy
-	// Decided, if set, hears of each egress decision first. If it fails, the traffic is refused.
-	Decided func(sessionID string, decision *eipv1.EgressDecision) error
-	// Ask waits for an approver's answer. It returns who gave one, and no error for a yes.
-	Ask func(ctx context.Context, sessionID string, question *eipv1.HostQuestion, patience time.Duration) (by string, _ error)
+	Witnesses
 	// Ended, if set, hears of each background command's end. The command has no script or arguments.
 	Ended func(*eipv1.Command, *eipv1.ProcessInfo)
 
@@ -65,10 +63,10 @@ type Session struct {
 	transferQuotas transfer.Quotas
 	close          func() error
 	pause          pause
+	companions     companions
 
-	mu         sync.Mutex
-	closing    bool
-	companions map[*Session]struct{}
+	mu      sync.Mutex
+	closing bool
 	// running counts ledger operations, and grows only while not closing.
 	running sync.WaitGroup
 }
@@ -109,7 +107,7 @@ func (v *Supervisor) Open(ctx context.Context, spec Spec) (*Session, error) {
 	}, s.transferQuotas)
 	s.close = sync.OnceValue(s.tearDown)
 	if s.primary != nil {
-		if err := s.primary.addCompanion(s); err != nil {
+		if err := s.primary.companions.add(s.worker, s.Close); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
@@ -125,22 +123,38 @@ func (s *Session) start(ctx context.Context, spec Spec) (err error) {
 		return errUnprepared(err)
 	}
 	s.account = spec.Boundary.account
-	wanted := workerSpec{Spec: spec, sessionID: s.id, shells: s.shells, commandForgotten: s.ledger.Release}
+	wanted := workerSpec{
+		sessionID: s.id, workingDirectory: spec.WorkingDirectory, boundary: spec.Boundary, commands: spec.Commands, shells: s.shells,
+		takesCompanions: spec.TakesCompanions, commandForgotten: s.ledger.Release, ended: spec.Ended,
+	}
 	if spec.Primary != nil {
-		return s.startCompanion(ctx, wanted)
+		return s.startCompanion(ctx, spec.Primary, wanted)
 	}
 	if spec.Policy == nil {
-		s.worker, err = s.supervisor.startWorker(ctx, wanted)
+		s.worker, err = s.supervisor.workers.startWorker(ctx, wanted)
 		return err
 	}
-	if s.network, err = s.supervisor.newNetwork(s.id, spec); err != nil {
+	if s.network, err = s.supervisor.gateways.newNetwork(s.id, spec.Policy, spec.Witnesses); err != nil {
 		return err
 	}
 	wanted.trustFiles = s.network.TrustFiles()
-	if s.worker, err = s.supervisor.startWorker(ctx, wanted); err != nil {
+	if s.worker, err = s.supervisor.workers.startWorker(ctx, wanted); err != nil {
 		return err
 	}
 	if err := s.network.connect(ctx, s.worker); err != nil {
+		return errors.Join(err, s.worker.stop())
+	}
+	return nil
+}
+
+// startCompanion starts the worker of s in its primary's directory, with its secrets' placeholders.
+func (s *Session) startCompanion(ctx context.Context, primary *Session, wanted workerSpec) (err error) {
+	s.primary, s.network = primary, primary.network
+	wanted.workingDirectory, wanted.primaryLimiter, wanted.joined = primary.WorkingDirectory(), primary.worker.limiter, primary.worker.place
+	if s.worker, err = s.supervisor.workers.startWorker(ctx, wanted); err != nil || s.network == nil {
+		return err
+	}
+	if err := s.network.admit(ctx, s.worker); err != nil {
 		return errors.Join(err, s.worker.stop())
 	}
 	return nil
@@ -163,6 +177,21 @@ func (s *Session) WorkingDirectory() string { return s.worker.ready.GetWorkingDi
 // ShellProfiles describes the shells that scripts can name.
 func (s *Session) ShellProfiles() []*eipv1.ShellProfile { return describeShells(s.shells) }
 
+// ExecutionFeatures tells which signals and limits the Session's commands can have.
+func (s *Session) ExecutionFeatures() *eipv1.ExecutionFeatures {
+	offers := func(r cgroupfs.Resource) bool { return s.commands && s.worker.limiter.lack(r) == nil }
+	return &eipv1.ExecutionFeatures{
+		ProcessCountLimit: offers(cgroupfs.Processes),
+		MemoryBytesLimit:  offers(cgroupfs.Memory),
+		CpuTimeLimit:      offers(cgroupfs.CPUTime),
+		SignalInterrupt:   s.commands,
+		SignalTerminate:   s.commands,
+	}
+}
+
+// HasAccountOf reports whether s runs as the account of b, which is from [Supervisor.WithUser].
+func (s *Session) HasAccountOf(b Boundary) bool { return s.account.Equal(b.account) }
+
 // Transfers returns the table in which carriers attach transfers.
 func (s *Session) Transfers() *transfer.Table { return s.transfers }
 
@@ -178,10 +207,10 @@ func (s *Session) tearDown() error {
 	s.closing = true
 	s.mu.Unlock()
 	if s.primary == nil {
-		_ = s.setPaused(context.Background(), false) // which cannot fail
+		_ = s.pause.set(context.Background(), false, nil) // which cannot fail
 	}
 	s.transfers.Close()
-	companionsErr := s.closeCompanions()
+	companionsErr := s.companions.close()
 
 	// The worker gets a chance to wind down, so that operations can tell how they
 	// ended. Whatever it does, it is then killed and swept up after.
@@ -199,12 +228,12 @@ func (s *Session) tearDown() error {
 		s.supervisor.log.Warn("a Session did not wind down in time", zap.String("session", s.id))
 	}
 	if s.primary == nil && s.network != nil {
-		s.network.gateway.close() // first, since the worker's sweep is quicker when the daemon has no other child
+		s.network.gateway.close()
 	}
 	err := errors.Join(companionsErr, s.worker.stop())
 	<-woundDown
 	if s.primary != nil {
-		s.primary.removeCompanion(s)
+		s.primary.companions.remove(s.worker)
 	}
 
 	s.transferQuotas.Records.Close()

@@ -13,7 +13,11 @@ import (
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/proctree"
+	"a13n-sandbox/session/internal/reaper"
 )
+
+// killPatience is how long killed processes get to be gone.
+const killPatience = 2 * time.Second
 
 // A child is this binary, started again as a worker or a gateway.
 type child struct {
@@ -24,19 +28,19 @@ type child struct {
 }
 
 // spawn starts one with that argument, on the calling thread. It completes attr.
-func (v *Supervisor) spawn(argument string, attr *syscall.ProcAttr) (_ *child, err error) {
+func spawn(children *reaper.Reaper, argument string, attr *syscall.ProcAttr) (_ *child, err error) {
 	p := &child{pidfd: -1, reaped: make(chan struct{})}
 	attr.Dir, attr.Env = "/", append(runtimeEnvironment(), attr.Env...)
 	// Its own session keeps a terminal's Ctrl-C for the daemon, which then closes it in good order.
 	attr.Sys.Setsid, attr.Sys.PidFD = true, &p.pidfd
-	if p.pid, err = v.reaper.Spawn("/proc/self/exe", []string{"a13n-envd", argument}, attr, p.changed); err != nil {
+	if p.pid, err = children.Spawn("/proc/self/exe", []string{"a13n-envd", argument}, attr, p.changed); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
 // spawnWorker starts one in joined, unless that is nil.
-func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup, joined *place) (*child, error) {
+func spawnWorker(children *reaper.Reaper, linkEnd *os.File, setup *linkpb.Setup, joined *place) (*child, error) {
 	devNull, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -51,7 +55,7 @@ func (v *Supervisor) spawnWorker(linkEnd *os.File, setup *linkpb.Setup, joined *
 	}
 	var p *child
 	fork := func() (err error) {
-		p, err = v.spawn(link.WorkerArgument, attr)
+		p, err = spawn(children, link.WorkerArgument, attr)
 		return err
 	}
 	switch {
@@ -98,42 +102,7 @@ func (p *child) kill() error {
 	select {
 	case <-p.reaped:
 		return nil
-	case <-time.After(sweepPatience):
+	case <-time.After(killPatience):
 		return errors.New("the process would not die")
 	}
-}
-
-func (v *Supervisor) setupFor(spec workerSpec) (_ *linkpb.Setup, err error) {
-	if spec.Boundary, err = v.withAccount(spec.Boundary); err != nil {
-		return nil, err
-	}
-	limits := v.options.Limits
-	setup := &linkpb.Setup{
-		DeviceId:            v.deviceID,
-		Generation:          v.generation,
-		SessionId:           spec.sessionID,
-		NoNewPrivs:          v.options.blocksPrivileges(spec.Boundary),
-		ReportsEnds:         spec.Ended != nil,
-		WorkingDirectory:    spec.WorkingDirectory,
-		DirectoryIsResolved: spec.Primary != nil,
-		Account:             switchTo(spec.Boundary.account),
-		Limits: &linkpb.Limits{
-			ResponseBytes: limits.ResponseBytes,
-			FileBytes:     limits.FileBytes,
-			PreviewBytes:  limits.PreviewBytes,
-			StreamBytes:   limits.StreamBytes,
-			WallTimeMs:    uint64(limits.OperationDuration.Milliseconds()),
-			Session:       v.options.Confinement.GetLimits(),
-			RecordTtlMs:   uint64(limits.OperationRecordTTL.Milliseconds()),
-		},
-	}
-	if joined := spec.joined(); joined != nil {
-		setup.Jail = joined.jail
-	} else if setup.Jail, err = v.jailer.jailFor(spec.Boundary, spec.WorkingDirectory, spec.trustFiles); err != nil {
-		return nil, err
-	}
-	if spec.Commands {
-		setup.Commands = v.options.Commands.forWorker(spec.shells, v.options.environment(spec.Spec))
-	}
-	return setup, nil
 }

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
+	"a13n-sandbox/session/internal/history"
 )
 
 // Commands can bring about so many steps at once by hooks, and as many by turns, and from then on one in each stepInterval.
@@ -41,14 +42,22 @@ func (r *stepRation) takeOne(now time.Time) {
 	r.refilled = r.refilled.Add(stepInterval)
 }
 
+// A stepper records the steps that commands bring about.
+type stepper struct {
+	history *history.History // nil unless the Device keeps one
+	log     *zap.Logger
+	// Hooks have a ration of their own, so that using it up leaves the turns.
+	toolSteps, turnSteps stepRation
+}
+
 // endStep is for a step that a command has brought about. One that is refused or fails leaves its changes to the next.
-func (v *Supervisor) endStep(ctx context.Context, ration *stepRation, cause eipv1.StepCause_Enum, label string) {
+func (s *stepper) endStep(ctx context.Context, ration *stepRation, cause eipv1.StepCause_Enum, label string) {
 	if !ration.hasOne(time.Now()) {
 		return
 	}
-	isRecorded, err := v.history.EndStep(ctx, cause, label)
+	isRecorded, err := s.history.EndStep(ctx, cause, label)
 	if err != nil && ctx.Err() == nil {
-		v.log.Warn("cannot record a step", zap.Error(err))
+		s.log.Warn("cannot record a step", zap.Error(err))
 	}
 	// A failure counts too, or commands could fill the log.
 	if isRecorded || err != nil {
@@ -57,9 +66,9 @@ func (v *Supervisor) endStep(ctx context.Context, ration *stepRation, cause eipv
 }
 
 // endTurn records what an agent has changed before its model hears of it.
-func (v *Supervisor) endTurn(ctx context.Context, host string) {
-	if slices.ContainsFunc(v.history.TurnHosts(), func(pattern string) bool { return namesHost(pattern, host) }) {
-		v.endStep(ctx, &v.turnSteps, eipv1.StepCause_TURN, "")
+func (s *stepper) endTurn(ctx context.Context, host string) {
+	if slices.ContainsFunc(s.history.TurnHosts(), func(pattern string) bool { return namesHost(pattern, host) }) {
+		s.endStep(ctx, &s.turnSteps, eipv1.StepCause_TURN, "")
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"sync"
 
 	"go.uber.org/zap"
 
@@ -16,7 +15,6 @@ import (
 	"a13n-sandbox/identity"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
-	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/history"
 	"a13n-sandbox/session/internal/ledger"
@@ -41,26 +39,12 @@ const maxUnwrittenIDs = 1 << 21
 // A Supervisor starts a Device's Sessions and holds what they share. It takes
 // over the process's children, so a process can have only one.
 type Supervisor struct {
-	deviceID   string
-	generation uint64
-	options    Options
-	log        *zap.Logger
-
-	reaper    *reaper.Reaper
-	sweeper   *sweeper
-	ledgers   *ledger.Store
-	lender    *lender
-	jailer    *jailer
-	lifter    *lift.Lifter
-	history   *history.History // nil unless the Device keeps one
-	cgroups   func() *cgroup.Machine
-	reserving sync.Once       // threads, once there are commands that could take them all
-	egress    *egress.Service // nil unless Sessions can be controlled
-	// gatewayAccount is the UID and the GID of gateways, or zero if they keep the daemon's.
-	gatewayAccount uint32
-
-	// Hooks have a ration of their own, so that using it up leaves the turns.
-	toolSteps, turnSteps stepRation
+	boundaries
+	log      *zap.Logger
+	workers  *starter
+	gateways *gateways // nil unless Sessions can be controlled
+	ledgers  *ledger.Store
+	history  *history.History // nil unless the Device keeps one
 
 	sessions, operations, browsers      *quota.Pool
 	transfers, transferRecords, streams *quota.Pool
@@ -93,13 +77,11 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	if err != nil {
 		return nil, err
 	}
-	var (
-		gateways       *egress.Service
-		gatewayAccount uint32
-	)
+	var shared *gateways
 	if options.Egress.Mode == eipv1.EgressMode_CONTROLLED {
-		if gateways, err = egress.NewService(options.Egress.Gateway, os.Environ()); err == nil {
-			gatewayAccount, err = confine.GatewayAccount()
+		shared = &gateways{log: log}
+		if shared.service, err = egress.NewService(options.Egress.Gateway, os.Environ()); err == nil {
+			shared.account, err = confine.GatewayAccount()
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot set up egress: %w", err)
@@ -114,18 +96,21 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	}
 	limits := &options.Limits
 	limits.PreviewBytes = min(limits.PreviewBytes, largestPreview(limits.ResponseBytes))
-	v := &Supervisor{
-		deviceID:   deviceID,
-		generation: generation,
-		options:    options,
+	lifter := lift.New(log, options.OverlayRoot)
+	steps := &stepper{history: options.newHistory(children, lifter, log), log: log}
+	steps.offerHook(options.History)
+	if shared != nil {
+		shared.reaper, shared.steps = children, steps
+	}
+	return &Supervisor{
+		boundaries: boundaries{&options},
 		log:        log,
-		reaper:     children,
-		sweeper:    &sweeper{reaper: children},
-		lender:     newLender(*limits),
-		jailer:     jailer,
-		lifter:     lift.New(log, options.OverlayRoot),
-		cgroups:    cgroups,
-		egress:     gateways,
+		workers: &starter{
+			deviceID: deviceID, generation: generation, options: &options, log: log,
+			reaper: children, sweeper: &sweeper{reaper: children}, lender: newLender(*limits), jailer: jailer, lifter: lifter, cgroups: cgroups,
+		},
+		gateways: shared,
+		history:  steps.history,
 		ledgers: ledger.NewStore(ledger.Limits{
 			SessionRecords: limits.OperationRecords.Session,
 			DeviceRecords:  limits.OperationRecords.Device,
@@ -142,10 +127,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		transferRecords: quota.New(limits.TransferRecords.Device),
 		stagedBytes:     quota.New(limits.StagedBytes.Device),
 		stagedObjects:   quota.New(limits.StagedObjects.Device),
-	}
-	v.gatewayAccount, v.history = gatewayAccount, v.newHistory()
-	v.offerHook()
-	return v, nil
+	}, nil
 }
 
 // largestPreview lets four previews, as many as one error can have, fit a response in base64.
@@ -186,10 +168,7 @@ func (v *Supervisor) ListDirectories(ctx context.Context, b Boundary, params *ei
 	b.Network = v.options.Egress.withoutPolicy()
 	ctx, cancel := context.WithTimeout(ctx, workerPatience)
 	defer cancel()
-	w, err := v.startWorker(ctx, workerSpec{
-		Spec:             Spec{WorkingDirectory: "/", Boundary: b},
-		commandForgotten: func(string) {},
-	})
+	w, err := v.workers.startWorker(ctx, workerSpec{workingDirectory: "/", boundary: b, commandForgotten: func(string) {}})
 	if err != nil {
 		return nil, err
 	}

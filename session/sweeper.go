@@ -13,10 +13,7 @@ import (
 	"a13n-sandbox/session/internal/shortage"
 )
 
-const (
-	sweepPatience = 2 * time.Second
-	sweepRetry    = time.Second
-)
+const sweepRetry = time.Second
 
 // A sweeper ends what dead workers leave behind. The daemon is a subreaper, so
 // those processes are now its own children.
@@ -65,7 +62,7 @@ func (s *sweeper) runNext() error {
 		return table.Below(os.Getpid(), func(child proctree.Process) bool {
 			return child.Started < since || s.reaper.Spawned(child.PID)
 		})
-	}, nil, sweepPatience)
+	}, nil, killPatience)
 	// A sweep takes descriptors and memory. Without a retry, the orphans would run on for good.
 	if shortage.Is(err) {
 		time.AfterFunc(sweepRetry, func() { _ = s.sweep(since) })

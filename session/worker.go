@@ -14,11 +14,13 @@ import (
 
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
+	"a13n-sandbox/session/internal/cgroup"
 	"a13n-sandbox/session/internal/confine"
 	"a13n-sandbox/session/internal/lift"
 	"a13n-sandbox/session/internal/link"
 	"a13n-sandbox/session/internal/link/linkpb"
 	"a13n-sandbox/session/internal/proctree"
+	"a13n-sandbox/session/internal/reaper"
 	"a13n-sandbox/session/internal/shortage"
 	"a13n-sandbox/session/internal/threads"
 )
@@ -30,9 +32,25 @@ const (
 	maxWorkerCalls = 1 << 14
 )
 
+// A starter holds what a Device's workers share.
+type starter struct {
+	deviceID   string
+	options    *Options
+	generation uint64
+	log        *zap.Logger
+
+	reaper    *reaper.Reaper
+	sweeper   *sweeper
+	lender    *lender
+	jailer    *jailer
+	lifter    *lift.Lifter
+	cgroups   func() *cgroup.Machine
+	reserving sync.Once // threads, once there are commands that could take them all
+}
+
 // A worker is the daemon's hold on one worker process. Nothing that it says is trusted.
 type worker struct {
-	supervisor *Supervisor
+	starter    *starter
 	link       *link.Link
 	borrower   *borrower
 	limiter    *limiter
@@ -50,37 +68,22 @@ type worker struct {
 	stop func() error
 }
 
-type workerSpec struct {
-	Spec
-	sessionID        string
-	shells           []Shell
-	trustFiles       map[string][]byte
-	commandForgotten func(operation string)
-}
-
-// joined returns the place in which the worker starts, or nil.
-func (s workerSpec) joined() *place {
-	if s.Primary == nil {
-		return nil
-	}
-	return s.Primary.worker.place
-}
-
 func errUnprepared(cause error) error {
 	return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, cause), "cannot prepare the Session: %v", cause)
 }
 
 // startWorker returns a worker that has given up the daemon's rights.
-func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker, error) {
-	setup, err := v.setupFor(spec)
+func (v *starter) startWorker(ctx context.Context, spec workerSpec) (*worker, error) {
+	setup, err := v.jailer.setupFor(spec)
 	if err != nil {
 		return nil, errUnprepared(err)
 	}
+	setup.DeviceId, setup.Generation = v.deviceID, v.generation
 	layers, err := placeLayers(setup.GetJail(), v.options.SpoolDirectory)
 	if err != nil {
 		return nil, errUnprepared(err)
 	}
-	w, err := v.launch(setup, spec.joined())
+	w, err := v.launch(setup, spec.joined)
 	if err != nil {
 		_ = layers.remove() // it is empty, and goes with the runtime directory at the latest
 	}
@@ -95,10 +98,10 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	w.layers, w.isConfined = layers, setup.GetJail() != nil
 	v.reserving.Do(func() { go threads.Reserve(64, 8) })
 	w.borrower, setup.Limits.Allowances = v.lender.open(w.link)
-	if spec.Primary != nil {
-		w.limiter = spec.Primary.worker.limiter.share()
+	if spec.primaryLimiter != nil {
+		w.limiter = spec.primaryLimiter.share()
 	} else {
-		w.limiter = newLimiter(v.cgroups(), &v.options, spec.Boundary)
+		w.limiter = newLimiter(v.cgroups(), v.options, spec.boundary)
 	}
 	go w.serve(spec)
 
@@ -109,7 +112,7 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	if err == nil && w.ready.GetHasListener() {
 		err = w.watchRenames(ctx)
 	}
-	if err == nil && spec.TakesCompanions && setup.GetJail() != nil {
+	if err == nil && spec.takesCompanions && setup.GetJail() != nil {
 		err = w.holdPlace(ctx, setup.GetJail())
 	}
 	if errors.Is(err, link.ErrNotSent) || errors.Is(err, link.ErrLost) {
@@ -122,7 +125,7 @@ func (v *Supervisor) startWorker(ctx context.Context, spec workerSpec) (*worker,
 	return w, nil
 }
 
-func (v *Supervisor) launch(setup *linkpb.Setup, joined *place) (*worker, error) {
+func (v *starter) launch(setup *linkpb.Setup, joined *place) (*worker, error) {
 	ours, theirs, err := link.Pair()
 	if err != nil {
 		return nil, err
@@ -134,12 +137,12 @@ func (v *Supervisor) launch(setup *linkpb.Setup, joined *place) (*worker, error)
 	if err != nil {
 		return nil, err
 	}
-	process, err := v.spawnWorker(theirs, setup, joined)
+	process, err := spawnWorker(v.reaper, theirs, setup, joined)
 	if err != nil {
 		l.Close()
 		return nil, err
 	}
-	w := &worker{supervisor: v, link: l, process: process, ready: new(linkpb.Ready), gone: make(chan struct{})}
+	w := &worker{starter: v, link: l, process: process, ready: new(linkpb.Ready), gone: make(chan struct{})}
 	w.stop = sync.OnceValue(w.end)
 	return w, nil
 }
@@ -154,23 +157,38 @@ func (w *worker) serve(spec workerSpec) {
 	link.Handle(h, w.limiter.openDoor)
 	link.Handle(h, w.limiter.end)
 	link.Listen(h, func(notice *linkpb.CommandForgotten) { spec.commandForgotten(notice.GetOperationId()) })
-	if spec.Ended != nil {
+	if spec.ended != nil {
 		link.Handle(h, func(_ context.Context, end *linkpb.ProcessEnded) (*linkpb.Done, error) {
-			spec.Ended(end.GetCommand(), &eipv1.ProcessInfo{Handle: end.GetHandle(), SessionId: spec.sessionID, Status: end.GetStatus()})
+			spec.ended(end.GetCommand(), &eipv1.ProcessInfo{Handle: end.GetHandle(), SessionId: spec.sessionID, Status: end.GetStatus()})
 			return new(linkpb.Done), nil
 		})
 	}
 	w.link.SetHandlers(h)
 	if err := w.link.Serve(); err != nil {
-		w.supervisor.log.Warn("a worker broke its link", zap.Error(err))
+		w.starter.log.Warn("a worker broke its link", zap.Error(err))
 	}
 }
 
 func (w *worker) watchRenames(ctx context.Context) (err error) {
 	answer := &link.WithFile{Message: new(linkpb.Done)}
 	if err = w.link.Call(ctx, new(linkpb.TakeListener), answer); err == nil {
-		w.renames, err = w.supervisor.lifter.Watch(answer.File)
+		w.renames, err = w.starter.lifter.Watch(answer.File)
 	}
+	return err
+}
+
+// holdPlace comes before any command has run, while the worker can still be believed.
+// The daemon cannot open the handles itself: the worker forbids inspection.
+func (w *worker) holdPlace(ctx context.Context, jail *linkpb.Jail) (err error) {
+	w.place = &place{jail: jail}
+	w.place.handles, err = confine.TakeHandles(jail, func(path string) (*os.File, error) {
+		answer := &link.WithFile{Message: new(linkpb.Done)}
+		if err := w.call(ctx, &linkpb.OpenHandle{Path: path}, answer); err != nil {
+			return nil, err
+		}
+		return answer.File, nil
+	})
+	jail.Joined, jail.Network, jail.Mounts, jail.Private = true, linkpb.Network_NETWORK_INHERITED, nil, nil
 	return err
 }
 
@@ -196,7 +214,7 @@ func (w *worker) end() error {
 	err = errors.Join(err, w.limiter.close())
 	// The orphans of a confined worker stay in its PID namespace, and end with that.
 	if !w.isConfined {
-		err = errors.Join(err, w.supervisor.sweeper.sweep(w.process.started))
+		err = errors.Join(err, w.starter.sweeper.sweep(w.process.started))
 	}
 	return errors.Join(err, w.layers.remove())
 }
