@@ -53,8 +53,7 @@ func Settings(r sandbox.Record, at Paths, commands *Commands) (s envd.Settings, 
 	if commands != nil {
 		s.Account, s.Directory, s.Environment = &commands.Account, commands.Directory, envd.CommandVariables(commands.Env)
 		if r.NeedsGateway() {
-			// The Session would have empty ones in memory, and not the image's.
-			s.Confinement = &eipv1.Confinement{Mounts: []*eipv1.BindMount{{Source: "/run", Destination: "/run"}, {Source: "/tmp", Destination: "/tmp"}}}
+			s.Confinement = Confinement()
 		}
 	}
 	if r.Once != nil {
@@ -62,6 +61,11 @@ func Settings(r sandbox.Record, at Paths, commands *Commands) (s envd.Settings, 
 		s.Bounds, err = envd.UserBounds()
 	}
 	return s, err
+}
+
+// Confinement confines every Session, and leaves it the image's /run and /tmp in place of empty ones in memory.
+func Confinement() *eipv1.Confinement {
+	return &eipv1.Confinement{Mounts: []*eipv1.BindMount{{Source: "/run", Destination: "/run"}, {Source: "/tmp", Destination: "/tmp"}}}
 }
 
 // ImageFacts tell of a sandbox's image and account, and are none for a preset. commands is nil until the image has been read.

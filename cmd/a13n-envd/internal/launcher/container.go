@@ -29,6 +29,11 @@ func EnterContainer(path string) (*config.Config, error) {
 		return nil, errors.New("a13n-envd and a13n-sandbox are of different releases: install both of one")
 	}
 	time.Local = time.UTC // or the log would read the sandbox's /etc/localtime
+	if vm := entry.VirtualMachine; vm != nil {
+		if err := logToKept(vm); err != nil {
+			return nil, err
+		}
+	}
 
 	settings, err := config.Load(config.Serve, nil, entry.Variables)
 	if err != nil {
@@ -47,6 +52,11 @@ func EnterContainer(path string) (*config.Config, error) {
 		}
 	}
 	s := &sandbox{uid: int(sessions.Execution.UID), gid: int(sessions.Execution.GID)}
+	if vm := entry.VirtualMachine; vm != nil {
+		if err := s.furnishVirtual(vm, settings); err != nil {
+			return nil, err
+		}
+	}
 	isFirstStart := entry.IsFresh && isMissing(settings.Daemon.RuntimeDirectory)
 	if isFirstStart || !isDirectory(workspacePath, os.Stat) {
 		if err := cmp.Or(ensureDirectory(workspacePath, os.Lstat), os.Lchown(workspacePath, s.uid, s.gid)); err != nil {
