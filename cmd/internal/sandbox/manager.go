@@ -26,6 +26,8 @@ type Options struct {
 	OnceDrivers []OnceDriver
 	// Preferred, unless it is empty, names the default instead, and PreferredFor says why.
 	Preferred, PreferredFor string
+	// IsChosen says that the user has named Preferred, which then holds even where another driver could show this machine.
+	IsChosen bool
 	// LockDirectory is shared by all processes of the user.
 	LockDirectory string
 	// Directory is where the Manager keeps each sandbox's [Folder]. No sandbox may reach it.
@@ -95,6 +97,9 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, ceiling *Ceiling) (Plan, 
 func (m *Manager) PlanWithRoot(spec Spec, preset string, plan func(Spec) (Plan, error)) (Plan, error) {
 	if spec.Image != "" || spec.Preset != "" {
 		return plan(spec)
+	}
+	if spec.Driver == "" && m.options.IsChosen {
+		spec.Driver = m.options.Preferred
 	}
 	if spec.Driver == "" || spec.Driver == m.HostDriver() {
 		onHost := spec

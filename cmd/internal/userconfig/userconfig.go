@@ -22,6 +22,8 @@ const DefaultImage = "a13n-sandbox:local"
 type Config struct {
 	// Trusted skips confirmations.
 	Trusted bool `toml:"trusted"`
+	// Driver is that of a sandbox which names none, or empty for the first that can run.
+	Driver string `toml:"driver"`
 	// Engine is the container engine's program, or empty to look for one.
 	Engine string `toml:"engine"`
 	// Image is what sandboxes are made from. It is never empty.
@@ -61,6 +63,7 @@ func Load() (Config, error) {
 			return Config{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}
+	config.Driver = cmp.Or(os.Getenv("A13N_SANDBOX_DRIVER"), config.Driver)
 	config.Engine = cmp.Or(os.Getenv("A13N_SANDBOX_ENGINE"), config.Engine)
 	config.Image = cmp.Or(os.Getenv("A13N_SANDBOX_IMAGE"), config.Image)
 	config.PrefersContainers = config.Engine != "" || config.Image != ""
@@ -90,7 +93,7 @@ func Path() string {
 }
 
 var format = tomlfile.Format{Name: "this file", Shapes: map[string]string{
-	"trusted": "true or false", "engine": "a string", "image": "a string", "build_network": "a string", "tools": "a list of paths",
+	"trusted": "true or false", "driver": "a string", "engine": "a string", "image": "a string", "build_network": "a string", "tools": "a list of paths",
 	"base_image": "a string", "steps_budget": `a size in quotes, such as "4GiB"`,
 	"kubernetes_context": "a string", "kubernetes_namespace": "a string", "kubernetes_image": "a string", "kubernetes_disk": `a size in quotes, such as "20GiB"`,
 }}

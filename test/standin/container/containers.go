@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -141,32 +143,32 @@ func born(pid int) string {
 	return ""
 }
 
-// first returns a pidfd of its first process, or -1 once all its processes have ended. It lasts as long as this program.
+// isRunning goes by the namespaces, which a process gives up as it ends. It may then stay, until all orphans in the container are reaped.
+func (c *container) isRunning() bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/ns/mnt", c.PID)) // the pattern is valid
+	return slices.ContainsFunc(threads, func(link string) bool {
+		_, err := os.Readlink(link)
+		return err == nil
+	}) && born(c.PID) == c.Born
+}
+
+// first returns a pidfd of its first process, or -1 if that has ended. It lasts as long as this program.
 func (c *container) first() int {
 	pidfd, err := unix.PidfdOpen(c.PID, 0)
-	if err != nil || born(c.PID) != c.Born || endsWithin(pidfd, 0) {
+	if err != nil || !c.isRunning() {
 		return -1
 	}
 	return pidfd
 }
 
-func (c *container) isRunning() bool { return c.first() >= 0 }
-
-// endsWithin waits for ever if patience is negative.
-func endsWithin(pidfd int, patience time.Duration) bool {
-	for {
-		if ready, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(patience.Milliseconds())); !errors.Is(err, unix.EINTR) {
-			return ready > 0
-		}
-	}
-}
-
-// end sends a signal, and SIGKILL five seconds later. Either fails only for a process that has ended.
+// end sends a signal, and SIGKILL after five seconds. The pidfd is ready once every process has gone.
 func (c *container) end(signal unix.Signal) {
-	if pidfd := c.first(); pidfd >= 0 {
-		if _ = unix.PidfdSendSignal(pidfd, signal, nil, 0); !endsWithin(pidfd, 5*time.Second) {
-			_ = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
-			endsWithin(pidfd, -time.Second)
+	const patienceMs = 5000
+	pidfd := c.first()
+	for ; pidfd >= 0 && c.isRunning(); signal = unix.SIGKILL {
+		_ = unix.PidfdSendSignal(pidfd, signal, nil, 0) // it may have ended
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, patienceMs)
 		}
 	}
 }

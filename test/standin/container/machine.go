@@ -212,6 +212,8 @@ func execute(l line) error {
 			_ = input.Close()
 		}()
 	}
+	// With its reader gone it still waits for the command, which would otherwise be an orphan in the container.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGTERM, unix.SIGINT)
 	lacksNftables := isOn("no-nftables")

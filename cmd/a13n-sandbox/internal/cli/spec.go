@@ -81,7 +81,7 @@ func registerRoot(cmd *cobra.Command, spec *sandbox.Spec) {
 	flags := cmd.Flags()
 	flags.Func("preset", "install the tools of this `preset`: "+strings.Join(preset.Names(), ", ")+", or a file", notEmpty(&spec.Preset))
 	flags.Func("image", "start from the image with this `reference`, in place of a preset", notEmpty(&spec.Image))
-	flags.StringVar(&spec.Driver, "driver", "", "use this `driver`, such as native, container or kubernetes (default the first that can run, unless your settings name an engine)")
+	flags.StringVar(&spec.Driver, "driver", "", "use this `driver`, such as native, apple, container or kubernetes (default the one in your settings, or the first that can run)")
 	flags.Func("runtime-class", "with --driver kubernetes, run the pod under the RuntimeClass of this `name`, such as kata", notEmpty(&spec.RuntimeClass))
 	// These fail only for a flag that is not there.
 	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(preset.Names(), cobra.ShellCompDirectiveDefault))

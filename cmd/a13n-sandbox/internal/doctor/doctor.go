@@ -3,12 +3,16 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"text/tabwriter"
 	"time"
 	"unicode"
@@ -16,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/internal/envd"
+	"a13n-sandbox/cmd/internal/sandbox"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -25,16 +30,32 @@ const patience = 20 * time.Second
 
 // NewCommand returns `a13n-sandbox doctor`.
 func NewCommand() *cobra.Command {
-	var asJSON bool
+	var (
+		asJSON, isTest bool
+		spec           sandbox.Spec
+	)
 	cmd := &cobra.Command{
-		Use:   "doctor [--json]",
+		Use:   "doctor [--json | --test [--driver DRIVER] [--image REFERENCE | --preset PRESET]]",
 		Short: "Report what this machine offers to sandboxes",
 		Long: `Try each facility, and report it as available, as missing with a remedy, or as
 unknown if it could not be tried. Then tell what each driver of named sandboxes can
 do, and which routes of do --require that adds up to. Where AppArmor restricts user
-namespaces, print the command that allows them. The exit code is 0 whatever is found.`,
+namespaces, print the command that allows them. The exit code is 0 whatever is found.
+
+With --test, lead a sandbox through a short life instead: commands, a copy, undo, a
+rollback, a stop, a reset and each kind of network. It is deleted at the end, and on
+Ctrl-C. The exit code is 1 if any of that fails.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if isTest {
+				// A write to a pipe that has closed must fail, and not leave the sandbox behind.
+				signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+				ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+				defer stop()
+				return runTrial(sandbox.Observe(ctx, sandbox.Observer{Build: cmd.ErrOrStderr()}), cmd.OutOrStdout(), cmd.Root().Version, spec)
+			} else if spec.Driver+spec.Image+spec.Preset != "" {
+				return errors.New("--driver, --image and --preset go with --test")
+			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), patience)
 			defer cancel()
 			report := examine(ctx)
@@ -45,7 +66,13 @@ namespaces, print the command that allows them. The exit code is 0 whatever is f
 			return printTable(cmd.OutOrStdout(), report)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	flags := cmd.Flags()
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	flags.BoolVar(&isTest, "test", false, "make a sandbox, use it and delete it")
+	flags.StringVar(&spec.Driver, "driver", "", "test this `driver` (default the one that create would use)")
+	flags.StringVar(&spec.Image, "image", "", "test on the image with this `reference`, which needs /bin/sh")
+	flags.StringVar(&spec.Preset, "preset", "", "test on this `preset` (default this machine's programs where a driver can show them, and else blank)")
+	cmd.MarkFlagsMutuallyExclusive("json", "test")
 	return cmd
 }
 

@@ -8,6 +8,7 @@ import (
 	"runtime"
 
 	"a13n-sandbox/cmd/internal/copying"
+	"a13n-sandbox/cmd/internal/driver/apple"
 	"a13n-sandbox/cmd/internal/driver/container"
 	"a13n-sandbox/cmd/internal/driver/devcontainer"
 	"a13n-sandbox/cmd/internal/driver/kubernetes"
@@ -25,6 +26,7 @@ import (
 func all(config userconfig.Config) []sandbox.Driver {
 	return []sandbox.Driver{
 		own(config),
+		apple.New(config),
 		container.New(config),
 		kubernetes.New(config),
 	}
@@ -104,8 +106,21 @@ func open(choose func(userconfig.Config) []sandbox.Driver) (*sandbox.Manager, er
 		Deleted:       func(id string) { record(id).Delete() },
 		Forked:        func(id, twinID string) error { return record(id).Fork(record(twinID)) },
 	}
-	if config.PrefersContainers {
-		options.Preferred, options.PreferredFor = container.Name, "your settings name an engine or an image"
-	}
+	options.Preferred, options.PreferredFor = preferred(config, runtime.GOOS)
+	options.IsChosen = config.Driver != ""
 	return sandbox.NewManager(options), nil
+}
+
+// preferred returns no name if the default is the first driver that can run. A Mac whose service has stopped gets an error, and no weaker sandbox.
+func preferred(config userconfig.Config, goos string) (name, reason string) {
+	switch {
+	case config.Driver != "":
+		return config.Driver, "your settings name it"
+	case config.PrefersContainers:
+		return container.Name, "your settings name an engine or an image"
+	case apple.IsAtHome(goos):
+		return apple.Name, "this Mac has Apple's container"
+	default:
+		return "", ""
+	}
 }

@@ -80,7 +80,7 @@ func parseRecord(text []byte) (record, error) {
 
 func (r record) isSound() bool {
 	isSound := func(m machine) bool { return m.Word.isValid() && m.Spec.CheckWords() == nil }
-	return isSound(r.Machine) && (r.FormerKind == sandbox.NoFormer || isSound(r.Former)) &&
+	return isSound(r.Machine) && (r.FormerKind == sandbox.NoFormer && r.Former.Word == "" || isSound(r.Former)) &&
 		!slices.ContainsFunc(r.Checkpoints, func(c checkpoint) bool { return !c.Word.isValid() })
 }
 

@@ -146,7 +146,7 @@ func aSlowBootAndTheOlderJSONWork(t *testing.T) {
 	require.Equal(t, "0\n", sh(t, s, `echo $((0x$(awk '/CapBnd/ {print $2}' /proc/self/status) & (1<<21 | 1<<12)))`))
 	log, err := s.AuditLog(t.Context())
 	require.NoError(t, err)
-	require.Contains(t, string(log), "CapBnd")
+	require.Contains(t, string(log), `"action":"process.start"`)
 }
 
 func aHomeMountHasNoneOfOurFolders(t *testing.T) {
