@@ -147,7 +147,6 @@ func TestDoctorTellsWhatAMacHas(t *testing.T) {
 
 	require.NoError(t, os.WriteFile(m.service+"/no-nftables", nil, 0o600))
 	report := m.Fail(test...)
-	t.Log(report) //TMP
 	require.Regexp(t, `\nreset +ok .*\npublic +FAILED .*kernel set.*\npolicy +FAILED .*kernel set.*\ndelete +ok `, report)
 	m.requireNoContainer(t)
 

@@ -215,7 +215,7 @@ func (p *place) probeGateway(ctx context.Context) error {
 	}
 	for _, facility := range report.GetFacilities() {
 		if facility.GetName() == "egress" && facility.GetState() == eipv1.Availability_MISSING {
-			return fmt.Errorf("the kernel of Apple's container cannot enforce a network policy: %s\n%s", strings.TrimSpace(facility.GetDetail()), newerKernel)
+			return fmt.Errorf("the kernel of Apple's container cannot enforce a network policy: %s. %s", strings.TrimSpace(facility.GetDetail()), newerKernel)
 		}
 	}
 	return nil

@@ -171,7 +171,7 @@ func (p *place) raiseFirewall(ctx context.Context, ofMac []string, stamp string)
 	}
 	facts := strings.NewReader(strings.Join(append(firewallFacts(c, p.Machine.Spec), ofMac...), "\n"))
 	if err := p.program.Pipe(ctx, facts, nil, execArguments(p.folder.name, p.Machine.Word, "firewall", "raise", stamp)...); err != nil {
-		return fmt.Errorf("%w\n%s", err, newerKernel)
+		return fmt.Errorf("%w. %s", err, newerKernel)
 	}
 	return nil
 }
