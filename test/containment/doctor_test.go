@@ -49,7 +49,7 @@ func TestDoctorsThreeStates(t *testing.T) {
 		found := c.requireStates(c.run("doctor", "--json"), map[string]eipv1.Availability_Enum{
 			"namespaces": available, "overlay": available, "seccomp": available, "egress": available,
 			"docker": available, "podman": unknown, "devcontainer": missing,
-			"native_driver": available, "container_driver": missing,
+			"native_driver": available, "container_driver": missing, "apple_driver": missing,
 			"untrusted": available, "linux_compatibility": available, "project_reproducibility": missing, "untrusted_windows": missing,
 		})
 		limited := c.run("do", "--pids", "64", "--memory", "1g", "--cpus", "1", "--", "true")
