@@ -29,8 +29,10 @@ func EnterContainer(path string) (*config.Config, error) {
 		return nil, errors.New("a13n-envd and a13n-sandbox are of different releases: install both of one")
 	}
 	time.Local = time.UTC // or the log would read the sandbox's /etc/localtime
+	s := new(sandbox)
+	defer s.close()
 	if vm := entry.VirtualMachine; vm != nil {
-		if err := logToKept(vm); err != nil {
+		if err := s.enterVirtual(vm); err != nil {
 			return nil, err
 		}
 	}
@@ -51,7 +53,7 @@ func EnterContainer(path string) (*config.Config, error) {
 			return nil, err
 		}
 	}
-	s := &sandbox{uid: int(sessions.Execution.UID), gid: int(sessions.Execution.GID)}
+	s.uid, s.gid = int(sessions.Execution.UID), int(sessions.Execution.GID)
 	if vm := entry.VirtualMachine; vm != nil {
 		if err := s.furnishVirtual(vm, settings); err != nil {
 			return nil, err

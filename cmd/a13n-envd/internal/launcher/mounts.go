@@ -35,7 +35,7 @@ type sandbox struct {
 	// image, cache, home and hiddenInHome are valid if the Request has them.
 	image, cache, home, hiddenInHome int
 	root, workspace, runtime, proc   int
-	// shown has those of ofMachine that exist, and the cgroups.
+	// shown has those of ofMachine that exist, and the cgroups. In a virtual machine it has the shares.
 	shown map[string]int
 	// hostPoints has the mount point of each of the hostFiles.
 	hostPoints map[string]int

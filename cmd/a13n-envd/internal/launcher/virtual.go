@@ -16,14 +16,28 @@ import (
 	"a13n-sandbox/daemon/config"
 )
 
-// logToKept makes stderr a file that the user's machine can read once the virtual one has stopped.
-func logToKept(vm *launch.VirtualMachine) error {
+// enterVirtual comes before any path of the sandbox's is opened, since a link there could lead to what a share hides.
+// It leaves the shares detached in s.shown, and stderr a file that the user's machine can read once the virtual one has stopped.
+func (s *sandbox) enterVirtual(vm *launch.VirtualMachine) error {
 	log, err := os.OpenFile(path.Join(vm.Kept, launch.LogName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	return os.NewSyscallError("dup3", unix.Dup3(int(log.Fd()), unix.Stderr, 0))
+	if err := unix.Dup3(int(log.Fd()), unix.Stderr, 0); err != nil {
+		return os.NewSyscallError("dup3", err)
+	}
+	// So that no unmount here passes on to the copies.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return os.NewSyscallError("mount", err)
+	}
+	s.shown = map[string]int{}
+	for _, share := range vm.Shares {
+		if s.shown[share.Target], err = s.keep(s.takeShare(share)); err != nil {
+			return fmt.Errorf("mount %s: %w", share.Target, err)
+		}
+	}
+	return nil
 }
 
 // furnishVirtual relies on every Session being confined: that hides the state directory, and takes the capabilities that the daemon keeps.
@@ -31,7 +45,6 @@ func (s *sandbox) furnishVirtual(vm *launch.VirtualMachine, settings *config.Con
 	if !settings.Daemon.Sessions.ConfinesAll() {
 		return errors.New("the Sessions of a virtual machine must be confined")
 	}
-	defer s.close()
 	state := settings.Daemon.StateDirectory
 	if err := os.Chmod(state, 0o700); err != nil {
 		return err
@@ -56,9 +69,9 @@ func (s *sandbox) furnishVirtual(vm *launch.VirtualMachine, settings *config.Con
 	if err := attachDirectory(hook, "/run/a13n-envd"); err != nil {
 		return err
 	}
-	for _, share := range vm.Shares {
-		if err := s.showShare(share); err != nil {
-			return fmt.Errorf("mount %s: %w", share.Target, err)
+	for target, tree := range s.shown {
+		if err := attachDirectory(tree, target); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -90,24 +103,35 @@ func bind(source, target string) error {
 	return attachAt(tree, target)
 }
 
-// showShare does not cover what is hidden: on a disk that ignores case, another spelling leads past a mount point. Instead the
-// directories on the way there are read-only ones in memory, on which each of their other entries is mounted.
-func (s *sandbox) showShare(share launch.Share) error {
-	if len(share.Hidden) == 0 {
-		tree, err := s.keep(cloneTree(share.Source))
-		if err != nil {
-			return err
+// takeShare returns a detached mount of what commands may see of it, and unmounts the engine's.
+func (s *sandbox) takeShare(share launch.Share) (tree int, err error) {
+	shown := share.Source
+	if len(share.Hidden) > 0 {
+		shown += "-shown"
+		if err := s.frame(share, shown); err != nil {
+			return -1, err
 		}
-		return attachDirectory(tree, share.Target)
+		defer func() { err = cmp.Or(err, detach(shown)) }()
 	}
+	tree, err = cloneTree(shown)
+	return tree, cmp.Or(err, detach(share.Source))
+}
+
+func detach(point string) error {
+	return os.NewSyscallError("umount", unix.Unmount(point, unix.MNT_DETACH))
+}
+
+// frame does not cover what is hidden: on a disk that ignores case, another spelling leads past a mount point. Instead the
+// directories on the way there are read-only ones in memory, on which each of their other entries is mounted.
+func (s *sandbox) frame(share launch.Share, point string) error {
 	frame, err := s.keep(newFilesystem("tmpfs", inert, option{"mode", "755"}))
 	if err != nil {
 		return err
 	}
-	if err := attachDirectory(frame, share.Target); err != nil {
+	if err := attachDirectory(frame, point); err != nil {
 		return err
 	}
-	if err := showExcept(share.Source, share.Target, share.Hidden); err != nil {
+	if err := showExcept(share.Source, point, share.Hidden); err != nil {
 		return err
 	}
 	return os.NewSyscallError("mount_setattr", unix.MountSetattr(frame, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))

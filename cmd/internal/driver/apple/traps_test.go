@@ -146,7 +146,7 @@ func aSlowBootAndTheOlderJSONWork(t *testing.T) {
 	require.Equal(t, "0\n", sh(t, s, `echo $((0x$(awk '/CapBnd/ {print $2}' /proc/self/status) & (1<<21 | 1<<12)))`))
 	log, err := s.AuditLog(t.Context())
 	require.NoError(t, err)
-	require.Contains(t, string(log), `"action":"process.start"`)
+	require.Contains(t, string(log), `"action":"session.open"`)
 }
 
 func aHomeMountHasNoneOfOurFolders(t *testing.T) {
@@ -165,14 +165,19 @@ func aHomeMountHasNoneOfOurFolders(t *testing.T) {
 	m := newManager(t)
 	for access, want := range map[sandbox.Home]string{sandbox.HomeReadOnly: "own\n", sandbox.HomeReadWrite: "changed\n"} {
 		require.NoError(t, os.WriteFile(home+"/project/file", []byte("own\n"), 0o644))
-		s, err := create(t, m, string(access), sandbox.Spec{Network: sandbox.NetworkNone, Home: access, HomeDirectory: home})
+		s, err := create(t, m, string(access), sandbox.Spec{Network: sandbox.NetworkNone, Home: access, HomeDirectory: home, AgentCache: home + "/.local/share/other"})
 		require.NoError(t, err)
 		require.NoError(t, os.MkdirAll(home+"/.local/state/a13n-sandbox/secret", 0o755), "made while it runs")
-		require.Equal(t, "own\nown\n", sh(t, s, "cd /mnt/home; cat file .local/share/other/file; find / -name proc -prune -o -name secret -print; test ! -e link/ || echo reached"))
+		require.Equal(t, "own\nown\nown\n", sh(t, s, "cd /mnt/home; cat file .local/share/other/file /mnt/agents/file; find / -name proc -prune -o -name secret -print; test ! -e link/ || echo reached"))
 		require.Contains(t, sh(t, s, "echo changed >/mnt/home/project/file; touch /mnt/home/new"), "/mnt/home/new: Read-only file system")
 		written, err := os.ReadFile(home + "/project/file")
 		require.NoError(t, err)
 		require.Equal(t, want, string(written))
+
+		// A daemon reads this file as it starts, and shows it to commands.
+		require.Empty(t, sh(t, s, "ln -s $(echo /.a13n-*-state)/home/.local/share/a13n-sandbox/logins/secret /etc/resolv.conf"))
+		require.NoError(t, s.Stop(t.Context()))
+		require.NotContains(t, sh(t, s, "cat /etc/resolv.conf"), "own")
 	}
 }
 
