@@ -48,6 +48,7 @@ linters:
           list-mode: lax
           allow:
             - a13n-sandbox/cmd/a13n-envd
+            - a13n-sandbox/cmd/internal/firstgc
             - a13n-sandbox/cmd/internal/launch
             - a13n-sandbox/cmd/internal/userns
             - a13n-sandbox/daemon

@@ -87,7 +87,6 @@ func (call *Call) initialize(params *eipv1.InitializeParams) (*eipv1.InitializeR
 		return nil, wire.Errorf(eipv1.ErrorType_ALREADY_INITIALIZED, "this connection has been initialized")
 	}
 	call.dialect = dialect
-	wire.PrepareSession() // while the Host reads this answer
 	return &eipv1.InitializeResult{
 		ProtocolVersion: dialect.ProtocolVersion(),
 		Server:          &eipv1.Software{Name: "a13n-envd", Version: d.options.Version},

@@ -14,6 +14,7 @@ import (
 
 	"a13n-sandbox/cmd/a13n-envd/internal/unmap"
 	_ "a13n-sandbox/cmd/a13n-envd/internal/warm" // for its initializer
+	"a13n-sandbox/cmd/internal/firstgc"
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"
 	"a13n-sandbox/daemon/carrier/grpc"
@@ -34,6 +35,7 @@ func start(command config.Command, args []string) error {
 
 func startWith(command config.Command, settings *config.Config) (err error) {
 	settings.Daemon.Version = version
+	firstgc.Delay()
 	unmap.Later()
 	log := newLogger(settings.LogLevel)
 	if settings.AuditLog != "" {

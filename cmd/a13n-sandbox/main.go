@@ -7,6 +7,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/cli"
 	_ "a13n-sandbox/cmd/a13n-sandbox/internal/warm" // for its initializer
 	"a13n-sandbox/cmd/internal/engine"
+	"a13n-sandbox/cmd/internal/firstgc"
 	"a13n-sandbox/cmd/internal/userns"
 )
 
@@ -16,5 +17,6 @@ var version = "0.0.0-dev"
 func main() {
 	userns.Dispatch()
 	engine.Dispatch()
+	firstgc.Delay()
 	os.Exit(cli.Main(version, os.Args[1:]))
 }
