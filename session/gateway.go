@@ -40,7 +40,7 @@ type gateway struct {
 }
 
 func errGatewayEnded() error {
-	return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "the Session's egress gateway has ended, so its network is closed: open a new Session")
+	return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "the Session's egress gateway has ended, so its network is closed: open a new Session, or restart the sandbox")
 }
 
 // newGateway takes sockets over.
