@@ -39,15 +39,30 @@ SCRIPTS  := .ci/run .ci/docker-engine cmd/internal/driver/devcontainer/janitor.s
 SCRIPTS  += cmd/internal/fleet/steps.sh test/e2b/offline $(wildcard test/e2b/frameworks/task/*/*.sh)
 SCRIPTS  += cmd/internal/workspace/review/follow.sh test/fuzz test/readme test/wine/enclose $(addprefix image/packaging/,image-tags pack stage debian/postinst debian/prerm)
 
+PAGE       := cmd/a13n-sandbox/internal/appserver/page
+PAGE_TOOLS := $(PAGE)/node_modules/.package-lock.json
+PAGE_BUILT := $(dir $(PAGE))built/page/index.html
+# Every Node.js that can run Vite has this feature: 20.19, 22.12 and later.
+HAS_NODE   := $(filter true,$(shell command -v npm >/dev/null && node -p process.features.require_module 2>/dev/null))
+
 .PHONY: help
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: build
-build: ## Build static bin/a13n-envd and bin/a13n-sandbox
+build: $(if $(HAS_NODE),page) ## Build static bin/a13n-envd and bin/a13n-sandbox, with the page of ui if there is Node.js
 	$(GO_BUILD) -o bin/ $(PROGRAMS)
 	$(if $(filter linux,$(shell go env GOOS)),,GOOS=linux $(GO_BUILD) -o bin/a13n-envd-linux-$(shell go env GOARCH) ./cmd/a13n-envd)
 	$(if $(filter windows,$(shell go env GOOS)),GOOS=linux $(GO_BUILD) -o bin/a13n-sandbox-linux-$(shell go env GOARCH) ./cmd/a13n-sandbox)
+
+.PHONY: page
+page: $(PAGE_BUILT) ## Build the page of ui, which a13n-sandbox embeds from then on
+
+$(PAGE_BUILT): $(PAGE_TOOLS) $(PAGE)/index.html $(PAGE)/vite.config.ts $(wildcard $(PAGE)/src/* $(PAGE)/src/*/*)
+	cd $(PAGE) && npm run --silent build
+
+$(PAGE_TOOLS): $(PAGE)/package-lock.json
+	cd $(PAGE) && npm ci --loglevel error --prefer-offline --no-audit --no-fund --no-update-notifier --ignore-scripts
 
 .PHONY: install
 # sudo often has no Go on its PATH. It then installs what make build left. Before 4.3, make needs the "||" to use a shell.
@@ -58,14 +73,14 @@ install: $(if $(shell command -v go || true),build) ## Install under PREFIX, /us
 dist: build $(PLATFORMS:%=dist-%) ## Build reproducible archives and .deb packages in dist/
 	image/packaging/pack $(VERSION) bin/a13n-sandbox dist $(PLATFORMS)
 
-dist-linux-%:
+dist-linux-%: page
 	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/linux-$*/ ./cmd/a13n-envd ./cmd/a13n-sandbox
 
-dist-darwin-%:
+dist-darwin-%: page
 	GOOS=darwin GOARCH=$* $(GO_BUILD) -o dist/build/darwin-$*/ ./cmd/a13n-sandbox
 	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/darwin-$*/a13n-envd-linux-$* ./cmd/a13n-envd
 
-dist-windows-%:
+dist-windows-%: page
 	GOOS=windows GOARCH=$* $(GO_BUILD) -o dist/build/windows-$*/ ./cmd/a13n-sandbox
 	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/windows-$*/a13n-envd-linux-$* ./cmd/a13n-envd
 	GOOS=linux GOARCH=$* $(GO_BUILD) -o dist/build/windows-$*/a13n-sandbox-linux-$* ./cmd/a13n-sandbox
@@ -81,6 +96,16 @@ test: ## Run the Go tests; RACE=1 adds the race detector
 .PHONY: test-readme
 test-readme: ## Run the README's commands, as a new user would
 	test/readme
+
+.PHONY: test-app test-app-scale app-picture
+test-app: page ## Drive the page of ui in Chromium, as root
+	SANDBOX_TEST_APP='life safety' go test -timeout 30m -count=1 -v ./test/app
+
+test-app-scale: page ## The same with 500 sandboxes, 5,000 steps and huge diffs
+	SANDBOX_TEST_APP=scale go test -timeout 60m -count=1 -v ./test/app
+
+app-picture: page ## Take the README's picture of the page
+	SANDBOX_TEST_APP=picture go test -count=1 -v ./test/app
 
 .PHONY: test-terminals
 test-terminals: ## Start each real agent on a terminal, against the mock model
@@ -153,8 +178,8 @@ fuzz: ## Run each fuzz target for FUZZTIME; FUZZ=PATTERN chooses some
 bench: build ## Measure the hot paths against their floors; BENCH_FLAGS="-run ^Sandbox" chooses some
 	go run ./test/bench $(BENCH_FLAGS)
 
-.PHONY: lint lint-go lint-proto lint-scripts
-lint: lint-go lint-for-darwin-arm64 lint-for-windows-amd64 lint-proto lint-scripts ## Check Go, protobuf, Python and shell code
+.PHONY: lint lint-go lint-page lint-proto lint-scripts
+lint: lint-go lint-for-darwin-arm64 lint-for-windows-amd64 lint-page lint-proto lint-scripts ## Check Go, TypeScript, protobuf, Python and shell code
 
 lint-go:
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && test -z "$$unformatted" \
@@ -167,6 +192,9 @@ lint-for-%:
 	linter=$$($(TOOL) -n golangci-lint) && export GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
 		&& packages=$$(go list -deps ./cmd/a13n-sandbox | sed -n 's|^a13n-sandbox/|./|p') \
 		&& go vet $$packages && "$$linter" run --allow-parallel-runners --disable nolintlint,unparam,unused $$packages
+
+lint-page: $(PAGE_TOOLS)
+	cd $(PAGE) && npm run --silent lint
 
 lint-proto:
 	$(BUF) lint

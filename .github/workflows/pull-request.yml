@@ -28,6 +28,9 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: .tools/go.mod
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"

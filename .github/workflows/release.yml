@@ -106,6 +106,9 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: .tools/go.mod
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
       - run: make dist
         env:
           RELEASE_IMAGE: ${{ vars.REGISTRY != '' && format('{0}:{1}', env.IMAGE, env.VERSION) || '' }}

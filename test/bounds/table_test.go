@@ -55,7 +55,7 @@ func constants(t *testing.T) map[string]constant.Value {
 	require.NoError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || path == root:
-		case entry.IsDir() && (path == root+"/test" || strings.HasPrefix(entry.Name(), ".")):
+		case entry.IsDir() && (path == root+"/test" || entry.Name() == "node_modules" || strings.HasPrefix(entry.Name(), ".")):
 			return fs.SkipDir
 		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") && !strings.HasSuffix(path, ".pb.go"):
 			var file *ast.File

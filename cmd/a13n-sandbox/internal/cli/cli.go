@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver"
+	"a13n-sandbox/cmd/a13n-sandbox/internal/appserver"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/confirm"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/doctor"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
@@ -51,7 +52,7 @@ func Main(version string, args []string) int {
 	root.AddCommand(newDoCommand(), newProbeCommand(), doctor.NewCommand())
 	root.AddCommand(newAgentsCommand(), newLoginCommand(), newLogoutCommand())
 	root.AddCommand(newNetworkCommand(), newAllowCommand(), newDenyCommand(), newApproveCommand())
-	root.AddCommand(newAuditCommand(), mcpserver.NewCommand(), apiserver.NewCommand())
+	root.AddCommand(newAuditCommand(), mcpserver.NewCommand(), apiserver.NewCommand(), appserver.NewCommand())
 	root.SetArgs(args)
 	return exit.Report(root.ExecuteContext(sandbox.Observe(context.Background(), sandbox.Observer{Warn: confirm.Warn})))
 }
