@@ -56,3 +56,8 @@ func (l locks) try(name string) (release func(), _ error) {
 		_ = file.Close()
 	}
 }
+
+// Lock takes one of the sandbox's for a purpose of the caller's. It holds across processes, and keeps no change waiting.
+func (s *Sandbox) Lock(ctx context.Context, purpose string) (release func(), _ error) {
+	return s.manager.locks.take(ctx, purpose+":"+s.ID) // a sandbox's name has no colon
+}

@@ -83,6 +83,12 @@ func findProcess(ctx context.Context, box *sandbox.Sandbox, connection *sandbox.
 
 // OpenShell returns the shell that a sandbox keeps beside the program of its Task, and starts argv as that if none runs.
 func OpenShell(ctx context.Context, box *sandbox.Sandbox, connection *sandbox.Connection, argv []string, size screen.Size, variables map[string]string) (*Process, error) {
+	// Or two callers would start one each.
+	release, err := box.Lock(ctx, "shell")
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	if p, err := findProcess(ctx, box, connection, shellDirectory); err == nil && p.IsRunning() {
 		return p, nil
 	} else if err != nil && !errors.Is(err, ErrNoProcess) {

@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"a13n-sandbox/cmd/internal/sandbox"
-	"a13n-sandbox/cmd/internal/workspace/review"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/wire"
 )
@@ -134,8 +133,6 @@ func failureOf(err error) failure {
 		f.Kind = "busy"
 	case needsRestart:
 		f.Kind = "restart"
-	case errors.Is(err, review.ErrChangedSince):
-		f.Kind = "changed"
 	case wire.TypeOf(err) == eipv1.ErrorType_CONFLICT:
 		f.Kind = "conflict"
 	}

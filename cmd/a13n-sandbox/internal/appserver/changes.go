@@ -77,8 +77,8 @@ func (*server) changes(ctx context.Context, in inside, p changesParams) (changeL
 	return changeListOf(stat), err
 }
 
-func selectionOf(paths []exactPath, step *uint64) review.Selection {
-	return review.Selection{Paths: each(paths, func(p exactPath) string { return string(p) }), ByUser: true, Step: step}
+func plainPaths(paths []exactPath) []string {
+	return each(paths, func(p exactPath) string { return string(p) })
 }
 
 type diffParams struct {
@@ -86,7 +86,9 @@ type diffParams struct {
 	window
 	// Paths has the file's, and then where it was if it is renamed.
 	Paths []exactPath `json:"paths"`
-	Look  string      `json:"look"`
+	// Reviewed is the Step of the changeList that has the file, unless that is of one step.
+	Reviewed *uint64 `json:"reviewed"`
+	Look     string  `json:"look"`
 }
 
 func (s *server) diff(ctx context.Context, in inside, p diffParams) (part[row], error) {
@@ -94,7 +96,7 @@ func (s *server) diff(ctx context.Context, in inside, p diffParams) (part[row], 
 		return part[row]{}, errors.New("a diff is of one file: name it")
 	}
 	return s.listings.window(p.Look, p.window, func() ([]row, error) {
-		stat, err := in.review().Diff(ctx, selectionOf(p.Paths, p.Step))
+		stat, err := in.review().Diff(ctx, review.Selection{Paths: plainPaths(p.Paths), Step: p.Step, Reviewed: p.Reviewed})
 		if i := slices.IndexFunc(stat.Files, func(f review.FileStat) bool { return f.Path == string(p.Paths[0]) }); i >= 0 {
 			return rowsOfHunks(stat.Files[i].Hunks), nil
 		}
@@ -105,6 +107,8 @@ func (s *server) diff(ctx context.Context, in inside, p diffParams) (part[row], 
 type applyParams struct {
 	target
 	Paths []exactPath `json:"paths"`
+	// Accepted are those of them that the user takes although they are held back.
+	Accepted []exactPath `json:"accepted"`
 	// Reviewed is the Step of the changeList from which they were chosen.
 	Reviewed uint64 `json:"reviewed"`
 	Markers  bool   `json:"markers"`
@@ -131,7 +135,8 @@ func (*server) apply(ctx context.Context, in inside, p applyParams) (applied, er
 	if len(p.Paths) == 0 {
 		return applied{}, errors.New("choose the files to apply")
 	}
-	result, err := in.review().Apply(ctx, review.ApplyOptions{Selection: selectionOf(p.Paths, nil), Reviewed: &p.Reviewed, Markers: p.Markers})
+	chosen := review.Selection{Paths: plainPaths(p.Paths), Accepted: plainPaths(p.Accepted), Reviewed: &p.Reviewed}
+	result, err := in.review().Apply(ctx, review.ApplyOptions{Selection: chosen, Markers: p.Markers})
 	_, isRefused := errors.AsType[*review.ConflictError](err)
 	if err != nil && !isRefused {
 		return applied{}, err

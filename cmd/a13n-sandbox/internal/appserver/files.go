@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"mime"
 	"net/http"
 	"path"
@@ -141,25 +142,27 @@ func (s *server) download(w http.ResponseWriter, r *http.Request) {
 
 // upload takes the file as the body. Unless the query says replace, a file that exists is a conflict.
 func (s *server) upload(w http.ResponseWriter, r *http.Request) {
-	ctx, query := r.Context(), r.URL.Query()
-	p := pathParams{target{query.Get("name"), query.Get("id")}, query.Get("path")}
-	in, err := s.reachTarget(ctx, p.target)
-	if err != nil {
-		refuse(w, http.StatusUnprocessableEntity, err)
-		return
-	}
-	defer in.leave()
-	mode := eipv1.WriteMode_CREATE
+	query, mode := r.URL.Query(), eipv1.WriteMode_CREATE
 	if query.Has("replace") {
 		mode = eipv1.WriteMode_UPSERT
 	}
-	endStep := in.BeginStep(ctx, sandbox.CommandLabel("upload", p.absolute()))
-	if _, err = in.Session.Upload(ctx, r.Body, &eipv1.FileOpenWriterParams{Path: p.absolute(), Mode: mode}); err != nil {
-		err = fmt.Errorf("upload %q: %w", p.absolute(), err)
-	}
-	if err := cmp.Or(err, endStep()); err != nil {
+	if err := s.write(r.Context(), pathParams{target{query.Get("name"), query.Get("id")}, query.Get("path")}, mode, r.Body); err != nil {
+		_, _ = io.Copy(io.Discard, r.Body) // a browser reads no answer until it has sent all
 		refuse(w, http.StatusUnprocessableEntity, err)
 		return
 	}
 	reply(w, r, envelope[none]{})
+}
+
+func (s *server) write(ctx context.Context, p pathParams, mode eipv1.WriteMode_Enum, content io.Reader) error {
+	in, err := s.reachTarget(ctx, p.target)
+	if err != nil {
+		return err
+	}
+	defer in.leave()
+	endStep := in.BeginStep(ctx, sandbox.CommandLabel("upload", p.absolute()))
+	if _, err := in.Session.Upload(ctx, content, &eipv1.FileOpenWriterParams{Path: p.absolute(), Mode: mode}); err != nil {
+		return fmt.Errorf("upload %q: %w", p.absolute(), err)
+	}
+	return endStep()
 }

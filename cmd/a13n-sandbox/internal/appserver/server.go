@@ -35,14 +35,12 @@ type server struct {
 	links    links
 	setups   setups
 	listings listings
-	// openingShell keeps two tabs from starting one each.
-	openingShell sync.Mutex
 }
 
 func newServer(ctx context.Context, manager *sandbox.Manager, page fs.FS) *server {
 	s := &server{manager: manager, page: page, routes: http.NewServeMux(), token: rand.Text()}
 	s.life, s.end = context.WithCancel(ctx)
-	// page/src/api.ts has the same list.
+	// page/src/api.ts has their types for the page.
 	for name, handler := range map[string]http.HandlerFunc{
 		"hello":   call(s.hello),
 		"list":    call(s.list),

@@ -104,8 +104,6 @@ func (s *server) openProcess(ctx context.Context, box *sandbox.Sandbox, connecti
 	if box.KeepsSteps {
 		variables["PROMPT_COMMAND"] = stepAtPrompt
 	}
-	s.openingShell.Lock()
-	defer s.openingShell.Unlock()
 	return task.OpenShell(ctx, box, connection, []string{"/bin/sh", "-c", run.PickShell + `exec "$SHELL"`}, opening.size(), variables)
 }
 

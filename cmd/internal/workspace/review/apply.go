@@ -3,7 +3,6 @@ package review
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,8 +14,6 @@ type ApplyOptions struct {
 	Selection
 	// Markers goes on past conflicts. A text gets both versions between markers, and any other conflict is left for later.
 	Markers bool
-	// Reviewed, unless it is nil, is the Step of the [Stat] that the user has read. A selected file that has changed since is [ErrChangedSince].
-	Reviewed *uint64
 	// MaxBytes, unless it is zero, lowers the limit on what is taken from the sandbox.
 	MaxBytes int64
 	// Permit, unless it is nil, says why the project at this path may not be written, if so.
@@ -35,9 +32,6 @@ type Applied struct {
 	// KeepsUndone says that the project keeps files from an earlier apply, of a step that has been undone since.
 	KeepsUndone bool `json:"keeps_undone,omitempty"`
 }
-
-// ErrChangedSince is in the error for an apply that would write what the user has not read.
-var ErrChangedSince = errors.New("has changed in the sandbox since you looked, so nothing was applied")
 
 var errStep = errors.New("one step cannot be applied by itself: undo the later ones, or name its files")
 
@@ -64,9 +58,6 @@ func (r *Review) Apply(ctx context.Context, o ApplyOptions) (result Applied, _ e
 
 func (v *view) apply(ctx context.Context, p *project, book *logbook, o ApplyOptions) (Applied, error) {
 	chosen, err := v.choose(ctx, o.Selection)
-	if err == nil && o.Reviewed != nil {
-		err = v.checkUnchanged(ctx, *o.Reviewed, chosen.changes)
-	}
 	if err != nil {
 		return Applied{}, err
 	}
@@ -115,19 +106,6 @@ func (v *view) apply(ctx context.Context, p *project, book *logbook, o ApplyOpti
 		return result, setApplication(v.folder, j.Word, j.ID, &j.Application)
 	}
 	return result, book.write(ctx, j, v.contents, planned.writes)
-}
-
-func (v *view) checkUnchanged(ctx context.Context, since uint64, changes []change) error {
-	then, err := v.asOf(ctx, &since)
-	if err != nil {
-		return err
-	}
-	for _, c := range changes {
-		if !then.at(c.path).file().same(c.after) {
-			return fmt.Errorf("%q %w", c.path, ErrChangedSince)
-		}
-	}
-	return nil
 }
 
 // newApplication stores the workspace's side of changes.

@@ -44,13 +44,26 @@ func TestOnlyWhatWasReviewedIsApplied(t *testing.T) {
 	seen, err := b.Stat(t.Context(), Selection{})
 	require.NoError(t, err)
 	b.sh("echo 3 >other")
-	_, err = b.Apply(t.Context(), ApplyOptions{Reviewed: &seen.Step})
+	_, err = b.Apply(t.Context(), ApplyOptions{Selection: Selection{Reviewed: &seen.Step}})
 	require.ErrorIs(t, err, ErrChangedSince)
 	require.Equal(t, "1\n1\n", project.sh("cat read other"))
 
-	_, err = b.Apply(t.Context(), ApplyOptions{Selection: Selection{Paths: []string{"read"}}, Reviewed: &seen.Step})
+	_, err = b.Apply(t.Context(), ApplyOptions{Selection: Selection{Paths: []string{"read"}, Reviewed: &seen.Step}})
 	require.NoError(t, err)
 	require.Equal(t, "2\n1\n", project.sh("cat read other"))
+
+	b.sh("echo 1 >other")
+	_, err = b.Diff(t.Context(), Selection{Paths: []string{"other"}, Reviewed: &seen.Step})
+	require.ErrorIs(t, err, ErrChangedSince, "it must not hide while it is read")
+}
+
+func TestOnlyTheAcceptedFilesAreLetThrough(t *testing.T) {
+	_, b := start(t, "true")
+	b.sh("echo 1 >.envrc; echo 1 >.mcp.json")
+	applied, err := b.Apply(t.Context(), ApplyOptions{Selection: Selection{Paths: []string{".envrc", ".mcp.json"}, Accepted: []string{".envrc"}}})
+	require.NoError(t, err)
+	require.Equal(t, []File{{".envrc", "", Added}}, applied.Files)
+	require.Equal(t, []Held{{".mcp.json", RunUnasked}}, applied.Held)
 }
 
 func TestWhatIsGuardedIsHeldBackUnlessTheUserNamesIt(t *testing.T) {

@@ -3,6 +3,7 @@ package review
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -219,8 +220,31 @@ func (v *view) choose(ctx context.Context, s Selection) (chosen choice, err erro
 			chosen.changes = append(chosen.changes, c)
 		}
 	}
+	if s.Reviewed != nil {
+		if err := v.checkUnchanged(ctx, *s.Reviewed, chosen); err != nil {
+			return chosen, err
+		}
+	}
 	chosen.changes, err = pairRenames(ctx, v.contents, chosen.changes)
 	return chosen, err
+}
+
+// checkUnchanged also covers a chosen path that is no change now: its diff would be empty, and it could be changed back before an apply.
+func (v *view) checkUnchanged(ctx context.Context, since uint64, chosen choice) error {
+	then, err := v.asOf(ctx, &since)
+	if err != nil {
+		return err
+	}
+	paths := slices.Sorted(maps.Keys(chosen.filter.paths))
+	for _, c := range chosen.changes {
+		paths = append(paths, c.path)
+	}
+	for _, path := range paths {
+		if !then.at(path).file().same(v.at(path).file()) {
+			return fmt.Errorf("%q %w", path, ErrChangedSince)
+		}
+	}
+	return nil
 }
 
 // fetchTexts gets in one go what compare would get one by one.

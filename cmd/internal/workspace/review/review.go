@@ -25,6 +25,9 @@ import (
 // ErrNoBase is in the error for a sandbox that was given no project, or keeps no steps.
 var ErrNoBase = errors.New("has nothing to be compared with")
 
+// ErrChangedSince is in the error for a diff or an apply of another version than the user has chosen.
+var ErrChangedSince = errors.New("has changed in the sandbox since it was compared")
+
 // A Review works on one sandbox. It keeps no state, and is safe for concurrent use.
 type Review struct {
 	name   string
@@ -50,6 +53,10 @@ type Selection struct {
 	From string
 	// ByUser lets a file that is ignored or held back through, if Paths has it exactly. It is never set for an agent.
 	ByUser bool
+	// Accepted, in place of ByUser, lets only these files through. They are spelled as a [Stat] has them.
+	Accepted []string
+	// Reviewed, unless it is nil, is the Step of the [Stat] that the user has read. A selected file that differs from then is [ErrChangedSince].
+	Reviewed *uint64
 	// Step, unless it is nil, picks what that step changed. Only a diff takes it.
 	Step *uint64
 }
@@ -113,12 +120,16 @@ func (e *ConflictError) Error() string {
 
 // A filter is a Selection whose paths are relative to the project.
 type filter struct {
-	paths  map[string]bool
-	byUser bool
+	paths map[string]bool
+	// named are those that the user has asked for one by one.
+	named map[string]bool
 }
 
 func (s Selection) filter(project string) (filter, error) {
-	f := filter{paths: map[string]bool{}, byUser: s.ByUser}
+	f := filter{paths: map[string]bool{}, named: map[string]bool{}}
+	for _, name := range s.Accepted {
+		f.named[name] = true
+	}
 	from := project
 	if s.From != "" && subpath.Within(project, s.From) {
 		from = s.From
@@ -135,7 +146,7 @@ func (s Selection) filter(project string) (filter, error) {
 		if given == "" || !isWithin {
 			return f, fmt.Errorf("the path %q is not in the project, %q", given, project)
 		}
-		f.paths[name] = true
+		f.paths[name], f.named[name] = true, f.named[name] || s.ByUser
 	}
 	return f, nil
 }
@@ -145,4 +156,4 @@ func (f filter) selects(path string) bool {
 }
 
 // names reports whether the user has asked for this very file.
-func (f filter) names(path string) bool { return f.byUser && f.paths[path] }
+func (f filter) names(path string) bool { return f.named[path] }

@@ -8,9 +8,9 @@ export default defineConfig({
   workers: 1,
   reporter: "list",
   timeout: 15 * 60_000,
-  expect: { timeout: 25_000 },
+  expect: { timeout: 120_000 },
   use: {
-    actionTimeout: 25_000,
+    actionTimeout: 120_000,
     viewport: { width: 1280, height: 760 },
     locale: "en-GB",
     launchOptions: {

@@ -4,7 +4,7 @@ import type * as T from "./types";
 type None = Record<string, never>;
 type On<More = unknown> = T.Target & More;
 
-/** Each call's params and result, as server.go lists them. */
+/** The params and the result of each call in server.go that takes JSON. */
 interface Calls {
   list: [None, { sandboxes: T.Summary[]; setups: T.SetupSummary[]; problem?: string }];
   glances: [{ sandboxes: T.Target[] }, T.Glance[]];
@@ -32,8 +32,8 @@ interface Calls {
   undo: [On<{ to?: number; kill: boolean }>, { ofRollback: boolean; to: number; restored: number; tooLarge: string[] }];
 
   changes: [On<{ step?: number }>, T.Changes];
-  diff: [On<T.Window & { step?: number; paths: string[]; look: string }>, T.Part<T.Row>];
-  apply: [On<{ paths: string[]; reviewed: number; markers: boolean }>, T.Applied];
+  diff: [On<T.Window & { step?: number; reviewed?: number; paths: string[]; look: string }>, T.Part<T.Row>];
+  apply: [On<{ paths: string[]; accepted: string[]; reviewed: number; markers: boolean }>, T.Applied];
   revert: [On, number];
   attempts: [On, T.Summary[]];
   assess: [On<{ script: string }>, T.Assessment];
@@ -54,7 +54,7 @@ export type Result<M extends Method> = Calls[M][1];
 export class Failure extends Error {
   constructor(
     message: string,
-    readonly kind?: "gone" | "busy" | "restart" | "changed" | "conflict" | "lost",
+    readonly kind?: "gone" | "busy" | "restart" | "conflict" | "lost",
   ) {
     super(message);
   }

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { type Answer, ask, Failure, type Method, type Params, type Result } from "./api";
 import { toast } from "./parts/toasts";
 import { Store, useStore } from "./store";
@@ -26,6 +26,7 @@ export async function act<M extends Method>(method: M, params: Params<M>): Promi
 }
 
 export interface Loaded<R> {
+  /** The last answer stays if asking again fails. */
   data?: R;
   failure?: Failure;
   /** Says that the data or the failure is for earlier params. */
@@ -60,7 +61,7 @@ export function useCall<M extends Method>(method: M, params: Params<M> | undefin
         if (aborter.signal.aborted) return;
         const failure = Failure.of(thrown);
         if (failure.kind === "lost") pause = retryMs;
-        else setState({ key, failure });
+        else setState((old) => ({ key, failure, answer: old.key === key ? old.answer : undefined }));
       }
       if (pause && !(every && document.hidden)) timer = setTimeout(() => void load(), pause);
     };
@@ -80,9 +81,11 @@ export interface Action {
   failure?: Failure;
 }
 
-/** Runs what a button does. Its failure is a toast, unless the caller shows it. */
+/** Runs what a button does. Its failure is a toast, unless the caller is there to show it. */
 export function useAction({ showsFailure = false } = {}): Action {
   const [state, setState] = useState<Omit<Action, "run">>({ isBusy: false });
+  const isShown = useRef(showsFailure);
+  useEffect(() => () => void (isShown.current = false), []);
   const run = (work: () => Promise<unknown>) => {
     if (state.isBusy) return;
     setState({ isBusy: true });
@@ -90,7 +93,7 @@ export function useAction({ showsFailure = false } = {}): Action {
       () => setState({ isBusy: false }),
       (thrown: unknown) => {
         const failure = Failure.of(thrown);
-        if (!showsFailure) toast(failure.message, "error");
+        if (!isShown.current) toast(failure.message, "error");
         setState({ isBusy: false, failure });
       },
     );

@@ -97,15 +97,19 @@ export async function type(page: Page, line: string): Promise<void> {
   await page.keyboard.type(`${line}\n`);
 }
 
+async function seriousFindings(page: Page, onlyColours: boolean): Promise<string[]> {
+  const axe = new AxeBuilder({ page }).setLegacyMode();
+  const { violations } = await (onlyColours ? axe.withRules("color-contrast") : axe).analyze();
+  return violations.filter(({ impact }) => impact === "serious" || impact === "critical").flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
+}
+
 /** Has axe look at what the page shows, in both themes. With SANDBOX_TEST_PICTURES it saves pictures there, of a narrow window too. */
 export async function inspect(page: Page, name: string): Promise<void> {
   const pictures = process.env.SANDBOX_TEST_PICTURES;
   for (const colorScheme of ["dark", "light"] as const) {
     await page.emulateMedia({ colorScheme });
-    const axe = new AxeBuilder({ page }).setLegacyMode();
-    const { violations } = await (colorScheme === "dark" ? axe.withRules("color-contrast") : axe).analyze();
-    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    expect.soft(serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), `${name}, ${colorScheme}`).toEqual([]);
+    // What changes while axe looks at it can seem wrong. A real fault stays.
+    await expect.poll(() => seriousFindings(page, colorScheme === "dark"), { message: `${name}, ${colorScheme}` }).toEqual([]);
     if (pictures) await page.screenshot({ path: `${pictures}/${name}-${colorScheme}.png` });
   }
   const usual = page.viewportSize();

@@ -49,7 +49,7 @@ test("a sandbox is made, used, reviewed, reset and deleted", async ({ page, app 
     await type(page, "rm README.md; echo gone$?");
     await expect(screen(page)).toContainText("gone0");
     await page.setViewportSize({ width: 700, height: 760 });
-    await type(page, "until [ $(tput cols) -lt 99 ]; do sleep .1; done; exit 7");
+    await type(page, "until [ $(stty size | cut -d' ' -f2) -lt 99 ]; do sleep .1; done; exit 7");
     await expect(page.getByText("The shell has ended: exit code 7")).toBeVisible();
     await page.setViewportSize({ width: 1280, height: 760 });
   });
@@ -84,7 +84,7 @@ test("a sandbox is made, used, reviewed, reset and deleted", async ({ page, app 
     expect(await fetched).toContain("hello");
     await expect(page.getByRole("region", { name: "What it may reach" })).toContainText("docs.test");
     await button(page, "Deny docs.test").first().click();
-    await expect(page.getByText("Denied docs.test.")).toBeVisible();
+    await expect(page.getByRole("region", { name: "What it may reach" })).toContainText(/denied\s*docs.test/);
     await expect(inSandbox("shop", "curl -fsS https://docs.test/hello/")).rejects.toThrow();
   });
 
@@ -94,12 +94,13 @@ test("a sandbox is made, used, reviewed, reset and deleted", async ({ page, app 
     await expect(dialog).toContainText("its files and steps are lost");
     await inspect(page, "reset");
     await button(dialog, "Reset").click();
-    await expect(page.getByText("Reset shop.")).toBeVisible();
+    await expect(dialog).toBeHidden();
     expect(await inSandbox("shop", "ls -A")).toBe(".git\nREADME.md\ncart.py\n");
 
     await button(page, "Delete").click();
-    await page.keyboard.press("Enter");
-    await expect(dialog, "Cancel has the focus").toBeHidden();
+    await expect(button(dialog, "Cancel")).toBeFocused();
+    await page.keyboard.press("Escape");
+    await expect(dialog).toBeHidden();
     await button(page, "Delete").click();
     await expect(dialog).toContainText("with its processes, files and checkpoints");
     await inspect(page, "delete");
@@ -117,7 +118,7 @@ test("a sandbox is made, used, reviewed, reset and deleted", async ({ page, app 
 test("rows follow the command line, and a question is shown until it is answered", async ({ page, app }) => {
   await page.goto(app.at("/"));
   await expect(page.getByText("No sandboxes yet")).toBeVisible();
-  await cli("create", "asker", "--image", "host", "--copy", ".", "--ask=30m", "--allow-host", "docs.test", "--publish", "0:3000");
+  await cli("create", "asker", "--image", "host", "--copy", ".", "--ask=30m", "--allow-host", "docs.test", "--publish", "8080:3000");
   await cli("create", "trusted", "--image", "host", "--home-mount", "ro", "--network", "open", "--yes");
   await expect(page.getByRole("link", { name: "trusted" })).toContainText(/Reads your home.*Open network.*running.*MiB/);
   await cli("stop", "trusted");
@@ -128,7 +129,10 @@ test("rows follow the command line, and a question is shown until it is answered
 
   await page.getByRole("link", { name: "asker" }).click();
   await expect(button(page, "Allow once")).toBeEnabled();
-  await expect(page.getByRole("link", { name: "http://127.0.0.1:" })).toHaveAttribute("rel", "noopener noreferrer");
+  await openTab(page, "Network");
+  await expect(page.getByRole("heading", { name: "Decisions" })).toBeVisible();
+  await expect(button(page, "Allow once")).toBeEnabled();
+  await expect(page.getByRole("link", { name: "http://127.0.0.1:8080/" })).toHaveAttribute("rel", "noopener noreferrer");
   await expect(button(page, "Deny docs.test").first()).toBeVisible();
   await inspect(page, "network");
   await button(page.getByRole("region", { name: "Waiting for you" }), "Deny").click();
@@ -153,7 +157,8 @@ test("files go in and out, and a checkpoint is rolled back to and forked", async
 
   await openTab(page, "Files");
   await expect(button(page, "Upload")).toBeVisible();
-  const file = (name: string) => ({ name, mimeType: "text/plain", buffer: Buffer.from("print('uploaded')\n") });
+  const content = "print('uploaded')\n".repeat(100_000);
+  const file = (name: string) => ({ name, mimeType: "text/plain", buffer: Buffer.from(content) });
   await page.locator("input[type=file]").setInputFiles([file("new.py"), file("cart.py")]);
   await expect(dialog).toContainText("The sandbox has cart.py already");
   expect(await inSandbox("..", "grep -l uploaded *")).toBe("new.py\n");
@@ -163,9 +168,9 @@ test("files go in and out, and a checkpoint is rolled back to and forked", async
   await expect(page.getByRole("link", { name: "new.py" })).toBeVisible();
   await inspect(page, "files");
   await page.getByRole("link", { name: "cart.py" }).click();
-  await expect(page.locator(".line")).toContainText("print('uploaded')");
+  await expect(page.locator(".line").first()).toContainText("print('uploaded')");
   const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: "Download" }).click()]);
-  expect([download.suggestedFilename(), await readFile(await download.path(), "utf8")]).toEqual(["cart.py", "print('uploaded')\n"]);
+  expect([download.suggestedFilename(), (await readFile(await download.path(), "utf8")) === content]).toEqual(["cart.py", true]);
 
   await openTab(page, "Overview");
   await button(page, "Roll back to clean").click();
@@ -195,8 +200,9 @@ test("attempts stand side by side, and an apply explains what stops it", async (
   await page.getByRole("region", { name: "shop-try-2" }).getByRole("link", { name: "README.md" }).click();
   await expect(page.locator(".line.added")).toContainText("# Try 2");
   await inSandbox("shop-try-2", "echo unread >>README.md");
+  await expect(button(page, "Show the latest")).toBeVisible();
   await button(page, "Apply 1 file").click();
-  await expect(page.getByRole("alert")).toContainText("since you looked");
+  await expect(page.getByRole("alert")).toContainText("Nothing was applied");
   await button(page, "Show the latest").click();
   await expect(page.locator(".line.added").last()).toContainText("unread");
 
@@ -213,8 +219,36 @@ test("attempts stand side by side, and an apply explains what stops it", async (
   await inspect(page, "applied");
   expect(await sh("cat .mcp.json README.md")).toMatch(/^{}\n<<<<<<< yours/);
   await button(page, "Take that back").click();
-  await expect(page.getByText("Took back 2 files")).toBeVisible();
+  await expect(page.getByText("2 files changed")).toBeVisible();
   expect(await sh("cat README.md")).toBe("# Mine\n");
+});
+
+test("an undo asks before it ends a writer, and a damaged sandbox says why and can be deleted", async ({ page, app }) => {
+  const dialog = page.getByRole("dialog");
+  await cli("create", "box", "--image", "host", "--copy", ".");
+  await inSandbox("box", "exec 3>>cart.py; echo more >&3; sleep infinity >/dev/null 2>&1 &");
+  await page.goto(app.at("/sandbox/steps?name=box"));
+  await button(page, "Undo this step").click();
+  await expect(dialog).toContainText("cart.py open for writing");
+  await inspect(page, "busy");
+  await button(dialog, "End them and undo").click();
+  await expect(button(page, "Redo to here")).toBeVisible();
+  expect(await inSandbox("box", "cat cart.py")).not.toContain("more");
+
+  await openTab(page, "Overview");
+  await button(page, "Stop").click();
+  await inspect(page, "stop");
+  await button(dialog, "Stop").click();
+  await expect(dialog).toBeHidden();
+  await sh("for record in ~/.local/share/a13n-sandbox/sandboxes/box-*/record.json; do echo { >$record; done");
+  await expect(page.getByRole("alert")).toContainText("can only be deleted");
+  await inspect(page, "damaged");
+  await button(page, "Delete").click();
+  await button(dialog, "Delete").click();
+  await expect(page.getByText("No sandboxes yet")).toBeVisible();
+  await page.goBack();
+  await expect(page.getByText("There is no sandbox named box")).toBeVisible();
+  await inspect(page, "gone");
 });
 
 test("a lost connection is shown, and the shell outlasts the server", async ({ page, app }) => {

@@ -28,7 +28,7 @@ const steps: [label: string, script: string][] = [
   ["Bash rm -rf tests .git", "rm -rf tests .git"],
 ];
 
-test.use({ viewport: { width: 1200, height: 760 }, deviceScaleFactor: 1.5 });
+test.use({ viewport: { width: 1200, height: 820 }, deviceScaleFactor: 1.5 });
 
 test("the README's picture", async ({ page, app }) => {
   await sh(`cat >cart.py <<'END'\n${before}END`);

@@ -68,7 +68,7 @@ test("a set-up's log stays text, a cancel leaves nothing, and a failure keeps th
   await expect(dialog).toBeHidden();
   await expect(page.getByRole("link", { name: "Show its output" })).toHaveCount(0);
   expect(await names()).toEqual([]);
-  expect(await sh("find .local/share/a13n-sandbox -path '*/sandboxes/*'", home)).toBe("");
+  expect(await sh("ls -A .local/share/a13n-sandbox/sandboxes || true", home)).toBe("");
 });
 
 test("a page on another local port gets no token and no answer", async ({ page, app, context }) => {

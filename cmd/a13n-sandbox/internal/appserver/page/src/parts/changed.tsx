@@ -38,8 +38,8 @@ const modes: Record<string, string> = { "120000": "a link", "100755": "executabl
 
 interface Props {
   box: Target;
-  /** Without it, the changes are all that have not been applied. */
-  step?: number;
+  /** The step that made the changes, or else that at which all were compared. */
+  of: { step: number } | { reviewed: number };
   files: Change[];
   /** The path of the file to show. */
   shown: string | null;
@@ -49,7 +49,7 @@ interface Props {
 }
 
 /** Some changed files, and the diff of one. For other files it needs another key. */
-export function ChangedFiles({ box, step, files, shown, addressOf, lead }: Props) {
+export function ChangedFiles({ box, of, files, shown, addressOf, lead }: Props) {
   const index = Math.max(0, files.findIndex(({ path }) => path === shown));
   const file = files[index];
   if (!file) return null;
@@ -82,7 +82,7 @@ export function ChangedFiles({ box, step, files, shown, addressOf, lead }: Props
           key={file.path}
           kind="diff"
           path={file.path}
-          load={(window, signal) => ask("diff", { ...targetOf(box), ...window, step, paths: pathsOf(file) }, signal)}
+          load={(window, signal) => ask("diff", { ...targetOf(box), ...window, ...of, paths: pathsOf(file) }, signal)}
           ifEmpty={file.binary ? "This file is binary, or too large to compare by its lines." : "No line has changed."}
         />
       </div>

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { targetOf } from "../api";
 import { act, useAction, useCall } from "../calls";
-import { Button, Empty, Failed, Notice, Pending } from "../parts/basics";
+import { Button, Empty, Notice, Pending } from "../parts/basics";
 import { ChangedFiles, pathsOf } from "../parts/changed";
 import { Confirm } from "../parts/dialog";
 import { toast } from "../parts/toasts";
@@ -46,7 +46,7 @@ function Chooser({ box, changes: { files, step, summary, notes }, onDone }: { bo
   const { run, isBusy, failure } = useAction({ showsFailure: true });
   const held = [...chosen].filter((file) => file.held);
   const apply = async (markers: boolean) => {
-    const applied = await act("apply", { ...targetOf(box), paths: [...chosen].flatMap(pathsOf), reviewed: step, markers });
+    const applied = await act("apply", { ...targetOf(box), paths: [...chosen].flatMap(pathsOf), accepted: held.flatMap(pathsOf), reviewed: step, markers });
     if (applied.refused) setConflicts(applied.conflicts);
     else onDone(applied);
   };
@@ -67,7 +67,7 @@ function Chooser({ box, changes: { files, step, summary, notes }, onDone }: { bo
   }
   return (
     <>
-      <Failed failure={failure} />
+      {failure && <Notice tone="error">Nothing was applied. {sentence(failure.message)}</Notice>}
       <div class="panel">
         <div class="toolbar">
           <input
@@ -83,7 +83,7 @@ function Chooser({ box, changes: { files, step, summary, notes }, onDone }: { bo
             Apply {count(chosen.size, "file")}
           </Button>
         </div>
-        <ChangedFiles box={box} files={files} shown={shown} lead={checkbox} addressOf={({ path }) => addressOf(box.name, "changes", { file: path })} />
+        <ChangedFiles box={box} of={{ reviewed: step }} files={files} shown={shown} lead={checkbox} addressOf={({ path }) => addressOf(box.name, "changes", { file: path })} />
       </div>
       {isAsking && (
         <Confirm title="Apply what is held back?" verb="Apply them too" isDangerous onConfirm={() => apply(false)} onClose={() => setAsking(false)}>

@@ -19,7 +19,8 @@ export function Files({ box }: { box: Sandbox }) {
 }
 
 function Browser({ box, path }: { box: Sandbox; path: string }) {
-  const { data: place, failure } = useCall("browse", { ...targetOf(box), path }, { every: 3000 });
+  const { data, failure } = useCall("browse", { ...targetOf(box), path }, { every: 3000 });
+  const place = failure ? undefined : data;
   const names = (place?.name ?? path).split("/").filter(Boolean);
   const addressAt = (...parts: string[]) => addressOf(box.name, "files", { path: `/${parts.join("/")}` });
   return (

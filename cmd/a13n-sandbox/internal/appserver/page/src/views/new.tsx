@@ -54,7 +54,7 @@ function NewForm({ choices, earlier }: { choices: Choices; earlier?: Settings })
   const folders = useCall("folders", { typed: form.project }, { after: 100 }).data;
   const foldersID = useId();
   const { run, isBusy, failure } = useAction({ showsFailure: true });
-  const isShown = plan.data !== undefined && !plan.isStale;
+  const isShown = !plan.failure && !plan.isStale;
   const create = async () => navigate(`/new?setup=${await act("setup/start", form)}`, { replace: true });
   const chooseRoot = (root: string) => {
     setUsesImage(root === anImage);

@@ -1,6 +1,6 @@
 import type { FunctionComponent } from "preact";
 import { useCall } from "../calls";
-import { Age, Badges, Empty, Notice, Pending, State } from "../parts/basics";
+import { Age, Badges, Empty, Failed, Notice, Pending, State } from "../parts/basics";
 import { addressOf, Link, type Tab, useTitle } from "../router";
 import type { Sandbox } from "../types";
 import { rootName, sentence, size, visible } from "../words";
@@ -53,6 +53,7 @@ export function SandboxView({ name, tab }: { name: string; tab: string }) {
   return (
     <div class="view">
       <Heading box={box} />
+      <Failed failure={failure} />
       {box.error && <Notice tone="error">{sentence(box.error)}</Notice>}
       <nav class="tabs" aria-label="Views">
         {tabs.map((each) => (

@@ -42,7 +42,7 @@ export function SetupLog({ id, onEdit }: { id: string; onEdit: (form: Form) => v
   const lines = log.unfinished ? [...log.lines, log.unfinished] : log.lines;
   const cancel = async () => {
     const kept = await act("setup/cancel", { id });
-    if (kept) toast(`${kept} was made before it could be cancelled`, "warning");
+    if (kept) toast(`It was too late to cancel: ${kept} has been made`, "warning");
     navigate("/");
   };
   const retry = async () => {

@@ -95,7 +95,7 @@ function StepChanges({ box, step }: { box: Sandbox; step: Step }) {
   const shown = useAddress().searchParams.get("file");
   if (box.project && !data) return <Pending failure={failure} />;
   if (data?.files.length) {
-    return <ChangedFiles box={box} step={step.number} files={data.files} shown={shown} addressOf={({ path }) => addressOf(box.name, "steps", { step: String(step.number), file: path })} />;
+    return <ChangedFiles box={box} of={{ step: step.number }} files={data.files} shown={shown} addressOf={({ path }) => addressOf(box.name, "steps", { step: String(step.number), file: path })} />;
   }
   const more = step.created + step.modified + step.removed - step.sample.length;
   return (
