@@ -22,7 +22,7 @@ const (
 type summary struct {
 	target
 	State   sandbox.State `json:"state"`
-	Created time.Time     `json:"created"`
+	Created time.Time     `json:"created,omitzero"`
 	// Root is its image or preset.
 	Root      string   `json:"root"`
 	Project   string   `json:"project,omitempty"`

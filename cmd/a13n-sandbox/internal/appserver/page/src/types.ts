@@ -28,7 +28,7 @@ export interface Fact {
 
 export interface Summary extends Target {
   state: string;
-  created: string;
+  created?: string;
   root: string;
   project?: string;
   madeBy?: string;

@@ -103,7 +103,7 @@ function Row({ box, glance }: { box: Summary; glance?: Glance }) {
       <span class="now">{glance?.waiting ? <span class="badge amber">{glance.waiting}</span> : <State of={box} />}</span>
       <span class="figure">{glance?.memory ? size(glance.memory) : "–"}</span>
       <span class="figure">
-        <Age time={box.created} />
+        {box.created && <Age time={box.created} />}
       </span>
     </Link>
   );

@@ -87,7 +87,7 @@ function Heading({ box }: { box: Sandbox }) {
         </div>
         <p>
           {about.map((text) => `${String(text)} · `)}
-          <Age time={box.created} />
+          {box.created && <Age time={box.created} />}
         </p>
       </div>
       <div class="badges">
