@@ -62,7 +62,7 @@ func New(config userconfig.Config) *Driver {
 		diskBytes: cmp.Or(config.KubernetesDiskBytes, defaultDiskBytes),
 		maker:     sync.OnceValues(ownMaker),
 	}
-	d.isChosen.Store(config.KubernetesContext != "" || config.KubernetesNamespace != "")
+	d.isChosen.Store(config.Driver == Name || config.KubernetesContext != "" || config.KubernetesNamespace != "")
 	d.target = sync.OnceValues(func() (kubeapi.Target, error) {
 		return kubeapi.Find(config.KubernetesContext, config.KubernetesNamespace)
 	})
