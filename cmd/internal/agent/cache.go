@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -30,10 +29,16 @@ const (
 )
 
 // ShowCache lets the sandbox of spec, which has its root, see the agents that were installed for that root.
-func ShowCache(spec *sandbox.Spec) error {
+func ShowCache(spec *sandbox.Spec) (err error) {
+	spec.AgentCache, err = cacheOf(*spec, "")
+	return err
+}
+
+// cacheOf returns the folder for the root of spec. where tells the machine, unless that is this one.
+func cacheOf(spec sandbox.Spec, where string) (string, error) {
 	data, err := hostpath.Data()
 	if err != nil {
-		return err
+		return "", err
 	}
 	root := "image " + spec.Image
 	if spec.Image == "" {
@@ -41,8 +46,7 @@ func ShowCache(spec *sandbox.Spec) error {
 			root = "built-in presets"
 		}
 	}
-	spec.AgentCache = filepath.Join(data, cacheName, sandbox.SafeName(root))
-	return nil
+	return filepath.Join(data, cacheName, sandbox.SafeName(root+where)), nil
 }
 
 // A shelf has the releases of one package in one root's cache.
@@ -59,9 +63,6 @@ func (s shelf) current() string {
 	release, _ := nofollow.Current.Readlink(s.path(currentName))
 	return release
 }
-
-// bin returns a sandbox's path to the current programs. It names their release, so an update does not change a running agent's files.
-func (s shelf) bin() string { return path.Join(sandbox.AgentsPath, s.name, s.current(), "bin") }
 
 func (s shelf) needsRelease() bool {
 	_, notOutdated := os.Lstat(s.path(outdatedName))

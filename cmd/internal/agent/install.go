@@ -42,7 +42,7 @@ type installer struct {
 // provide returns the words that start the agent in session, of which found is the survey.
 func (i *installer) provide(ctx context.Context, session *client.Session, found survey) (_ []string, err error) {
 	if found.program == "" {
-		if found, err = i.fromCache(ctx, session); err != nil {
+		if found, err = i.fromCache(ctx, session, found); err != nil {
 			return nil, err
 		}
 	}
@@ -54,14 +54,15 @@ func (i *installer) provide(ctx context.Context, session *client.Session, found 
 	return []string{path.Join(bin, "node"), found.program}, err
 }
 
-func (i *installer) fromCache(ctx context.Context, session *client.Session) (survey, error) {
-	switch {
-	case i.Install.NPM == "" && i.Install.Script == "":
+func (i *installer) fromCache(ctx context.Context, session *client.Session, found survey) (survey, error) {
+	if i.Install.NPM == "" && i.Install.Script == "" {
 		return survey{}, fmt.Errorf("the sandbox has no program %s, and its profile does not say how to install it", i.Program)
-	case i.spec.AgentCache == "":
-		return survey{}, fmt.Errorf("the sandbox has no program %s, and was made without the cache of agents: make another with --new", i.Program)
 	}
-	s := i.shelfIn(i.spec.AgentCache)
+	cache, err := i.cache(found)
+	if err != nil {
+		return survey{}, err
+	}
+	s := i.shelfIn(cache)
 	switch err := s.stock(ctx, i.manager, func(directory string) error { return i.install(ctx, directory) }); {
 	case err == nil:
 	case s.current() == "" || ctx.Err() != nil:
@@ -69,7 +70,11 @@ func (i *installer) fromCache(ctx context.Context, session *client.Session) (sur
 	default:
 		sandbox.Warn(ctx, fmt.Sprintf("%s stays as it was, since its update failed: %v", i.Name, err))
 	}
-	found, err := i.survey(ctx, session, s.bin())
+	bin, err := i.show(ctx, session, s)
+	if err != nil {
+		return survey{}, err
+	}
+	found, err = i.survey(ctx, session, bin)
 	if err == nil && found.program == "" {
 		err = fmt.Errorf("the sandbox does not see %s in %s: stop it and try again, or remove that folder", i.Program, s.path(""))
 	}

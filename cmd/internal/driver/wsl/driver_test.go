@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"a13n-sandbox/cmd/internal/agent"
 	"a13n-sandbox/cmd/internal/sandbox"
+	"a13n-sandbox/cmd/internal/userconfig"
 	"a13n-sandbox/cmd/internal/wincmd/wincmdtest"
 	"a13n-sandbox/image/imagetest"
 	"a13n-sandbox/proto/client"
@@ -78,18 +80,56 @@ func windowsIsOutOfReach(t *testing.T, _ wincmdtest.State) {
 	for _, image := range []string{sandbox.HostImage, imagetest.BusyBox(t)} {
 		s := create(t, m, image)
 		require.Contains(t, s.Exposure(), withMachine(ubuntu, nil)[0])
-		connection, err := s.Connect(t.Context(), sandbox.Use{Commands: true})
-		require.NoError(t, err)
-		var printed strings.Builder
-		_, err = connection.Session.Run(t.Context(), client.Argv("sh", "-c", look+"; echo looked"), client.Streams{Stdout: &printed, Stderr: &printed})
-		connection.Close()
-		require.NoError(t, err)
-		require.Equal(t, "looked\n", printed.String(), image)
+		require.Equal(t, "looked\n", sh(t, s, look+"; echo looked"), image)
 		log, err := s.AuditLog(t.Context())
 		require.NoError(t, err)
 		require.Contains(t, string(log), "session.open")
 		require.NoError(t, s.Delete(t.Context()))
 	}
+}
+
+// sh returns what a script prints in s.
+func sh(t *testing.T, s *sandbox.Sandbox, script string) string {
+	t.Helper()
+	connection, err := s.Connect(t.Context(), sandbox.Use{Commands: true})
+	require.NoError(t, err)
+	defer connection.Close()
+	var printed strings.Builder
+	_, err = connection.Session.Run(t.Context(), client.Argv("sh", "-c", script), client.Streams{Stdout: &printed, Stderr: &printed})
+	require.NoError(t, err)
+	return printed.String()
+}
+
+func anAgentIsCopiedIn(t *testing.T, _ wincmdtest.State) {
+	m := newManager(t)
+	s := create(t, m, imagetest.BusyBox(t))
+	connection, err := s.Connect(t.Context(), sandbox.Use{Commands: true})
+	require.NoError(t, err)
+	defer connection.Close()
+	a := &agent.Agent{Profile: &agent.Profile{Name: "greeter", Program: "greet"}}
+	a.Install.Hosts = []string{"unused.test"}
+	a.Install.Script = `cd $PREFIX; printf '#!/bin/sh\necho hello\n' >program; chmod +x program; ln -s ../program bin/greet`
+	for range 2 {
+		_, err = a.Locate(t.Context(), m, s.Spec, connection.Session)
+		require.NoError(t, err)
+		require.Equal(t, "hello\n", sh(t, s, "for greet in /tmp/.a13n-agents/*/*/bin/greet; do $greet; done"))
+	}
+	require.NoError(t, s.Delete(t.Context()))
+}
+
+// A whole build takes a mirror of Debian, so this one has a base whose bash only fails.
+func aPresetOnADriveIsReadThere(t *testing.T, _ wincmdtest.State) {
+	file := filepath.Join(t.TempDir(), "my preset.toml")
+	require.NoError(t, os.WriteFile(file, []byte(`script = "true"`), 0o600))
+	base := imagetest.BusyBox(t, imagetest.File("bin/bash", "#!/bin/sh\ncat >/dev/null; echo this is the base; exit 1\n", 0o755))
+	driver := New(userconfig.Config{BaseImage: base, BuildNetwork: "none"})
+	m := sandbox.NewManager(sandbox.Options{Drivers: []sandbox.Driver{driver}, LockDirectory: t.TempDir(), Directory: t.TempDir()})
+	plan, err := m.Plan(t.Context(), sandbox.Spec{Preset: file, Network: sandbox.NetworkNone}, nil)
+	require.NoError(t, err)
+	var log strings.Builder
+	_, err = m.Create(sandbox.Observe(t.Context(), sandbox.Observer{Build: &log}), "box", plan, nil)
+	require.Error(t, err)
+	require.Contains(t, log.String(), "this is the base", err)
 }
 
 func aFailureIsNeverNoSandboxes(t *testing.T, wsl wincmdtest.State) {
@@ -154,4 +194,18 @@ func aProgramThatIsCutShortIsNotInstalled(t *testing.T, wsl wincmdtest.State) {
 	entries, err := os.ReadDir(filepath.Join(wsl.Path, "var-lib/a13n-sandbox-wsl/programs/1"))
 	require.NoError(t, err)
 	require.Empty(t, entries)
+}
+
+func imagesAreManagedInTheDistribution(t *testing.T, _ wincmdtest.State) {
+	run := func(arguments ...string) string {
+		var printed strings.Builder
+		code, err := New(userconfig.Config{}).Run(t.Context(), arguments, &printed, &printed)
+		require.NoError(t, err)
+		require.Zero(t, code, "%s", &printed)
+		return printed.String()
+	}
+	s := create(t, newManager(t), imagetest.BusyBox(t))
+	require.Empty(t, run("image", "prune", "--"))
+	require.NoError(t, s.Delete(t.Context()))
+	require.Contains(t, run("image", "prune", "--"), "Removed ")
 }
