@@ -115,6 +115,7 @@ test-terminals: ## Start each real agent on a terminal, against the mock model
 test-drivers: image-sandbox ## Run all of drivertest, natively, on Docker and on the stand-in for Apple's container
 	SANDBOX_TEST_DRIVERS=all go test -timeout 30m -count=1 ./cmd/internal/driver/apple ./test/apple
 	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/native ./cmd/internal/driver/container
+	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/wsl ./cmd/internal/driver/wsb
 	SANDBOX_TEST_DRIVERS=all BASE_IMAGE=$(BASE_IMAGE) go test -timeout 30m -count=1 -run NoImageFromAClone ./test/sandboxes
 
 .PHONY: test-firewall

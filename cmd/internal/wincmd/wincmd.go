@@ -50,7 +50,7 @@ func CheckText(text string) error {
 	case strings.ContainsRune(text, 0):
 		return errors.New("it has a NUL")
 	case len(utf16.Encode([]rune(text))) >= maxLineUnits:
-		return errors.New("Windows takes fewer than 32,767 characters") //nolint:staticcheck // a name
+		return errors.New("it is too long, as Windows takes fewer than 32,767 characters")
 	default:
 		return nil
 	}

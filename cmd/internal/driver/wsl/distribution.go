@@ -70,7 +70,7 @@ func linuxPath(ctx context.Context, distribution, directory string) (string, err
 		return "", err
 	}
 	directory = wincmd.Path(directory)
-	printed, err := invocation{distribution: distribution, directory: directory, argv: []string{"pwd"}}.output(ctx, nil)
+	printed, err := invocation{distribution: distribution, asRoot: true, directory: directory, argv: []string{"pwd"}}.output(ctx, nil)
 	if err != nil {
 		return "", err
 	}

@@ -182,7 +182,7 @@ func (s site) open(ctx context.Context, r request, data io.Writer) (*bridge, res
 	}
 	// The authorities are the distribution's: these variables name files of Windows.
 	proxies := slices.DeleteFunc(envd.GatewayEnvironment(), func(variable string) bool { return strings.HasPrefix(variable, "SSL_") })
-	r.Variables, r.Setup.Config.BuildNetwork, b.data = append(proxies, daemonVariables()...), s.driver.config.BuildNetwork, data
+	r.Variables, r.Setup.Config.BuildNetwork, b.data = slices.Concat(proxies, daemonVariables()), s.driver.config.BuildNetwork, data
 	got, err := b.ask(ctx, r)
 	if err != nil {
 		b.Close()

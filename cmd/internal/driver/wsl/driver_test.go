@@ -49,7 +49,7 @@ func anyDirectoryIsEntered(t *testing.T, wsl wincmdtest.State) {
 
 	wsl.Set("unmounted", "")
 	_, err = linuxPath(t.Context(), ubuntu, top)
-	require.ErrorContains(t, err, `went to "/home/user" instead`)
+	require.ErrorContains(t, err, `went to "/root" instead`)
 }
 
 func newManager(t *testing.T) *sandbox.Manager {
@@ -76,6 +76,11 @@ func windowsIsOutOfReach(t *testing.T, _ wincmdtest.State) {
 	seen, err := invocation{distribution: ubuntu, argv: []string{"sh", "-c", look}}.output(t.Context(), nil)
 	require.NoError(t, err)
 	require.Equal(t, "/mnt/z\n/run/WSL\nPATH\nWSL_INTEROP\n", string(seen), "the distribution itself is no boundary")
+
+	// Docker Desktop puts such links there. The mount is the stand-in's own.
+	const link = "mount -t tmpfs -o mode=755 none /usr/local/bin; ln -s /mnt/z/usr/bin/true /usr/local/bin/docker"
+	_, err = invocation{distribution: ubuntu, asRoot: true, argv: []string{"sh", "-ec", link}}.output(t.Context(), nil)
+	require.NoError(t, err)
 
 	for _, image := range []string{sandbox.HostImage, imagetest.BusyBox(t)} {
 		s := create(t, m, image)
