@@ -112,7 +112,7 @@ test-terminals: ## Start each real agent on a terminal, against the mock model
 	SANDBOX_TEST_AGENT_TERMINALS=1 go test -timeout 30m -count=1 -run 'OnATerminal|CleanRoom' ./test/agents
 
 .PHONY: test-drivers
-test-drivers: image-sandbox ## Run all of drivertest, natively, on Docker and on the stand-in for Apple's container
+test-drivers: image-sandbox ## Run all of drivertest, natively, on Docker and on the stand-ins for macOS and Windows
 	SANDBOX_TEST_DRIVERS=all go test -timeout 30m -count=1 ./cmd/internal/driver/apple ./test/apple
 	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/native ./cmd/internal/driver/container
 	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/wsl ./cmd/internal/driver/wsb
