@@ -180,6 +180,9 @@ func (f *Fleet) discard(ctx context.Context, id string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.snapshots, id)
+	if f.spare != nil && f.spare.from.copyOf == id {
+		f.spare.dismiss() // it has the same files
+	}
 	return nil
 }
 
