@@ -65,6 +65,7 @@ async def test_files(own):
     assert not await own.files.exists("tree")
 
 
+@pytest.mark.copies
 async def test_a_list_metrics_a_snapshot_and_a_timeout(own):
     rows = await AsyncSandbox.list(SandboxQuery(metadata={"client": "own"})).next_items()
     assert [row.sandbox_id for row in rows] == [own.sandbox_id]
@@ -81,6 +82,7 @@ async def test_a_list_metrics_a_snapshot_and_a_timeout(own):
 
 
 @pytest.mark.newest
+@pytest.mark.copies
 async def test_a_fork_a_network_update_and_a_template(own):
     await own.update_network({"allow_out": ["api.example.test"], "deny_out": ["0.0.0.0/0"]})
     (twin,) = await own.fork(timeout=600)
