@@ -214,6 +214,7 @@ func (s *Session) tearDown() error {
 
 	// The worker gets a chance to wind down, so that operations can tell how they
 	// ended. Whatever it does, it is then killed and swept up after.
+	s.supervisor.windingDown <- struct{}{}
 	woundDown := make(chan struct{})
 	go func() {
 		defer close(woundDown)
@@ -227,6 +228,7 @@ func (s *Session) tearDown() error {
 	case <-time.After(closePatience):
 		s.supervisor.log.Warn("a Session did not wind down in time", zap.String("session", s.id))
 	}
+	<-s.supervisor.windingDown
 	if s.primary == nil && s.network != nil {
 		s.network.gateway.close()
 	}

@@ -45,12 +45,17 @@ type Supervisor struct {
 	gateways *gateways // nil unless Sessions can be controlled
 	ledgers  *ledger.Store
 	history  *history.History // nil unless the Device keeps one
+	// windingDown holds a token for each Session whose worker has been told to.
+	windingDown chan struct{}
 
 	sessions, operations, browsers      *quota.Pool
 	transfers, transferRecords, streams *quota.Pool
 	stagedBytes, stagedObjects          *quota.Pool
 	requestBytes                        *quota.Pool
 }
+
+// maxWindingDown Sessions close at once. A thousand together would each run out of closePatience.
+const maxWindingDown = 64
 
 // maxBrowsers bounds the workers that serve directory.list.
 const maxBrowsers = 16
@@ -109,8 +114,9 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 			deviceID: deviceID, generation: generation, options: &options, log: log,
 			reaper: children, sweeper: &sweeper{reaper: children}, lender: newLender(*limits), jailer: jailer, lifter: lifter, cgroups: cgroups,
 		},
-		gateways: shared,
-		history:  steps.history,
+		gateways:    shared,
+		history:     steps.history,
+		windingDown: make(chan struct{}, maxWindingDown),
 		ledgers: ledger.NewStore(ledger.Limits{
 			SessionRecords: limits.OperationRecords.Session,
 			DeviceRecords:  limits.OperationRecords.Device,

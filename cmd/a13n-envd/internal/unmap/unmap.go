@@ -5,10 +5,9 @@
 package unmap
 
 import (
-	"fmt"
 	"os"
-	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,22 +16,49 @@ import (
 const delay = 500 * time.Millisecond
 
 // Later unmaps them once, after a delay. A failure leaves them mapped.
-func Later() { time.AfterFunc(delay, unmapFiles) }
+func Later() { time.AfterFunc(delay, func() { _ = unmap() }) }
 
-// unmapFiles spares a mapping that is writable or has a changed page, as after relocation: the change would be lost.
-func unmapFiles() {
-	smaps, _ := os.ReadFile("/proc/self/smaps")
-	var (
-		start, end, offset, inode uintptr
-		rights, device            string
-	)
-	for line := range strings.Lines(string(smaps)) {
-		switch name, value, _ := strings.Cut(line, " "); {
-		case !strings.HasSuffix(name, ":"): // the first line about a mapping
-			inode = 0
-			_, _ = fmt.Sscanf(line, "%x-%x %s %x %s %d", &start, &end, &rights, &offset, &device, &inode)
-		case name == "Anonymous:" && strings.TrimSpace(value) == "0 kB" && inode != 0 && (rights == "r-xp" || rights == "r--p"):
-			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTNEED)
+func unmap() error {
+	for _, s := range readOnlySegments() {
+		// Raw, so that no thread is started for it. It does not block.
+		if _, _, errno := unix.RawSyscall(unix.SYS_MADVISE, s.start, s.size, unix.MADV_DONTNEED); errno != 0 {
+			return errno
 		}
 	}
+	return nil
+}
+
+// A segment is whole pages.
+type segment struct{ start, size uintptr }
+
+// A programHeader is an Elf64_Phdr. Package debug/elf has one too, and initializers.
+type programHeader struct {
+	kind, flags                   uint32
+	_, address, _, _, inMemory, _ uint64
+}
+
+// readOnlySegments returns those of the program that were never writable, and so hold only what its file does.
+func readOnlySegments() (segments []segment) {
+	const atPhdr, atPhnum, ptLoad, ptPhdr, pfWrite = 3, 5, 1, 6, 2
+	var table, count, shift uintptr
+	vector, _ := unix.Auxv() // without one there are no headers
+	for _, entry := range vector {
+		switch entry[0] {
+		case atPhdr:
+			table = entry[1]
+		case atPhnum:
+			count = entry[1]
+		}
+	}
+	inPage := uintptr(os.Getpagesize() - 1)
+	for _, header := range unsafe.Slice((*programHeader)(unsafe.Add(nil, table)), count) {
+		switch start := uintptr(header.address) + shift; {
+		case header.kind == ptPhdr: // which comes before any ptLoad
+			shift = table - start
+		case header.kind == ptLoad && header.flags&pfWrite == 0:
+			first, end := (start+inPage)&^inPage, (start+uintptr(header.inMemory))&^inPage
+			segments = append(segments, segment{first, max(first, end) - first})
+		}
+	}
+	return segments
 }

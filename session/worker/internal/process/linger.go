@@ -19,7 +19,7 @@ const longestPause = 50 * time.Millisecond
 // awaitFilters lets the filters of a command that has exited finish. If the command is stopped
 // while one has work left, it returns that status: the exit code would hide that output is missing.
 func (c *command) awaitFilters(s signaller, timeout <-chan time.Time) *eipv1.ProcessStatus {
-	if errors.Is(unix.Kill(-c.pid, 0), unix.ESRCH) {
+	if c.ending.Load() || errors.Is(unix.Kill(-c.pid, 0), unix.ESRCH) {
 		return nil // which is all that most commands pay
 	}
 	pick := family(c.session)

@@ -115,11 +115,15 @@ func (s *Service) Close() error {
 	}
 	s.reaper.KillGroupsOfTheDead()
 	// Whole groups first, so that no shell goes on to its next command.
+	var killed []int
 	s.table.eachRunning(func(c *command) {
 		if !c.hasExited() {
+			c.ending.Store(true)
 			_ = unix.Kill(-c.pid, unix.SIGKILL)
+			killed = append(killed, c.pid)
 		}
 	})
+	awaitGroups(killed...)
 	return s.signaller.killEverything(s.reaper.Childless)
 }
 

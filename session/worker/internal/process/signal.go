@@ -36,10 +36,28 @@ func (s signaller) signalGroup(leader int, signal unix.Signal) error {
 // killGroup ends what is left of leader's group. Whoever left it meant to stay.
 func (s signaller) killGroup(leader int) error {
 	// The kernel's kill of a group is atomic against fork, as no scan is.
-	if err := unix.Kill(-leader, unix.SIGKILL); errors.Is(err, unix.ESRCH) {
+	if err := unix.Kill(-leader, unix.SIGKILL); errors.Is(err, unix.ESRCH) || awaitGroups(leader) {
 		return nil
 	}
 	return proctree.Kill(group(leader), s.escalate, killPatience)
+}
+
+// awaitGroups gives killed groups a moment to be reaped, and reports whether all are gone.
+// That spares a scan of /proc, whose cost grows with every process on the machine.
+func awaitGroups(leaders ...int) bool {
+	const firstPause, lastPause = 100 * time.Microsecond, 100 * time.Millisecond
+	for pause := firstPause; len(leaders) > 0; {
+		switch err := unix.Kill(-leaders[0], 0); {
+		case errors.Is(err, unix.ESRCH):
+			leaders = leaders[1:]
+		case err != nil, pause > lastPause: // what is left is root's, or is not being reaped
+			return false
+		default:
+			time.Sleep(pause)
+			pause *= 2
+		}
+	}
+	return true
 }
 
 // killFamily ends leader and all that can be shown to come from it.
