@@ -28,7 +28,7 @@ A13N_SANDBOX_ENGINE ?= $(shell command -v docker || command -v podman || echo do
 PROGRAMS = ./cmd/a13n-sandbox $(if $(filter linux,$(shell go env GOOS)),./cmd/a13n-envd)
 
 # These run on any system. The others need Linux, a shell or a daemon.
-PORTABLE_TESTS := ./proto/nofollow $(addprefix ./cmd/internal/,child claim hostfile hostnames)
+PORTABLE_TESTS := ./proto/nofollow $(addprefix ./cmd/internal/,child claim hostfile hostnames wincmd)
 
 # gRPC's debug pages would link text/template, whose calls by name keep the linker from dropping any method.
 GO_BUILD := CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION) -X a13n-sandbox/cmd/internal/driver/kubernetes.releaseImage=$(RELEASE_IMAGE)'

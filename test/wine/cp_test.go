@@ -3,9 +3,11 @@
 package wine
 
 import (
+	"io"
 	"slices"
 	"testing"
 
+	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
 	"a13n-sandbox/test/internal/harness"
@@ -35,6 +37,23 @@ func TestExecKeepsArgumentsBytesAndTheExitCode(t *testing.T) {
 	const input = "a\r\nb\n\x1a\x00\xff"
 	ended := d.try(input, d.args("exec", "--", "sh", "-c", `printf '<%s>' "$@"; cat; echo no >&2; exit 7`, "sh", "", `a "b" \`, `%PATH% ^ & *`, "é✓")...)
 	require.Equal(t, result{7, `<><a "b" \><%PATH% ^ & *><é✓>` + input, "no\n"}, ended)
+}
+
+// Wine's console draws what it is given anew, so only the text can be checked.
+func TestATerminalHasTheConsolesSizeAndItsKeys(t *testing.T) {
+	d := windows(t).dial()
+	cmd := d.command(slices.Concat(d.cli, d.args("exec", "--tty", "--", "sh", "-c", `stty raw -echo; stty size >size; head -c 3 >keys; exit 7`))...)
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 31, Cols: 97})
+	require.NoError(t, err)
+	defer terminal.Close()
+	go func() { _, _ = io.Copy(io.Discard, terminal) }()
+	harness.Until(t, "the command reads", func() bool { return slices.Contains(d.Names(t), "keys") })
+	const keys = "a\x1ab" // Ctrl-Z is no end of input
+	_, err = terminal.WriteString(keys)
+	require.NoError(t, err)
+	_ = cmd.Wait()
+	require.Equal(t, 7, cmd.ProcessState.ExitCode())
+	require.Equal(t, "31 97\n"+keys, d.Read(t, "size")+d.Read(t, "keys"))
 }
 
 func TestACopyTakesWindowsPathsAndLeavesCredentials(t *testing.T) {
@@ -72,7 +91,7 @@ func TestACopyOutRefusesNamesThatClash(t *testing.T) {
 func TestACopyOutRefusesNamesThatWindowsCannotHold(t *testing.T) {
 	onEach(t, func(t *testing.T, m *machine) {
 		d, names := m.dial(), []string{"a:b", `..\..\up`, "what?", "tab\t", "\xff"}
-		if m.cli[0] == "wine" {
+		if m.isWindows {
 			names = append(names, "nul", "Com1.txt", "dot.", "space ")
 		}
 		for _, name := range names {

@@ -25,6 +25,7 @@ type machine struct {
 	// project and home are as Linux calls them.
 	project, home string
 	cli, env      []string
+	isWindows     bool
 }
 
 // programs returns where make test-wine has built them.
@@ -40,7 +41,7 @@ func programs(t *testing.T) string {
 func onZ(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `\`) }
 
 func windows(t *testing.T) *machine {
-	m := &machine{t: t, cli: []string{"wine", programs(t) + "/a13n-sandbox.exe"}, home: harness.Directory(t)}
+	m := &machine{t: t, cli: []string{"wine", programs(t) + "/a13n-sandbox.exe"}, home: harness.Directory(t), isWindows: true}
 	t.Parallel()
 	m.project = filepath.Join(harness.Directory(t), "My Project & Co")
 	require.NoError(t, os.Mkdir(m.project, 0o755))
@@ -67,7 +68,8 @@ func onEach(t *testing.T, test func(*testing.T, *machine)) {
 }
 
 func (m *machine) command(argv ...string) *exec.Cmd {
-	cmd := exec.CommandContext(harness.Context(m.t), argv[0], argv[1:]...)
+	// Not under the test's context, which has ended when its sandbox is deleted.
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = m.project, append(os.Environ(), m.env...)
 	return cmd
 }
@@ -75,9 +77,7 @@ func (m *machine) command(argv ...string) *exec.Cmd {
 // sh runs a script on Linux, in the project.
 func (m *machine) sh(script string, args ...string) string {
 	m.t.Helper()
-	cmd := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
-	cmd.Dir, cmd.Env = m.project, append(os.Environ(), m.env...)
-	output, err := cmd.CombinedOutput()
+	output, err := m.command(append([]string{"sh", "-ec", script, "sh"}, args...)...).CombinedOutput()
 	require.NoError(m.t, err, "%s", output)
 	return strings.TrimSpace(string(output))
 }
@@ -89,13 +89,19 @@ type result struct {
 
 func (m *machine) try(stdin string, args ...string) result {
 	m.t.Helper()
-	var stdout, stderr bytes.Buffer
+	// Wine leaves stderr open in a detached program, so a pipe would not end.
+	stderr, err := os.CreateTemp(m.home, "stderr")
+	require.NoError(m.t, err)
+	defer stderr.Close()
+	var stdout bytes.Buffer
 	cmd := m.command(slices.Concat(m.cli, args)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		require.NoError(m.t, err)
 	}
-	return result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+	said, err := os.ReadFile(stderr.Name())
+	require.NoError(m.t, err)
+	return result{cmd.ProcessState.ExitCode(), stdout.String(), string(said)}
 }
 
 // run returns the output of a command that must succeed.

@@ -6,7 +6,6 @@
 package hostnames
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -90,16 +89,40 @@ func (c *check) directory(name, here string, nearest *site) error {
 		nearest = &site{path: c.folder + "/" + here, holds: map[string]bool{}}
 		listed = list(nearest.path)
 	}
-	alike := map[string][]string{}
+	if err := c.newNames(name, slices.DeleteFunc(slices.Clone(bases), func(base string) bool { return listed.has[base] }), nearest); err != nil {
+		return err
+	}
 	for _, base := range bases {
-		if listed.has[base] {
+		inner := path.Join(name, base)
+		if c.refusals[inner] != nil {
 			continue
 		}
+		taken, isTaken := listed.spelling(base)
+		if isTaken && taken != base && (taken == "" || slices.Contains(bases, taken) || !c.givesWay(path.Join(here, taken))) {
+			c.refuseClash(inner, taken)
+			continue
+		}
+		there := path.Join(here, taken)
+		if !isTaken || c.arriving[inner] == nil || !isDirectory(c.folder+"/"+there) {
+			there = ""
+		}
+		if err := c.directory(inner, there, nearest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newNames judges those of a directory's that it does not list yet: each alone, and then against each other.
+func (c *check) newNames(directory string, bases []string, nearest *site) error {
+	alike := map[string][]string{}
+	for _, base := range bases {
 		why, err := nearest.whyNot(base)
 		if err != nil {
 			return err
 		} else if why != "" {
-			c.refuse(name, base, false, why)
+			name := path.Join(directory, base)
+			c.refusals[name] = &Refusal{Name: name, why: why}
 		} else {
 			folded := autorun.Fold(base)
 			alike[folded] = append(alike[folded], base)
@@ -111,41 +134,19 @@ func (c *check) directory(name, here string, nearest *site) error {
 			return err
 		}
 		for base, other := range clashes {
-			c.refuse(name, base, true, fmt.Sprintf("it is the same as %.256q here", other))
-		}
-	}
-	for _, base := range bases {
-		inner := path.Join(name, base)
-		if c.refusals[inner] != nil {
-			continue
-		}
-		taken, isTaken := listed.spelling(base)
-		if isTaken && taken != base && (taken == "" || slices.Contains(bases, taken) || !c.givesWay(path.Join(here, taken))) {
-			c.refuse(name, base, true, "it is the same as "+cmp.Or(quoted(taken), "another")+" here")
-			continue
-		}
-		if there := path.Join(here, taken); isTaken && c.arriving[inner] != nil && isDirectory(c.folder+"/"+there) {
-			taken = there
-		} else {
-			taken = ""
-		}
-		if err := c.directory(inner, taken, nearest); err != nil {
-			return err
+			c.refuseClash(path.Join(directory, base), other)
 		}
 	}
 	return nil
 }
 
-func (c *check) refuse(directory, base string, clash bool, why string) {
-	name := path.Join(directory, base)
-	c.refusals[name] = &Refusal{name, clash, why}
-}
-
-func quoted(name string) string {
-	if name == "" {
-		return ""
+// refuseClash takes "" for another name that is not known.
+func (c *check) refuseClash(name, other string) {
+	why := "it is the short name of another file"
+	if other != "" {
+		why = fmt.Sprintf("it is the same as %.256q here", other)
 	}
-	return fmt.Sprintf("%.256q", name)
+	c.refusals[name] = &Refusal{Name: name, Clash: true, why: why}
 }
 
 func isDirectory(path string) bool {

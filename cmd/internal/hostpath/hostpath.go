@@ -42,11 +42,8 @@ func Follow(path string) (reached string, passed []string) {
 func splitFrom(directory, path string) (start string, names []string) {
 	volume := filepath.VolumeName(path)
 	rest := filepath.ToSlash(path[len(volume):])
-	if len(volume) == len("C:") {
-		volume = strings.ToUpper(volume)
-	}
 	if volume != "" || strings.HasPrefix(rest, "/") {
-		directory = filepath.ToSlash(cmp.Or(volume, filepath.VolumeName(directory))) + "/"
+		directory = spell(cmp.Or(volume, filepath.VolumeName(directory))) + "/"
 	}
 	return directory, strings.Split(rest, "/")
 }

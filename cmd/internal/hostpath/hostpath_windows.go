@@ -39,9 +39,7 @@ func asListed(path string) string {
 }
 
 // defaultBase stays on this machine, unlike the roaming profile.
-func defaultBase(string) string {
-	return Join(os.Getenv("LOCALAPPDATA"))
-}
+func defaultBase(string) string { return Join(os.Getenv("LOCALAPPDATA")) }
 
 // homesDirectories hold the homes of all users.
 func homesDirectories() []string { return []string{Join(os.Getenv("SystemDrive")+"/", "Users")} }

@@ -85,7 +85,7 @@ func start(ctx context.Context, lockPath string) error {
 	// Only what it takes to find the sandbox, and so no key of the user's.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains(child.SystemVariables, strings.ToUpper(name)) && !slices.ContainsFunc([]string{"XDG_", "DOCKER_", "CONTAINER", "SSH_AUTH_SOCK=", "A13N_SANDBOX_"}, func(start string) bool {
+		return !slices.Contains(child.SystemVariables, strings.ToUpper(name)) && !slices.ContainsFunc([]string{"XDG_", "DOCKER_", "WSL_", "CONTAINER", "SSH_AUTH_SOCK=", "A13N_SANDBOX_"}, func(start string) bool {
 			return strings.HasPrefix(entry, start)
 		})
 	})

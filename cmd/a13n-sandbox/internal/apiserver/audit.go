@@ -18,6 +18,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/apiserver/connect"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/trail"
+	"a13n-sandbox/cmd/internal/hostfile"
 )
 
 const (
@@ -87,7 +88,7 @@ func openAudit(path string) (*auditLog, error) {
 }
 
 func (l *auditLog) open() error {
-	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	file, err := hostfile.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return fmt.Errorf("the audit log: %w", err)
 	}
@@ -113,7 +114,7 @@ func (l *auditLog) write(line *trail.Record) {
 	}
 	var turning error
 	if full := l.out; l.path != "" && l.size > maxAuditBytes {
-		if turning = cmp.Or(os.Rename(l.path, l.path+".1"), l.open()); l.out != full {
+		if turning = cmp.Or(hostfile.Rename(l.path, l.path+".1"), l.open()); l.out != full {
 			_ = full.Close() // each write has told
 		}
 	}

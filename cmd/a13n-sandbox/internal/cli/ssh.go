@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode"
@@ -128,7 +130,15 @@ func sshSettings(found *sandbox.Sandbox, forwardAgent bool) ([]string, error) {
 	if strings.ContainsFunc(program+found.Name, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return nil, fmt.Errorf("ssh cannot be given a character that does not print, as in %s", quote.Words(program, found.Name))
 	}
-	proxy := quote.Shell(append(words, "--", found.Name)...)
+	words = append(words, "--", found.Name)
+	proxy := quote.Shell(words...)
+	if runtime.GOOS == "windows" {
+		// Windows' own ssh starts the program itself, and Git's has a shell do it. Both read double quotes alike, as far as this goes.
+		if words[0] = filepath.ToSlash(program); strings.ContainsAny(words[0]+found.Name, "\"\\$`") {
+			return nil, fmt.Errorf("on Windows, ssh cannot be given a quote, a backslash or a dollar sign, as in %s", quote.Words(words[0], found.Name))
+		}
+		proxy = `"` + strings.Join(words, `" "`) + `"`
+	}
 	return []string{
 		"ProxyCommand " + strings.ReplaceAll(proxy, "%", "%%"), agent, "ForwardX11 no",
 		// The server is ssh's own child, with a new key each time.

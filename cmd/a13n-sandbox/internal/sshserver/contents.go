@@ -12,6 +12,7 @@ import (
 
 	"github.com/pkg/sftp"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
@@ -113,7 +114,7 @@ func (f *files) OpenFile(r *sftp.Request) (sftp.WriterAtReaderAt, error) {
 	if err != nil {
 		return nil, err
 	}
-	spool, err := os.CreateTemp("", "a13n-sftp-")
+	spool, err := hostfile.CreateTemp(os.TempDir(), "a13n-sftp-")
 	if err != nil {
 		return nil, err
 	}

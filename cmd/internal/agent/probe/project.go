@@ -12,6 +12,7 @@ import (
 	"os"
 	"strings"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/workspace"
 	"a13n-sandbox/proto/archive/tartree"
@@ -36,7 +37,7 @@ func ReadProject(ctx context.Context, directory string, o workspace.Options) (*P
 	}
 	defer root.Close()
 	p := new(Project)
-	if p.archive, err = os.CreateTemp("", "a13n-probe-"); err != nil {
+	if p.archive, err = hostfile.CreateTemp(os.TempDir(), "a13n-probe-"); err != nil {
 		return nil, err
 	}
 	if err = os.Remove(p.archive.Name()); err == nil {
