@@ -64,6 +64,9 @@ func claim(g cgroupfs.Group) (lock *os.File, err error) {
 		lock, err = lockGroup(g)
 		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EWOULDBLOCK)
 	})
+	if err != nil {
+		_ = unix.Rmdir(g.Path) // it works without a free descriptor, as locking does not
+	}
 	return lock, err
 }
 
