@@ -37,6 +37,7 @@ func startWith(command config.Command, settings *config.Config) (err error) {
 	settings.Daemon.Version = version
 	firstgc.Delay()
 	unmap.Later()
+	settings.Daemon.Trimmed = unmap.Now
 	log := newLogger(settings.LogLevel)
 	if settings.AuditLog != "" {
 		if settings.Daemon.Audit, err = audit.Open(settings.AuditLog, &settings.Daemon.Sessions, log); err != nil {

@@ -16,7 +16,8 @@ const slackBytes = 6 << 20
 
 // A Trimmer trims once its process has made no collection for a while.
 type Trimmer struct {
-	quiet time.Duration
+	quiet   time.Duration
+	trimmed func()
 
 	mu      sync.Mutex
 	stopped bool
@@ -25,9 +26,9 @@ type Trimmer struct {
 	kept uint64
 }
 
-// Start returns a Trimmer that waits for so long after the last collection.
-func Start(quiet time.Duration) *Trimmer {
-	t := &Trimmer{quiet: quiet}
+// Start returns a Trimmer that waits for so long after the last collection. It calls trimmed after each trim, unless that is nil.
+func Start(quiet time.Duration, trimmed func()) *Trimmer {
+	t := &Trimmer{quiet: quiet, trimmed: trimmed}
 	t.awaitCollection()
 	return t
 }
@@ -71,7 +72,9 @@ func (t *Trimmer) trim() {
 	defer t.mu.Unlock()
 	runtime.GC() // a sync.Pool lets go only at the second collection
 	debug.FreeOSMemory()
-	t.kept = held()
+	if t.kept = held(); t.trimmed != nil {
+		t.trimmed()
+	}
 }
 
 // Stop waits for a trim that is under way, and schedules no more.

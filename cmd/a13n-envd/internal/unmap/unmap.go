@@ -15,8 +15,11 @@ import (
 // delay keeps the work, and the page faults after it, away from the first calls.
 const delay = 500 * time.Millisecond
 
-// Later unmaps them once, after a delay. A failure leaves them mapped.
-func Later() { time.AfterFunc(delay, func() { _ = unmap() }) }
+// Later calls Now once, after a delay.
+func Later() { time.AfterFunc(delay, Now) }
+
+// Now unmaps them. A failure leaves them mapped.
+func Now() { _ = unmap() }
 
 func unmap() error {
 	for _, s := range readOnlySegments() {
