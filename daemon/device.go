@@ -82,7 +82,7 @@ func New(options Options, log *zap.Logger) (_ *Device, err error) {
 		return nil, errors.Join(err, d.runtime.Close())
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	d.trimmer = trim.Start(trimQuiet, options.Trimmed)
+	d.trimmer = trim.Start(trimQuiet)
 	if options.Monitoring != nil {
 		d.sampler = metrics.New(*options.Monitoring, d.usage)
 	}

@@ -47,8 +47,6 @@ type Options struct {
 
 	// Serving, if set, hears when the carrier starts to serve, and when the Device starts to close.
 	Serving func(bool)
-	// Trimmed, if set, is called each time that the Device has given memory back after a burst of work.
-	Trimmed func()
 
 	// Sessions need no SpoolDirectory: the runtime directory is used.
 	Sessions session.Options

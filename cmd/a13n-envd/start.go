@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
-	"a13n-sandbox/cmd/a13n-envd/internal/unmap"
 	_ "a13n-sandbox/cmd/a13n-envd/internal/warm" // for its initializer
 	"a13n-sandbox/cmd/internal/firstgc"
 	"a13n-sandbox/daemon"
@@ -36,8 +35,6 @@ func start(command config.Command, args []string) error {
 func startWith(command config.Command, settings *config.Config) (err error) {
 	settings.Daemon.Version = version
 	firstgc.Delay()
-	unmap.Later()
-	settings.Daemon.Trimmed = unmap.Now
 	log := newLogger(settings.LogLevel)
 	if settings.AuditLog != "" {
 		if settings.Daemon.Audit, err = audit.Open(settings.AuditLog, &settings.Daemon.Sessions, log); err != nil {

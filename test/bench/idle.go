@@ -33,7 +33,7 @@ func (b *bench) idleWakeUps() (float64, error) {
 
 // familyWakeUps counts for pid and all below it, once they have settled.
 func familyWakeUps(pid int) (float64, error) {
-	const watching = 5 * time.Second
+	const settling, watching = time.Second, 5 * time.Second
 	var totals [2]int64
 	for i, pause := range []time.Duration{settling, watching} {
 		time.Sleep(pause)

@@ -3,17 +3,12 @@ package main
 import (
 	"errors"
 	"os"
-	"time"
 
 	"a13n-sandbox/proto/client"
-	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/test/internal/procfs"
 )
 
 const mebibyte = 1 << 20
-
-// settling is how long a process is left alone before it counts as idle.
-const settling = time.Second
 
 func (b *bench) memoryGauges() []gauge {
 	return []gauge{
@@ -33,14 +28,9 @@ func (b *bench) idleDaemon() (_ *client.Device, pid int, _ error) {
 	return device, cmd.Process.Pid, nil
 }
 
-// daemonMemory makes one more call first, since a daemon that has settled has unmapped even the code that answers one.
 func (b *bench) daemonMemory() (float64, error) {
-	device, pid, err := b.idleDaemon()
+	_, pid, err := b.idleDaemon()
 	if err != nil {
-		return 0, err
-	}
-	time.Sleep(settling)
-	if _, err := device.DeviceDescribe(b.ctx, &eipv1.DeviceDescribeParams{}); err != nil {
 		return 0, err
 	}
 	rss, err := procfs.Memory(pid, "status", "VmRSS")
@@ -72,9 +62,7 @@ func (b *bench) sessionMemory() (float64, error) {
 	return float64(totals[1]-totals[0]) / furtherSessions / mebibyte, nil
 }
 
-// familyPSS sums for pid and all below it, once they have settled.
 func familyPSS(pid int) (total int64, err error) {
-	time.Sleep(settling)
 	for _, p := range append(procfs.Descendants(pid), procfs.Process{PID: pid}) {
 		pss, err := procfs.Memory(p.PID, "smaps_rollup", "Pss")
 		if err != nil {

@@ -90,7 +90,6 @@ func soak(t *testing.T, site site, count int, random *rand.Rand) {
 
 	d := site.start(t)
 	require.NoError(t, d.lines[0].use(harness.Context(t), func(*client.Device) error { return nil }))
-	time.Sleep(2 * time.Second) // in which it lets go of what only its start needed
 	fresh := d.memory()
 	require.NoError(t, d.warmUp(random).close())
 	d.reconnect()

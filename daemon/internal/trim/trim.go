@@ -16,8 +16,7 @@ const slackBytes = 6 << 20
 
 // A Trimmer trims once its process has made no collection for a while.
 type Trimmer struct {
-	quiet   time.Duration
-	trimmed func()
+	quiet time.Duration
 
 	mu      sync.Mutex
 	stopped bool
@@ -26,9 +25,9 @@ type Trimmer struct {
 	kept uint64
 }
 
-// Start returns a Trimmer that waits for so long after the last collection. It calls trimmed after each trim, unless that is nil.
-func Start(quiet time.Duration, trimmed func()) *Trimmer {
-	t := &Trimmer{quiet: quiet, trimmed: trimmed}
+// Start returns a Trimmer that waits for so long after the last collection.
+func Start(quiet time.Duration) *Trimmer {
+	t := &Trimmer{quiet: quiet}
 	t.awaitCollection()
 	return t
 }
@@ -72,9 +71,7 @@ func (t *Trimmer) trim() {
 	defer t.mu.Unlock()
 	runtime.GC() // a sync.Pool lets go only at the second collection
 	debug.FreeOSMemory()
-	if t.kept = held(); t.trimmed != nil {
-		t.trimmed()
-	}
+	t.kept = held()
 }
 
 // Stop waits for a trim that is under way, and schedules no more.

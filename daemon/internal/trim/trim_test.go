@@ -10,7 +10,7 @@ import (
 
 func TestWhatABurstLeftGoesBackOnceItIsReleased(t *testing.T) {
 	const burstBytes = 64 << 20
-	trimmer := Start(time.Millisecond, nil)
+	trimmer := Start(time.Millisecond)
 	defer trimmer.Stop()
 	awaitTrim := func(keeps func(uint64) bool) {
 		require.Eventually(t, func() bool {

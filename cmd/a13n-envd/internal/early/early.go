@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 
-	"a13n-sandbox/cmd/a13n-envd/internal/unmap"
 	"a13n-sandbox/session/worker"
 )
 
@@ -17,7 +16,6 @@ func init() {
 	if !worker.Requested(os.Args[1:]) {
 		return
 	}
-	unmap.Later()
 	// Initializers are locked to the main thread, and a locked goroutine pays two thread switches for each wait.
 	go func() {
 		if err := worker.Run(); err != nil {
