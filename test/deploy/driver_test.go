@@ -127,7 +127,7 @@ func TestTheDriverAtTheBaselineLevel(t *testing.T) {
 
 	assert.Contains(t, l.refusal("create", "box", "--driver=kubernetes", "--network=open", "--runtime-class=missing"), `RuntimeClass "missing" not found`)
 	assert.Contains(t, l.refusal("create", "box", "--driver=kubernetes", "--network=open", "--image=127.0.0.1:1/none:1"), "127.0.0.1:1/none:1")
-	feed(t, "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+n.name+"}, handler: runc}", "kubectl", "create", "--filename=-")
+	feed(t, "apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nhandler: runc\nmetadata: {name: "+n.name+"}", "kubectl", "create", "--filename=-")
 	l.run("create", "box", "--driver=kubernetes", "--network=open", "--runtime-class="+n.name)
 	assert.Equal(t, n.name, n.kubectl("get", "pods", "--output=jsonpath={.items[*].spec.runtimeClassName}"))
 	assert.NotContains(t, l.sh("env; sudo cat /proc/mounts; sudo cat /proc/*/environ 2>&1 || true"), "KUBERNETES")

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -46,14 +47,23 @@ func useNamespace(t *testing.T) *kubeapi.Client {
 	return api
 }
 
-// daemons are those of any pod of the node.
+// daemons are those on the node, less those that the kubelet's logs show to be another namespace's.
 func daemons(t *testing.T) (running []string) {
-	paths, err := filepath.Glob("/proc/*/cmdline")
+	processes, err := filepath.Glob("/proc/[0-9]*")
 	require.NoError(t, err)
-	for _, path := range paths {
-		line, _ := os.ReadFile(path) // it may have ended
-		if argv := strings.Split(string(line), "\x00"); len(argv) > 1 && strings.HasPrefix(argv[0], volumePrefix) && argv[1] == launch.EnterCommand {
-			running = append(running, path)
+	for _, process := range processes {
+		line, _ := os.ReadFile(process + "/cmdline") // it may have ended
+		if argv := strings.Split(string(line), "\x00"); len(argv) < 2 || !strings.HasPrefix(argv[0], volumePrefix) || argv[1] != launch.EnterCommand {
+			continue
+		}
+		cgroups, err := os.ReadFile(process + "/cgroup")
+		uid := regexp.MustCompile(`/pod([0-9a-f-]{36})/`).FindSubmatch(cgroups)
+		if err != nil || uid == nil {
+			continue
+		}
+		logs, _ := filepath.Glob("/var/log/pods/*_" + string(uid[1]))
+		if len(logs) == 0 || strings.HasPrefix(filepath.Base(logs[0]), os.Getenv(namespaceVariable)+"_") {
+			running = append(running, process)
 		}
 	}
 	return running
