@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/image/imagetest"
 )
 
 // answerAll dials nothing.
@@ -49,4 +51,18 @@ func TestAReferenceHasOneSpelling(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, r, again)
 	}
+}
+
+func TestAnImageIsPinnedOnlyWhereItsAskerMayPullIt(t *testing.T) {
+	image, repository := imagetest.Image(t, imagetest.Config{}), imagetest.Registry(t)+"/tool"
+	digest, err := image.Digest()
+	require.NoError(t, err)
+	want := repository + "@" + digest.String()
+	for _, location := range []string{imagetest.Push(t, repository+":1", image), want} {
+		pinned, err := Reference{Location: location}.Pin(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, want, pinned)
+	}
+	_, err = Reference{Kind: Anonymous, Location: want}.Pin(t.Context())
+	require.ErrorContains(t, err, errNotPublic.Error())
 }

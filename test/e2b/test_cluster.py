@@ -1,8 +1,11 @@
 import signal
 import subprocess
 
+import httpx
 import pytest
 from e2b import NotFoundException, SandboxException, Template
+
+from server import KEY
 
 pytestmark = pytest.mark.cluster
 
@@ -22,7 +25,12 @@ def test_a_pod_that_is_deleted_while_no_server_runs_is_reported_as_lost(server, 
     server.stop(signal.SIGKILL)
     subprocess.run(["kubectl", "delete", *(name for name in pod if made.sandbox_id in name)], check=True)
     server.start()
-    with pytest.raises(NotFoundException, match="its pod was deleted"):
+    # The SDK would put its own words in place of the server's.
+    url = f"{server.variables['E2B_API_URL']}/sandboxes/{made.sandbox_id}"
+    answer = httpx.get(url, headers={"X-Api-Key": KEY}, timeout=600)
+    assert answer.status_code == httpx.codes.NOT_FOUND
+    assert "its pod was deleted" in answer.json()["message"]
+    with pytest.raises(NotFoundException):
         made.set_timeout(100)
     assert made.sandbox_id not in server.made()
 

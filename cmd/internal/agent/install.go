@@ -85,7 +85,7 @@ func (i *installer) fromCache(ctx context.Context, session *client.Session, foun
 func (i *installer) install(ctx context.Context, directory string) (err error) {
 	report(ctx, "Installing "+cmp.Or(i.Install.NPM, i.Name)+" into the cache")
 	spec := sandbox.Spec{
-		Driver: i.spec.Driver, Image: i.spec.Image, Preset: i.spec.Preset, PrivateRanges: i.spec.PrivateRanges,
+		Driver: i.spec.Driver, RuntimeClass: i.spec.RuntimeClass, Image: i.spec.Image, Preset: i.spec.Preset, PrivateRanges: i.spec.PrivateRanges,
 		AgentCache: i.spec.AgentCache, AllowHosts: i.Install.Hosts, Once: new(sandbox.Once),
 	}
 	variables := map[string]string{"PREFIX": installPrefix}

@@ -2,9 +2,11 @@
 package guest
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path"
+	"strings"
 
 	"a13n-sandbox/cmd/internal/envd"
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -83,4 +85,15 @@ func ImageFacts(spec sandbox.Spec, commands *Commands) []sandbox.Fact {
 		account = "one that can use the home mount"
 	}
 	return []sandbox.Fact{{Subject: "root", Text: fmt.Sprintf("the image %q", spec.Image)}, {Subject: "account", Text: account}}
+}
+
+// OwnWords returns a container's log without its audit records.
+func OwnWords(log []byte) string {
+	var words strings.Builder
+	for line := range bytes.Lines(log) {
+		if !sandbox.IsAuditRecord(line) {
+			words.Write(line)
+		}
+	}
+	return strings.TrimSpace(words.String())
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"a13n-sandbox/cmd/internal/sandbox"
@@ -34,8 +35,7 @@ func Dial(ctx context.Context, id string, command func(context.Context) *exec.Cm
 
 // Link greets the daemon at the other end, and takes r over.
 func (r *Relay) Link(ctx context.Context, id string) (*sandbox.Link, error) {
-	r.unused <- r.Conn
-	device, err := client.Dial(ctx, client.Endpoint{Dialer: r.dial}, client.Options{ExpectedDeviceID: id})
+	device, err := Greet(ctx, id, r.Conn)
 	if err != nil {
 		if status, said := r.Close(); status == exitNoFirewall {
 			return nil, ErrNoFirewall
@@ -53,9 +53,7 @@ func (r *Relay) Link(ctx context.Context, id string) (*sandbox.Link, error) {
 // A Relay is a command whose stdin and stdout lead to the daemon's socket.
 type Relay struct {
 	Conn net.Conn
-	// unused holds Conn until it is dialled. gRPC would dial again, but only a new look at the sandbox tells where.
-	unused chan net.Conn
-	kill   context.CancelFunc
+	kill context.CancelFunc
 
 	done chan struct{}
 	// Both are valid after done.
@@ -76,7 +74,7 @@ func StartRelay(command func(context.Context) *exec.Cmd) (*Relay, error) {
 	}
 	defer stdout.Close()
 	ctx, kill := context.WithCancel(context.Background())
-	r := &Relay{Conn: pipes{fromRelay, toRelay}, unused: make(chan net.Conn, 1), kill: kill, done: make(chan struct{})}
+	r := &Relay{Conn: pipes{fromRelay, toRelay}, kill: kill, done: make(chan struct{})}
 	cmd := command(ctx)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &r.said
 	if err := cmd.Start(); err != nil {
@@ -91,13 +89,15 @@ func StartRelay(command func(context.Context) *exec.Cmd) (*Relay, error) {
 	return r, nil
 }
 
-func (r *Relay) dial(context.Context) (net.Conn, error) {
-	select {
-	case conn := <-r.unused:
+// Greet reaches the daemon with that ID over conn alone. gRPC would dial again, but only a new look at the sandbox tells where.
+func Greet(ctx context.Context, id string, conn net.Conn) (*client.Device, error) {
+	var isUsed atomic.Bool
+	return client.Dial(ctx, client.Endpoint{Dialer: func(context.Context) (net.Conn, error) {
+		if isUsed.Swap(true) {
+			return nil, errors.New("the sandbox has stopped, or was replaced")
+		}
 		return conn, nil
-	default:
-		return nil, errors.New("the sandbox has stopped, or was replaced")
-	}
+	}}, client.Options{ExpectedDeviceID: id})
 }
 
 // Close returns once the command has ended, with its exit code and its stderr.

@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -23,7 +24,7 @@ const (
 	connectPatience = 10 * time.Second
 	// answerPatience is the time after which an API server gives up on a request itself.
 	answerPatience = time.Minute
-	// busyTries is how often a request is sent to a cluster that answers 429.
+	// busyTries is how often a request is sent to a cluster that is busy.
 	busyTries = 6
 	pageSize  = 500
 )
@@ -83,6 +84,7 @@ func (c *Client) certificate(request *tls.CertificateRequestInfo) (*tls.Certific
 // An Error is the cluster's refusal.
 type Error struct {
 	Code    int    `json:"code"`
+	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
 
@@ -96,6 +98,17 @@ func CodeOf(err error) int {
 	return 0
 }
 
+// IsTaken reports whether a Create has failed for its name.
+func IsTaken(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Reason == "AlreadyExists"
+}
+
+// isBusy also takes the conflict of many creations that are charged to one quota at once.
+func isBusy(err error) bool {
+	return CodeOf(err) == http.StatusTooManyRequests || CodeOf(err) == http.StatusConflict && strings.Contains(err.Error(), "resourcequotas")
+}
+
 // refusalIn closes the body. A proxy's is no Status.
 func refusalIn(response *http.Response) error {
 	defer response.Body.Close()
@@ -104,7 +117,7 @@ func refusalIn(response *http.Response) error {
 	if response.StatusCode == http.StatusUnauthorized {
 		refusal.Message = "the cluster refuses the kubeconfig's credentials"
 	}
-	return &Error{response.StatusCode, cmp.Or(refusal.Message, "the cluster answers "+response.Status)}
+	return &Error{response.StatusCode, refusal.Reason, cmp.Or(refusal.Message, "the cluster answers "+response.Status)}
 }
 
 // attempt calls send with the headers of a request until the cluster takes it, or gives a refusal that another try would only repeat.
@@ -121,7 +134,7 @@ func (c *Client) attempt(ctx context.Context, send func(http.Header) error) erro
 		switch err := send(header); {
 		case CodeOf(err) == http.StatusUnauthorized && try == 1:
 			c.forget(own)
-		case CodeOf(err) == http.StatusTooManyRequests && try < busyTries:
+		case isBusy(err) && try < busyTries:
 			select {
 			case <-time.After(time.Duration(try) * time.Second):
 			case <-ctx.Done():
@@ -214,7 +227,7 @@ func (r Resource[T]) List(ctx context.Context, selector string) (all []*T, _ err
 	}
 }
 
-// Create returns the object as the cluster has admitted it. It fails with 409 if the name is taken, and refuses a field that the cluster would ignore.
+// Create returns the object as the cluster has admitted it. It refuses a field that the cluster would ignore.
 func (r Resource[T]) Create(ctx context.Context, object *T) (*T, error) {
 	return r.exchange(ctx, http.MethodPost, "", url.Values{"fieldValidation": {"Strict"}}, object)
 }

@@ -83,11 +83,10 @@ func start(ctx context.Context, lockPath string) error {
 	cmd.Dir = "/"
 	child.Detach(cmd)
 	// Only what it takes to find the sandbox, and so no key of the user's.
+	starts := []string{"XDG_", "DOCKER_", "WSL_", "CONTAINER", "SSH_AUTH_SOCK=", "A13N_SANDBOX_", "KUBECONFIG=", "KUBERNETES_SERVICE_", "AWS_PROFILE=", "CLOUDSDK_CONFIG="}
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains(child.SystemVariables, strings.ToUpper(name)) && !slices.ContainsFunc([]string{"XDG_", "DOCKER_", "WSL_", "CONTAINER", "SSH_AUTH_SOCK=", "A13N_SANDBOX_"}, func(start string) bool {
-			return strings.HasPrefix(entry, start)
-		})
+		return !slices.Contains(child.SystemVariables, strings.ToUpper(name)) && !slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(entry, start) })
 	})
 	said, err := cmd.StdoutPipe()
 	if err == nil {

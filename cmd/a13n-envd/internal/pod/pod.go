@@ -118,7 +118,7 @@ func survey(path string, seeds []string) error {
 		return nil
 	}
 	stream, packed := io.Pipe()
-	go func() { packed.CloseWithError(pack(packed, workspace, nil)) }()
+	go func() { _ = packed.CloseWithError(pack(packed, workspace, nil)) }()
 	if err := unpack(stream, seeds[0]); err != nil {
 		return fmt.Errorf("copy the image's %s as its USER: %w", workspace, err)
 	}

@@ -1,11 +1,10 @@
 package container
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"strings"
 
+	"a13n-sandbox/cmd/internal/guest"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -21,21 +20,10 @@ func auditFlags() []string {
 func (p *place) AuditLog(ctx context.Context) ([]byte, error) {
 	log, err := p.driver.engine.Command(ctx, "logs", p.container).CombinedOutput()
 	if err != nil {
-		return nil, fmt.Errorf("%s logs: %w: %.1000s", p.driver.engine.Name(), err, ownWords(log))
+		return nil, fmt.Errorf("%s logs: %w: %.1000s", p.driver.engine.Name(), err, guest.OwnWords(log))
 	}
 	return log, nil
 }
 
 // KeepsAuditLog implements sandbox.Auditor.
 func (*place) KeepsAuditLog() bool { return false }
-
-// ownWords returns a container's log without its audit records.
-func ownWords(log []byte) string {
-	var words strings.Builder
-	for line := range bytes.Lines(log) {
-		if !sandbox.IsAuditRecord(line) {
-			words.Write(line)
-		}
-	}
-	return strings.TrimSpace(words.String())
-}

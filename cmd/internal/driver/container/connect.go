@@ -54,8 +54,8 @@ func (p *place) explainStop(ctx context.Context, cause error) error {
 		return context.Cause(ctx)
 	}
 	if now, err := p.driver.inspect(ctx, p.container); err == nil && now.State.Status == sandbox.Stopped {
-		if log, _ := p.driver.engine.Command(ctx, "logs", "--tail=3", p.container).CombinedOutput(); ownWords(log) != "" {
-			return fmt.Errorf("its daemon has stopped: %s", ownWords(log))
+		if log, _ := p.driver.engine.Command(ctx, "logs", "--tail=3", p.container).CombinedOutput(); guest.OwnWords(log) != "" {
+			return fmt.Errorf("its daemon has stopped: %s", guest.OwnWords(log))
 		}
 	}
 	return cause

@@ -48,8 +48,9 @@ type Subject struct {
 	StepsCoverRoot bool
 	// SavesOnlyWorkspace is as in [sandbox.Abilities].
 	SavesOnlyWorkspace bool
-	// HasImageEnvironment says that a program of ours starts with the image's variables, so that one which stops any Go program stops the sandbox.
-	HasImageEnvironment bool
+	// SurveysImage says that it learns of an image by starting our program in it. So a variable that stops any Go program
+	// stops the sandbox, and the group of a USER is the runtime's choice.
+	SurveysImage bool
 	// Publish, unless it is nil, returns what the driver can be given in place of the reference of an image in a file.
 	Publish func(t *testing.T, reference string) string
 	// Running names the processes of the user's sandboxes, and Stored all else but cached images. Neither asks the driver.

@@ -35,7 +35,7 @@ func anImageIsUsedAsItIs(u user) {
 		"PATH=/opt/bin:/bin", "spring.profiles.active=dev", `QUOTED="a, b" $c`,
 		"ftp_proxy=http://proxy.test:21", "GOMEMLIMIT=no size",
 	}
-	if u.subject.HasImageEnvironment {
+	if u.subject.SurveysImage {
 		variables[len(variables)-1] = "GOMEMLIMIT=1GiB"
 	}
 	// What a checkpoint keeps of a file outside the workspace.
@@ -51,6 +51,8 @@ func anImageIsUsedAsItIs(u user) {
 	account := "1000:65534"
 	if u.subject.HasOnlyRoot {
 		account, config.User = "0:0", ""
+	} else if u.subject.SurveysImage {
+		account, config.User = "1000:1000", "app"
 	}
 	image := imagetest.Layout(u.t, imagetest.Image(u.t, config, imagetest.BusyBoxLayer(u.t), imagetest.Tar(u.t,
 		imagetest.File("opt/bin/greet", "#!/bin/sh\necho hello\n", 0o755),

@@ -77,14 +77,8 @@ func (d *draft) launch(ctx context.Context, from sandbox.Origin) (err error) {
 	}
 	original, _ := from.CopyOf.(*place)
 	earlier, isFresh := cmp.Or(original, d.replaces), original == nil && from.Checkpoint == ""
-	if earlier != nil {
-		// The same image, since its reference may name another by now.
-		d.Pod = d.driver.newPod(d.Name, earlier.Pod.Image)
-		d.Pod.DiskBytes = max(d.Pod.DiskBytes, earlier.Pod.DiskBytes)
-	} else if image, err := d.driver.imageOf(ctx, d.Spec); err != nil {
+	if d.Pod, err = d.podAfter(ctx, earlier); err != nil {
 		return err
-	} else {
-		d.Pod = d.driver.newPod(d.Name, image)
 	}
 	if err := d.createPod(ctx, isFresh); err != nil {
 		return err
@@ -103,6 +97,17 @@ func (d *draft) launch(ctx context.Context, from sandbox.Origin) (err error) {
 		return err
 	}
 	return d.startDaemon(ctx, isFresh)
+}
+
+// podAfter keeps the image of an earlier sandbox, if there is one, since its reference may name another by now.
+func (d *draft) podAfter(ctx context.Context, earlier *place) (pod, error) {
+	if earlier == nil {
+		image, err := d.driver.imageOf(ctx, d.Spec)
+		return d.driver.newPod(d.Name, image), err
+	}
+	next := d.driver.newPod(d.Name, earlier.Pod.Image)
+	next.DiskBytes = max(next.DiskBytes, earlier.Pod.DiskBytes)
+	return next, nil
 }
 
 // imageOf returns what the node is to pull.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
@@ -59,7 +60,7 @@ func (d *Driver) remember() error {
 		return err
 	}
 	path, _ := d.usedPath(own) // the cluster is open
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := hostfile.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
 	return errors.Join(os.WriteFile(path, nil, 0o600), os.Chtimes(path, time.Time{}, time.Now()))

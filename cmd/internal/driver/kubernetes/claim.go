@@ -28,7 +28,7 @@ func (d *Driver) Claim(ctx context.Context, lose func(error)) (release func(), _
 		return nil, err
 	}
 	own, err := secrets.Create(ctx, &kubeapi.Secret{Meta: kubeapi.Meta{Name: claimName}, Type: claimType})
-	if kubeapi.CodeOf(err) == http.StatusConflict {
+	if kubeapi.IsTaken(err) {
 		return nil, errTaken
 	} else if err != nil {
 		return nil, err

@@ -72,7 +72,7 @@ func daemons(t *testing.T) (running []string) {
 func TestTheContract(t *testing.T) {
 	api, registry := useNamespace(t), imagetest.Registry(t)
 	drivertest.Run(t, drivertest.Subject{
-		Open: open, Depth: drivertest.NoKills, SavesOnlyWorkspace: true, HasImageEnvironment: true, Running: daemons,
+		Open: open, Depth: drivertest.NoKills, SavesOnlyWorkspace: true, SurveysImage: true, Running: daemons,
 		Stored: func(t *testing.T) (names []string) {
 			pods, err := api.Pods().List(t.Context(), "")
 			require.NoError(t, err)

@@ -52,8 +52,8 @@ func (p pod) start(ctx context.Context, found *kubeapi.Pod, s envd.Settings, isF
 	}
 	err = p.tell(ctx, launch.Order{Verb: launch.Start, Socket: s.Socket, Entry: &launch.Entry{Format: launch.EntryFormat, Variables: variables, IsFresh: isFresh}})
 	if err != nil && ctx.Err() == nil {
-		if log, _ := p.api.Log(ctx, p.Name, sandboxName, 3, maxImageBytes); ownWords(log) != "" {
-			return fmt.Errorf("%w: %s", err, ownWords(log))
+		if log, _ := p.api.Log(ctx, p.Name, sandboxName, 3, maxImageBytes); guest.OwnWords(log) != "" {
+			return fmt.Errorf("%w: %s", err, guest.OwnWords(log))
 		}
 	}
 	return err

@@ -136,7 +136,7 @@ func helper(name, image string, p pod, program string, args ...string) kubeapi.C
 func sandboxContainer(spec sandbox.Spec, p pod) kubeapi.Container {
 	const reservedMillicores, reservedDiskBytes = 50, 1 << 30
 	c := helper(sandboxName, p.Image, p, p.in(launch.PodDaemon), launch.PodSupervise, p.in(launch.PodState, orderSocket))
-	c.Directory, c.Security.Escalates = "/", true
+	c.Directory, c.Security.Escalates, c.MessagePolicy = "/", true, "File" // its log is the audit log
 	if c.Security.Capabilities.Drop, c.Security.Capabilities.Add = []string{"NET_RAW"}, nil; hasGateway(spec) {
 		c.Security.Capabilities.Drop, c.Security.Capabilities.Add = nil, gatewayCapabilities
 		c.Security.AppArmor.Type = "Unconfined" // the default profile refuses every mount

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"a13n-sandbox/cmd/internal/guest"
 	"a13n-sandbox/cmd/internal/kubeapi"
 	"a13n-sandbox/cmd/internal/launch"
 	"a13n-sandbox/cmd/internal/sandbox"
-	"a13n-sandbox/proto/client"
 )
 
 const (
@@ -113,15 +113,10 @@ func (p pod) lossOf(found *kubeapi.Pod) string {
 	for _, c := range slices.Concat(found.Status.InitContainers, found.Status.Containers) {
 		// Without its keeper it loses only its checkpoints.
 		if end := c.State.Terminated; end != nil && (c.Name == sandboxName || end.ExitCode != 0 && found.Status.Phase != "Running") {
-			return strings.TrimSpace(fmt.Sprintf("its container %q has ended (%s, exit code %d) %s", c.Name, end.Reason, end.ExitCode, ownWords([]byte(end.Message))))
+			return strings.TrimSuffix(fmt.Sprintf("its container %q has ended (%s, exit code %d): %.500q", c.Name, end.Reason, end.ExitCode, strings.TrimSpace(end.Message)), `: ""`)
 		}
 	}
 	return ""
-}
-
-// ownWords returns a container's log without its audit records.
-func ownWords(log []byte) string {
-	return strings.TrimSpace(strings.Join(slices.DeleteFunc(strings.Split(string(log), "\n"), func(line string) bool { return sandbox.IsAuditRecord([]byte(line)) }), "\n"))
 }
 
 func (p pod) command(container string, args ...string) kubeapi.Command {
@@ -145,7 +140,7 @@ func (p pod) run(ctx context.Context, container string, stdin io.Reader, stdout 
 // output streams what a verb prints. A failure is the reader's, and its Close ends the command.
 func (p pod) output(ctx context.Context, container, verb string, args ...string) io.ReadCloser {
 	reader, writer := io.Pipe()
-	go func() { writer.CloseWithError(p.run(ctx, container, nil, writer, verb, args...)) }()
+	go func() { _ = writer.CloseWithError(p.run(ctx, container, nil, writer, verb, args...)) }()
 	return reader
 }
 
@@ -189,17 +184,7 @@ func (r *relay) explain(ctx context.Context, err error) error {
 // dial reaches the daemon of the sandbox with that ID. ctx bounds only that.
 func (p pod) dial(ctx context.Context, id string) (*sandbox.Link, error) {
 	r := p.relay(sandboxName, launch.RelayNow, p.paths().Socket())
-	// gRPC would dial again, but only a new look at the sandbox tells where.
-	unused := make(chan net.Conn, 1)
-	unused <- r
-	device, err := client.Dial(ctx, client.Endpoint{Dialer: func(context.Context) (net.Conn, error) {
-		select {
-		case conn := <-unused:
-			return conn, nil
-		default:
-			return nil, errors.New("the sandbox has stopped, or was replaced")
-		}
-	}}, client.Options{ExpectedDeviceID: id})
+	device, err := guest.Greet(ctx, id, r)
 	if err != nil {
 		return nil, r.explain(ctx, err)
 	}

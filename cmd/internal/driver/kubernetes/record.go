@@ -112,7 +112,7 @@ func (p *place) store(ctx context.Context) error {
 		return err
 	}
 	secret := &kubeapi.Secret{Meta: metaOf(secretName(p.Name), p.Name, p.ID), Type: secretType, Data: map[string][]byte{recordKey: text}}
-	if secret, err = p.driver.api.Secrets().Create(ctx, secret); kubeapi.CodeOf(err) == http.StatusConflict && !strings.Contains(err.Error(), "resourcequotas") {
+	if secret, err = p.driver.api.Secrets().Create(ctx, secret); kubeapi.IsTaken(err) {
 		return sandbox.NameTaken(p.Name)
 	} else if err != nil {
 		return fmt.Errorf("store the record of %q: %w", p.Name, noRoom(err))
