@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -124,6 +125,9 @@ type failure struct {
 
 func failureOf(err error) failure {
 	f := failure{Message: err.Error()}
+	if refusal, ok := errors.AsType[*eipv1.Error](err); ok {
+		f.Message = strings.Replace(f.Message, refusal.Error(), refusal.GetMessage(), 1) // its type tells a person nothing
+	}
 	_, isBusy := errors.AsType[*sandbox.BusyError](err)
 	_, needsRestart := errors.AsType[*sandbox.RestartError](err)
 	switch {

@@ -8,6 +8,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/task"
+	"a13n-sandbox/proto/client"
 )
 
 type fact struct {
@@ -20,7 +21,7 @@ func factsOf(facts []sandbox.Fact) []fact {
 	return each(facts, func(f sandbox.Fact) fact { return fact(f) })
 }
 
-// A description is all that the page follows of the sandbox that it shows.
+// A description asks nothing of the sandbox's daemon, so one that does not answer can still be stopped, reset and deleted.
 type description struct {
 	summary
 	Facts        []fact `json:"facts"`
@@ -31,8 +32,10 @@ type description struct {
 	HomeWarning   string `json:"homeWarning,omitempty"`
 	ResetWarning  string `json:"resetWarning"`
 	DeleteWarning string `json:"deleteWarning"`
+}
 
-	// The rest is known only while it runs.
+// A pulse is what only the daemon knows.
+type pulse struct {
 	Memory    uint64     `json:"memory,omitzero"`
 	Step      uint64     `json:"step"`
 	Questions []question `json:"questions"`
@@ -52,7 +55,7 @@ func portOf(p sandbox.Published) port {
 	return port{"http://" + p.Address.String() + "/", p.Inside}
 }
 
-func (s *server) describe(ctx context.Context, box *sandbox.Sandbox, _ target) (description, error) {
+func (*server) describe(_ context.Context, box *sandbox.Sandbox, _ target) (description, error) {
 	d := description{summary: summarize(box), HomeWarning: box.HomeWarning(), ResetWarning: box.ResetWarning(), DeleteWarning: box.DeleteWarning()}
 	if box.Err != nil {
 		return d, nil
@@ -62,22 +65,20 @@ func (s *server) describe(ctx context.Context, box *sandbox.Sandbox, _ target) (
 	if err := box.CheckSteps(); err != nil {
 		d.WhyNoSteps = err.Error()
 	}
-	// One that does not answer can still be stopped, reset and deleted.
-	ctx, cancel := context.WithTimeout(ctx, glancePatience)
-	defer cancel()
-	in, err := s.reach(ctx, box)
-	if err != nil {
-		return d, nil
-	}
-	defer in.leave()
-	d.Memory, d.Questions = in.memory(ctx), each(in.questions(ctx), questionOf)
-	if log, err := sandbox.CurrentStep(ctx, in.Session); err == nil {
-		d.Step = log.Current
-	}
-	if process, err := task.FindProcess(ctx, box, in.Connection); err == nil {
-		d.Program = process.Name
-	}
 	return d, nil
+}
+
+func (*server) pulse(ctx context.Context, in inside, _ target) (pulse, error) {
+	p := pulse{Memory: in.memory(ctx), Questions: each(in.questions(ctx), questionOf)}
+	// Without a history the step is 0, and Steps says why.
+	log, err := sandbox.CurrentStep(ctx, in.Session)
+	if p.Step = log.Current; errors.Is(err, client.ErrDisconnected) {
+		return p, err
+	}
+	if process, err := task.FindProcess(ctx, in.box, in.Connection); err == nil {
+		p.Program = process.Name
+	}
+	return p, nil
 }
 
 func (*server) start(ctx context.Context, box *sandbox.Sandbox, _ target) (none, error) {

@@ -54,6 +54,7 @@ func newServer(ctx context.Context, manager *sandbox.Manager, page fs.FS) *serve
 		"setup/cancel": call(s.cancelSetup),
 
 		"sandbox":     callOn(s, s.describe),
+		"pulse":       callIn(s, s.pulse),
 		"checkpoints": callOn(s, s.checkpoints),
 		"start":       callOn(s, s.start),
 		"stop":        callOn(s, s.stop),

@@ -16,7 +16,8 @@ interface Calls {
   setup: [{ id: string; from: number }, T.Setup];
   "setup/cancel": [{ id: string }, string];
 
-  sandbox: [On, T.Sandbox];
+  sandbox: [On, T.Description];
+  pulse: [On, T.Pulse];
   checkpoints: [On, { checkpoints: T.Checkpoint[]; lost?: string }];
   start: [On, None];
   stop: [On, None];

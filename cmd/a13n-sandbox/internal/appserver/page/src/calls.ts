@@ -48,7 +48,10 @@ export function useCall<M extends Method>(method: M, params: Params<M> | undefin
   const change = useStore(changes);
   const [state, setState] = useState<{ key?: string; answer?: Answer<Result<M>>; failure?: Failure }>({});
   useEffect(() => {
-    if (!params) return;
+    if (!params) {
+      setState({});
+      return;
+    }
     const aborter = new AbortController();
     let last = state.answer;
     const load = async () => {

@@ -54,7 +54,7 @@ export interface Question {
   params?: string;
 }
 
-export interface Sandbox extends Summary {
+export interface Description extends Summary {
   facts: Fact[];
   networkFacts: Fact[];
   ports: { url: string; inside: number }[];
@@ -62,11 +62,16 @@ export interface Sandbox extends Summary {
   homeWarning?: string;
   resetWarning: string;
   deleteWarning: string;
+}
+
+export interface Pulse {
   memory?: number;
   step: number;
   questions: Question[];
   program?: string;
 }
+
+export type Sandbox = Description & Pulse;
 
 export interface Checkpoint {
   tag: string;

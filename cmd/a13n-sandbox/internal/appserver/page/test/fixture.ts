@@ -82,8 +82,12 @@ export function button(within: Page | Locator, name: string): Locator {
   return within.getByRole("button", { name, exact: true });
 }
 
+/** Returns once the view has loaded, so that nothing moves under the next click. */
 export async function openTab(page: Page, name: string): Promise<void> {
-  await page.getByRole("navigation", { name: "Views" }).getByRole("link", { name }).click();
+  const tab = page.getByRole("navigation", { name: "Views" }).getByRole("link", { name });
+  await tab.click();
+  await expect(tab).toHaveAttribute("aria-current", "page");
+  await expect(page.locator(".pending[role=status]")).toHaveCount(0);
 }
 
 export function screen(page: Page): Locator {

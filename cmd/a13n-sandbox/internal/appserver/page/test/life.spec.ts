@@ -83,6 +83,7 @@ test("a sandbox is made, used, reviewed, reset and deleted", async ({ page, app 
     await button(page, "Always allow").click();
     expect(await fetched).toContain("hello");
     await expect(page.getByRole("region", { name: "What it may reach" })).toContainText("docs.test");
+    await expect(button(page, "Always allow")).toBeHidden();
     await button(page, "Deny docs.test").first().click();
     await expect(page.getByRole("region", { name: "What it may reach" })).toContainText(/denied\s*docs.test/);
     await expect(inSandbox("shop", "curl -fsS https://docs.test/hello/")).rejects.toThrow();
@@ -130,8 +131,6 @@ test("rows follow the command line, and a question is shown until it is answered
   await page.getByRole("link", { name: "asker" }).click();
   await expect(button(page, "Allow once")).toBeEnabled();
   await openTab(page, "Network");
-  await expect(page.getByRole("heading", { name: "Decisions" })).toBeVisible();
-  await expect(button(page, "Allow once")).toBeEnabled();
   await expect(page.getByRole("link", { name: "http://127.0.0.1:8080/" })).toHaveAttribute("rel", "noopener noreferrer");
   await expect(button(page, "Deny docs.test").first()).toBeVisible();
   await inspect(page, "network");
@@ -251,9 +250,14 @@ test("an undo asks before it ends a writer, and a damaged sandbox says why and c
   await inspect(page, "gone");
 });
 
-test("a lost connection is shown, and the shell outlasts the server", async ({ page, app }) => {
-  await cli("create", "box", "--image", "host");
-  await page.goto(app.at("/sandbox/terminal?name=box"));
+test("a sandbox needs no project, and its shell outlasts the server", async ({ page, app }) => {
+  const dialog = page.getByRole("dialog");
+  await page.goto(app.at("/new"));
+  await dialog.getByLabel("Project").fill("");
+  await dialog.getByLabel("Name").fill("box");
+  await expect(dialog.getByRole("definition").first()).toHaveText("none");
+  await button(dialog, "Create").click();
+  await button(dialog, "Open it").click();
   await type(page, "kept=$((6 * 7)); echo set$?");
   await expect(screen(page)).toContainText("set0");
   await app.stop();

@@ -1,4 +1,5 @@
 import type { FunctionComponent } from "preact";
+import { targetOf } from "../api";
 import { useCall } from "../calls";
 import { Age, Badges, Empty, Failed, Notice, Pending, State } from "../parts/basics";
 import { addressOf, Link, type Tab, useTitle } from "../router";
@@ -37,7 +38,10 @@ function tabsOf(box: Sandbox): TabView[] {
 }
 
 export function SandboxView({ name, tab }: { name: string; tab: string }) {
-  const { data: box, failure } = useCall("sandbox", { name, id: "" }, { every: 1000 });
+  const { data: description, failure } = useCall("sandbox", { name, id: "" }, { every: 2000 });
+  const beating = useCall("pulse", description?.state === "running" ? targetOf(description) : undefined, { every: 1000 });
+  const pulse = beating.isStale ? undefined : beating.data;
+  const box = description && { step: 0, questions: [], ...description, ...pulse };
   useTitle(`${box?.questions.length ? `(${box.questions.length}) ` : ""}${visible(name)}`);
   if (failure?.kind === "gone") {
     return (
@@ -68,6 +72,8 @@ export function SandboxView({ name, tab }: { name: string; tab: string }) {
             <StartButton box={box} />
           </Empty>
         </div>
+      ) : current.needsRunning && !pulse ? (
+        <Pending failure={beating.failure} />
       ) : (
         <current.View key={box.id} box={box} />
       )}
