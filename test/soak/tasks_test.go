@@ -183,7 +183,8 @@ func (p *player) limit(ctx context.Context) error {
 	case 0:
 		script, want = "for i in 1 2 3 4 5 6 7 8 9; do sleep 600 & done; wait", eipv1.Limit_PROCESS_COUNT
 	case 1:
-		script, want = "dd if=/dev/zero of=/dev/null bs=32M count=1; sleep 600", eipv1.Limit_MEMORY
+		// An undo stops every command for a moment, which can cut a read short.
+		script, want = "dd if=/dev/zero of=/dev/null bs=32M count=1 iflag=fullblock; sleep 600", eipv1.Limit_MEMORY
 	}
 	request := harness.Sh(script)
 	request.Limits = limits
