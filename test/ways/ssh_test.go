@@ -76,6 +76,9 @@ func checkSCP(t *testing.T, v *visitor) {
 	v.Sh(v.box, "ln -s tree/large /workspace/link")
 	v.sh(`echo short >short; scp -F config short $BOX:/workspace/link; scp -F config short $BOX:`)
 	require.Equal(t, "short\nshort\n600\n", v.Sh(v.box, "cat /workspace/tree/large ~/short; stat -c %a /workspace/tree/large"))
+	// The limit stands for a full temporary directory.
+	v.sh(`ulimit -f 4096; ! scp -F config tree/large $BOX:short`)
+	require.Equal(t, "6\n", v.Sh(v.box, "stat -c %s ~/short"), "a transfer that fails leaves the old contents")
 	require.Contains(t, v.sh(`! scp -F config $BOX:missing .`), "No such file")
 	require.Contains(t, v.sh(`! scp -F config short $BOX:/proc/sys/`), "/proc/sys/short")
 }

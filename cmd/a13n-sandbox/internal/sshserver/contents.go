@@ -85,9 +85,10 @@ type draft struct {
 	// name is what the client opened, and path what that leads to.
 	name, path string
 
-	mu        sync.Mutex
-	later     *eipv1.FileSetAttributesParams
-	isAborted bool
+	mu    sync.Mutex
+	later *eipv1.FileSetAttributesParams
+	// failure is why it lacks a part. A client closes such a file as it does a whole one.
+	failure error
 	// isChanged is false for a file that was only opened, which must keep what the sandbox has written since.
 	isChanged bool
 	appendsAt int64
@@ -159,14 +160,16 @@ func (d *draft) size() uint64 {
 }
 
 // WriteAt refuses an append that names a place within the old contents: writes are served out of order, so its true place is unknown.
-func (d *draft) WriteAt(p []byte, offset int64) (int, error) {
+func (d *draft) WriteAt(p []byte, offset int64) (n int, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if offset < d.appendsAt {
-		return 0, errors.New("an append must give the offset of the file's end")
+		err = errors.New("an append must give the offset of the file's end")
+	} else {
+		n, err = d.File.WriteAt(p, offset)
 	}
-	d.isChanged = true
-	return d.File.WriteAt(p, offset)
+	d.isChanged, d.failure = true, cmp.Or(d.failure, err)
+	return n, err
 }
 
 func (d *draft) setLater(r *sftp.Request) error {
@@ -181,15 +184,21 @@ func (d *draft) setLater(r *sftp.Request) error {
 }
 
 // TransferError implements sftp.TransferError.
-func (d *draft) TransferError(error) { d.isAborted = true }
+func (d *draft) TransferError(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.failure = err
+}
 
 func (d *draft) Close() error {
 	f := d.files
 	f.mu.Lock()
 	delete(f.writing, d.name)
 	f.mu.Unlock()
-	if d.isAborted {
-		return d.File.Close()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.failure != nil {
+		return errors.Join(d.failure, d.File.Close())
 	}
 	var err error
 	if d.isChanged {
