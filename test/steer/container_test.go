@@ -29,6 +29,7 @@ func TestAContainerGainsTheGatewayOnlyWithConsent(t *testing.T) {
 	u.Run("exec", name, "--", "uname")
 
 	require.Contains(t, u.Fail("allow", name, "one.test"), "SYS_ADMIN")
+	require.Contains(t, u.Fail("deny", name, "two.test"), "SYS_ADMIN", "it would be forgotten")
 	require.Contains(t, u.Run("network", name), "network: none")
 	u.Run("allow", name, "one.test", "--yes")
 	require.Equal(t, "kept\n", u.Sh(name, "getent hosts one.test >/dev/null; cat /workspace/file"))

@@ -113,8 +113,8 @@ func (s *Sandbox) amend(ctx context.Context, a Amendment) error {
 	}
 	defer connection.Close()
 	switch {
-	case !connection.HasGateway() && (after.Network == NetworkNone || !after.NeedsGateway()):
-		return nil // it is so already
+	case !connection.HasGateway() && len(a.Deny) == 0 && (after.Network == NetworkNone || !after.NeedsGateway()):
+		return nil // it is so already. A denial must also outlast a later allow
 	case !connection.HasGateway():
 		return &RestartError{s.restartCost("was made without the gateway")}
 	case !connection.hasRules() && after.policy().GetExtraRules() != nil:
