@@ -105,12 +105,12 @@ func newPortsCommand() *cobra.Command {
 
 func withoutPorts(p sandbox.Ports, removed []string) (sandbox.Ports, error) {
 	for _, text := range removed {
-		port, _ := strconv.ParseUint(text, 10, 16)
+		port, err := strconv.ParseUint(text, 10, 16)
 		left := sandbox.Ports{
 			Published: slices.DeleteFunc(slices.Clone(p.Published), func(old sandbox.Published) bool { return old.Address.Port() == uint16(port) }),
 			Host:      slices.DeleteFunc(slices.Clone(p.Host), func(old sandbox.HostPort) bool { return old.Port == uint16(port) }),
 		}
-		if len(left.Facts()) == len(p.Facts()) {
+		if err != nil || len(left.Facts()) == len(p.Facts()) {
 			return p, fmt.Errorf("--remove: the sandbox has nothing at port %q of this machine", text)
 		}
 		p = left
