@@ -70,7 +70,9 @@ func TestAmendmentsAndTheAuditLogLast(t *testing.T) {
 	require.Contains(t, u.Fail("allow", "box", "localhost:8080"), "--host-port")
 	u.Run("allow", "box", "mirror.test")
 	require.Contains(t, u.Fail(curl("box", "http://mirror.test/hello/")...), "allow box --allow-private-host mirror.test")
+	require.Contains(t, u.Run("network", "box"), "allow box --allow-private-host mirror.test")
 	u.Run("allow", "box", "--allow-private-host", "mirror.test")
+	require.NotContains(t, u.Run("network", "box"), "allow box --allow-private-host")
 	require.Contains(t, u.Fail("allow", "box", "--allow-request", "GET api.test/a/***"), "path", "the daemon refuses it, and it must not be kept")
 
 	for _, change := range [][]string{{"list"}, {"stop", "box"}, {"rollback", "box", "early", "--yes"}, {"reset", "box", "--yes"}} {

@@ -8,6 +8,12 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
+// IsPrivate reports whether a denial is of a private address, which listing its host does not open.
+func IsPrivate(denial *eipv1.EgressDecision) bool {
+	address, _ := netip.ParseAddr(denial.GetHost())
+	return address.IsPrivate() || strings.Contains(denial.GetRule(), "outside A13N_ENVD_EGRESS_PRIVATE_RANGES")
+}
+
 // Remedy returns the command that would let a denied thing through in the named sandbox, or with no name the flag.
 // It is empty where there is none, and where the sandbox's text would say more than it seems to.
 func Remedy(denial *eipv1.EgressDecision, name string) string {
@@ -21,7 +27,7 @@ func Remedy(denial *eipv1.EgressDecision, name string) string {
 	case strings.Contains(reason, "metadata"), strings.Contains(reason, "loopback"), strings.Contains(reason, "link-local"), strings.Contains(reason, "not to ask"),
 		strings.Contains(reason, "deny-list"), address.IsValid() && !address.IsGlobalUnicast():
 		return ""
-	case address.IsPrivate(), strings.Contains(reason, "outside A13N_ENVD_EGRESS_PRIVATE_RANGES"):
+	case IsPrivate(denial):
 		words = []string{"--allow-private-host", host}
 	case method != "":
 		if port := denial.GetPort(); port != 80 && port != 443 {

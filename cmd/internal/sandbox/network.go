@@ -119,7 +119,11 @@ func (s Spec) Allowed() []string {
 
 // HasRuledOn reports whether the user has since allowed what was denied, or has denied its host. It then needs no remedy.
 func (s Spec) HasRuledOn(denial *Decision) bool {
-	ruled := slices.Concat(s.request().WholeHosts(), s.PrivateHosts, netpolicy.Expand(s.DeniedHosts...))
+	ruled := slices.Concat(s.PrivateHosts, netpolicy.Expand(s.DeniedHosts...))
+	if netpolicy.IsPrivate(denial) {
+		return netpolicy.Covered(ruled, netpolicy.Target(denial))
+	}
+	ruled = append(ruled, s.request().WholeHosts()...)
 	for _, timed := range s.TimedHosts {
 		if !timed.HasLapsed() {
 			ruled = append(ruled, timed.Host)

@@ -129,9 +129,9 @@ func printDecisions(out io.Writer, found *sandbox.Sandbox, decisions []*sandbox.
 		if found.HasRuledOn(decision) {
 			row.Remedy = ""
 		}
-		// A denial that was mended since needs no remedy.
+		// A denial that was mended since needs no remedy. That a private host was looked up mends nothing.
 		remedies = slices.DeleteFunc(remedies, func(remedy string) bool {
-			return remedy == row.Remedy || row.Allowed && strings.HasSuffix(remedy, " "+row.Host)
+			return remedy == row.Remedy || row.Allowed && strings.HasSuffix(remedy, " "+row.Host) && !strings.HasSuffix(remedy, " --allow-private-host "+row.Host)
 		})
 		if report.Decisions, table = append(report.Decisions, row), append(table, row.cells()); row.Remedy != "" {
 			remedies = append(remedies, row.Remedy)
