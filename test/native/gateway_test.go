@@ -33,6 +33,11 @@ func TestASandboxsGatewayHasNoRightsAndItsEndIsExplained(t *testing.T) {
 		require.NotZero(t, uid)
 		require.Equal(t, u.Kind == users.Single, strconv.Itoa(uid) == daemonUID, "it has the daemon's UID only where there is no other")
 
+		// A checkpoint holds every process still, and so must be able to trace this one.
+		u.Run("checkpoint", "box", "one")
+		require.Contains(t, u.Sh("box", lookUp), "29.213.")
+		require.Equal(t, gateway, harness.OnlyGateway(t, daemon))
+
 		require.NoError(t, unix.Kill(gateway, unix.SIGKILL))
 		harness.Until(t, "the user is told", func() bool {
 			told, _ := u.Command("exec", "box", "--", "true").CombinedOutput()
