@@ -88,6 +88,8 @@ type Record struct {
 	Capabilities []string `json:"added_capabilities,omitempty"`
 	// Facts are what the driver adds to the Spec's own.
 	Facts []Fact `json:"-"`
+	// WhyNoLimit is as in [Abilities]. It is empty where only the machine's cgroups can be the cause.
+	WhyNoLimit string `json:"-"`
 	// PredatesPublic says that it is from a release in which no network lay between open and listed.
 	PredatesPublic bool `json:"-"`
 	// Err says why the sandbox cannot be used, if so. The Spec is then zero unless it could be read.

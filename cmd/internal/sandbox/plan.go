@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -26,6 +27,7 @@ type Plan struct {
 	Reason string
 
 	driverFacts []Fact
+	whyNoLimit  string
 	// layout is nil unless the Spec [Spec.IsLaidOut].
 	layout Layout
 }
@@ -74,7 +76,7 @@ func MakePlan(spec Spec, ceiling *Ceiling, can Abilities) (Plan, error) {
 	if can.IsRemote {
 		spec.AgentCache = ""
 	}
-	return Plan{Spec: spec, driverFacts: slices.Concat(can.Facts, checkpointFacts(can.SavesOnlyWorkspace))}, nil
+	return Plan{Spec: spec, whyNoLimit: can.WhyNoLimit, driverFacts: slices.Concat(can.Facts, checkpointFacts(can.SavesOnlyWorkspace))}, nil
 }
 
 // check refuses what is no limit, and the driver cannot give.
@@ -92,13 +94,13 @@ func (can Abilities) check(spec Spec) error {
 }
 
 // Facts tell what the sandbox will expose.
-func (p Plan) Facts() []Fact { return p.facts(p.Reason, p.driverFacts) }
+func (p Plan) Facts() []Fact { return p.facts(p.Reason, p.whyNoLimit, p.driverFacts) }
 
-func (s Spec) facts(reason string, driverFacts []Fact) []Fact {
+func (s Spec) facts(reason, whyNoLimit string, driverFacts []Fact) []Fact {
 	facts := append([]Fact{{"home", s.describeHome(), s.Home != HomeNone}}, s.NetworkFacts()...)
 	add := func(subject, text string) { facts = append(facts, Fact{Subject: subject, Text: text}) }
 	facts = slices.Concat(facts, driverFacts)
-	add("resources", s.describeLimits())
+	add("resources", s.describeLimits(whyNoLimit))
 	if !s.Expires.IsZero() {
 		add("expires", s.Expires.Local().Format(time.DateTime))
 	}
@@ -157,11 +159,13 @@ func (s Spec) describeNetwork() string {
 	}
 }
 
-func (s Spec) describeLimits() string {
+func (s Spec) describeLimits(whyNoLimit string) string {
+	why := "since " + cmp.Or(whyNoLimit, "this machine's cgroups cannot enforce the default")
 	describe := func(subject string, limit uint64, text string, isDefault bool) string {
 		switch {
 		case limit == 0 && isDefault:
-			return subject + " unlimited, since this machine's cgroups cannot enforce the default"
+			text, why = subject+" unlimited, "+why, "for the same reason"
+			return text
 		case limit == 0:
 			return subject + " unlimited"
 		case isDefault:

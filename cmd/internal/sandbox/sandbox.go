@@ -36,7 +36,7 @@ func (s *Sandbox) moveTo(place Place) {
 // Exposure tells what the sandbox can reach.
 func (s *Sandbox) Exposure() []Fact {
 	ports, _ := s.OpenPorts() // a sandbox has none that cannot be read
-	return s.facts(s.reason, slices.Concat(ports.Facts(), s.Facts, checkpointFacts(s.SavesOnlyWorkspace)))
+	return s.facts(s.reason, s.WhyNoLimit, slices.Concat(ports.Facts(), s.Facts, checkpointFacts(s.SavesOnlyWorkspace)))
 }
 
 // lock returns with s as it is now. It fails if the sandbox is gone, or another has taken its name.

@@ -64,6 +64,7 @@ func TestALimitIsEnforcedOrRefusedAndADefaultIsReported(t *testing.T) {
 		"memory 3 GiB (default); processes 8192 (default)":                                               {Spec{}, able},
 		"memory 1 GiB; processes unlimited; CPUs 0.5":                                                    {Spec{MemoryBytes: 1 << 30, Millicores: 500, Lifted: LimitSet{PIDs: true}}, able},
 		"memory unlimited; processes unlimited, since this machine's cgroups cannot enforce the default": {Spec{Lifted: LimitSet{Memory: true}}, Abilities{}},
+		"memory unlimited, since it has no such option; processes unlimited, for the same reason":        {Spec{}, Abilities{WhyNoLimit: "it has no such option"}},
 	} {
 		plan, err := MakePlan(c.spec, nil, c.can)
 		require.NoError(t, err)

@@ -27,6 +27,9 @@ import (
 // Name is the driver's.
 const Name = "apple"
 
+// whyNoLimit is about processes.
+const whyNoLimit = "Apple's container has no such option, and a virtual machine's processes take none of the Mac's"
+
 // A Driver has the user's sandboxes in Apple's container.
 type Driver struct {
 	config userconfig.Config
@@ -78,7 +81,7 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 	}
 	return sandbox.Abilities{
 		MemoryBytes: quantity.MachineMemory(), LimitsMemory: true, LimitsCPU: true,
-		WhyNoLimit: "Apple's container has no such option, and a virtual machine's processes take none of the Mac's",
+		WhyNoLimit: whyNoLimit,
 		Facts:      append(facts(spec, nil, hidden), sandbox.Fact{Subject: "engine", Text: fmt.Sprintf("Apple's container %.40s", version)}),
 	}, nil
 }

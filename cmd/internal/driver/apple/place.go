@@ -45,7 +45,7 @@ func (p *place) Record() sandbox.Record {
 	m := p.Machine
 	r := sandbox.Record{
 		Name: p.folder.name, ID: p.ID, State: p.state, Created: p.Created, Spec: m.Spec, Err: p.err,
-		BlocksPrivate: guest.HasFirewall(m.Spec), Facts: facts(m.Spec, &m.Root.Commands, m.Hidden),
+		BlocksPrivate: guest.HasFirewall(m.Spec), Facts: facts(m.Spec, &m.Root.Commands, m.Hidden), WhyNoLimit: whyNoLimit,
 	}
 	if !m.Spec.NeedsGateway() {
 		r.GatewayCost = "Commands then reach only public hosts, by name."

@@ -3,6 +3,7 @@
 package apple
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -142,6 +143,7 @@ func aSlowBootAndTheOlderJSONWork(t *testing.T) {
 	s, err = m.Find(t.Context(), "box")
 	require.NoError(t, err)
 	require.Equal(t, sandbox.Stopped, s.State)
+	require.Contains(t, fmt.Sprint(s.Exposure()), "processes unlimited, since Apple's container has no such option")
 	// Root has neither SYS_ADMIN nor NET_ADMIN, by which it would lift the firewall.
 	require.Equal(t, "0\n", sh(t, s, `echo $((0x$(awk '/CapBnd/ {print $2}' /proc/self/status) & (1<<21 | 1<<12)))`))
 	log, err := s.AuditLog(t.Context())

@@ -90,6 +90,8 @@ func (d *Driver) Examine(context.Context) error {
 	return errors.New("no cluster is asked until you choose one: run a13n-sandbox doctor --test --driver " + Name)
 }
 
+const whyNoLimit = "only the kubelet's podPidsLimit limits the processes of a pod"
+
 // Abilities has the cluster admit a pod in a dry run.
 func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abilities, error) {
 	if spec.Image != "" {
@@ -106,7 +108,7 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 		return sandbox.Abilities{}, &sandbox.UnavailableError{Cause: fmt.Errorf("no sandbox can be made in the namespace %q: %w", d.api.Namespace, err)}
 	}
 	return sandbox.Abilities{
-		MemoryBytes: nodeBytes, LimitsMemory: true, LimitsCPU: true, WhyNoLimit: "only the kubelet's podPidsLimit limits the processes of a pod",
+		MemoryBytes: nodeBytes, LimitsMemory: true, LimitsCPU: true, WhyNoLimit: whyNoLimit,
 		WhyOnlyOpen: whyOnlyOpen, SavesOnlyWorkspace: true, IsRemote: true, HasRuntimeClasses: true,
 		Facts: d.facts(spec, nil, d.diskBytes),
 	}, nil

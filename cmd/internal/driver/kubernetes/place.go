@@ -40,7 +40,7 @@ func (p *place) hasKeeper() bool {
 }
 
 func (p *place) Record() sandbox.Record {
-	r := sandbox.Record{Name: p.Name, ID: p.ID, State: sandbox.Running, Created: p.Created, Spec: p.Spec, SavesOnlyWorkspace: true, Kept: map[string][]byte{}}
+	r := sandbox.Record{Name: p.Name, ID: p.ID, State: sandbox.Running, Created: p.Created, Spec: p.Spec, SavesOnlyWorkspace: true, WhyNoLimit: whyNoLimit, Kept: map[string][]byte{}}
 	maps.Copy(r.Kept, p.Kept)
 	switch {
 	case p.damage != nil:
