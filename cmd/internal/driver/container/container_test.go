@@ -1,10 +1,13 @@
 package container
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"a13n-sandbox/cmd/internal/login"
 	"a13n-sandbox/cmd/internal/sandbox"
 )
 
@@ -24,6 +27,27 @@ func TestAWritableMountInAReadOnlyHomeIsRefused(t *testing.T) {
 		require.ErrorContains(t, checkHomeMounts(home+"4 3 8:2 /"+name+" /mnt/home/drive rw - ext4 /dev/b rw\n"), "drive writable", name)
 		require.NoError(t, checkHomeMounts(home+"4 3 8:2 / /mnt/home/"+name+" ro - ext4 /dev/b rw\n"), name)
 	}
+}
+
+func TestAHomeThatWouldShowASavedLoginIsRefused(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("XDG_DATA_HOME", filepath.Join(home, "data"))
+	p := &place{record: record{Spec: sandbox.Spec{Home: sandbox.HomeReadOnly, HomeDirectory: home}}}
+	require.NoError(t, p.makeDataPoint())
+	// A link stands in for a disk that ignores case.
+	other := filepath.Join(home, "DATA", "A13N-SANDBOX")
+	if _, err := os.Stat(other); err != nil {
+		require.NoError(t, os.Mkdir(filepath.Dir(other), 0o700))
+		require.NoError(t, os.Symlink(filepath.Join(home, "data", "a13n-sandbox"), other))
+	}
+	require.NoError(t, p.checkLoginsHidden(), "none is saved")
+
+	_, err := login.Save("TOKEN", "secret")
+	require.NoError(t, err)
+	_, err = new(Driver).Abilities(t.Context(), p.Spec)
+	require.ErrorContains(t, err, "would show your saved logins")
+	p.Home = sandbox.HomeNone
+	require.NoError(t, p.checkLoginsHidden())
 }
 
 func TestLabelsThatCannotBeReadGiveNoSpec(t *testing.T) {

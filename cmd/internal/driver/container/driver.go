@@ -45,6 +45,10 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 	} else if spec.Network == sandbox.NetworkPublic && len(spec.PrivateHosts) > 0 {
 		return sandbox.Abilities{}, sandbox.ErrBlocksPrivate
 	}
+	planned := &place{record: record{Spec: spec}}
+	if err := planned.checkLoginsHidden(); err != nil {
+		return sandbox.Abilities{}, err
+	}
 	var info *engine.Info
 	err := d.find()
 	if err == nil {
@@ -62,7 +66,7 @@ func (d *Driver) Abilities(ctx context.Context, spec sandbox.Spec) (sandbox.Abil
 		MemoryBytes: info.MemoryBytes, LimitsMemory: info.LimitsMemory, LimitsPIDs: info.LimitsPIDs,
 		LimitsCPU:  true, // checkLimits finds out
 		WhyNoLimit: "the cgroups of " + d.engine.Name() + " lack the controller",
-		Facts:      (&place{record: record{Spec: spec}}).Record().Facts,
+		Facts:      planned.Record().Facts,
 	}, nil
 }
 

@@ -4,23 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 
 	"a13n-sandbox/cmd/internal/hostfile"
 	"a13n-sandbox/cmd/internal/hostpath"
+	"a13n-sandbox/cmd/internal/login"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
 	eipv1 "a13n-sandbox/proto/eip/v1"
 	"a13n-sandbox/proto/subpath"
 )
 
-// dataInHome returns the directory of the user's native sandboxes, and its name in the home mount, if that has it.
+// dataInHome returns the directory of the user's saved logins and other sandboxes, and its name in the home mount, if that has it.
 func (p *place) dataInHome() (data, name string, isWithin bool) {
 	data, err := hostpath.Data()
-	if err != nil || p.Home == sandbox.HomeNone || runtime.GOOS != "linux" {
+	if err != nil || p.Home == sandbox.HomeNone {
 		return "", "", false
 	}
 	home, _ := hostpath.Follow(p.HomeDirectory)
@@ -40,6 +41,20 @@ func (p *place) hideDataFlags(ctx context.Context) []string {
 		fields = append(fields, "notmpcopyup")
 	}
 	return []string{"--mount=" + mountOf(fields)}
+}
+
+// checkLoginsHidden refuses a home in which another spelling leads past that cover to a saved login, as on a disk that ignores case.
+func (p *place) checkLoginsHidden() error {
+	data, name, isWithin := p.dataInHome()
+	if !isWithin {
+		return nil
+	}
+	logins, _ := login.Directory() // it lies in data
+	saved, _ := os.ReadDir(logins) // most users have none
+	if _, err := os.Stat(hostpath.Join(p.HomeDirectory, strings.ToUpper(name), path.Base(hostpath.Clean(logins)))); err != nil || len(saved) == 0 {
+		return nil //nolint:nilerr // that spelling leads nowhere
+	}
+	return fmt.Errorf("a home mount would show your saved logins, since a container cannot hide %q on a disk that ignores case: remove the files in %q, or leave the mount out", data, logins)
 }
 
 // makeDataPoint comes before each start. The engine cannot make it in a read-only home, and in another would make it root's.

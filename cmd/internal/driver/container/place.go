@@ -79,7 +79,7 @@ func (p *place) Start(ctx context.Context) error {
 	if p.State == sandbox.Running {
 		return nil
 	}
-	if err := cmp.Or(p.makeDataPoint(), p.makeAgentCache()); err != nil {
+	if err := cmp.Or(p.checkLoginsHidden(), p.makeDataPoint(), p.makeAgentCache()); err != nil {
 		return err
 	}
 	if _, err := p.driver.engine.Run(ctx, "start", p.container); err != nil {
