@@ -116,6 +116,7 @@ test-drivers: image-sandbox ## Run all of drivertest, natively, on Docker and on
 	SANDBOX_TEST_DRIVERS=all go test -timeout 30m -count=1 ./cmd/internal/driver/apple ./test/apple
 	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/native ./cmd/internal/driver/container
 	SANDBOX_TEST_DRIVERS=all go test -timeout 60m -count=1 ./cmd/internal/driver/wsl ./cmd/internal/driver/wsb
+	SANDBOX_TEST_DRIVERS=all go test -count=1 -run ThroughWSL ./cmd/a13n-sandbox/internal/mcpserver
 	SANDBOX_TEST_DRIVERS=all BASE_IMAGE=$(BASE_IMAGE) go test -timeout 30m -count=1 -run NoImageFromAClone ./test/sandboxes
 
 .PHONY: test-firewall

@@ -46,7 +46,7 @@ async def test_the_default_tools_cannot_read_the_home_directory(machine: Machine
         for route in ("linux_compatibility", "project_reproducibility"):
             assert "--allow-route" in await agent.refusal("sandbox_run", require=route, command=search)
             assert "--allow-route" in await agent.refusal("sandbox_run", require=route, command=search, execute=False)
-        assert "Windows Sandbox" in await agent.refusal("sandbox_run", require="untrusted_windows", command=search)
+        assert "untrusted_windows" in await agent.refusal("sandbox_run", require="untrusted_windows", command=search)
 
     # The same search does find it, once the operator says so.
     async with machine.serve(f"--read-only-folder={machine.home}", "--include=id_rsa") as agent:

@@ -26,9 +26,9 @@ import (
 // A launch is a command, and where to run it.
 type launch struct {
 	Name           string            `json:"name,omitempty" jsonschema:"The sandbox to run in"`
-	Require        string            `json:"require,omitempty" enum:"untrusted project_reproducibility linux_compatibility untrusted_windows" jsonschema:"In place of name: what the command needs. Default untrusted. Ask only for one that env_inspect lists without refused"`
+	Require        string            `json:"require,omitempty" jsonschema:"In place of name: what the command needs. Ask only for one that env_inspect lists without refused"`
 	Devcontainer   string            `json:"devcontainer,omitempty" jsonschema:"With project_reproducibility, if the project has several dev containers: the name of one's folder in .devcontainer"`
-	Command        string            `json:"command,omitempty" jsonschema:"A bash script, or for untrusted_windows one of PowerShell"`
+	Command        string            `json:"command,omitempty" jsonschema:"A bash script"`
 	Argv           []string          `json:"argv,omitempty" jsonschema:"In place of command: a program and its arguments, with no shell"`
 	Cwd            string            `json:"cwd,omitempty" jsonschema:"The directory to run in"`
 	Env            map[string]string `json:"env,omitempty" jsonschema:"Variables to set"`

@@ -25,6 +25,18 @@ func routesHelp(goos string) string {
 	}
 }
 
+// runSchema lets require name only the routes that the system goos has.
+func runSchema(goos string) *jsonschema.Schema {
+	schema := schemaOf[runInput](true)
+	require := schema.Properties["require"]
+	for _, property := range route.PropertiesOn(goos) {
+		if require.Enum = append(require.Enum, property); property == route.UntrustedWindows {
+			schema.Properties["command"].Description += ", or for " + property + " one of PowerShell"
+		}
+	}
+	return schema
+}
+
 func oneCommandHint(goos string) string {
 	if !slices.Contains(route.PropertiesOn(goos), route.Untrusted) {
 		return ""

@@ -91,6 +91,9 @@ func TestOnlyRoutesThatExistAreRecommended(t *testing.T) {
 	wsb.Set("fail", "list")
 	require.Empty(t, offered("windows"))
 
+	require.Equal(t, []any{route.LinuxCompatibility, route.ProjectReproducibility, route.Untrusted}, runSchema("linux").Properties["require"].Enum)
+	require.Equal(t, []any{route.LinuxCompatibility, route.Untrusted, route.UntrustedWindows}, runSchema("windows").Properties["require"].Enum)
+	require.Equal(t, []any{route.ProjectReproducibility}, runSchema("darwin").Properties["require"].Enum)
 	require.NotContains(t, routesHelp("darwin")+oneCommandHint("darwin"), "untrusted")
 	onMac, err := route.Choose(route.ProjectReproducibility, "darwin", nil)
 	require.NoError(t, err)
@@ -102,6 +105,7 @@ func TestWindowsSandboxAsksFirstAndTellsOnlyWhatWasSeen(t *testing.T) {
 	wsb := wincmdtest.NewWSB(t)
 	const launch = `{"require": "untrusted_windows", "payload": ["my notes"], "command": "exit 3"`
 	require.Contains(t, newAgent(t, nil).refusal(launch+"}"), "--allow-route")
+	require.Contains(t, newAgent(t, nil).refusal(`{"require": "project_reproducibility", "command": "true"}`), "enum: project_reproducibility")
 
 	questions, answers := make(chan string, 8), make(chan string, 8)
 	a := newAgent(t, &mcp.ClientOptions{ElicitationHandler: func(_ context.Context, request *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
@@ -142,6 +146,9 @@ func TestWindowsSandboxAsksFirstAndTellsOnlyWhatWasSeen(t *testing.T) {
 }
 
 func TestTheRoutesThroughWSL(t *testing.T) {
+	if os.Getenv("SANDBOX_TEST_DRIVERS") != "all" {
+		t.Skip("builds the CLI, so make test-drivers runs it")
+	}
 	wincmdtest.UseWSL(t)
 	wsl := wincmdtest.NewWSL(t)
 	wsl.Set("home/user/.profile", "printf Welcome; cd /; export FROM_PROFILE=yes\n")

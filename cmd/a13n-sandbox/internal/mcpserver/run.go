@@ -44,7 +44,7 @@ func seconds(count float64) time.Duration { return time.Duration(count * float64
 
 // handleRun is handle for the tool whose own result can tell of a job.
 func handleRun(s *server, to *mcp.Server, t *mcp.Tool) {
-	t.InputSchema, t.OutputSchema = schemaOf[runInput](true), schemaOf[runOutput](false)
+	t.InputSchema, t.OutputSchema = runSchema(s.system), schemaOf[runOutput](false)
 	t.Description = fmt.Sprintf(t.Description, routesHelp(s.system))
 	mcp.AddTool(to, t, func(ctx context.Context, request *mcp.CallToolRequest, in runInput) (*mcp.CallToolResult, json.RawMessage, error) {
 		ctx, c, end := s.begin(ctx, request)
