@@ -50,7 +50,7 @@ func (call *Call) checkApprover(question *eipv1.Question) error {
 	return nil
 }
 
-// askForHost is a session.Spec's Ask.
+// askForHost implements session.Spec.Ask.
 func (d *Device) askForHost(ctx context.Context, sessionID string, host *eipv1.HostQuestion, patience time.Duration) (by string, _ error) {
 	return d.questions.Ask(ctx, &eipv1.Question{SessionId: sessionID, Host: host}, patience)
 }
@@ -94,14 +94,14 @@ func (call *Call) awaitApproval(ctx context.Context) error {
 	return failure
 }
 
-// listQuestions returns the oldest, if not all fit in a response.
+// listQuestions serves approval.list. If not all questions fit in a response, it returns the oldest.
 func (call *Call) listQuestions(ctx context.Context, params *eipv1.ApprovalListParams) *eipv1.ApprovalListResult {
 	c := call.connection
 	ctx, cancel := context.WithTimeout(ctx, milliseconds(params.GetWaitMs()))
 	defer cancel()
 	defer context.AfterFunc(cmp.Or(call.caller, ctx), cancel)()
 	questions, revision := c.device.questions.List(ctx, params.GetSeenRevision())
-	// JSON can double the size of a call, which is JSON already.
+	// A question holds its call's params as JSON, and encoding that again can double its size.
 	room := int(c.device.options.Sessions.Limits.ResponseBytes / 4)
 	return &eipv1.ApprovalListResult{Revision: revision, Questions: slices.DeleteFunc(questions, func(question *eipv1.Question) bool {
 		if call.checkApprover(question) != nil {

@@ -13,7 +13,7 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// An entry is a call's audit Record in the making.
+// An entry is a call's audit Record while it is being filled in.
 type entry struct {
 	audit.Record
 	// trail is nil until the call's Session is known.
@@ -21,7 +21,8 @@ type entry struct {
 	reserved bool
 }
 
-// newEntry has no action yet: a Host could make one up that passes for the daemon's own.
+// newEntry starts with the action "unknown", not the request's method: a Host
+// could invent a method name that looks like one of the daemon's own actions.
 func newEntry(principal audit.Principal, request Request) *entry {
 	return &entry{Record: audit.Record{Principal: principal, Session: request.Session, Action: "unknown", Target: request.Method, Result: audit.Undecided}}
 }
@@ -31,11 +32,11 @@ type trail struct {
 	view      audit.View
 	onBehalf  *eipv1.OnBehalf
 	processes audit.Processes
-	// ending keeps a Host from seeing an end whose line another goroutine has yet to write.
+	// ending is held while process.end lines are written, so that no Host sees a command's end before its line exists.
 	ending sync.Mutex
 	// starts has a channel for each process.start in flight, which is closed once its line is written.
 	starts sync.Map
-	// holder is the last to have opened or attached the Session, and answers for its traffic.
+	// holder is the principal that last opened or attached the Session. Its traffic is attributed to that one.
 	holder atomic.Pointer[audit.Principal]
 }
 
@@ -56,7 +57,7 @@ func (t *trail) attribute(r audit.Record, sessionID string) audit.Record {
 	return r
 }
 
-// recordEgress returns a session.Spec's Decided.
+// recordEgress returns the function for session.Spec.Decided.
 func (d *Device) recordEgress(t *trail) func(string, *eipv1.EgressDecision) error {
 	log := d.options.Audit
 	return func(sessionID string, decision *eipv1.EgressDecision) error {
@@ -84,7 +85,7 @@ func (call *Call) reserveRecord() error {
 	e.Result = audit.Allowed
 	err := options.Audit.Reserve()
 	e.reserved = err == nil
-	// The Sessions that there are can still be kept, drained and closed.
+	// Existing Sessions can still be kept alive, drained and closed.
 	if _, opens := call.params.(*eipv1.SessionOpenParams); e.reserved || call.method.GetAccess() == eipv1.Access_ESSENTIAL && !opens {
 		return nil
 	}
@@ -127,7 +128,7 @@ func (call *Call) record(result proto.Message, err error) {
 	d.recordEnds(e.trail, e.Session, call.params, result, err)
 }
 
-// holdEnds makes the ends that no Host asks about wait until release, which comes after a start's line.
+// holdEnds makes recordEnd wait until release is called, so that a process.start's line comes before that of its end.
 func (t *trail) holdEnds() (release func()) {
 	recorded := make(chan struct{})
 	t.starts.Store(recorded, nil)
@@ -146,7 +147,7 @@ func (d *Device) recordEnds(t *trail, sessionID string, params, result proto.Mes
 	}
 }
 
-// recordEnd returns a session.Spec's Ended, for the ends that no Host asks about.
+// recordEnd returns the function for session.Spec.Ended. It records the end of a background command even if no Host asks about it.
 func (d *Device) recordEnd(t *trail) func(*eipv1.Command, *eipv1.ProcessInfo) {
 	return func(command *eipv1.Command, process *eipv1.ProcessInfo) {
 		for recorded := range t.starts.Range {

@@ -18,7 +18,7 @@ type Connection struct {
 	cancel    context.CancelFunc
 	sharing   sharing
 	principal audit.Principal
-	// forApprovers says that its callers are no Hosts.
+	// forApprovers says that its callers are approvers, not Hosts.
 	forApprovers bool
 	// dialect is that of the latest initialize, and nil while one is awaited.
 	dialect atomic.Pointer[wire.Dialect]

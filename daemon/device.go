@@ -45,7 +45,7 @@ type Device struct {
 	trimmer     *trim.Trimmer
 	systemInfo  func() *eipv1.SystemInfo
 	connections atomic.Int64
-	// stopApprovers is nil without their listener.
+	// stopApprovers is nil if there is no approval socket.
 	stopApprovers func()
 	questions     approval.Queue
 
@@ -58,7 +58,7 @@ type Device struct {
 	busy sync.WaitGroup
 }
 
-// New prepares a Device, or says what stands in the way. The caller closes it.
+// New prepares a Device. The caller closes it.
 func New(options Options, log *zap.Logger) (_ *Device, err error) {
 	wire.PrepareGreeting()
 	d := &Device{

@@ -36,7 +36,7 @@ type Call struct {
 	dialect    wire.Dialect
 	method     *wire.Method
 	params     proto.Message
-	// route stands in for params in the audit log, for a request that has none.
+	// route replaces the params as the audit log's target, for a request that has none.
 	route string
 	// caller is the Request's.
 	caller context.Context
@@ -132,14 +132,14 @@ func (call *Call) admit(request Request) (err error) {
 	if call.params, err = request.Params(call.dialect, call.method); err != nil {
 		return err
 	}
-	// After the params, for the audit log to have the target. Before the ledger, which would keep the refusal.
+	// Authorize after decoding the params, so that the audit log has the target, and before the ledger, which would store a refusal for retries.
 	if err := call.authorize(); err != nil {
 		return err
 	}
 
 	switch params, _ := call.params.(*eipv1.InitializeParams); {
 	case isHandshake:
-		// Done here and now, as it decides how the next request is read.
+		// initialize runs on the read loop, since it decides how the next request is decoded.
 		call.result, err = call.initialize(params)
 	case call.tenancy != nil:
 		call.operation, err = call.tenancy.Admit(cmp.Or(request.Caller, call.connection.ctx), call.sessionRequest())

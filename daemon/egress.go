@@ -11,7 +11,7 @@ import (
 )
 
 // networkMode returns the network that a Session gets unless it asks for another.
-// The dialects from late 0.1 to 0.3 cannot say that a policy is optional, so for them it is not.
+// The dialects from late 0.1 to 0.3 cannot express an optional policy, so for them it is required.
 func (d *Device) networkMode(dialect wire.Dialect) eipv1.EgressMode_Enum {
 	egress := d.options.Sessions.Egress
 	if egress.Optional && (dialect.Version == eipv1.Version_EARLY_0_1 || dialect.HasOwnerEpochs()) {
@@ -20,7 +20,7 @@ func (d *Device) networkMode(dialect wire.Dialect) eipv1.EgressMode_Enum {
 	return cmp.Or(egress.Mode, eipv1.EgressMode_INHERIT)
 }
 
-// agreeNetwork decides a Session's network. restricted Sessions can do without one on any Device.
+// agreeNetwork decides a Session's network. A restricted Session can ask for no network on any Device.
 func (d *Device) agreeNetwork(asked *eipv1.SessionConfiguration, dialect wire.Dialect, restricted bool) (eipv1.EgressMode_Enum, error) {
 	egress, own, hasPolicy := d.options.Sessions.Egress, d.networkMode(dialect), asked.GetEgress() != nil
 	mode := cmp.Or(asked.GetEgressMode(), own)

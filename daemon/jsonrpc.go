@@ -31,7 +31,7 @@ func (call *Call) RunJSON() *wire.Buffer {
 	result, err := call.Run()
 	text := wire.NewBuffer(0)
 	text.Bytes = wire.AppendResponse(text.Bytes, call.dialect, call.envelope, result, err)
-	// A response past the limit would cost the Host its whole connection.
+	// A Host drops its whole connection if a response exceeds the limit.
 	if limit := call.connection.device.options.Sessions.Limits.ResponseBytes; uint64(len(text.Bytes)) > limit {
 		failure := wire.Errorf(eipv1.ErrorType_INTERNAL_ERROR, "the answer has %d bytes, and max_response_bytes is %d", len(text.Bytes), limit)
 		if receipt := receiptOf(result, err); receipt != nil {

@@ -43,7 +43,7 @@ func (call *Call) serveDevice(ctx context.Context) (proto.Message, error) {
 
 // serveSession does the work of the methods about a Session's tenancy, and leaves the rest to the Session.
 func (call *Call) serveSession(ctx context.Context, method *wire.Method, params proto.Message) (proto.Message, error) {
-	// Inside the operation, so that a cancel ends the wait and a retry is not asked about again.
+	// Wait inside the operation, so that a cancel ends the wait and a retry does not ask the approver again.
 	if err := call.awaitApproval(ctx); err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (call *Call) serveSession(ctx context.Context, method *wire.Method, params 
 	}
 }
 
-// attach checks the claim again, since another may have been admitted with it.
+// attach serves session.attach. It checks the claim again, since another attach may have been admitted at the same time.
 func (call *Call) attach() error {
 	c, epoch := call.connection, call.envelope.OwnerEpoch
 	c.device.mu.Lock()
@@ -87,7 +87,7 @@ func (call *Call) attach() error {
 		err = t.checkClaim(c, epoch)
 	}
 	if err == nil {
-		err = c.ctx.Err() // a connection that has closed would never let go
+		err = c.ctx.Err() // a closed connection would never detach the Session
 	}
 	if err != nil {
 		return err

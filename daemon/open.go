@@ -56,7 +56,8 @@ func (call *Call) open(ctx context.Context, agreed terms, spec session.Spec) (*t
 	return d.add(s, agreed, trail, call.connection)
 }
 
-// checkName spares a worker, and keeps a full table from hiding the conflict. Only add settles a race.
+// checkName refuses a name that is taken before a worker is started, and before max_sessions could be reported instead.
+// add checks again, in case of a race.
 func (d *Device) checkName(name string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -117,7 +118,7 @@ func (call *Call) agree(asked *eipv1.SessionConfiguration) (terms, error) {
 	if agreed.boundary, err = d.supervisor.Narrow(agreed.boundary, asked.GetSandbox()); err != nil {
 		return terms{}, err
 	}
-	// It would read and write, through history, what its grants do not give it.
+	// A restricted Session gets no history, through which it could read and write beyond its grants.
 	agreed.history = d.options.Sessions.History.Directory != "" && !agreed.boundary.Restricted()
 	agreed.boundary.Network, err = d.agreeNetwork(asked, call.dialect, agreed.boundary.Restricted())
 	return agreed, err

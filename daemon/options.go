@@ -45,7 +45,7 @@ type Options struct {
 	// Monitoring is nil to offer no metrics.
 	Monitoring *metrics.Options
 
-	// Serving, if set, hears when the carrier starts to serve, and when the Device starts to close.
+	// Serving, if set, is called with true when the carrier starts to serve, and with false when the Device starts to close.
 	Serving func(bool)
 
 	// Sessions need no SpoolDirectory: the runtime directory is used.

@@ -10,7 +10,7 @@ import (
 	"a13n-sandbox/session"
 )
 
-// decide says what the operator's rules make of the call.
+// decide applies the operator's permission rules to the call.
 func (call *Call) decide() permission.Decision {
 	rules := &call.connection.device.options.Permissions
 	allow := permission.Decision{Verdict: permission.Allow}
@@ -23,14 +23,15 @@ func (call *Call) decide() permission.Decision {
 	if call.isBarredFrom(call.tenancy) || call.isBarredFrom(call.wantedPrimary()) {
 		return permission.Decision{Verdict: permission.Deny, Rule: "the paths of another principal"}
 	}
-	// Whoever has a Session's ID may describe it, so finding it by that tells nothing more.
+	// Whoever has a Session's ID may describe it, so finding it by that ID reveals nothing more.
 	if find, _ := call.params.(*eipv1.SessionFindParams); find.GetSessionId() != "" {
 		return allow
 	}
 	return rules.Decide(call.method, string(call.principal))
 }
 
-// isBarredFrom reports whether t, which may be nil, has the paths of another principal: those of whoever opened it.
+// isBarredFrom reports whether another principal opened t while the rules grant paths by principal. t then has that principal's paths.
+// t may be nil.
 func (call *Call) isBarredFrom(t *tenancy) bool {
 	return t != nil && t.opener != call.principal && call.connection.device.options.Permissions.HasPaths()
 }
@@ -60,7 +61,7 @@ func (call *Call) authorize() error {
 	return call.reserveRecord()
 }
 
-// boundaryOf returns the Device's own, with only the paths that the rules give principal, if they name any.
+// boundaryOf returns the Device's own Boundary. If the rules name any paths, it has only those that they give principal.
 func (d *Device) boundaryOf(principal audit.Principal, network eipv1.EgressMode_Enum) session.Boundary {
 	own := d.supervisor.Boundary(network)
 	if rules := &d.options.Permissions; rules.HasPaths() {
@@ -69,7 +70,7 @@ func (d *Device) boundaryOf(principal audit.Principal, network eipv1.EgressMode_
 	return own
 }
 
-// checkPathRules refuses one that the Device's containment would not let a Host ask for.
+// checkPathRules refuses a path rule whose grant the Device's containment does not allow.
 func (d *Device) checkPathRules() error {
 	for _, rule := range d.options.Permissions.List {
 		if rule.Grant == nil {

@@ -47,8 +47,8 @@ func (c *Connection) remember(latest wire.Dialect) {
 	}
 }
 
-// dialectOf works out what a lone request speaks. Where nothing in it tells, as
-// in device.describe, the latest initialize does.
+// dialectOf infers the dialect of a request on a shared Connection.
+// If the request does not show it, as with device.describe, the latest initialize decides.
 func (c *Connection) dialectOf(request Request) wire.Dialect {
 	dialect := wire.Dialect{Version: c.dialect.Load().Version, Extensions: request.Extensions}
 	switch open, find := wire.MethodOf((*eipv1.SessionOpenParams)(nil)), wire.MethodOf((*eipv1.SessionFindParams)(nil)); {
@@ -75,8 +75,8 @@ func (c *Connection) dialectOf(request Request) wire.Dialect {
 	return dialect
 }
 
-// versionOf returns the version of the request's Session. For one that is
-// unknown any will do that lets the request get as far as being told so.
+// versionOf returns the version of the request's Session.
+// For an unknown Session it returns one in which the request is well formed, so that the error is about the Session.
 func (d *Device) versionOf(request Request) eipv1.Version_Enum {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -84,8 +84,8 @@ func (d *Device) add(s *session.Session, agreed terms, trail *trail, owner *Conn
 	return t, nil
 }
 
-// checkExpiry ends t or sets its timer. Use does not touch the timer, which
-// would cost every call. The caller holds the lock.
+// checkExpiry ends t or sets its timer. Calls only update lastUse, since resetting the timer would slow each of them.
+// The caller holds the lock.
 func (d *Device) checkExpiry(t *tenancy) {
 	if d.sessions[t.ID()] != t {
 		return
@@ -147,7 +147,7 @@ func (d *Device) named(name string) *tenancy {
 	return nil
 }
 
-// checkHolder tells why c may not use t under epoch, if so. The caller holds the Device's lock.
+// checkHolder returns an error if c may not use t under epoch. The caller holds the Device's lock.
 func (t *tenancy) checkHolder(c *Connection, epoch uint64) error {
 	switch {
 	case epoch != 0 && epoch != t.epoch:
@@ -177,7 +177,7 @@ func (t *tenancy) handOver(owner *Connection) {
 	t.Transfers().FailAll(transfer.Resetf(wire.ResetCancelled, "its Session was detached or taken over"))
 }
 
-// epitaphs remember why the latest Sessions ended, for the Host that asks too late.
+// endReasons remembers why the most recent Sessions ended, for the error to a Host that still calls one.
 type epitaphs struct {
 	ring [256]struct{ id, why string }
 	next int

@@ -39,7 +39,7 @@ type Options struct {
 	PrivateHosts bool
 	// InterceptAll intercepts HTTPS to every name, with a secret or without.
 	InterceptAll bool
-	// ResolverFiles, unless it is nil, returns them as they are now, from where no Session can write.
+	// ResolverFiles, unless it is nil, returns the current resolv.conf and hosts, from a place that no Session can write.
 	ResolverFiles func() (resolvConf, hosts string, _ error)
 
 	readAhead *Service

@@ -24,8 +24,8 @@ func TrustPaths() []string {
 	return []string{trustBundlePath, keyStorePath, aptPath, wgetPath, sudoPath}
 }
 
-// Sudoers has sudo give its commands the variables that lead to the TrustFiles. Keeping the
-// caller's own would let an account that may run one program as root choose its settings.
+// Sudoers makes sudo set the variables that name the TrustFiles.
+// Keeping the caller's own values instead would let an account that may run one program as root choose that program's settings.
 const Sudoers = "Defaults env_file=" + sudoPath + "\n"
 
 // TrustFiles returns, by path, the machine's roots and this Session's CA in the forms that tools read.
@@ -70,7 +70,7 @@ func bundleVariables() map[string]string {
 	return variables
 }
 
-// toolVariables are for tools that have none for a bundle. They have other uses too, so they are never fixed.
+// toolVariables are for tools that have no variable for a CA bundle. These have other uses too, so a command may override them.
 // Java's is left out unless it is needed, since Java mentions it on stderr at each start.
 func toolVariables(withJava bool) map[string]string {
 	variables := map[string]string{"APT_CONFIG": aptPath, "SYSTEM_WGETRC": wgetPath}

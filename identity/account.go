@@ -53,7 +53,7 @@ func openDatabase(path string) (*os.File, error) {
 	// O_NONBLOCK: a FIFO with no writer would park this thread.
 	const flags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_NO_MAGICLINKS})
-	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) { // where no Session can be confined either
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) { // without openat2 no Session can be confined anyway
 		return os.OpenFile(path, flags, 0)
 	} else if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
@@ -89,7 +89,7 @@ func (a Accounts) ByID(uid, gid uint32) *Account {
 	return &Account{UID: uid, GID: gid, Groups: []uint32{gid}, Home: "/"}
 }
 
-// Names returns those of a user and a group, or their numbers if they have none.
+// Names returns the names of a user and a group, or their numbers if they have none.
 func (a Accounts) Names(uid, gid uint32) (user, group string) {
 	name := func(database string, fieldCount int, id uint32) string {
 		number := strconv.FormatUint(uint64(id), 10)

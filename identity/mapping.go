@@ -30,8 +30,8 @@ func (m idMap) find(id uint32) (found bool, total uint64) {
 	return found, total
 }
 
-// FitNamespace tells why this user namespace cannot have the account, if so.
-// It leaves out the supplementary groups that the namespace lacks, and that no file in it can have.
+// FitNamespace returns an error if this user namespace does not map the account's UID and GID.
+// It drops the supplementary groups that the namespace does not map, which no file in it can have.
 func (a *Account) FitNamespace() error {
 	groups := readIDMap("gid_map")
 	hasUID, uids := readIDMap("uid_map").find(a.UID)

@@ -15,7 +15,7 @@ import (
 // IsCurrent reports whether this process already runs as uid and gid.
 func IsCurrent(uid, gid uint32) bool { return int(uid) == os.Geteuid() && int(gid) == os.Getegid() }
 
-// CheckSwitch tells why this process's children could not become another account, if so.
+// CheckSwitch returns an error if this process's children could not become another account.
 func CheckSwitch() error {
 	if euid := os.Geteuid(); euid != 0 {
 		return fmt.Errorf("only root can switch accounts, and this is %d:%d: start as root (without `docker run --user`), or name these IDs",
@@ -38,8 +38,8 @@ func ints(ids []uint32) []int {
 	return converted
 }
 
-// Become makes every thread of this process the account, for good, and then
-// asks the kernel whether that and JoinGroups took. groups must be sorted.
+// Become permanently switches every thread of this process to the account, and then
+// reads the IDs and groups back to verify that and JoinGroups. groups must be sorted.
 func Become(uid, gid uint32, groups []uint32) error {
 	// The UID goes last: the GID needs root.
 	if err := syscall.Setresgid(int(gid), int(gid), int(gid)); err != nil {
@@ -96,11 +96,11 @@ func ForkWithNoNewPrivs(fork func() error) error {
 	return fork()
 }
 
-// forker is one thread for all calls. At a limit on processes, a new one could not be had.
+// forker is the one thread that serves every WithNoNewPrivs. At a limit on processes, a new thread could not be started.
 var forker = sync.OnceValue(func() chan<- func() {
 	jobs := make(chan func())
 	go func() {
-		runtime.LockOSThread() // for good
+		runtime.LockOSThread() // never unlocked
 		for job := range jobs {
 			job()
 		}

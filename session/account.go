@@ -9,10 +9,10 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// isDaemons reports whether Sessions run just as the daemon does, with its groups and its HOME.
+// isDaemons reports whether Sessions run as the daemon's own account, with its groups and its HOME.
 func (e Execution) isDaemons() bool { return !e.AnyUser && identity.IsCurrent(e.UID, e.GID) }
 
-// check tells why Sessions could not run as e says, if so.
+// check returns an error if Sessions cannot run as the account that e names.
 func (e Execution) check() error {
 	if e.isDaemons() {
 		return nil
@@ -31,7 +31,7 @@ func (e Execution) check() error {
 	}
 }
 
-// lookUp reads the account afresh, so that a group added since start-up counts. It is nil if e.isDaemons.
+// lookUp reads the account again on each call, so that a group added since start-up counts. It returns nil if e.isDaemons.
 func (e Execution) lookUp() (*identity.Account, error) {
 	if e.isDaemons() {
 		return nil, nil
@@ -58,7 +58,7 @@ func (v boundaries) withAccount(b Boundary) (_ Boundary, err error) {
 	return b, err
 }
 
-// WithUser returns b with another account, which a Host has named. It takes [Execution.AnyUser].
+// WithUser returns b with the account that a Host has named. It requires [Execution.AnyUser].
 func (v boundaries) WithUser(b Boundary, user string) (Boundary, error) {
 	accounts, err := identity.ReadAccounts()
 	if err != nil {
@@ -73,7 +73,7 @@ func (v boundaries) WithUser(b Boundary, user string) (Boundary, error) {
 	return b, nil
 }
 
-// switchTo returns what a worker is to become, or nil if it stays as the daemon is.
+// switchTo returns the account that a worker must switch to, or nil if it keeps the daemon's.
 func switchTo(account *identity.Account) *linkpb.Account {
 	if account == nil || identity.IsCurrent(account.UID, account.GID) && !identity.CanJoinGroups() {
 		return nil

@@ -23,14 +23,14 @@ type Boundary struct {
 	Network eipv1.EgressMode_Enum
 	// restricted is nil unless the Session sees only its grants and the system.
 	restricted *eipv1.RestrictedSandbox
-	// account is nil for the Device's own, until that has been looked up.
+	// account is nil for the Device's own account, until withAccount has looked that up.
 	account *identity.Account
 }
 
 // Restricted reports whether the Session sees only its grants and the system.
 func (b Boundary) Restricted() bool { return b.restricted != nil }
 
-// WithGrants returns b with only these. [Supervisor.Narrow] must have passed each.
+// WithGrants returns b restricted to grants, each of which [Supervisor.Narrow] must have accepted.
 func (b Boundary) WithGrants(grants []*eipv1.Grant) Boundary {
 	b.restricted = &eipv1.RestrictedSandbox{Grants: grants}
 	return b
@@ -39,7 +39,7 @@ func (b Boundary) WithGrants(grants []*eipv1.Grant) Boundary {
 // boundaries derives each Session's Boundary from the Device's options.
 type boundaries struct{ options *Options }
 
-// Boundary returns the Device's own, with the given network.
+// Boundary returns the Device's own Boundary, with the given network.
 func (v boundaries) Boundary(network eipv1.EgressMode_Enum) Boundary {
 	return Boundary{Network: network, restricted: v.options.Restricted}
 }
@@ -69,8 +69,8 @@ func (v boundaries) Narrow(b Boundary, asked *eipv1.Sandbox) (Boundary, error) {
 	return b, nil
 }
 
-// withholds reports whether the Device's Sessions see something else at path than
-// the machine has there. A mount of it for a Host would go around that.
+// withholds reports whether the Device's confinement hides path, replaces it or makes it read-only.
+// Mounting such a path at a Host's request would bypass the confinement.
 func (o *Options) withholds(path string) bool {
 	replaced := slices.Concat(o.Confinement.GetHidden(), o.Confinement.GetOverlays())
 	for _, mount := range o.Confinement.GetMounts() {
@@ -82,7 +82,8 @@ func (o *Options) withholds(path string) bool {
 		replaced = append(replaced, path)
 	}
 	return slices.ContainsFunc(replaced, func(directory string) bool {
-		// A grant that lies in it shows the machine's files again, and one of an overlay's own path has that overlay.
+		// Two of the Device's own grants lift this: a grant below directory, which shows the
+		// machine's files again, and a grant of path itself, which keeps any overlay that path has.
 		return subpath.Within(directory, path) && !slices.ContainsFunc(o.Restricted.GetGrants(), func(own *eipv1.Grant) bool {
 			return own.GetPath() == path || own.GetPath() != directory && subpath.Within(directory, own.GetPath()) && subpath.Within(own.GetPath(), path)
 		})
@@ -112,7 +113,7 @@ func checkGrant(path string) error {
 	return nil
 }
 
-// Describe words a Boundary for Hosts.
+// Describe returns b in the form that Hosts are sent.
 func (v boundaries) Describe(b Boundary) *eipv1.Boundary {
 	as := v.options.Execution
 	described := &eipv1.Boundary{
@@ -145,8 +146,8 @@ func SystemPaths() []string { return confine.SystemPaths() }
 // ConfinesAll reports whether every Session gets namespaces of its own, and so sees nothing Private.
 func (o *Options) ConfinesAll() bool { return o.confines(Boundary{restricted: o.Restricted}) }
 
-// confines reports whether a Session gets namespaces of its own. Once egress is
-// enabled all do: the daemon then has capabilities that sudo would hand to any of them.
+// confines reports whether a Session gets namespaces of its own.
+// With egress enabled every Session does: the daemon then has capabilities that an unconfined command could gain through sudo.
 func (o *Options) confines(b Boundary) bool {
 	c := o.Confinement
 	return b.Restricted() || o.Egress.Enabled() || c.GetReadOnlyRoot() || len(c.GetHidden())+len(c.GetMounts())+len(c.GetOverlays())+len(c.GetMasks()) > 0
@@ -184,7 +185,7 @@ func (o *Options) resolveSources() error {
 		}
 	}
 	for _, path := range o.Confinement.GetHidden() {
-		// In the view the link may be gone, and what it leads to still there.
+		// A Session's view may lack the link and still have its target, so the target is hidden too.
 		if resolved, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(o.Confinement.GetHidden(), resolved) {
 			o.Confinement.Hidden = append(o.Confinement.Hidden, resolved)
 		}

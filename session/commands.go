@@ -45,7 +45,7 @@ func (o *Options) environment(b Boundary, workingDirectory string) identity.Envi
 	return env
 }
 
-// inherited returns what they get of the daemon's environment.
+// inherited returns the part of the daemon's environment that a Session's commands get.
 func (o *Options) inherited(b Boundary, workingDirectory string) identity.Environment {
 	unprivileged := o.rootOf(b) != confine.WritableRoot
 	if !unprivileged && b.Network != eipv1.EgressMode_CONTROLLED {
@@ -65,7 +65,7 @@ func (o *Options) inherited(b Boundary, workingDirectory string) identity.Enviro
 	return env
 }
 
-// forWorker says what a worker may run.
+// forWorker returns the link message that tells a worker what it may run.
 func (c Commands) forWorker(shells []Shell, env identity.Environment) *linkpb.Commands {
 	commands := &linkpb.Commands{SearchRoots: c.TrustedRoots, TrustedRootsOnly: !c.FullControl}
 	if c.FullControl {

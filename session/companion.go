@@ -10,16 +10,16 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// companions are the Sessions of other accounts in the place of one primary Session. Each has a worker and
-// a ledger of its own, and the primary's namespaces, gateway and cgroups. They end when the primary does.
+// companions are the Sessions that run as other accounts beside one primary Session.
+// Each has its own worker and ledger, and shares the primary's namespaces, gateway and cgroups. They end when the primary does.
 type companions struct {
 	mu     sync.Mutex
 	closed bool
-	// closers close each one's Session, by its worker.
+	// closers has the function that closes each companion, keyed by its worker.
 	closers map[*worker]func() error
 }
 
-// add fails if the primary is closing, and would not call closeSession.
+// add registers a companion. It fails once close has begun, since closeSession would never be called.
 func (c *companions) add(w *worker, closeSession func() error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -48,7 +48,7 @@ func (c *companions) workerIDs() (pids []int) {
 	return pids
 }
 
-// close comes before the primary's cgroups go.
+// close closes every companion. It must run before the primary's cgroups are removed.
 func (c *companions) close() error {
 	c.mu.Lock()
 	c.closed = true

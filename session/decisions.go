@@ -12,10 +12,10 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// maxDecisions are kept of each kind, so that allowed traffic cannot push out the denials.
+// maxDecisions bounds allowed and denied decisions separately, so that allowed traffic cannot push out the denials.
 const maxDecisions = 256
 
-// decisions are a gateway's latest. The zero value is empty.
+// decisions holds a gateway's most recent decisions. The zero value is empty.
 type decisions struct {
 	mu sync.Mutex
 	// Each list is in the order of sequence. Its entries never change.
@@ -61,7 +61,7 @@ func (l *decisions) wake() {
 	}
 }
 
-// repeats takes all the requests that one rule allows for the same, or one install would fill the list.
+// repeats reports whether d is merged into old. Allowed requests under one rule count as the same, or one package install would fill the list.
 func repeats(d, old *eipv1.EgressDecision) bool {
 	return d.GetHost() == old.GetHost() && d.GetPort() == old.GetPort() && d.GetProtocol() == old.GetProtocol() &&
 		d.GetRule() == old.GetRule() && d.GetApprover() == old.GetApprover() && (d.GetAllowed() || d.GetRequest() == old.GetRequest())

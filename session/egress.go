@@ -17,7 +17,7 @@ import (
 // maxGatewaySockets bounds what a worker can make the daemon hold.
 const maxGatewaySockets = 8
 
-// A network is a controlled Session's way out.
+// A network is a controlled Session's policy and gateway.
 type network struct {
 	*egress.Network
 	gateway *gateway // nil until connect
@@ -25,7 +25,7 @@ type network struct {
 
 	// updating keeps the workers' variables in the order of the policy's revisions.
 	updating sync.Mutex
-	// workers are the Session's and its companions', with some that have gone.
+	// workers are those of the Session and its companions. Some may have exited.
 	workers []*worker
 }
 
@@ -77,7 +77,7 @@ func (n *network) shareVariables(ctx context.Context, w *worker) error {
 	return w.call(ctx, &linkpb.FixedVariables{Variables: fixed, Defaults: defaults}, new(linkpb.Done))
 }
 
-// update fails if caller, which is one of n's workers, does not get the new variables.
+// update changes the policy and sends every worker the new variables. Only a failure to reach caller is an error.
 func (n *network) update(ctx context.Context, caller *worker, params *eipv1.EgressUpdateParams) (*eipv1.EgressStatus, error) {
 	n.updating.Lock()
 	defer n.updating.Unlock()
@@ -89,7 +89,7 @@ func (n *network) update(ctx context.Context, caller *worker, params *eipv1.Egre
 	defer cancel()
 	for _, w := range n.workers {
 		if failure := n.shareVariables(ctx, w); w == caller {
-			err = failure // another that does not answer is ending
+			err = failure // any other worker that does not answer is exiting
 		}
 	}
 	return status, err

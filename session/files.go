@@ -13,7 +13,7 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// workerFiles are a worker's files, as transfer.Files.
+// workerFiles implements transfer.Files by calls to a worker.
 type workerFiles struct{ *worker }
 
 func (w workerFiles) OpenSource(ctx context.Context, path string) (*os.File, *eipv1.FileInfo, error) {
@@ -43,7 +43,7 @@ func (w workerFiles) DiscardStage(handle string) error {
 	return w.call(ctx, &linkpb.DiscardStage{Handle: handle}, new(linkpb.Done))
 }
 
-// FinishStream has no deadline unless it aborts: work that was fed to its end may take long.
+// FinishStream has a deadline only when it aborts: the worker may take long to process a complete stream.
 func (w workerFiles) FinishStream(handle string, abort bool) error {
 	ctx := context.Background()
 	if abort {

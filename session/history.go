@@ -35,7 +35,7 @@ func (o *Options) prepareHistory() error {
 	return nil
 }
 
-// newHistory returns nil if the Device keeps none.
+// newHistory returns nil if the Device keeps no history.
 func (o *Options) newHistory(children *reaper.Reaper, lifter *lift.Lifter, log *zap.Logger) *history.History {
 	h := o.History
 	if h.Directory == "" {
@@ -62,7 +62,7 @@ func (o *Options) newHistory(children *reaper.Reaper, lifter *lift.Lifter, log *
 	})
 }
 
-// treeAt finds where the daemon has a directory of the Sessions'.
+// treeAt returns the Tree for a directory that Sessions see at path, with its source in the daemon's own view.
 func (o *Options) treeAt(path string) history.Tree {
 	for _, mount := range o.Confinement.GetMounts() {
 		if mount.GetDestination() == path {

@@ -15,7 +15,7 @@ import (
 // readings are a Session's streams of stored contents. The daemon writes them itself, since no worker can reach the store.
 type readings struct {
 	mu sync.Mutex
-	// byHandle has, for each, the channel that gets the result of its work.
+	// byHandle has, for each stream, the channel that receives the result of its write function.
 	byHandle map[string]chan error
 }
 
@@ -46,7 +46,7 @@ func (rs *readings) add(handle string) chan<- error {
 	return rs.byHandle[handle]
 }
 
-// take returns nil for a stream of the worker's.
+// take removes and returns a stream's result channel. It returns nil if the worker serves that stream.
 func (rs *readings) take(handle string) <-chan error {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()

@@ -15,8 +15,8 @@ import (
 	"a13n-sandbox/proto/owntree"
 )
 
-// HookProgram is where commands have this binary, by which they ask for a step. It writes a label to HookSocket and
-// ends its half of the connection. The daemon closes the other half once the step is recorded, and never writes.
+// HookProgram is the path at which commands find this binary, to ask for a step. It writes a label to HookSocket
+// and shuts down its writing half. The daemon never writes, and closes the connection once the step is recorded.
 const (
 	HookProgram = "/run/a13n-envd/step"
 	HookSocket  = HookProgram + ".sock"
@@ -31,7 +31,7 @@ const (
 	acceptPause  = 100 * time.Millisecond
 )
 
-// hookFiles returns the daemon's own path of each, by the Sessions'.
+// hookFiles maps the paths at which Sessions see HookProgram and HookSocket to the daemon's own paths for them.
 func (h HistoryOptions) hookFiles() map[string]string {
 	if h.Directory == "" || h.HookDirectory == "" {
 		return nil
@@ -43,7 +43,8 @@ func (h HistoryOptions) hookFiles() map[string]string {
 	return files
 }
 
-// offerHook comes before any Session, whose root may be able to write the directory. It serves until the process ends.
+// offerHook creates the hook's files, and serves its socket until the process ends.
+// It must run before any Session opens, since root in a Session may be able to write their directory.
 func (s *stepper) offerHook(options HistoryOptions) {
 	files := options.hookFiles()
 	if files == nil {
@@ -55,7 +56,7 @@ func (s *stepper) offerHook(options HistoryOptions) {
 		err = placeSelf(files[HookProgram])
 	}
 	if err != nil {
-		s.log.Warn("commands cannot ask for steps", zap.Error(err)) // turns and Hosts still end them
+		s.log.Warn("commands cannot ask for steps", zap.Error(err)) // turns and Hosts can still end steps
 	}
 }
 

@@ -40,7 +40,7 @@ func newJailer(options *Options) (*jailer, error) {
 	j.executable, _ = os.Executable()
 	j.resolver, _ = os.ReadFile(resolverFile)
 	if masks := options.Confinement.GetMasks(); len(masks) > 0 {
-		// A mask that cannot hold stops the daemon, and not each Session.
+		// An unenforceable mask fails start-up, rather than every session.open.
 		view := j.view(Boundary{restricted: options.Restricted}, "/", nil)
 		if err := confine.AssignMasks(confine.Plan(view), masks); err != nil {
 			return nil, err
@@ -49,7 +49,7 @@ func newJailer(options *Options) (*jailer, error) {
 	return j, nil
 }
 
-// checkFacilities fails early for what every Session, or one with a policy, would lack.
+// checkFacilities fails at start-up if the daemon lacks what it needs to confine Sessions.
 func (o *Options) checkFacilities() error {
 	if !o.ConfinesAll() {
 		return nil
@@ -64,7 +64,7 @@ func (o *Options) checkFacilities() error {
 	return nil
 }
 
-// jailFor returns nil for a Session that is not confined. trustFiles are a controlled Session's.
+// jailFor returns nil for a Session that is not confined. trustFiles is nil unless the Session is controlled.
 func (j *jailer) jailFor(b Boundary, workingDirectory string, trustFiles map[string][]byte) (*linkpb.Jail, error) {
 	if !j.options.confines(b) {
 		return nil, nil
@@ -121,7 +121,7 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustFiles map[string
 		IsolateSockets: o.Confinement.GetIsolateSockets(),
 	}
 	if view.Root == confine.WritableRoot && workingDirectory != "/tmp" && subpath.Within("/tmp", workingDirectory) && !o.withholds(workingDirectory) {
-		// The view's own /tmp would cover it.
+		// The view's own /tmp would hide the working directory.
 		view.Binds = append(view.Binds, confine.Bind{Source: workingDirectory, Target: workingDirectory, Requested: true, Optional: true})
 	}
 	if !b.Restricted() {
@@ -141,9 +141,9 @@ func (j *jailer) view(b Boundary, workingDirectory string, trustFiles map[string
 		maps.Copy(view.Files, trustFiles)
 		if place := sudoersPlace(); place != "" && trustFiles != nil && view.Root == confine.WritableRoot && os.Geteuid() == 0 {
 			view.Files[place] = []byte(egress.Sudoers)
-			view.FileModes = map[string]uint32{place: 0o440} // visudo -c takes no other
+			view.FileModes = map[string]uint32{place: 0o440} // visudo -c accepts no other mode
 		}
-		// A name in the machine's own would be dialled by its address, which no policy lists.
+		// Replace the machine's hosts file: a name in it would be dialled by its address, which no policy lists.
 		hostname, _ := os.Hostname()
 		view.Files[hostsFile] = fmt.Appendf(nil, "127.0.0.1 localhost %s\n::1 localhost\n", hostname)
 	case b.Network == eipv1.EgressMode_INHERIT && j.resolver != nil:

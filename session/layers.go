@@ -9,7 +9,7 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// A layerDirectory holds the writable layers of one Session. It is empty if they are in memory.
+// A layerDirectory is the path that holds one Session's writable layers, or "" if they are in memory.
 type layerDirectory string
 
 // placeLayers settles where the overlays of jail, which may be nil, keep their changes. The caller removes the result.
@@ -27,7 +27,8 @@ func placeLayers(jail *linkpb.Jail, spoolDirectory string) (_ layerDirectory, er
 	return layerDirectory(jail.GetLayerDirectory()), err
 }
 
-// mayNeedLifts spares the cost of each rename to a Session whose overlays have only files under them, such as a tool's shims.
+// mayNeedLifts reports whether m is an overlay whose source may have a directory in it.
+// If no mount is, as with a tool's shims, the Session's renames need not wait for the daemon.
 func mayNeedLifts(m *linkpb.Mount) bool {
 	if m.GetKind() != linkpb.Mount_OVERLAY {
 		return false

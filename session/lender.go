@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// reclaimPatience is how long one Session's shortage waits on all the others.
+	// reclaimPatience bounds how long takeFromOthers waits for the other workers, in total.
 	reclaimPatience = 2 * time.Second
-	// slackShares is how many workers' slack would make up a Device's total.
+	// slackShares is the divisor of a Device's total that gives one worker's slack.
 	slackShares = 256
 	// askedForSlack is how many workers are asked for their slack before any is asked to evict.
 	askedForSlack = 16
@@ -53,14 +53,14 @@ func newLender(limits Limits) *lender {
 	return l
 }
 
-// A borrower is one worker's account with the lender.
+// A borrower records what one worker holds from the lender.
 type borrower struct {
 	lender *lender
 	link   *link.Link
 	held   []*quota.Pool // by linkpb.Resource
 }
 
-// open returns a new account, and what to tell its worker.
+// open returns a new borrower, and the allowances to send to its worker.
 func (l *lender) open(worker *link.Link) (*borrower, []*linkpb.Allowance) {
 	b := &borrower{lender: l, link: worker}
 	var allowances []*linkpb.Allowance
@@ -76,7 +76,7 @@ func (l *lender) open(worker *link.Link) (*borrower, []*linkpb.Allowance) {
 	return b, allowances
 }
 
-// join makes the account one to reclaim from, which takes a worker that is set up.
+// join lets other borrowers reclaim from b. Its worker must have finished its set-up.
 func (b *borrower) join() {
 	b.lender.mu.Lock()
 	defer b.lender.mu.Unlock()
@@ -108,8 +108,8 @@ func (b *borrower) lease(ctx context.Context, request *linkpb.Lease) (*linkpb.Le
 	return &linkpb.Leased{Amount: need}, nil
 }
 
-// takeFromOthers has the other workers, the richest first, give up their slack
-// and then their finished commands, until need can be taken.
+// takeFromOthers asks the other workers, largest holder first, to give up
+// their slack and then to evict finished commands, until need can be taken.
 func (b *borrower) takeFromOthers(ctx context.Context, r linkpb.Resource, need uint64) bool {
 	ctx, cancel := context.WithTimeout(ctx, reclaimPatience)
 	defer cancel()
@@ -136,7 +136,7 @@ type holder struct {
 	amount uint64
 }
 
-// holders lists those but except that have any of r, the richest first.
+// holders lists the workers other than except that hold any of r, largest holder first.
 func (l *lender) holders(r linkpb.Resource, except *borrower) (found []holder) {
 	l.mu.Lock()
 	for b := range l.borrowers {

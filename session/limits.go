@@ -48,8 +48,8 @@ func ProbeCgroups() (available bool, detail string) {
 	return false, strings.Join(causes, "; ")
 }
 
-// findCgroups looks at the machine, and clears away what dead daemons left, while start-up goes on.
-// Only if Sessions have limits does it wait, since the daemon may need a cgroup of its own for those.
+// findCgroups discovers the machine's cgroups, and removes those of dead daemons, in the background.
+// It blocks only if Sessions have limits, since the daemon may then have to move to a cgroup of its own.
 func (o *Options) findCgroups(log *zap.Logger) (func() *cgroup.Machine, error) {
 	discover := cgroup.Discover
 	if o.cgroupLimits() != (cgroupfs.Limits{}) {
@@ -85,7 +85,7 @@ func (o *Options) cgroupLimits() cgroupfs.Limits {
 type limiter struct {
 	machine *cgroup.Machine
 	cgroups *cgroup.Session
-	// wayOut says how commands, without sudo, could write the files that limit them.
+	// escapeErr is non-nil if commands could, without sudo, write the cgroup files that limit them.
 	wayOut error
 
 	// isShared says that cgroups are a primary Session's, which closes them.
@@ -103,7 +103,7 @@ func (l *limiter) share() *limiter {
 	return &limiter{machine: l.machine, cgroups: l.cgroups, wayOut: l.wayOut, isShared: true}
 }
 
-// close comes once the worker has gone.
+// close kills the commands that l has started, and removes their cgroups. The worker must have exited.
 func (l *limiter) close() (err error) {
 	if !l.isShared {
 		return l.cgroups.Close()
@@ -117,7 +117,8 @@ func (l *limiter) close() (err error) {
 	return err
 }
 
-// wayOut is nil unless commands own their cgroups and can see them. Confinement shows them only read-only.
+// checkEscape returns an error if commands both own their cgroup files and can reach them writable.
+// Confinement by itself shows them only read-only.
 func (o *Options) wayOut(machine *cgroup.Machine, b Boundary) error {
 	uid := uint32(os.Geteuid())
 	if uid != o.Execution.UID {
@@ -151,7 +152,7 @@ func (o *Options) tryLimits(machine func() *cgroup.Machine) error {
 	return nil
 }
 
-// lack tells why r cannot be limited.
+// lack returns the reason why r cannot be limited, or nil if it can.
 func (l *limiter) lack(r cgroupfs.Resource) error {
 	return cmp.Or(l.machine.Check(r), l.wayOut)
 }

@@ -35,18 +35,17 @@ type Operation struct {
 	ctx     context.Context // made on admission, so that it can be cancelled before Run
 	cancel  context.CancelFunc
 
-	// A method outside the ledger has neither.
+	// record and replay are both nil for a method outside the ledger.
 	record *ledger.Record
 	replay *ledger.Replay
 }
 
 type withContext interface{ GetContext() *eipv1.CallContext }
 
-// Admit takes a request slot and enters the request in the ledger, without
-// blocking. Admitting in arrival order lets a cancel find any request sent before it.
+// Admit takes a request slot and enters the request in the ledger, without blocking.
+// Admitting in arrival order lets a cancel find any request sent before it.
 //
-// When caller ends, so does an operation without side effects. One with them
-// runs on, for a retry to find its answer.
+// When caller ends, an operation without side effects is cancelled. One with side effects runs on, so that a retry finds its answer.
 func (s *Session) Admit(caller context.Context, request Request) (*Operation, error) {
 	o := &Operation{Request: request, session: s, slot: s.lanes[request.Method.GetLane()], ctx: caller}
 	if !o.slot.Take(1) {
@@ -118,8 +117,8 @@ func (o *Operation) Run(handle Handler) (proto.Message, error) {
 	return o.conclude(handle(o.ctx, o.Method, o.Params))
 }
 
-// Release frees the slot, and the ID of an operation that leaves no evidence. It
-// comes just before the answer is sent, so that the Host can use both again at once.
+// Release frees the request slot, and the ID of an operation whose answer the ledger does not keep.
+// Call it just before sending the answer, so that the Host can reuse both at once.
 func (o *Operation) Release() {
 	if o.record != nil && !o.leavesEvidence() {
 		o.record.Drop()
@@ -132,8 +131,8 @@ func (o *Operation) freeSlot() {
 	o.slot.Give(1)
 }
 
-// conclude gives an answer its receipt, and stores it for retries. A handler that
-// knows better than the usual stage or outcome leaves those in a receipt of its own.
+// conclude gives an answer its receipt, and stores it for retries.
+// A handler can override the default stage or outcome by putting a partial receipt in its answer.
 func (o *Operation) conclude(result proto.Message, err error) (proto.Message, error) {
 	if err != nil {
 		return nil, o.concludeFailure(wire.AsError(err))

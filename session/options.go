@@ -36,11 +36,11 @@ type Options struct {
 type HistoryOptions struct {
 	// Directory is the store. It is made if it is missing.
 	Directory string
-	// Workspace is covered, and is the only one that history.start can name.
+	// Workspace is recorded, and is the only directory that history.start can name.
 	Workspace string
-	// Home, unless it is empty, is covered too. It is the destination of one of the Confinement's mounts.
+	// Home, unless it is empty, is recorded too. It is the destination of one of the Confinement's mounts.
 	Home string
-	// Image and Upper, unless they are empty, have the whole root covered. It is an overlay of these two directories.
+	// Image and Upper, unless they are empty, are the lower and upper directory of the root's overlay. The whole root is then recorded.
 	Image, Upper string
 	// HookDirectory, unless it is empty, gets the files that confined Sessions have as [HookProgram] and [HookSocket].
 	HookDirectory string

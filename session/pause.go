@@ -9,14 +9,14 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// A pause holds a Session's processes still. Its workers go on, so files can be read meanwhile, and a new command runs.
+// A pause freezes a Session's processes. Its workers keep running, so files can be read and new commands started meanwhile.
 type pause struct {
 	mu sync.Mutex
 	// frozen is nil unless the Session is paused.
 	frozen *freeze.Frozen
 }
 
-// set calls workerIDs only to pause, and under the lock, so that a Session that is closing is not paused again.
+// set freezes or thaws. It calls workerIDs only to freeze, and under mu, so that a closing Session is not frozen again.
 func (p *pause) set(ctx context.Context, paused bool, workerIDs func() (pids []int, isOpen bool)) (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -5,9 +5,9 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// A place is what a companion's worker is started in, if its primary is confined.
+// A place is the namespaces and root of a confined primary Session, in which its companions' workers are started.
 type place struct {
-	// jail is the primary's, less what its worker has made of the namespaces.
+	// jail is the primary's, without the mounts and the network that its worker has already set up.
 	jail    *linkpb.Jail
 	handles confine.Handles
 }

@@ -14,8 +14,7 @@ import (
 	"a13n-sandbox/session/internal/confine"
 )
 
-// Probe tries each facility that confinement uses, as a Session would. It takes
-// over the process's children, as a Supervisor does.
+// Probe tries each facility that confinement uses, as a Session would. Like a Supervisor, it reaps all of the process's children.
 func Probe(ctx context.Context) ([]*eipv1.Facility, error) {
 	scratch, err := os.MkdirTemp("", "a13n-envd-probe-")
 	if err != nil {
@@ -61,7 +60,7 @@ func Probe(ctx context.Context) ([]*eipv1.Facility, error) {
 // A trial is a worker that starts only if a facility works.
 type trial struct {
 	name string
-	// needs is what must work for a failure to be this facility's.
+	// needs is the facility that this one depends on. Without it the trial is skipped, since a failure would prove nothing.
 	needs    *eipv1.Facility
 	network  eipv1.EgressMode_Enum
 	overlays []string
@@ -77,7 +76,7 @@ func (v *Supervisor) try(ctx context.Context, t trial) *eipv1.Facility {
 	case err == nil:
 		return &eipv1.Facility{Name: t.name, State: eipv1.Availability_AVAILABLE, Detail: t.success}
 	case wire.TypeOf(err) == eipv1.ErrorType_UNSUPPORTED:
-		// What follows the cause is a guess at the remedy, made without knowing what was being tried.
+		// The message ends in a generic remedy. t.remedy is more exact, unless the kernel lacks the call.
 		cause, guess, _ := strings.Cut(wire.AsError(err).GetMessage(), "; ")
 		if guess == confine.Remedy(unix.ENOSYS) {
 			t.remedy = guess

@@ -43,7 +43,7 @@ func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.M
 	case *eipv1.StreamCloseParams:
 		return s.transfers.CloseStream(ctx, params)
 	case *eipv1.OverlayExportParams:
-		// A command that has just been killed may have left a directory half lifted.
+		// A command that has just been killed may have left a directory's lift unfinished.
 		s.worker.renames.Settle()
 		return s.openStream(ctx, method, params)
 	default:
@@ -59,7 +59,7 @@ func (s *Session) Serve(ctx context.Context, method *wire.Method, params proto.M
 	}
 }
 
-// serveHistory is for a Device that keeps one.
+// serveHistory serves the history methods. The Device must keep a history.
 func (s *Session) serveHistory(ctx context.Context, params proto.Message) (proto.Message, error) {
 	h := s.supervisor.history
 	switch params := params.(type) {
@@ -91,7 +91,8 @@ func (s *Session) openStream(ctx context.Context, method *wire.Method, params pr
 	if !hasStream {
 		return nil, fmt.Errorf("the result of %s has no stream", method.GetName())
 	}
-	// Work that has begun must be heard of, however late. A port has none, and its dial may hang.
+	// The call is not cancelled, so that the daemon learns of every stream whose work the worker has begun.
+	// A port is the exception: it has no such work, and its dial may hang.
 	calling := context.WithoutCancel(ctx)
 	if method.GetStream() == eipv1.Direction_BOTH {
 		calling = ctx

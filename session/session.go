@@ -36,12 +36,12 @@ type Spec struct {
 	// Policy is set exactly when the Boundary's network is controlled.
 	Policy *eipv1.EgressPolicy
 	Witnesses
-	// Ended, if set, hears of each background command's end. The command has no script or arguments.
+	// Ended, if set, is called when a background command ends. The Command that it gets has no script or arguments.
 	Ended func(*eipv1.Command, *eipv1.ProcessInfo)
 
 	// TakesCompanions lets the Session be another's Primary.
 	TakesCompanions bool
-	// Primary, if set, makes the Session its companion. That has no WorkingDirectory or Policy of its own.
+	// Primary, if set, makes the new Session a companion of it. A companion has no WorkingDirectory or Policy of its own.
 	Primary *Session
 }
 
@@ -52,7 +52,7 @@ type Session struct {
 	worker     *worker
 	network    *network          // nil unless controlled
 	primary    *Session          // nil unless this is a companion
-	account    *identity.Account // nil if it is just as the daemon's
+	account    *identity.Account // nil if it is the daemon's own
 	commands   bool
 	shells     []Shell
 	ledger     *ledger.Ledger
@@ -147,7 +147,7 @@ func (s *Session) start(ctx context.Context, spec Spec) (err error) {
 	return nil
 }
 
-// startCompanion starts the worker of s in its primary's directory, with its secrets' placeholders.
+// startCompanion starts the worker of s with the working directory and the secret placeholders of primary.
 func (s *Session) startCompanion(ctx context.Context, primary *Session, wanted workerSpec) (err error) {
 	s.primary, s.network = primary, primary.network
 	wanted.workingDirectory, wanted.primaryLimiter, wanted.joined = primary.WorkingDirectory(), primary.worker.limiter, primary.worker.place
@@ -195,7 +195,7 @@ func (s *Session) HasAccountOf(b Boundary) bool { return s.account.Equal(b.accou
 // Transfers returns the table in which carriers attach transfers.
 func (s *Session) Transfers() *transfer.Table { return s.transfers }
 
-// Gone is closed when the worker is, whether by Close or because something killed it.
+// Gone is closed when the worker has gone, whether by Close or because something killed it.
 func (s *Session) Gone() <-chan struct{} { return s.worker.gone }
 
 // Close ends every operation, transfer and process of the Session, and returns
@@ -207,13 +207,13 @@ func (s *Session) tearDown() error {
 	s.closing = true
 	s.mu.Unlock()
 	if s.primary == nil {
-		_ = s.pause.set(context.Background(), false, nil) // which cannot fail
+		_ = s.pause.set(context.Background(), false, nil) // thawing cannot fail
 	}
 	s.transfers.Close()
 	companionsErr := s.companions.close()
 
-	// The worker gets a chance to wind down, so that operations can tell how they
-	// ended. Whatever it does, it is then killed and swept up after.
+	// Ask the worker to shut down first, so that operations can report how they ended.
+	// Whatever it does, it and its remaining processes are then killed.
 	s.supervisor.windingDown <- struct{}{}
 	woundDown := make(chan struct{})
 	go func() {

@@ -5,7 +5,7 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// A workerSpec is what one worker is to be.
+// A workerSpec describes a worker to start.
 type workerSpec struct {
 	sessionID        string
 	workingDirectory string
@@ -15,7 +15,7 @@ type workerSpec struct {
 	trustFiles       map[string][]byte
 	takesCompanions  bool
 
-	// primaryLimiter is set for a companion, and joined too if its primary is confined.
+	// primaryLimiter is set for a companion. joined is set too if its primary is confined.
 	primaryLimiter *limiter
 	joined         *place
 

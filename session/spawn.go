@@ -27,11 +27,11 @@ type child struct {
 	reaped  chan struct{}
 }
 
-// spawn starts one with that argument, on the calling thread. It completes attr.
+// spawn starts this binary with argument, forking on the calling thread. It fills in the rest of attr.
 func spawn(children *reaper.Reaper, argument string, attr *syscall.ProcAttr) (_ *child, err error) {
 	p := &child{pidfd: -1, reaped: make(chan struct{})}
 	attr.Dir, attr.Env = "/", append(runtimeEnvironment(), attr.Env...)
-	// Its own session keeps a terminal's Ctrl-C for the daemon, which then closes it in good order.
+	// With setsid, a terminal's Ctrl-C reaches only the daemon, which then shuts the child down in order.
 	attr.Sys.Setsid, attr.Sys.PidFD = true, &p.pidfd
 	if p.pid, err = children.Spawn("/proc/self/exe", []string{"a13n-envd", argument}, attr, p.changed); err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func spawn(children *reaper.Reaper, argument string, attr *syscall.ProcAttr) (_ 
 	return p, nil
 }
 
-// spawnWorker starts one in joined, unless that is nil.
+// spawnWorker starts a worker, in the namespaces of joined unless that is nil.
 func spawnWorker(children *reaper.Reaper, linkEnd *os.File, setup *linkpb.Setup, joined *place) (*child, error) {
 	devNull, err := os.Open(os.DevNull)
 	if err != nil {

@@ -14,13 +14,13 @@ import (
 	"a13n-sandbox/session/internal/history"
 )
 
-// Commands can bring about so many steps at once by hooks, and as many by turns, and from then on one in each stepInterval.
+// Commands can cause maxStepBurst steps at once by hooks, and as many by turns. After that they can cause one of each per stepInterval.
 const (
 	maxStepBurst = 200
 	stepInterval = 2 * time.Second
 )
 
-// A stepRation keeps commands from filling the history with steps. The zero value is full.
+// A stepRation is a token bucket that keeps commands from filling the history with steps. The zero value is full.
 type stepRation struct {
 	mu sync.Mutex
 	// refilled is when it will be full again.
@@ -44,13 +44,13 @@ func (r *stepRation) takeOne(now time.Time) {
 
 // A stepper records the steps that commands bring about.
 type stepper struct {
-	history *history.History // nil unless the Device keeps one
+	history *history.History // nil unless the Device keeps a history
 	log     *zap.Logger
-	// Hooks have a ration of their own, so that using it up leaves the turns.
+	// Hooks and turns are limited separately, so that a flood of hooks does not stop turns from being recorded.
 	toolSteps, turnSteps stepRation
 }
 
-// endStep is for a step that a command has brought about. One that is refused or fails leaves its changes to the next.
+// endStep records a step that a command has caused. If the ration is used up or recording fails, the changes go into the next step.
 func (s *stepper) endStep(ctx context.Context, ration *stepRation, cause eipv1.StepCause_Enum, label string) {
 	if !ration.hasOne(time.Now()) {
 		return
@@ -65,14 +65,15 @@ func (s *stepper) endStep(ctx context.Context, ration *stepRation, cause eipv1.S
 	}
 }
 
-// endTurn records what an agent has changed before its model hears of it.
+// endTurn ends a step if host is one of the history's turn hosts, so that an
+// agent's changes are recorded before its next request reaches the model.
 func (s *stepper) endTurn(ctx context.Context, host string) {
 	if slices.ContainsFunc(s.history.TurnHosts(), func(pattern string) bool { return namesHost(pattern, host) }) {
 		s.endStep(ctx, &s.turnSteps, eipv1.StepCause_TURN, "")
 	}
 }
 
-// namesHost takes a pattern as a policy has it, and goes by the name alone.
+// namesHost reports whether a policy's host pattern matches host. It ignores the pattern's port.
 func namesHost(pattern, host string) bool {
 	if name, _, err := net.SplitHostPort(pattern); err == nil {
 		pattern = name

@@ -6,18 +6,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Where a Session is shown egress.Sudoers. A mount needs a file to cover, and making one changes the machine.
+// These are the paths at which egress.Sudoers can be mounted in a Session.
+// A mount needs an existing file, and creating one changes the machine.
 const (
 	SudoersDirectory = "/etc/sudoers.d"
-	// SudoersComments is covered if it is there, as it is in Debian and its heirs.
+	// SudoersComments is used if it exists, as it does in Debian and its derivatives.
 	SudoersComments = SudoersDirectory + "/README"
-	// SudoersSpare is covered otherwise, and made if it is missing.
+	// SudoersSpare is used otherwise, and is created if it is missing.
 	SudoersSpare = SudoersDirectory + "/00-a13n-envd"
 )
 
-// sudoersPlace returns "" if there is no sudo.
+// sudoersPlace returns the path at which to mount egress.Sudoers, or "" if there is no usable sudo.
 func sudoersPlace() string {
-	// Where it is not root's, as when a user namespace shows the machine's own, sudo does not work.
+	// sudo does not work if root does not own the directory, as when a user namespace shows the machine's own.
 	var stat unix.Stat_t
 	if unix.Lstat(SudoersDirectory, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR || stat.Uid != 0 {
 		return ""

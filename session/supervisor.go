@@ -36,16 +36,15 @@ const (
 // maxUnwrittenIDs caps the IDs of past operations that a Device keeps in memory while its disk is full.
 const maxUnwrittenIDs = 1 << 21
 
-// A Supervisor starts a Device's Sessions and holds what they share. It takes
-// over the process's children, so a process can have only one.
+// A Supervisor starts a Device's Sessions and holds what they share. It reaps all of the process's children, so a process can have only one.
 type Supervisor struct {
 	boundaries
 	log      *zap.Logger
 	workers  *starter
 	gateways *gateways // nil unless Sessions can be controlled
 	ledgers  *ledger.Store
-	history  *history.History // nil unless the Device keeps one
-	// windingDown holds a token for each Session whose worker has been told to.
+	history  *history.History // nil unless the Device keeps a history
+	// windingDown is a semaphore for the Sessions that are waiting for their worker to shut down.
 	windingDown chan struct{}
 
 	sessions, operations, browsers      *quota.Pool
@@ -136,7 +135,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 	}, nil
 }
 
-// largestPreview lets four previews, as many as one error can have, fit a response in base64.
+// largestPreview returns the preview size at which four previews, the most that one error can have, fit a response in base64.
 func largestPreview(responseBytes uint64) uint64 {
 	const overhead = 4 << 10
 	return max(1, (responseBytes-min(responseBytes, overhead))/4/4*3)
@@ -160,7 +159,7 @@ func (v *Supervisor) Limits() *eipv1.Limits {
 	}
 }
 
-// Usage counts what is open now. Workers alone know their exact share of the rest.
+// Usage counts the open Sessions and transfers. Only workers know the exact use of the other quotas.
 func (v *Supervisor) Usage() *eipv1.DaemonMetrics {
 	return &eipv1.DaemonMetrics{Sessions: v.sessions.Used(), Transfers: new(v.transfers.Used())}
 }

@@ -29,7 +29,7 @@ type sweeper struct {
 
 // A sweep serves all the workers that died before it began.
 type sweep struct {
-	// since is when the oldest of them started. It is under the sweeper's mu until the sweep begins.
+	// since is the start time of the oldest of those workers. The sweeper's mu guards it until the sweep begins.
 	since uint64
 	run   func() error
 }

@@ -45,10 +45,10 @@ type starter struct {
 	jailer    *jailer
 	lifter    *lift.Lifter
 	cgroups   func() *cgroup.Machine
-	reserving sync.Once // threads, once there are commands that could take them all
+	reserving sync.Once // reserves threads when the first worker starts, before commands can use up the process limit
 }
 
-// A worker is the daemon's hold on one worker process. Nothing that it says is trusted.
+// A worker is the daemon's handle on one worker process. Nothing that the process sends is trusted.
 type worker struct {
 	starter    *starter
 	link       *link.Link
@@ -59,11 +59,11 @@ type worker struct {
 	isConfined bool
 	// place is nil unless the worker is confined, and its Session takes companions.
 	place *place
-	// renames is nil unless the daemon hears of them.
+	// renames is nil unless the worker's seccomp filter reports renames to the daemon.
 	renames *lift.Watch
 	layers  layerDirectory
 
-	// gone is closed when the link has, by stop or because the worker died.
+	// gone is closed when the link closes, by stop or because the worker died.
 	gone chan struct{}
 	stop func() error
 }
@@ -177,8 +177,8 @@ func (w *worker) watchRenames(ctx context.Context) (err error) {
 	return err
 }
 
-// holdPlace comes before any command has run, while the worker can still be believed.
-// The daemon cannot open the handles itself: the worker forbids inspection.
+// holdPlace gets the handles of the worker's namespaces and root. It must run before any command has, while
+// the worker can still be trusted. The daemon cannot open them itself: the worker forbids inspection.
 func (w *worker) holdPlace(ctx context.Context, jail *linkpb.Jail) (err error) {
 	w.place = &place{jail: jail}
 	w.place.handles, err = confine.TakeHandles(jail, func(path string) (*os.File, error) {
@@ -228,7 +228,7 @@ func (w *worker) isGone() bool {
 	}
 }
 
-// call asks the worker, and words a broken link as an EIP error.
+// call sends the worker a request, and turns a broken link into an EIP error.
 func (w *worker) call(ctx context.Context, params, result proto.Message) error {
 	return wordLinkError(w.link.Call(ctx, params, result))
 }

@@ -14,9 +14,9 @@ import (
 // expiryPatience is how long an expired daemon has to close its Sessions, before it exits regardless.
 const expiryPatience = 15 * time.Second
 
-// untilExpiry returns a context that ends at that time, or an error if it has passed.
+// untilExpiry returns a context that ends at expires, or an error if that has passed.
 //
-// Go's own timers stand still during a suspend, and ignore a change of the clock. The kernel's follows both.
+// It uses a timerfd, since Go's timers stop during a suspend and ignore a change of the clock.
 func untilExpiry(ctx context.Context, expires time.Time, log *zap.Logger) (context.Context, context.CancelFunc, error) {
 	if !time.Now().Before(expires) {
 		return nil, nil, fmt.Errorf("it expired at %s, as expires_at says", expires.Format(time.RFC3339))

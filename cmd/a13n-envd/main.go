@@ -54,7 +54,7 @@ func run(args []string) error {
 	switch {
 	case err != nil:
 	case slices.Equal(args, []string{"--version"}):
-		// Some launchers accept only the number of their own client.
+		// Some launchers accept only the version of their own client, which ENVD_REPORT_VERSION can supply.
 		_, err = fmt.Println("a13n-envd", cmp.Or(os.Getenv("ENVD_REPORT_VERSION"), version))
 	case slices.Contains(args, "--help") || slices.Contains(args, "-h"):
 		_, err = fmt.Print(config.Usage(command))

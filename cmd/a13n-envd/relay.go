@@ -32,7 +32,7 @@ func runRelay(args []string) error {
 	var err error
 	switch {
 	case len(args) == 2 && (args[0] == launch.RelayTo || args[0] == launch.RelayNow):
-		// In a pod its environment has whatever the cluster has added, which root in the sandbox could otherwise read.
+		// Forbid inspection: in a pod the relay's environment has the cluster's variables, which root in the sandbox could otherwise read.
 		if path, err = args[1], unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); args[0] == launch.RelayNow {
 			patience = 0
 		}
@@ -50,7 +50,7 @@ func runRelay(args []string) error {
 	}
 	defer socket.Close()
 	go func() {
-		_, _ = io.Copy(socket, sharedfile.Of(os.Stdin)) // however that ends, the daemon is told, and hangs up
+		_, _ = io.Copy(socket, sharedfile.Of(os.Stdin)) // after any end or error, CloseWrite makes the daemon hang up
 		_ = socket.CloseWrite()
 	}()
 	_, err = io.CopyBuffer(sharedfile.Of(os.Stdout), socket, make([]byte, relayBufferBytes))

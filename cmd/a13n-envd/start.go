@@ -87,16 +87,16 @@ func serve(ctx context.Context, settings *config.Config, log *zap.Logger) error 
 
 // handleSignals is the one place that gives signals a meaning. Its context ends when the daemon is to stop.
 func handleSignals(settings *config.Config) (context.Context, context.CancelFunc) {
-	// Caught, a closed stdout or stderr is a failed write rather than sudden death.
+	// With SIGPIPE caught, a write to a closed stdout or stderr fails instead of killing the process.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 	trail := settings.Daemon.Audit
-	if trail == nil && !signal.Ignored(unix.SIGHUP) { // as it is under nohup
+	if trail == nil && !signal.Ignored(unix.SIGHUP) { // nohup ignores it
 		return signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 	}
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, unix.SIGHUP)
 	go func() {
-		for range hangups { // until the process exits, so that a late one cannot end it
+		for range hangups { // never stops, so that a SIGHUP during shutdown cannot kill the process
 			if trail != nil {
 				trail.Reopen()
 			}

@@ -1,4 +1,4 @@
-// Package approval holds the questions that wait for a person's yes.
+// Package approval holds the questions that wait for a person's approval.
 package approval
 
 import (
@@ -17,10 +17,10 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// maxQuestions wait at once for one Session. Nobody could read more.
+// maxQuestions bounds the questions that wait for one Session. A person could not review more.
 const maxQuestions = 16
 
-// Why a question got no yes.
+// These are the errors of Ask for a question that was not approved.
 var (
 	ErrRefused    = errors.New("refused by an approver")
 	ErrUnanswered = errors.New("not approved in time")
@@ -63,7 +63,7 @@ func (q *Queue) Ask(ctx context.Context, question *eipv1.Question, patience time
 		if q.take(question.GetId()) != nil {
 			return "", context.Cause(ctx)
 		}
-		given = <-w.answer // the approver has been told that it counted
+		given = <-w.answer // Answer took the question first and reports success, so its answer counts
 	}
 	if !given.approved {
 		return given.by, ErrRefused
@@ -86,7 +86,8 @@ func (q *Queue) Answer(id string, approved bool, by string, check func(*eipv1.Qu
 	return wire.Errorf(eipv1.ErrorType_NOT_FOUND_OR_DENIED, "no question %.32q waits: it has been answered, or its time has passed", id)
 }
 
-// List returns what waits, oldest first, once the revision is not seen or ctx has ended. The caller must not change a question.
+// List returns the waiting questions, oldest first, once the revision differs from seen or ctx has ended.
+// The caller must not change a question.
 func (q *Queue) List(ctx context.Context, seen uint64) (_ []*eipv1.Question, revision uint64) {
 	questions, revision, changed := q.snapshot()
 	if revision == seen {
@@ -128,7 +129,7 @@ func (q *Queue) add(w *waiter) bool {
 	return true
 }
 
-// take returns nil if someone else has taken it.
+// take removes and returns a question's waiter, or nil if it has been removed already.
 func (q *Queue) take(id string) *waiter {
 	q.mu.Lock()
 	defer q.mu.Unlock()

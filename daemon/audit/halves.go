@@ -6,14 +6,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// halves are two files that are filled in turn. That bounds a log with no path to open or rename.
+// halves are two files that are filled in turn. That bounds a log's size without a path to open or rename.
 type halves struct {
 	current, other *sink
 	bytesEach      int64
 }
 
 // OpenBounded keeps the latest Records in two files that are open for reading and appending, and that hold about maxBytes together.
-// A reader sorts their lines. No operation is refused for this Log's sake, since only a command could make room on a full disk.
+// A reader sorts their lines.
+// No operation is refused when this Log cannot be written, since only a command could make room on a full disk.
 func OpenBounded(one, other *os.File, maxBytes int64) *Log {
 	h := &halves{current: adoptHalf(one), other: adoptHalf(other), bytesEach: maxBytes / 2}
 	if current, other := h.current.stat(), h.other.stat(); other.Mtim.Nano() > current.Mtim.Nano() {
@@ -31,7 +32,7 @@ func adoptHalf(file *os.File) *sink {
 	return s
 }
 
-// withRoom returns the half to write to. The sizes are asked for each time, since the daemon that replaces this one writes too.
+// withRoom returns the half to write to. It reads the sizes each time, since the daemon that replaces this one also writes to the files.
 func (h *halves) withRoom() *sink {
 	if h.current.stat().Size >= h.bytesEach {
 		h.current, h.other = h.other, h.current
@@ -42,7 +43,7 @@ func (h *halves) withRoom() *sink {
 	return h.current
 }
 
-// stat is zero if it fails, as the write then will.
+// stat returns the zero value on failure, in which case the write will fail too.
 func (s *sink) stat() (stat unix.Stat_t) {
 	_ = unix.Fstat(s.fd, &stat)
 	return stat

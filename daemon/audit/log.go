@@ -21,7 +21,7 @@ const maxBacklog = 1024
 // A Log takes Records. What it cannot write it keeps, and it tries again each time that it is used.
 type Log struct {
 	path string
-	// stranger is the execution account, if that is not the daemon's own.
+	// account is the execution account, or nil if that is the daemon's own.
 	stranger *stranger
 	log      *zap.Logger
 	// halves is nil unless the Log is bounded. It then has no path, and reserves nothing.
@@ -168,7 +168,7 @@ func (l *Log) flush() (err error) {
 func (l *Log) report(err error) {
 	switch wasFailing := l.failing; {
 	case l.halves != nil: // nothing is refused
-	case l.path == Stderr, errors.Is(err, os.ErrClosed): // the message would go where Records cannot
+	case l.path == Stderr, errors.Is(err, os.ErrClosed): // the message would go to the stderr that has just failed, or the Log is closed
 	case err != nil && !wasFailing:
 		l.log.Error("the audit log cannot be written, so operations are refused", zap.Error(err))
 	case err == nil && wasFailing:

@@ -10,7 +10,7 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// A mark is a field that the schema gives a target.
+// A mark is a field that the schema declares as an audit target.
 type mark struct {
 	field protoreflect.FieldDescriptor
 	kind  eipv1.Target_Enum

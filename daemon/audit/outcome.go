@@ -77,7 +77,7 @@ func limitOf(status *eipv1.ProcessStatus) string {
 	}
 }
 
-// Egress returns the Record of a gateway's decision, but for whose it was.
+// Egress returns the Record of a gateway's decision. The caller fills in the principal and the Session.
 func Egress(decision *eipv1.EgressDecision) Record {
 	r := Record{Action: "egress." + word(decision.GetProtocol()), Target: decision.GetHost(), Result: Denied, Outcome: contained(decision.GetRule())}
 	if port := decision.GetPort(); port != 0 {

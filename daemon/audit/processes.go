@@ -10,7 +10,7 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// maxProcesses are remembered. Past that an end may be recorded twice, but is never missed.
+// maxProcesses bounds the handles that are remembered. Past that an end may be recorded twice, but is never missed.
 const maxProcesses = 4096
 
 // Processes finds the ends of one Session's background commands in the answers
@@ -26,7 +26,7 @@ type process struct {
 	ended   bool
 }
 
-// Ended returns a Record for each end that this answer is the first to show, but for whose it was.
+// Ended returns a Record for each command's end that this answer is the first to show. The caller fills in the principal and the Session.
 func (p *Processes) Ended(params, result proto.Message, err error) (ends []Record) {
 	var program string
 	if start, ok := params.(*eipv1.ProcessStartParams); ok {

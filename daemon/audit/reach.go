@@ -20,7 +20,7 @@ import (
 // maxLinks is the kernel's own limit.
 const maxLinks = 40
 
-// A stranger is an execution account that is not the daemon's own.
+// A separateAccount is an execution account that is not the daemon's own.
 type stranger struct {
 	*identity.Account
 	confinement *eipv1.Confinement
@@ -31,11 +31,11 @@ func strangerOf(sessions *session.Options) *stranger {
 	if as.UID == uint32(os.Geteuid()) {
 		return nil
 	}
-	accounts, _ := identity.ReadAccounts() // without them it has its two IDs alone
+	accounts, _ := identity.ReadAccounts() // on failure the account has no supplementary groups
 	return &stranger{accounts.ByID(as.UID, as.GID), sessions.Confinement}
 }
 
-// isKeptOutOf reports whether no Session can write directory, whatever its mode. It has no links.
+// isKeptOutOf reports whether confinement keeps every Session from writing directory, whatever its mode. The path must have no links.
 func (s *stranger) isKeptOutOf(directory string) bool {
 	return s.confinement.GetReadOnlyRoot() && !slices.ContainsFunc(s.confinement.GetMounts(), func(mount *eipv1.BindMount) bool {
 		source, err := filepath.EvalSymlinks(mount.GetSource())
@@ -43,13 +43,13 @@ func (s *stranger) isKeptOutOf(directory string) bool {
 	})
 }
 
-// prepareDirectory makes an absolute directory if need be, and refuses one in
-// which stranger could make a file, or for which it could put another.
+// prepareDirectory creates an absolute directory if it is missing.
+// It fails if account could create a file in the directory, or replace the directory.
 func prepareDirectory(directory string, stranger *stranger) error {
 	if stranger == nil {
 		return os.MkdirAll(directory, 0o700)
 	}
-	// From the root down, so that nothing is checked through what stranger could still change.
+	// Check from the root down, so that no check goes through a directory that account could still change.
 	reached, ahead := "/", namesIn(directory)
 	for links := 0; len(ahead) > 0; {
 		path := filepath.Join(reached, ahead[0])
@@ -75,7 +75,8 @@ func prepareDirectory(directory string, stranger *stranger) error {
 			if ahead = append(namesIn(target), ahead...); filepath.IsAbs(target) {
 				reached = "/"
 			}
-		// In a sticky directory it can replace only its own entries, but could take the log's name during a rotation.
+		// In a sticky directory account can replace only its own entries.
+		// That is safe for a parent, but in the log's own directory it could take the log's name during a rotation.
 		case canWrite(stranger, path, &stat) && (stat.Mode&unix.S_ISVTX == 0 || len(ahead) == 0 && !stranger.isKeptOutOf(path)):
 			return errReachable(path, stranger)
 		default:
@@ -85,19 +86,19 @@ func prepareDirectory(directory string, stranger *stranger) error {
 	return nil
 }
 
-// namesIn starts with the directory from which path is read, so that it is checked too.
+// namesIn splits path into its names, after a "." so that the starting directory is checked too.
 func namesIn(path string) []string {
 	return append([]string{"."}, strings.FieldsFunc(path, func(r rune) bool { return r == '/' })...)
 }
 
-// canWrite takes a nil account for none.
+// canWrite reports whether account could write the entry at path. It is false for a nil account.
 func canWrite(account *stranger, path string, stat *unix.Stat_t) bool {
 	switch {
 	case account == nil:
 		return false
 	case account.UID == stat.Uid, stat.Mode&unix.S_IWOTH != 0: // an owner can change the mode
 		return true
-	case stat.Mode&unix.S_IWGRP == 0: // which also caps every entry of an ACL
+	case stat.Mode&unix.S_IWGRP == 0: // the group bits also cap every entry of an ACL
 		return false
 	default:
 		_, noACL := unix.Lgetxattr(path, "system.posix_acl_access", nil)

@@ -22,20 +22,20 @@ const (
 	maxOutcomeBytes = 512
 )
 
-// A Result is what policy said of a request.
+// A Result is the policy's decision on a request.
 type Result string
 
 // The Results.
 const (
 	Allowed Result = "allowed"
-	// Approved is for a request that waited, and got a yes.
+	// Approved is for a request that waited for an approver, who approved it.
 	Approved Result = "approved"
 	Denied   Result = "denied"
-	// Undecided is for a request that was at fault before policy was asked.
+	// Undecided is for a request that was rejected as invalid before the policy was applied.
 	Undecided Result = "undecided"
 )
 
-// A Record is one line of the log, but for its time.
+// A Record is one line of the log, without its time.
 type Record struct {
 	Principal Principal
 	Session   string
@@ -94,7 +94,7 @@ func (r Record) line(now time.Time) []byte {
 	return append(append(line, optional...), "\"}\n"...)
 }
 
-// appendField closes the string before, and leaves its own open.
+// appendField closes the previous field's JSON string, and leaves its own open.
 func appendField(line []byte, name, value string, most int) []byte {
 	line = append(append(append(line, `","`...), name...), `":"`...)
 	return appendEscaped(line, shorten(value, most))

@@ -64,7 +64,7 @@ func (s *sink) claim(path string, stranger *stranger) error {
 		s.torn = last[0] != '\n'
 	}
 	if stat.Mode&0o7777 == 0o600 {
-		return nil // and an append-only file would refuse the change
+		return nil // no chmod is needed, and an append-only file would refuse one
 	}
 	return s.file.Chmod(0o600)
 }
@@ -78,7 +78,7 @@ func adoptStderr() (*sink, error) {
 	if null, err := os.Stat(os.DevNull); err == nil && os.SameFile(info, null) {
 		return nil, errors.New("stderr is closed, or is the null device")
 	}
-	// Sharing os.Stderr with the daemon's own log keeps their lines apart.
+	// Sharing os.Stderr with the daemon's own log keeps their lines from interleaving.
 	return &sink{file: os.Stderr, fd: unix.Stderr, regular: info.Mode().IsRegular()}, nil
 }
 

@@ -13,8 +13,8 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// Target says what a call acted on, and the handle by which later calls will name that. The schema marks the fields that are
-// known to be names: arguments, scripts, patterns, variables and data can all hold secrets. params and result may be nil.
+// Target returns what a call acted on, and the handle by which later calls will name that. It uses only fields that the schema
+// marks as names, since arguments, scripts, patterns, variables and data can all hold secrets. params and result may be nil.
 func Target(params, result proto.Message) string {
 	target := subjectOf(params, result != nil)
 	switch result := result.(type) {
@@ -34,8 +34,8 @@ func Target(params, result proto.Message) string {
 	return target
 }
 
-// firstWord is for a program that may not exist. A common mistake is to give a
-// whole command line as its name, with arguments and variables.
+// firstWord cuts the name of a program that has not run at its first blank or =.
+// A common mistake is to give a whole command line as the name, whose arguments and variables may hold secrets.
 func firstWord(program string) string {
 	if end := strings.IndexAny(program, " \t\r\n="); end >= 0 {
 		return program[:end] + "…"

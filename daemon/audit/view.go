@@ -39,8 +39,8 @@ func (v *View) Profile() string {
 
 func (v *View) confines() bool { return v.Boundary.GetBackend() == eipv1.Backend_LINUX_MANAGED }
 
-// obstacle says how the View made a file call fail, or is empty unless it surely
-// did. It goes by names alone, since the daemon opens no path that a request gives.
+// obstacle names the part of the View that made a file call fail, or returns "" if that is not certain.
+// It compares names only, since the daemon opens no path that a request gives.
 func (v *View) obstacle(paths []string, failure *eipv1.Error) string {
 	kind := failure.GetData().GetErrorType()
 	if !v.confines() || kind != eipv1.ErrorType_DENIED && kind != eipv1.ErrorType_NOT_FOUND_OR_DENIED {
@@ -77,7 +77,7 @@ func (v *View) hides(path string) bool {
 	if restricted == nil || restricted.GetFullDiskRead() || slices.ContainsFunc(shown, overlaps) {
 		return false
 	}
-	// A directory that only leads to a grant can lie in the Session's own /tmp.
+	// A directory that exists only as a parent of a grant hides its other entries, even if it lies in the Session's own /tmp.
 	leadsToGrant := slices.ContainsFunc(shown, func(directory string) bool { return subpath.Within(filepath.Dir(path), directory) })
 	return leadsToGrant && filepath.Dir(path) != "/" && filepath.Dir(path) != "/tmp" || !slices.ContainsFunc(session.SystemPaths(), overlaps)
 }

@@ -92,7 +92,7 @@ func checkChildVariable(name, value string) error {
 	}
 }
 
-// checkCommands looks at the disk, so it runs only on the values that won.
+// checkCommands reads the disk, so it runs only on the final values, after all sources have been applied.
 func (d *draft) checkCommands() error {
 	c := &d.Daemon.Sessions.Commands
 	full, roots, shells := d.table.of(&c.FullControl), d.table.of(&c.TrustedRoots), d.table.of(&c.Shells)

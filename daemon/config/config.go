@@ -124,7 +124,7 @@ func Load(command Command, args, environ []string) (*Config, error) {
 	return &d.Config, nil
 }
 
-// A draft is a Config in the making, with the settings that no option holds.
+// A draft is a Config that is being loaded, with the settings that no option holds.
 type draft struct {
 	Config
 	containment

@@ -95,7 +95,7 @@ func text(placeholder string, check func(string) error) form[string] {
 	}}
 }
 
-// source is the form of a row that names a layer, which is read before any is applied.
+// source is the form of a setting that supplies a whole layer, such as --config. It is read before any layer is applied.
 func source(placeholder string) form[string] { return text(placeholder, checkCString) }
 
 // presence is the form of an object whose keys have rows of their own. Even an empty one is true.

@@ -15,7 +15,8 @@ type relation struct {
 
 func (r relation) holds() bool { return *r.small <= *r.large/r.factor }
 
-// relations are ordered so that a limit is the large side before it is the small side.
+// relations lists the constraints between limits.
+// Every relation that has a limit as its large side comes before those that have it as their small side.
 func relations(l *session.Limits) []relation {
 	all := []relation{
 		{&l.PreviewBytes, &l.StreamBytes, 1},
@@ -32,8 +33,7 @@ func relations(l *session.Limits) []relation {
 	return all
 }
 
-// settleLimits moves defaults out of the way of the limits that were set, and
-// fails only if those conflict with each other.
+// settleLimits adjusts the default limits to fit those that were set. It fails only if the set ones conflict with each other.
 func (d *draft) settleLimits() error {
 	all := relations(&d.Daemon.Sessions.Limits)
 	movedBy := map[*uint64]string{}

@@ -35,7 +35,7 @@ func (d *draft) settlePairing() error {
 			s.reset()
 		}
 	}
-	// A variable is likely the image's, and must not undo a name that the user chose once.
+	// Only the flag replaces a saved name: a variable probably comes from the image, not from the user.
 	if strings.HasPrefix(d.table.of(&d.Daemon.Name).origin, "flag ") {
 		d.Pairing.Name = d.Daemon.Name
 	}

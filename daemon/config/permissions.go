@@ -141,7 +141,7 @@ func (d *draft) settlePermissions() error {
 	return d.checkApprovers()
 }
 
-// settleRule's error follows the name of the setting.
+// settleRule checks one rule. Its error is worded to follow the setting's name.
 func (d *draft) settleRule(r permission.Rule) error {
 	mode := &d.Daemon.Permissions.Mode
 	for _, pattern := range r.Methods {
@@ -159,7 +159,7 @@ func (d *draft) settleRule(r permission.Rule) error {
 	return nil
 }
 
-// checkApprovers refuses to ask if nobody could answer, or a command could.
+// checkApprovers refuses a rule that asks for approval if nobody could answer it, or if a command could.
 func (d *draft) checkApprovers() error {
 	rules, sessions := &d.Daemon.Permissions, &d.Daemon.Sessions
 	isApart := sessions.Execution.UID != uint32(os.Geteuid()) && sessions.Execution.UID != 0 && !sessions.Execution.AllowSudo && !sessions.Execution.AnyUser

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// checkIdentity keeps a UID from running with the daemon's group, which may be root's.
+// checkIdentity requires execution.uid and execution.gid together. A UID alone would run with the daemon's group, which may be root's.
 func (d *draft) checkIdentity() error {
 	execution := &d.Daemon.Sessions.Execution
 	given, missing := d.table.of(&execution.UID), d.table.of(&execution.GID)

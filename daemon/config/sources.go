@@ -108,7 +108,7 @@ func isForeign(short, value string) bool {
 	case strings.HasSuffix(name, "_SERVICE_HOST_"), strings.Contains(name, "_SERVICE_PORT_"), strings.HasPrefix(name, "_PORT_"):
 		return true
 	case strings.HasSuffix(name, "_PORT_") && strings.Contains(value, "://"):
-		// The scheme tells a Service's tcp://IP:PORT from a guess such as HTTP_PORT=80.
+		// The scheme distinguishes a Service's tcp://IP:PORT from a mistaken setting such as HTTP_PORT=80.
 		return true
 	default:
 		return strings.Contains(name, "_PORT_") &&

@@ -35,7 +35,7 @@ func (t table) suggest(unknown string, spell func(*setting) string) string {
 		group, _, _ := strings.Cut(s.key, ".")
 		for _, name := range []string{s.key, group, s.variable, s.flag} {
 			if name != "" {
-				// A key may be right but for the object that it sits in.
+				// The key may be right, but in the wrong object.
 				least = min(least, distance(unknown, name), distance(leaf(unknown), leaf(name))+1)
 			}
 		}

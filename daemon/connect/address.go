@@ -36,7 +36,7 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// An origin takes ws for http and wss for https.
+// An origin is what two URLs must share to be the same Host's. It treats ws as http, and wss as https.
 type origin struct {
 	secure     bool
 	name, port string

@@ -68,7 +68,7 @@ func Run(ctx context.Context, options Options, settings daemon.Options, terminal
 	return err
 }
 
-// say writes one line, in which nothing that a Host sent can command the terminal.
+// say writes one line, and replaces any control characters that a Host may have sent.
 func say(terminal io.Writer, format string, values ...any) {
 	_, _ = fmt.Fprintln(terminal, outbound.Printable(fmt.Sprintf(format, values...)))
 }

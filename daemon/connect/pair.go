@@ -168,7 +168,7 @@ func (p *pairing) refusal(status int, answer reply) error {
 	}
 }
 
-// quote makes a Host's text fit to show.
+// quote makes a Host's text safe to show: without the credential, of bounded length, and printable.
 func (p *pairing) quote(text string) string {
 	text = strings.ReplaceAll(text, p.host.credential, "[credential]")
 	return outbound.Printable(strings.ToValidUTF8(text[:min(len(text), maxMessageBytes)], ""))

@@ -60,8 +60,8 @@ type savedHost struct {
 	credential string
 }
 
-// openHost has everything on disk before the first request is made, so that a run
-// cut short resumes the same pairing. The caller closes the lock.
+// openHost locks and saves the Host's directory before the first request is made, so that an interrupted run resumes the same pairing.
+// The caller closes the lock.
 func openHost(stateDirectory string, options Options, fallbackName string) (*savedHost, error) {
 	instance := filepath.Join(stateDirectory, "instances", options.Instance)
 	h, err := locate(filepath.Join(instance, "hosts"), options)
@@ -167,7 +167,7 @@ func (h *savedHost) decode(content []byte) (*url.URL, error) {
 	return base, err
 }
 
-// loadCredential never replaces one: the Host knows the Device by it.
+// loadCredential reads the credential, or makes one for a new pairing. It never replaces one: the Host knows the Device by it.
 func (h *savedHost) loadCredential() (err error) {
 	path := h.path(credentialFile)
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) && h.Registration == nil {
@@ -187,7 +187,7 @@ func (h *savedHost) loadCredential() (err error) {
 	return nil
 }
 
-// register saves an approval whose socket is the Host's own.
+// register saves an approval, if its WebSocket URL has the Host's own origin.
 func (h *savedHost) register(approval registration) (err error) {
 	if h.socket, err = socketURL(h.base, approval.WebSocketURL); err != nil {
 		return fmt.Errorf("the approval is refused: %w", err)

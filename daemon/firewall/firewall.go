@@ -91,7 +91,7 @@ func Raise(facts io.Reader, stamp string) error {
 		}
 	}
 	if len(rules.Local) == 0 {
-		return errors.New("no survey was given") // every one finds loopback
+		return errors.New("no survey was given") // every survey lists at least loopback
 	}
 	if err := rules.Raise(); err != nil {
 		return err

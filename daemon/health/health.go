@@ -1,5 +1,5 @@
-// Package health tells an orchestrator whether the daemon is serving. It asks for no
-// credential, so it says nothing else and gives a peer little to hold on to.
+// Package health tells an orchestrator whether the daemon is serving.
+// It asks for no credential, so it reveals nothing else, and bounds its peers in number and in time.
 package health
 
 import (

@@ -71,7 +71,7 @@ func (s scope) real(name string, value *float64, help string) {
 	}
 }
 
-// seconds takes a value of which perSecond make a second.
+// seconds adds value in seconds. perSecond is how many of its units make a second.
 func (s scope) seconds(name string, value *uint64, perSecond float64, help string) {
 	if value != nil {
 		s.real(name, new(float64(*value)/perSecond), help)

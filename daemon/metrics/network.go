@@ -38,8 +38,8 @@ func parseInterfaces(text string) *eipv1.NetworkMetrics {
 	return &eipv1.NetworkMetrics{Interfaces: interfaces, Truncated: trim(interfaces, maxDevices)}
 }
 
-// identifyInterfaces adds each one's index, which tells it from an earlier one
-// of its name. It does not ask sysfs, which may show another network namespace.
+// identifyInterfaces adds each interface's index to its identity, to distinguish it from an earlier one of the same name.
+// It does not read sysfs, which may show another network namespace.
 func identifyInterfaces(interfaces map[string]*eipv1.InterfaceMetrics) {
 	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -5,9 +5,8 @@ import "context"
 // maxStuck bounds the threads that hung mounts can hold, however mounts come and go.
 const maxStuck = 64
 
-// A prober measures paths that may never answer. Nothing can interrupt such a
-// call, so it is left behind, and its path is not tried again until it returns.
-// A prober is for one caller at a time.
+// A prober measures paths that may be on a hung mount. Nothing can interrupt such a call, so it is
+// abandoned, and its path is not tried again until it returns. A prober is for one caller at a time.
 type prober[T any] struct {
 	measure func(path string) T
 	stuck   map[string]chan T
@@ -17,7 +16,7 @@ type prober[T any] struct {
 // and returns the answers that came.
 func (p *prober[T]) start(paths ...string) (await func(ctx context.Context) map[string]T) {
 	for path, answer := range p.stuck {
-		if len(answer) > 0 { // and is too old to use
+		if len(answer) > 0 { // the call has returned, but its answer is too old to use
 			delete(p.stuck, path)
 		}
 	}
@@ -38,7 +37,7 @@ func (p *prober[T]) await(ctx context.Context, started map[string]chan T) map[st
 		select {
 		case answers[path] = <-answer:
 		case <-ctx.Done():
-			// Another path may have used up the time.
+			// The answer may be ready even so, if another path used up the time.
 			if len(answer) > 0 {
 				answers[path] = <-answer
 				continue

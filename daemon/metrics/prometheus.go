@@ -6,7 +6,7 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// How many of each make a second.
+// These are the units in one second.
 const (
 	milli = 1e3
 	micro = 1e6

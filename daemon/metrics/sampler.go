@@ -93,7 +93,7 @@ func (s *Sampler) isDue() bool {
 	return latest == nil || time.Since(latest.taken) >= s.Interval()
 }
 
-// collect takes no context: its sample is for everyone, and one caller's haste must not leave holes in it.
+// collect takes no context: every caller shares the sample, so one caller's deadline must not leave it incomplete.
 func (s *Sampler) collect(previous *snapshot) *snapshot {
 	began := time.Now()
 	sample := &eipv1.MetricsSample{

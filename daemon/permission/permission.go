@@ -11,7 +11,7 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// A Mode is what is allowed where no Rule speaks.
+// A Mode is what is allowed where no Rule matches.
 type Mode string
 
 // The Modes. The zero value means All.
@@ -54,13 +54,13 @@ type Rules struct {
 	List []Rule
 }
 
-// A Decision has the words of the rule that made it, unless it allows the call.
+// A Decision is a Verdict and, unless that is Allow, the text of the rule that gave it.
 type Decision struct {
 	Verdict Verdict
 	Rule    string
 }
 
-// Decide lets Deny outrank Ask, Ask outrank Allow, and all three the Mode. None of them holds for an essential method.
+// Decide applies the rules in the order Deny, Ask, Allow, and then the Mode. An essential method is always allowed.
 func (r *Rules) Decide(method *wire.Method, principal string) Decision {
 	if method.GetAccess() == eipv1.Access_ESSENTIAL {
 		return Decision{Verdict: Allow}
@@ -138,5 +138,6 @@ func matches(pattern, name string) bool {
 	return matched
 }
 
-// NameOf returns the name that an operator knows method by, so that a new variant of it changes no rule's meaning.
+// NameOf returns the name by which rules match method.
+// A variant of a method has the original's name, so that adding one changes no rule's meaning.
 func NameOf(method *wire.Method) string { return cmp.Or(method.GetCountsAs(), method.GetName()) }

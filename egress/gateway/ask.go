@@ -10,7 +10,7 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// How long an answer settles new connections to its host.
+// These say how long an approval, a refusal and an unanswered question apply to new connections to the same host.
 const (
 	// yesTime lets a tool open the several connections of one job, or try again after its own timeout.
 	yesTime   = time.Minute
@@ -19,19 +19,19 @@ const (
 )
 
 const (
-	// maxOpenQuestions wait at once, each with up to maxHeld connections.
+	// maxOpenQuestions bounds the questions that wait at once, and maxHeld the connections that wait for each.
 	maxOpenQuestions = 8
 	maxHeld          = 64
-	// maxDeclined questions may get no yes within declinedTime. Then nobody is asked until one of them is older.
+	// maxDeclined bounds the questions that were refused or went unanswered within declinedTime. At the limit no new question is asked.
 	maxDeclined  = 16
 	declinedTime = 10 * time.Minute
 )
 
-// A question is about one host, and is shared by all that waits for it.
-// It outlasts them, so that a tool with a short timeout finds the answer when it tries again.
+// A question is about one host, and is shared by every connection that waits for it.
+// It stays open after they close, so that a tool with a short timeout finds the answer when it tries again.
 type question struct {
 	target policy.Target // that it was first asked for
-	// explicit says that it came from Ask, and not from a connection. Its yes also lifts the host's request rules.
+	// explicit says that it came from Ask, and not from a connection. Approving it also lifts the host's request rules.
 	explicit bool
 	withdraw context.CancelFunc
 	settled  chan struct{}
@@ -41,13 +41,13 @@ type question struct {
 type answer struct {
 	target   policy.Target
 	by       string
-	refusal  error // nil for a yes
+	refusal  error // nil if it was approved
 	lapsed   bool
 	explicit bool
 	expires  time.Time
 }
 
-// asking is under the gateway's lock. Its maps go by name.
+// asking holds a gateway's questions and answers, by host name. The gateway's mu guards it.
 type asking struct {
 	open     map[string]*question
 	answers  map[string]answer
@@ -59,7 +59,7 @@ func (a *asking) answerFor(name string) (_ answer, ok bool) {
 	return given, ok && time.Now().Before(given.expires)
 }
 
-// checkRoom forgets what is over, and returns a *policy.Denial if one more question would be too many.
+// checkRoom drops what has expired, and returns a *policy.Denial if one more question would be too many.
 func (a *asking) checkRoom() error {
 	now := time.Now()
 	maps.DeleteFunc(a.answers, func(_ string, given answer) bool { return !now.Before(given.expires) })
@@ -79,8 +79,8 @@ func (a *asking) close(q *question) {
 	close(q.settled)
 }
 
-// hold keeps a connection to an unlisted target waiting. It returns nil if the target is to be decided on again,
-// and otherwise why not, which is denial if nobody is asked. The caller has a place in streams, before and after.
+// hold keeps a connection to an unlisted target waiting for an approver. It returns nil if the caller should decide again, and
+// otherwise the refusal, which is denial if nobody is asked. The caller holds a slot in g.streams, which hold frees while it waits.
 func (g *Gateway) hold(target policy.Target, denial error) error {
 	patience := g.policy.Load().Patience(target)
 	if patience == 0 {
@@ -116,11 +116,11 @@ func (g *Gateway) Ask(ctx context.Context, params *eipv1.EgressAskParams) (*eipv
 	return &eipv1.EgressAskResult{Reason: denial.Error()}, ctx.Err()
 }
 
-// await has an approver asked about target until ctx's deadline, and calls wait each time that it has to. It returns nil once target is allowed.
+// await asks an approver about target until ctx's deadline. It calls wait to block, without mu. It returns nil once target is allowed.
 func (g *Gateway) await(ctx context.Context, target policy.Target, explicit bool, reason string, wait func(settled <-chan struct{})) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	// An update, or the answer to a narrower question, can settle a question and leave target undecided.
+	// Loop, since an update or the answer to a narrower question can close a question and leave target undecided.
 	for {
 		if open, denial := g.isOpen(target, explicit); !open {
 			return denial
@@ -198,7 +198,7 @@ func (g *Gateway) pose(target policy.Target, explicit bool, reason string, deadl
 	return q
 }
 
-// reviewQuestions drops the questions and answers about hosts on which the policy now has its own word. The caller holds mu.
+// reviewQuestions drops the questions and answers about hosts that the policy now allows or denies by itself. The caller holds mu.
 func (g *Gateway) reviewQuestions() {
 	current := g.policy.Load()
 	maps.DeleteFunc(g.asking.answers, func(_ string, given answer) bool {

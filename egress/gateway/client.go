@@ -34,7 +34,7 @@ type client struct {
 }
 
 func newClient(conn *net.TCPConn) *client {
-	// If this process dies, the kernel resets the connection. A clean end would pass a broken download for whole.
+	// With no linger, the kernel resets the connection if this process dies. A clean end would make a truncated download look complete.
 	_ = conn.SetLinger(0)
 	// A transparent socket's own address is the one that was dialled.
 	local, _ := conn.LocalAddr().(*net.TCPAddr)
@@ -45,12 +45,12 @@ func (c *client) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 func isWeb(port uint16) bool { return port == httpPort || port == policy.HTTPSPort }
 
-// speaksTLS gives the benefit of the doubt to other protocols, except on the port that is TLS's own.
+// speaksTLS reports whether r is at a TLS handshake. On the HTTPS port any TLS record counts. Elsewhere that could be another protocol.
 func speaksTLS(r *bufio.Reader, port uint16) bool {
 	return port == policy.HTTPSPort && inspect.MayBeTLS(r) || inspect.IsTLS(r)
 }
 
-// speaks waits a little, and reports whether c has sent anything.
+// speaks waits briefly, and reports whether c has sent anything.
 func (c *client) speaks() bool {
 	patience := otherPatience
 	if isWeb(c.destination.Port()) {
@@ -74,7 +74,7 @@ func (c *client) Close() error {
 	return c.TCPConn.Close()
 }
 
-// refuse tells c why it gets no further, as well as its protocol allows.
+// refuse tells c why it is refused, by a TLS alert or an HTTP response, or else resets it.
 func (c *client) refuse(target policy.Target, cause error) {
 	var farewell string
 	if c.speaks() {
@@ -94,7 +94,7 @@ func (c *client) refuse(target policy.Target, cause error) {
 		return
 	}
 	_, _ = io.WriteString(c, farewell)
-	// Closing over unread bytes would reset the connection, and lose the reason.
+	// Read the rest first: closing with unread bytes would reset the connection, and the client would lose the reason.
 	_ = c.CloseWrite()
 	_, _ = io.Copy(io.Discard, c.reader)
 }

@@ -21,7 +21,7 @@ type flow struct {
 	// addresses are the target's at the latest dial.
 	addresses   atomic.Pointer[[]netip.Addr]
 	intercepted bool
-	// direct says that its bytes are not looked at: any server that they could name can be dialled too.
+	// direct says that its bytes are not inspected, since the policy lets a command dial any server that they could name.
 	direct bool
 	// plain says that its intercepted requests have no TLS, and forwarded that they go to an outer proxy.
 	// Only its own goroutine sets them.
@@ -61,8 +61,8 @@ func isUnlisted(err error) bool {
 	return ok && denial.Unlisted
 }
 
-// admit returns a flow, which the caller releases, or a denial, which the caller
-// records. The lock lets no update fall between deciding and enlisting.
+// admit returns a flow, which the caller releases, or a denial, which the caller records.
+// It decides and registers the flow under one lock, so that no update can miss it.
 func (g *Gateway) admit(protocol eipv1.EgressProtocol_Enum, target policy.Target) (*flow, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -110,7 +110,7 @@ func (g *Gateway) dial(f *flow) (net.Conn, error) {
 	permit := *f.permit.Load()
 	route, err := g.dialer.Route(f.ctx, kind, f.target, permit.Basis)
 	if err == nil {
-		// In this order, either an update sees the addresses or this sees the update.
+		// Store the addresses before loading the policy, so that a concurrent update either sees them or is seen here.
 		f.addresses.Store(&route.Addresses)
 		err = g.policy.Load().CheckDenied(f.target, route.Addresses...)
 	}

@@ -16,8 +16,7 @@ import (
 // HTTP/2 client needs many if its origin speaks only HTTP/1.
 const maxOrigins = 2 * maxStreams
 
-// intercept forwards c's requests, and ends its TLS here if it has any. It returns an error
-// that c is yet to be told.
+// intercept forwards c's requests, and terminates its TLS if it has any. The caller reports a returned error to c.
 func (g *Gateway) intercept(f *flow, c *client) error {
 	if !inspect.IsTLS(c.reader) {
 		return g.interceptPlain(f, c)
@@ -37,7 +36,7 @@ func (g *Gateway) intercept(f *flow, c *client) error {
 
 func (g *Gateway) interceptPlain(f *flow, c *client) error {
 	if c.reader.Buffered() == 0 {
-		return nil // It left without a word.
+		return nil // it closed without sending anything
 	}
 	if g.needsTLS(f.target) {
 		return g.deny(f.protocol, f.target, policy.Deny("this host and port take HTTPS only"))

@@ -32,7 +32,7 @@ func (g *Gateway) serveDNS(c *client) {
 	}
 }
 
-// answer holds up no other datagram while the daemon's resolvers are asked.
+// answer answers a DNS query. One that needs the daemon's resolvers runs on its own goroutine, so that it delays no other datagram.
 func (u *udpRelay) answer(ends endpoints, query []byte) {
 	g := u.gateway
 	reply := func(query []byte) {
@@ -57,7 +57,7 @@ func (u *udpRelay) answer(ends endpoints, query []byte) {
 
 // mayLeave reports whether the daemon's resolvers answer such a query for an allowed name.
 func (g *Gateway) mayLeave(kind dnsmessage.Type) bool {
-	// Often only a proxy can find a name's addresses.
+	// Behind an outer proxy, often only that proxy can resolve a name.
 	return kind == dnsmessage.TypeSRV || kind == dnsmessage.TypeTXT || g.hasRealLookups()
 }
 
@@ -69,7 +69,7 @@ func (g *Gateway) hasRealLookups() bool {
 func (g *Gateway) admitQuery(asked string, kind dnsmessage.Type) (_ dns.Admission, ok bool) {
 	name, valid := policy.Normalize(asked)
 	if !valid {
-		// Quoted, for it is on its way to logs and terminals.
+		// The name is quoted, since it reaches logs and terminals.
 		_ = g.deny(eipv1.EgressProtocol_DNS, policy.Target{Name: strconv.QuoteToASCII(asked)}, policy.Deny("not a host name"))
 		return dns.Admission{}, false
 	}
@@ -83,10 +83,10 @@ func (g *Gateway) admitQuery(asked string, kind dnsmessage.Type) (_ dns.Admissio
 	case service != "" && kind != dnsmessage.TypeSRV && kind != dnsmessage.TypeTXT && !g.hasRealLookups():
 		return dns.Admission{}, false
 	case (service == "_http" || service == "_https") && (denial == nil || waits) && !g.hasRealLookups():
-		// apt-get asks in passing, and would follow the answer to a host that is not allowed.
+		// apt-get looks these records up, and would follow the answer to a host that is not allowed.
 		return dns.Admission{}, false
 	case waits && !g.mayLeave(kind):
-		return dns.Admission{Name: name}, true // The connection will wait, which a lookup cannot.
+		return dns.Admission{Name: name}, true // the connection can wait for an approver, but a lookup cannot
 	case g.record(eipv1.EgressProtocol_DNS, target, permit, "", denial) != nil:
 		return dns.Admission{}, false
 	case !g.mayLeave(kind) || permit.Basis == policy.ByRequest:

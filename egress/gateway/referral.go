@@ -9,8 +9,8 @@ import (
 // maxReferrers bounds what is remembered of SRV records. More are not followed.
 const maxReferrers = 1024
 
-// refer notes that an SRV record of host names server and port. Whoever writes that record could as well give
-// host the server's address, so it widens little. Even so it counts only within host's domain, as for MongoDB's drivers.
+// refer records that an SRV record of host names server and port, which allows them too. That adds little: whoever writes the
+// record could as well point host at the server's address. Even so it counts only within host's domain, as in MongoDB's drivers.
 func (g *Gateway) refer(host, server string, port uint16) {
 	domain := host
 	if _, parent, _ := strings.Cut(host, "."); strings.Contains(parent, ".") {

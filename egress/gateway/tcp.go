@@ -34,7 +34,7 @@ func (g *Gateway) acceptStreams(listener *net.TCPListener) {
 			g.pause()
 			continue
 		}
-		g.streams <- struct{}{} // Close frees this too, by ending the holders.
+		g.streams <- struct{}{} // Close unblocks this too, by ending the connections that hold the slots
 		g.running.Go(func() {
 			g.serveStream(newClient(conn))
 			<-g.streams
@@ -82,7 +82,7 @@ func (g *Gateway) serveStream(c *client) {
 	} else {
 		err = g.relay(f, c)
 	}
-	// In a direct network a server that is down must not seem to answer.
+	// In a direct network, reset the connection if the server is down: an error page would look like the server's answer.
 	if _, denied := errors.AsType[*policy.Denial](err); f.ctx.Err() != nil || err != nil && f.direct && !denied {
 		c.reset()
 	} else if err != nil {
@@ -90,10 +90,10 @@ func (g *Gateway) serveStream(c *client) {
 	}
 }
 
-// relay passes bytes untouched. It returns an error that c is yet to be told.
+// relay passes bytes on unchanged. The caller reports a returned error to c.
 func (g *Gateway) relay(f *flow, c *client) error {
-	// A web client speaks first, so it can be refused before anything leaves.
-	// Elsewhere it may be waiting for the server, and is checked on the way.
+	// A web client sends first, so it can be checked before the origin is dialled.
+	// On other ports the client may be waiting for the server, so upload checks it later.
 	if (!f.direct || g.policy.Load().DeniesHosts()) && isWeb(f.target.Port) && c.speaks() {
 		if _, err := g.check(f, c.reader); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (g *Gateway) relay(f *flow, c *client) error {
 		if _, err := io.Copy(c.TCPConn, origin); err == nil {
 			_ = c.CloseWrite()
 		} else if !errors.Is(err, net.ErrClosed) {
-			c.reset() // A clean end would pass a broken download for whole.
+			c.reset() // a clean end would make a truncated download look complete
 		}
 	})
 	err = g.upload(f, c, origin)
@@ -122,8 +122,8 @@ func (g *Gateway) relay(f *flow, c *client) error {
 		return err
 	}
 	if err != nil {
-		// One side is gone. If it is the origin, its last words may still be
-		// on their way; if the client, nothing must wait for the origin.
+		// One side has closed. If it is the origin, its last bytes may still be in flight.
+		// If it is the client, the flow must not wait long for the origin.
 		defer time.AfterFunc(lingerTime, func() { f.cancel(err) }).Stop()
 	}
 	if half, ok := origin.(interface{ CloseWrite() error }); ok {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxUDPFlows is how many conversations are kept; the stalest makes room.
+	// maxUDPFlows bounds the UDP flows. A new one evicts the least recently used.
 	maxUDPFlows = 256
 	udpIdle     = 2 * time.Minute
 	// maxEarly bounds the datagrams that wait while a flow is being dialled.
@@ -29,7 +29,7 @@ type endpoints struct{ source, destination netip.AddrPort }
 type udpRelay struct {
 	gateway *Gateway
 	replies *net.IPConn
-	// lookups has a place for each query that waits for a resolver.
+	// lookups is a semaphore for the queries that wait for a resolver.
 	lookups chan struct{}
 
 	mu    sync.Mutex

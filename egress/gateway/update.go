@@ -10,7 +10,8 @@ import (
 	"a13n-sandbox/egress/internal/policy"
 )
 
-// lapseCheck is the longest wait for a timed host to lapse. A timer stands still while the machine sleeps, and the clock does not.
+// lapseCheck is the longest timer that is set for a timed host's expiry.
+// Go's timers stop while the machine sleeps, so the clock must be read again.
 const lapseCheck = time.Minute
 
 // Update replaces the policy. It settles the questions that the new one answers, cuts
@@ -29,9 +30,9 @@ func (g *Gateway) Update(exported *gatewaypb.Policy) error {
 	return nil
 }
 
-// reviewFlows cuts and returns those that the policy no longer allows as earlier did. The caller holds mu.
+// reviewFlows cuts and returns the flows that earlier allowed and the current policy does not. The caller holds mu.
 func (g *Gateway) reviewFlows(earlier *policy.Policy) (cut []*flow) {
-	g.scheduleLapse(time.Now()) // first, or a host could lapse between the two
+	g.scheduleLapse(time.Now()) // before the review, or a host that expires during it could be missed
 	for f := range g.flows {
 		if f.ctx.Err() != nil {
 			continue

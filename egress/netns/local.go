@@ -13,7 +13,7 @@ import (
 func LocalNetworks() (networks []netip.Prefix, _ error) {
 	add := func(address []byte, bits uint8) {
 		addr, ok := netip.AddrFromSlice(address)
-		// Anything wider than an IPv4 /8 or an IPv6 /32 is a way to the internet, and not a link.
+		// A prefix wider than an IPv4 /8 or an IPv6 /32 is a route to the internet, not a local network.
 		if prefix, err := addr.Prefix(int(bits)); ok && err == nil && prefix.Bits() >= addr.BitLen()/4 {
 			networks = append(networks, prefix)
 		}

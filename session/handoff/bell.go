@@ -8,9 +8,8 @@ import (
 	"syscall"
 )
 
-// A Bell lets one goroutine sleep until another has left something for it,
-// usually in a buffered channel. A nil Bell does nothing, so the sleeper must go
-// on to wait in the ordinary way.
+// A Waker lets one goroutine sleep until another has left something for it, usually in a buffered channel.
+// The methods of a nil Waker do nothing, so after Wait the caller must still receive from the channel.
 type Bell struct {
 	file   *os.File
 	raw    syscall.RawConn
@@ -33,7 +32,7 @@ func (b *Bell) Wait(ctx context.Context, ready func() bool) {
 	})
 }
 
-// Ring makes Wait look again. It never blocks, and is harmless at any time.
+// Wake makes Wait call ready again. It never blocks, and is harmless at any time.
 func (b *Bell) Ring() {
 	if b != nil && b.asleep.Swap(false) {
 		_ = b.raw.Control(signalEvent)
@@ -43,7 +42,7 @@ func (b *Bell) Ring() {
 // maxBells bounds the descriptors of one Bells. With more sleepers than that, threads are seldom idle.
 const maxBells = 8
 
-// Bells lends Bells, and makes each when it is first needed. The zero value is ready for use.
+// Wakers is a pool that makes each Waker when it is first needed. The zero value is ready for use.
 type Bells struct {
 	mu        sync.Mutex
 	all, free []*Bell

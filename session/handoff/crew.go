@@ -5,9 +5,8 @@ import (
 	"sync"
 )
 
-// A Crew runs each job on a goroutine of its own, as the go statement does. It
-// keeps a few of those for later jobs, which find their stacks already grown.
-// The zero value is ready for use.
+// A Runner runs each job on a goroutine of its own, as the go statement does.
+// It keeps a few of those for later jobs, which find their stacks already grown. The zero value is ready for use.
 type Crew struct {
 	bells   Bells
 	working sync.WaitGroup
@@ -17,7 +16,7 @@ type Crew struct {
 	closed bool
 }
 
-// A hand is a goroutine between two jobs.
+// An idler is a goroutine that waits for its next job.
 type hand struct {
 	next chan func()
 	bell *Bell
@@ -60,7 +59,7 @@ func (c *Crew) rest(h hand) func() {
 	return <-h.next
 }
 
-// Close returns when every job has. Only a job may call Go meanwhile.
+// Close returns when every job has returned. Only a job may call Go meanwhile.
 func (c *Crew) Close() {
 	c.mu.Lock()
 	for _, h := range c.idle {

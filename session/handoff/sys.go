@@ -19,7 +19,7 @@ func newBell() *Bell {
 	return b
 }
 
-// signalEvent adds to a count that nobody reads: the poller hears of every write, and 64 bits do not run out.
+// signalEvent writes to an eventfd that is never read: the poller reports every write, and the 64-bit counter cannot fill up.
 func signalEvent(fd uintptr) {
 	one := uint64(1)
 	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, fd, uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
@@ -39,7 +39,7 @@ func neverBlocking(file *os.File) syscall.RawConn {
 			flags, err = unix.FcntlInt(fd, unix.F_GETFL, 0)
 		}
 	})
-	// O_NONBLOCK means nothing to a disk.
+	// O_NONBLOCK has no effect on a regular file or a block device.
 	if kind := stat.Mode & unix.S_IFMT; err != nil || flags&unix.O_NONBLOCK == 0 || kind == unix.S_IFREG || kind == unix.S_IFBLK {
 		return nil
 	}

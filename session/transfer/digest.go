@@ -9,8 +9,7 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// A digest hashes a transfer's bytes, beside their copy where it can. One
-// goroutine uses it. A nil digest hashes nothing.
+// A digest hashes a transfer's bytes, on a second goroutine where it can. One goroutine calls its methods. A nil digest hashes nothing.
 type digest struct {
 	hash hash.Hash
 	// queue feeds the goroutine that hashes, and is nil until there is one.
@@ -46,7 +45,7 @@ func (d *digest) addLater(p Piece) {
 	d.queue <- p
 }
 
-// wait comes once, after the last bytes, and returns when they are hashed.
+// wait returns when all bytes are hashed. Call it once, after the last bytes are added.
 func (d *digest) wait() {
 	if d != nil && d.queue != nil {
 		close(d.queue)

@@ -12,7 +12,7 @@ import (
 const (
 	// minDirectBytes keeps out the files in /sys, which overstate their size.
 	minDirectBytes = 1 << 20
-	// directBytes is how much SendDirect moves between two signs of life.
+	// directBytes is how much SendDirect moves between two updates of the transfer's idle time.
 	directBytes = 4 << 20
 )
 
@@ -71,15 +71,13 @@ func (s source) read(p []byte) (int, error) {
 	return s.file.ReadAt(p[:min(uint64(len(p)), s.limit-offset)], s.start+int64(offset))
 }
 
-// DirectSize returns the size of a download that can take SendDirect, as nobody
-// needs to see its bytes.
+// DirectSize returns a download's size, and whether it can use SendDirect: it must be a large file that needs no digest.
 func (t *Transfer) DirectSize() (size uint64, ok bool) {
 	return t.limit, !t.stream && t.digest == nil && t.limit >= minDirectBytes
 }
 
-// SendDirect writes exactly DirectSize bytes to w, with sendfile if w leads to a
-// socket. The last goes by a plain Write, for w to hold back until End: a peer
-// that counts them must not finish first. Its error is w's, or a *Reset.
+// SendDirect writes exactly DirectSize bytes to w, with sendfile if w leads to a socket. The last byte goes by a plain Write, so that w
+// can buffer it until after End: a peer that counts bytes must not finish before the transfer has ended. Its error is w's, or a *Reset.
 func (t *Transfer) SendDirect(w io.Writer) error {
 	_, err := t.file.Seek(t.start, io.SeekStart)
 	for left := t.limit; left > 0 && err == nil; {
@@ -95,7 +93,7 @@ func (t *Transfer) SendDirect(w io.Writer) error {
 	switch {
 	case errors.Is(err, io.EOF):
 		return t.Fail(Resetf(wire.ResetSource, "the file has shrunk"))
-	case errors.Is(err, unix.EIO): // no socket says that
+	case errors.Is(err, unix.EIO): // EIO comes from the file, never from a socket
 		return t.Fail(Resetf(wire.ResetSource, "cannot read the file: %v", unix.EIO))
 	default:
 		return err

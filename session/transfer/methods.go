@@ -45,7 +45,7 @@ func (tb *Table) OpenReader(ctx context.Context, params *eipv1.FileOpenReaderPar
 	return &eipv1.FileOpenReaderResult{Reader: t.handle, Info: info, ExpiresAt: timestamppb.New(t.expires)}, nil
 }
 
-// sizeOf asks the kernel, as the worker's word is not to be trusted.
+// sizeOf returns the size from the kernel, since the size that the worker reports is not trusted.
 func sizeOf(file *os.File) uint64 {
 	info, err := file.Stat()
 	if err != nil {
@@ -166,7 +166,7 @@ func (tb *Table) abort(handle string) (*Transfer, eipv1.AbortStatus_Enum, error)
 	}
 }
 
-// forTransfer adjusts a file error's hint: the same request would name a spent handle.
+// forTransfer adjusts a file error's retry hint: repeating the same request would name a handle that is no longer valid.
 func forTransfer(err error) error {
 	switch failure := wire.AsError(err); failure.GetData().GetErrorType() {
 	case eipv1.ErrorType_CONFLICT, eipv1.ErrorType_PROVIDER_UNAVAILABLE:

@@ -21,8 +21,8 @@ import (
 // descriptor. If it fails after the work has begun, it still returns the handles.
 type Opener func() (*eipv1.Stream, *os.File, error)
 
-// OpenStream adds the handles that open returns, which must be those that direction promises.
-// When ctx ends first, open goes on alone: only its answer tells which work to stop.
+// OpenStream adds the handles that open returns, which must match direction. If ctx ends first, open keeps running
+// in the background, and its streams are then reset: the work cannot be stopped before its handles are known.
 func (tb *Table) OpenStream(ctx context.Context, direction eipv1.Direction_Enum, open Opener) error {
 	answer := make(chan error)
 	tb.cleanups.Go(func() {
@@ -58,7 +58,7 @@ func (tb *Table) addStreams(direction eipv1.Direction_Enum, open Opener) (added 
 	}
 	if err != nil {
 		if handle := cmp.Or(names.GetReader(), names.GetWriter()); handle != "" {
-			_ = tb.files.FinishStream(handle, true) // it can only say that it was stopped
+			_ = tb.files.FinishStream(handle, true) // its error would only report this abort
 		}
 		tb.quotas.Streams.Give(handles)
 		return nil, err
@@ -104,7 +104,7 @@ func control(file *os.File, use func(fd int) error) (err error) {
 // IsStream reports whether bytes may come slowly, so that a carrier must not hold any back.
 func (t *Transfer) IsStream() bool { return t.stream }
 
-// halfClose tells a socket's peer of the end, which a close would not while the reader is open.
+// halfClose sends EOF to a socket's peer. A close would not, while the reader's descriptor is open.
 func (t *Transfer) halfClose() {
 	_ = control(t.file, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) }) // a pipe needs none
 }
@@ -133,8 +133,8 @@ func (tb *Table) CloseStream(ctx context.Context, params *eipv1.StreamCloseParam
 	}
 }
 
-// neverExpires reports whether the Host, by keeping the stream attached, still wants it.
+// neverExpires reports whether t is a stream that the Host has attached.
 func (t *Transfer) neverExpires() bool { return t.stream && t.state == attached }
 
-// streamLife stands in for no limit.
+// streamLife is the lifetime of a stream, which is in effect unlimited.
 const streamLife = 100 * 365 * 24 * time.Hour

@@ -140,7 +140,7 @@ func (tb *Table) evictOldest() {
 	tb.quotas.Records.Give(1)
 }
 
-// add starts t's life, which lasts timeoutMs at the most if that is not zero.
+// add registers t and starts its expiry timer. A timeoutMs other than zero can shorten its lifetime.
 func (tb *Table) add(t *Transfer, timeoutMs uint64) error {
 	life := tb.limits.Duration
 	if timeoutMs != 0 && timeoutMs < uint64(life.Milliseconds()) {

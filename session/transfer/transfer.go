@@ -170,13 +170,13 @@ func (t *Transfer) fail(reset *Reset) *Reset {
 	return reset
 }
 
-// cleanUp settles with the worker, off the lock.
+// cleanUp closes the file, and has the worker finish the stream or discard the stage. It does so in the background, without the table's lock.
 func (t *Transfer) cleanUp(aborted bool) {
 	t.table.cleanups.Go(func() {
 		defer close(t.discarded)
 		switch {
 		case t.stream:
-			// The work is told first, so that it takes the pipe's closing for no proper end.
+			// Tell the worker before closing the pipe, or it would take an abort for a normal end of the stream.
 			_ = t.file.SetDeadline(time.Now())
 			t.discardErr = t.table.files.FinishStream(t.handle, aborted)
 			_ = t.file.Close()
@@ -208,7 +208,7 @@ func (t *Transfer) deadline() time.Time {
 	return t.expires
 }
 
-// checkExpiry runs on the timer, which use does not touch: it is set again here.
+// checkExpiry runs when the timer fires. Activity only updates lastUse, so the timer is set again here if time is left.
 func (t *Transfer) checkExpiry() {
 	t.table.mu.Lock()
 	defer t.table.mu.Unlock()

@@ -19,8 +19,8 @@ func (p Piece) release() {
 	}
 }
 
-// Receive stores the pieces that next returns, up to and with one that comes with
-// io.EOF, and releases each. Its error is any other of next's, or a *Reset.
+// Receive stores and releases the pieces that next returns, up to and including the one that comes with io.EOF.
+// It returns any other error from next, or a *Reset.
 func (t *Transfer) Receive(next func() (Piece, error)) error {
 	defer t.digest.wait()
 	for {

@@ -18,15 +18,15 @@ import (
 	"a13n-sandbox/session/worker/internal/process"
 )
 
-// An inheritance is what a worker keeps from before it gave up its rights.
+// retained holds the descriptors that a worker opened before it gave up its rights.
 type inheritance struct {
 	confine.Entered
 	// rank is nil unless the Session is confined.
 	rank *process.OOMRank
 }
 
-// becomeSession turns the process into what the Session runs as. The order
-// matters: each step gives up something that the one before it needed.
+// becomeSession gives the process the Session's confinement and account.
+// The order matters: each step gives up a right that the one before it needed.
 func becomeSession(setup *linkpb.Setup) (entered inheritance, err error) {
 	// For ps, which would otherwise show "exe". Only the owner of /proc/self may write it.
 	_ = os.WriteFile("/proc/self/comm", []byte("envd-worker"), 0)
@@ -72,9 +72,8 @@ func setUpFailure(err error) error {
 	return wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, err), "cannot set up the Session: %v", err)
 }
 
-// restoreSignals undoes whatever the daemon's launcher ignored, as nohup, a shell's &
-// and posix_spawn do: commands would inherit it, and shrug off Ctrl-C. It asks the
-// kernel, since Go knows nothing of some of these signals.
+// restoreSignals resets every ignored signal to its default. nohup, a shell's & and posix_spawn leave signals ignored, and
+// commands would inherit that and ignore Ctrl-C. It makes raw system calls, since Go does not track some of these signals.
 func restoreSignals() {
 	const lastSignal, maskBytes, ignore = 64, 8, 1
 	for signal := uintptr(1); signal <= lastSignal; signal++ {

@@ -31,13 +31,13 @@ type task struct {
 	err    error // valid after done
 }
 
-// A pace says how much may sit in a stream's pipe.
+// A pipeSize is the capacity of a stream's pipe, in bytes.
 type pace int
 
 const (
-	// prompt keeps the default, so that little stale output is ahead of a Ctrl-C.
+	// prompt keeps the kernel's default size, so that little old output is queued ahead of the effect of a Ctrl-C.
 	prompt pace = 0
-	// bulk spares both sides wake-ups.
+	// bulk is large, so that both sides wake less often.
 	bulk pace = 1 << 20
 )
 
@@ -61,7 +61,7 @@ func (s *streams) consume(result proto.Message, stream *eipv1.Stream, size pace,
 		if err := work(ctx, handoff.NewFile(ours)); err != nil {
 			return err
 		}
-		// What follows the last byte that mattered, such as a tar's padding, must not fail to be written.
+		// Read what work has left, such as a tar's padding, so that the Host's last writes do not fail.
 		_, err := io.Copy(io.Discard, ours)
 		return err
 	})
@@ -82,7 +82,7 @@ func openPipe(size pace) (r, w *os.File, err error) {
 func (s *streams) start(prefix string, pipe *os.File, work func(context.Context) error) (handle string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	t := &task{cancel: cancel, done: make(chan struct{})}
-	context.AfterFunc(ctx, func() { _ = pipe.Close() }) // frees work that waits on it
+	context.AfterFunc(ctx, func() { _ = pipe.Close() }) // unblocks work that waits on the pipe
 	go func() {
 		defer close(t.done)
 		defer cancel()
@@ -101,7 +101,7 @@ func (s *streams) start(prefix string, pipe *os.File, work func(context.Context)
 	return handle
 }
 
-// finish answers with the work's error. A connection to a port has no work, and so none.
+// finish waits for a stream's work, and returns its error. A connection to a port has no work, and always succeeds.
 func (s *streams) finish(ctx context.Context, request *linkpb.FinishStream) (*linkpb.Done, error) {
 	s.mu.Lock()
 	t := s.byHandle[request.GetHandle()]

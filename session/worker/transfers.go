@@ -83,7 +83,7 @@ func (s *stages) discardAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for handle, stage := range s.byHandle {
-		_ = stage.Discard() // nobody is left to tell
+		_ = stage.Discard() // the daemon has gone, so the error cannot be reported
 		delete(s.byHandle, handle)
 	}
 }

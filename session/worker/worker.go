@@ -27,7 +27,7 @@ import (
 // arguments, to be a worker.
 func Requested(args []string) bool { return len(args) == 1 && args[0] == link.WorkerArgument }
 
-// Run serves the daemon until the link closes, and then kills what it may.
+// Run serves the daemon until the link closes, and then kills every descendant that it has the rights to.
 func Run() error {
 	// The daemon is trusted, and has its own limits.
 	l, err := link.New(os.NewFile(link.WorkerDescriptor, "link"), link.Limits{MessageBytes: math.MaxUint32, Calls: math.MaxInt})
@@ -40,7 +40,7 @@ func Run() error {
 	l.SetHandlers(setUp)
 	err = l.Serve()
 
-	// Only a daemon that died leaves anything to do here.
+	// After an orderly shutdown there is nothing left to clean up. This is for a daemon that died.
 	if s := w.services.Load(); s != nil {
 		err = errors.Join(err, s.processes.Close())
 		l.Wait()

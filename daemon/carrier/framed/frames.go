@@ -8,8 +8,8 @@ import (
 	"a13n-sandbox/session/transfer"
 )
 
-// Each transfer gets at most one RESET, and nothing after it: a second would cost
-// the Host its Session. While a stream runs, that RESET is the stream's to send.
+// Each transfer gets at most one RESET, and no frame after it: a Host fails its whole Session on a second one.
+// While a stream runs, only that stream sends the RESET.
 
 type streamKey struct{ session, handle string }
 
@@ -37,7 +37,7 @@ func (s *Server) takeFrame(message *wire.Buffer) error {
 	}
 	message.Release()
 	var refusal *wire.Frame
-	if !s.reset.has(key) { // or else it crossed our RESET
+	if !s.reset.has(key) { // otherwise the Host sent it before it saw our RESET
 		if refusal = s.takeStrayFrame(key, frame); refusal != nil {
 			s.reset.add(key)
 		}
@@ -71,7 +71,7 @@ func (s *Server) takeStrayFrame(key streamKey, frame wire.Frame) *wire.Frame {
 	return key.resetFrame(t.Fail(resetFor(frame)).Status, t.Offset(), frame)
 }
 
-// resetFor returns what a frame means that is the Host's RESET, or out of turn.
+// resetFor returns the Reset for a frame that is either the Host's RESET or unexpected.
 func resetFor(frame wire.Frame) *transfer.Reset {
 	if frame.Kind == wire.FrameReset {
 		return transfer.Resetf(frame.Status, "the Host gave it up")
@@ -79,7 +79,7 @@ func resetFor(frame wire.Frame) *transfer.Reset {
 	return transfer.Resetf(wire.ResetProtocol, "a frame came out of turn, or at the wrong offset")
 }
 
-// resetFrame has status, unless it answers the Host's own RESET, whose status it repeats.
+// resetFrame returns a RESET with status. If it answers the Host's own RESET, it repeats that one's status instead.
 func (k streamKey) resetFrame(status wire.ResetStatus, offset uint64, answering wire.Frame) *wire.Frame {
 	if answering.Kind == wire.FrameReset {
 		status = answering.Status

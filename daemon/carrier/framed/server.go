@@ -35,7 +35,7 @@ type Server struct {
 	// broken is closed by the first write that fails, which sets writeErr.
 	broken   chan struct{}
 	writeErr error
-	// A chunk takes chunking before writing, so that at most one is ever ahead of an answer.
+	// A chunk locks chunking before writing, so that at most one chunk is ever queued ahead of an answer.
 	chunking, writing sync.Mutex
 
 	mu      sync.Mutex

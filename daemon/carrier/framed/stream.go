@@ -59,7 +59,7 @@ func (st *stream) run() {
 	}
 }
 
-// retire takes the stream off the server, and returns the RESET that it owes, if any.
+// retire removes the stream from the server, and returns the RESET to send, if any.
 func (st *stream) retire(err error) *wire.Frame {
 	s := st.server
 	s.mu.Lock()
@@ -143,7 +143,7 @@ func (st *stream) upload() error {
 	return st.end(wire.FrameEndAck)
 }
 
-// end readies the transfer for its last call before the Host can know to make it.
+// end ends the transfer before it sends the last frame, so that the Host's close or commit cannot arrive too early.
 func (st *stream) end(kind wire.FrameKind) error {
 	if err := st.transfer.End(); err != nil {
 		return err

@@ -30,7 +30,8 @@ import (
 
 const (
 	carrierName = "grpc"
-	// maxStreams, of one connection, is above what the Device's default limits admit, so that those speak first.
+	// maxStreams bounds the gRPC streams of one connection.
+	// It is above the Device's default limits, so that a Host meets those, and their clearer errors, first.
 	maxStreams = 1024
 	// maxHeaderBytes has room for the longest token and a proxy's own headers.
 	maxHeaderBytes = 32 << 10

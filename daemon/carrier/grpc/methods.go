@@ -88,7 +88,7 @@ func envelopeOf(ctx context.Context) (wire.Envelope, error) {
 	return wire.Envelope{Session: sessions[0], OwnerEpoch: epoch}, nil
 }
 
-// fillOperationID names an operation for a caller that did not, and so will not retry it.
+// fillOperationID generates an operation ID if the caller gave none. Such a caller cannot retry the operation.
 func fillOperationID(params proto.Message) {
 	m := params.ProtoReflect()
 	field := m.Descriptor().Fields().ByName("context")

@@ -42,14 +42,14 @@ func (s *streamService) Attach(stream grpcwire.AttachServer) error {
 		return toStatus(err)
 	}
 
-	// Only this handler's return interrupts a Send or Recv, so they run beside it.
+	// Only this handler's return interrupts a Send or Recv, so they run on another goroutine.
 	moved := make(chan error, 1)
 	s.movers.Go(func() { moved <- s.move(stream, t, first.GetData()) })
 	select {
 	case err = <-moved:
 	case <-t.Failed():
 		err = t.Err()
-	case <-stream.Context().Done(): // an idle stream has no Send by which to notice
+	case <-stream.Context().Done(): // an idle stream makes no Send that would fail
 		err = stream.Context().Err()
 	}
 	if err != nil {
@@ -138,6 +138,6 @@ func toStatus(err error) error {
 	case wire.ResetCancelled:
 		kind = eipv1.ErrorType_CANCELLED
 	}
-	// The handle is spent, so the same request can never succeed.
+	// The handle is no longer valid, so the same request can never succeed.
 	return grpcwire.ToStatus(wire.Errorf(kind, "%v", reset).WithHint(eipv1.RetryHint_NEVER).WithField("", reset.Status.String()))
 }

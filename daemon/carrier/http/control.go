@@ -50,7 +50,7 @@ func (h *handler) control(w nethttp.ResponseWriter, r *nethttp.Request) int {
 	w.Header().Set("Content-Type", jsonType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(response.Bytes)))
 	_ = nethttp.NewResponseController(w).SetWriteDeadline(h.pace.deadline(time.Now(), int64(len(response.Bytes))))
-	_, _ = w.Write(response.Bytes) // a failure has nobody to be told to
+	_, _ = w.Write(response.Bytes) // a failure cannot be reported to the Host
 	_ = nethttp.NewResponseController(w).Flush()
 	return served
 }
@@ -80,8 +80,8 @@ func (h *handler) readBody(text []byte, body io.Reader) ([]byte, int) {
 	}
 }
 
-// A pace is the least speed at which a peer must move a body, after a grace. A
-// timeout on silence alone would let a trickle hold a slot for ever.
+// A pace is the minimum speed at which a peer must move a body, after a grace period.
+// An idle timeout alone would let a very slow peer hold a slot for ever.
 type pace struct {
 	grace          time.Duration
 	bytesPerSecond int64

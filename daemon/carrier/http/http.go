@@ -29,11 +29,12 @@ const (
 )
 
 const (
-	// maxRequests is above what the Device's default limits admit, streams included, so that those speak first.
+	// maxRequests bounds the requests in flight, streams included.
+	// It is above the Device's default limits, so that a Host meets those, and their clearer errors, first.
 	maxRequests = 4096
 	// maxHeaderBytes has room for the longest token and a proxy's own headers.
 	maxHeaderBytes = 32 << 10
-	// idleTimeout outlasts the pools of common clients, which then never reuse a connection as it closes.
+	// idleTimeout is longer than that of common clients' pools, so that they never reuse a connection while it is being closed.
 	idleTimeout = 2 * time.Minute
 	// flushPatience is how long the last answers wait for Hosts that may have stopped reading.
 	flushPatience = time.Second
@@ -93,7 +94,7 @@ func newServer(h *handler, log *zap.Logger) *nethttp.Server {
 	}
 }
 
-// serverLog takes net/http's complaints. Those that any peer can cause at will are for debugging only.
+// serverLog receives net/http's error log. Errors that any peer can cause at will are logged at debug level.
 type serverLog struct{ *zap.Logger }
 
 func (l serverLog) Write(line []byte) (int, error) {

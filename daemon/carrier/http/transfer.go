@@ -52,7 +52,7 @@ func (h *handler) transfer(w nethttp.ResponseWriter, r *nethttp.Request) int {
 	if _, err := table.Attach(handle); err != nil {
 		return nethttp.StatusConflict
 	}
-	// An idle stream has no write by which to notice that its Host has left.
+	// An idle stream makes no write that would fail, so watch for the Host's leaving.
 	defer context.AfterFunc(r.Context(), func() { _ = t.Fail(transfer.Resetf(wire.ResetCancelled, brokenBody)) })()
 	if isUpload {
 		return h.upload(w, r, t)
@@ -113,7 +113,7 @@ func (h *handler) upload(w nethttp.ResponseWriter, r *nethttp.Request, t *transf
 	case reset.Status == wire.ResetExpired:
 		return nethttp.StatusRequestTimeout
 	case reset.Status == wire.ResetSource:
-		// A published client hears no answer until it has sent everything. A stream may never end.
+		// Read the rest of the body, since a published client reads no answer until it has sent everything. A stream's body may never end.
 		if !t.IsStream() {
 			_, _ = io.Copy(io.Discard, h.pace.reader(w, r))
 		}

@@ -7,7 +7,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// Complaining logs why listener cannot accept, for a server that retries in silence.
+// LoggingErrors logs the errors of listener's Accept, for a server that retries them silently.
 func Complaining(listener net.Listener, log *zap.Logger) net.Listener {
 	return complaining{listener, log}
 }

@@ -17,7 +17,7 @@ func WarnIfExposed(log *zap.Logger, sessions session.Options, paths ...string) {
 	if sessions.ConfinesAll() {
 		return
 	}
-	accounts, _ := identity.ReadAccounts() // without them it has its two IDs alone
+	accounts, _ := identity.ReadAccounts() // on failure the account has no supplementary groups
 	account := accounts.ByID(sessions.Execution.UID, sessions.Execution.GID)
 	for _, path := range paths {
 		switch {
@@ -48,7 +48,8 @@ func canRead(account *identity.Account, path string) bool {
 	return true
 }
 
-// canReplace trusts a sticky directory of another's, such as /tmp.
+// canReplace reports whether account can write any directory above path.
+// It ignores a sticky directory that another account owns, such as /tmp.
 func canReplace(account *identity.Account, path string) bool {
 	path, err := filepath.Abs(path)
 	for err == nil && path != "/" {

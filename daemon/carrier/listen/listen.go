@@ -51,7 +51,7 @@ type Options struct {
 	CreateCredential bool
 }
 
-// A Listener accepts connections on probation, which Authenticate ends.
+// A Listener drops each connection that does not pass Authenticate in time.
 type Listener struct {
 	net.Listener
 	// Comparing digests hides the token's length too.
@@ -138,9 +138,8 @@ func (o Options) token() (string, error) {
 	return credential.Read(o.CredentialFile)
 }
 
-// Authenticate checks a request's Authorization values, and on success ends its
-// connection's probation. local is that connection's LocalAddr, which HTTP and
-// gRPC both hand to a request.
+// Authenticate checks a request's Authorization values, and on success marks its connection as authenticated.
+// local is that connection's LocalAddr, which HTTP and gRPC both hand to a request.
 func (l *Listener) Authenticate(local net.Addr, authorization []string) error {
 	c := local.(localAddr).conn
 	err := l.verify(authorization)

@@ -8,17 +8,17 @@ import (
 	"time"
 )
 
-// A stranger is a connection that has not yet shown the credential.
+// These bound the connections that have not yet shown the credential, in number and in time.
 const (
 	maxStrangers     = 256
 	strangerPatience = 10 * time.Second
 )
 
-// maxConnections bounds those that have. It leaves HTTP as many idle ones as it may have requests in flight.
+// maxConnections bounds the authenticated connections. It leaves HTTP as many idle ones as it may have requests in flight.
 const maxConnections = 8192
 
-// A lobby bounds strangers in number and in time. When it is full it drops one
-// rather than turn the newcomer away, so that holding connections keeps no Host out.
+// A boundedListener bounds unauthenticated connections in number and in time.
+// At the limit it drops an old one rather than the new one, so that a peer cannot keep a Host out by holding connections open.
 type lobby struct {
 	*net.TCPListener
 	patience time.Duration
@@ -44,8 +44,7 @@ func (l *lobby) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-// enter returns the stranger that must make room for c, if any: the oldest of
-// the peer that has the most.
+// enter adds c to l.unauthenticated. If that exceeds the limit, it returns the connection to drop: the oldest of the peer that has the most.
 func (l *lobby) enter(c *conn) *conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -61,7 +60,7 @@ func (l *lobby) enter(c *conn) *conn {
 	return slices.MaxFunc(l.strangers, func(a, b *conn) int { return held[a.peer] - held[b.peer] })
 }
 
-// Close also drops the strangers, which are owed no last answer.
+// Close also closes the unauthenticated connections, which have no answers pending.
 func (l *lobby) Close() error {
 	err := l.TCPListener.Close()
 	l.mu.Lock()
@@ -78,12 +77,12 @@ type conn struct {
 	lobby *lobby
 	peer  netip.Addr
 
-	// These are under the lobby's lock.
-	timer    *time.Timer // nil once it has left
+	// These are under the listener's lock.
+	timer    *time.Timer // nil once the connection is authenticated or closed
 	admitted bool
 }
 
-// admit ends c's probation. If there is no room, c stays a stranger and is dropped as one.
+// admit marks c as authenticated. At maxConnections it fails, and c is closed when its timer fires.
 func (c *conn) admit() error {
 	l := c.lobby
 	l.mu.Lock()
@@ -100,7 +99,7 @@ func (c *conn) admit() error {
 	return nil
 }
 
-// leaveLobby needs the lobby's lock.
+// stopWaiting stops c's timer, and removes c from the unauthenticated connections. It needs the listener's lock.
 func (c *conn) leaveLobby() {
 	if c.timer != nil {
 		c.timer.Stop()
@@ -121,7 +120,7 @@ func (c *conn) Close() error {
 
 func (c *conn) LocalAddr() net.Addr { return localAddr{c.TCPConn.LocalAddr(), c} }
 
-// A localAddr leads from a request back to its connection, through TLS and any server.
+// A localAddr is a LocalAddr that carries its connection, so that Authenticate can find that from a request, through TLS and any server.
 type localAddr struct {
 	net.Addr
 	conn *conn

@@ -25,7 +25,7 @@ func Unix(path string) (net.Listener, error) {
 func listenUnix(path string) (net.Listener, error) {
 	const maxPathBytes = len(unix.RawSockaddrUnix{}.Path) - 1
 	switch {
-	case !filepath.IsAbs(path): // as an abstract name is not, which anyone could dial
+	case !filepath.IsAbs(path): // this also refuses an abstract name, which anyone could dial
 		return nil, errors.New("its path must be absolute")
 	case len(path) > maxPathBytes:
 		return nil, fmt.Errorf("its path may have %d bytes", maxPathBytes)

@@ -36,7 +36,8 @@ func New() (Carrier, error) {
 	return Carrier{}, nil
 }
 
-// stdoutWasClosed knows the Go runtime's stand-in for a closed stream: unlike >/dev/null, it is open for reading too.
+// stdoutWasClosed recognizes the null device that the Go runtime opens in
+// place of a closed stream: unlike >/dev/null, it is open for reading too.
 func stdoutWasClosed() bool {
 	flags, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_GETFL, 0)
 	return err == nil && flags&unix.O_ACCMODE == unix.O_RDWR && isNull(os.Stdout)

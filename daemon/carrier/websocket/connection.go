@@ -25,12 +25,12 @@ const (
 
 var errHostLeft = fmt.Errorf("%w: the Host closed it", wsconn.ErrLost)
 
-// isTransient tells a connection that was lost from a Host that broke the framing, and would again.
+// isTransient reports whether dialling again may help. It does not if the Host broke the framing, since it would do so again.
 func isTransient(err error) bool {
 	return errors.Is(err, wsconn.ErrLost) || errors.Is(err, framed.ErrHandshake)
 }
 
-// serve returns why the connection ended, and whether the Host had used it for more than a greeting.
+// serve serves one connection. It returns why that ended, and whether the Host sent anything after initialize.
 func (c *caller) serve(ctx context.Context, conn *wsconn.Conn, principal audit.Principal) (worked bool, err error) {
 	// The connection outlives ctx a little, for the answers that say how operations ended.
 	open, end := context.WithCancelCause(context.WithoutCancel(ctx))

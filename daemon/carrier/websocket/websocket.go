@@ -40,7 +40,7 @@ type Carrier struct {
 	Principal audit.Principal
 }
 
-// A caller is a Carrier at work.
+// A caller holds the state of one Carrier.Serve.
 type caller struct {
 	Carrier
 	host      *url.URL

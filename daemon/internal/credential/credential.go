@@ -63,8 +63,8 @@ func open(path string) (*os.File, error) {
 	}
 }
 
-// follow returns where a link of root's or of ours leads. Anyone else's could
-// name a secret that only we can read, and have it sent to the Host.
+// follow returns the target of a link that root or the daemon's account owns.
+// Anyone else's link could name a secret that only the daemon can read, and have it sent to the Host.
 func follow(path string) (string, error) {
 	// One descriptor gives both owner and target, so the link cannot be swapped in between.
 	link, err := os.OpenFile(path, unix.O_PATH|unix.O_NOFOLLOW, 0)
@@ -104,8 +104,8 @@ func parse(content []byte) (string, error) {
 	}
 }
 
-// CreateIfAbsent puts a random token at path, for this user alone to read, unless
-// something is there. The file appears whole, and of two that race the first stays.
+// CreateIfAbsent puts a random token at path, for this user alone to read, unless something is there.
+// The file appears complete or not at all, and if two daemons race, the first one's stays.
 func CreateIfAbsent(path string) error {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return nil // Read says what is wrong with it, if anything
@@ -140,7 +140,7 @@ func create(path string) error {
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	// A kill just after a link would leave the file two names, and with those the daemon refuses to start.
+	// Rename rather than link: a kill just after a link would leave the file with two names, and the daemon would then refuse to start.
 	err = unix.Renameat2(dir, name, dir, filepath.Base(path), unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) { // as on NFS
 		return os.Link(draft.Name(), path)

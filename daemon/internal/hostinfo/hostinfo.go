@@ -16,8 +16,8 @@ import (
 // The schema's limits, in characters.
 const maxText, maxArchitecture = 256, 64
 
-// headBytes reaches past the first processor's model. The kernel writes
-// /proc/cpuinfo as it is read, and all of it is slow on a large machine.
+// headBytes is enough of /proc/cpuinfo for the first processor's model.
+// The kernel generates the file as it is read, and all of it is slow on a large machine.
 const headBytes = 1024
 
 // Describe returns what can be learned of this machine. The rest stays empty.

@@ -44,7 +44,7 @@ func lock(path string, how int) (*os.File, error) {
 // Replace gives path this content, for its owner alone to read. After a crash
 // the file is wholly old or wholly new. The caller has locked its directory.
 func Replace(path, content string) error {
-	// Under the lock one name will do, so a daemon that was killed leaves no litter for long.
+	// The lock makes a fixed name safe, and the next call then removes what a killed daemon left.
 	staged := path + ".new"
 	if err := os.Remove(staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

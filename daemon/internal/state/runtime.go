@@ -60,7 +60,7 @@ func lockTemporary(parent string) (*Runtime, error) {
 			r.tidying.Go(func() { removeTemporaries(parent) })
 			return r, nil
 		}
-		// Until it is locked, another daemon may take it for a killed one's.
+		// Try again: before the directory is locked, another daemon may remove it as a killed daemon's.
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, errors.Join(err, os.Remove(r.path))
 		}
@@ -73,7 +73,7 @@ func lockDirectory(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A file system with no locks has none for removeTemporaries either.
+	// Go on if the file system has no locks: removeTemporaries then removes nothing there either.
 	if err = flock(directory, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
 		_, err = os.Lstat(path)
 	}
@@ -83,7 +83,8 @@ func lockDirectory(path string) (*os.File, error) {
 	return directory, nil
 }
 
-// removeTemporaries removes those that nobody holds. Spool files have no names, so all that they can have is overlays' layers.
+// removeTemporaries removes the temporary runtime directories that no daemon has locked.
+// Spool files have no names, so only overlays' layers can be left in one.
 func removeTemporaries(parent string) {
 	entries, _ := os.ReadDir(parent) // what is missed is left for the next daemon
 	for _, entry := range entries {
@@ -101,7 +102,7 @@ func removeTemporaries(parent string) {
 	}
 }
 
-// removeLayers goes by the descriptor: whoever can write the parent can give its name to another directory.
+// removeLayers goes through the descriptor, since whoever can write the parent can give the path to another directory.
 func removeLayers(directory *os.File) {
 	var stat unix.Stat_t
 	if unix.Fstat(int(directory.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() {

@@ -1,7 +1,7 @@
 // Package trim gives a process's spare memory back to the kernel after a burst of work.
 //
-// The runtime alone keeps it for minutes: an idle process starts no collection. Collections are
-// the sign of work here, so a call costs nothing, and no timer runs while there is nothing to give back.
+// The runtime alone keeps it for minutes: an idle process starts no collection.
+// A Trimmer detects work by garbage collections, so a call costs nothing, and no timer runs while there is nothing to give back.
 package trim
 
 import (
@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// slackBytes of growth are not worth a wake-up. Light work takes the 4 MiB at which the runtime first collects.
+// slackBytes is the growth below which a trim is not worth a wake-up.
+// Even light work grows the heap by the 4 MiB at which the runtime first collects.
 const slackBytes = 6 << 20
 
 // A Trimmer trims once its process has made no collection for a while.
@@ -32,7 +33,8 @@ func Start(quiet time.Duration) *Trimmer {
 	return t
 }
 
-// awaitCollection makes garbage whose cleanup calls collected. An object with no pointer could share its block with one that lives on.
+// awaitCollection allocates garbage whose cleanup calls collected.
+// It is a pointer, since the runtime may put an object without pointers in one block with a live one.
 func (t *Trimmer) awaitCollection() { runtime.AddCleanup(new(*byte), (*Trimmer).collected, t) }
 
 func (t *Trimmer) collected() {

@@ -19,7 +19,7 @@ func KeyStore(certificates [][]byte) []byte {
 	store := order.AppendUint32(order.AppendUint32(order.AppendUint32(make([]byte, 0, size), magic), version), uint32(len(certificates)))
 	for i, der := range certificates {
 		store = text(order.AppendUint32(store, trustedCertificate), strconv.Itoa(i))
-		store = text(order.AppendUint64(store, 0), "X.509") // made at no time
+		store = text(order.AppendUint64(store, 0), "X.509") // a creation time of zero
 		store = append(order.AppendUint32(store, uint32(len(der))), der...)
 	}
 	// The format ends in a checksum of the password in UTF-16, a fixed phrase, and all the above.

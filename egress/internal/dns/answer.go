@@ -24,10 +24,10 @@ const (
 type Admission struct {
 	// Name is the normal form of the one that was asked for.
 	Name string
-	// With a nil Resolver the query does not leave, and the name has a stand-in and no other record.
+	// If Resolver is nil, no query is sent out, and the name gets a stand-in address and no other record.
 	// Otherwise it gets a stand-in only if it has an address, and its other records are the real ones.
 	Resolver *Resolver
-	// Referred, if set, hears of the host and port in each SRV record of the answer.
+	// Referred, if set, is called with the host and port in each SRV record of the answer.
 	Referred func(host string, port uint16)
 }
 
@@ -77,7 +77,7 @@ func (s *StandIns) Answer(ctx context.Context, query []byte, admit Admitter) []b
 
 func (s *StandIns) records(ctx context.Context, q dnsmessage.Question, admit Admitter) ([]dnsmessage.Resource, dnsmessage.RCode) {
 	asked := q.Name.String()
-	// Tools make reverse lookups in passing; they ask for no host.
+	// Tools make reverse lookups unasked. Those name no host, so they are not recorded as denials.
 	if q.Type == dnsmessage.TypePTR && strings.HasSuffix(asked, ".arpa.") {
 		return nil, dnsmessage.RCodeNameError
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// filesFreshness spares a burst of lookups all but one reading of the files.
+// filesFreshness is how long the resolver's files are cached, so that a burst of lookups reads them once.
 const filesFreshness = time.Second
 
 // Follow has r take its configuration from read, whenever that reports a change. Calls of read do not overlap. Follow comes before any lookup.

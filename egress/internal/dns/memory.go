@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// maxRemembered names have their addresses kept, and as many their silence.
+	// maxRemembered bounds the names whose addresses are cached, and separately those whose lookup timed out.
 	maxRemembered = 1024
-	// memoryTime is the longest that anything is kept: addresses, a name's silence, and a dead server's.
+	// memoryTime is the longest that anything is cached: addresses, a name's timeout, or a server's.
 	memoryTime = time.Minute
 	// partialTime is how long addresses are kept when one of the two questions got no answer.
 	partialTime = 5 * time.Second
 
-	// How long a Glance waits, and how long if it is not likely to be answered.
+	// A QuickLookup waits for longWait, or for shortWait if the name has recently timed out.
 	longGlance  = 500 * time.Millisecond
 	shortGlance = 20 * time.Millisecond
 )
@@ -45,9 +45,9 @@ type memory struct {
 	// first is the server to start with until firstUntil, since those before it did not answer.
 	first      int
 	firstUntil time.Time
-	// silent has the names that a Glance gave up on, and until when that counts.
+	// silent has the names whose QuickLookup timed out, and until when that is remembered.
 	silent map[string]time.Time
-	// heard says that a server has answered something. Until one has, the silence on one name counts for all.
+	// heard says that some server has answered. Until then, a timeout for one name counts for every name.
 	heard bool
 }
 
@@ -103,7 +103,7 @@ func (m *memory) glancePatience(name string) time.Duration {
 	return longGlance
 }
 
-// noteSilence does not prolong an earlier one, so that a slow server is given the longGlance again.
+// noteSilence records a timeout for name. It does not extend an earlier one, so that a slow server eventually gets longWait again.
 func (m *memory) noteSilence(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -66,7 +66,7 @@ func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error
 	return nil, fmt.Errorf("cannot resolve %s: %w", name, err)
 }
 
-// Glance is Lookup for a caller that can do without the answer. It returns nil if none comes soon.
+// QuickLookup is Lookup for a caller that can do without the answer. It returns nil if none comes soon.
 func (r *Resolver) Glance(ctx context.Context, name string) []netip.Addr {
 	r = r.current()
 	ctx, cancel := context.WithTimeout(ctx, r.memory.glancePatience(name))

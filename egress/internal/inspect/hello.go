@@ -39,7 +39,7 @@ func ServerName(r *bufio.Reader) (string, error) {
 	err := tls.Server(&peekConn{r: r}, &tls.Config{
 		GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
 			hello = info
-			return nil, errors.ErrUnsupported // Enough was seen.
+			return nil, errors.ErrUnsupported // stops the handshake once the hello is read
 		},
 	}).Handshake()
 	if hello == nil {

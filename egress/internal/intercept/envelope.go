@@ -76,7 +76,7 @@ func scrubEnvelopes(dst io.Writer, src io.Reader, scrubber *secrets.Scrubber) er
 	}
 }
 
-// expand is for servers that compress whatever the request accepts, as some do when the request was compressed.
+// expand decompresses a message. Some servers compress their messages whatever the request accepts, if the request was compressed.
 func expand(message io.Reader) ([]byte, error) {
 	r, err := gzip.NewReader(message)
 	if err != nil {

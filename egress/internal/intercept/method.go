@@ -14,7 +14,7 @@ import (
 	"a13n-sandbox/egress/internal/policy"
 )
 
-// formOverlap is how much of a form is looked at again with its next piece. It holds any spelling of the field's name.
+// formOverlap is how much of a form is searched again with its next piece. It is longer than any spelling of the _method field's name.
 const formOverlap = 128
 
 func errMethodOverride() error {
@@ -34,7 +34,7 @@ func keepMethod(out *http.Request) error {
 			return errMethodOverride()
 		}
 	}
-	// Rack takes a body of no type for a form.
+	// Rack parses a body without a Content-Type as a form.
 	kind := strings.ToLower(strings.Join(out.Header["Content-Type"], ","))
 	if out.Method == http.MethodPost && out.Body != nil && (kind == "" || strings.Contains(kind, "urlencoded") || strings.Contains(kind, "multipart/")) {
 		out.Body = &guardedForm{ReadCloser: out.Body, recent: []byte("&")}

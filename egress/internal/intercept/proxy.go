@@ -28,8 +28,7 @@ const (
 	maxRequests      = 100 // at once, over HTTP/2
 )
 
-// A Proxy serves one connection. It has connections of its own to the origin,
-// so whatever cuts the one cuts the others.
+// A Proxy serves one client connection. It has its own connections to the origin, so that cutting the client's cuts those too.
 type Proxy struct {
 	Target policy.Target
 	// Certificate and Roots are nil if the connection is plain HTTP. Only then may Outer be set.
@@ -49,7 +48,7 @@ type Proxy struct {
 	Sending func(context.Context)
 
 	transport *http.Transport
-	// busy is held for reading by each request, and at last for good by Serve.
+	// busy is read-locked by each request. Serve write-locks it when it ends, which waits for those requests and refuses later ones.
 	busy sync.RWMutex
 }
 

@@ -65,7 +65,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer response.Body.Close()
 	if p.Outer != nil && response.StatusCode < http.StatusBadRequest {
-		scrubber = new(secrets.Scrubber) // only the proxy has seen its Login, and it speaks in errors
+		scrubber = new(secrets.Scrubber) // only the outer proxy has seen its Login, and its own responses are errors
 	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return relayWebSocket(w, r, response, scrubber, func() { p.Sending(r.Context()) })

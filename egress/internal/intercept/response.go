@@ -51,14 +51,14 @@ func respond(w http.ResponseWriter, response *http.Response, scrubber *secrets.S
 
 	out := flushingWriter{w}
 	if response.ContentLength < 0 || len(announced) > 0 {
-		_, _ = out.Write(nil) // A stream's first event may be long in coming.
+		_, _ = out.Write(nil) // send the header now, since a stream's first event may come much later
 	}
 	copyBody := bodyScrubber.Copy
 	if !bodyScrubber.IsIdle() && hasEnvelopes(response.Header) {
 		copyBody = func(w io.Writer, r io.Reader) error { return scrubEnvelopes(w, r, bodyScrubber) }
 	}
 	if err := copyBody(out, body); err != nil {
-		panic(http.ErrAbortHandler) // A clean end would pass a broken body for whole.
+		panic(http.ErrAbortHandler) // a clean end would make a truncated body look complete
 	}
 	for name, values := range scrubber.Header(response.Trailer) {
 		header[http.TrailerPrefix+name] = values
@@ -98,7 +98,7 @@ func prepareBody(response *http.Response, scrubber *secrets.Scrubber) (io.Reader
 	return bytes.NewReader(whole), &secrets.Scrubber{}, nil
 }
 
-// decode undoes compression for good: the rest of the way is only memory.
+// decode decompresses a response's body. It is not compressed again, since the hop to the command is only memory.
 func decode(response *http.Response) (body io.Reader, err error) {
 	switch strings.ToLower(strings.Join(response.Header.Values("Content-Encoding"), ",")) {
 	case "", "identity":

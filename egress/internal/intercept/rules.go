@@ -50,7 +50,7 @@ func (p *Proxy) applyRules(current *policy.Policy, out *http.Request, opensWebSo
 	return permit.Rule, keepMethod(out)
 }
 
-// foldName makes one of the spellings that CGI and its heirs take for the same header or parameter.
+// foldName normalizes the spellings that CGI and later frameworks treat as the same header or parameter.
 func foldName(name string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '_' || r == '.' {

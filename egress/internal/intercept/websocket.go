@@ -62,7 +62,7 @@ func relayWebSocket(w http.ResponseWriter, r *http.Request, response *http.Respo
 	_ = scrubber.Header(response.Header).Write(buffered)
 	_, _ = buffered.WriteString("\r\n")
 	if buffered.Flush() == nil {
-		_ = scrubFrames(buffered.Writer, bufio.NewReader(origin), scrubber) // Any end is the end.
+		_ = scrubFrames(buffered.Writer, bufio.NewReader(origin), scrubber) // an error just ends the connection
 	}
 	return nil
 }

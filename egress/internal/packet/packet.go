@@ -39,7 +39,7 @@ func Datagram(from, to netip.AddrPort, payload []byte) []byte {
 	return append(p, payload...)
 }
 
-// Unreachable returns the ICMP error for a datagram that found no taker.
+// Unreachable returns the ICMP port-unreachable error for a datagram.
 func Unreachable(from, to netip.AddrPort) []byte {
 	const destinationUnreachable, portUnreachable = 3, 3
 	message := append([]byte{destinationUnreachable, portUnreachable, 7: 0}, Datagram(from, to, nil)...)

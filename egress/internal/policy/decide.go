@@ -16,7 +16,7 @@ type Denial struct {
 	Reason string
 	// Unlisted says that nothing allows the target, and nothing forbids it either.
 	Unlisted bool
-	// Approver is who said no, if anyone did.
+	// Approver is who refused, if anyone did.
 	Approver string
 }
 
@@ -42,7 +42,7 @@ const (
 	ByPrivateEntry
 	// ByRequest is request rules alone. Only what DecideRequest allows may reach the target.
 	ByRequest
-	// ByApproval is an approver's yes.
+	// ByApproval is an approver's answer.
 	ByApproval
 )
 
@@ -50,7 +50,7 @@ const (
 type Permit struct {
 	Basis Basis
 	Rule  string
-	// Approver is who said yes, under ByApproval.
+	// Approver is who approved, under ByApproval.
 	Approver string
 }
 
@@ -153,7 +153,7 @@ func isLoopbackName(name string) bool {
 	return name == layout.LoopbackName || strings.HasSuffix("."+name, ".localhost")
 }
 
-// isPublicName reports whether a list could have name, and the internet could.
+// isPublicName reports whether name is valid in a host list, and could exist in public DNS.
 func isPublicName(name string) bool {
 	dot := strings.LastIndexByte(name, '.')
 	return dot >= 0 && !strings.Contains(name, "_") &&

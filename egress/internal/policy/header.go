@@ -53,7 +53,8 @@ func (p *Policy) SetHeaders(t Target, header http.Header) {
 	}
 }
 
-// minHiddenBytes keeps a value such as a version from being taken out of responses, where it also stands by chance.
+// minHiddenBytes is the shortest header value that is removed from responses.
+// A shorter one, such as a version, would also occur there by chance.
 const minHiddenBytes = 12
 
 // HiddenHeaders returns what responses from t must not show: each rule's value that can be a credential, and that without its scheme.

@@ -20,8 +20,8 @@ const (
 	everyPath   = "/" + anySegments
 )
 
-// A path is one whose meaning servers differ on in two ways only: whether an encoded slash or colon
-// is the character itself, and whether an empty segment counts. It has a list of segments for each such reading.
+// A path is a parsed URL path on whose meaning servers can differ in only two ways: whether an encoded slash or colon counts
+// as that character, and whether an empty segment counts. readings has its segments under each of the four combinations.
 type path struct {
 	// escaped is how it is to be sent.
 	escaped  string
@@ -131,7 +131,7 @@ func isScopedPackage(pieces []string) bool {
 	return len(pieces) == 2 && strings.HasPrefix(pieces[0], "@")
 }
 
-// withoutEmpty keeps the last, which stands for a final slash.
+// withoutEmpty drops the empty segments except a last one, which stands for a final slash.
 func withoutEmpty(segments []string) []string {
 	last := len(segments) - 1
 	return append(slices.DeleteFunc(slices.Clone(segments[:last]), func(segment string) bool { return segment == "" }), segments[last])

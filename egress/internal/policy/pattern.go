@@ -168,7 +168,7 @@ func (p pattern) matches(t Target) bool {
 	return p.matchesHost(t) && (p.Port == 0 || t.Port == 0 || p.Port == t.Port)
 }
 
-// matchesAllOf differs from matches for a lookup, which is for every port.
+// matchesAllOf is matches, except that a lookup, which has no port, matches only a pattern for every port.
 func (p pattern) matchesAllOf(t Target) bool {
 	return p.matchesHost(t) && (p.Port == 0 || p.Port == t.Port)
 }

@@ -11,14 +11,15 @@ import (
 // PlaceholderMark is in every placeholder.
 const PlaceholderMark = "a13n_"
 
-// minAfterPrefix keeps a short value, which may start like a token by chance, from showing in its placeholder.
+// minAfterPrefix is how many bytes must follow a known prefix for it to be copied into the placeholder.
+// A short value could start like a token by chance, and be revealed.
 const minAfterPrefix = 16
 
 //go:embed token_prefixes.txt
 var tokenPrefixes string
 
-// newPlaceholder is the same in every Session, whenever that gets the secret, so that files which hold it outlast
-// a restart, a rollback and a fork. The revision sets a secret that is added again apart from a retired one.
+// newPlaceholder returns the same placeholder for a secret in every Session, so that files which hold it stay valid after
+// a restart, a rollback and a fork. A secret that is removed and added again gets a new one, derived from the revision.
 func (p *Policy) newPlaceholder(secret Secret) string {
 	revision := uint64(1)
 	if slices.ContainsFunc(p.retired, func(retired string) bool { return strings.HasSuffix(retired, "_"+secret.Env) }) {

@@ -83,7 +83,7 @@ func (p *Policy) DecideRequest(t Target, method, escapedPath string) (permit Req
 			continue
 		}
 		sent := escapedPath
-		// Whatever a server makes of a path, everyPath has it.
+		// everyPath matches however a server reads the path, so the path is not parsed.
 		if rule.path.text != everyPath {
 			parsed, err := parse()
 			if err != nil {

@@ -94,7 +94,7 @@ func (p *Policy) changeSecrets(set []*eipv1.EgressSecret, remove []string) error
 			p.retired = append(p.retired, placeholder)
 		}
 	}
-	// Forgetting one is safe: it is then text like any other.
+	// Forgetting a retired placeholder is safe: it is then ordinary text.
 	p.retired = p.retired[max(0, len(p.retired)-maxRetired):]
 
 	for _, spec := range set {

@@ -37,8 +37,8 @@ func Inject(p *policy.Policy, target policy.Target, header http.Header) (*Inject
 	return in, nil
 }
 
-// CheckPlain returns a *policy.Denial if header, which is to travel without
-// TLS, holds a placeholder. That would do no harm, but its sender wants to know.
+// CheckPlain returns a *policy.Denial if header, which is to travel without TLS, holds a placeholder.
+// Sending it would leak nothing, but the sender should learn why the secret was not used.
 func CheckPlain(p *policy.Policy, header http.Header) error {
 	if _, err := Inject(p, policy.Target{}, header); err != nil {
 		return policy.Deny("the request holds a secret's placeholder, and secrets go over HTTPS only")

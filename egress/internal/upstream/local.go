@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// localFreshness spares a burst of connections all but one look at the routing table.
+// localFreshness is how long the local networks are cached, so that a burst of connections reads the routing table once.
 const localFreshness = time.Second
 
 // Recent returns a function that calls list, unless that has just succeeded.

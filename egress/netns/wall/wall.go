@@ -1,5 +1,5 @@
-// Package wall is the firewall of a container's network namespace. It is apart from package netns,
-// which every worker initializes, because package policy brings HTTP and TLS.
+// Package wall is the firewall of a container's network namespace.
+// It imports package policy, and with that HTTP and TLS, so it cannot be part of package netns, which every worker initializes.
 package wall
 
 import (

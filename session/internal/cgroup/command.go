@@ -17,7 +17,7 @@ type Command struct {
 	id      uint64
 	limits  cgroupfs.Limits
 	groups  cgroupfs.Set
-	// over is closed, and concluded set, when there is nothing more to watch.
+	// conclude closes over and sets concluded, which ends watch.
 	over chan struct{}
 
 	// These are under the Session's lock.
@@ -36,7 +36,7 @@ func (c *Command) limited(r cgroupfs.Resource) bool {
 func (c *Command) create() error {
 	m := c.session.machine
 	for r := range cgroupfs.ResourceCount {
-		// On v1 a sure kill takes the pids controller.
+		// v1 has no cgroup.kill. There kill needs the pids controller, to stop forks while it signals.
 		forKill := r == cgroupfs.Processes && m.Check(r) == nil && !m.homes[r].V2
 		if !c.limited(r) && !forKill {
 			continue
@@ -58,35 +58,34 @@ func (c *Command) createFor(r cgroupfs.Resource) error {
 	}
 	c.groups[r] = g
 	if r == cgroupfs.Memory && g.V2 {
-		// So that no shell goes on to its next command.
+		// Have the OOM killer kill the whole cgroup, so that a shell does not go on to its next command.
 		if err := g.Write("memory.oom.group", "1"); err != nil {
 			return err
 		}
 	}
 	amount := c.limits[r]
 	if shared := c.session.limits[r]; (r == cgroupfs.Memory || r == cgroupfs.CPURate) && shared > 0 && (amount == 0 || amount > shared) {
-		amount = shared // Java sizes itself by its own cgroup, and reads none above
+		amount = shared // Java sizes itself by its own cgroup's limit, and ignores the parent's
 	}
 	return g.Limit(r, amount)
 }
 
-// Doors is how many a process must pass to be in the cgroup: one for each hierarchy.
+// JoinFiles returns how many files a process must write to in order to join the cgroup: one for each hierarchy.
 func (c *Command) Doors() int { return len(c.groups.Distinct()) }
 
-// OpenDoor returns a file for fork.Exec. The kernel judges a move by the rights
-// of whoever opened it, so commands get no way out by having been let in.
+// OpenJoinFile opens the tasks or cgroup.procs file of one hierarchy, for fork.Exec.
+// The kernel checks a move against the rights of whoever opened the file, so commands need no rights on cgroups, and cannot move out again.
 func (c *Command) OpenDoor(index int) (*os.File, error) {
 	if index < 0 || index >= c.Doors() {
 		return nil, fmt.Errorf("the cgroup has no door %d", index)
 	}
 	g := c.groups.Distinct()[index]
-	// Moving a lone thread spares v1 a lock that takes milliseconds.
+	// On v1, moving one thread through tasks avoids a lock that takes milliseconds.
 	return os.OpenFile(g.File(g.Either("tasks", "cgroup.procs")), os.O_WRONLY, 0)
 }
 
-// End kills what is left, removes the cgroup, and returns the limit that stopped
-// the command, if any. But if the command exited by itself and only its Session
-// has limits, its strays live on, as they would under none.
+// End kills the remaining processes, removes the cgroup, and returns the limit that stopped the command, if any.
+// If the command exited by itself and only its Session has limits, the processes that it left keep running, as they would with no limits.
 func (c *Command) End(exited bool) (eipv1.Limit_Enum, error) {
 	s := c.session
 	s.mu.Lock()
@@ -100,14 +99,14 @@ func (c *Command) End(exited bool) (eipv1.Limit_Enum, error) {
 	c.conclude()
 	s.mu.Unlock()
 
-	// The dead count until they are reaped, and would stand in the next command's way.
+	// Killed processes count in pids.current until they are reaped. Wait for that, or they could block the next command.
 	if pids := c.groups[cgroupfs.Processes]; s.limits[cgroupfs.Processes] > 0 {
 		cgroupfs.Retry(func() bool {
 			c.kill()
 			return pids.Count("pids.current", "") == 0
 		})
 		s.mu.Lock()
-		s.blameRefusedForks() // while the likeliest culprit is still there
+		s.blameRefusedForks() // before this cgroup, the likeliest cause, is removed
 		s.mu.Unlock()
 	}
 	var err error

@@ -6,8 +6,8 @@ import (
 	"a13n-sandbox/proto/cgroupfs"
 )
 
-// Limiting returns the directories in which a command finds the limits that hold it,
-// if its Session has these: the daemon's own cgroups, in which the Session's are made.
+// Limiting returns the cgroup directories from which a command can read the limits that apply to it, if its Session has limits.
+// They are the daemon's own cgroups, below which the Session's are made.
 // The root of a hierarchy limits nothing, so it is left out unless the Session needs it.
 func (m *Machine) Limiting(limits cgroupfs.Limits) (directories []string) {
 	for _, r := range []cgroupfs.Resource{cgroupfs.Processes, cgroupfs.Memory, cgroupfs.CPURate} {

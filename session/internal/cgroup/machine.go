@@ -1,8 +1,7 @@
 // Package cgroup limits what commands use, through cgroup v1 or v2.
 //
-// A Session that needs one gets a cgroup below the daemon's own, and each of
-// its commands gets one below that. The daemon makes, watches and removes them.
-// A worker only holds their doors, for fork.Exec, and never goes in itself.
+// A Session that needs one gets a cgroup below the daemon's own, and each of its commands gets one below that. The daemon makes,
+// watches and removes them. A worker only gets the files by which fork.Exec moves a new process in, and never joins one itself.
 package cgroup
 
 import (
@@ -42,7 +41,7 @@ func newMachine(homes cgroupfs.Set, lack func(cgroupfs.Group, cgroupfs.Resource)
 	return m
 }
 
-// locateHomes returns this process's cgroups, as they were before any move to a lodging.
+// locateHomes returns this process's cgroups, as they were before handDown moved it to occupantsGroup.
 func locateHomes() cgroupfs.Set {
 	homes := cgroupfs.Own().Groups
 	for r, home := range homes {

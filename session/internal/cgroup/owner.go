@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lodging is the v2 cgroup to which the processes of the daemon's own move:
-// one that has processes cannot hand controllers down.
+// occupantsGroup names the child to which handDown moves the processes of the daemon's cgroup.
+// On v2, a cgroup that has processes cannot enable controllers for its children.
 const lodging = "a13n-envd.rest"
 
 // handDown gives g's children a v2 controller.
@@ -25,7 +25,7 @@ func handDown(g cgroupfs.Group, controller string) error {
 	}
 	const attempts = 100 // processes may fork while they are being moved
 	for range attempts {
-		// The root of all, which alone has no type, may keep its processes.
+		// The root cgroup, the only one without cgroup.type, may keep its processes.
 		if pids := g.Words("cgroup.procs"); len(pids) > 0 && g.Has("cgroup.type") {
 			if err := checkOccupants(g, pids); err != nil {
 				return err
@@ -64,7 +64,7 @@ func checkOccupants(g cgroupfs.Group, pids []string) error {
 	return nil
 }
 
-// isOurs holds for a13n-envd and a13n-sandbox, what descends from them, and a container's init that started this process.
+// isOurs reports whether pid is a13n-envd, a13n-sandbox, a descendant of either, or a container's init that started this process.
 func isOurs(pid string) (name string, ours bool) {
 	if pid == "0" { // of another PID namespace
 		return "", false

@@ -24,7 +24,8 @@ const (
 
 func newSessionName() string { return sessionPrefix + rand.Text()[:sessionLetters] }
 
-// isSessions is strict, because an operator may well call a cgroup a13n-envd-pool.
+// isSessions reports whether g has a name that newSessionName could return.
+// The prefix is not enough: an operator may call a cgroup a13n-envd-pool.
 func isSessions(g cgroupfs.Group) bool {
 	const base32 = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
 	letters, ok := strings.CutPrefix(filepath.Base(g.Path), sessionPrefix)
@@ -55,9 +56,9 @@ func (m *Machine) Sweep() (err error) {
 
 // claim makes g, and locks it against Sweep until the file is closed.
 func claim(g cgroupfs.Group) (lock *os.File, err error) {
-	// Another daemon's Sweep may come between the two steps.
+	// Another daemon's Sweep may remove g between Mkdir and lockGroup.
 	cgroupfs.Retry(func() bool {
-		// Others may read their own limits, but not open the directory and so hold its lock.
+		// With mode 0711, commands can read their limits, but cannot open the directory and take its lock.
 		if err = os.Mkdir(g.Path, 0o711); err != nil && !errors.Is(err, fs.ErrExist) {
 			return true
 		}
@@ -65,7 +66,7 @@ func claim(g cgroupfs.Group) (lock *os.File, err error) {
 		return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EWOULDBLOCK)
 	})
 	if err != nil {
-		_ = unix.Rmdir(g.Path) // it works without a free descriptor, as locking does not
+		_ = unix.Rmdir(g.Path) // rmdir works even if lockGroup failed for lack of a descriptor
 	}
 	return lock, err
 }
@@ -91,7 +92,7 @@ func kill(g cgroupfs.Group) {
 	if g.V2 && g.Write("cgroup.kill", "1") == nil {
 		return
 	}
-	_ = g.Write("pids.max", "0") // where there is one, no fork can outrun the list
+	_ = g.Write("pids.max", "0") // with the pids controller, this stops forks while the listed processes are killed
 	const mostOpen = 256
 	for pids := range slices.Chunk(g.Words("cgroup.procs"), mostOpen) {
 		killListed(g, pids)
@@ -101,7 +102,7 @@ func kill(g cgroupfs.Group) {
 	}
 }
 
-// killListed spares a PID that has gone to an outsider since it was listed.
+// killListed kills those of pids that are still in g. It opens pidfds and then lists g again, so that a PID reused outside g is not killed.
 func killListed(g cgroupfs.Group, pids []string) {
 	pidfds := map[string]int{}
 	for _, word := range slices.Compact(pids) {

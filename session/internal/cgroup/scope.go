@@ -8,7 +8,7 @@ import (
 	"a13n-sandbox/proto/cgroupfs"
 )
 
-// Foresee tells what could be limited after Settle. It changes nothing.
+// Foresee returns the Machine that Settle would return. It changes nothing.
 func (m *Machine) Foresee() *Machine {
 	if systemd := m.systemd(); systemd != nil {
 		return newMachine(systemd.Tops, check)
@@ -36,6 +36,6 @@ func (m *Machine) systemd() *cgroupfs.Systemd {
 	if !home.V2 || m.lacks[cgroupfs.Memory] == nil && checkOccupants(home, home.Words("cgroup.procs")) == nil {
 		return nil
 	}
-	systemd, _ := cgroupfs.FindSystemd(cgroupfs.Own()) // m has the remedy
+	systemd, _ := cgroupfs.FindSystemd(cgroupfs.Own()) // m.lacks already names the remedy
 	return systemd
 }

@@ -10,7 +10,7 @@ import (
 	"a13n-sandbox/proto/cgroupfs"
 )
 
-// maxCommands bounds a Session's cgroups, with those that stray processes keep alive.
+// maxCommands bounds a Session's command cgroups, including those of ended commands whose child processes still run.
 const maxCommands = 4096
 
 var (
@@ -31,7 +31,7 @@ type Session struct {
 	locks    map[cgroupfs.Group]*os.File
 	commands map[uint64]*Command
 	lastID   uint64
-	// refusedForks is how many of the Session's own have been blamed on a command.
+	// refusedForks counts the forks refused by the Session's limit that blameRefusedForks has already handled.
 	refusedForks uint64
 
 	watchers sync.WaitGroup
@@ -71,7 +71,7 @@ func (s *Session) Start(limits cgroupfs.Limits) (*Command, error) {
 	return c, nil
 }
 
-// checkRoom is needed because the kernel lets a process move in past any limit.
+// checkRoom returns an error if the Session has reached a limit. The kernel does not check limits when a process is moved into a cgroup.
 func (s *Session) checkRoom() error {
 	switch processes, cpuTime := s.limits[cgroupfs.Processes], s.limits[cgroupfs.CPUTime]; {
 	case cpuTime > 0 && cpuLeft(s.groups[cgroupfs.CPUTime], cpuTime) <= 0:
@@ -132,13 +132,13 @@ func (s *Session) Close() (err error) {
 	s.mu.Unlock()
 	s.watchers.Wait()
 	if g := s.groups[cgroupfs.CPURate]; g.Path != "" {
-		// Dying takes CPU time too.
+		// Lift the CPU quota: killed processes need CPU time to exit.
 		for _, g := range append([]cgroupfs.Group{g}, g.Children()...) {
 			_ = g.Write(g.Either("cpu.cfs_quota_us", "cpu.max"), g.Either("-1", "max"))
 		}
 	}
 	if g := s.groups[cgroupfs.Processes]; g.Path != "" {
-		kill(g) // first, since on v1 forks can outrun a kill in any other hierarchy
+		kill(g) // first, since on v1 only the pids hierarchy can stop forks during a kill
 	}
 	for g, lock := range s.locks {
 		err = errors.Join(err, destroy(g), lock.Close())

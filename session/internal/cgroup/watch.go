@@ -13,15 +13,15 @@ import (
 
 const (
 	never = time.Duration(math.MaxInt64)
-	// v1Pause is how often v1's counters are read. It announces no refused fork,
-	// and a shortage of memory only before it has chosen whom to kill.
+	// v1Pause is how often v1's counters are polled.
+	// v1 sends no event for a refused fork, and its memory event comes before the OOM kill is counted.
 	v1Pause = 50 * time.Millisecond
 	// leastCPUPause bounds the readings of a command that idles just short of its CPU time.
 	leastCPUPause = 10 * time.Millisecond
 )
 
-// watch kills the whole command once it meets a limit. By itself the kernel
-// would refuse one fork or kill one process, and let the rest limp on.
+// watch kills the whole command once it reaches a limit.
+// The kernel alone would refuse one fork or kill one process, and leave the rest running.
 func (c *Command) watch() {
 	var listeners sync.WaitGroup
 	defer listeners.Wait()
@@ -77,7 +77,7 @@ func (c *Command) look() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.stopped() {
-		// The first process may have come in only after the kill.
+		// Kill again: the command's first process may have joined the cgroup after the last kill.
 		if c.kill(); c.ended {
 			c.removeIfEmpty()
 		}
@@ -97,7 +97,7 @@ func (c *Command) look() time.Duration {
 	return max(left/time.Duration(runtime.NumCPU()), leastCPUPause)
 }
 
-// review stops the command if the kernel has held it to a limit.
+// review stops the command if the kernel has OOM-killed one of its processes or refused it a fork.
 func (c *Command) review() {
 	if g := c.groups[cgroupfs.Memory]; g.Count(g.Either("memory.oom_control", "memory.events"), "oom_kill") > 0 {
 		c.stop(eipv1.Limit_MEMORY)
@@ -115,8 +115,8 @@ func (c *Command) stop(limit eipv1.Limit_Enum) {
 	}
 }
 
-// blameRefusedForks stops the command that has had the most processes. From
-// Linux 6.11, v2 counts a refused fork where the limit is, and not who tried it.
+// blameRefusedForks stops the command that has had the most processes, if the Session's limit has refused a fork.
+// From Linux 6.11, v2 counts a refused fork in the cgroup that has the limit, not in the one that forked.
 func (s *Session) blameRefusedForks() {
 	if s.limits[cgroupfs.Processes] == 0 || !s.groups[cgroupfs.Processes].V2 {
 		return

@@ -27,7 +27,7 @@ type builder struct {
 	account *linkpb.Account // nil when the worker stays as it is
 	open    []int
 
-	// mountPoints are the old root's. An overlay shows none of them, so each is shown by itself.
+	// mountPoints are those of the old root. An overlay omits the mounts below its source, so each is mounted again separately.
 	mountPoints []string
 	// locked are the mountPoints that came from outside the worker's user namespace.
 	// The kernel refuses an overlay that would uncover what is under one.
@@ -36,7 +36,7 @@ type builder struct {
 	ahead []*linkpb.Mount
 
 	root int
-	// stage is a tmpfs under the new root, for what is mounted from nowhere else.
+	// stage is a tmpfs hidden under the new root. It holds the files and layers that the builder itself creates.
 	stage  int
 	staged int
 	// writable holds the overlays' writable layers. It is the stage, unless the jail names a directory.
@@ -49,9 +49,9 @@ type builder struct {
 func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 	b := &builder{account: account}
 	defer b.close()
-	defer unix.Umask(unix.Umask(0)) // modes are as the plan says
+	defer unix.Umask(unix.Umask(0)) // so that files get exactly the plan's modes
 
-	// Without this, what follows would show outside too.
+	// Keep the mounts below from propagating to the daemon's namespace.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, os.NewSyscallError("mount", err)
 	}
@@ -60,7 +60,7 @@ func buildView(jail *linkpb.Jail, account *linkpb.Account) ([]Layer, error) {
 		return nil, err
 	}
 	if directory := jail.GetLayerDirectory(); directory != "" {
-		// It lies among the daemon's own files, which are about to be hidden.
+		// Open it now: it lies among the daemon's own files, which hidePrivate hides.
 		if b.writable, err = b.keep(openPath(unix.AT_FDCWD, directory, unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)); err != nil {
 			return nil, fmt.Errorf("cannot open %s: %w", directory, err)
 		}
@@ -121,7 +121,7 @@ func (e *SourceError) Error() string {
 	return fmt.Sprintf("cannot mount %q: %v", e.Path, e.Err)
 }
 
-// Unreachable reports whether the fault is the path's, and not the kernel's.
+// Unreachable reports whether the path is at fault, rather than the kernel: it is missing, forbidden or goes through a link.
 func (e *SourceError) Unreachable() bool {
 	return isAbsent(e.Err) || errors.Is(e.Err, unix.ELOOP) || errors.Is(e.Err, unix.EACCES)
 }
@@ -136,8 +136,8 @@ func (b *builder) keep(fd int, err error) (int, error) {
 	return fd, err
 }
 
-// closeFrom closes what has been kept since len(b.open) was first, unless enter needs it.
-// A process with threads waits for milliseconds each time that its table of descriptors grows.
+// closeFrom closes b.open[first:], except the descriptors that enter needs.
+// This keeps the descriptor table small: each time it grows, a process with threads waits for milliseconds.
 func (b *builder) closeFrom(first int) {
 	needed := slices.DeleteFunc(b.open[first:], func(fd int) bool {
 		if fd == b.root || slices.Contains(b.unsealed, fd) {
@@ -230,7 +230,7 @@ func (b *builder) stageFile(content []byte, mode uint32) (int, error) {
 func (b *builder) cover(m *linkpb.Mount) error {
 	fd, err := b.lookUp(m.GetTarget(), 0)
 	switch {
-	case isAbsent(err) || errors.Is(err, unix.EACCES): // nor could the Session reach it
+	case isAbsent(err) || errors.Is(err, unix.EACCES): // the Session cannot reach it either
 		return nil
 	case err != nil:
 		return err
@@ -267,9 +267,8 @@ func (b *builder) hide(fd int, sealNow bool) error {
 	return attach(empty, fd)
 }
 
-// enter makes the new root this process's. It is mounted over the old one, so
-// even a break out of the chroot ends there; pivot_root would do no better, and
-// Docker's seccomp profile refuses it.
+// enter chroots into the new root. That is mounted over the old root, so a process that escapes the chroot still arrives in the new one.
+// pivot_root would do no better, and Docker's seccomp profile refuses it.
 func (b *builder) enter() error {
 	for _, mount := range b.unsealed {
 		if err := makeReadOnly(mount, 0); err != nil {

@@ -5,9 +5,9 @@ import "golang.org/x/sys/unix"
 // A callTable has one architecture's numbers for the calls that the filter decides.
 type callTable struct {
 	arch uint32
-	// refused change what confines a process, or reach past it.
+	// refused are the calls that change a process's confinement, or reach outside it.
 	refused []uint32
-	// keyrings belong to no namespace.
+	// keyrings are the calls on kernel keyrings, which no namespace isolates.
 	keyrings                                  []uint32
 	clone, unshare, ioctl, socket, socketpair uint32
 	// socketcall is zero where there is none.
@@ -26,7 +26,7 @@ var (
 		unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR,
 	}
 	// absentEverywhere are refused as if the kernel lacked them, so that libraries fall back.
-	// A filter cannot see clone3's flags, nor what is done through a ring.
+	// A filter cannot see clone3's flags, nor the operations submitted through io_uring.
 	absentEverywhere = []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER}
 )
 

@@ -19,7 +19,7 @@ const SudoCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.
 	1<<unix.CAP_KILL | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETPCAP | 1<<unix.CAP_SETFCAP |
 	1<<unix.CAP_NET_BIND_SERVICE | 1<<unix.CAP_SYS_CHROOT | 1<<unix.CAP_AUDIT_WRITE
 
-// Prepare sets the attributes with which a worker is born in the jail's namespaces.
+// Prepare sets the attributes that start a worker in new namespaces for jail.
 func Prepare(attr *syscall.SysProcAttr, jail *linkpb.Jail) {
 	attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
 	if jail.GetNetwork() != linkpb.Network_NETWORK_INHERITED {
@@ -48,7 +48,7 @@ func Check(network linkpb.Network) error {
 	return identity.Require(needed...)
 }
 
-// Remedy words what a failure to make namespaces or mounts most likely needs.
+// Remedy returns the likeliest fix for a failure to make namespaces or mounts, or "" if it knows none.
 func Remedy(err error) string {
 	switch {
 	case errors.Is(err, unix.ENOSYS):
@@ -68,20 +68,21 @@ func Remedy(err error) string {
 	}
 }
 
-// Entered is what a worker takes along into its jail.
+// Entered holds the descriptors that Enter has opened for the worker.
 type Entered struct {
 	// Sockets are the gateway's, in the worker's network namespace.
 	Sockets []*os.File
 	Layers  []Layer
-	// Listener, unless it is nil, hears of each rename, which waits for its answer.
+	// Listener, unless it is nil, is the seccomp listener. Each rename blocks until it is answered there.
 	Listener *os.File
 }
 
-// Enter sets up a worker that was started with Prepare or Join. It leaves it the
-// capabilities to switch to account (which may be nil); identity.Limit comes next.
+// Enter sets up a worker that was started with Prepare or Join.
+// The worker keeps the capabilities to switch to account, which may be nil. The caller then calls identity.Limit.
 func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err error) {
 	if jail.GetJoined() {
-		// Commands can see this process already, and could take over a thread that has dropped what the others still hold.
+		// The primary's commands can see this process already.
+		// Without this they could trace a thread that has dropped its capabilities, and so control the threads that have not.
 		err = identity.ForbidInspection()
 	} else {
 		entered, err = furnish(jail, account)
@@ -104,7 +105,7 @@ func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err err
 	return entered, err
 }
 
-// furnish makes the IDs, the network and the mounts of new namespaces.
+// setUpNamespaces makes the ID maps, the network and the mounts of new namespaces.
 func furnish(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err error) {
 	if os.Getpid() != 1 {
 		return entered, errors.New("the worker is not in a PID namespace of its own")
@@ -127,8 +128,7 @@ func furnish(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err e
 	return entered, err
 }
 
-// mapOwnIDs is left to the worker: the daemon forbids inspection, and until the
-// exec so does its child, whose maps it therefore could not write.
+// mapOwnIDs writes the worker's own ID maps. The daemon cannot write them: it forbids inspection, and its child inherits that until the exec.
 func mapOwnIDs(ids *linkpb.Account) error {
 	for _, file := range [][2]string{
 		{"setgroups", "deny"},

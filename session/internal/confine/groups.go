@@ -14,18 +14,17 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// A worker's user namespace maps one group, and an overlay refuses to change an entry
-// of any other, or anything in a directory of any other. So a layer above the machine's
-// files has copies of the account's own, in the group that is mapped.
+// A worker's user namespace maps one group. An overlay refuses to change an entry of any other group, or anything in a directory of one.
+// So the account's own entries of other groups are copied, with the mapped group, into a layer above the machine's files.
 
-// Every start of a Session pays for the search and the copies.
+// These bound the search and the copies, which run at every start of a Session.
 const (
 	maxSearchedEntries = 20_000
 	maxRegroupedBytes  = 256 << 20
 )
 
-// FindOtherGroups returns the names in top that are the account's but not of its group,
-// parents first. It is for the daemon: in a user namespace all other groups look like 65534.
+// FindOtherGroups returns the names below top that account owns but that have another group, parents first.
+// The daemon calls it, since in the worker's user namespace all other groups look like 65534.
 func FindOtherGroups(top string, account *linkpb.Account) (names [][]byte) {
 	entries, bytes := maxSearchedEntries, int64(maxRegroupedBytes)
 	for queue := []string{"."}; len(queue) > 0 && entries > 0; queue = queue[1:] {
@@ -33,7 +32,7 @@ func FindOtherGroups(top string, account *linkpb.Account) (names [][]byte) {
 		if err != nil {
 			continue
 		}
-		listed, _ := directory.Readdirnames(entries) // what it could list
+		listed, _ := directory.Readdirnames(entries) // after an error, use the names listed so far
 		entries -= len(listed)
 		for _, base := range listed {
 			var stat unix.Stat_t

@@ -18,7 +18,8 @@ type Handles struct {
 	root       *os.File
 }
 
-// TakeHandles calls open for each, which has the jail's worker call [OpenHandle]. The caller closes the result, even after an error.
+// TakeHandles gets each handle through open, which must have the jail's worker call [OpenHandle].
+// The caller closes the result, even after an error.
 func TakeHandles(jail *linkpb.Jail, open func(path string) (*os.File, error)) (h Handles, err error) {
 	names := []string{"mnt", "pid", "ipc"}
 	if jail.GetNetwork() != linkpb.Network_NETWORK_INHERITED {
@@ -35,7 +36,7 @@ func TakeHandles(jail *linkpb.Jail, open func(path string) (*os.File, error)) (h
 	return h, err
 }
 
-// OpenHandle opens one of this worker's own.
+// OpenHandle opens a namespace or the root of the calling worker, for [TakeHandles].
 func OpenHandle(path string) (*os.File, error) {
 	if path == rootHandle {
 		return os.OpenFile(path, unix.O_PATH, 0)
@@ -51,11 +52,11 @@ func (h Handles) Close() {
 	_ = h.root.Close()
 }
 
-// Join calls fork on a thread whose children are born in the namespaces and the root. That thread then ends.
+// Join calls fork on a thread that has entered the namespaces and the root, so that its child starts in them. That thread then ends.
 // The child cannot join by itself: a process with threads cannot change its mount namespace.
 func (h Handles) Join(fork func() error) error {
 	return onSpareThread(func() error {
-		// Or the whole process would have the new root.
+		// Without this, the chroot below would apply to the whole process.
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return os.NewSyscallError("unshare", err)
 		}
@@ -83,7 +84,7 @@ func onSpareThread(job func() error) error {
 			done <- job()
 			return
 		}
-		// The main thread cannot end, and /proc/self goes by it. Held here, it cannot be the next one.
+		// The main thread cannot end, and /proc/self describes it. Keep it locked here, so that the second attempt gets another thread.
 		defer runtime.UnlockOSThread()
 		done <- onSpareThread(job)
 	}()

@@ -92,7 +92,7 @@ func (b *builder) show(p place) error {
 		return b.rebuild(p)
 	}
 
-	// An overlay without a writable layer needs two others, so this one is made even if it is empty.
+	// An overlay without a writable layer needs two lower layers, so the staged layer is made even if it is empty.
 	staged, err := b.stageLayer(p)
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func (b *builder) show(p place) error {
 	mount, err := b.keep(newFilesystem("overlay", attributes, "lowerdir", pathOf(staged)+":"+pathOf(p.fd), "userxattr", ""))
 	switch {
 	case errors.Is(err, unix.EINVAL) && len(topmostBelow(b.mountPoints, p.source)) > 0:
-		return b.rebuild(p) // root meets locked mounts too, in a container that has a user namespace
+		return b.rebuild(p) // mounts are locked for root too, in a container that has a user namespace
 	case errors.Is(err, unix.EINVAL):
 		return fmt.Errorf("the file system of %s cannot be an overlay's layer, which keeps its sockets and masked files from the Session: %w", p.source, err)
 	case err != nil:
@@ -183,8 +183,8 @@ func (b *builder) showMountsBelow(p place) error {
 	return nil
 }
 
-// showInner shows a name in p. A mount there that cannot be shown is made unreadable:
-// nobody asked for it, and it should not keep the Session from starting.
+// showInner shows a name in p. If that is a mount that cannot be shown, it is made
+// unreadable instead: it was not asked for, so it should not keep the Session from starting.
 func (b *builder) showInner(p place, name string) (err error) {
 	defer b.closeFrom(len(b.open))
 	inner := p.below(name)
@@ -217,7 +217,7 @@ const unlistable = 0o111
 func (b *builder) makeUnreadable(target string) error {
 	fd, err := b.lookUp(target, unix.O_NOFOLLOW)
 	if isAbsent(err) || errors.Is(err, unix.EACCES) {
-		return nil // nor could the Session reach it
+		return nil // the Session cannot reach it either
 	} else if err != nil {
 		return err
 	}

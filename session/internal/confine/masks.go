@@ -18,7 +18,7 @@ import (
 // Masks are files in a layer above the machine's. A mount on the file itself would
 // not do: the kernel drops it when the file is replaced outside.
 
-// AssignMasks gives each mask to the mount that shows its path, and refuses one that could not hold.
+// AssignMasks gives each mask to the mount that shows its path, and refuses a mask that cannot be enforced.
 func AssignMasks(mounts []*linkpb.Mount, masks []*eipv1.Mask) error {
 	masks = slices.SortedStableFunc(slices.Values(masks), func(a, b *eipv1.Mask) int { return cmp.Compare(a.GetPath(), b.GetPath()) })
 	masked := map[string]bool{}
@@ -46,7 +46,7 @@ func assignMask(mounts []*linkpb.Mount, mask *eipv1.Mask) error {
 			return fmt.Errorf("%s is mounted, so leave out the mask or that mount", m.GetTarget())
 		case !replaces(m) || !subpath.Within(m.GetTarget(), mask.GetPath()):
 		case !ofMachine:
-			return nil // nothing of the machine's is there
+			return nil // the view shows none of the machine's files there
 		case m.GetKind() == linkpb.Mount_BIND && !m.GetReadOnly():
 			return fmt.Errorf("%s is writable, so make it read-only or give it an overlay", m.GetTarget())
 		default:
@@ -57,8 +57,8 @@ func assignMask(mounts []*linkpb.Mount, mask *eipv1.Mask) error {
 	return nil
 }
 
-// stageLayer returns a layer with p's masks and regrouped copies. An overlay shows the
-// attributes of a directory's topmost layer, so each directory here has those of p's.
+// stageLayer returns a layer with p's masks and regrouped copies.
+// An overlay shows the attributes of a directory's topmost layer, so each directory in the layer gets the attributes of its original in p.
 func (b *builder) stageLayer(p place) (int, error) {
 	staged := b.stagedName()
 	if err := unix.Mkdirat(b.stage, staged, 0o700); err != nil {
@@ -107,7 +107,7 @@ func (b *builder) stageLayer(p place) (int, error) {
 func makeMask(p place, name, layer string, mask *eipv1.Mask) error {
 	original, err := p.open(name)
 	switch {
-	case isAbsent(err) || errors.Is(err, unix.EACCES): // nor could the Session reach it
+	case isAbsent(err) || errors.Is(err, unix.EACCES): // the Session cannot reach it either
 		return nil
 	case errors.Is(err, unix.ELOOP):
 		return maskBehindLink(mask)
@@ -156,7 +156,7 @@ func (b *builder) stageUnreadable() (int, error) {
 }
 
 // copyAttributes gives a file the times, permissions and owner of original.
-// A user namespace has no other account to give it to, so there it stays ours.
+// In a user namespace that does not map that owner, the file keeps the worker's.
 func copyAttributes(original int, file string) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(original, &stat); err != nil {
@@ -173,7 +173,8 @@ func copyAttributes(original int, file string) error {
 	if size, err := unix.Getxattr(pathOf(original), aclName, nil); err == nil {
 		acl := make([]byte, size)
 		if size, err = unix.Getxattr(pathOf(original), aclName, acl); err != nil || unix.Setxattr(file, aclName, acl[:size], 0) != nil {
-			// With an ACL the group's bits are only a ceiling. Without it they would grant.
+			// The ACL was not copied.
+			// With an ACL the group bits are only its mask, but without one they grant access, so they are replaced by the bits for others.
 			if err := unix.Chmod(file, mode&^0o070|mode&0o007<<3); err != nil {
 				return err
 			}

@@ -21,9 +21,9 @@ const Home = "/tmp/home"
 type Root int
 
 const (
-	// WritableRoot is the machine's own, in which sudo and package managers work.
+	// WritableRoot is the machine's own root, in which sudo and package managers work.
 	WritableRoot Root = iota
-	// ReadOnlyRoot is the machine's own, unchangeable.
+	// ReadOnlyRoot is the machine's own root, mounted read-only.
 	ReadOnlyRoot
 	// SystemRoot has only what programs need to run.
 	SystemRoot
@@ -47,7 +47,7 @@ type View struct {
 	Executable string
 	// Settings are the paths in /etc that a SystemRoot shows.
 	Settings []string
-	// Cgroups are the directories of those that limit commands, or will hold the ones that do.
+	// Cgroups are the directories of the cgroups that limit commands, or below which those will be made.
 	Cgroups []string
 	// IsolateSockets leaves the machine's sockets and FIFOs usable only in a writable Bind.
 	IsolateSockets bool
@@ -57,7 +57,7 @@ type View struct {
 type Bind struct {
 	Source, Target string
 	ReadOnly       bool
-	// Requested means that a Host named it, so root must not be the one to open it.
+	// Requested means that a Host named Source, so it is opened with the account's rights and not root's.
 	Requested bool
 	// Optional means that a missing source is no error.
 	Optional bool
@@ -74,12 +74,12 @@ var SystemDirectories = []string{"/bin", "/dev", "/etc", "/lib", "/lib32", "/lib
 // programDirectories are what a SystemRoot shows beside its Settings.
 var programDirectories = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
 
-// shownInSys are where programs learn of the processors and the memory.
+// shownInSys are the paths from which programs read the number of processors and the layout of memory.
 var shownInSys = []string{"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"}
 
 const cgroupMounts = "/sys/fs/cgroup"
 
-// A fresh /proc lacks the masks that a container engine put on the old one.
+// A new mount of /proc lacks the masks that a container engine put on the old one, so these paths are masked again.
 var (
 	hiddenInProc    = []string{"acpi", "asound", "interrupts", "kcore", "keys", "latency_stats", "sched_debug", "scsi", "timer_list", "timer_stats"}
 	protectedInProc = []string{"bus", "fs", "irq", "sys", "sysrq-trigger"}
@@ -133,7 +133,7 @@ func (p *plan) root(view View) {
 	}
 }
 
-// kernel replaces the file systems through which the machine itself shows.
+// kernel replaces /proc and /dev, which would expose the machine's processes and devices.
 func (p *plan) kernel() {
 	p.add(&linkpb.Mount{Kind: linkpb.Mount_PROC, Target: "/proc"})
 	for _, name := range hiddenInProc {
@@ -156,7 +156,7 @@ func (p *plan) kernel() {
 	}
 }
 
-// sys leaves of /sys what programs size themselves by.
+// sys hides /sys, except the paths from which programs read how much CPU and memory they have.
 func (p *plan) sys(view View) {
 	p.add(&linkpb.Mount{Kind: linkpb.Mount_HIDE, Target: "/sys"})
 	for _, path := range shownInSys {
@@ -176,8 +176,8 @@ func (p *plan) sys(view View) {
 	}
 }
 
-// scratch makes private the directories in which the machine's services keep
-// their sockets: each would be a way around the Session's network.
+// scratch gives the view its own /tmp and /run.
+// The machine's services keep their sockets there, and each would bypass the Session's network policy.
 func (p *plan) scratch(view View) {
 	p.tmpfs("/tmp", 0o1777, false)
 	p.tmpfs("/run", 0o755, view.Root != WritableRoot)

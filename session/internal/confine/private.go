@@ -13,15 +13,14 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// PrivateFiles are the daemon's own files and directories. They are held open,
-// because renaming a parent directory would take them out from under the next
-// Session's masks.
+// PrivateFiles are the daemon's own files and directories.
+// They are held open so that Locate still finds them after a parent directory is renamed, and later Sessions hide them at the new path.
 type PrivateFiles struct {
 	paths []string
 	held  []*os.File
 }
 
-// HoldPrivate takes hold of those paths that exist.
+// HoldPrivate opens those of paths that exist.
 func HoldPrivate(paths []string) (*PrivateFiles, error) {
 	p := &PrivateFiles{paths: paths}
 	for _, path := range paths {
@@ -40,7 +39,7 @@ func HoldPrivate(paths []string) (*PrivateFiles, error) {
 	return p, nil
 }
 
-// Locate says what to hide now: each file where it has got to, and whatever has its name.
+// Locate returns what to hide now: each held file at its current path, and whatever is at its original path.
 func (p *PrivateFiles) Locate() ([]*linkpb.Private, error) {
 	var private []*linkpb.Private
 	for _, file := range p.held {
@@ -60,8 +59,8 @@ func (p *PrivateFiles) Locate() ([]*linkpb.Private, error) {
 	return private, nil
 }
 
-// hidePrivate masks the daemon's files in the old root. Every view is copied
-// from that, so the masks go wherever the files would have.
+// hidePrivate masks the daemon's files in the old root.
+// Every mount of the view is copied from that, so the masks appear wherever the files would have.
 func (b *builder) hidePrivate(private []*linkpb.Private) error {
 	// All are opened first, since one may lie in another.
 	found := map[[2]uint64]int{}
@@ -93,7 +92,7 @@ func (b *builder) openParents(private []*linkpb.Private) (map[string]int, error)
 	parents := map[string]int{}
 	for _, p := range private {
 		if subpath.Within("/dev", p.GetPath()) || subpath.Within("/proc", p.GetPath()) {
-			continue // no view has the machine's
+			continue // every view replaces these
 		}
 		parent := p.GetPath()
 		if _, err := os.Readlink(parent); err != nil { // a mask covers what a link leads to, and not the link
@@ -111,9 +110,9 @@ func (b *builder) openParents(private []*linkpb.Private) (map[string]int, error)
 	return parents, nil
 }
 
-// pin keeps the Session from moving parents aside, and putting its own files where
-// the daemon looks for a token or writes output. The kernel renames and removes nothing
-// that is a mount point anywhere in the namespace, so the mounts can go in the old root, unseen.
+// pin mounts on each of parents, so that the Session cannot rename one and put its own files where the
+// daemon reads a token or writes output. The kernel refuses to rename or remove what is a mount point
+// anywhere in the namespace, so the mounts can go in the old root, where the Session does not see them.
 func (b *builder) pin(parents map[string]int) error {
 	for parent, fd := range parents {
 		if err := b.hide(fd, true); err != nil {

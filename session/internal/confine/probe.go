@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// TryFilter installs the seccomp filter on a thread of its own, and sees that it holds.
+// TryFilter installs the seccomp filter on a thread of its own, and checks that it takes effect.
 func TryFilter() error {
 	return underFilter(func() error {
-		// Any kernel answers this with EBADF.
+		// Without the filter this call fails with EBADF.
 		if err := unix.Setns(-1, 0); !errors.Is(err, unix.EPERM) {
 			return errors.New("the kernel took the filter, and does not apply it")
 		}

@@ -34,7 +34,7 @@ func (b *builder) rebuild(p place) error {
 	return copyAttributes(p.fd, pathOf(copied))
 }
 
-// rebuildWaysToMounts is for a directory that cannot be listed, where only those names are known.
+// rebuildWaysToMounts rebuilds a directory that cannot be listed. It adds only the names that lead to mount points, since no others are known.
 func (b *builder) rebuildWaysToMounts(p place, copied int) error {
 	done := map[string]bool{}
 	for _, point := range topmostBelow(b.mountPoints, p.source) {

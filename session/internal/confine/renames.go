@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// reportRenames holds each rename until the filter's listener has answered.
+// reportRenames returns the rules that block each rename until the filter's listener has answered.
 func (t callTable) reportRenames() (p program) {
 	for _, call := range []uint32{t.rename, t.renameat, t.renameat2} {
 		if call != 0 {
@@ -18,8 +18,8 @@ func (t callTable) reportRenames() (p program) {
 	return p
 }
 
-// installReportingFilter is installFilter with a listener for renames. It returns none if the kernel gives
-// none: a process can be under only one, and the daemon's container or WSL may have it.
+// installReportingFilter is installFilter with a listener for renames. If the kernel refuses a listener, it installs the filter without
+// one and returns nil. A process can be under only one listener, and the daemon's container or WSL may already have installed it.
 func installReportingFilter(more ...ruleSet) (*os.File, error) {
 	// With this flag, which came with Linux 5.19, only a fatal signal ends a call that the listener has received.
 	for _, flag := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {

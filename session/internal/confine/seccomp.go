@@ -26,7 +26,7 @@ const (
 	argument3Offset = 40
 )
 
-// foreignCalls starts the numbers of x32, a second table under x86-64's name.
+// foreignCalls is the first call number of the x32 ABI, which seccomp reports under the architecture x86-64.
 const foreignCalls = 0x40000000
 
 type program []unix.SockFilter
@@ -63,7 +63,7 @@ func byArgument(call, offset uint32, otherwise unix.SockFilter, rules ...program
 // A ruleSet decides some calls. It starts with the call's number loaded, and leaves that loaded for the calls that it does not decide.
 type ruleSet func(callTable) program
 
-// filter holds each of tables to the same rules: the restrictions, and then more.
+// filter applies the same rules to each of tables: the restrictions, and then more.
 func filter(tables []callTable, more ...ruleSet) program {
 	p := program{load(archOffset)}
 	for _, table := range tables {
@@ -73,7 +73,7 @@ func filter(tables []callTable, more ...ruleSet) program {
 		}
 		p = append(p, when(unix.BPF_JEQ, table.arch, append(body, answer(unix.SECCOMP_RET_ALLOW))...)...)
 	}
-	return append(p, answer(unix.SECCOMP_RET_KILL_PROCESS)) // another table's numbers mean other calls
+	return append(p, answer(unix.SECCOMP_RET_KILL_PROCESS)) // an unknown architecture numbers its calls differently
 }
 
 func (t callTable) restrictions() program {
@@ -87,10 +87,10 @@ func (t callTable) restrictions() program {
 	}
 	p = append(p, byArgument(t.clone, argument0Offset, allow, when(unix.BPF_JSET, namespaceFlags, fail(unix.EPERM)))...)
 	p = append(p, byArgument(t.unshare, argument0Offset, allow, when(unix.BPF_JSET, namespaceFlags|unix.CLONE_NEWTIME, fail(unix.EPERM)))...)
-	// These two type into a terminal, which may be one outside.
+	// These two ioctls inject input into a terminal, which may be outside the Session.
 	p = append(p, byArgument(t.ioctl, argument1Offset, allow,
 		when(unix.BPF_JEQ, unix.TIOCSTI, fail(unix.EPERM)), when(unix.BPF_JEQ, unix.TIOCLINUX, fail(unix.EPERM)))...)
-	// Other families, such as vsock, pay no heed to network namespaces.
+	// Other families, such as vsock, are not isolated by network namespaces.
 	var families []program
 	for _, family := range []uint32{unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK} {
 		families = append(families, when(unix.BPF_JEQ, family, allow))
@@ -98,7 +98,7 @@ func (t callTable) restrictions() program {
 	p = append(p, byArgument(t.socket, argument0Offset, fail(unix.EAFNOSUPPORT), families...)...)
 	p = append(p, byArgument(t.socketpair, argument0Offset, fail(unix.EAFNOSUPPORT), families...)...)
 	if t.socketcall != 0 {
-		// Its arguments are in memory, where a filter cannot see the family.
+		// socketcall has its arguments in memory, where a filter cannot see the family.
 		const makeSocket, makePair = 1, 8
 		p = append(p, byArgument(t.socketcall, argument0Offset, allow,
 			when(unix.BPF_JEQ, makeSocket, fail(unix.ENOSYS)), when(unix.BPF_JEQ, makePair, fail(unix.ENOSYS)))...)
@@ -112,7 +112,7 @@ const (
 	everyThread = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
 )
 
-// installFilter takes no no_new_privs when it has CAP_SYS_ADMIN, and so sudo still works.
+// installFilter does not set no_new_privs, which a caller with CAP_SYS_ADMIN does not need, so sudo still works.
 // It returns a listener if flags ask for one.
 func installFilter(flags uintptr, more ...ruleSet) (listener uintptr, _ error) {
 	tables := tablesOf(runtime.GOARCH)

@@ -10,8 +10,8 @@ import (
 	"a13n-sandbox/proto/publicfile"
 )
 
-// neededSettings are patterns for what ordinary programs read in /etc. That all may read
-// a file is not enough: pip.conf, npmrc, environment and Maven's settings.xml often hold a token.
+// neededSettings are patterns for what ordinary programs read in /etc.
+// Being world-readable does not make a file safe to show: pip.conf, npmrc, environment and Maven's settings.xml often hold a token.
 const neededSettings = `
 	passwd group nsswitch.conf login.defs shells
 	hosts hostname host.conf gai.conf networks protocols services rpc
@@ -29,8 +29,8 @@ const neededSettings = `
 // credentialInGitSettings matches a URL with a user, and the keys and helpers that carry a credential.
 const credentialInGitSettings = `(?i)://[^/\s]*@|extraheader|cookie|pass|token|secret|credential|proxy`
 
-// PublicSettings returns what of the directory etc a SystemRoot shows, and
-// what is to be hidden in that because not everyone may read it.
+// PublicSettings returns the paths in etc that a SystemRoot shows, and the
+// paths within those that must be hidden because they are not world-readable.
 func PublicSettings(etc string) (shown, private []string, err error) {
 	found, err := findSettings(etc)
 	if err != nil {

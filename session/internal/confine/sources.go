@@ -64,7 +64,7 @@ func (b *builder) asAccount(open func() (int, error)) func() (int, error) {
 		uid, gid := int(b.account.GetUid()), int(b.account.GetGid())
 		oldGID, _ := unix.SetfsgidRetGid(gid)
 		oldUID, _ := unix.SetfsuidRetUid(uid)
-		// These calls never fail: only the next one tells whether they took.
+		// setfsuid and setfsgid report no errors. Only a second call shows whether the first took effect.
 		defer unix.Setfsgid(oldGID) //nolint:errcheck // see above
 		defer unix.Setfsuid(oldUID) //nolint:errcheck // see above
 		if now, _ := unix.SetfsuidRetUid(uid); now != uid {
@@ -79,7 +79,7 @@ func readMountPoints() ([]string, error) {
 	return mountPointsIn(string(table)), err
 }
 
-// mountPointsIn returns them sorted.
+// mountPointsIn returns the mount points in a mountinfo table, sorted.
 func mountPointsIn(table string) (points []string) {
 	for mount := range mountinfo.Parse(table) {
 		points = append(points, mount.Point)
@@ -88,7 +88,7 @@ func mountPointsIn(table string) (points []string) {
 	return points
 }
 
-// topmostBelow returns the sorted points that lie below directory, and in no other that does.
+// topmostBelow returns those of the sorted points that lie below directory with no other point in between.
 func topmostBelow(points []string, directory string) (topmost []string) {
 	for _, point := range points {
 		if point != directory && subpath.Within(directory, point) && !slices.ContainsFunc(topmost, func(above string) bool { return subpath.Within(above, point) }) {

@@ -11,9 +11,8 @@ import (
 
 const sshSettings = "/etc/ssh/ssh_config"
 
-// ownSSHSettings covers each file that file includes with a copy that is the account's.
-// ssh refuses one that is neither root's nor the user's, and in a user namespace
-// root's files belong to nobody. It runs inside the view, so it copies nothing hidden.
+// ownSSHSettings covers each file that file includes with a copy that the account owns. ssh refuses an included file that neither root
+// nor the user owns, and in a user namespace root's files belong to nobody. It runs inside the view, so it copies nothing hidden.
 func (b *builder) ownSSHSettings(file string, seen map[string]bool) error {
 	for _, included := range sshIncludes(readRegular(file)) {
 		if seen[included] {
@@ -35,7 +34,7 @@ func (b *builder) coverWithOwnCopy(file string) error {
 	var stat unix.Stat_t
 	fd, err := b.lookUp(file, 0)
 	if err != nil || unix.Fstat(fd, &stat) != nil || int(stat.Uid) == os.Geteuid() || stat.Mode&0o022 != 0 {
-		return nil // ssh does with it what it would do outside
+		return nil // ssh accepts or refuses it just as it would outside
 	}
 	content := readRegular(file)
 	if content == nil {

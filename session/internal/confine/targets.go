@@ -15,8 +15,8 @@ func (b *builder) lookUp(target string, flags uint64) (int, error) {
 	return b.keep(openPath(b.root, target, flags, unix.RESOLVE_IN_ROOT))
 }
 
-// mountAt attaches mount at target, which it makes if need be. A file goes on a
-// link itself, which may lead into a directory that the view has replaced.
+// mountAt attaches mount at target, which it creates if necessary.
+// A file is mounted on a symbolic link itself, since the link may lead into a directory that the view has replaced.
 func (b *builder) mountAt(target string, mount int) error {
 	if target == "/" {
 		return b.replaceRoot(mount)
@@ -77,8 +77,8 @@ func (b *builder) ensure(target string, flags uint64, create func(parent int, na
 	return b.lookUp(target, flags)
 }
 
-// mirror makes room for a mount point in a read-only directory, without touching
-// it: a tmpfs takes its place, with each of its entries mounted in.
+// mirror replaces a read-only directory with a tmpfs that has each of its entries mounted in it.
+// A mount point can then be created there, without changing the original.
 func (b *builder) mirror(directory int, target string) (int, error) {
 	var stat unix.Stat_t
 	if err := unix.Fstat(directory, &stat); err != nil {

@@ -15,7 +15,7 @@ const (
 	recordBytes = 1 << 10
 )
 
-// displaced is the most that c adds to what the budget counts.
+// displaced returns the most that c can add to the bytes counted against the budget.
 func displaced(c change) int64 {
 	if c.before.isKept() {
 		return recordBytes + c.before.size
@@ -23,10 +23,10 @@ func displaced(c change) int64 {
 	return recordBytes
 }
 
-// A scale tells how much merging every step could free.
+// A usage counts the bytes that merging every step could free.
 type scale struct {
 	weight int64
-	// lasting are the contents that the start, a pinned step or the current one has.
+	// lasting are the contents of the start, the pinned steps and the current step, which no merge frees.
 	lasting map[digest]bool
 	// uses counts, for each other content, the changes that lead to it.
 	uses map[digest]int
@@ -43,7 +43,7 @@ func (t *timeline) weigh() *scale {
 	for _, c := range start.changes {
 		last(c)
 	}
-	// One change for each path that differs from the start would be left.
+	// Merging every step would still leave one change for each path that differs from the start.
 	for _, c := range t.addRoute(changeSet{}, start, t.current) {
 		last(c)
 		s.weight -= recordBytes
@@ -76,8 +76,8 @@ func (s *scale) count(c change, delta int) {
 	}
 }
 
-// thinned returns t with its oldest steps merged into their children, or dropped if they have none, until it weighs
-// no more than goal. The start and the pinned steps stay, and so do the current one and those that one undo or redo reaches.
+// thinned returns t with its oldest steps merged into their children, or dropped if they have none, until at most goal bytes
+// count against the budget. It keeps the start, the pinned steps, the current step and those that one undo or redo reaches.
 func (t *timeline) thinned(goal int64) (_ timeline, weight int64) {
 	stays := map[uint64]bool{0: true, t.current.number: true, t.current.parent: true}
 	for _, p := range t.pins {
@@ -95,7 +95,7 @@ func (t *timeline) thinned(goal int64) (_ timeline, weight int64) {
 			m.children[s.parent] = append(m.children[s.parent], s)
 		}
 	}
-	// A step with several children can go only once all but one have.
+	// A step with several children can be removed only after all but one of them, so repeat until nothing changes.
 	for count := 0; count != len(thin.steps); {
 		count = len(thin.steps)
 		thin.steps = slices.DeleteFunc(thin.steps, func(s *step) bool {
@@ -157,7 +157,8 @@ func (m merger) remove(s *step) {
 	child.parent, child.first, child.hosts = s.parent, s.first, addHosts(slices.Clone(s.hosts), child.hosts...)
 }
 
-// trim brings the history well within its budget, so that it is not needed again soon, and frees what no step has any more.
+// trim shrinks the history to three quarters of its budget, so that it is
+// not needed again soon, and frees the contents that no step refers to.
 func (h *History) trim() error {
 	thin, weight := h.thinned(h.budget / 4 * 3)
 	needed := map[digest]bool{}
@@ -183,7 +184,7 @@ func (h *History) trim() error {
 	if err != nil {
 		return err
 	}
-	// What is freed below may have been on the disk for long, so what replaces it must be there first.
+	// Sync the new journal before load removes the old packs, or a power cut could lose contents that had long been on disk.
 	if err := h.journal.replace(append(records, &inventory{kept}, thin.position(), &h.traffic), (*os.File).Sync); err != nil {
 		return err
 	}
@@ -192,8 +193,8 @@ func (h *History) trim() error {
 	return h.contents.load(kept)
 }
 
-// repack returns where the needed contents lie, once it has copied them out of each pack that is a quarter waste or more.
-// It frees nothing: that is left to load.
+// repack copies the needed contents out of each pack that is at least a quarter unused, and returns where they all lie.
+// It removes no pack: load does that.
 func (c *contents) repack(needed map[digest]bool) ([]storedContent, error) {
 	c.closeShared()
 	defer c.closeShared()
@@ -218,7 +219,7 @@ func (c *contents) repack(needed map[digest]bool) ([]storedContent, error) {
 		}
 		moved, err := c.appendShared(content.sum, data.Bytes())
 		if err != nil {
-			break // on a full disk, the packs that are all waste are still freed
+			break // on a full disk, the wholly unused packs are still freed
 		}
 		kept[i] = moved
 	}

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A codec either appends values to its bytes or takes them off the front, so that one function states a layout for both.
-// What it reads is not trusted. After a failure it reads nothing more.
+// A codec either encodes values into bytes or decodes them from it, so that one function states a layout for both directions.
+// Its input is not trusted. After a failure it reads nothing more.
 type codec struct {
 	bytes             []byte
 	isReading, failed bool

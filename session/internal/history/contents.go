@@ -23,7 +23,7 @@ import (
 const (
 	// chunkBytes are read at a time. A content that is longer has a pack to itself.
 	chunkBytes = 1 << 20
-	// fullPackBytes is where a shared pack is no longer appended to. Freeing a part of one means copying the rest.
+	// fullPackBytes is the size at which a shared pack is no longer appended to. Freeing a part of one means copying the rest.
 	fullPackBytes = 64 << 20
 )
 
@@ -51,7 +51,7 @@ type contents struct {
 
 	mu    sync.Mutex
 	index map[digest]storedContent
-	// fresh are those that the journal does not name yet.
+	// fresh are the contents that the journal does not name yet.
 	fresh []storedContent
 	// shared is the pack that small contents are appended to, or nil.
 	shared    *os.File
@@ -74,7 +74,8 @@ func (c *contents) packSizes() (map[packID]int64, error) {
 	return sizes, err
 }
 
-// load takes those of stored that their packs are long enough for, and removes the packs that have none.
+// load builds the index from stored, omitting each content whose pack is missing or too short.
+// It removes the packs that hold no indexed content.
 func (c *contents) load(stored []storedContent) error {
 	sizes, err := c.packSizes()
 	if err != nil {
@@ -91,7 +92,7 @@ func (c *contents) load(stored []storedContent) error {
 	c.index, c.fresh = index, nil
 	for id := range sizes {
 		if !isUsed[id] {
-			_ = c.store.Remove(id.name()) // or else the next load does
+			_ = c.store.Remove(id.name()) // on failure the next load tries again
 		}
 	}
 	return nil
@@ -116,7 +117,7 @@ func (c *contents) newPack() (*os.File, packID, error) {
 	return file, id, err
 }
 
-// addSmall stores data, unless it is there.
+// addSmall stores data in the shared pack, unless it is stored already.
 func (c *contents) addSmall(data []byte) (digest, error) {
 	sum := sha256.Sum256(data)
 	if c.has(sum) {
@@ -144,7 +145,7 @@ func (c *contents) appendShared(sum digest, data []byte) (content storedContent,
 	return content, err
 }
 
-// addLarge stores all that source gives, unless it is there.
+// addLarge stores the bytes of source in a pack of their own, unless they are stored already.
 func (c *contents) addLarge(ctx context.Context, source io.Reader) (sum digest, size int64, err error) {
 	pack, id, err := c.newPack()
 	if err != nil {
@@ -163,7 +164,7 @@ func (c *contents) addLarge(ctx context.Context, source io.Reader) (sum digest, 
 func (c *contents) hasRoomFor(size int64) bool {
 	directory, err := c.store.Open(".")
 	if err != nil {
-		return true // storing it tells what is wrong
+		return true // the attempt to store it will report the error
 	}
 	defer directory.Close()
 	var disk unix.Statfs_t
@@ -190,7 +191,7 @@ func (c *contents) copyTo(ctx context.Context, w io.Writer, sum digest) error {
 	return err
 }
 
-// open holds the lock, so that the pack is not freed in between.
+// open returns the pack that has sum. It holds mu, so that load cannot remove the pack between the lookup and the open.
 func (c *contents) open(sum digest) (*os.File, storedContent, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -214,7 +215,7 @@ func (c *contents) closeShared() {
 	c.shared, c.sharedEnd = nil, 0
 }
 
-// markJournaled comes once the journal names the fresh contents.
+// markJournaled clears fresh. Call it once the journal names those contents.
 func (c *contents) markJournaled() {
 	if c.fresh = nil; c.sharedEnd >= fullPackBytes {
 		c.closeShared()
@@ -266,7 +267,7 @@ func (w *sparseWriter) finish() error {
 	return w.file.Truncate(w.end)
 }
 
-// openRegular is for a file of the store. A command that can reach it may have put a FIFO there.
+// openRegular opens a file of the store, and refuses any but a regular file: a command that can reach the store may have put a FIFO there.
 func openRegular(store *os.Root, name string, flags int) (*os.File, error) {
 	file, err := store.OpenFile(name, flags|unix.O_NONBLOCK, 0o600)
 	if err != nil {

@@ -15,14 +15,14 @@ type digest = [sha256.Size]byte
 
 // An entry is all that history keeps of one name. It never changes, and nil means that there is no such name.
 type entry struct {
-	// mode has the kind too.
+	// mode includes the file type.
 	mode, uid, gid uint32
 	// modified is zero for a directory.
 	modified unix.Timespec
 	// size and sum are a regular file's. sum is zero if its content is not kept.
 	size int64
 	sum  digest
-	// target is a symbolic link's, and device a device's.
+	// target is set for a symbolic link, and device for a device file.
 	target string
 	device uint64
 	// attributes are the extended ones, as encodeAttributes gives them.
@@ -78,7 +78,7 @@ func (e *entry) describe() *eipv1.Entry {
 	return described
 }
 
-// A change is what two states have at one path, which is as Sessions see it.
+// A change is the entry at one path in two states. The path is as Sessions see it.
 type change struct {
 	path          string
 	before, after *entry
@@ -86,7 +86,8 @@ type change struct {
 
 func (c change) reversed() change { return change{c.path, c.after, c.before} }
 
-// isOnlyOfTime is true of a change that is kept and restored, but makes no step and is not listed.
+// isOnlyOfTime reports whether c changes only the modification time.
+// Such a change is stored and restored, but makes no step and is not listed.
 func (c change) isOnlyOfTime() bool { return alike(c.before, c.after) }
 
 func (c change) describe() *eipv1.EntryChange {
@@ -108,7 +109,7 @@ func (s changeSet) add(c change) {
 	}
 }
 
-// sorted has each directory before what lies in it.
+// sorted returns the changes by path, and so each directory before its entries.
 func (s changeSet) sorted() []change {
 	return slices.SortedFunc(maps.Values(s), func(a, b change) int { return strings.Compare(a.path, b.path) })
 }

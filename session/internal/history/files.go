@@ -13,14 +13,14 @@ import (
 	"a13n-sandbox/proto/subpath"
 )
 
-// files are the trees as they were last seen, and what tells where to look next.
+// files holds the trees as they were last seen, and tracks what may have changed since.
 type files struct {
 	trees    []*tree
 	contents *contents
 	watcher  *watcher
 	// excluded are the paths at which no step looks.
 	excluded map[string]bool
-	// pending leads from the current step to the trees.
+	// pending has the changes from the current step to the trees as they were last seen.
 	pending changeSet
 	nodes   atomic.Int64
 
@@ -31,11 +31,11 @@ type files struct {
 	unwatched []*directory
 	// mapped are the files that processes could write through memory at the last pass.
 	mapped map[string]bool
-	// proofs is nil but in the first pass after a restart.
+	// proofs is nil except during the first pass after a restart.
 	proofs map[proof]bool
 }
 
-// openFiles looks at none yet. The caller closes the result.
+// openFiles opens the trees, and reads nothing in them yet. The caller closes the result.
 func openFiles(trees []Tree, contents *contents, watcher *watcher) (*files, error) {
 	f := &files{contents: contents, watcher: watcher, excluded: map[string]bool{}, pending: changeSet{}, needsScan: true}
 	for _, from := range trees {
@@ -86,7 +86,7 @@ func (f *files) isTop(at string) bool {
 	return false
 }
 
-// nearest returns the last name on the way to a path whose directory is known, and whether that is the path's own.
+// nearest returns the deepest known directory on the way to at, and the next name on that way. isExact says that the name is the last of at.
 func (t *tree) nearest(at string) (_ *directory, name string, isExact bool) {
 	d, names := t.holder, t.namesTo(at)
 	for ; len(names) > 1; names = names[1:] {
@@ -114,7 +114,7 @@ func (f *files) leaveOut(paths []string) {
 	f.exclude(paths)
 }
 
-// exclude takes paths out of every later step, without a trace in the next. The top of a tree stays covered.
+// exclude takes paths out of every later step, without recording them as removed. The top of a tree stays covered.
 func (f *files) exclude(paths []string) {
 	for _, at := range paths {
 		if t := f.treeOf(at); t != nil && at != t.path {
@@ -141,7 +141,7 @@ func (f *files) forget(n *node) {
 	}
 }
 
-// assume changes the trees as c says, without a look at the files. It is for building them from the journal.
+// assume applies c to the trees in memory, without looking at the files. load uses it to rebuild the trees from the journal.
 func (f *files) assume(c change) error {
 	t := f.treeOf(c.path)
 	if t == nil {
@@ -237,7 +237,7 @@ func (f *files) walk(visit func(parent *directory, name string, n *node)) {
 	}
 }
 
-// rewriteProofs drops those of files that have changed since.
+// rewriteProofs writes the proofs file anew, which drops the proofs of files that have changed.
 func (f *files) rewriteProofs() {
 	var proofs []byte
 	f.walk(func(_ *directory, _ string, n *node) {

@@ -24,7 +24,7 @@ import (
 	"a13n-sandbox/session/internal/shortage"
 )
 
-// maxLeftOut bounds what all calls of history.start add up to.
+// maxLeftOut bounds the paths that are left out, over all calls of history.start.
 const maxLeftOut = 1024
 
 // Options say what a History covers, and where it is kept.
@@ -34,7 +34,7 @@ type Options struct {
 	// Workspace is the Path of one of the Trees.
 	Workspace string
 	Trees     []Tree
-	// Excluded are paths in the Trees at which Sessions have something else than the daemon, or nothing.
+	// Excluded are paths in the Trees at which Sessions see other files than the daemon does, or none.
 	Excluded []string
 	// ResponseBytes bounds a page.
 	ResponseBytes int
@@ -49,17 +49,17 @@ type Options struct {
 // A History is the steps of one Device. It holds nothing and does nothing until it is started, or resumed from its store.
 type History struct {
 	options Options
-	// gate is held through each move.
+	// gate is locked during each move, for AwaitMove to wait on.
 	gate sync.RWMutex
-	// published is nil until the history has begun. It is for those who must not wait.
+	// published is a copy of the settings for callers that must not wait for lock. It is nil until the history has begun.
 	published atomic.Pointer[settings]
 	pause     pauseTimer
 
 	hostsMu sync.Mutex
-	// hosts are those since the last step.
+	// hosts were reached or denied since the last step.
 	hosts []host
 
-	// lock has a value while the fields below are in use. Unlike a mutex, it can be waited for with a context.
+	// lock guards the fields below. It is a channel so that it can be waited for with a context.
 	lock chan struct{}
 	// isLoaded says that the store has been read, or found empty. files is nil until the history has begun.
 	isLoaded bool
@@ -69,7 +69,7 @@ type History struct {
 	contents *contents
 	journal  *journal
 	state
-	// spent is at least what the budget counts.
+	// spent is an upper bound on the bytes counted against the budget.
 	spent int64
 	// found is the number of the step that was made on resuming, or zero.
 	found uint64
@@ -77,7 +77,7 @@ type History struct {
 	listed *comparison
 }
 
-// New touches no file.
+// New returns a History. It touches no file.
 func New(options Options) *History {
 	h := &History{options: options, lock: make(chan struct{}, 1)}
 	h.pause.fire = h.endPause
@@ -149,7 +149,8 @@ func (h *History) lockBegun(ctx context.Context) error {
 	return nil
 }
 
-// unlock keeps to the budget first. Until then no step goes that a call has named.
+// unlock trims the history if it is over budget, and releases lock.
+// Trimming only here keeps a step from being merged away during a call that names it.
 func (h *History) unlock() {
 	if h.files != nil && h.spent > h.budget {
 		if err := h.trim(); err != nil {
@@ -219,7 +220,7 @@ func (h *History) load(ctx context.Context) error {
 	h.spent = h.weigh().weight
 	h.publish()
 	if err := h.catchUp(ctx); err != nil {
-		// The steps can be listed and read all the same, and the next one tries again.
+		// The steps can still be listed and read, and the next step tries again.
 		h.options.Log.Warn("cannot record what has changed since the last step", zap.Error(err))
 	}
 	return nil
@@ -275,11 +276,12 @@ func (h *History) Start(ctx context.Context, params *eipv1.HistoryStartParams) (
 	h.files.leaveOut(next.leftOut)
 	h.listed = nil
 	h.publish()
-	h.noteActivity() // there may be changes that have paused already
+	h.noteActivity() // so that changes made before this call also end in a pause step
 	return new(eipv1.HistoryStartResult), nil
 }
 
-// settingsFrom keeps what is left out already. Were it covered again, it would seem new, and an undo would remove it.
+// settingsFrom returns the settings that params ask for.
+// Paths that are already left out stay so: if one were covered again it would look newly created, and an undo would remove it.
 func (h *History) settingsFrom(params *eipv1.HistoryStartParams) (*settings, error) {
 	next := &settings{
 		leftOut: slices.Clone(h.leftOut), turnHosts: params.GetTurnHosts(), onPause: params.GetOnPause(),

@@ -131,7 +131,8 @@ func (j *journal) append(records ...record) error {
 	return nil
 }
 
-// startWriteback does not wait, yet keeps a power cut from leaving the file's name without its bytes on the usual file systems.
+// startWriteback starts writing file to disk, and does not wait.
+// On the usual file systems that is enough to keep a power cut from leaving the file's name without its bytes.
 func startWriteback(file *os.File) error {
 	_ = unix.SyncFileRange(int(file.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE) // the kernel writes it later in any case
 	return nil

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxRedo moves can be taken back.
+	// maxRedo bounds how many moves redo can take back.
 	maxRedo = 1024
 	// maxNamed bounds each list in the result of a move.
 	maxNamed = 32
@@ -55,7 +55,7 @@ func (h *History) Move(ctx context.Context, params *eipv1.HistoryMoveParams) (*e
 			return nil, err
 		}
 		for _, w := range writers {
-			// It is frozen, and so writes nothing more, however long it takes to end.
+			// The writer is frozen, so it writes nothing more, however long it takes to die.
 			if err := unix.Kill(w.pid, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
 				return nil, fmt.Errorf("end the process that writes %q: %w", w.path, err)
 			}
@@ -72,7 +72,7 @@ func (h *History) Move(ctx context.Context, params *eipv1.HistoryMoveParams) (*e
 	return result, nil
 }
 
-// AwaitMove returns once no move is under way, so that a command that starts then sees none half done. h may be nil.
+// AwaitMove returns once no move is under way, so that a new command does not see half-restored files. h may be nil.
 func (h *History) AwaitMove() {
 	if h != nil {
 		h.gate.RLock()
@@ -127,7 +127,7 @@ func describeWriters(writers []writer) (described []*eipv1.FileWriter) {
 	return described
 }
 
-// carryOut does what the intent in the journal says, and then looks at what has become of the files.
+// carryOut performs the move that h.moving records, and then reads the files again to record the result.
 func (h *History) carryOut(planned plan) error {
 	move, target := h.moving, h.find(h.moving.target)
 	failures := h.files.restore(planned, move.draft)
@@ -163,7 +163,8 @@ func (h *History) carryOut(planned plan) error {
 	return wordFailure(fmt.Errorf("the files are at step %d, except for %d that could not be restored: %q: %w", move.target, len(failures), first, failures[first]))
 }
 
-// largestFile returns the size of the largest file that p writes, or floor. That one is kept, whatever the budget is now.
+// largestFile returns the size of the largest file that p writes, or floor if that is more.
+// A restored file is thus kept even if the budget has since shrunk below its size.
 func (p plan) largestFile(floor int64) int64 {
 	for _, e := range p.edits {
 		if e.after.isKept() {

@@ -26,19 +26,19 @@ const (
 
 var errTooManyEntries = fmt.Errorf("there are more than %d files and directories", maxEntries)
 
-// A pass brings the trees up to date, and adds what it finds to the pending changes. Commands may run meanwhile:
-// a directory is watched before it is read, so whatever a pass misses, the next is told of.
+// A pass brings the trees up to date, and adds what it finds to the pending changes.
+// Commands may run meanwhile: a directory is watched before it is read, so a change that this pass misses is reported to the next.
 type pass struct {
 	*files
 	reader reader
 	// scanned has the holder of each tree in which every directory is listed.
 	scanned map[*directory]bool
-	// slots has a value for each goroutine at work.
+	// slots is a semaphore for the goroutines that read directories.
 	slots   chan struct{}
 	helpers sync.WaitGroup
 	fail    context.CancelCauseFunc
 
-	// mu also guards the pending and unwatched of files.
+	// mu also guards files.pending and files.unwatched.
 	mu sync.Mutex
 	// linked are the inodes with several names, of which one has changed.
 	linked    map[uint64]bool
@@ -60,7 +60,7 @@ func (f *files) refresh(ctx context.Context, writers []writer, largest int64) (l
 	p.scanned = f.gatherSuspects(writers)
 	p.run()
 	if len(p.linked) > 0 && ctx.Err() == nil {
-		// A write is reported only under the name that it went through.
+		// inotify reports a write only under the name that it went through, so read the file's other hard links too.
 		f.walk(func(parent *directory, name string, n *node) {
 			if p.linked[n.inode] && n.readIn != f.passes {
 				parent.distrust(name)
@@ -87,7 +87,7 @@ func (f *files) gatherSuspects(writers []writer) (scanned map[*directory]bool) {
 	for _, t := range f.trees {
 		scanned[t.holder] = f.needsScan || hasOverflowed
 	}
-	// A directory without a watch leaves no traces.
+	// Scan each tree that has a doubted directory, or one without a watch, for which no events arrive.
 	for _, d := range append(doubted, f.unwatched...) {
 		scanned[d.holder()] = true
 	}
@@ -173,11 +173,11 @@ func (p *pass) visit(c *cursor, name string, isListed bool) {
 	}
 	switch err := p.look(c, name, at, isListed); {
 	case err == nil:
-	case errors.As(err, new(*os.PathError)): // which is about the image or the store
+	case errors.As(err, new(*os.PathError)): // an error in the image or the store
 		p.fail(err)
 	case errors.Is(err, unix.EACCES): // only a daemon without CAP_DAC_OVERRIDE meets it
 	case errors.Is(err, errReplaced) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENXIO):
-		// A command has just changed it, which the next pass is told.
+		// A command has just changed the name. The watcher reports that to the next pass.
 	default:
 		p.fail(&os.PathError{Op: "read", Path: at, Err: err})
 	}
@@ -197,7 +197,7 @@ func (p *pass) look(c *cursor, name, at string, isListed bool) error {
 	case err != nil || isUntouched || name != topName && status.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0:
 		return err
 	case n == nil && p.nodes.Load() >= maxEntries:
-		// The pass goes on, since it may find that others are gone.
+		// The pass continues, since it may yet find that other entries were removed.
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.isCrowded = true
@@ -213,7 +213,7 @@ func (p *pass) look(c *cursor, name, at string, isListed bool) error {
 	return p.lookAtFile(c, name, at, &status, now)
 }
 
-// lookAtFile is for anything but a directory. now is from before status.
+// lookAtFile updates the node of anything but a directory. now must be a time from before status was read.
 func (p *pass) lookAtFile(c *cursor, name, at string, status *unix.Statx_t, now time.Time) error {
 	var last *entry
 	if n := c.directory.children[name]; n != nil {
@@ -231,7 +231,7 @@ func (p *pass) lookAtFile(c *cursor, name, at string, status *unix.Statx_t, now 
 	if err != nil {
 		return err
 	}
-	p.noteLinks(n) // those of the file that had the name before
+	p.noteLinks(n) // the other links of the file that had this name before
 	n.stamp, n.inode, n.isLinked, n.readIn = stampOf(status), status.Ino, status.Nlink > 1, p.passes
 	p.noteLinks(n)
 	if !n.stamp.isSettled(now) || p.mapped[at] {
@@ -376,7 +376,7 @@ func (c *cursor) close() {
 func (p *pass) list(c *cursor) {
 	defer c.close()
 	names, err := readNames(c.live)
-	if err != nil && !errors.Is(err, unix.ENOENT) { // which says that it has just been removed
+	if err != nil && !errors.Is(err, unix.ENOENT) { // ENOENT: the directory has just been removed
 		p.fail(&os.PathError{Op: "list", Path: c.path, Err: err})
 		return
 	}

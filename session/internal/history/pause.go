@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// pauseTime without a change ends a step.
+	// pauseTime is how long the files must stay unchanged to end a step.
 	pauseTime = time.Second
-	// pollTime passes between looks at directories that have no watch.
+	// pollTime is the interval between scans of directories that have no watch.
 	pollTime = 5 * time.Second
 )
 
-// A pauseTimer calls fire once it has not been set for a while. Until it is set, nothing wakes.
+// A pauseTimer calls fire when the delay of the last set has passed. It has no timer before the first set.
 type pauseTimer struct {
 	fire func()
 
@@ -69,7 +69,7 @@ func (h *History) endPause() {
 	began := time.Now()
 	latest, err := h.refresh(ctx, h.budget)
 	if err == nil && began.Sub(latest) < pauseTime*9/10 && latest.Before(time.Now()) {
-		// The changes went on in a new directory, which had no watch until now.
+		// The files are still changing, in a new directory that had no watch until this pass.
 		h.pause.set(pauseTime)
 		return
 	} else if err == nil {

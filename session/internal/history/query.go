@@ -13,16 +13,17 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// A page has room for so many bytes of a response, in any of its encodings.
+// A page counts the bytes that are left in a response, in any of its encodings.
 type page struct {
 	room    int
 	isBegun bool
 }
 
-// newPage leaves half of a response to the rest of it.
+// newPage allows half of ResponseBytes, and leaves the other half for the rest of the response.
 func (h *History) newPage() *page { return &page{room: h.options.ResponseBytes / 2} }
 
-// takes counts an item in, if it fits or is the first. extra is what JSON may add to twice its binary size.
+// takes charges item to the page, and reports whether it fits. The first item always does.
+// Its size in JSON is estimated as twice its binary size plus extra.
 func (p *page) takes(item proto.Message, extra int) bool {
 	p.room -= 2*proto.Size(item) + extra
 	fits := p.room >= 0 || !p.isBegun
@@ -66,7 +67,7 @@ func (h *History) describeOne(s *step) *eipv1.Step {
 	return described
 }
 
-// lookUp words why a step is not there.
+// lookUp returns a step, or an error that says why it does not exist.
 func (h *History) lookUp(number uint64) (*step, error) {
 	switch s := h.find(number); {
 	case s != nil:

@@ -35,7 +35,7 @@ func entryOf(status *unix.Statx_t) *entry {
 	return e
 }
 
-// read takes the status of anything but a directory, and brings it up to date. last is what the name was before, or nil.
+// read returns the entry of anything but a directory, and updates status if it opens the file. last is the name's previous entry, or nil.
 func (r reader) read(at place, status *unix.Statx_t, last *entry) (e *entry, err error) {
 	if e = entryOf(status); e.kind() == unix.S_IFLNK {
 		var target [unix.PathMax]byte
@@ -74,7 +74,7 @@ func (r reader) keep(fd int, e, last *entry) (err error) {
 		return nil
 	}
 	if last.isKept() && last.size == e.size && (isLarge || e.size > r.largest) {
-		// It is most likely the same, and then needs no room.
+		// The content is probably unchanged, so hash it first, to avoid copying it.
 		sum, size, err := hashCopy(r.ctx, io.Discard, whole())
 		if err != nil || r.contents.has(sum) {
 			e.sum, e.size = sum, size
@@ -99,7 +99,7 @@ func (r reader) keep(fd int, e, last *entry) (err error) {
 	return err
 }
 
-// A descriptor spares each small file the system calls with which package os would adopt it.
+// A descriptor reads a file without os.File, which would cost extra system calls for each small file.
 type descriptor int
 
 func (fd descriptor) ReadAt(p []byte, offset int64) (n int, _ error) {
@@ -144,7 +144,8 @@ func readNames(fd int) (names []string, _ error) {
 
 type attribute struct{ name, value string }
 
-// isKeptAttribute leaves out the machine's security labels, and the notes of the overlay and of the daemon.
+// isKeptAttribute reports whether an extended attribute is recorded.
+// The machine's security labels are not, nor are the overlay's and the daemon's own attributes.
 func isKeptAttribute(name string) bool {
 	if strings.HasPrefix(name, "user.") {
 		return !strings.HasPrefix(name, "user.overlay.") && !strings.HasPrefix(name, "user.a13n.")

@@ -15,7 +15,7 @@ import (
 
 const (
 	maxLabelBytes = 4096
-	// maxHosts are kept with one step.
+	// maxHosts bounds the hosts that are kept with one step.
 	maxHosts = 64
 	maxPins  = 1024
 )
@@ -32,7 +32,7 @@ func (h *History) Record(ctx context.Context, params *eipv1.HistoryRecordParams)
 		return nil, wire.Errorf(eipv1.ErrorType_QUOTA_EXCEEDED, "a history can have %d pins", maxPins)
 	}
 	wanted := caption{params.GetCause(), params.GetLabel(), params.GetBase()}
-	// The step that was made on resuming is the difference that a rollback has made.
+	// After a rollback, the step that catchUp made on resuming already has the rollback's changes, so that step gets the caption.
 	takesOver := wanted.cause == eipv1.StepCause_ROLLBACK && h.found != 0 && h.found == h.current.number
 	if takesOver {
 		wanted.base = cmp.Or(wanted.base, h.current.base)
@@ -68,7 +68,7 @@ func (h *History) EndStep(ctx context.Context, cause eipv1.StepCause_Enum, label
 	return h.record(ctx, caption{cause: cause, label: label})
 }
 
-// TurnHosts returns those of history.start, which the caller must not change. It never waits. h may be nil.
+// TurnHosts returns the turn hosts given to history.start, which the caller must not change. It never waits. h may be nil.
 func (h *History) TurnHosts() []string {
 	if h == nil {
 		return nil
@@ -79,7 +79,7 @@ func (h *History) TurnHosts() []string {
 	return nil
 }
 
-// NoteHost keeps a host that was reached or denied for the next step. It never waits for one. h may be nil.
+// NoteHost adds a host that was reached or denied to the next step. It does not wait for a step in progress. h may be nil.
 func (h *History) NoteHost(name string, isAllowed bool) {
 	if h != nil && h.published.Load() != nil {
 		h.hostsMu.Lock()
@@ -125,7 +125,7 @@ func (h *History) conclude(wanted caption) (isRecorded bool, _ error) {
 	hosts := h.newHosts()
 	if wanted.base == h.current.base && !h.hasChanges() {
 		if len(hosts) > len(h.traffic.hosts) {
-			_ = h.commit(&traffic{hosts}) // they are still listed, and the next call tries again
+			_ = h.commit(&traffic{hosts}) // on failure the hosts stay in memory, and the next call tries again
 		}
 		return false, nil
 	}

@@ -8,13 +8,13 @@ import (
 	eipv1 "a13n-sandbox/proto/eip/v1"
 )
 
-// A state is what a journal's records add up to.
+// A state is the result of applying a journal's records in order.
 type state struct {
 	settings
 	timeline
 	// moving is a move that has begun to write and has not ended, or nil.
 	moving *intent
-	// traffic has the hosts since the last step that the journal names.
+	// traffic has those of the hosts since the last step that have been written to the journal.
 	traffic traffic
 	// stored are the contents that the journal named when it was read.
 	stored []storedContent
@@ -161,7 +161,7 @@ func (r *step) applyTo(s *state) error {
 	return nil
 }
 
-// traffic keeps the hosts that no step has yet through a restart.
+// traffic records the hosts that belong to no step yet, so that they survive a restart.
 type traffic struct{ hosts []host }
 
 func (r *traffic) code(c *codec) { list(c, &r.hosts, c.host) }
@@ -176,10 +176,10 @@ func (c *codec) host(h *host) {
 	c.flag(&h.isAllowed)
 }
 
-// An intent comes before a move's first write.
+// An intent records a move before its first write, so that catchUp can finish it after a kill.
 type intent struct {
 	target uint64
-	// redo is the timeline's once the move has ended.
+	// redo becomes timeline.redo when the move ends.
 	redo []uint64
 	// draft is the name under which each entry is made, before it is renamed into place.
 	draft string
@@ -199,7 +199,7 @@ func (r *intent) applyTo(s *state) error {
 	return nil
 }
 
-// A position is all of a timeline but its steps. It ends a move.
+// A position records all of a timeline except its steps. It also marks the end of a move.
 type position struct {
 	current, next uint64
 	redo          []uint64

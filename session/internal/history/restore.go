@@ -35,7 +35,7 @@ type edit struct {
 	isInPlace bool
 }
 
-// plan takes changes that lead from the trees.
+// plan returns the edits that apply changes, which must start from the trees as they were last seen.
 func (f *files) plan(changes changeSet) (p plan) {
 	for _, c := range changes.sorted() {
 		switch t := f.treeOf(c.path); {
@@ -128,7 +128,7 @@ func (r *restorer) reach(at string) (place, error) {
 	return place{r.parent, path.Base(at)}, nil
 }
 
-// removeEntry leaves a directory that still has something, which is then what no step covers.
+// removeEntry leaves a directory that is not empty: what remains in it is not covered by any step.
 func removeEntry(at place, e edit) error {
 	flags := 0
 	if e.before.isDirectory() {
@@ -141,7 +141,8 @@ func removeEntry(at place, e edit) error {
 	return err
 }
 
-// create makes anything but a directory aside, so that its name never has half of it.
+// create makes e.after.
+// Anything but a directory is made under the draft name and then renamed, so that a partial file never has the real name.
 func (r *restorer) create(at place, e edit) error {
 	if e.after.isDirectory() {
 		return unix.Mkdirat(at.directory, at.name, 0o700)

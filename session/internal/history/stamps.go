@@ -11,7 +11,8 @@ import (
 
 const proofsName = "proofs"
 
-// A stamp stays the same for as long as nothing changes a file, but for writes through a mapping. Zero is that of no file.
+// A stamp is a file's inode and change time. It changes whenever the file does, except by a write through a mapping.
+// The zero value matches no file.
 type stamp struct {
 	inode   uint64
 	changed int64
@@ -30,7 +31,7 @@ func (s stamp) isSettled(now time.Time) bool {
 	return now.Sub(time.Unix(0, s.changed)) > tick
 }
 
-// A proof says that a file with some stamp was read, and was some entry. It is a hash of the two.
+// A proof is a hash of a stamp and of the entry that the file had at that stamp.
 // Proofs are kept in a file, so that the scan after a restart reads only what has changed. Losing them costs only time.
 type proof [16]byte
 
@@ -58,7 +59,7 @@ func loadProofs(store *os.Root) map[proof]bool {
 	return proofs
 }
 
-// saveProofs takes os.O_APPEND or os.O_TRUNC.
+// saveProofs writes to the proofs file. how is os.O_APPEND or os.O_TRUNC.
 func saveProofs(store *os.Root, proofs []byte, how int) {
 	if file, err := openRegular(store, proofsName, os.O_WRONLY|os.O_CREATE|how); err == nil {
 		_, _ = file.Write(proofs)

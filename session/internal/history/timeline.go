@@ -42,11 +42,11 @@ type timeline struct {
 	current *step
 	// next is the number that the next step gets.
 	next uint64
-	// redo has where moves came from, the latest last. Some of those steps may be gone.
+	// redo has the steps that moves started from, the latest last. Some of them may be gone.
 	redo []uint64
 	pins []pin
-	// excused is how the last move left the files different from the current step. That alone makes no step,
-	// or each undo would first record it, and then only take that back.
+	// excused has the differences from the current step that the last move could not remove.
+	// They make no step by themselves, or each undo would first record them and then only undo that new step.
 	excused changeSet
 }
 
@@ -106,12 +106,12 @@ type summary struct {
 	sample                     []change
 }
 
-// summarize takes the sample first from the workspace, and there first from what is not Git's own.
+// summarize counts changes and samples them: first the workspace's outside .git, then those in .git, then the rest.
 func summarize(changes []change, workspace string) *summary {
 	var (
 		s      summary
 		ranked [3][]change
-		// whole are the directories that came or went, each of which stands for all that is in it.
+		// whole are the directories that were created or removed. The sample omits their entries.
 		whole = map[string]bool{}
 	)
 	for _, c := range changes {

@@ -2,15 +2,16 @@ package history
 
 import "golang.org/x/sys/unix"
 
-// traces tell where a hard link may have been made, written through and removed again since the last pass.
-// Such a write is reported only under the name that is gone, so it takes a scan to find the file.
-// No event tells a link from a new file: every name that comes and goes counts.
+// traces records where a hard link may have been made, written through and removed since the last pass.
+// Such a write is reported only under the removed name, so it takes a scan to find the changed file.
+// inotify does not distinguish a link from a new file, so every name that appears and disappears counts.
 type traces struct {
 	arrived map[notice]bool
-	// leaving has, by the cookie of its rename, each name that arrived and has been moved to no watched directory.
+	// leaving has the directory of each arrived name that was then renamed, by the rename's cookie.
+	// The entry is deleted if the name reappears in a watched directory.
 	leaving map[uint32]*directory
-	// places are the directories in which such a name has been removed or replaced,
-	// or that have a new directory, in which one could come and go before it is watched.
+	// places are the directories in which an arrived name was removed or replaced.
+	// They also include those with a new subdirectory, in which a link could appear and disappear before it is watched.
 	places map[*directory]bool
 }
 
@@ -18,7 +19,8 @@ func newTraces() traces {
 	return traces{map[notice]bool{}, map[uint32]*directory{}, map[*directory]bool{}}
 }
 
-// note takes an event. An upper layer's only repeats the live directory's, unless it is about a directory.
+// note records an inotify event.
+// isLive is false for an upper layer's event, which only repeats the live directory's unless it is about a directory.
 func (t traces) note(at notice, mask, cookie uint32, isLive bool) {
 	arrives := mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0
 	switch {

@@ -33,9 +33,9 @@ const noDirectory = -1
 // A tree is a Tree, as it was last seen.
 type tree struct {
 	path string
-	// live is the top as an entry of its parent, since a command may remove or replace it.
+	// live is the top directory, held as a name in its parent, since a command may remove or replace it.
 	live, image, upper place
-	// holder stands for that parent. Its one child has the name topName.
+	// holder is the directory that represents live's parent. Its one child has the name topName.
 	holder *directory
 }
 
@@ -48,7 +48,7 @@ type node struct {
 	// directory is nil unless entry is one.
 	directory *directory
 
-	// stamp, unless it is zero, is one at which the file was entry.
+	// stamp, unless it is zero, is the file's stamp when entry was read.
 	stamp stamp
 	inode uint64
 	// isLinked says that the file has other names.
@@ -68,7 +68,7 @@ type directory struct {
 	suspects map[string]bool
 	// isOverImage says that children may be pristine.
 	isOverImage bool
-	// watches are the watcher's, and under its lock.
+	// watches are the inotify IDs of the live and the upper directory. The watcher's mu guards them.
 	watches [2]int
 }
 
@@ -76,7 +76,7 @@ func newDirectory(parent *directory, name string) *directory {
 	return &directory{parent: parent, name: name, children: map[string]*node{}}
 }
 
-// holder returns that of d's tree.
+// holder returns the holder of d's tree.
 func (d *directory) holder() *directory {
 	for d.parent != nil {
 		d = d.parent
@@ -128,7 +128,7 @@ func openTree(from Tree) (_ *tree, err error) {
 	return t, nil
 }
 
-// openPlace takes a path of the daemon's own settings. A command may have put a link in it since.
+// openPlace opens the parent of at, a path from the daemon's settings. It follows no link, since a command may have planted one.
 func openPlace(at string) (place, error) {
 	parent, name := path.Split(at)
 	if name == "" {
@@ -183,13 +183,13 @@ func (t *tree) reach(top place, unsafePath string) (place, error) {
 func (p place) open(flags int) (int, error) {
 	flags |= unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
 	fd, err := unix.Openat(p.directory, p.name, flags|unix.O_NOATIME, 0o600)
-	if errors.Is(err, unix.EPERM) { // only the owner may keep the time of access
+	if errors.Is(err, unix.EPERM) { // O_NOATIME is allowed only to the file's owner
 		fd, err = unix.Openat(p.directory, p.name, flags, 0o600)
 	}
 	return fd, err
 }
 
-// status takes an empty name for the descriptor itself.
+// status returns the statx of p, or of p.directory itself if p.name is empty.
 func (p place) status() (status unix.Statx_t, err error) {
 	err = unix.Statx(p.directory, p.name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS, &status)
 	return status, err

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxNotices are kept between two steps. After more, the next step is a scan.
+	// maxNotices bounds the notices between two steps. If there are more, the next step scans everything.
 	maxNotices = 100_000
 	// drainPause lets the kernel gather events, so that a busy command wakes the daemon seldom.
 	drainPause = 20 * time.Millisecond
@@ -36,7 +36,7 @@ type watcher struct {
 	// fd is negative if there is no instance. stop is an eventfd that ends listen.
 	fd, stop  int
 	listening sync.WaitGroup
-	// heard is called after events have come. It must not block.
+	// heard is called after each batch of events. It must not block.
 	heard func()
 
 	mu sync.Mutex
@@ -72,7 +72,7 @@ func newWatcher(heard func()) *watcher {
 // close returns once heard is no longer called.
 func (w *watcher) close() {
 	if w.fd >= 0 {
-		_, _ = unix.Write(w.stop, binary.NativeEndian.AppendUint64(nil, 1)) // it cannot be full
+		_, _ = unix.Write(w.stop, binary.NativeEndian.AppendUint64(nil, 1)) // the eventfd's counter cannot be full
 		w.listening.Wait()
 		_ = unix.Close(w.stop)
 		_ = unix.Close(w.fd)
@@ -92,7 +92,7 @@ func (w *watcher) listen() {
 		w.drain()
 		w.mu.Unlock()
 		w.heard()
-		_, _ = unix.Poll(waited[:1], int(drainPause.Milliseconds())) // the next poll tells
+		_, _ = unix.Poll(waited[:1], int(drainPause.Milliseconds())) // the next Poll sees any error or stop
 	}
 }
 
@@ -118,7 +118,7 @@ func (w *watcher) note(id int, mask, cookie uint32, name string) {
 		delete(w.byID, id)
 	case mask&unix.IN_Q_OVERFLOW != 0 || len(w.notices) >= maxNotices:
 		w.hasOverflowed = true
-	case d != nil && name != "": // the parent hears of the directory itself too
+	case d != nil && name != "": // an event without a name is also reported in the parent
 		if w.notices == nil {
 			w.notices = map[notice]bool{}
 		}
@@ -139,7 +139,8 @@ func (w *watcher) take() (notices map[notice]bool, doubted []*directory, hasOver
 	return notices, doubted, hasOverflowed
 }
 
-// add watches, for d, the directories that are open as live and as upper. wasWatched says that it has watched the same ones all along.
+// add watches, for d, the directories that are open as live and as upper.
+// wasWatched says that d already had watches on these same directories.
 func (w *watcher) add(d *directory, live, upper int) (wasWatched, isWatched bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -167,7 +168,7 @@ func (w *watcher) add(d *directory, live, upper int) (wasWatched, isWatched bool
 	return wasWatched, isWatched
 }
 
-// remove ends the watches of d, unless another has taken them over.
+// remove ends the watches of d, unless add has given them to another directory.
 func (w *watcher) remove(d *directory) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -22,7 +22,7 @@ type writer struct {
 	isMapping bool
 }
 
-// findWriters passes over a process that has ended, and one that the daemon may not inspect.
+// findWriters returns the writers among processes. It skips those that have ended, and those that the daemon may not inspect.
 func findWriters(processes []int) (writers []writer) {
 	for _, pid := range processes {
 		found, err := writersIn(pid)
@@ -34,7 +34,8 @@ func findWriters(processes []int) (writers []writer) {
 	return writers
 }
 
-// asOwnerOf runs work with the file system IDs of a process. Root in a container lacks CAP_SYS_PTRACE, and can inspect it only so.
+// asOwnerOf runs work with the file system IDs of a process.
+// Root in a container lacks CAP_SYS_PTRACE, and cannot inspect the process otherwise.
 func asOwnerOf(pid int, work func()) {
 	var owner unix.Stat_t
 	if unix.Stat("/proc/"+strconv.Itoa(pid), &owner) != nil {
@@ -47,7 +48,7 @@ func asOwnerOf(pid int, work func()) {
 	work()
 	_, _ = unix.SetfsuidRetUid(uid)
 	_, _ = unix.SetfsgidRetGid(gid)
-	_ = identity.ForbidInspection() // a change of IDs sets this to the machine's default
+	_ = identity.ForbidInspection() // a change of IDs resets the dumpable flag
 }
 
 func writersIn(pid int) (writers []writer, _ error) {
@@ -89,7 +90,7 @@ func (w writer) describe() *eipv1.FileWriter {
 	described := &eipv1.FileWriter{Pid: uint32(w.pid), Path: []byte(w.path)}
 	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", w.pid)) // it may have ended
 	described.Program = validText(strings.TrimSuffix(string(name), "\n"))
-	// The line has its ID in each namespace, the innermost last.
+	// NSpid lists the process's ID in each PID namespace, the innermost last.
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.pid))
 	_, ids, _ := strings.Cut(string(status), "\nNSpid:")
 	ids, _, _ = strings.Cut(ids, "\n")

@@ -19,7 +19,7 @@ const batchKeys = 1024
 type evicted struct {
 	// salt keeps a Host from choosing IDs that share a bucket.
 	salt string
-	// unwritten has each key until table has it.
+	// unwritten has the keys that are not in table yet.
 	unwritten map[key]fingerprint
 	table     table // has no file before the first batch
 	// writeAt is the size of unwritten at which to write again after a failure.
@@ -106,7 +106,7 @@ func (l *Ledger) startWriting() {
 		if e.writing, e.writeErr, e.writeAt = false, err, 0; err != nil {
 			e.writeAt = len(e.unwritten) + batchKeys
 		} else {
-			// A map keeps the room that it once needed.
+			// Copy the map, since a map never shrinks.
 			e.unwritten = maps.Collect(maps.All(e.unwritten))
 		}
 	})

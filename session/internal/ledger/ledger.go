@@ -45,7 +45,7 @@ type Record struct {
 	// These are valid once it has finished.
 	receipt *eipv1.Receipt
 	failed  bool
-	answer  []byte // nil if it was given up for room
+	answer  []byte // nil if it was dropped to stay within Limits.BulkyBytes
 
 	inSession, inDevice, inBulky place
 }
@@ -115,7 +115,7 @@ func (l *Ledger) makeRoom(maySpare bool) bool {
 	return uint64(len(l.records)) < limits.SessionRecords && l.store.count < limits.DeviceRecords
 }
 
-// Drop forgets an operation that leaves no evidence.
+// Drop forgets an operation whose answer is not kept for retries.
 func (r *Record) Drop() {
 	r.ledger.store.mu.Lock()
 	defer r.ledger.store.mu.Unlock()
@@ -125,7 +125,7 @@ func (r *Record) Drop() {
 // Finish stores an operation's answer, which is its result or its *eipv1.Error.
 // leftCommand says whether the answer names a process or an output.
 func (r *Record) Finish(answer proto.Message, receipt *eipv1.Receipt, leftCommand bool) {
-	encoded, _ := proto.Marshal(answer) // nil on failure, which a replay owns up to
+	encoded, _ := proto.Marshal(answer) // nil on failure, for which replay returns unknown_outcome
 	store := r.ledger.store
 	store.mu.Lock()
 	defer store.mu.Unlock()

@@ -24,8 +24,7 @@ type Limits struct {
 // An answer is bulky from this size on, as with long previews. The caps on records bound the others.
 const bulkyAnswerBytes = 2 << 10
 
-// A Store holds every Ledger of a Device, so that a new Session can take the
-// room of another's oldest records.
+// A Store holds every Ledger of a Device, so that a new Session can evict another's oldest records.
 type Store struct {
 	limits  Limits
 	newFile func() (*os.File, error)
@@ -75,7 +74,7 @@ func (s *Store) dropAnswer(r *Record) {
 // A queue orders records from the least recently used.
 type queue struct{ records list.List }
 
-// A place is where a record is in one queue. The zero value is nowhere.
+// A place is a record's position in one queue. The zero value means that it is not queued.
 type place struct{ element *list.Element }
 
 func (q *queue) moveToBack(p *place, r *Record) {

@@ -16,7 +16,7 @@ import (
 // A caller is a thread that waits in a rename.
 type caller struct {
 	id int
-	// directory is its own in /proc.
+	// directory is the thread's directory in /proc.
 	directory string
 	root      int
 }
@@ -40,7 +40,7 @@ func (c *caller) pathOf(operand confine.Operand) string {
 	if operand.Directory != unix.AT_FDCWD {
 		link = "/fd/" + strconv.Itoa(operand.Directory)
 	}
-	// Both are told from the top of the mount namespace, which is not the caller's root after a chroot.
+	// The kernel gives both links relative to the top of the mount namespace, which is not the caller's root after a chroot.
 	start, startErr := os.Readlink(c.directory + link)
 	root, rootErr := os.Readlink(c.directory + "/root")
 	start, isWithin := subpath.Name(root, start)

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A directory is a handle on one, and its status when it was opened.
+// A directory is an O_PATH descriptor, and the directory's status when it was opened.
 type directory struct {
 	fd     int
 	status unix.Stat_t
@@ -31,9 +31,9 @@ func openDirectory(parent int, name string) (_ *directory, err error) {
 	return d, nil
 }
 
-// unlock gives the owner what it takes to move d and its entries, until close.
+// unlock gives the owner the permissions needed to move d and its entries, until close.
 func (d *directory) unlock() {
-	// Outside the directory's group, a chmod would clear the set-group-ID bit for good.
+	// If the thread is not in the directory's group, a chmod would clear the set-group-ID bit for good.
 	if !may(d.fd, unix.R_OK|unix.W_OK|unix.X_OK) && d.status.Mode&unix.S_ISGID == 0 {
 		d.isUnlocked = unix.Chmod(pathOf(d.fd), d.status.Mode|unix.S_IRWXU) == nil
 	}
@@ -41,20 +41,20 @@ func (d *directory) unlock() {
 
 func (d *directory) close() {
 	if d.isUnlocked {
-		_ = unix.Chmod(pathOf(d.fd), d.status.Mode) // it has just been allowed
+		_ = unix.Chmod(pathOf(d.fd), d.status.Mode) // the same call succeeded in unlock
 	}
 	_ = unix.Close(d.fd)
 }
 
-// mayBeLower copies d up, without its entries. An overlay shows one link for a directory that
-// has several layers. So does Btrfs for any, which is why only a false is certain.
+// mayBeLower copies d up, without its entries, and reports whether it may also lie in a lower layer.
+// An overlay gives such a directory a link count of 1. Btrfs does so for every directory, so only false is certain.
 func (d *directory) mayBeLower() (bool, error) {
 	var status unix.Stat_t
 	err := cmp.Or(unix.Fchownat(d.fd, "", -1, -1, unix.AT_EMPTY_PATH), unix.Fstat(d.fd, &status))
 	return err == nil && status.Nlink == 1, err
 }
 
-// names is only for d's owner and for root, whom alone the kernel lets keep the time of access.
+// names lists d with O_NOATIME, which the kernel allows only to d's owner and to root.
 func (d *directory) names() ([]string, error) {
 	listed, err := os.OpenFile(pathOf(d.fd), os.O_RDONLY|unix.O_NOATIME, 0)
 	if err != nil {
@@ -94,12 +94,12 @@ func (d *directory) makeLike(parent int, name string) (err error) {
 }
 
 func copyAttributes(from, to string) error {
-	// A new directory has these from its parent.
+	// Remove the ACLs that a new directory inherits from its parent.
 	_ = unix.Removexattr(to, "system.posix_acl_access")
 	_ = unix.Removexattr(to, "system.posix_acl_default")
 	attributes, err := attributesOf(from)
 	for name, value := range attributes {
-		if name != "security.selinux" { // which the mount decides
+		if name != "security.selinux" { // the mount sets that label
 			err = cmp.Or(err, unix.Setxattr(to, name, value, 0))
 		}
 	}
@@ -148,5 +148,5 @@ func may(fd int, access uint32) bool {
 	return unix.Faccessat2(fd, "", access, unix.AT_EMPTY_PATH|unix.AT_EACCESS) == nil
 }
 
-// pathOf names a handle, for the calls that refuse one.
+// pathOf names a descriptor for a call that does not accept O_PATH descriptors.
 func pathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -19,7 +19,7 @@ type entry struct {
 
 func (e entry) close() { _ = unix.Close(e.parent) }
 
-// mayBecome rules out the usual reasons for which the rename of a directory fails, wherever it lies.
+// mayBecome reports whether renaming the directory e to to could succeed after a lift. It checks the usual other reasons for failure.
 func (e entry) mayBecome(to entry, flags uint32) bool {
 	const write = unix.W_OK | unix.X_OK
 	return isOverlay(e.parent) && mountOf(e.parent) == mountOf(to.parent) && may(e.parent, write) && may(to.parent, write) &&
@@ -58,7 +58,7 @@ func (e entry) mayBeLower() bool {
 		return false
 	}
 	defer d.close()
-	mayBe, _ := d.mayBeLower() // the rename will meet the same fault
+	mayBe, _ := d.mayBeLower() // the caller's rename will report the same error
 	return mayBe
 }
 
@@ -69,6 +69,6 @@ func isOverlay(fd int) bool {
 
 func mountOf(fd int) uint64 {
 	var status unix.Statx_t
-	_ = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &status) // zero is no mount's
+	_ = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &status) // on failure the ID is zero, which no mount has
 	return status.Mnt_id
 }

@@ -18,11 +18,11 @@ var (
 	errTooDeep   = errors.New("the directory is too deep")
 )
 
-// A holder is a temporary directory beside the one to lift, which is moved into it and back. Files move by rename
-// and replace nothing, so at any moment each has its name in one of the two, and those that are open stay so.
+// A holder is a temporary directory beside the one to lift, which is moved into it and back.
+// Files move by rename and replace nothing, so each always has a name in one of the two directories, and open files stay valid.
 type holder struct{ entry }
 
-// newHolder makes nothing yet. It only borrows parent.
+// newHolder chooses a name in parent, and creates nothing yet. The caller keeps parent open.
 func newHolder(parent int) holder { return holder{entry{parent, holderPrefix + rand.Text()}} }
 
 func (h holder) exists() bool {
@@ -43,14 +43,15 @@ func (h holder) lift(name string, isWanted func() bool) (err error) {
 	if isLower, err := h.isLower(held, name); err != nil || !isLower {
 		return err
 	}
-	// The part that takes time and space comes first, and changes nothing that a command can see.
+	// Copy up first: it is the step that takes time and space, and it changes nothing that a command can see.
 	if err := copyUp(h.parent, name, isWanted, 0); err != nil {
 		return err
 	}
 	return mover{}.move(h.parent, held.fd, name)
 }
 
-// isLower asks the kernel, by a rename that cannot succeed: its target is not empty.
+// isLower reports whether name lies in a lower layer.
+// It tries a rename onto a directory that is not empty, which always fails, and fails with EXDEV in that case.
 func (h holder) isLower(held *directory, name string) (bool, error) {
 	if err := unix.Mkdirat(held.fd, name, 0o700); err != nil {
 		return false, err
@@ -83,7 +84,7 @@ func copyUp(parent int, name string, isWanted func() bool, depth int) error {
 	case depth > maxDepth:
 		return errTooDeep
 	case status.Mode&unix.S_IFMT != unix.S_IFDIR:
-		// Setting a time to what it is changes nothing else, as a chown or a chmod may.
+		// Setting the time to its current value copies the file up with no side effect. A chown or a chmod may have one.
 		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Sec: status.Mtime.Sec, Nsec: int64(status.Mtime.Nsec)}}
 		if err := unix.UtimesNanoAt(parent, name, times, unix.AT_SYMLINK_NOFOLLOW); !errors.Is(err, unix.EPERM) {
 			return unlessAbsent(err)
@@ -109,12 +110,12 @@ func copyUp(parent int, name string, isWanted func() bool, depth int) error {
 // A mover moves trees within one overlay.
 type mover struct {
 	depth int
-	// persists goes on past an entry that cannot be moved.
+	// persists makes drain continue after an entry that cannot be moved.
 	persists bool
 }
 
-// move moves name between two directories. A directory that cannot be renamed is made anew,
-// and one that to has already is merged with it.
+// move moves name from the directory from to the directory to.
+// A directory that cannot be renamed is recreated there, and merged if it exists there already.
 func (m mover) move(from, to int, name string) error {
 	status, err := statusOf(from, name)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// notePrefix and a holder's name make the name of its note. The number is the format's.
+// A note's name is notePrefix and then its holder's name. The 1 is the version of the format.
 const notePrefix = "user.a13n.1"
 
 // A journal has a note for each holder, which names the directory that it lies in. The notes are
@@ -25,7 +25,7 @@ func (j journal) add(h holder) error {
 
 func (j journal) remove(holderName string) {
 	if j.isKept {
-		_ = unix.Removexattr("/", notePrefix+holderName) // or else the next recover does
+		_ = unix.Removexattr("/", notePrefix+holderName) // on failure the next recover removes it
 	}
 }
 
@@ -51,7 +51,7 @@ func (j journal) recover() error {
 	return failures
 }
 
-// dissolveAt stays on the root's own mount, since root in a Session can write a note too.
+// dissolveAt dissolves a holder that a note names. It stays on the root's own mount, since root in a Session can forge a note.
 func dissolveAt(unsafeParent, name string) error {
 	root, err := openDirectory(unix.AT_FDCWD, "/")
 	if err != nil {

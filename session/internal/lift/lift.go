@@ -29,8 +29,8 @@ type Lifter struct {
 	lifting sync.Mutex
 }
 
-// New returns a Lifter. If this process's root is an overlay that outlasts it,
-// New first mends what a kill left half lifted, and so must come before any Session.
+// New returns a Lifter. If this process's root is an overlay that outlasts it, New first
+// repairs the lifts that a kill interrupted, and so must be called before any Session opens.
 func New(log *zap.Logger, hasLastingRoot bool) *Lifter {
 	l := &Lifter{log: log, journal: journal{isKept: hasLastingRoot}, isPrivileged: os.Geteuid() == 0 && !hasLastingRoot}
 	if err := l.journal.recover(); err != nil {
@@ -82,7 +82,7 @@ func (w *Watch) serve() {
 			w.listener.answer(n, 0)
 			return
 		}
-		// Other renames go on meanwhile.
+		// Lift on another goroutine, so that other renames are answered meanwhile.
 		lifts.Go(func() {
 			defer job.close()
 			w.listener.answer(n, w.run(job, func() bool { return w.listener.isPending(n) }))
@@ -140,7 +140,7 @@ func (j *job) close() {
 	}
 }
 
-// examine returns nil for a rename that no lift would help, or that it cannot see into.
+// examine returns the job for a rename, or nil if no lift would help or the caller cannot be inspected.
 func (l *Lifter) examine(n notification) *job {
 	call, isRename := confine.RenameOf(n.Arch, n.Call, n.Arguments)
 	if !isRename {
@@ -154,7 +154,8 @@ func (l *Lifter) examine(n notification) *job {
 	exchanges := call.Flags&unix.RENAME_EXCHANGE != 0
 	from := c.pathOf(call.From)
 	mayNeedLift := func() bool { return exchanges || c.isOverlayDirectory(from) }
-	// Most renames end here, without the cost of a change of rights. Root looks up no path that a command names.
+	// Most renames return here, without the cost of a change of rights.
+	// A privileged daemon skips this check, since root must not look up a path that a command names.
 	if !l.isPrivileged && !mayNeedLift() {
 		return nil
 	}

@@ -26,7 +26,7 @@ type response struct {
 	Flags uint32
 }
 
-// A listener hears of the calls that a seccomp filter holds.
+// A listener receives the calls that a seccomp filter has blocked.
 type listener struct {
 	file *os.File
 	fd   int
@@ -80,7 +80,7 @@ func (l *listener) each(handle func(notification)) error {
 				var n notification
 				if err := l.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)); err == nil {
 					handle(n)
-				} else if !errors.Is(err, unix.ENOENT) { // which says that a signal has ended the call
+				} else if !errors.Is(err, unix.ENOENT) { // ENOENT: a signal has interrupted the call
 					failure = os.NewSyscallError("ioctl", err)
 					return true
 				}

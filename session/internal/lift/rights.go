@@ -15,7 +15,7 @@ import (
 	"a13n-sandbox/identity"
 )
 
-// rights are what a thread's use of files is judged by.
+// rights are the IDs and capabilities by which the kernel checks a thread's access to files.
 type rights struct {
 	uid, gid     int
 	groups       []int
@@ -28,7 +28,7 @@ func rightsOf(directory string) (r rights, _ error) {
 	if err != nil {
 		return r, err
 	}
-	// The kernel escapes a newline in the one field that a thread chooses.
+	// A thread cannot forge a line: the kernel escapes newlines in Name, the one field that the thread chooses.
 	field := func(name string) string {
 		_, rest, _ := strings.Cut(string(status), "\n"+name+":")
 		value, _, _ := strings.Cut(rest, "\n")
@@ -52,7 +52,7 @@ func rightsOf(directory string) (r rights, _ error) {
 
 var ownRights = sync.OnceValues(func() (rights, error) { return rightsOf("/proc/thread-self") })
 
-// do runs work with r, and no more.
+// do runs work on a thread that has the rights r and no others.
 func (r rights) do(work func() error) error {
 	own, err := ownRights()
 	switch {
@@ -68,11 +68,11 @@ func (r rights) do(work func() error) error {
 		if err == nil {
 			err = work()
 		}
-		// A thread that stays locked ends with its goroutine.
+		// If its rights cannot be restored, the thread stays locked, and so ends with this goroutine.
 		if own.assume(r) == nil {
 			runtime.UnlockOSThread()
 		}
-		// A change of IDs sets this to the machine's default.
+		// A change of IDs resets the dumpable flag.
 		done <- errors.Join(err, identity.ForbidInspection())
 	}()
 	return <-done
@@ -89,7 +89,7 @@ func (r rights) assume(current rights) error {
 			return os.NewSyscallError("setgroups", err)
 		}
 	}
-	// These calls never fail: only the next one tells whether they took.
+	// setfsuid and setfsgid report no errors. Only a second call shows whether the first took effect.
 	_, _ = unix.SetfsgidRetGid(r.gid)
 	_, _ = unix.SetfsuidRetUid(r.uid)
 	gid, _ := unix.SetfsgidRetGid(r.gid)

@@ -22,7 +22,7 @@ type lazyDeadline struct {
 
 	arming sync.Once
 	timed  context.Context
-	disarm context.CancelFunc // never needed: the parent's cancel does as much
+	disarm context.CancelFunc // never called: cancelling parent also stops the timer
 }
 
 func (c *lazyDeadline) armed() context.Context {

@@ -22,7 +22,8 @@ type handler struct {
 	// prepare decodes a packet, which it must not keep, and returns the work to do.
 	prepare func(*packet) (work, error)
 	brief   bool
-	// listens lets it take notices. Any other would hold up the link, with a context that never ends.
+	// listens says that the handler accepts notices.
+	// Other handlers must not get one: a notice runs on the read loop with a context that never ends, so they could block the link.
 	listens bool
 }
 
@@ -39,8 +40,8 @@ func Handle[T any, P pointerTo[T], R proto.Message](h Handlers, serve func(conte
 	h[proto.MessageName(P(nil))] = handler{prepare: preparer(serve)}
 }
 
-// HandleBrief is Handle for a serve that spends little time computing or in system
-// calls, however long it sleeps. It starts sooner, at the price that package handoff names.
+// HandleBrief is Handle for a serve that spends little time computing or in system calls, however long it sleeps.
+// It starts sooner, but delays the next message while it runs: see package handoff.
 func HandleBrief[T any, P pointerTo[T], R proto.Message](h Handlers, serve func(context.Context, P) (R, error)) {
 	h[proto.MessageName(P(nil))] = handler{prepare: preparer(serve), brief: true}
 }

@@ -27,8 +27,8 @@ const (
 	WorkerDescriptor = 3
 )
 
-// GatewayArgument makes it a gateway, which finds the Session's sockets after the WorkerDescriptor.
-// GatewaySendings is how many calls of Sending that gateway has in flight at most.
+// GatewayArgument is the argument that makes the daemon's binary a gateway, which finds the Session's sockets
+// in the descriptors after WorkerDescriptor. GatewaySendings bounds that gateway's Sending calls in flight.
 const (
 	GatewayArgument = "session-gateway"
 	GatewaySendings = 64
@@ -43,8 +43,7 @@ var (
 	ErrOverdue = errors.New("the call went unanswered")
 )
 
-// stopGrace is how long a call whose context has ended waits for the peer's own
-// account of it.
+// stopGrace is how long a call still waits for the peer's answer after its context has ended.
 const stopGrace = 5 * time.Second
 
 // Limits bound what a peer can make this side hold. Breaking one closes the link.
@@ -58,7 +57,7 @@ type Link struct {
 	socket   *socket
 	maxCalls int
 	handlers atomic.Pointer[Handlers]
-	// The crew serves the brief calls, and serving counts the others.
+	// runner runs the handlers from HandleBrief, and serving counts the others.
 	crew    handoff.Crew
 	serving sync.WaitGroup
 	bells   handoff.Bells
@@ -100,7 +99,7 @@ func (l *Link) SetHandlers(h Handlers) { l.handlers.Store(&h) }
 // Close makes Serve return, and with that fails every call in flight.
 func (l *Link) Close() { l.socket.close() }
 
-// Notify sends a message that gets no answer. If the link is closed, nobody is left to care.
+// Notify sends a message that gets no answer. It does nothing if the link is closed.
 func (l *Link) Notify(notice proto.Message) { _ = l.socket.send(header{kind: kindNotice}, notice) }
 
 // Call sends params and fills result. When ctx ends the peer is told, and Call
@@ -115,7 +114,7 @@ func (l *Link) Call(ctx context.Context, params, result proto.Message) error {
 	l.mu.Lock()
 	l.lastID++
 	h.id = l.lastID
-	if !l.closed { // or else the send fails
+	if !l.closed { // on a closed link the send below fails
 		l.waiting[h.id] = w
 	}
 	l.mu.Unlock()
@@ -165,7 +164,7 @@ func (l *Link) await(ctx context.Context, id uint64, answers <-chan *packet) (*p
 			}
 			return answer, nil
 		case <-done:
-			if errors.Is(ctx.Err(), context.Canceled) { // the peer knows of a deadline
+			if errors.Is(ctx.Err(), context.Canceled) { // the call's header already carried any deadline
 				_ = l.socket.send(header{kind: kindCancel, id: id}, nil)
 			}
 			overdue = time.After(stopGrace)
@@ -293,7 +292,7 @@ func (l *Link) start(call header, run work, spawn func(func())) error {
 
 func (l *Link) answer(id uint64, result proto.Message, err error) {
 	if err == nil {
-		// A result that cannot be sent still owes the caller an answer.
+		// If the result cannot be sent, the caller gets that error instead.
 		if err = l.socket.send(header{kind: kindResult, id: id}, result); err == nil {
 			return
 		}

@@ -222,7 +222,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// recvmsg keeps its system call from the runtime, as a handoff.File does: this one cannot block either.
+// recvmsg makes a raw system call, as a handoff.File does. It cannot block, so the runtime need not know.
 func (s *socket) recvmsg(p []byte) (n int, control []byte, flags int32, err error) {
 	data := unix.Iovec{Base: &p[0]}
 	data.SetLen(len(p))

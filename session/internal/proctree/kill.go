@@ -21,8 +21,7 @@ type Escalator func(pidfd *os.File, signal unix.Signal) error
 // ErrSurvivors means that some process outlasted the time given to Kill.
 var ErrSurvivors = errors.New("some processes would not die")
 
-// Kill ends what pick selects, again and again, until it selects nothing but
-// what was dead before the scan. escalate may be nil.
+// Kill repeatedly scans and kills what pick selects, until every selected process was already dead before the scan. escalate may be nil.
 func Kill(pick Selector, escalate Escalator, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
 	type identity struct {
@@ -130,7 +129,7 @@ func SignalBelow(ancestor int, pidfd *os.File, signal unix.Signal) error {
 	if err != nil {
 		return err
 	}
-	// If the PID is reused during the check, the pidfd's process is dead and feels nothing.
+	// If the PID is reused during the check, the pidfd's process is dead, and the signal reaches no other.
 	if !descends(pid, ancestor) {
 		if hasExited(fd, 0) {
 			return nil

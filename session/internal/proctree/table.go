@@ -16,14 +16,14 @@ import (
 // A Process is what /proc said of one process at one moment.
 type Process struct {
 	PID, Parent, Group, Session int
-	// Started counts clock ticks since boot. With PID it names the process for good.
+	// Started counts clock ticks since boot. Together with PID it identifies the process, even if the PID is reused.
 	Started uint64
 }
 
 // A Table is every visible process, by PID.
 type Table map[int]Process
 
-// Check tells why processes could not be found or ended here, if so.
+// Check returns an error if this process cannot use /proc or pidfds.
 func Check() error {
 	if self, err := os.Readlink("/proc/self"); err != nil || self != strconv.Itoa(os.Getpid()) {
 		return errors.New("/proc is missing, or shows another PID namespace: mount this namespace's own")
@@ -106,12 +106,11 @@ func parseStat(pid int, text []byte) (Process, error) {
 
 func isGone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) }
 
-// Below returns root's descendants, parents first, less the children of root
-// that spare names and all that is below them.
+// Below returns root's descendants, parents first. It omits each child of root for which spare is true, and that child's descendants.
 func (t Table) Below(root int, spare func(Process) bool) []Process {
 	children := map[int][]Process{}
 	for _, p := range t {
-		if p.PID != root { // or a reused PID could close a circle
+		if p.PID != root { // or a reused PID could make a cycle
 			children[p.Parent] = append(children[p.Parent], p)
 		}
 	}
@@ -135,7 +134,7 @@ func descends(pid, ancestor int) bool {
 		p, err := Read(at)
 		switch {
 		case err != nil && at != pid:
-			at = pid // an ancestor has just died, so the line has changed
+			at = pid // an ancestor has just died, so start again from pid's new parent
 		case err != nil || p.Parent == 0:
 			return false
 		case p.Parent == ancestor:

@@ -41,13 +41,11 @@ func Start() (*Reaper, error) {
 	return r, nil
 }
 
-// ReapStrangers also collects children that descend from no Spawn, as PID 1
-// gets them from `docker exec`.
+// ReapUnrelated also reaps children that descend from no Spawn, such as the orphans that PID 1 inherits from `docker exec`.
 func (r *Reaper) ReapStrangers() { signal.Notify(r.mayHaveChildren, unix.SIGCHLD) }
 
-// KillGroupsOfTheDead makes the death of any child, from now on, the death of its
-// group. That catches a process that keeps forking and exiting, which no scan of
-// /proc is quick enough to find.
+// KillGroupsOfTheDead makes r kill the process group of every child that dies from now on.
+// That catches a process that keeps forking and exiting, which no scan of /proc is quick enough to find.
 func (r *Reaper) KillGroupsOfTheDead() { r.killsGroups.Store(true) }
 
 // Spawn starts a child. changed is called when it stops, and last when it ends;
@@ -77,7 +75,7 @@ func (r *Reaper) SpawnWith(fork func() (int, error), changed func(pid int, statu
 // Spawned reports whether pid is a child that Spawn started and that has not been reaped.
 func (r *Reaper) Spawned(pid int) bool { return r.watcher(pid) != nil }
 
-// Children returns those of which Spawned is true.
+// Children returns the PIDs for which Spawned is true.
 func (r *Reaper) Children() []int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -120,8 +118,8 @@ func (r *Reaper) reapOne() bool {
 	return true
 }
 
-// killNextGroup waits for a child to die, and kills its group while the zombie
-// still names it. It returns the child, or zero.
+// killNextGroup waits for a child to die, and kills its process group before it is reaped, while its group can still be read.
+// It returns the child's PID, or zero.
 func killNextGroup() int {
 	var info unix.Siginfo
 	if unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, nil) != nil {
@@ -139,7 +137,7 @@ func (r *Reaper) watcher(pid int) func(unix.WaitStatus) {
 	if changed := r.lookup(pid); changed != nil {
 		return changed
 	}
-	// Either an orphan, or a child so quick that its Spawn has yet to record it.
+	// pid is either an orphan, or a child that SpawnWith has not recorded yet. Wait for the forks in progress, and look again.
 	r.forks.Lock()
 	defer r.forks.Unlock()
 	return r.lookup(pid)

@@ -1,4 +1,4 @@
-// Package shortage tells a failure that may pass from one that will not.
+// Package shortage recognizes the failures that come from a temporary lack of resources.
 package shortage
 
 import (
@@ -14,7 +14,7 @@ func Is(err error) bool {
 	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)
 }
 
-// BusyOr returns the type of error that invites a retry if err is a shortage, and otherwise kind.
+// BusyOr returns BUSY, which tells a Host to retry, if err is a shortage, and otherwise kind.
 func BusyOr(kind eipv1.ErrorType_Enum, err error) eipv1.ErrorType_Enum {
 	if Is(err) {
 		return eipv1.ErrorType_BUSY

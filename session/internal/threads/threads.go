@@ -1,7 +1,7 @@
-// Package threads sets threads aside for a time when the kernel will give no more.
+// Package threads starts threads in advance, in case the kernel later refuses new ones.
 //
-// Threads count towards a container's limit on processes, and the Go runtime
-// aborts if it is refused one. But it keeps every thread that falls idle.
+// Threads count towards a container's limit on processes, and the Go runtime aborts if it is refused one.
+// But it keeps every thread that falls idle.
 package threads
 
 import (
@@ -9,8 +9,7 @@ import (
 	"sync"
 )
 
-// Reserve returns once there is a thread for each processor, up to so many, and
-// for so many system calls that block.
+// Reserve returns once the runtime has min(GOMAXPROCS, processors) threads, and blocking more for system calls that block.
 func Reserve(processors, blocking int) {
 	count := min(runtime.GOMAXPROCS(0), processors) + blocking
 	var holding, done sync.WaitGroup

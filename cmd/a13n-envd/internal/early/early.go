@@ -1,8 +1,8 @@
 // Package early runs a worker before the rest of the program is initialized.
 //
-// Go initializes a package once its imports are, and among those that are ready takes the
-// first by import path. Ours sort first, so this one comes directly after what a worker
-// needs, and before TLS, HTTP, gRPC and the daemon. A worker must import none of those.
+// Go initializes a package once its imports are, and among those that are ready takes the first by
+// import path. This module's paths sort first, so this package is initialized directly after what
+// a worker needs, and before TLS, HTTP, gRPC and the daemon. A worker must import none of those.
 package early
 
 import (

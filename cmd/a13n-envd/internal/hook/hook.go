@@ -20,7 +20,7 @@ import (
 const (
 	// maxEventBytes has room for a tool's whole output, which some agents include.
 	maxEventBytes = 64 << 20
-	// eventPatience is for an agent that leaves stdin open, and writes nothing.
+	// eventPatience bounds the wait for the event, in case an agent leaves stdin open and writes nothing.
 	eventPatience = 2 * time.Second
 )
 
@@ -47,7 +47,7 @@ func Run(args []string) {
 	_, _ = io.Copy(io.Discard, conn)
 }
 
-// readEvent returns nil for anything but an object.
+// readEvent reads a JSON object from stdin, and returns nil for anything else.
 func readEvent() map[string]json.RawMessage {
 	read := make(chan map[string]json.RawMessage, 1)
 	go func() {

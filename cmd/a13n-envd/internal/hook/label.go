@@ -6,13 +6,14 @@ import (
 	"strings"
 )
 
-// maxLabelRunes keeps a script or a patch to its start.
+// maxLabelRunes cuts a label short, since it may quote a whole script or patch.
 const maxLabelRunes = 200
 
-// telling are the members of a tool's input that say most about the call, best first. They are compared without case and underscores.
+// labelMembers are the members of a tool's input that best describe the call, in order of preference.
+// They are compared without case and underscores.
 var telling = []string{"command", "cmd", "script", "filepath", "path", "absolutepath", "notebookpath", "file", "url", "patch", "patchtext", "input", "description"}
 
-// label joins those of text, the tool's name and the gist of its input that there are.
+// label joins text, the tool's name and a summary of its input, and omits any that is empty.
 func label(text string, tool, input json.RawMessage) string {
 	parts := slices.DeleteFunc([]string{text, wordsOf(tool), gistOf(input)}, func(part string) bool { return part == "" })
 	var runes []rune
@@ -47,7 +48,7 @@ func gistOf(input json.RawMessage) string {
 	return ""
 }
 
-// wordsOf takes a string or an array of them.
+// wordsOf returns a JSON string, or an array of strings joined by spaces. It returns "" for any other value.
 func wordsOf(value json.RawMessage) string {
 	var text string
 	if json.Unmarshal(value, &text) == nil {

@@ -13,7 +13,8 @@ import (
 	"a13n-sandbox/daemon/config"
 )
 
-// RequestedInContainer reports whether the process was started as the first of a container whose image is not ours.
+// RequestedInContainer reports whether the process was started as the first
+// process of a container that runs another image than a13n-sandbox's.
 func RequestedInContainer(args []string) bool {
 	return len(args) == 2 && args[0] == launch.EnterCommand
 }
@@ -43,7 +44,7 @@ func EnterContainer(path string) (*config.Config, error) {
 	}
 	sessions := &settings.Daemon.Sessions
 	if sessions.Egress.HasGateway() {
-		// The engine's proxies are in the environment.
+		// The container engine passes its proxy settings in the environment.
 		if err := cmp.Or(sessions.Egress.Gateway.ReadAhead(append(os.Environ(), entry.Variables...)), makeSessionPoints()); err != nil {
 			return nil, err
 		}
@@ -69,7 +70,7 @@ func EnterContainer(path string) (*config.Config, error) {
 	return settings, nil
 }
 
-// makeSessionPoints makes those that a Session with a network policy mounts on, and that an engine does not make.
+// makeSessionPoints makes the mount points that a Session with a network policy needs, and that a container engine does not make.
 func makeSessionPoints() error {
 	return cmp.Or(ensureDirectory("/run", os.Stat), ensureDirectory("/run/a13n-envd", os.Lstat), makeTrustPoints(""))
 }

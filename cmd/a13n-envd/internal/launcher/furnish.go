@@ -18,10 +18,10 @@ import (
 
 const workspacePath = "/workspace"
 
-// furnish attaches the mounts, and returns where commands start, which is directory if that can be had.
+// attachMounts attaches the sandbox's mounts, and returns where commands start: directory if it is usable, or else /workspace.
 //
-// Every path that may go through a link of the sandbox's is resolved before the home, /dev and /proc are
-// attached. Until then no link can lead to anything but the sandbox's own files.
+// Every path that may go through a link of the sandbox's is resolved before the home, /dev and /proc are attached.
+// Until then no link can lead to anything but the sandbox's own files.
 func (s *sandbox) furnish(directory string) (string, error) {
 	for _, point := range []string{"/dev", "/proc", "/sys", "/run", "/run/a13n-envd", "/tmp", workspacePath} {
 		if err := ensureDirectory(point, os.Lstat); err != nil {
@@ -65,7 +65,7 @@ func (s *sandbox) furnish(directory string) (string, error) {
 	return directory, s.attachHostFiles()
 }
 
-// hostFiles are the sandbox's own name, by the file in /etc that has it.
+// hostFiles returns the files in /etc that hold the sandbox's host name, with their contents.
 func (s *sandbox) hostFiles() map[string]string {
 	return map[string]string{
 		"hostname": s.Hostname + "\n",
@@ -86,7 +86,7 @@ func makeTrustPoints(root string) error {
 // nameHost writes the hostFiles to dev, and opens their mount points.
 func (s *sandbox) nameHost(dev int) error {
 	if s.Machine != nil {
-		return nil // its /etc is the machine's, in which the driver has Sessions replace them
+		return nil // its /etc is the machine's, and the driver has each Session replace these files
 	}
 	// A Session mounts files on these.
 	if err := cmp.Or(ensureDirectory("/etc", os.Stat), ensureFile("/etc/resolv.conf"), makeTrustPoints("")); err != nil {
@@ -113,7 +113,7 @@ func (s *sandbox) nameHost(dev int) error {
 	return nil
 }
 
-// attachHostFiles comes after /dev is attached: an older kernel copies no part of a detached mount.
+// attachHostFiles mounts the hostFiles from /dev, which must be attached first: an older kernel cannot clone a part of a detached mount.
 func (s *sandbox) attachHostFiles() error {
 	for name, point := range s.hostPoints {
 		file, err := s.keep(cloneTree("/dev/" + name))
@@ -124,7 +124,8 @@ func (s *sandbox) attachHostFiles() error {
 	return nil
 }
 
-// workingDirectory makes one that is missing, as it is when an image only names it, or a command has removed it.
+// workingDirectory returns directory with its links resolved, or /workspace if it is unusable.
+// It creates a missing one, as when an image only names it or a command has removed it.
 func (s *sandbox) workingDirectory(directory string) string {
 	if _, err := os.Lstat(directory); errors.Is(err, fs.ErrNotExist) && os.MkdirAll(directory, 0o755) == nil {
 		_ = os.Lchown(directory, s.uid, s.gid) // commands can start there all the same
@@ -155,7 +156,7 @@ func (s *sandbox) attachHome() error {
 	return attach(empty, s.hiddenInHome)
 }
 
-// makePointFor makes something of tree's kind, in one of the launcher's own file systems.
+// makePointFor makes a mount point for tree, a directory or a file, in one of the launcher's own file systems.
 func makePointFor(tree int, point string) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(tree, &stat); err != nil {
@@ -173,7 +174,7 @@ func isDirectory(path string, stat func(string) (fs.FileInfo, error)) bool {
 	return err == nil && info.IsDir()
 }
 
-// ensureDirectory makes path one, as stat sees it.
+// ensureDirectory makes path a directory unless stat says that it is one. It moves anything else there aside.
 func ensureDirectory(path string, stat func(string) (fs.FileInfo, error)) error {
 	if isDirectory(path, stat) {
 		return nil

@@ -18,7 +18,7 @@ const (
 	imageDirectory   = "/dev/.a13n-image"
 )
 
-// offerHistory works in the generation's directory, once the root has been made.
+// offerHistory prepares the mounts and the settings for the history. It runs in the generation's directory, after makeMounts.
 func (s *sandbox) offerHistory(settings *config.Config) (err error) {
 	if s.Steps == nil {
 		return nil
@@ -47,8 +47,8 @@ func (s *sandbox) offerHistory(settings *config.Config) (err error) {
 	return makeReadOnly(s.shown[launch.UpperDirectory])
 }
 
-// historyCapabilities are what the daemon of a Machine keeps, to read and restore an entry of any mode.
-// Its namespace has one ID, so they hold only for files that it owns, and could chmod.
+// historyCapabilities returns the capabilities that the daemon of a Machine keeps, to read and restore an entry of any mode.
+// Its user namespace has one ID, so they apply only to files that it owns, and could chmod anyway.
 func (s *sandbox) historyCapabilities() uint32 {
 	if s.Steps == nil {
 		return 0
@@ -58,7 +58,7 @@ func (s *sandbox) historyCapabilities() uint32 {
 
 func (s *sandbox) hasHook() bool { return s.Steps != nil && s.Steps.HasHook }
 
-// showSelf spares the daemon a copy of this program.
+// showSelf mounts this program read-only at point, so that the daemon need not copy it.
 func (s *sandbox) showSelf(point string) (err error) {
 	if s.shown[point], err = s.keep(cloneTree("/proc/self/exe")); err != nil {
 		return err
@@ -66,7 +66,7 @@ func (s *sandbox) showSelf(point string) (err error) {
 	return makeReadOnly(s.shown[point])
 }
 
-// makeHookPoints clears the way for a Session's mounts, whatever root has left there.
+// makeHookPoints makes the files on which a Session mounts the hook, and moves aside any directory that root has put there.
 func (s *sandbox) makeHookPoints() error {
 	if !s.hasHook() || s.Machine != nil {
 		return nil

@@ -1,5 +1,5 @@
 // Package launcher turns the first process of a native sandbox's namespaces into its daemon.
-// It is one process throughout, since starting the program again would double the cost.
+// It does so without an exec, since starting the program again would double the cost.
 package launcher
 
 import (
@@ -56,7 +56,8 @@ func Run(serve func(*config.Config) error) error {
 	return err
 }
 
-// exitUnlessKept ends a sandbox whose maker has died: the kernel kills the rest of it with its first process.
+// exitUnlessKept exits unless the driver sends launch.Keep, as when the driver has died.
+// This is PID 1, so the kernel then kills the rest of the sandbox.
 func exitUnlessKept(control *os.File) {
 	var word [1]byte
 	if _, err := control.Read(word[:]); err != nil || word[0] != launch.Keep {
@@ -65,16 +66,16 @@ func exitUnlessKept(control *os.File) {
 	_ = control.Close()
 }
 
-// prepare reads top to bottom: each step gives up something that the one before it needed.
+// prepare builds the sandbox, and returns the daemon's settings. The order matters: each step gives up access that the one before it needed.
 func prepare(request launch.Request) (*config.Config, error) {
 	if request.Format != launch.Format {
 		return nil, errors.New("a13n-envd and a13n-sandbox are of different releases: install both of one")
 	}
 	time.Local = time.UTC // or the log would read the sandbox's /etc/localtime
-	unix.Umask(0)         // modes are as the code says
+	unix.Umask(0)         // so that files get exactly the modes given below
 	defer unix.Umask(0o022)
 
-	// With the user's own IDs, which can open the user's files.
+	// These steps run with the user's own IDs, which can open the user's files.
 	settings, err := config.Load(config.Serve, nil, request.Variables)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,7 @@ func prepare(request launch.Request) (*config.Config, error) {
 		return nil, err
 	}
 
-	// As the namespace's root, still in the machine's file system.
+	// These steps run as the user namespace's root, still in the machine's file system.
 	if err := userns.Enter(); err != nil {
 		return nil, err
 	}
@@ -121,7 +122,7 @@ func prepare(request launch.Request) (*config.Config, error) {
 		return nil, fmt.Errorf("mount the history: %w", err)
 	}
 
-	// In the sandbox's file system, which its root may have changed in any way.
+	// These steps run in the sandbox's file system, which root in the sandbox may have changed in any way.
 	if err := s.leaveMachine(); err != nil {
 		return nil, err
 	}
@@ -142,7 +143,8 @@ func directoryIn(variables []string) (directory string) {
 	return directory
 }
 
-// takeDescriptors returns the listener, and closes what the driver's own caller has left open, such as a pipe that it waits on.
+// takeDescriptors returns the listener.
+// It closes the descriptors inherited from whatever started the driver, such as a pipe whose reader waits for its end.
 func takeDescriptors() (*net.UnixListener, error) {
 	unix.CloseOnExec(launch.ControlFD)
 	unix.CloseOnExec(launch.LockFD)
@@ -154,7 +156,7 @@ func takeDescriptors() (*net.UnixListener, error) {
 	open, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range open {
 		fd, _ := strconv.Atoi(entry.Name())
-		// All that this process has opened itself closes on exec.
+		// Every descriptor that this process opened has FD_CLOEXEC, so any other was inherited.
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 && fd > unix.Stderr {
 			_ = unix.Close(fd)
 		}

@@ -15,14 +15,15 @@ import (
 // runtimePart is the part of a generation that holds commands' large output.
 const runtimePart = "run"
 
-// ofMachine are what the daemon passes on to Sessions, read-only. Programs size themselves by those in /sys.
+// ofMachine are the machine's paths that the daemon passes on to Sessions, read-only.
+// Programs read the number of processors and the layout of memory from those in /sys.
 var ofMachine = []string{
 	"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
 	"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
 }
 
-// A sandbox is a file system in the making. Its mounts are made while the machine's files can be
-// reached, and stay detached until they cannot, so that no path in the sandbox is resolved before then.
+// A sandbox builds a sandbox's file system. Its mounts are made while the machine's files are reachable,
+// and attached only after leaveMachine, so that no link in the sandbox can lead to those files.
 type sandbox struct {
 	launch.Request
 	// uid and gid are the account's.
@@ -30,12 +31,12 @@ type sandbox struct {
 	// isSingle says that the user namespace has root and no other ID.
 	isSingle bool
 
-	// open has each of the descriptors below.
+	// open lists the descriptors below, for close.
 	open []int
 	// image, cache, home and hiddenInHome are valid if the Request has them.
 	image, cache, home, hiddenInHome int
 	root, workspace, runtime, proc   int
-	// shown has those of ofMachine that exist, and the cgroups. In a virtual machine it has the shares.
+	// shown has detached mounts by their mount point: those of ofMachine that exist, and the cgroups. In a virtual machine it has the shares.
 	shown map[string]int
 	// hostPoints has the mount point of each of the hostFiles.
 	hostPoints map[string]int
@@ -55,7 +56,7 @@ func (s *sandbox) close() {
 	}
 }
 
-// openMachine opens what the namespace's root may be unable to walk to.
+// openMachine opens the machine's directories with the user's own IDs, since the namespace's root may be unable to reach them.
 func (s *sandbox) openMachine() (err error) {
 	s.shown = map[string]int{}
 	if s.Machine != nil {
@@ -93,7 +94,7 @@ func (s *sandbox) openMachine() (err error) {
 	return nil
 }
 
-// makeMounts works in the generation's directory.
+// makeMounts makes the sandbox's detached mounts. It runs in the generation's directory.
 func (s *sandbox) makeMounts() (err error) {
 	if s.Machine != nil {
 		s.root, err = s.makeMachineRoot()
@@ -112,7 +113,7 @@ func (s *sandbox) makeMounts() (err error) {
 	if s.runtime, err = s.keep(cloneTree(runtimePart)); err != nil {
 		return err
 	}
-	// The kernel allows a new /proc only while the machine's shows whole.
+	// The kernel allows a new /proc only while the machine's is fully visible.
 	if s.proc, err = s.keep(newFilesystem("proc", inert)); err != nil {
 		return fmt.Errorf("mount /proc: %w", err)
 	}

@@ -14,17 +14,17 @@ import (
 	"a13n-sandbox/session"
 )
 
-// Two layers hold the mount points, so that making them writes nothing to the upper one. They lie
-// on its file system, or the files of the overlay would not all have one device number.
+// Two lower layers hold the mount points, so that making them writes nothing to the upper layer.
+// They lie on the upper layer's file system, or the overlay's files would not all have one device number.
 const (
-	// aboveImage has the directories that must be such, whatever the image has there.
+	// aboveImage has the paths that must be directories, whatever the image has there.
 	aboveImage = "above"
 	// belowImage has what the image may lack.
 	belowImage = "below"
 	workPart   = "work"
 )
 
-// scaffold has each directory before what is in it.
+// scaffold lists what makeOverlay creates, each directory before its entries.
 var scaffold = []struct {
 	path string
 	mode uint32
@@ -82,7 +82,7 @@ func (s *sandbox) makeOverlay() (int, error) {
 		{"upperdir", launch.Upper},
 		{"workdir", workPart},
 		{name: "userxattr"},
-		{"index", "off"}, // or an upper directory could not be mounted while the kernel still drops its last mount
+		{"index", "off"}, // with an index, the mount fails while the kernel is still dropping the upper directory's previous mount
 	}
 	if s.Volatile {
 		options = append(options, option{name: "volatile"})

@@ -38,7 +38,7 @@ func holdDirectory(path string) (int, error) {
 	return tree, nil
 }
 
-// A machineFile is held by its directory, since programs replace it by a rename.
+// A machineFile is a file of the machine's, reached through its directory's descriptor since programs replace it by a rename.
 type machineFile struct {
 	directory int
 	name      string
@@ -48,7 +48,8 @@ type machineFile struct {
 
 func settingIn(etc int, name string) *machineFile {
 	f := &machineFile{directory: etc, name: name}
-	// The mount of a directory just below / would keep others in use, such as the drives in /run/media.
+	// A link's target is not held if its directory lies directly below /: that
+	// clone would keep other mounts busy, such as the drives in /run/media.
 	switch target, err := filepath.EvalSymlinks("/etc/" + name); {
 	case err != nil:
 	case filepath.Dir(target) == "/etc":

@@ -16,8 +16,8 @@ import (
 	"a13n-sandbox/daemon/config"
 )
 
-// enterVirtual comes before any path of the sandbox's is opened, since a link there could lead to what a share hides.
-// It leaves the shares detached in s.shown, and stderr a file that the user's machine can read once the virtual one has stopped.
+// enterVirtual detaches the shares into s.shown. It must run before any path of the sandbox's is opened, since a link there could
+// lead to what a share hides. It also points stderr at a file that the user's machine can read after the virtual one has stopped.
 func (s *sandbox) enterVirtual(vm *launch.VirtualMachine) error {
 	log, err := os.OpenFile(path.Join(vm.Kept, launch.LogName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
@@ -27,7 +27,7 @@ func (s *sandbox) enterVirtual(vm *launch.VirtualMachine) error {
 	if err := unix.Dup3(int(log.Fd()), unix.Stderr, 0); err != nil {
 		return os.NewSyscallError("dup3", err)
 	}
-	// So that no unmount here passes on to the copies.
+	// Keep the unmounts below from propagating to the cloned mounts.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
@@ -40,7 +40,8 @@ func (s *sandbox) enterVirtual(vm *launch.VirtualMachine) error {
 	return nil
 }
 
-// furnishVirtual relies on every Session being confined: that hides the state directory, and takes the capabilities that the daemon keeps.
+// setUpVirtual sets up a virtual machine's audit log, host name and mounts.
+// It relies on every Session being confined, which hides the state directory and drops the capabilities that the daemon keeps.
 func (s *sandbox) furnishVirtual(vm *launch.VirtualMachine, settings *config.Config) error {
 	if !settings.Daemon.Sessions.ConfinesAll() {
 		return errors.New("the Sessions of a virtual machine must be confined")
@@ -61,7 +62,7 @@ func (s *sandbox) furnishVirtual(vm *launch.VirtualMachine, settings *config.Con
 	if err := s.renameHost(vm.Hostname, state); err != nil {
 		return err
 	}
-	// In memory, so that no checkpoint has the hook.
+	// A tmpfs keeps the hook out of checkpoints.
 	hook, err := s.keep(newFilesystem("tmpfs", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV, option{"mode", "755"}))
 	if err != nil {
 		return err
@@ -103,7 +104,7 @@ func bind(source, target string) error {
 	return attachAt(tree, target)
 }
 
-// takeShare returns a detached mount of what commands may see of it, and unmounts the engine's.
+// takeShare returns a detached mount of the part of share that commands may see, and unmounts the engine's mount of it.
 func (s *sandbox) takeShare(share launch.Share) (tree int, err error) {
 	shown := share.Source
 	if len(share.Hidden) > 0 {
@@ -121,8 +122,8 @@ func detach(point string) error {
 	return os.NewSyscallError("umount", unix.Unmount(point, unix.MNT_DETACH))
 }
 
-// frame does not cover what is hidden: on a disk that ignores case, another spelling leads past a mount point. Instead the
-// directories on the way there are read-only ones in memory, on which each of their other entries is mounted.
+// frame shows share at point, without its hidden paths. Mounting over those would not do: on a disk that ignores case, another spelling
+// bypasses a mount point. So each directory on the way to one is rebuilt in a read-only tmpfs, with its other entries mounted in it.
 func (s *sandbox) frame(share launch.Share, point string) error {
 	frame, err := s.keep(newFilesystem("tmpfs", inert, option{"mode", "755"}))
 	if err != nil {
@@ -137,7 +138,7 @@ func (s *sandbox) frame(share launch.Share, point string) error {
 	return os.NewSyscallError("mount_setattr", unix.MountSetattr(frame, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
-// showExcept fills the empty directory target.
+// showExcept shows the entries of source in the empty directory target, except the hidden paths.
 func showExcept(source, target string, hidden []string) error {
 	entries, err := os.ReadDir(source)
 	if err != nil {

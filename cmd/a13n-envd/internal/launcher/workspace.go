@@ -45,7 +45,8 @@ func (s *sandbox) makeWorkspace() error {
 	return os.NewSyscallError("syncfs", unix.Syncfs(int(copied.Fd())))
 }
 
-// reopenWorkspace undoes what `chmod -R 644 .` does to the top. No Session could start there, not even to mend it or to copy files out.
+// reopenWorkspace restores the owner's search permission on the workspace, which `chmod -R 644 .` removes.
+// Without it no Session could start there, not even to repair it or to copy files out.
 func reopenWorkspace() error {
 	const ownerEnters = 0o100
 	info, err := os.Lstat(launch.Workspace)
@@ -55,7 +56,7 @@ func reopenWorkspace() error {
 	return os.Chmod(launch.Workspace, info.Mode()|ownerEnters)
 }
 
-// A copier goes by paths, since nothing else changes either tree. It follows no link.
+// A copier copies a tree by path, which is safe since nothing else changes either tree. It follows no link.
 type copier struct {
 	copied int
 	// linked has, by inode, the copy of each file that has several names.
@@ -118,7 +119,7 @@ func copyAttributes(from, to string) error {
 	}
 	for name := range bytes.SplitSeq(names[:size-1], []byte{0}) {
 		if bytes.HasPrefix(name, []byte("security.")) && string(name) != "security.capability" {
-			continue // a label that the machine gives
+			continue // the machine sets security labels itself
 		}
 		n, err := unix.Lgetxattr(from, string(name), value)
 		if err == nil {

@@ -20,7 +20,7 @@ import (
 
 const bufferBytes = 256 << 10
 
-// pack writes the files, directories and links in directory, with their owners, less those at the top that have one of the names.
+// pack writes the files, directories and links in directory as a tar stream, with their owners. It omits the top-level names in leftOut.
 func pack(to io.Writer, directory string, leftOut []string) error {
 	root, err := os.OpenRoot(directory)
 	if err != nil {
@@ -125,7 +125,7 @@ func unpack(from io.Reader, directory string) error {
 		}
 		return describe(root, header)
 	})
-	// Last, since each entry changes its directory's time, and a mode may forbid entries.
+	// Set the directories' attributes last, since each new entry changes its directory's time, and a mode may forbid creating entries.
 	for _, header := range slices.Backward(directories) {
 		if err == nil && (header.Name != "." || os.Geteuid() == 0) {
 			err = describe(root, header)
@@ -151,7 +151,7 @@ func put(root *os.Root, header *tar.Header, content io.Reader) error {
 	return errors.Join(err, file.Close())
 }
 
-// describe sets the owner first, which clears the setuid bit.
+// describe gives an entry the owner, mode and time in header. The owner comes first, since changing it clears the setuid bit.
 func describe(root *os.Root, header *tar.Header) error {
 	if os.Geteuid() == 0 {
 		if err := root.Lchown(header.Name, header.Uid, header.Gid); err != nil {
@@ -164,7 +164,8 @@ func describe(root *os.Root, header *tar.Header) error {
 	return cmp.Or(root.Chmod(header.Name, header.FileInfo().Mode()), root.Chtimes(header.Name, time.Time{}, header.ModTime))
 }
 
-// save refuses to pass the budget, since the kubelet would then evict the pod.
+// save packs directory into the file at path.
+// It fails if that and the files beside it would exceed budget, since the kubelet would then evict the pod.
 func save(directory, path string, budget int64) error {
 	others, err := os.ReadDir(filepath.Dir(path))
 	if errors.Is(err, fs.ErrNotExist) {

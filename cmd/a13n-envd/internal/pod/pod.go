@@ -1,4 +1,4 @@
-// Package pod is the kubernetes driver's half in a pod: it brings the daemon in, starts and stops it, and saves the workspace.
+// Package pod is the part of the kubernetes driver that runs in a pod: it installs, starts and stops the daemon, and saves the workspace.
 package pod
 
 import (
@@ -96,7 +96,8 @@ func install(volume string) error {
 	return survey(filepath.Join(in(launch.PodKept), launch.PodImageFile), nil)
 }
 
-// survey may run as any account.
+// survey writes the container's account, directory and environment to path, and copies the image's workspace to seeds[0] if that is given.
+// It may run as any account.
 func survey(path string, seeds []string) error {
 	directory, err := os.Getwd()
 	if err != nil {

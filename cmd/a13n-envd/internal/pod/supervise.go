@@ -29,7 +29,7 @@ const (
 	checkPause   = 5 * time.Millisecond
 )
 
-// A supervisor outlasts the daemon, since a container that ends takes its files with it.
+// A supervisor keeps the container running while the daemon is stopped, since a container that ends loses its files.
 type supervisor struct {
 	// directory has its socket. Only root can enter it, and no confined Session sees it.
 	directory string
@@ -47,7 +47,7 @@ type supervisor struct {
 }
 
 func supervise(socket string, isLeased bool) error {
-	// Its environment has whatever the cluster has added, which root in the sandbox could otherwise read.
+	// Forbid inspection: this process's environment has the cluster's variables, which root in the sandbox could otherwise read.
 	if err := cmp.Or(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}
@@ -72,7 +72,7 @@ func supervise(socket string, isLeased bool) error {
 			if conn, err := listener.Accept(); err == nil {
 				go s.serve(conn)
 			} else {
-				time.Sleep(checkPause) // commands may have used up what an accept needs
+				time.Sleep(checkPause) // commands may have used up the descriptors or the memory
 			}
 		}
 	}()
@@ -95,7 +95,7 @@ func (s *supervisor) reap() {
 	}
 }
 
-// signalDaemon reports whether it runs.
+// signalDaemon sends sig to the daemon, and reports whether it is running.
 func (s *supervisor) signalDaemon(sig unix.Signal) bool {
 	s.reaping.Lock()
 	defer s.reaping.Unlock()
@@ -179,7 +179,8 @@ func (s *supervisor) stop() {
 	killAll()
 }
 
-// killAll spares what the cluster runs in the container, such as the relay of this order, which is no descendant.
+// killAll kills every descendant of the supervisor.
+// Processes that the cluster runs in the container, such as the relay that brought this order, are not descendants.
 func killAll() {
 	for ; ; time.Sleep(checkPause) {
 		left := freeze.Descendants([]int{os.Getpid()})

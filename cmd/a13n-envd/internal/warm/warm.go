@@ -1,5 +1,5 @@
-// Package warm has a daemon prepare for initialize on another processor, while the packages after it are initialized.
-// It imports little, so that it comes directly after package wire.
+// Package warm has a daemon prepare for initialize on another processor, while later packages are initialized.
+// It imports little, so that it is initialized directly after package wire.
 package warm
 
 import (
@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	// These are the ways in which programs start a daemon. Started in another, it prepares later.
+	// These are the arguments with which programs start a daemon. With any others, daemon.New prepares instead.
 	if len(os.Args) == 1 || slices.Contains([]string{"serve", "--config", launch.Command}, os.Args[1]) {
 		wire.PrepareGreeting()
 	}

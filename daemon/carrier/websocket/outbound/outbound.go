@@ -1,5 +1,5 @@
-// Package outbound is how the daemon reaches out to a Host, to pair or to serve:
-// whom it trusts, which failures it waits out, and for how long.
+// Package outbound is how the daemon dials a Host, to pair or to serve: which
+// certificates it trusts, which failures it retries, and how long it waits.
 package outbound
 
 import (
@@ -121,7 +121,7 @@ func Assess(host *url.URL, err error) (transient bool, explained error) {
 	}
 }
 
-// refusedHandshake recognises a TLS alert, for which crypto/tls has no exported type. An internal error may pass.
+// refusedHandshake recognises a TLS alert, for which crypto/tls has no exported type. It excludes "internal error", which may be temporary.
 func refusedHandshake(err error) bool {
 	alert, ok := errors.AsType[*net.OpError](err)
 	return ok && alert.Op == "remote error" && !strings.HasSuffix(alert.Error(), "internal error")

@@ -43,7 +43,7 @@ func readSized(call func(buffer []byte) (int, error)) []byte {
 	return buffer[:size]
 }
 
-// applyTo sets the owner before the permissions, so that they never apply to the wrong group on the way.
+// applyTo gives file the attributes. It sets the owner before the permissions, so that they never apply to the wrong group in between.
 func (a *attributes) applyTo(file *os.File, executable *bool) error {
 	if file.Chown(int(a.status.Uid), int(a.status.Gid)) != nil {
 		_ = file.Chown(-1, int(a.status.Gid)) // allowed only to the group's members

@@ -12,7 +12,7 @@ import (
 	"a13n-sandbox/proto/stagefile"
 )
 
-// maxWriterPause ends the wait for copies of a write descriptor, after about twice as long in all.
+// maxWriterPause is the longest pause in closeWriter. The pauses double, so it waits about twice as long in all.
 const maxWriterPause = 2 * time.Second
 
 // draft is a new file beside its destination. Where the file system allows, it
@@ -25,7 +25,7 @@ type draft struct {
 	reader    *os.File // outlasts writer; see closeWriter
 }
 
-// newDraft leaves it to the kernel to narrow perm by the umask or a default ACL.
+// newDraft creates a draft beside destination. The kernel narrows perm by the umask or a default ACL.
 func (s *Service) newDraft(destination string, perm uint32) (*draft, error) {
 	dir, err := openParent(destination)
 	if err != nil {
@@ -33,13 +33,13 @@ func (s *Service) newDraft(destination string, perm uint32) (*draft, error) {
 	}
 	s.sweeper.Sweep(fd(dir))
 	d := &draft{dir: dir}
-	// File systems refuse O_TMPFILE in various ways. A real obstacle stops the second try too.
+	// File systems refuse O_TMPFILE with various errors, so any error falls back to a named file. A real obstacle fails that too.
 	if s.namedStages || d.createUnnamed(perm) != nil {
 		if err := d.createNamed(perm); err != nil {
 			return nil, errors.Join(err, d.discard())
 		}
 	}
-	// Without locks we only lose the wait in closeWriter.
+	// If the file system has no locks, closeWriter just does not wait.
 	_ = unix.Flock(fd(d.writer), unix.LOCK_EX|unix.LOCK_NB)
 	return d, nil
 }

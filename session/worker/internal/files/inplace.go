@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inPlaceDrafts is the Session's own /tmp. The directory around a file that is granted by itself cannot be written.
+// inPlaceDrafts puts the drafts of a file that is granted by itself in the Session's own /tmp, since that file's directory is not writable.
 const inPlaceDrafts = "/tmp/draft"
 
-// overwrite gives the file at path the content of draft. A mount point cannot be replaced in one step,
-// so the room is set aside first, and a full disk leaves the file as it was.
+// overwrite copies draft into the file at path, which is a mount point and cannot be replaced by a rename.
+// It allocates the space first, so that a full disk leaves the file unchanged.
 func overwrite(path string, draft *os.File, size int64, executable *bool) (_ *unix.Stat_t, err error) {
 	file, err := openAt(unix.AT_FDCWD, path, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {

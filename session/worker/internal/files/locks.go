@@ -15,7 +15,7 @@ type entryKey struct {
 func keyOf(path string) entryKey {
 	parent, err := stat(filepath.Dir(path))
 	if err != nil {
-		return entryKey{name: path} // the caller is about to meet the same error
+		return entryKey{name: path} // the caller's own operation will fail with the same error
 	}
 	return entryKey{device: parent.Dev, directory: parent.Ino, name: filepath.Base(path)}
 }
@@ -26,7 +26,7 @@ type entryLocks struct {
 	held map[entryKey]chan struct{} // closed on release
 }
 
-// lock takes all of paths at once, so callers need agree on no order.
+// lock locks all of paths at once, so callers need no lock order.
 func (l *entryLocks) lock(ctx context.Context, paths ...string) (unlock func(), err error) {
 	keys := make([]entryKey, len(paths))
 	for i, path := range paths {

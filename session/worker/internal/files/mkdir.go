@@ -36,7 +36,7 @@ func makeDirectory(path string, parents bool) (created uint64, err error) {
 	mkdir := func() error { return unix.Mkdir(path, 0o777) }
 	err = uninterrupted(mkdir)
 	if parents && errors.Is(err, unix.ENOENT) && path != "/" {
-		// Whoever else makes a parent meanwhile does us no harm.
+		// It is no error if another process makes the parent meanwhile.
 		if created, err = makeDirectory(filepath.Dir(path), true); err == nil || errors.Is(err, unix.EEXIST) {
 			err = uninterrupted(mkdir)
 		}

@@ -64,7 +64,7 @@ func move(ctx context.Context, source, destination string, replace bool) (*unix.
 		return nil, conflict("%q and %q are hard links to one file; remove the source instead", source, destination)
 	}
 	err = rename(unix.AT_FDCWD, source, destination, replace)
-	// An overlay says EXDEV of a lower directory before it looks into the destination.
+	// An overlay returns EXDEV for a lower directory before it checks whether the destination is empty.
 	mayBeFull := errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST) || errors.Is(err, unix.EXDEV) && exists && isDirectory(existing)
 	if replace && isDirectory(moved) && mayBeFull {
 		err = replaceTree(ctx, source, destination)

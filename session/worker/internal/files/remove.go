@@ -95,8 +95,8 @@ func (n node) unlink() error {
 	return unlinkAt(n.parent, filepath.Base(n.path), 0)
 }
 
-// eachChild visits what a directory holds. It finds nothing in one that has
-// gone or is unreadable: removing that one then succeeds, or tells the cause.
+// eachChild visits the entries of a directory.
+// It visits none if the directory is gone or unreadable: removing it then either succeeds or reports the cause.
 func (n node) eachChild(visit func(node) error) error {
 	if !n.isDir {
 		return nil
@@ -128,7 +128,7 @@ func (n node) eachChild(visit func(node) error) error {
 	return fsmap.Error("read the directory", n.path, err)
 }
 
-// checkRemoval finds, before anything is deleted, why the directory at path should not be.
+// checkRemoval checks the permission and the limits for removing the directory at path, before anything is deleted.
 func checkRemoval(ctx context.Context, path string, limit uint64) error {
 	if err := unix.Access(filepath.Dir(path), unix.W_OK); err != nil {
 		return err

@@ -19,7 +19,7 @@ import (
 // copyChunkBytes is how much is copied between two looks at the context.
 const copyChunkBytes = 8 << 20
 
-// target says where and how new content is to land.
+// target says where and how new content is written.
 type target struct {
 	path       string
 	mode       eipv1.WriteMode_Enum
@@ -47,7 +47,7 @@ func (t target) inspect() (*attributes, error) {
 	if t.mode == eipv1.WriteMode_CREATE {
 		return nil, unix.EEXIST
 	}
-	// A rename asks only the directory, and would go over a read-only file, or root's.
+	// A rename checks only the directory's permissions, and would replace a file that is read-only or root's.
 	if err := unix.Access(t.path, unix.W_OK); err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (s *Stage) Discard() error {
 	return fsmap.Error("delete the staged content of", s.target.path, s.draft.discard())
 }
 
-// abandon is Discard for a caller that has a result, or a better error, to report.
+// abandon is Discard without its error, for a caller that already has a result or an error to return.
 func (s *Stage) abandon() { _ = s.Discard() }
 
 // publish is called with the destination locked.

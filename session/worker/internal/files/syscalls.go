@@ -8,8 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// uninterrupted repeats a call that a signal cut short, as FUSE and network
-// file systems allow even under SA_RESTART.
+// uninterrupted repeats a call that fails with EINTR, which FUSE and network file systems can return even under SA_RESTART.
 func uninterrupted(call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, unix.EINTR) {
@@ -95,5 +94,5 @@ func isDirectory(status *unix.Stat_t) bool { return status.Mode&unix.S_IFMT == u
 
 func fd(file *os.File) int { return int(file.Fd()) }
 
-// release closes a file, which may be nil or closed, that holds nothing we could lose.
+// release closes file, which may be nil or closed, and ignores the error. It is for files that have no unsaved data.
 func release(file *os.File) { _ = file.Close() }

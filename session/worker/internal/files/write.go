@@ -107,7 +107,7 @@ func readWhole(ctx context.Context, file *regularFile, limit int64) (string, err
 	}
 	var text strings.Builder
 	text.Grow(int(file.opened.Size))
-	// If the file grows meanwhile, publishing notices.
+	// If the file grows meanwhile, Stage.publish detects that.
 	err := requireText(ctx, file.Name(), io.TeeReader(io.LimitReader(file, file.opened.Size), &text))
 	return text.String(), err
 }
@@ -123,7 +123,7 @@ func (s *Service) Copy(ctx context.Context, params *eipv1.FileCopyParams) (*eipv
 		path:       params.GetDestination(),
 		mode:       eipv1.WriteMode_CREATE,
 		executable: new(source.opened.Mode&0o111 != 0),
-		newPerm:    source.opened.Mode&0o777 | 0o400, // we could read the original
+		newPerm:    source.opened.Mode&0o777 | 0o400, // the account could read the original, so it may read the copy
 	}
 	if params.GetReplace() {
 		t.mode = eipv1.WriteMode_UPSERT

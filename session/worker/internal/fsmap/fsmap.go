@@ -1,4 +1,4 @@
-// Package fsmap puts what the file system says into EIP's terms.
+// Package fsmap converts file statuses and errors to EIP's types.
 package fsmap
 
 import (
@@ -30,7 +30,7 @@ func Kind(mode uint32) eipv1.FileKind_Enum {
 // Info describes an entry under the path by which it was requested.
 func Info(path string, stat *unix.Stat_t) *eipv1.FileInfo {
 	info := &eipv1.FileInfo{Path: path, Kind: Kind(stat.Mode)}
-	// A year past 9999 has no RFC 3339 form, and would cost the Host its Session.
+	// A year past 9999 has no RFC 3339 form, and a Host that received one would fail its whole Session.
 	if modified := (&timestamppb.Timestamp{Seconds: stat.Mtim.Sec, Nanos: int32(stat.Mtim.Nsec)}); modified.IsValid() {
 		info.ModifiedAt = modified
 	}
@@ -57,8 +57,7 @@ func Error(action, path string, err error) error {
 	return failure
 }
 
-// TreeError is Error for a failure whose own words name the entry at fault. One
-// with no errno is the fault of the data.
+// TreeError is Error for a failure whose message already names the entry at fault. A failure with no errno means invalid data.
 func TreeError(err error) error {
 	if needsNoWords(err) {
 		return err

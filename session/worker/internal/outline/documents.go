@@ -20,7 +20,7 @@ import (
 	"a13n-sandbox/session/worker/internal/search/walk"
 )
 
-// maxHeadBytes bounds a head, which is held in memory whole however it is sliced.
+// maxHeadBytes bounds the start of a document that is returned. It is held in memory whole, even if it is sent over several pages.
 const maxHeadBytes = 16 << 20
 
 // DiscoverDocuments answers file.discover_documents.
@@ -35,7 +35,7 @@ func (s *Service) DiscoverDocuments(ctx context.Context, params *eipv1.FileDisco
 		return nil, err
 	}
 	if !result.GetEntriesExceeded() {
-		// The longest that it can be, to keep room for it.
+		// Set the longest possible position, so that roomForItems reserves room for it.
 		result.NextPosition = &eipv1.DocumentPosition{CandidateOffset: uint64(len(candidates)), TextByteOffset: maxHeadBytes}
 	}
 	left, err := s.roomForItems(params.GetResultByteLimit(), result, "documents")

@@ -1,5 +1,4 @@
-// Package outline gives a Host its first look at a directory in one call: the
-// shape of the tree, or the heads of the documents in it.
+// Package outline summarizes a directory in one call: its tree, or the first lines of the documents in it.
 package outline
 
 import (

@@ -78,7 +78,7 @@ func (t *tree) list(ctx context.Context, dir directory) error {
 	if listing.Err != nil && (dir.depth == 0 || ctx.Err() != nil || shortage.Is(listing.Err)) {
 		return listing.Err
 	}
-	// A directory that cannot be read must not pass for an empty one.
+	// Mark the result as truncated, so that an unreadable directory does not look empty.
 	if listing.Err != nil || listing.Omitted > 0 {
 		t.result.Truncated = true
 	}

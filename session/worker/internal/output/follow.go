@@ -15,9 +15,10 @@ const (
 	terminalLead = 64 << 10
 	// terminalPatience is how long a follower that reads nothing can hold a terminal back.
 	terminalPatience = time.Second
-	// pipeLead is far below a ceiling, so that a spool that fills drops only what has been followed.
+	// pipeLead is how far a pipe may run ahead of its fastest follower.
+	// It is far below a stream's ceiling, so that a full spool drops only bytes that have been read.
 	pipeLead = 2 << 20
-	// firstPatience is how long a pipe waits for its first follower, which can come only after the start.
+	// firstPatience is how long a pipe's writer waits for a first follower, which can attach only after the command has started.
 	firstPatience = 10 * time.Second
 )
 
@@ -27,11 +28,11 @@ type Behind int
 const (
 	// Keep leaves them for as long as the tail has room.
 	Keep Behind = iota
-	// Drain lets them go, unless another Follower has said Keep.
+	// Drain frees them, unless another Follower has asked for Keep.
 	Drain
 )
 
-// A Follower copies a stream as it grows. A slow one costs the others nothing.
+// A Follower copies a stream as it grows. A slow Follower does not delay the others.
 type Follower struct {
 	stream *Stream
 	start  uint64
@@ -43,7 +44,7 @@ type Follower struct {
 }
 
 // Follow returns a Follower from start, or from the oldest byte kept if that is later.
-// It counts from now on, so the caller must Run or Close it.
+// It can hold the writer back from now on, so the caller must Run or Close it.
 func (s *Stream) Follow(start uint64, behind Behind) (*Follower, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -85,7 +86,7 @@ func (f *Follower) Run(ctx context.Context, w io.Writer) error {
 		}
 		n, err := f.copyNext(w)
 		if n == 0 && err == nil && errors.Is(s.Loss(), errSpool) {
-			// A status cannot say why.
+			// Return the spool's error here, since a process's status has no field for it.
 			return wire.Errorf(eipv1.ErrorType_PROVIDER_UNAVAILABLE, "%v", s.Loss())
 		}
 		if n == 0 || err != nil {
@@ -153,15 +154,15 @@ func (s *Stream) keepPace(cut <-chan struct{}) {
 	}
 }
 
-// aheadUntil reports whether the writer should wait, and until when at most: zero is for good. It needs the lock.
+// aheadUntil reports whether the writer should wait, and its deadline, which is zero if there is none. It needs the lock.
 func (s *Stream) aheadUntil() (ahead bool, until time.Time) {
-	// A quarter each for the lead and the next read leaves half for what the pipe holds at a Cut.
+	// The lead and the next read each get a quarter of the ceiling, which leaves half for what the pipe holds at a Cut.
 	lead, patience := min(pipeLead, s.ceiling()/4), s.patience()
 	if s.tail == TerminalTail {
 		lead = min(lead, terminalLead)
 	}
 	switch fastest := s.fastestFollower(); {
-	case s.followers == nil: // there never was one
+	case s.followers == nil: // no follower has ever attached
 		return s.retained > s.ceiling()/4, s.created.Add(patience)
 	case fastest == nil:
 		return false, time.Time{}

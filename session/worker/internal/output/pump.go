@@ -59,7 +59,7 @@ func (p *Pump) Run() {
 	}
 	_ = raw.Control(func(fd uintptr) { p.stream.finish(p.moveLast(int(fd))) })
 	if p.stream.tail != TerminalTail {
-		// A server that made itself a daemon should not die of SIGPIPE for logging.
+		// Keep reading, so that a server that has detached itself does not die of SIGPIPE when it logs.
 		_ = p.pipe.SetReadDeadline(time.Time{})
 		_, _ = io.Copy(io.Discard, p.pipe)
 	}
@@ -82,11 +82,11 @@ func (p *Pump) Behind() bool {
 	return waiting > 0
 }
 
-// move makes one read, which does not block. A terminal ends with EIO, which is an end like any other.
+// move makes one non-blocking read into the stream. It returns io.EOF for the EIO with which a terminal ends.
 func (p *Pump) move(fd int) (int, error) {
 	size := uint64(readBytes)
 	if p.stream.tail != NoTail {
-		size = min(size, max(1, p.stream.ceiling()/4)) // never past a follower that keepPace waited for
+		size = min(size, max(1, p.stream.ceiling()/4)) // so that one read cannot drop bytes that the fastest follower has yet to read
 	}
 	buffer := wire.NewBuffer(int(size))
 	defer buffer.Release()
@@ -99,8 +99,8 @@ func (p *Pump) move(fd int) (int, error) {
 	case p.stream.append(buffer.Bytes[:n]) != nil:
 		p.lost()
 	}
-	// Wide pipes count against the account, so only a command that fills its own gets one.
-	// What one holds at a Cut must fit a tail.
+	// Large pipes count against the account's limit, so only a command that fills its pipe gets one.
+	// A tail must have room for all that the pipe holds at a Cut.
 	if n >= defaultPipe && !p.widened && (p.stream.tail == NoTail || p.stream.ceiling() >= 2*largestPipe) {
 		p.widened = true
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, largestPipe)
@@ -108,7 +108,7 @@ func (p *Pump) move(fd int) (int, error) {
 	return n, nil
 }
 
-// read wakes no other thread for a terminal, where a person waits for each byte.
+// read makes a raw system call for a terminal, where latency matters, so that no other thread is woken.
 func (p *Pump) read(fd int, buffer []byte) (int, error) {
 	if p.stream.tail == TerminalTail {
 		return confirmEnd(func() (int, error) { return handoff.TryRead(uintptr(fd), buffer) })
@@ -116,8 +116,8 @@ func (p *Pump) read(fd int, buffer []byte) (int, error) {
 	return unix.Read(fd, buffer)
 }
 
-// confirmEnd believes only a terminal's second EIO. The kernel looks for bytes
-// first and for a closed slave after, so the last ones can come in between.
+// confirmEnd reads again after a terminal's first EIO.
+// The kernel checks for bytes and then for a closed slave, so the last bytes can arrive between the two checks.
 func confirmEnd(read func() (int, error)) (int, error) {
 	n, err := read()
 	if errors.Is(err, unix.EIO) {
@@ -126,7 +126,7 @@ func confirmEnd(read func() (int, error)) (int, error) {
 	return n, err
 }
 
-// moveLast takes what was written before the cut, and tells whether more could have come.
+// moveLast reads what was written before the Cut. It returns ErrStillOpen if a writer remains.
 func (p *Pump) moveLast(fd int) error {
 	for moved := 0; moved <= largestPipe; {
 		n, err := p.move(fd)

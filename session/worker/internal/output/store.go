@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// headBytes of each stream stay in memory, until a Session has memoryBytes of them.
+	// The first headBytes of each stream stay in memory, up to memoryBytes for the whole Session.
 	headBytes   = 64 << 10
 	memoryBytes = 16 << 20
 	// extentBytes is the unit in which streams share the spool file. It is sparse,
@@ -30,7 +30,7 @@ type Meter interface {
 // Options bound a Store's streams.
 type Options struct {
 	StreamBytes, PreviewBytes uint64
-	// TotalBytes, unless zero, is how much all streams together may ever be given.
+	// TotalBytes, unless zero, caps the bytes ever written to all streams together.
 	TotalBytes uint64
 }
 
@@ -41,7 +41,7 @@ type Store struct {
 	meter   Meter
 	memory  *quota.Pool
 	spool   *os.File
-	// given counts towards TotalBytes.
+	// given counts the bytes ever written, for TotalBytes.
 	given atomic.Uint64
 
 	mu   sync.Mutex

@@ -29,8 +29,8 @@ type Stream struct {
 	mu sync.Mutex
 	// The bytes from first to retained are kept.
 	first, retained, produced uint64
-	owed                      uint64 // by how much first moves when the bytes being appended are in
-	head                      []byte // the bytes up to headEnd, until a tail has left them behind
+	owed                      uint64 // old bytes to drop once the current append has stored its new ones
+	head                      []byte // the bytes up to headEnd; nil once a tail has dropped them all
 	headEnd                   uint64
 	extents                   []int64 // where the rest is in the spool
 	droppedExtents            int
@@ -172,7 +172,7 @@ func (s *Stream) info() *eipv1.OutputInfo {
 	}
 }
 
-// preview is short if it cannot be read; Read then tells why.
+// preview returns the stream's first bytes. It returns fewer if the spool cannot be read, and Read then reports the error.
 func (s *Stream) preview() []byte {
 	if s.released {
 		return s.head

@@ -18,8 +18,8 @@ const (
 const (
 	// terminalTailBytes is plenty of scrollback, and lets many terminals share the spool.
 	terminalTailBytes = 16 << 20
-	// rereadBytes are kept behind a drained tail's slowest follower. That is more than
-	// the buffers on the way to a Host hold, so one that loses its connection misses nothing.
+	// rereadBytes are kept behind a drained tail's slowest follower.
+	// That is more than the buffers on the way to a Host hold, so a Host that reconnects misses nothing.
 	rereadBytes = 16 << 20
 )
 
@@ -31,8 +31,8 @@ func (s *Stream) ceiling() uint64 {
 	return s.store.options.StreamBytes
 }
 
-// chargeTail pays for n more bytes with old ones where it has to. It reports
-// false if the spool has no room even then.
+// chargeTail makes room for n more bytes. What the ceiling or the meter does not allow it records in owed, as old bytes to drop.
+// It reports false if there is no room even then.
 func (s *Stream) chargeTail(n uint64) bool {
 	s.mu.Lock()
 	held := s.retained - s.first
@@ -50,14 +50,13 @@ func (s *Stream) chargeTail(n uint64) bool {
 	return true
 }
 
-// dropOwed drops what chargeTail paid with, once the new bytes are in. It needs the lock.
+// dropOwed drops the old bytes that chargeTail recorded in owed, once the new bytes are stored. It needs the lock.
 func (s *Stream) dropOwed() {
 	s.store.freeExtents(s.dropUpTo(min(s.first+s.owed, s.retained)))
 	s.owed = 0
 }
 
-// dropDrained frees what every follower has long passed and does not want kept,
-// to make room for what is to come. It needs the lock.
+// dropDrained frees the bytes that lie more than rereadBytes behind every follower, if all followers have asked for Drain. It needs the lock.
 func (s *Stream) dropDrained() {
 	if s.tail == NoTail || s.complete {
 		return
@@ -73,15 +72,15 @@ func (s *Stream) dropDrained() {
 		return
 	}
 	passed := s.giveUp(slowest - rereadBytes - s.first)
-	// The next bytes overwrite these, which spares the kernel freeing pages and clearing others.
+	// Reuse these extents for the next bytes, so that the kernel need not free their pages and clear new ones.
 	for len(passed) > 0 && s.capacity()-s.retained <= pipeLead {
 		s.extents, passed = append(s.extents, passed[0]), passed[1:]
 	}
 	s.store.freeExtents(passed)
 }
 
-// Spare returns how many of its oldest bytes a tail could do without: none that
-// its fastest follower, or the first one that it waits for, has yet to read.
+// Spare returns how many of a tail's oldest bytes could be dropped.
+// That excludes those that its fastest follower has yet to read, and all of them while it waits for a first follower.
 func (s *Stream) Spare() uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,7 +98,7 @@ func (s *Stream) spare() uint64 {
 	return upTo - min(upTo, s.first)
 }
 
-// Shorten gives the spool back half of what the tail can spare.
+// Shorten drops half of the tail's Spare bytes, to make room in the spool.
 func (s *Stream) Shorten() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,13 +107,13 @@ func (s *Stream) Shorten() {
 	}
 }
 
-// giveUp is dropUpTo for bytes that pay for no new ones.
+// giveUp drops that many of the oldest bytes, returns them to the meter, and returns the extents that are now unused.
 func (s *Stream) giveUp(oldest uint64) (passed []int64) {
 	s.store.meter.Give(oldest)
 	return s.dropUpTo(s.first + oldest)
 }
 
-// dropUpTo returns the extents that the stream has left behind.
+// dropUpTo drops the bytes before first, and returns the extents that are now unused.
 func (s *Stream) dropUpTo(first uint64) (passed []int64) {
 	if s.first = first; s.first < s.headEnd {
 		return nil

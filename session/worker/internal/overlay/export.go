@@ -18,7 +18,7 @@ import (
 	"a13n-sandbox/proto/wire"
 )
 
-// exporting keeps one export from recording a mode that another has widened.
+// exporting allows one export at a time, so that none records a mode that another's withRights has changed.
 var exporting sync.Mutex
 
 // Export writes the changes in layers to w. After an error the stream lacks its
@@ -84,7 +84,7 @@ func (x *exporter) directory(e *tartree.Entry, fd int) error {
 		if !may(fd, unix.X_OK) {
 			return nil // copied up for a mount point: the account can have changed nothing in it
 		} else if x.uid != 0 {
-			return e.Each(x.entry) // only the way to a change
+			return e.Each(x.entry) // another account's directory: export only the changes in it
 		}
 	}
 	return x.withRights(e, fd, unix.S_IRUSR|unix.S_IXUSR, func() error {
@@ -102,8 +102,8 @@ func (x *exporter) directory(e *tartree.Entry, fd int) error {
 	})
 }
 
-// withRights runs read while the account has rights to its own entry. The
-// overlay keeps its own copy of the mode, so commands gain nothing meanwhile.
+// withRights adds rights to the mode of an entry that the account owns, runs read, and restores the mode.
+// The overlay caches its own copy of the mode, so commands gain nothing meanwhile.
 func (x *exporter) withRights(e *tartree.Entry, fd int, rights uint32, read func() error) error {
 	mode := e.Mode &^ unix.S_IFMT
 	if mode&rights == rights || e.UID != x.uid {
@@ -116,7 +116,7 @@ func (x *exporter) withRights(e *tartree.Entry, fd int, rights uint32, read func
 	return errors.Join(err, exportError(e, unix.Chmod(pathOf(fd), mode)))
 }
 
-// isScaffolding reports whether e was made to build the view, and is no change.
+// isMountArtifact reports whether e was made to build the Session's view, and so is not a change by a command.
 func (x *exporter) isScaffolding(e *tartree.Entry) bool {
 	switch {
 	case e.Type() == unix.S_IFLNK:

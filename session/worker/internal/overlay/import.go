@@ -115,8 +115,8 @@ func (im *importer) target(layer Layer) (*tartree.Target, error) {
 	return target, err
 }
 
-// isOverlayOf reports whether top shows upper. Its type is not enough: in a
-// container, a bind mount of a real directory is an overlay too.
+// isOverlayOf reports whether top is the overlay whose upper directory is upper.
+// The file system's type is not enough: in a container, a bind mount of a real directory is an overlay too.
 func isOverlayOf(top, upper int) bool {
 	var (
 		filesystem    unix.Statfs_t
@@ -193,7 +193,7 @@ func (im *importer) renew(target *tartree.Target, name string) error {
 	if err != nil {
 		return err
 	}
-	// What is mounted in it is part of the view, and not of what the archive hides.
+	// Mounts in the directory stay: they belong to the Session's view, not to what the archive hides.
 	switch err := empty(im.ctx, dir); {
 	case errors.Is(err, errMounted):
 		return nil

@@ -29,5 +29,5 @@ type Layer struct {
 // name returns what an archive calls the layer's top.
 func (l Layer) name() string { return path.Join(".", l.Path) }
 
-// pathOf names an O_PATH descriptor, for the calls that refuse one.
+// pathOf names a descriptor for a call that does not accept O_PATH descriptors.
 func pathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -40,7 +40,7 @@ func remove(ctx context.Context, dir int, base string) error {
 		return nil
 	}
 	if stat.Mode&0o700 != 0o700 {
-		_ = unix.Chmod(pathOf(fd), stat.Mode&^unix.S_IFMT|0o700) // if it was needed, empty fails
+		_ = unix.Chmod(pathOf(fd), stat.Mode&^unix.S_IFMT|0o700) // if this fails and was needed, empty reports the error
 	}
 	if err := empty(ctx, fd); err != nil {
 		return err

@@ -13,7 +13,7 @@ func (e *editor) locate(h *hunk) (position, error) {
 		return position{}, conflict(h, "has no context, and the line numbers of the patch do not agree; add context lines")
 	}
 	at, misfit := e.try(h, old, h.oldStart)
-	// After one wrong number, a fit at the stated line may be chance.
+	// Once one hunk's line number was wrong, a fit at the stated line may be a coincidence.
 	if misfit == "" && !e.displaced {
 		return at, nil
 	}

@@ -56,7 +56,7 @@ func parse(diff string) ([]hunk, error) {
 		return nil, err
 	}
 	if _, end, _ := cutLine(p.rest); end == crlf {
-		// No tool ends a hunk header so: the whole diff was converted on its way here.
+		// No tool ends a hunk header in CRLF, so the whole diff was converted after it was made.
 		p.rest = strings.ReplaceAll(p.rest, crlf, lf)
 	}
 	var hunks []hunk
@@ -83,8 +83,8 @@ func parse(diff string) ([]hunk, error) {
 	return hunks, nil
 }
 
-// skipPreamble stops before the first hunk. It skips only what it knows, so
-// that no part of a change is dropped in silence.
+// skipPreamble stops before the first hunk.
+// It skips only the header lines that it recognizes, so that no part of a change is silently dropped.
 func (p *parser) skipPreamble() error {
 	named := false
 	for p.rest != "" && !strings.HasPrefix(p.rest, "@@") {
@@ -129,7 +129,8 @@ func (p *parser) hunk(header string) (hunk, error) {
 			return hunk{}, p.errorf("the hunk has more lines than %s counts", quote(header))
 		}
 		if strings.HasPrefix(p.rest, `\`) {
-			// diff words the marker in the user's language. It adds only an LF before it, so a CR there is the file's last byte.
+			// diff translates the "\ No newline" marker, so only its backslash is checked.
+			// diff adds only an LF before the marker, so a CR there is the file's last byte.
 			if _, end := p.take(); l.end == crlf && end != crlf {
 				l.text += "\r"
 			}

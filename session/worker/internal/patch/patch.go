@@ -1,7 +1,7 @@
 // Package patch applies a unified diff to a text.
 //
-// It forgives what does not change a diff's meaning: line endings, a byte order
-// mark, and line numbers where the context leaves no doubt. It never guesses.
+// It tolerates differences that do not change a diff's meaning: line endings, a byte order
+// mark, and wrong line numbers if the context fits in only one place. It never guesses.
 package patch
 
 import (
@@ -26,7 +26,7 @@ func Apply(ctx context.Context, text, diff string) (string, int, error) {
 	if err != nil {
 		return "", 0, err
 	}
-	// A mark that the diff does not mention stays in front of the first line.
+	// A byte order mark that the diff does not mention stays in front of the first line.
 	keepMark := false
 	if old := hunks[0].old(); len(old) == 0 || !strings.HasPrefix(old[0].text, bom) {
 		text, keepMark = strings.CutPrefix(text, bom)
@@ -99,14 +99,13 @@ func (e *editor) apply(h *hunk, at position) {
 		}
 	}
 	if e.done.bytes == len(e.text) {
-		// A missing final newline stays missing unless the diff speaks of it.
+		// A missing final newline stays missing unless the diff has a "\ No newline" marker for the old text.
 		wasBare := e.text != "" && !strings.HasSuffix(e.text, lf)
 		e.closed = h.newEndsBare || unfinished || wasBare && !h.oldEndsBare
 	}
 }
 
-// sharesEndings reports whether h knows the line endings of the text it is
-// about to change. If so, those of its added lines are meant as they are.
+// sharesEndings reports whether the line endings in h match those of the text that it changes. If so, its added lines keep their own endings.
 func (e *editor) sharesEndings(h *hunk) bool {
 	rest, compared := e.text[e.done.bytes:], false
 	for _, l := range h.old() {

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// maxArrivals wait for a Host, for each listener. Further connections wait in the kernel.
+	// maxArrivals bounds the accepted connections that wait for a Host, for each listener. Further ones wait in the kernel.
 	maxArrivals = 64
-	// maxArrivalWait is how long one waits before it is closed.
+	// maxArrivalWait is how long a connection waits for a Host before it is closed.
 	maxArrivalWait = 30 * time.Second
 )
 
@@ -82,7 +82,8 @@ func listenError(where string, err error) error {
 // Arrivals are the connections that no Host has taken yet. The zero value has none, and is safe for concurrent use.
 type Arrivals struct{ byName sync.Map }
 
-// Announce writes a name for each connection, until ctx ends or to fails. It closes the listeners, and what still waits.
+// Announce accepts connections and writes a name for each to to, until ctx ends or a write fails.
+// It then closes the listeners, and the connections that no Host has taken.
 func (a *Arrivals) Announce(ctx context.Context, listeners []net.Listener, to io.Writer) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

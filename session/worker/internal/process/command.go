@@ -22,7 +22,7 @@ const drainTime = 250 * time.Millisecond
 // and outputs is released.
 type command struct {
 	operation, handle, title string
-	// note is the Host's.
+	// note is the text that the Host attached to the command.
 	note           string
 	stdout, stderr *output.Stream
 	// keepBackground is cleared by a request to terminate.
@@ -88,7 +88,7 @@ func (c *command) output() *eipv1.ProcessOutput {
 	return &eipv1.ProcessOutput{Stdout: c.stdout.Info(), Stderr: c.stderr.Info()}
 }
 
-// loss tells why output is missing through no choice of the command's, if so.
+// loss returns why some of the command's output was not kept, or nil. It ignores a pipe that the command's own processes left open.
 func (c *command) loss() error {
 	for _, stream := range []*output.Stream{c.stdout, c.stderr} {
 		if err := stream.Loss(); err != nil && !errors.Is(err, output.ErrStillOpen) {
@@ -113,7 +113,7 @@ func (c *command) supervise(s signaller) *eipv1.ProcessStatus {
 	}
 	if stop == nil {
 		stop = c.awaitFilters(s, timer.C)
-	} else if c.hasExited() { // just before the stop, which must not cost it its exit code
+	} else if c.hasExited() { // it exited just before the stop, so it keeps its exit code
 		stop = nil
 	}
 	c.ending.Store(true)
@@ -123,7 +123,7 @@ func (c *command) supervise(s signaller) *eipv1.ProcessStatus {
 	c.stdin.close()
 	c.drain()
 
-	// Lost output outranks an exit, which may have come before the loss was seen.
+	// Report lost output even if the command has exited, since it may have done so before the loss was seen.
 	if loss := c.loss(); errors.Is(loss, output.ErrLimit) {
 		status = statusOfLimit(eipv1.Limit_OUTPUT)
 	} else if loss != nil {
@@ -164,7 +164,7 @@ func (c *command) end(s signaller, stop *eipv1.ProcessStatus) (status *eipv1.Pro
 		limit, cellErr = c.cell.end(false)
 		status, survivor = stop, c.kill(s)
 	}
-	// A shell may exit for a refused fork before it can be killed for it.
+	// The limit overrides the exit status: a shell may exit after a refused fork before the daemon can kill it.
 	if limit != eipv1.Limit_UNSPECIFIED {
 		status = statusOfLimit(limit)
 	}

@@ -15,15 +15,15 @@ import (
 	"a13n-sandbox/session/internal/link/linkpb"
 )
 
-// A cell is a command's cgroup, which the daemon keeps. When the command meets
-// a limit the daemon kills it, and end tells why. Without one a command has nil.
+// A commandCgroup is the worker's handle on a command's cgroup, which the daemon manages.
+// When the command reaches a limit the daemon kills it, and end returns that limit. It is nil for a command without a cgroup.
 type cell struct {
 	daemon Daemon
 	id     uint64
-	doors  []*os.File // until the command has started
+	doors  []*os.File // open until the command has started
 }
 
-// openCell returns nil if neither the command nor its Session has a limit that takes a cgroup.
+// startCgroup returns nil if neither the command nor its Session has a limit that takes a cgroup.
 func (s *Service) openCell(own *linkpb.StartCgroup) (*cell, error) {
 	shared := s.setup.GetLimits().GetSession()
 	if own == nil && max(shared.GetProcessCount(), shared.GetMemoryBytes(), shared.GetCpuTimeMs(), shared.GetCpuMillicores()) == 0 {
@@ -96,7 +96,8 @@ func (s *Service) fitWallTime(p *plan) error {
 	return nil
 }
 
-// endStrays lets the last commands time out by themselves, so that they name the cause, and then kills the rest.
+// endRemaining runs when the Session's wall time is over.
+// It lets the running commands time out by themselves, so that their statuses name the cause, and then kills every other process.
 func (s *Service) endStrays() {
 	var running []*command
 	s.starting.Lock()
@@ -106,5 +107,5 @@ func (s *Service) endStrays() {
 		<-c.done
 	}
 	s.reaper.KillGroupsOfTheDead()
-	_ = s.signaller.killEverything(s.reaper.Childless) // the Session's end tries again, and reports
+	_ = s.signaller.killEverything(s.reaper.Childless) // Service.Close tries again, and reports the error
 }

@@ -20,12 +20,12 @@ const longestPause = 50 * time.Millisecond
 // while one has work left, it returns that status: the exit code would hide that output is missing.
 func (c *command) awaitFilters(s signaller, timeout <-chan time.Time) *eipv1.ProcessStatus {
 	if c.ending.Load() || errors.Is(unix.Kill(-c.pid, 0), unix.ESRCH) {
-		return nil // which is all that most commands pay
+		return nil // the usual case: no process is left in the group
 	}
 	pick := family(c.session)
 	watch := filter.NewWatch(filter.Command{
 		Members: func(table proctree.Table) []proctree.Process {
-			// On a terminal the session's leader is ours, and its descriptors cannot be seen.
+			// On a terminal the session's leader is the fork.Keeper, whose descriptors cannot be read.
 			return slices.DeleteFunc(pick(table), func(p proctree.Process) bool { return p.PID == c.session })
 		},
 		Stdin: c.stdio[0], Outputs: c.stdio[1:],
@@ -36,19 +36,19 @@ func (c *command) awaitFilters(s signaller, timeout <-chan time.Time) *eipv1.Pro
 	if stop, stopped := c.await(watch, timeout); stopped || c.keepBackground.Load() {
 		return stop
 	}
-	// These are about to be killed with the group. If they go first, a filter such as sort gets to write.
+	// These writers would be killed with the group anyway. Killing them first lets a filter such as sort see EOF and write its output.
 	writers := slices.DeleteFunc(watch.CutInputs(), func(p proctree.Process) bool { return p.Group != c.pid })
 	if len(writers) == 0 {
 		return nil
 	}
 	for _, p := range writers {
-		_, _ = p.Signal(unix.SIGKILL, s.escalate) // killGroup tries again, and reports
+		_, _ = p.Signal(unix.SIGKILL, s.escalate) // killGroup tries again, and reports the error
 	}
 	stop, _ := c.await(watch, timeout)
 	return stop
 }
 
-// await returns a nil status for a stop that cut no filter short.
+// await waits until the filters have finished or the command is stopped. stop is nil unless that interrupted a filter.
 func (c *command) await(watch *filter.Watch, timeout <-chan time.Time) (stop *eipv1.ProcessStatus, stopped bool) {
 	for pause := time.Duration(0); ; {
 		need := watch.Look(pause)

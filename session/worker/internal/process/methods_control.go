@@ -20,8 +20,8 @@ func (s *Service) Inspect(_ context.Context, params *eipv1.ProcessInspectParams)
 	return &eipv1.ProcessInspectResult{Process: s.describe(c)}, nil
 }
 
-// Wait serves process.wait. Both conditions come true together: a phase is
-// published only after cleanup, when nothing can change it any more.
+// Wait serves process.wait.
+// Both conditions that a Host can wait for come true together: a phase is published only after cleanup, when it can no longer change.
 func (s *Service) Wait(ctx context.Context, params *eipv1.ProcessWaitParams) (*eipv1.ProcessWaitResult, error) {
 	c, err := s.table.process(params.GetHandle())
 	if err != nil {
@@ -101,7 +101,7 @@ func (s *Service) Signal(_ context.Context, params *eipv1.ProcessSignalParams) (
 	alive := !c.ending.Load() // after the first process, its filters may still run
 	if alive {
 		if signal == unix.SIGTERM {
-			c.keepBackground.Store(false) // or a child that ignores it would outlive a leader that obeys
+			c.keepBackground.Store(false) // or a child that ignores SIGTERM would outlive the leader
 		}
 		if err := s.signaller.signalGroup(c.pid, signal); err != nil {
 			return nil, wire.Errorf(eipv1.ErrorType_UNKNOWN_OUTCOME, "the signal did not reach the whole group: %v", err)

@@ -7,11 +7,11 @@ import (
 	"sync"
 )
 
-// Values of oom_score_adj. With the highest, a process goes before any that has a lower one and a like size.
+// These are values of oom_score_adj. Of processes of similar size, the kernel kills the one with the highest first.
 const workerRank, commandRank = 500, 1000
 
-// An OOMRank has the kernel, when memory runs out, kill a command before its worker, and a worker before the daemon.
-// By size alone it would take the daemon before any of a hundred small processes. A nil one changes nothing.
+// An OOMRank makes the OOM killer choose a command before its worker, and a worker before the daemon.
+// By size alone it would choose the daemon before any of a hundred small processes. A nil OOMRank changes nothing.
 type OOMRank struct {
 	file    *os.File
 	resting string
@@ -30,7 +30,7 @@ func OpenOOMRank() *OOMRank {
 	n, _ := file.Read(text[:])
 	inherited, _ := strconv.Atoi(strings.TrimSpace(string(text[:n])))
 	r := &OOMRank{file: file, resting: strconv.Itoa(max(inherited, workerRank))}
-	_, _ = file.WriteString(r.resting) // a failure leaves the choice to size
+	_, _ = file.WriteString(r.resting) // on failure the OOM killer goes by size alone
 	return r
 }
 

@@ -178,7 +178,7 @@ func scriptArgv(shell *linkpb.Shell, command *eipv1.ShellCommand) ([]string, err
 	if len(script) <= longestArgument || !shell.GetPosix() {
 		return append(argv, script), nil
 	}
-	// The script goes in pieces, which the shell joins and then forgets.
+	// The script is too long for one argument. Pass it in pieces, which the shell joins in an eval that first clears the arguments.
 	joiner, pieces := `eval "set --;`, []string{shell.GetExecutable()}
 	for script != "" {
 		n := min(len(script), longestArgument)

@@ -14,7 +14,7 @@ import (
 )
 
 // resolve checks a plan against the file system, and returns the file to execute.
-// Links stay unresolved: a venv's python and a multi-call program go by their path.
+// Links stay unresolved: a venv's python and a multi-call program depend on the path by which they are run.
 func resolve(p *plan, commands *linkpb.Commands) (string, error) {
 	if err := CheckDirectory(p.dir); err != nil {
 		return "", denied("cwd", "unusable", "cannot work in %q: %v", p.dir, err)
@@ -35,7 +35,7 @@ func resolve(p *plan, commands *linkpb.Commands) (string, error) {
 		p.executable, strings.Join(commands.GetSearchRoots(), ":"))
 }
 
-// CheckDirectory tells why this account could not work in path, if so.
+// CheckDirectory returns an error if this account cannot use path as a working directory.
 func CheckDirectory(path string) error { return unix.Access(path+"/.", unix.X_OK) }
 
 func checkExecutable(path string) error {

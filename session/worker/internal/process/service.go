@@ -34,8 +34,7 @@ type Daemon interface {
 	Call(ctx context.Context, params, result proto.Message) error
 }
 
-// A Service is one Session's commands. A process can have only one, as it
-// takes every descendant for its own.
+// A Service is one Session's commands. A process can have only one, since it treats every descendant as its own.
 type Service struct {
 	setup     *linkpb.Setup
 	directory string
@@ -48,10 +47,10 @@ type Service struct {
 	rank      *OOMRank
 	daemon    Daemon
 	clock     sessionClock
-	// entering is held while a command enters a Session that limits its processes, so that two cannot take the last place.
+	// entering is held while a command starts in a Session with a process limit, so that two commands cannot both take the last free slot.
 	entering sync.Mutex
 
-	// reserving sets threads aside, before commands can have taken them all.
+	// reserving reserves threads at the first start, before commands can use up the process limit.
 	reserving sync.Once
 
 	// starting is held shared through each start, and guards closed.
@@ -114,7 +113,7 @@ func (s *Service) Close() error {
 		return nil
 	}
 	s.reaper.KillGroupsOfTheDead()
-	// Whole groups first, so that no shell goes on to its next command.
+	// Kill whole groups first, so that no shell goes on to its next command.
 	var killed []int
 	s.table.eachRunning(func(c *command) {
 		if !c.hasExited() {
@@ -178,7 +177,7 @@ func (s *Service) mayStart(ctx context.Context) error {
 	return failure
 }
 
-// newCommand names a command at random, so that no name returns after a restart.
+// newCommand gives a command random names, so that none is reused after a restart.
 func (s *Service) newCommand(operation string, p *plan) *command {
 	id := rand.Text()
 	c := &command{
@@ -233,7 +232,7 @@ func (s *Service) attend(c *command, started *child, p *plan) <-chan struct{} {
 func (s *Service) supervise(c *command) { s.table.finish(c, c.supervise(s.signaller)) }
 
 func (s *Service) describe(c *command) *eipv1.ProcessInfo {
-	// The status is read first: a finished one promises complete streams.
+	// Read the status before the output: a finished status must come with complete streams.
 	status := c.status()
 	return &eipv1.ProcessInfo{
 		Handle:     c.handle,

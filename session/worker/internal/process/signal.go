@@ -14,8 +14,8 @@ import (
 // killPatience is how long killed processes get to be gone.
 const killPatience = 2 * time.Second
 
-// A signaller reaches a command's processes, also those that became root. A
-// kill of a group reports success while such a one lives, so each is looked at.
+// A signaller signals a command's processes, including those that became root.
+// A kill of a group reports success even if it may not signal some member, so each member is checked.
 type signaller struct{ escalate proctree.Escalator }
 
 // signalGroup sends signal once to each member of leader's group.
@@ -33,9 +33,9 @@ func (s signaller) signalGroup(leader int, signal unix.Signal) error {
 	return err
 }
 
-// killGroup ends what is left of leader's group. Whoever left it meant to stay.
+// killGroup kills what is left of leader's group. A process that has left the group is deliberately spared.
 func (s signaller) killGroup(leader int) error {
-	// The kernel's kill of a group is atomic against fork, as no scan is.
+	// A kill of a group cannot miss a concurrent fork, as a scan of /proc can.
 	if err := unix.Kill(-leader, unix.SIGKILL); errors.Is(err, unix.ESRCH) || awaitGroups(leader) {
 		return nil
 	}
@@ -60,11 +60,10 @@ func awaitGroups(leaders ...int) bool {
 	return true
 }
 
-// killFamily ends leader and all that can be shown to come from it.
+// killFamily kills leader and every process that family can trace to its session.
 func (s signaller) killFamily(leader, session int) error {
 	pick := family(session)
-	// A first look, while ancestry still shows. Then the whole group at once, so
-	// that no shell goes on to its next command.
+	// Record the family first, while the parents are still alive. Then kill the whole group at once, so that no shell goes on to its next command.
 	if table, err := proctree.Scan(); err == nil {
 		pick(table)
 	}
@@ -72,8 +71,8 @@ func (s signaller) killFamily(leader, session int) error {
 	return proctree.Kill(pick, s.escalate, killPatience)
 }
 
-// killEverything ends every descendant of the worker. A scan can miss one that
-// keeps forking and exiting, so only the kernel's word that none is left will do.
+// killEverything kills every descendant of the worker.
+// A scan can miss a process that keeps forking and exiting, so it repeats until childless, which asks the kernel.
 func (s signaller) killEverything(childless func() bool) error {
 	for deadline := time.Now().Add(killPatience); !childless(); time.Sleep(time.Millisecond) {
 		if err := proctree.Kill(descendants, s.escalate, time.Until(deadline)); err != nil {
@@ -94,8 +93,8 @@ func group(leader int) proctree.Selector {
 	}
 }
 
-// family selects the members of a session, and their descendants. It
-// remembers the sessions that those made, to know them again once orphaned.
+// family selects the members of a session, and their descendants.
+// It remembers the sessions that those have made, so that it still finds them once they are orphans.
 func family(session int) proctree.Selector {
 	sessions := map[int]bool{session: true}
 	return func(table proctree.Table) (members []proctree.Process) {

@@ -101,7 +101,7 @@ func (s *Service) forkExec(c *child, onTerminal bool, path string, argv []string
 	return executed()
 }
 
-// startRemedy explains the errors of execve whose own words mislead.
+// startRemedy explains those errors of execve whose standard message is misleading.
 func startRemedy(err error) string {
 	switch {
 	case errors.Is(err, unix.ENOENT):
@@ -110,7 +110,7 @@ func startRemedy(err error) string {
 		return " (a script needs a #! line)"
 	case errors.Is(err, unix.EAGAIN):
 		return " (the limit on processes is reached)"
-	case errors.Is(err, unix.EBADF): // of moving a descriptor past the limit
+	case errors.Is(err, unix.EBADF): // from moving a descriptor to a number above the limit
 		return " (too many open files)"
 	case errors.Is(err, unix.E2BIG):
 		return " (Linux takes under 128 KiB in one argument or variable, and a quarter of the stack limit in all: usually 2 MiB)"
@@ -130,7 +130,7 @@ type pipeSet struct {
 	err    error
 }
 
-// A pendingEnd becomes a File only after the fork, when the command no longer waits for it.
+// A pendingEnd is the worker's end of a pipe. It becomes an os.File only after the fork, so that this does not delay the command's start.
 type pendingEnd struct {
 	fd   int
 	file **os.File

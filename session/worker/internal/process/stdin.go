@@ -23,7 +23,7 @@ type input struct {
 	terminal bool
 	open     atomic.Bool
 
-	// turn is held through each write or orderly close, and guards remaining.
+	// turn is a lock that is held during each write or orderly close, and guards remaining.
 	turn      chan struct{}
 	remaining uint64
 }
@@ -51,16 +51,15 @@ func (in *input) takeTurn(ctx context.Context, patience time.Duration) error {
 
 func (in *input) endTurn() { <-in.turn }
 
-// close needs no turn: it frees a write that is blocked.
+// close does not take turn, so that it can interrupt a blocked write.
 func (in *input) close() {
 	if in.open.Swap(false) {
 		_ = in.pipe.Close()
 	}
 }
 
-// write needs the turn. A command that stops listening is no error: it shows in
-// a short count and a closed input. With a patience, write gives up after that
-// long without progress.
+// write writes data, with turn held. If the command has closed its stdin, write closes the input and returns
+// a short count without an error. If patience is not zero, it gives up after that long without progress.
 func (in *input) write(ctx context.Context, data []byte, patience time.Duration) (int, error) {
 	defer context.AfterFunc(ctx, func() { _ = in.pipe.SetWriteDeadline(time.Now()) })()
 	for written := 0; ; {
@@ -87,14 +86,14 @@ func (in *input) write(ctx context.Context, data []byte, patience time.Duration)
 	}
 }
 
-// writeSome waits for room, and unlike File.Write returns once it has used it.
+// writeSome waits until the pipe has room, and makes one write. File.Write would block until all of data is written.
 func (in *input) writeSome(data []byte) (n int, err error) {
 	raw, err := in.pipe.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
 	waitErr := raw.Write(func(fd uintptr) bool {
-		if in.terminal { // a pipe could block all the same, on a lock that its reader holds
+		if in.terminal { // not for a pipe, which can block on a lock that its reader holds
 			n, err = handoff.TryWrite(fd, data)
 		} else {
 			n, err = unix.Write(int(fd), data)
@@ -133,7 +132,7 @@ func (in *input) forward(ctx context.Context, data []byte) error {
 	return err
 }
 
-// checkRoom needs the turn.
+// checkRoom returns an error if stdin is closed, or data exceeds stdin_bytes. The caller holds turn.
 func (in *input) checkRoom(data []byte) error {
 	switch {
 	case !in.open.Load():
@@ -149,7 +148,7 @@ func errStdinClosed() error {
 	return wire.Errorf(eipv1.ErrorType_CONFLICT, "the process's stdin is closed")
 }
 
-// end needs the turn. A terminal cannot be half closed, so it gets a Ctrl-D and stays open.
+// end signals the end of input, with turn held. A terminal cannot be half closed, so it gets a Ctrl-D and stays open.
 func (in *input) end(ctx context.Context) {
 	if !in.terminal {
 		in.close()

@@ -21,8 +21,8 @@ const (
 	spoolBytes     = linkpb.Resource_RESOURCE_SPOOL_BYTES
 )
 
-// freshTime is how long after its last use a finished command's output may be
-// about to be read, and so is worth more than the oldest bytes of a tail.
+// freshTime is how long after its last use a finished command's output is still likely to be read.
+// Until then, running commands' tails are shortened before it is evicted.
 const freshTime = time.Minute
 
 // A table holds a Session's commands by handle and by output reference. When
@@ -31,7 +31,7 @@ const freshTime = time.Minute
 type table struct {
 	budgets []*budget.Budget // by resource
 	ttl     time.Duration
-	// forgotten is told the operation of each command of which nothing is left.
+	// forgotten is called with a command's operation ID once its handle and outputs are all gone.
 	forgotten func(operation string)
 
 	mu          sync.Mutex
@@ -139,7 +139,7 @@ func (t *table) stream(reference string) (*command, *output.Stream, error) {
 	}
 }
 
-// use looks a command up, and renews its idle life.
+// use looks a command up, and marks it as recently used.
 func (t *table) use(index map[string]*command, key string) *command {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -152,7 +152,7 @@ func (t *table) use(index map[string]*command, key string) *command {
 	return c
 }
 
-// releaseHandle takes a finished command.
+// releaseHandle releases the handle of c, which must have finished.
 func (t *table) releaseHandle(c *command) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -170,7 +170,7 @@ func (t *table) releaseStream(c *command, stream *output.Stream) bool {
 	return true
 }
 
-// releaseAll takes a finished command.
+// releaseAll releases the handle and the outputs of c, which must have finished.
 func (t *table) releaseAll(c *command) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -53,7 +53,7 @@ func expectUTF8(master int) error {
 	return unix.IoctlSetTermios(master, unix.TCSETS, modes)
 }
 
-// Resize serves terminal.resize. The kernel tells the foreground job.
+// Resize serves terminal.resize. The kernel sends SIGWINCH to the foreground job.
 func (s *Service) Resize(_ context.Context, params *eipv1.TerminalResizeParams) (*eipv1.TerminalResizeResult, error) {
 	c, err := s.table.process(params.GetHandle())
 	if err != nil {

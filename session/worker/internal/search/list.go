@@ -78,7 +78,7 @@ func Describe(entry walk.Entry) *eipv1.FileInfo {
 	case errors.Is(err, unix.ENOENT):
 		return nil
 	default:
-		// A dead mount point, say. Later offsets will count it, so it must appear.
+		// The entry may be a dead mount point. Later offsets will count it, so it must appear.
 		return &eipv1.FileInfo{Path: entry.Path, Kind: fsmap.Kind(entry.Type)}
 	}
 }

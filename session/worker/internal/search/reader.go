@@ -13,9 +13,9 @@ import (
 const (
 	// maxFileBytes is the largest file that is searched, whatever a request allows.
 	maxFileBytes = 64 << 20
-	// smallFileBytes is what a reader holds by itself. Larger files take turns at the largeBuffers.
+	// smallFileBytes is the size of a reader's own buffer. Larger files share the largeBuffers.
 	smallFileBytes = 512 << 10
-	// sniffBytes is how far into a small file to look for the NUL that gives most binaries away.
+	// sniffBytes is how much of a file's start is checked for a NUL, which marks most binary files.
 	sniffBytes = 512
 )
 
@@ -62,7 +62,7 @@ type reader struct {
 	large largeBuffers
 }
 
-// read lends the content of a file to use, unless it is plainly not text.
+// read calls use with the content of a file, which use must not keep. It skips a file that has a NUL near its start.
 func (r *reader) read(ctx context.Context, path string, use func(content []byte)) error {
 	fd, err := walk.Open(path, r.flags)
 	if err != nil {

@@ -118,7 +118,7 @@ func (s *search) searchTree(ctx context.Context) error {
 			return err
 		}
 		if s.found.hasMore {
-			s.omitted = file.omitted // the walk is ahead, by a distance that varies
+			s.omitted = file.omitted // not tree.Omitted: the walk has run ahead, by a distance that varies
 			return nil
 		}
 	}
@@ -140,7 +140,7 @@ func (s *search) gather(ctx context.Context, files *scanner, path string) error 
 
 // excerpt quotes the line with this number, which begins at start, and its neighbours.
 func (s *search) excerpt(path string, text []byte, start int, number uint64) *eipv1.FileSearchMatch {
-	// What is longer than the room on the page will be refused, so no more is copied.
+	// A match that is longer than the room on the page will be refused anyway, so copy no more than that.
 	width := min(s.params.GetMaxLineLength(), s.found.room)
 	end := match.LineEnd(text, start)
 	preview, truncated := cutLine(text[start:end], width)

@@ -14,7 +14,7 @@ import (
 const (
 	// maxSurveyors bounds the memory of a search on a large machine.
 	maxSurveyors = 8
-	// batchFiles spreads the cost of waking a goroutine, which is more than that of a small file.
+	// batchFiles is how many files a surveyor gets at once. Waking a goroutine costs more than searching a small file.
 	batchFiles = 32
 	// batchesAhead is how far each surveyor may get ahead of the page.
 	batchesAhead = 8
@@ -75,7 +75,7 @@ func (s *search) survey(ctx context.Context, tree *walk.Walk) iter.Seq[tally] {
 	}
 }
 
-// batches yields the files to search. The first batches are small, to spread a few large files too.
+// batches yields the files to search. The first batches are small, so that even a few large files are spread over the surveyors.
 func (s *search) batches(ctx context.Context, tree *walk.Walk) iter.Seq[*batch] {
 	return func(yield func(*batch) bool) {
 		size := 1

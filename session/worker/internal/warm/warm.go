@@ -1,5 +1,5 @@
-// Package warm builds the codecs of a worker's first messages on another processor, while the packages after it are initialized.
-// It imports little, so that it comes directly after the messages.
+// Package warm builds the protobuf codecs of a worker's first messages on another processor, while later packages are initialized.
+// It imports little, so that it is initialized directly after the packages of those messages.
 package warm
 
 import (

@@ -23,7 +23,7 @@ type inotify struct {
 	buffer []byte
 }
 
-// A notice is one event as the kernel tells it.
+// A notice is one inotify event.
 type notice struct {
 	id   int
 	mask uint32

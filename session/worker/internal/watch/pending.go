@@ -24,7 +24,7 @@ type event struct {
 	directory bool
 }
 
-// pending are the events not yet sent. Whoever applies them in order ends with the tree as it is.
+// pending are the events not yet sent. Applying them in order gives the tree as it is now.
 type pending struct {
 	// lost is the event that replaces them all when there are too many.
 	lost event
@@ -37,7 +37,7 @@ type pending struct {
 
 func (p *pending) add(e event) {
 	if len(p.events) > 0 && p.events[0].change == overflow {
-		return // the reader has yet to read the tree again
+		return // after an overflow the Host reads the whole tree again anyway
 	}
 	if i, ok := p.latest[e.path]; ok && (e.change == modified || !e.directory) {
 		p.events[i].change = merge(p.events[i].change, e.change)
@@ -49,7 +49,7 @@ func (p *pending) add(e event) {
 	}
 	p.events = append(p.events, e)
 	if e.directory && e.change == removed {
-		p.latest = nil // what comes to be at these paths must be reported after this
+		p.latest = nil // later events below this path must not merge with those before the removal
 		return
 	}
 	if p.latest == nil {

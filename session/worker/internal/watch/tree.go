@@ -42,7 +42,7 @@ type tree struct {
 	top       *directory
 	watched   map[int]*directory
 	ancestors map[int]bool
-	// quiet is set while a scan finds what was there, rather than what is new.
+	// quiet suppresses events while rebuild scans the entries that already exist.
 	quiet bool
 
 	pending pending
@@ -81,8 +81,8 @@ func newTree(kernel *inotify, params *eipv1.WatchOpenParams) (_ *tree, err error
 	return t, t.rebuild()
 }
 
-// watchAncestors covers what the top's own watch does not tell: that it moved with
-// a directory above it, or was removed while some process still works in it.
+// watchAncestors watches the directories above the top.
+// The top's own watch does not report that an ancestor has moved, nor that the top was removed while some process still works in it.
 func (t *tree) watchAncestors() error {
 	mask := uint32(unix.IN_MOVE_SELF | unix.IN_DELETE | unix.IN_MOVED_TO)
 	for below := t.real; below != "/"; below, mask = path.Dir(below), unix.IN_MOVE_SELF {
@@ -120,7 +120,7 @@ func (t *tree) apply(notices iter.Seq[notice]) error {
 	for n := range notices {
 		lost := n.is(unix.IN_Q_OVERFLOW | unix.IN_UNMOUNT)
 		if lost || n.is(ownEnd) || t.ancestors[n.id] && n.name == path.Base(t.real) {
-			// A new directory may get the inode number of a deleted one.
+			// Check IN_DELETE_SELF too, since a new directory may get the inode number of a deleted one.
 			t.gone = n.id == t.top.id && n.is(unix.IN_DELETE_SELF) || !t.leadsTo("/", t.identity)
 		}
 		var err error
@@ -135,7 +135,7 @@ func (t *tree) apply(notices iter.Seq[notice]) error {
 			return err
 		}
 		if t.gone {
-			// Not through add: after an overflow, too, this is worth saying.
+			// Append directly: pending.add would drop this event after an overflow.
 			t.pending.events = append(t.pending.events, event{removed, t.asked, t.only == ""})
 			break
 		}
@@ -171,7 +171,7 @@ func (t *tree) applyIn(dir *directory, n notice) error {
 	return nil
 }
 
-// admits reports whether an entry is followed. For one that cannot be named, it reports the directory.
+// admits reports whether an entry is followed. For a name that is not UTF-8, it reports a change of dir instead.
 func (t *tree) admits(dir *directory, name string, isDir bool) bool {
 	switch {
 	case t.only != "":
@@ -201,11 +201,11 @@ func (t *tree) arrive(dir *directory, name string, isDir bool) error {
 
 func (t *tree) depart(dir *directory, n notice) error {
 	name := path.Join(dir.path, n.name)
-	// A scan may have run ahead of this notice, and found a directory where it speaks of a file.
+	// The notice may be about a file whose name a later scan has already found to be a directory.
 	t.report(removed, name, n.is(unix.IN_ISDIR) || dir.children[n.name] != nil)
 	t.forget(dir.children[n.name])
 	if n.is(unix.IN_MOVED_FROM) {
-		// When two names are exchanged, one's departure is told after its arrival.
+		// When two names are exchanged, a name's IN_MOVED_FROM can come after its IN_MOVED_TO, so check whether it exists.
 		if info, err := os.Lstat(path.Join(t.real, name)); err == nil && t.admits(dir, n.name, info.IsDir()) {
 			return t.arrive(dir, n.name, info.IsDir())
 		}
@@ -213,8 +213,7 @@ func (t *tree) depart(dir *directory, n notice) error {
 	return nil
 }
 
-// watch starts to follow a directory. The scan comes second, so that each entry
-// is either found by it or noticed.
+// watch starts to follow a directory. It adds the watch before it scans, so that no new entry is missed.
 func (t *tree) watch(parent *directory, name string) error {
 	if !t.recursive {
 		return nil
@@ -225,7 +224,8 @@ func (t *tree) watch(parent *directory, name string) error {
 		return unlessOutOfReach(err)
 	}
 	if other := t.watched[id]; other != nil {
-		// It is watched here already, or is mounted twice; or else it has moved, and that notice is still to come.
+		// The directory is watched already.
+		// Either that is at this path or at a second mount of it, or it has moved and that notice has not been read yet.
 		info, err := os.Lstat(path.Join(t.real, dir.path))
 		if err != nil || other.path == dir.path || t.leadsTo(other.path, info) || parent.isWithin(other) {
 			return nil
@@ -264,8 +264,7 @@ func (t *tree) scan(dir *directory) error {
 	return nil
 }
 
-// unlessOutOfReach drops the errors of a directory that has gone or is closed to
-// the account. Its parent's watch tells when that changes.
+// unlessOutOfReach drops the errors of a directory that is gone or that the account cannot read. Its parent's watch reports when that changes.
 func unlessOutOfReach(err error) error {
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.EACCES) {
 		return nil
@@ -273,8 +272,8 @@ func unlessOutOfReach(err error) error {
 	return err
 }
 
-// disown forgets a directory ahead of the notice of its going. Its own last notices
-// will now go unheard, so all that was in it is reported gone.
+// forgetEarly forgets a directory before the notice of its move or removal is read.
+// Its remaining notices will be dropped, so it is reported as removed, with all that was in it.
 func (t *tree) disown(dir *directory) {
 	t.report(removed, dir.path, true)
 	t.forget(dir)
@@ -307,7 +306,8 @@ func (t *tree) report(change eipv1.Change_Enum, name string, isDir bool) {
 	}
 }
 
-// fileIsGone is asked only as events are sent: an editor may move a file away just before it writes the new one.
+// fileIsGone reports whether a watched single file has been removed.
+// It is called only when events are sent, since an editor may move a file away just before it writes the new one.
 func (t *tree) fileIsGone() bool {
 	_, known := t.top.known[maphash.String(t.seed, t.only)]
 	return t.only != "" && !known

@@ -1,9 +1,8 @@
 // Package watch reports the changes in a tree, from inotify.
 //
-// A move reads as a removal and a creation. A directory that appears is followed
-// by all that is in it; one that is moved away stands for all that was. A name
-// that is not UTF-8 cannot be sent, so it reads as a change of its directory. A
-// directory that the account may not read is watched once it may.
+// A move is reported as a removal and a creation. A new directory is followed by an event for each of its entries,
+// but one that is moved away gets a single event. A name that is not UTF-8 cannot be sent, so it is reported as a
+// change of its directory. A directory that the account cannot read is watched once it becomes readable.
 package watch
 
 import (
@@ -83,7 +82,7 @@ func (w *Watch) Run(ctx context.Context, out io.Writer) error {
 	}
 }
 
-// follow keeps up with the kernel, however slow the stream's reader is.
+// follow reads inotify's queue as events arrive, however slow the stream's reader is.
 func (w *Watch) follow() {
 	for ended := false; !ended; {
 		notices, err := w.kernel.read()

@@ -15,7 +15,7 @@ import (
 const (
 	// startPatience is the processor time in which a new process can be expected to have set up its stdin.
 	startPatience = 50 * time.Millisecond
-	// idlePatience is how long draining filters may sleep without reading. A server can look like one.
+	// idlePatience is how long draining filters may sleep without reading. It is bounded because a server can look like such a filter.
 	idlePatience = 10 * time.Second
 	// catchUpPatience is the processor time and the time asleep that other filters get to read what is waiting.
 	catchUpPatience = 2 * time.Second
@@ -23,9 +23,9 @@ const (
 	catchUpBytes = 4 << 20
 )
 
-// A Command is one whose first process has ended.
+// A Command describes a command whose first process has ended.
 type Command struct {
-	// Members selects what it has left.
+	// Members selects the processes that the command has left.
 	Members proctree.Selector
 	// Stdin and Outputs are the files that it started with.
 	Stdin   File
@@ -109,8 +109,8 @@ func (w *Watch) Look(pause time.Duration) Need {
 	return need
 }
 
-// CutInputs returns the processes of the last Look that keep a filter from the end of its input,
-// for the caller to kill. Later calls of Look wait only while a filter is busy.
+// CutInputs returns the processes of the last Look that hold a filter's input open, for the caller to kill.
+// Later calls of Look wait only while a filter is busy.
 func (w *Watch) CutInputs() (writers []proctree.Process) {
 	filters := selectFilters(w.last)
 	for _, p := range w.last {
@@ -136,7 +136,7 @@ func (w *Watch) activityOf(processes []*process) (a activity) {
 			a.used += max(p.used-before.used, 0)
 			a.read = a.read || p.unread < before.unread
 		} else if w.last != nil {
-			a.used += clockTick // or processes that fork and exit would use nothing
+			a.used += clockTick // charge a new process, or those that keep forking and exiting would never use up the patience
 		}
 	}
 	return a
@@ -170,7 +170,7 @@ func selectDraining(all map[int]*process, filters []*process) (draining []*proce
 				}
 			}
 		}
-		return !written && f.hasWriter // which is no longer among the command's processes
+		return !written && f.hasWriter // the writer is outside the command's processes
 	}
 	for found := -1; found < len(draining); {
 		found = len(draining)

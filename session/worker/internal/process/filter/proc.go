@@ -23,7 +23,7 @@ type File struct{ device, inode uint64 }
 // FileOf returns what fd is open on.
 func FileOf(fd uintptr) File {
 	var stat unix.Stat_t
-	_ = unix.Fstat(int(fd), &stat) // the zero File is nobody's
+	_ = unix.Fstat(int(fd), &stat) // on failure the zero File matches nothing
 	return File{stat.Dev, stat.Ino}
 }
 
@@ -37,7 +37,7 @@ type process struct {
 	opaque bool
 	writes []File
 
-	// input is the pipe on its stdin, if that makes it a filter. The next two tell of that pipe.
+	// input is the pipe on its stdin, if that makes it a filter. unread and hasWriter describe that pipe.
 	input     File
 	unread    int
 	hasWriter bool
@@ -47,7 +47,7 @@ type process struct {
 
 // source returns the nearest of p and its ancestors that is or may be a filter.
 func (p *process) source(all map[int]*process) *process {
-	for range len(all) { // a reused PID could close a circle
+	for range len(all) { // a reused PID could make a cycle
 		if p == nil || p.input != (File{}) || p.opaque {
 			return p
 		}
@@ -62,12 +62,13 @@ func (p *process) writesAny(files []File) bool {
 	return slices.ContainsFunc(files, func(f File) bool { return slices.Contains(p.writes, f) })
 }
 
-// inspectAll leaves out the processes that have ended. ownStdin makes none a filter.
+// inspectAll reads each of members from /proc, and omits those that have ended.
+// Reading ownStdin, the command's stdin, does not make a process a filter.
 func inspectAll(members []proctree.Process, ownStdin File) map[int]*process {
 	all := map[int]*process{}
 	for _, member := range members {
 		p, directory := &process{Process: member}, "/proc/"+strconv.Itoa(member.PID)
-		// The state comes first: the descriptors of a process that was already asleep are final.
+		// Read the state before the descriptors: those of a process that was already asleep are no longer being set up.
 		stat := readStat(directory)
 		if stat == nil || !p.readThreads(directory) {
 			continue
@@ -94,7 +95,7 @@ func readStat(directory string) []string {
 	return nil
 }
 
-// isBackgroundJob goes by the two signals that a script's shell ignores in what it starts with &.
+// isBackgroundJob reports whether the process ignores SIGINT and SIGQUIT, as one does that a script's shell has started with &.
 func isBackgroundJob(stat []string) bool {
 	const both = 1<<(unix.SIGINT-1) | 1<<(unix.SIGQUIT-1)
 	ignored, _ := strconv.ParseUint(stat[statIgnored], 10, 64)
@@ -126,7 +127,8 @@ func (p *process) readOutputs(directory string) {
 	}
 }
 
-// readInput takes `a | b &` for a job, and `b <fifo &` for a filter, as sh has no other way to start one.
+// readInput sets p.input if p is a filter. The b of `a | b &` is a background job and no filter.
+// The b of `b <fifo &` is a filter, since sh has no other way to start one.
 func (p *process) readInput(directory string, ownStdin File, background bool) {
 	path := directory + "/fd/0"
 	file, kind := identify(path)
@@ -151,7 +153,7 @@ func (p *process) readInput(directory string, ownStdin File, background bool) {
 	p.unread, p.hasWriter = int(unread), nameless && polled[0].Revents&unix.POLLHUP == 0
 }
 
-// identify does not wait for the server of a remote file system.
+// identify returns the File at path and its type, without waiting for the server of a remote file system.
 func identify(path string) (_ File, kind uint16) {
 	var stat unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &stat) != nil {

@@ -17,11 +17,10 @@ import (
 	"a13n-sandbox/session/worker/internal/process/fork/openfiles"
 )
 
-// syscall.ForkExec has one way to start a child in a cgroup, clone3, and it
-// does not serve: v1 lacks it, seccomp filters must refuse it, and it needs the
-// worker's account to have the very rights with which a command could leave.
-// So this file forks by itself, and the child moves in before its exec. Until
-// then it cannot be traced, as the worker cannot.
+// syscall.ForkExec can start a child in a cgroup only with clone3, which cannot be used here. It does not support
+// cgroup v1, the seccomp filter must refuse it, and it needs the worker's account to have write access to
+// cgroups, with which a command could leave its own. So this file forks by itself, and the child joins the cgroup
+// before its exec. Until that exec the child cannot be traced, since it inherits the worker's ForbidInspection.
 
 // The runtime keeps these three linkable for programs that fork.
 
@@ -34,24 +33,23 @@ func afterFork()
 //go:linkname afterForkInChild syscall.runtime_AfterForkInChild
 func afterForkInChild()
 
-// A birth is all that the child needs, made ready because it cannot allocate.
+// An execArgs holds all that the child needs between fork and exec. It is prepared in advance, since the child cannot allocate.
 type birth struct {
 	path, dir *byte
 	argv, env []*byte
 	stdio     [3]uintptr
-	lease     uintptr // a Keeper's end of its socket, or zero for no Keeper
-	command   int32   // the PID that a Keeper tells
+	lease     uintptr // the Keeper's end of its socket, or zero for no Keeper
+	command   int32   // the command's PID, which a Keeper sends over its socket
 	doors     []uintptr
-	kept      []uintptr // the descriptors to leave open, sorted, and last one past any
-	self      byte      // "0", which names the writer
+	kept      []uintptr // the descriptors to leave open, sorted, and then a number above all descriptors
+	self      byte      // "0", which in a cgroup's join file means the writing process
 	report    uintptr
 	failure   failure
 }
 
-// Exec starts a process that passes doors before it runs anything, as the
-// leader of a new session. Of attr it heeds Dir, Env and three Files above 2.
-// The caller reaps the child, and must call executed, which waits for the exec
-// and tells how that went.
+// Exec starts a process as the leader of a new session. Before its exec the process joins a cgroup, by writing to each of joinFiles.
+// Of attr, Exec uses only Dir, Env and Files, which must be three descriptors above 2.
+// The caller reaps the child, and must call executed, which waits for the exec and returns its error.
 func Exec(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, executed func() error, err error) {
 	return forkExec(doors, path, argv, attr, 0)
 }
@@ -104,7 +102,7 @@ func readReport(reports *os.File) error {
 	}
 }
 
-// A failure is what a child reports in place of its exec.
+// A failure is what a child writes to the report pipe if it cannot exec.
 type failure struct{ AtDoor, Errno uint32 }
 
 // fork returns only in the parent. From beforeFork on, the stack must not
@@ -135,7 +133,7 @@ func (b *birth) fork() (uintptr, syscall.Errno) {
 	}
 }
 
-// become returns only if it fails.
+// exec sets up the child's descriptors, cgroup and directory, and executes the command. It returns only if it fails.
 //
 //go:norace
 //go:nosplit
@@ -145,7 +143,8 @@ func (b *birth) become() syscall.Errno {
 			return errno
 		}
 	}
-	// The exec would close these, but a throttled child would hold other commands' pipes until then.
+	// Close the other descriptors now rather than at the exec: the cgroup may
+	// throttle the child, which would hold other commands' pipes open meanwhile.
 	first := uintptr(len(b.stdio))
 	for _, kept := range b.kept {
 		_ = call(unix.SYS_CLOSE_RANGE, first, kept-1, 0)

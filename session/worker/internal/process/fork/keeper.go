@@ -9,17 +9,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Keeper leads the session of a command on a terminal. When a session's leader exits, the kernel sends
-// SIGHUP to the foreground group. Were the command the leader, that would kill its filters before they had written.
+// A Keeper leads the session of a command on a terminal. When a session's leader exits, the kernel sends SIGHUP to the foreground group.
+// If the command were the leader, that would kill its filters before they had written their output.
 //
-// It is a fork of this process that runs no Go code, blocks every signal, and has only its end of lease open.
+// It is a fork of this process that runs no Go code, blocks every signal, and has only its end of socket open.
+// It exits when the other end closes.
 type Keeper struct {
 	// Session is its PID.
 	Session int
 	lease   *os.File
 }
 
-// Close makes the Keeper exit, as the end of this process does too. A nil Keeper is closed already.
+// Close makes the Keeper exit, as does the exit of this process. It does nothing if k is nil.
 func (k *Keeper) Close() {
 	if k != nil {
 		_ = k.lease.Close()
@@ -42,13 +43,13 @@ func ExecOnTerminal(doors []*os.File, path string, argv []string, attr *syscall.
 	}
 	var command int32
 	if binary.Read(k.lease, binary.NativeEndian, &command) != nil {
-		return k.Session, k, executed, nil // there is no command, and executed tells why
+		return k.Session, k, executed, nil // the command was not forked, and executed returns why
 	}
 	return int(command), k, executed, nil
 }
 
-// becomeKeeper forks the command, and returns only in that or on failure. Signals must be blocked,
-// or the kernel would not let the command take the foreground.
+// becomeKeeper turns this child into the Keeper, and forks the command. It returns only in the command, or on failure.
+// Signals must be blocked, or the kernel would not let the command take the foreground.
 //
 //go:norace
 //go:nosplit

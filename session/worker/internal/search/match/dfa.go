@@ -8,10 +8,10 @@ import (
 	"unicode/utf8"
 )
 
-// maxCacheBytes is roughly how much a dfa remembers before it starts afresh.
+// maxCacheBytes is roughly the size at which a dfa drops its cached states.
 const maxCacheBytes = 2 << 20
 
-// Besides characters, a dfa takes these.
+// These are the inputs of a dfa that are not characters.
 const (
 	endOfLine rune = -1 - iota
 	// finalCR is the CR of a CRLF, before which $ matches.
@@ -90,7 +90,7 @@ func (d *dfa) next(ctx context.Context, s *state, char rune) *state {
 	if s == d.matched || s == d.failed {
 		return s
 	}
-	// LF is in no line, so its place is free for the input that every line has.
+	// No line contains an LF, so its slot in the table is used for endOfLine.
 	slot := char
 	if char == endOfLine {
 		slot = '\n'

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// maxNeedleChars bounds the work at one place; the DFA checks the rest.
+	// maxNeedleChars bounds how much of a literal is compared at each candidate. The DFA checks the rest.
 	maxNeedleChars = 24
 	// maxNeedleCost is the cost of the DFA alone, in the unit of needle.cost.
 	maxNeedleCost = 0.3
@@ -22,7 +22,7 @@ const (
 // a needle for each case of that character.
 type needle struct {
 	anchor []byte
-	// The characters on either side, nearest first, each with all that may stand for it.
+	// before and after are the characters on either side of anchor, nearest first, each with all its case variants.
 	before, after [][]rune
 	// cost estimates the time per byte of text. One stop at a false anchor is 1.
 	cost float64
@@ -71,7 +71,7 @@ func literalNeedles(literal []rune, ignoreCase bool) []needle {
 		if stopRate(chars[i]...) < stopRate(chars[rarest]...) {
 			rarest = i
 		}
-		// Letters come in words, so each one narrows less than it would alone.
+		// Adjacent letters are correlated, so each one narrows the search less than its own rate suggests.
 		hitRate *= min(1, 3*stopRate(chars[i]...))
 	}
 	before := slices.Clone(chars[:rarest])

@@ -13,11 +13,11 @@ const (
 	digits = `\p{Nd}`
 	spaces = `\p{Z}\t-\r\x{85}`
 	words  = `\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200C}\x{200D}` +
-		`\x{24B6}-\x{24E9}\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189}` // letters in frames
+		`\x{24B6}-\x{24E9}\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189}` // circled and squared letters
 )
 
-// maxWideSets bounds the parser, which cannot be interrupted. Each \w is some
-// 800 ranges to it, and it folds the case of a range one character at a time.
+// maxWideSets bounds the time in syntax.Parse, which cannot be interrupted.
+// Each \w is some 800 ranges, and it folds the case of a range one character at a time.
 const maxWideSets = 256
 
 // isWord reports whether \w matches char.
@@ -95,7 +95,7 @@ func spellClass(members string, negated, inClass bool) string {
 	case negated:
 		members = complement(members)
 	}
-	// No text has surrogates. They keep a - on either side from making a range.
+	// \p{Cs} matches surrogates, which no text has. It keeps a - on either side from making a range.
 	return `\p{Cs}` + members + `\p{Cs}`
 }
 

@@ -31,7 +31,7 @@ func Open(path string, flags int) (int, error) {
 	for {
 		// O_NONBLOCK: a FIFO may have taken the place of what the walk saw.
 		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC|flags, 0)
-		// FUSE passes on the runtime's signals, which must not make an entry look unreadable.
+		// On FUSE the runtime's own signals can cause EINTR, which must not make an entry look unreadable.
 		if !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}

@@ -1,5 +1,4 @@
-// Package walk visits a tree in the byte order of its paths, and reads a
-// directory only when its turn comes.
+// Package walk visits a tree in the byte order of its paths, and reads a directory only when the walk reaches it.
 package walk
 
 import (
@@ -102,8 +101,8 @@ func (w *Walk) visit(ctx context.Context, dir string, children []Entry, rules *i
 		}
 	}
 	children = w.admit(ctx, children, rules)
-	// "a.txt" sorts between "a" and "a/b", so a directory's content may have to
-	// wait. Of the directories that wait, the latest is always due first.
+	// "a.txt" sorts between "a" and "a/b", so a directory's entries may be due only after some of its siblings.
+	// waiting is a stack: the latest directory is always due first.
 	var waiting []Entry
 	for len(children) > 0 || len(waiting) > 0 {
 		if err := ctx.Err(); err != nil {

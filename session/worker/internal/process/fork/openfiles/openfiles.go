@@ -1,8 +1,7 @@
 // Package openfiles remembers the limit on open files that the process started with.
 //
-// Package syscall raises that limit, restores it for its own children, and tells
-// nobody what it was. Packages are initialized in the order of their paths as far
-// as imports allow, so this one, which must import none, looks first.
+// Package syscall raises that limit and restores it for its own children, but does not export the original. Packages are initialized in
+// the order of their paths as far as imports allow, so this one reads the limit first. It must therefore import no package but unsafe.
 package openfiles
 
 import "unsafe"
