@@ -53,7 +53,7 @@ type Device struct {
 	closing  bool
 	calls    int
 	sessions map[string]*tenancy
-	ended    epitaphs
+	ended    endReasons
 	// busy counts Device calls and Sessions not yet cleaned up. It grows only while not closing, or from above zero.
 	busy sync.WaitGroup
 }

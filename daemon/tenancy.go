@@ -178,17 +178,17 @@ func (t *tenancy) handOver(owner *Connection) {
 }
 
 // endReasons remembers why the most recent Sessions ended, for the error to a Host that still calls one.
-type epitaphs struct {
+type endReasons struct {
 	ring [256]struct{ id, why string }
 	next int
 }
 
-func (e *epitaphs) add(id, why string) {
+func (e *endReasons) add(id, why string) {
 	e.ring[e.next].id, e.ring[e.next].why = id, why
 	e.next = (e.next + 1) % len(e.ring)
 }
 
-func (e *epitaphs) why(id string) string {
+func (e *endReasons) why(id string) string {
 	for i := range e.ring {
 		if e.ring[i].id == id {
 			return e.ring[i].why

@@ -86,7 +86,7 @@ type limiter struct {
 	machine *cgroup.Machine
 	cgroups *cgroup.Session
 	// escapeErr is non-nil if commands could, without sudo, write the cgroup files that limit them.
-	wayOut error
+	escapeErr error
 
 	// isShared says that cgroups are a primary Session's, which closes them.
 	isShared bool
@@ -95,12 +95,12 @@ type limiter struct {
 }
 
 func newLimiter(machine *cgroup.Machine, o *Options, b Boundary) *limiter {
-	return &limiter{machine: machine, cgroups: machine.NewSession(o.cgroupLimits()), wayOut: o.wayOut(machine, b)}
+	return &limiter{machine: machine, cgroups: machine.NewSession(o.cgroupLimits()), escapeErr: o.checkEscape(machine, b)}
 }
 
 // share returns the limiter of a companion, whose commands count against the same limits.
 func (l *limiter) share() *limiter {
-	return &limiter{machine: l.machine, cgroups: l.cgroups, wayOut: l.wayOut, isShared: true}
+	return &limiter{machine: l.machine, cgroups: l.cgroups, escapeErr: l.escapeErr, isShared: true}
 }
 
 // close kills the commands that l has started, and removes their cgroups. The worker must have exited.
@@ -119,7 +119,7 @@ func (l *limiter) close() (err error) {
 
 // checkEscape returns an error if commands both own their cgroup files and can reach them writable.
 // Confinement by itself shows them only read-only.
-func (o *Options) wayOut(machine *cgroup.Machine, b Boundary) error {
+func (o *Options) checkEscape(machine *cgroup.Machine, b Boundary) error {
 	uid := uint32(os.Geteuid())
 	if uid != o.Execution.UID {
 		return nil
@@ -154,7 +154,7 @@ func (o *Options) tryLimits(machine func() *cgroup.Machine) error {
 
 // lack returns the reason why r cannot be limited, or nil if it can.
 func (l *limiter) lack(r cgroupfs.Resource) error {
-	return cmp.Or(l.machine.Check(r), l.wayOut)
+	return cmp.Or(l.machine.Check(r), l.escapeErr)
 }
 
 func (l *limiter) check(limits cgroupfs.Limits) error {
@@ -184,20 +184,20 @@ func (l *limiter) start(_ context.Context, request *linkpb.StartCgroup) (*linkpb
 		return nil, wire.Errorf(shortage.BusyOr(eipv1.ErrorType_UNSUPPORTED, err), "%v", err)
 	default:
 		l.running.Store(c.ID(), nil)
-		return &linkpb.CgroupStarted{Id: c.ID(), Doors: uint32(c.Doors())}, nil
+		return &linkpb.CgroupStarted{Id: c.ID(), JoinFiles: uint32(c.JoinFiles())}, nil
 	}
 }
 
-func (l *limiter) openDoor(_ context.Context, request *linkpb.OpenCgroupDoor) (*link.WithFile, error) {
+func (l *limiter) openJoinFile(_ context.Context, request *linkpb.OpenCgroupJoinFile) (*link.WithFile, error) {
 	c, err := l.cgroups.Command(request.GetId())
 	if err != nil {
 		return nil, err
 	}
-	door, err := c.OpenDoor(int(request.GetIndex()))
+	joinFile, err := c.OpenJoinFile(int(request.GetIndex()))
 	if err != nil {
 		return nil, err
 	}
-	return &link.WithFile{Message: new(linkpb.Done), File: door}, nil
+	return &link.WithFile{Message: new(linkpb.Done), File: joinFile}, nil
 }
 
 func (l *limiter) end(_ context.Context, request *linkpb.EndCgroup) (*linkpb.CgroupEnded, error) {

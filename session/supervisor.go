@@ -96,7 +96,7 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		return nil, err
 	}
 	if os.Getpid() == 1 {
-		children.ReapStrangers()
+		children.ReapUnrelated()
 	}
 	limits := &options.Limits
 	limits.PreviewBytes = min(limits.PreviewBytes, largestPreview(limits.ResponseBytes))

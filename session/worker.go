@@ -154,7 +154,7 @@ func (w *worker) serve(spec workerSpec) {
 	link.Listen(h, w.borrower.giveBack)
 	link.HandleWithFile(h, w.signalProcess)
 	link.Handle(h, w.limiter.start)
-	link.Handle(h, w.limiter.openDoor)
+	link.Handle(h, w.limiter.openJoinFile)
 	link.Handle(h, w.limiter.end)
 	link.Listen(h, func(notice *linkpb.CommandForgotten) { spec.commandForgotten(notice.GetOperationId()) })
 	if spec.ended != nil {

@@ -102,7 +102,7 @@ func TestAnEndIsRecordedOnce(t *testing.T) {
 	assert.Empty(t, p.Ended(nil, listed, nil))
 }
 
-const strangerID = 54321
+const separateID = 54321
 
 func sessionsOf(uid uint32) *session.Options {
 	return &session.Options{Execution: session.Execution{UID: uid, GID: uint32(os.Getegid())}}
@@ -188,7 +188,7 @@ func TestALogWithinReachIsRefused(t *testing.T) {
 		require.NoError(t, os.Chmod(root, 0o700))
 		require.NoError(t, open(t, path).Close())
 		require.NoError(t, c.prepare(root, directory, path))
-		log, err := Open(path, sessionsOf(strangerID), zap.NewNop())
+		log, err := Open(path, sessionsOf(separateID), zap.NewNop())
 		if c.want == "" {
 			require.NoError(t, err, name)
 			require.NoError(t, log.Close())
@@ -216,7 +216,7 @@ func TestAStickyDirectoryWillDoIfNoSessionCanWriteIt(t *testing.T) {
 		"not sticky":        {0o777, &eipv1.BindMount{Source: directory, ReadOnly: true}, true},
 	} {
 		require.NoError(t, unix.Chmod(directory, c.mode))
-		sessions := sessionsOf(strangerID)
+		sessions := sessionsOf(separateID)
 		sessions.Confinement = &eipv1.Confinement{ReadOnlyRoot: true, Mounts: []*eipv1.BindMount{c.mount}}
 		if log, err := Open(directory+"/log", sessions, zap.NewNop()); c.refused {
 			assert.ErrorContains(t, err, "could write or replace", name)

@@ -22,8 +22,8 @@ const maxBacklog = 1024
 type Log struct {
 	path string
 	// account is the execution account, or nil if that is the daemon's own.
-	stranger *stranger
-	log      *zap.Logger
+	account *separateAccount
+	log     *zap.Logger
 	// halves is nil unless the Log is bounded. It then has no path, and reserves nothing.
 	halves *halves
 
@@ -40,9 +40,9 @@ type Log struct {
 // Open appends to the file at path, unless the execution account of sessions
 // is a separate one that could tamper with it. The caller closes the Log.
 func Open(path string, sessions *session.Options, log *zap.Logger) (*Log, error) {
-	l := &Log{path: path, stranger: strangerOf(sessions), log: log}
+	l := &Log{path: path, account: separateAccountOf(sessions), log: log}
 	var err error
-	if l.sink, err = openSink(path, l.stranger); err != nil {
+	if l.sink, err = openSink(path, l.account); err != nil {
 		return nil, fmt.Errorf("cannot keep the audit log: %w", err)
 	}
 	return l, nil
@@ -144,7 +144,7 @@ func (l *Log) flush() (err error) {
 		l.dropSink()
 	}
 	if l.sink == nil {
-		if l.sink, err = openSink(l.path, l.stranger); err != nil {
+		if l.sink, err = openSink(l.path, l.account); err != nil {
 			return err
 		}
 	}

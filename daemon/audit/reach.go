@@ -21,23 +21,23 @@ import (
 const maxLinks = 40
 
 // A separateAccount is an execution account that is not the daemon's own.
-type stranger struct {
+type separateAccount struct {
 	*identity.Account
 	confinement *eipv1.Confinement
 }
 
-func strangerOf(sessions *session.Options) *stranger {
+func separateAccountOf(sessions *session.Options) *separateAccount {
 	as := sessions.Execution
 	if as.UID == uint32(os.Geteuid()) {
 		return nil
 	}
 	accounts, _ := identity.ReadAccounts() // on failure the account has no supplementary groups
-	return &stranger{accounts.ByID(as.UID, as.GID), sessions.Confinement}
+	return &separateAccount{accounts.ByID(as.UID, as.GID), sessions.Confinement}
 }
 
 // isKeptOutOf reports whether confinement keeps every Session from writing directory, whatever its mode. The path must have no links.
-func (s *stranger) isKeptOutOf(directory string) bool {
-	return s.confinement.GetReadOnlyRoot() && !slices.ContainsFunc(s.confinement.GetMounts(), func(mount *eipv1.BindMount) bool {
+func (a *separateAccount) isKeptOutOf(directory string) bool {
+	return a.confinement.GetReadOnlyRoot() && !slices.ContainsFunc(a.confinement.GetMounts(), func(mount *eipv1.BindMount) bool {
 		source, err := filepath.EvalSymlinks(mount.GetSource())
 		return !mount.GetReadOnly() && (err != nil || subpath.Within(source, directory))
 	})
@@ -45,8 +45,8 @@ func (s *stranger) isKeptOutOf(directory string) bool {
 
 // prepareDirectory creates an absolute directory if it is missing.
 // It fails if account could create a file in the directory, or replace the directory.
-func prepareDirectory(directory string, stranger *stranger) error {
-	if stranger == nil {
+func prepareDirectory(directory string, account *separateAccount) error {
+	if account == nil {
 		return os.MkdirAll(directory, 0o700)
 	}
 	// Check from the root down, so that no check goes through a directory that account could still change.
@@ -65,8 +65,8 @@ func prepareDirectory(directory string, stranger *stranger) error {
 		switch {
 		case err != nil:
 			return &fs.PathError{Op: "reach", Path: path, Err: err}
-		case stat.Uid == stranger.UID:
-			return errReachable(path, stranger)
+		case stat.Uid == account.UID:
+			return errReachable(path, account)
 		case isLink:
 			target, err := os.Readlink(path)
 			if links++; err != nil || links > maxLinks {
@@ -77,8 +77,8 @@ func prepareDirectory(directory string, stranger *stranger) error {
 			}
 		// In a sticky directory account can replace only its own entries.
 		// That is safe for a parent, but in the log's own directory it could take the log's name during a rotation.
-		case canWrite(stranger, path, &stat) && (stat.Mode&unix.S_ISVTX == 0 || len(ahead) == 0 && !stranger.isKeptOutOf(path)):
-			return errReachable(path, stranger)
+		case canWrite(account, path, &stat) && (stat.Mode&unix.S_ISVTX == 0 || len(ahead) == 0 && !account.isKeptOutOf(path)):
+			return errReachable(path, account)
 		default:
 			reached = path
 		}
@@ -92,7 +92,7 @@ func namesIn(path string) []string {
 }
 
 // canWrite reports whether account could write the entry at path. It is false for a nil account.
-func canWrite(account *stranger, path string, stat *unix.Stat_t) bool {
+func canWrite(account *separateAccount, path string, stat *unix.Stat_t) bool {
 	switch {
 	case account == nil:
 		return false
@@ -106,6 +106,6 @@ func canWrite(account *stranger, path string, stat *unix.Stat_t) bool {
 	}
 }
 
-func errReachable(path string, stranger *stranger) error {
-	return fmt.Errorf("commands run as user %d, who could write or replace %s: keep the log in a directory that is the daemon's alone", stranger.UID, path)
+func errReachable(path string, account *separateAccount) error {
+	return fmt.Errorf("commands run as user %d, who could write or replace %s: keep the log in a directory that is the daemon's alone", account.UID, path)
 }

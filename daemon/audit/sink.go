@@ -22,11 +22,11 @@ type sink struct {
 	torn bool
 }
 
-func openSink(path string, stranger *stranger) (*sink, error) {
+func openSink(path string, account *separateAccount) (*sink, error) {
 	if path == Stderr {
 		return adoptStderr()
 	}
-	if err := prepareDirectory(filepath.Dir(path), stranger); err != nil {
+	if err := prepareDirectory(filepath.Dir(path), account); err != nil {
 		return nil, err
 	}
 	// O_NONBLOCK: a FIFO could park this thread.
@@ -37,7 +37,7 @@ func openSink(path string, stranger *stranger) (*sink, error) {
 		return nil, err
 	}
 	s := &sink{file: file, fd: int(file.Fd()), regular: true}
-	if err := s.claim(path, stranger); err != nil {
+	if err := s.claim(path, account); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func openSink(path string, stranger *stranger) (*sink, error) {
 }
 
 // claim checks that the file is the daemon's alone, and keeps it so.
-func (s *sink) claim(path string, stranger *stranger) error {
+func (s *sink) claim(path string, account *separateAccount) error {
 	var stat unix.Stat_t
 	switch err := unix.Fstat(s.fd, &stat); {
 	case err != nil:
@@ -54,8 +54,8 @@ func (s *sink) claim(path string, stranger *stranger) error {
 		return fmt.Errorf("%s is not a regular file", path)
 	case stat.Nlink > 1:
 		return fmt.Errorf("%s has a second hard link: remove that one", path)
-	case canWrite(stranger, path, &stat):
-		return errReachable(path, stranger)
+	case canWrite(account, path, &stat):
+		return errReachable(path, account)
 	case stat.Uid != uint32(os.Geteuid()):
 		return fmt.Errorf("%s belongs to user %d, not to the daemon's", path, stat.Uid)
 	}

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// strangerPatience is how long a stage file is spared whose lock, if any, is another kernel's.
-	strangerPatience = 24 * time.Hour
-	maxRemembered    = 4096
+	// foreignLockPatience is how long Sweep keeps a stage file that was made under another kernel, whose locks it cannot see.
+	foreignLockPatience = 24 * time.Hour
+	maxRemembered       = 4096
 )
 
 // kernel names this boot of this machine. It is nil if /proc does not tell.
@@ -140,7 +140,7 @@ func isAbandoned(listing *os.File, name string, now time.Time) bool {
 	}
 	var stat unix.Stat_t
 	err := unix.Fstatat(int(listing.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW)
-	return err == nil && now.Sub(time.Unix(stat.Ctim.Unix())) > strangerPatience
+	return err == nil && now.Sub(time.Unix(stat.Ctim.Unix())) > foreignLockPatience
 }
 
 func openHere(dir, flags int, perm uint32) (*os.File, error) {

@@ -19,8 +19,8 @@ func TestASweepRemovesOnlyWhatIsAbandoned(t *testing.T) {
 	defer release()
 	abandoned, abandon := Reserve(dir)
 	abandon()
-	strangers, users := newID().name(), ".eip-stage-mine"
-	for _, name := range []string{live, abandoned, strangers, users} {
+	foreign, users := newID().name(), ".eip-stage-mine"
+	for _, name := range []string{live, abandoned, foreign, users} {
 		require.NoError(t, os.WriteFile(filepath.Join(path, name), nil, 0))
 	}
 	left := func() (names []string) {
@@ -33,8 +33,8 @@ func TestASweepRemovesOnlyWhatIsAbandoned(t *testing.T) {
 	}
 
 	new(Sweeper).Sweep(dir)
-	require.ElementsMatch(t, []string{live, strangers, users}, left())
-	sweep(dir, time.Now().Add(strangerPatience+time.Minute))
+	require.ElementsMatch(t, []string{live, foreign, users}, left())
+	sweep(dir, time.Now().Add(foreignLockPatience+time.Minute))
 	require.ElementsMatch(t, []string{live, users}, left())
 }
 

@@ -22,22 +22,22 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func never() bool { return false }
 
 func TestNoRingIsLost(t *testing.T) {
-	var bells Bells
-	defer bells.Close()
+	var wakers Wakers
+	defer wakers.Close()
 	type side struct {
 		turns chan int
-		bell  *Bell
+		waker *Waker
 	}
 	const rallies = 20_000
 	play := func(us, them side) {
 		for turn := 0; turn < rallies; {
-			us.bell.Wait(context.Background(), func() bool { return len(us.turns) > 0 })
+			us.waker.Wait(context.Background(), func() bool { return len(us.turns) > 0 })
 			turn = <-us.turns
 			them.turns <- turn + 1
-			them.bell.Ring()
+			them.waker.Wake()
 		}
 	}
-	a, b := side{make(chan int, 1), bells.Get()}, side{make(chan int, 1), bells.Get()}
+	a, b := side{make(chan int, 1), wakers.Get()}, side{make(chan int, 1), wakers.Get()}
 	a.turns <- 0
 	var players sync.WaitGroup
 	players.Go(func() { play(a, b) })
@@ -46,46 +46,46 @@ func TestNoRingIsLost(t *testing.T) {
 	require.Equal(t, rallies+2, <-a.turns)
 }
 
-func TestAWaitEndsWithItsContextOrItsBells(t *testing.T) {
-	var bells Bells
+func TestAWaitEndsWithItsContextOrItsWakers(t *testing.T) {
+	var wakers Wakers
 	ctx, cancel := context.WithCancel(t.Context())
-	bells.Get().Wait(ctx, func() bool {
+	wakers.Get().Wait(ctx, func() bool {
 		go cancel()
 		return false
 	})
 	var closing sync.WaitGroup
-	bells.Get().Wait(t.Context(), func() bool {
-		closing.Go(bells.Close)
+	wakers.Get().Wait(t.Context(), func() bool {
+		closing.Go(wakers.Close)
 		return false
 	})
 	closing.Wait()
-	require.Nil(t, bells.Get())
-	bells.Get().Wait(t.Context(), never)
+	require.Nil(t, wakers.Get())
+	wakers.Get().Wait(t.Context(), never)
 }
 
-func TestBellsAreBoundedAndReused(t *testing.T) {
-	var bells Bells
-	defer bells.Close()
-	first := bells.Get()
-	for range maxBells - 1 {
-		bells.Get()
+func TestWakersAreBoundedAndReused(t *testing.T) {
+	var wakers Wakers
+	defer wakers.Close()
+	first := wakers.Get()
+	for range maxWakers - 1 {
+		wakers.Get()
 	}
-	require.Nil(t, bells.Get())
-	bells.Put(first)
-	require.True(t, first == bells.Get())
+	require.Nil(t, wakers.Get())
+	wakers.Put(first)
+	require.True(t, first == wakers.Get())
 }
 
 func TestNoJobWaitsForAnother(t *testing.T) {
-	const jobs, rounds = 3 * maxBells, 50
+	const jobs, rounds = 3 * maxWakers, 50
 	var (
-		crew Crew
-		done atomic.Int32
+		runner Runner
+		done   atomic.Int32
 	)
 	for range rounds {
 		var begun sync.WaitGroup
 		begun.Add(jobs)
 		for range jobs {
-			crew.Go(func() {
+			runner.Go(func() {
 				begun.Done()
 				begun.Wait()
 				done.Add(1)
@@ -93,7 +93,7 @@ func TestNoJobWaitsForAnother(t *testing.T) {
 		}
 		begun.Wait()
 	}
-	crew.Close()
+	runner.Close()
 	require.EqualValues(t, jobs*rounds, done.Load())
 }
 

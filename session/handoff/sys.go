@@ -8,15 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// newBell returns nil if the process is out of descriptors.
-func newBell() *Bell {
+// newWaker returns nil if the process is out of descriptors.
+func newWaker() *Waker {
 	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
 		return nil
 	}
-	b := &Bell{file: os.NewFile(uintptr(fd), "bell")}
-	b.raw, _ = b.file.SyscallConn() // fails only for a nil file
-	return b
+	w := &Waker{file: os.NewFile(uintptr(fd), "waker")}
+	w.raw, _ = w.file.SyscallConn() // fails only for a nil file
+	return w
 }
 
 // signalEvent writes to an eventfd that is never read: the poller reports every write, and the 64-bit counter cannot fill up.

@@ -19,7 +19,7 @@ import (
 )
 
 // retained holds the descriptors that a worker opened before it gave up its rights.
-type inheritance struct {
+type retained struct {
 	confine.Entered
 	// rank is nil unless the Session is confined.
 	rank *process.OOMRank
@@ -27,7 +27,7 @@ type inheritance struct {
 
 // becomeSession gives the process the Session's confinement and account.
 // The order matters: each step gives up a right that the one before it needed.
-func becomeSession(setup *linkpb.Setup) (entered inheritance, err error) {
+func becomeSession(setup *linkpb.Setup) (entered retained, err error) {
 	// For ps, which would otherwise show "exe". Only the owner of /proc/self may write it.
 	_ = os.WriteFile("/proc/self/comm", []byte("envd-worker"), 0)
 	restoreSignals()

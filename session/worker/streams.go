@@ -32,17 +32,17 @@ type task struct {
 }
 
 // A pipeSize is the capacity of a stream's pipe, in bytes.
-type pace int
+type pipeSize int
 
 const (
 	// prompt keeps the kernel's default size, so that little old output is queued ahead of the effect of a Ctrl-C.
-	prompt pace = 0
+	prompt pipeSize = 0
 	// bulk is large, so that both sides wake less often.
-	bulk pace = 1 << 20
+	bulk pipeSize = 1 << 20
 )
 
 // produce starts work that writes a stream. It fills in stream, a field of result.
-func (s *streams) produce(result proto.Message, stream *eipv1.Stream, size pace, work func(context.Context, io.Writer) error) (*link.WithFile, error) {
+func (s *streams) produce(result proto.Message, stream *eipv1.Stream, size pipeSize, work func(context.Context, io.Writer) error) (*link.WithFile, error) {
 	theirs, ours, err := openPipe(size)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (s *streams) produce(result proto.Message, stream *eipv1.Stream, size pace,
 }
 
 // consume is produce for work that reads.
-func (s *streams) consume(result proto.Message, stream *eipv1.Stream, size pace, work func(context.Context, io.Reader) error) (*link.WithFile, error) {
+func (s *streams) consume(result proto.Message, stream *eipv1.Stream, size pipeSize, work func(context.Context, io.Reader) error) (*link.WithFile, error) {
 	ours, theirs, err := openPipe(size)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (s *streams) consume(result proto.Message, stream *eipv1.Stream, size pace,
 	return &link.WithFile{Message: result, File: theirs}, nil
 }
 
-func openPipe(size pace) (r, w *os.File, err error) {
+func openPipe(size pipeSize) (r, w *os.File, err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return nil, nil, wire.Errorf(eipv1.ErrorType_BUSY, "cannot open the stream: %v", err)

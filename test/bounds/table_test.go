@@ -25,7 +25,7 @@ const root = "../.."
 // unlisted constants tune the code, or repeat a rule of a protocol or the kernel. Nobody can run into them.
 var unlisted = []string{
 	"audit.maxLinks", "audit.maxProcesses", "ca.maxCommonName", "client.maxComplaintLines", "config.maxCount", "config.maxNameBytes",
-	"files.maxWriterPause", "framed.maxRecentKeys", "guest.maxRemembered", "handoff.maxBells", "hostinfo.maxArchitecture", "hostinfo.maxText",
+	"files.maxWriterPause", "framed.maxRecentKeys", "guest.maxRemembered", "handoff.maxWakers", "hostinfo.maxArchitecture", "hostinfo.maxText",
 	"intercept.maxBuffered", "intercept.maxControl", "intercept.maxFragment",
 	"machine.maxSettingsInVariable", "match.maxNeedleChars", "match.maxNeedleCost", "session.maxGatewaySockets", "session.maxWorkerCalls",
 	"stagefile.maxRemembered", "wire.maxChunkBytes", "wire.maxClass", "wire.maxJoinedBytes",

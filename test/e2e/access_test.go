@@ -41,7 +41,7 @@ func requireExecRefused(t *testing.T, token, why string, flags ...string) {
 	require.Empty(t, c.stdout.String())
 }
 
-func TestAStrangerOnEitherSideIsRefusedAndToldWhy(t *testing.T) {
+func TestAnUntrustedPeerOnEitherSideIsRefusedAndToldWhy(t *testing.T) {
 	t.Parallel()
 	harness.Over(t, dialled, func(t *testing.T) {
 		server := harness.Serve(t, harness.Config{TLS: true})

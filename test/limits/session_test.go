@@ -86,8 +86,8 @@ func TestASessionsCPURateThrottles(t *testing.T) {
 	})
 }
 
-// stray leaves a nap running that has left the command's group.
-func stray(nap harness.Nap) string {
+// detached leaves a nap running that has left the command's group.
+func detached(nap harness.Nap) string {
 	return "mkfifo left; setsid sh -c 'echo >left; exec " + string(nap) + "' >/dev/null 2>&1 & read -r _ <left; rm left"
 }
 
@@ -110,11 +110,11 @@ func TestASessionsOutputIsCountedOverAllItsCommands(t *testing.T) {
 	requireRefused(t, s, sh("echo"), eipv1.ErrorType_OUTPUT_LIMIT_EXCEEDED, "output_bytes")
 }
 
-func TestStraysOutliveOnlyACommandWithoutLimitsOfItsOwn(t *testing.T) {
+func TestDetachedProcessesOutliveOnlyACommandWithoutLimitsOfItsOwn(t *testing.T) {
 	s, p := asRoot.open(t, `"process_count":50`)
 	doomed, spared := harness.NewNap(), harness.NewNap()
-	s.Sh(t, stray(spared))
-	s.Stdout(t, sh(stray(doomed), roomy...))
+	s.Sh(t, detached(spared))
+	s.Stdout(t, sh(detached(doomed), roomy...))
 	require.Zero(t, doomed.Count())
 	spared.Await(t, 1)
 

@@ -52,7 +52,7 @@ func (b bag) size() (n int) {
 // Each link and connection keeps up to maxSpares idle goroutines for later calls, and an eventfd for each sleeper.
 const (
 	maxSpares       = 8
-	spareGoroutine  = "idle in a handoff.Crew"
+	spareGoroutine  = "idle in a handoff.Runner"
 	spareDescriptor = "anon_inode:[eventfd]"
 )
 
@@ -244,7 +244,7 @@ func (d *daemon) takeDump() bag {
 	for stack := range strings.SplitSeq(d.dump, "\n\n") {
 		switch found := creator.FindStringSubmatch(stack); {
 		case found == nil, strings.HasPrefix(found[1], "runtime."):
-		case strings.Contains(stack, "handoff.(*Crew).rest"):
+		case strings.Contains(stack, "handoff.(*Runner).awaitJob"):
 			b[spareGoroutine]++
 		default:
 			frames := ourFrame.FindAllString(stack, -1)

@@ -38,7 +38,7 @@ func (s *Server) takeFrame(message *wire.Buffer) error {
 	message.Release()
 	var refusal *wire.Frame
 	if !s.reset.has(key) { // otherwise the Host sent it before it saw our RESET
-		if refusal = s.takeStrayFrame(key, frame); refusal != nil {
+		if refusal = s.takeUnroutedFrame(key, frame); refusal != nil {
 			s.reset.add(key)
 		}
 	}
@@ -50,8 +50,8 @@ func (s *Server) takeFrame(message *wire.Buffer) error {
 	return nil
 }
 
-// takeStrayFrame handles a frame for which no stream runs, and returns the RESET to send, if any.
-func (s *Server) takeStrayFrame(key streamKey, frame wire.Frame) *wire.Frame {
+// takeUnroutedFrame handles a frame for which no stream runs, and returns the RESET to send, if any.
+func (s *Server) takeUnroutedFrame(key streamKey, frame wire.Frame) *wire.Frame {
 	table, err := s.connection.Transfers(key.session)
 	if err != nil {
 		return key.resetFrame(transfer.AsReset(err).Status, 0, frame)

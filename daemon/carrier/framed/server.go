@@ -29,7 +29,7 @@ type Server struct {
 	frameBytes uint64
 
 	unsent  chan struct{}
-	senders handoff.Crew
+	senders handoff.Runner
 	// unanswered counts the calls that were read, and whose answers have not been written.
 	unanswered atomic.Int64
 	// broken is closed by the first write that fails, which sets writeErr.

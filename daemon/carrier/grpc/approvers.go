@@ -22,7 +22,7 @@ func ServeApprovers(device *daemon.Device, socket string, log *zap.Logger) (stop
 	server := newServer(connection, device.MessageLimits())
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := server.Serve(listen.Complaining(listen.NamingUsers(listener, "approver"), log)); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		if err := server.Serve(listen.LoggingErrors(listen.NamingUsers(listener, "approver"), log)); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 			log.Error("the approval socket has failed, so no call can be approved", zap.Error(err))
 		}
 	})

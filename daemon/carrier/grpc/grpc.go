@@ -69,7 +69,7 @@ func (c Carrier) Serve(ctx context.Context, device *daemon.Device, log *zap.Logg
 	listen.WarnIfExposed(log, device.SessionOptions(), c.CredentialFile, c.TLSKeyFile, c.Socket)
 	log.Info("listening", zap.Stringer("address", listener.Addr()))
 
-	return listen.Run(ctx, func() error { return server.Serve(listen.Complaining(listener, log)) }, func() error {
+	return listen.Run(ctx, func() error { return server.Serve(listen.LoggingErrors(listener, log)) }, func() error {
 		server.health.Shutdown()
 		before := server.answered.Load()
 		err := device.Close()

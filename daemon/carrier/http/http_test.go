@@ -155,7 +155,7 @@ func TestABodyThatStallsIsGivenUp(t *testing.T) {
 	assert.Equal(t, 400, h.statusOn(h.begin(h.request("POST", controlPath, nil), "Content-Length: 100\r\n\r\n{")))
 }
 
-func TestAStrangersBodyIsNotWaitedFor(t *testing.T) {
+func TestAnUnauthenticatedBodyIsNotWaitedFor(t *testing.T) {
 	h := newHost(t, shared.Address)
 	assert.Equal(t, 401, h.statusOn(h.begin(h.request("POST", controlPath, nil, "Authorization", ""), "Content-Length: 100\r\n\r\n")))
 }

@@ -12,13 +12,13 @@ import (
 
 func TestAHostGetsOnlySoManyConnections(t *testing.T) {
 	l, token := start(t, plaintext(t), zap.NewNop()), []string{"Bearer s3cret"}
-	l.Listener.(*lobby).admitted = maxConnections - 1
+	l.Listener.(*boundedListener).admitted = maxConnections - 1
 	_, last := connect(t, l, 1)
 	_, extra := connect(t, l, 1)
 	_, another := connect(t, l, 1)
 	require.NoError(t, l.Authenticate(last.LocalAddr(), token))
 	require.ErrorIs(t, l.Authenticate(extra.LocalAddr(), token), ErrFull)
-	require.ErrorIs(t, l.Authenticate(extra.LocalAddr(), nil), ErrNoToken, "a stranger learns nothing")
+	require.ErrorIs(t, l.Authenticate(extra.LocalAddr(), nil), ErrNoToken, "a peer without the token learns nothing")
 	require.NoError(t, l.Authenticate(last.LocalAddr(), token), "those that are open go on")
 
 	require.NoError(t, last.Close())

@@ -85,7 +85,7 @@ func TCP(options Options, protocol string, log *zap.Logger) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{Listener: &lobby{TCPListener: socket.(*net.TCPListener), patience: strangerPatience}, tokenDigest: sha256.Sum256([]byte(token)), log: log}
+	l := &Listener{Listener: &boundedListener{TCPListener: socket.(*net.TCPListener), patience: authenticationPatience}, tokenDigest: sha256.Sum256([]byte(token)), log: log}
 	if options.TLSCertFile != "" {
 		l.Listener = tls.NewListener(l.Listener, &tls.Config{
 			Certificates: []tls.Certificate{certificate},

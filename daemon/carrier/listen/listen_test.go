@@ -99,21 +99,21 @@ func TestTLSOffersTheProtocolAndStillFindsTheConnection(t *testing.T) {
 	assert.NoError(t, l.Authenticate(server.LocalAddr(), []string{"Bearer s3cret"}))
 }
 
-func TestACrowdOfStrangersDisplacesOnlyItsOwn(t *testing.T) {
+func TestAPeerWithManyUnauthenticatedConnectionsDisplacesOnlyItsOwn(t *testing.T) {
 	l := start(t, plaintext(t), zap.NewNop())
-	l.Listener.(*lobby).patience = time.Hour
+	l.Listener.(*boundedListener).patience = time.Hour
 	_, host := connect(t, l, 2)
 	require.NoError(t, l.Authenticate(host.LocalAddr(), []string{"Bearer s3cret"}))
 	_, newcomer := connect(t, l, 1)
 
 	const excess = 10
 	var crowd []net.Conn
-	for range maxStrangers - 1 + excess {
+	for range maxUnauthenticated - 1 + excess {
 		_, server := connect(t, l, 2)
 		crowd = append(crowd, server)
 	}
 	for i, server := range crowd {
-		require.Equal(t, i >= excess, isOpen(server), "stranger %d", i)
+		require.Equal(t, i >= excess, isOpen(server), "connection %d", i)
 	}
 	assert.True(t, isOpen(newcomer))
 
@@ -122,9 +122,9 @@ func TestACrowdOfStrangersDisplacesOnlyItsOwn(t *testing.T) {
 	assert.True(t, isOpen(host), "a Host is still owed its answers")
 }
 
-func TestASilentStrangerIsDropped(t *testing.T) {
+func TestASilentConnectionIsDropped(t *testing.T) {
 	l := start(t, plaintext(t), zap.NewNop())
-	l.Listener.(*lobby).patience = time.Millisecond
+	l.Listener.(*boundedListener).patience = time.Millisecond
 	client, _ := connect(t, l, 1)
 	_, err := client.Read(make([]byte, 1))
 	assert.ErrorIs(t, err, io.EOF)

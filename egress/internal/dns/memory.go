@@ -17,8 +17,8 @@ const (
 	partialTime = 5 * time.Second
 
 	// A QuickLookup waits for longWait, or for shortWait if the name has recently timed out.
-	longGlance  = 500 * time.Millisecond
-	shortGlance = 20 * time.Millisecond
+	longWait  = 500 * time.Millisecond
+	shortWait = 20 * time.Millisecond
 )
 
 // addresses are a name's, until they expire.
@@ -94,13 +94,13 @@ func (m *memory) silenceKey(name string) string {
 	return ""
 }
 
-func (m *memory) glancePatience(name string) time.Duration {
+func (m *memory) quickPatience(name string) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Now().Before(m.silent[m.silenceKey(name)]) {
-		return shortGlance
+		return shortWait
 	}
-	return longGlance
+	return longWait
 }
 
 // noteSilence records a timeout for name. It does not extend an earlier one, so that a slow server eventually gets longWait again.

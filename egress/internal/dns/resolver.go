@@ -67,9 +67,9 @@ func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error
 }
 
 // QuickLookup is Lookup for a caller that can do without the answer. It returns nil if none comes soon.
-func (r *Resolver) Glance(ctx context.Context, name string) []netip.Addr {
+func (r *Resolver) QuickLookup(ctx context.Context, name string) []netip.Addr {
 	r = r.current()
-	ctx, cancel := context.WithTimeout(ctx, r.memory.glancePatience(name))
+	ctx, cancel := context.WithTimeout(ctx, r.memory.quickPatience(name))
 	defer cancel()
 	addrs, err := r.Lookup(ctx, name)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {

@@ -65,7 +65,7 @@ func (d *Dialer) Route(ctx context.Context, kind Kind, target policy.Target, bas
 		route.Addresses = []netip.Addr{target.Addr}
 	case route.proxy != nil:
 		// Behind a proxy, it is common that only the proxy can resolve a name.
-		route.Addresses = d.Resolver.Glance(ctx, target.Name)
+		route.Addresses = d.Resolver.QuickLookup(ctx, target.Name)
 	default:
 		route.Addresses, err = d.Resolver.Lookup(ctx, target.Name)
 	}

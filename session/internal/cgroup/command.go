@@ -71,13 +71,13 @@ func (c *Command) createFor(r cgroupfs.Resource) error {
 }
 
 // JoinFiles returns how many files a process must write to in order to join the cgroup: one for each hierarchy.
-func (c *Command) Doors() int { return len(c.groups.Distinct()) }
+func (c *Command) JoinFiles() int { return len(c.groups.Distinct()) }
 
 // OpenJoinFile opens the tasks or cgroup.procs file of one hierarchy, for fork.Exec.
 // The kernel checks a move against the rights of whoever opened the file, so commands need no rights on cgroups, and cannot move out again.
-func (c *Command) OpenDoor(index int) (*os.File, error) {
-	if index < 0 || index >= c.Doors() {
-		return nil, fmt.Errorf("the cgroup has no door %d", index)
+func (c *Command) OpenJoinFile(index int) (*os.File, error) {
+	if index < 0 || index >= c.JoinFiles() {
+		return nil, fmt.Errorf("the cgroup has no join file %d", index)
 	}
 	g := c.groups.Distinct()[index]
 	// On v1, moving one thread through tasks avoids a lock that takes milliseconds.

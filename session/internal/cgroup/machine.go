@@ -45,7 +45,7 @@ func newMachine(homes cgroupfs.Set, lack func(cgroupfs.Group, cgroupfs.Resource)
 func locateHomes() cgroupfs.Set {
 	homes := cgroupfs.Own().Groups
 	for r, home := range homes {
-		if home.V2 && filepath.Base(home.Path) == lodging {
+		if home.V2 && filepath.Base(home.Path) == occupantsGroup {
 			homes[r] = home.Parent()
 		}
 	}

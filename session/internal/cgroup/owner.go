@@ -16,7 +16,7 @@ import (
 
 // occupantsGroup names the child to which handDown moves the processes of the daemon's cgroup.
 // On v2, a cgroup that has processes cannot enable controllers for its children.
-const lodging = "a13n-envd.rest"
+const occupantsGroup = "a13n-envd.rest"
 
 // handDown gives g's children a v2 controller.
 func handDown(g cgroupfs.Group, controller string) error {
@@ -30,7 +30,7 @@ func handDown(g cgroupfs.Group, controller string) error {
 			if err := checkOccupants(g, pids); err != nil {
 				return err
 			}
-			if err := admit(g.Child(lodging), pids); err != nil {
+			if err := admit(g.Child(occupantsGroup), pids); err != nil {
 				return err
 			}
 		} else if err := g.Write("cgroup.subtree_control", "+"+controller); !errors.Is(err, unix.EBUSY) {

@@ -85,7 +85,7 @@ func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err err
 		// Without this they could trace a thread that has dropped its capabilities, and so control the threads that have not.
 		err = identity.ForbidInspection()
 	} else {
-		entered, err = furnish(jail, account)
+		entered, err = setUpNamespaces(jail, account)
 	}
 	if err != nil {
 		return entered, err
@@ -106,7 +106,7 @@ func Enter(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err err
 }
 
 // setUpNamespaces makes the ID maps, the network and the mounts of new namespaces.
-func furnish(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err error) {
+func setUpNamespaces(jail *linkpb.Jail, account *linkpb.Account) (entered Entered, err error) {
 	if os.Getpid() != 1 {
 		return entered, errors.New("the worker is not in a PID namespace of its own")
 	}

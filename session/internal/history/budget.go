@@ -24,7 +24,7 @@ func displaced(c change) int64 {
 }
 
 // A usage counts the bytes that merging every step could free.
-type scale struct {
+type usage struct {
 	weight int64
 	// lasting are the contents of the start, the pinned steps and the current step, which no merge frees.
 	lasting map[digest]bool
@@ -32,8 +32,8 @@ type scale struct {
 	uses map[digest]int
 }
 
-func (t *timeline) weigh() *scale {
-	s := &scale{lasting: map[digest]bool{}, uses: map[digest]int{}}
+func (t *timeline) weigh() *usage {
+	s := &usage{lasting: map[digest]bool{}, uses: map[digest]int{}}
 	start := t.steps[0]
 	last := func(c change) {
 		if c.after.isKept() {
@@ -65,7 +65,7 @@ func (t *timeline) weigh() *scale {
 func (s *step) ownBytes() int64 { return recordBytes + int64(len(s.label)) }
 
 // count adds a change, or with a delta of -1 takes it off.
-func (s *scale) count(c change, delta int) {
+func (s *usage) count(c change, delta int) {
 	s.weight += int64(delta) * recordBytes
 	if !c.after.isKept() || s.lasting[c.after.sum] {
 		return
@@ -86,7 +86,7 @@ func (t *timeline) thinned(goal int64) (_ timeline, weight int64) {
 	if len(t.redo) > 0 {
 		stays[t.redo[len(t.redo)-1]] = true
 	}
-	m := merger{scale: t.weigh(), children: map[uint64][]*step{}, merged: map[*step]changeSet{}}
+	m := merger{usage: t.weigh(), children: map[uint64][]*step{}, merged: map[*step]changeSet{}}
 	thin := *t
 	thin.steps = nil
 	for _, original := range t.steps {
@@ -114,7 +114,7 @@ func (t *timeline) thinned(goal int64) (_ timeline, weight int64) {
 }
 
 type merger struct {
-	*scale
+	*usage
 	children map[uint64][]*step
 	// merged has the changes of each step that others have been merged into.
 	merged map[*step]changeSet

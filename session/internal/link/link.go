@@ -58,9 +58,9 @@ type Link struct {
 	maxCalls int
 	handlers atomic.Pointer[Handlers]
 	// runner runs the handlers from HandleBrief, and serving counts the others.
-	crew    handoff.Crew
+	runner  handoff.Runner
 	serving sync.WaitGroup
-	bells   handoff.Bells
+	wakers  handoff.Wakers
 
 	mu      sync.Mutex
 	closed  bool
@@ -72,7 +72,7 @@ type Link struct {
 // A waiter is a call that has no answer yet.
 type waiter struct {
 	answers chan *packet
-	bell    *handoff.Bell
+	waker   *handoff.Waker
 }
 
 // Pair returns the two ends of a new socket.
@@ -109,8 +109,8 @@ func (l *Link) Call(ctx context.Context, params, result proto.Message) error {
 	if deadline, ok := ctx.Deadline(); ok {
 		h.timeout = max(time.Until(deadline), 1)
 	}
-	w := waiter{make(chan *packet, 1), l.bells.Get()}
-	defer l.bells.Put(w.bell)
+	w := waiter{make(chan *packet, 1), l.wakers.Get()}
+	defer l.wakers.Put(w.waker)
 	l.mu.Lock()
 	l.lastID++
 	h.id = l.lastID
@@ -123,7 +123,7 @@ func (l *Link) Call(ctx context.Context, params, result proto.Message) error {
 	if err := l.sendWithin(ctx, h, params); err != nil {
 		return err
 	}
-	w.bell.Wait(ctx, func() bool { return len(w.answers) > 0 })
+	w.waker.Wait(ctx, func() bool { return len(w.answers) > 0 })
 	answer, err := l.await(ctx, h.id, w.answers)
 	if err != nil {
 		return err
@@ -207,14 +207,14 @@ func (l *Link) Serve() error {
 
 // Wait returns once Serve's last handler has. Call it after Serve.
 func (l *Link) Wait() {
-	l.crew.Close()
+	l.runner.Close()
 	l.serving.Wait()
 }
 
 func (l *Link) shutDown() {
 	l.Close()
 	l.socket.closeUnclaimed()
-	l.bells.Close()
+	l.wakers.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
@@ -254,7 +254,7 @@ func (l *Link) dispatch(p *packet) error {
 		return err
 	}
 	if h.brief {
-		return l.start(p.header, run, l.crew.Go)
+		return l.start(p.header, run, l.runner.Go)
 	}
 	return l.start(p.header, run, l.serving.Go)
 }
@@ -265,7 +265,7 @@ func (l *Link) deliver(answer *packet) {
 	if w, ok := l.waiting[answer.id]; ok {
 		delete(l.waiting, answer.id)
 		w.answers <- answer
-		w.bell.Ring()
+		w.waker.Wake()
 	} else {
 		answer.release()
 	}

@@ -96,7 +96,7 @@ func TestKillEndsOnlyWhatIsPicked(t *testing.T) {
 	require.False(t, isAlive(t, earlierHolder), "a reused PID names another process")
 }
 
-func TestSignalBelowRefusesAStranger(t *testing.T) {
+func TestSignalBelowRefusesAnUnrelatedProcess(t *testing.T) {
 	s, other := startShell(t, `sleep 600 & echo $!; read _`), startShell(t, `read _`)
 	child := s.printed(t)
 	fd, err := child.open()

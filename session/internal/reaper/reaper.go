@@ -42,7 +42,7 @@ func Start() (*Reaper, error) {
 }
 
 // ReapUnrelated also reaps children that descend from no Spawn, such as the orphans that PID 1 inherits from `docker exec`.
-func (r *Reaper) ReapStrangers() { signal.Notify(r.mayHaveChildren, unix.SIGCHLD) }
+func (r *Reaper) ReapUnrelated() { signal.Notify(r.mayHaveChildren, unix.SIGCHLD) }
 
 // KillGroupsOfTheDead makes r kill the process group of every child that dies from now on.
 // That catches a process that keeps forking and exiting, which no scan of /proc is quick enough to find.

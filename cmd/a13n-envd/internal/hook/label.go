@@ -11,7 +11,7 @@ const maxLabelRunes = 200
 
 // labelMembers are the members of a tool's input that best describe the call, in order of preference.
 // They are compared without case and underscores.
-var telling = []string{"command", "cmd", "script", "filepath", "path", "absolutepath", "notebookpath", "file", "url", "patch", "patchtext", "input", "description"}
+var labelMembers = []string{"command", "cmd", "script", "filepath", "path", "absolutepath", "notebookpath", "file", "url", "patch", "patchtext", "input", "description"}
 
 // label joins text, the tool's name and a summary of its input, and omits any that is empty.
 func label(text string, tool, input json.RawMessage) string {
@@ -40,7 +40,7 @@ func gistOf(input json.RawMessage) string {
 	for name, value := range members {
 		byName[strings.ToLower(strings.ReplaceAll(name, "_", ""))] = value
 	}
-	for _, name := range telling {
+	for _, name := range labelMembers {
 		if words := wordsOf(byName[name]); words != "" {
 			return words
 		}

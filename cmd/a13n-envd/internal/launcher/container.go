@@ -56,7 +56,7 @@ func EnterContainer(path string) (*config.Config, error) {
 	}
 	s.uid, s.gid = int(sessions.Execution.UID), int(sessions.Execution.GID)
 	if vm := entry.VirtualMachine; vm != nil {
-		if err := s.furnishVirtual(vm, settings); err != nil {
+		if err := s.setUpVirtual(vm, settings); err != nil {
 			return nil, err
 		}
 	}

@@ -126,7 +126,7 @@ func prepare(request launch.Request) (*config.Config, error) {
 	if err := s.leaveMachine(); err != nil {
 		return nil, err
 	}
-	settings.Daemon.DefaultWorkingDirectory, err = s.furnish(directoryIn(request.Variables))
+	settings.Daemon.DefaultWorkingDirectory, err = s.attachMounts(directoryIn(request.Variables))
 	if err == nil && request.Machine != nil {
 		err = userns.DropCapabilities(s.historyCapabilities())
 	}

@@ -42,7 +42,7 @@ func (s *sandbox) enterVirtual(vm *launch.VirtualMachine) error {
 
 // setUpVirtual sets up a virtual machine's audit log, host name and mounts.
 // It relies on every Session being confined, which hides the state directory and drops the capabilities that the daemon keeps.
-func (s *sandbox) furnishVirtual(vm *launch.VirtualMachine, settings *config.Config) error {
+func (s *sandbox) setUpVirtual(vm *launch.VirtualMachine, settings *config.Config) error {
 	if !settings.Daemon.Sessions.ConfinesAll() {
 		return errors.New("the Sessions of a virtual machine must be confined")
 	}

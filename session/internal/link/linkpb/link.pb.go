@@ -1788,8 +1788,8 @@ func (x *StartCgroup) GetCpuTimeMs() uint64 {
 type CgroupStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
-	// How many times to call OpenCgroupDoor.
-	Doors         uint32 `protobuf:"varint,2,opt,name=doors" json:"doors,omitempty"`
+	// How many times to call OpenCgroupJoinFile.
+	JoinFiles     uint32 `protobuf:"varint,2,opt,name=join_files,json=joinFiles" json:"join_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1831,15 +1831,15 @@ func (x *CgroupStarted) GetId() uint64 {
 	return 0
 }
 
-func (x *CgroupStarted) GetDoors() uint32 {
+func (x *CgroupStarted) GetJoinFiles() uint32 {
 	if x != nil {
-		return x.Doors
+		return x.JoinFiles
 	}
 	return 0
 }
 
-// Worker to daemon. Answered by Done, which carries a file that moves its writer in.
-type OpenCgroupDoor struct {
+// Worker to daemon. Answered by Done, which carries the file by which a process joins the cgroup in one hierarchy.
+type OpenCgroupJoinFile struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
 	Index         uint32                 `protobuf:"varint,2,opt,name=index" json:"index,omitempty"`
@@ -1847,20 +1847,20 @@ type OpenCgroupDoor struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *OpenCgroupDoor) Reset() {
-	*x = OpenCgroupDoor{}
+func (x *OpenCgroupJoinFile) Reset() {
+	*x = OpenCgroupJoinFile{}
 	mi := &file_linkpb_link_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *OpenCgroupDoor) String() string {
+func (x *OpenCgroupJoinFile) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*OpenCgroupDoor) ProtoMessage() {}
+func (*OpenCgroupJoinFile) ProtoMessage() {}
 
-func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
+func (x *OpenCgroupJoinFile) ProtoReflect() protoreflect.Message {
 	mi := &file_linkpb_link_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1872,19 +1872,19 @@ func (x *OpenCgroupDoor) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use OpenCgroupDoor.ProtoReflect.Descriptor instead.
-func (*OpenCgroupDoor) Descriptor() ([]byte, []int) {
+// Deprecated: Use OpenCgroupJoinFile.ProtoReflect.Descriptor instead.
+func (*OpenCgroupJoinFile) Descriptor() ([]byte, []int) {
 	return file_linkpb_link_proto_rawDescGZIP(), []int{25}
 }
 
-func (x *OpenCgroupDoor) GetId() uint64 {
+func (x *OpenCgroupJoinFile) GetId() uint64 {
 	if x != nil {
 		return x.Id
 	}
 	return 0
 }
 
-func (x *OpenCgroupDoor) GetIndex() uint32 {
+func (x *OpenCgroupJoinFile) GetIndex() uint32 {
 	if x != nil {
 		return x.Index
 	}
@@ -2475,11 +2475,12 @@ const file_linkpb_link_proto_rawDesc = "" +
 	"\vStartCgroup\x12#\n" +
 	"\rprocess_count\x18\x01 \x01(\x04R\fprocessCount\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x04R\vmemoryBytes\x12\x1e\n" +
-	"\vcpu_time_ms\x18\x03 \x01(\x04R\tcpuTimeMs\"5\n" +
+	"\vcpu_time_ms\x18\x03 \x01(\x04R\tcpuTimeMs\">\n" +
 	"\rCgroupStarted\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
-	"\x05doors\x18\x02 \x01(\rR\x05doors\"6\n" +
-	"\x0eOpenCgroupDoor\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
+	"\n" +
+	"join_files\x18\x02 \x01(\rR\tjoinFiles\":\n" +
+	"\x12OpenCgroupJoinFile\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\"3\n" +
 	"\tEndCgroup\x12\x0e\n" +
@@ -2558,7 +2559,7 @@ var file_linkpb_link_proto_goTypes = []any{
 	(*SignalProcess)(nil),           // 25: a13n.link.SignalProcess
 	(*StartCgroup)(nil),             // 26: a13n.link.StartCgroup
 	(*CgroupStarted)(nil),           // 27: a13n.link.CgroupStarted
-	(*OpenCgroupDoor)(nil),          // 28: a13n.link.OpenCgroupDoor
+	(*OpenCgroupJoinFile)(nil),      // 28: a13n.link.OpenCgroupJoinFile
 	(*EndCgroup)(nil),               // 29: a13n.link.EndCgroup
 	(*CgroupEnded)(nil),             // 30: a13n.link.CgroupEnded
 	(*OpenSource)(nil),              // 31: a13n.link.OpenSource

@@ -55,7 +55,7 @@ func (x *exporter) entry(e *tartree.Entry) error {
 			return exportError(e, errors.New("an archive cannot record the deletion of this name"))
 		}
 		return x.stream.AddMarker(path.Join(path.Dir(e.Name), whiteoutPrefix+e.Base))
-	case x.isScaffolding(e):
+	case x.isMountArtifact(e):
 		return nil
 	case e.Type() != unix.S_IFDIR && (e.Type() != unix.S_IFREG || e.Mode&unix.S_IRUSR != 0):
 		return x.add(e)
@@ -117,7 +117,7 @@ func (x *exporter) withRights(e *tartree.Entry, fd int, rights uint32, read func
 }
 
 // isMountArtifact reports whether e was made to build the Session's view, and so is not a change by a command.
-func (x *exporter) isScaffolding(e *tartree.Entry) bool {
+func (x *exporter) isMountArtifact(e *tartree.Entry) bool {
 	switch {
 	case e.Type() == unix.S_IFLNK:
 		return e.UID != x.uid && !may(e.Dir.FD(), unix.W_OK)

@@ -36,7 +36,7 @@ type command struct {
 	ending   atomic.Bool
 	wallTime time.Duration
 	pumps    []*output.Pump
-	cell     *cell
+	cgroup   *commandCgroup
 	stdin    *input
 	started  *timestamppb.Timestamp
 	exited   chan struct{}
@@ -154,21 +154,21 @@ func (c *command) drain() {
 // end kills what is left of the command, and returns how it ended: as stop says, or by itself if that is nil.
 func (c *command) end(s signaller, stop *eipv1.ProcessStatus) (status *eipv1.ProcessStatus, survivor error) {
 	var limit eipv1.Limit_Enum
-	var cellErr error
+	var cgroupErr error
 	if stop == nil {
 		if status = statusOfExit(c.exit); !c.keepBackground.Load() {
 			survivor = s.killGroup(c.pid)
 		}
-		limit, cellErr = c.cell.end(true)
+		limit, cgroupErr = c.cgroup.end(true)
 	} else {
-		limit, cellErr = c.cell.end(false)
+		limit, cgroupErr = c.cgroup.end(false)
 		status, survivor = stop, c.kill(s)
 	}
 	// The limit overrides the exit status: a shell may exit after a refused fork before the daemon can kill it.
 	if limit != eipv1.Limit_UNSPECIFIED {
 		status = statusOfLimit(limit)
 	}
-	return status, errors.Join(survivor, cellErr)
+	return status, errors.Join(survivor, cgroupErr)
 }
 
 func (c *command) kill(s signaller) error {

@@ -17,14 +17,14 @@ import (
 
 // A commandCgroup is the worker's handle on a command's cgroup, which the daemon manages.
 // When the command reaches a limit the daemon kills it, and end returns that limit. It is nil for a command without a cgroup.
-type cell struct {
-	daemon Daemon
-	id     uint64
-	doors  []*os.File // open until the command has started
+type commandCgroup struct {
+	daemon    Daemon
+	id        uint64
+	joinFiles []*os.File // open until the command has started
 }
 
 // startCgroup returns nil if neither the command nor its Session has a limit that takes a cgroup.
-func (s *Service) openCell(own *linkpb.StartCgroup) (*cell, error) {
+func (s *Service) startCgroup(own *linkpb.StartCgroup) (*commandCgroup, error) {
 	shared := s.setup.GetLimits().GetSession()
 	if own == nil && max(shared.GetProcessCount(), shared.GetMemoryBytes(), shared.GetCpuTimeMs(), shared.GetCpuMillicores()) == 0 {
 		return nil, nil
@@ -34,28 +34,28 @@ func (s *Service) openCell(own *linkpb.StartCgroup) (*cell, error) {
 	if err := s.daemon.Call(context.Background(), request, started); err != nil {
 		return nil, err
 	}
-	c := &cell{daemon: s.daemon, id: started.GetId()}
-	for index := range started.GetDoors() {
-		door := &link.WithFile{Message: new(linkpb.Done)}
-		if err := s.daemon.Call(context.Background(), &linkpb.OpenCgroupDoor{Id: c.id, Index: index}, door); err != nil {
-			c.closeDoors()
+	c := &commandCgroup{daemon: s.daemon, id: started.GetId()}
+	for index := range started.GetJoinFiles() {
+		joinFile := &link.WithFile{Message: new(linkpb.Done)}
+		if err := s.daemon.Call(context.Background(), &linkpb.OpenCgroupJoinFile{Id: c.id, Index: index}, joinFile); err != nil {
+			c.closeJoinFiles()
 			_, _ = c.end(false)
 			return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "cannot open the command's cgroup: %v", err)
 		}
-		c.doors = append(c.doors, door.File)
+		c.joinFiles = append(c.joinFiles, joinFile.File)
 	}
 	return c, nil
 }
 
-func (c *cell) closeDoors() {
-	for _, door := range c.doors {
-		_ = door.Close()
+func (c *commandCgroup) closeJoinFiles() {
+	for _, joinFile := range c.joinFiles {
+		_ = joinFile.Close()
 	}
-	c.doors = nil
+	c.joinFiles = nil
 }
 
 // end gives the cgroup up, and returns the limit that stopped the command, if any.
-func (c *cell) end(exited bool) (eipv1.Limit_Enum, error) {
+func (c *commandCgroup) end(exited bool) (eipv1.Limit_Enum, error) {
 	if c == nil {
 		return eipv1.Limit_UNSPECIFIED, nil
 	}
@@ -84,7 +84,7 @@ func (s *Service) fitWallTime(p *plan) error {
 	first := false
 	s.clock.started.Do(func() {
 		first, s.clock.deadline = true, time.Now().Add(left)
-		time.AfterFunc(left, s.endStrays)
+		time.AfterFunc(left, s.endRemaining)
 	})
 	if !first {
 		left = time.Until(s.clock.deadline)
@@ -98,7 +98,7 @@ func (s *Service) fitWallTime(p *plan) error {
 
 // endRemaining runs when the Session's wall time is over.
 // It lets the running commands time out by themselves, so that their statuses name the cause, and then kills every other process.
-func (s *Service) endStrays() {
+func (s *Service) endRemaining() {
 	var running []*command
 	s.starting.Lock()
 	s.table.eachRunning(func(c *command) { running = append(running, c) })

@@ -198,7 +198,7 @@ func (s *Service) newCommand(operation string, p *plan) *command {
 
 // attend starts the goroutines of a running command, which end when it and its pipes do.
 func (s *Service) attend(c *command, started *child, p *plan) <-chan struct{} {
-	c.pid, c.cell, c.stdin = started.pid, started.cell, newInput(started.stdin, p.terminal != nil, p.stdinBytes)
+	c.pid, c.cgroup, c.stdin = started.pid, started.cgroup, newInput(started.stdin, p.terminal != nil, p.stdinBytes)
 	c.session, c.keeper, c.stdio = started.pid, started.keeper, started.stdio
 	if c.keeper != nil {
 		c.session = c.keeper.Session

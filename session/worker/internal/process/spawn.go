@@ -19,7 +19,7 @@ type child struct {
 	keeper *fork.Keeper // nil without a terminal
 	// stdio are the files that it started with.
 	stdio  [3]filter.File
-	cell   *cell
+	cgroup *commandCgroup
 	stdin  *os.File // nil when the command reads /dev/null
 	stdout *os.File
 	stderr *os.File // nil on a terminal
@@ -32,13 +32,13 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 		s.entering.Lock()
 		defer s.entering.Unlock()
 	}
-	cell, err := s.openCell(p.cgroup)
+	cgroup, err := s.startCgroup(p.cgroup)
 	if err != nil {
 		return nil, err
 	}
 	var pipes pipeSet
 	defer pipes.closeChildEnds()
-	c := &child{cell: cell}
+	c := &child{cgroup: cgroup}
 	var stdin, stdout, stderr uintptr
 	if p.terminal != nil {
 		stdin = pipes.openTerminal(p.terminal, &c.stdin, &c.stdout)
@@ -62,13 +62,13 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 			}
 		})
 	}
-	if cell != nil {
-		cell.closeDoors()
+	if cgroup != nil {
+		cgroup.closeJoinFiles()
 	}
 	if err != nil {
 		pipes.closeOurEnds()
 		c.keeper.Close()
-		_, _ = cell.end(false)
+		_, _ = cgroup.end(false)
 		return nil, wire.Errorf(eipv1.ErrorType_COMMAND_START_FAILED, "cannot start %q: %v%s", path, err, startRemedy(err))
 	}
 	pipes.adoptOurEnds()
@@ -79,9 +79,9 @@ func (s *Service) spawn(path string, p *plan, exited func(unix.WaitStatus)) (*ch
 // forkExec sets the pid and the keeper of c.
 func (s *Service) forkExec(c *child, onTerminal bool, path string, argv []string, attr *syscall.ProcAttr, changed func(int, unix.WaitStatus)) (err error) {
 	defer s.rank.raise()()
-	var doors []*os.File
-	if c.cell != nil {
-		doors = c.cell.doors
+	var joinFiles []*os.File
+	if c.cgroup != nil {
+		joinFiles = c.cgroup.joinFiles
 	} else if !onTerminal {
 		c.pid, err = s.reaper.Spawn(path, argv, attr, changed)
 		return err
@@ -89,9 +89,9 @@ func (s *Service) forkExec(c *child, onTerminal bool, path string, argv []string
 	var executed func() error
 	c.pid, err = s.reaper.SpawnWith(func() (pid int, err error) {
 		if onTerminal {
-			pid, c.keeper, executed, err = fork.ExecOnTerminal(doors, path, argv, attr)
+			pid, c.keeper, executed, err = fork.ExecOnTerminal(joinFiles, path, argv, attr)
 		} else {
-			pid, executed, err = fork.Exec(doors, path, argv, attr)
+			pid, executed, err = fork.Exec(joinFiles, path, argv, attr)
 		}
 		return pid, err
 	}, changed)

@@ -230,11 +230,11 @@ func (t *tree) watch(parent *directory, name string) error {
 		if err != nil || other.path == dir.path || t.leadsTo(other.path, info) || parent.isWithin(other) {
 			return nil
 		}
-		t.disown(other)
+		t.forgetEarly(other)
 		return t.watch(parent, name)
 	}
 	if replaced := parent.children[name]; replaced != nil {
-		t.disown(replaced)
+		t.forgetEarly(replaced)
 		t.report(created, dir.path, true)
 	}
 	if parent.children == nil {
@@ -274,7 +274,7 @@ func unlessOutOfReach(err error) error {
 
 // forgetEarly forgets a directory before the notice of its move or removal is read.
 // Its remaining notices will be dropped, so it is reported as removed, with all that was in it.
-func (t *tree) disown(dir *directory) {
+func (t *tree) forgetEarly(dir *directory) {
 	t.report(removed, dir.path, true)
 	t.forget(dir)
 }

@@ -34,13 +34,13 @@ func afterFork()
 func afterForkInChild()
 
 // An execArgs holds all that the child needs between fork and exec. It is prepared in advance, since the child cannot allocate.
-type birth struct {
+type execArgs struct {
 	path, dir *byte
 	argv, env []*byte
 	stdio     [3]uintptr
-	lease     uintptr // the Keeper's end of its socket, or zero for no Keeper
+	socket    uintptr // the Keeper's end of its socket, or zero for no Keeper
 	command   int32   // the command's PID, which a Keeper sends over its socket
-	doors     []uintptr
+	joinFiles []uintptr
 	kept      []uintptr // the descriptors to leave open, sorted, and then a number above all descriptors
 	self      byte      // "0", which in a cgroup's join file means the writing process
 	report    uintptr
@@ -50,17 +50,17 @@ type birth struct {
 // Exec starts a process as the leader of a new session. Before its exec the process joins a cgroup, by writing to each of joinFiles.
 // Of attr, Exec uses only Dir, Env and Files, which must be three descriptors above 2.
 // The caller reaps the child, and must call executed, which waits for the exec and returns its error.
-func Exec(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, executed func() error, err error) {
-	return forkExec(doors, path, argv, attr, 0)
+func Exec(joinFiles []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, executed func() error, err error) {
+	return forkExec(joinFiles, path, argv, attr, 0)
 }
 
-func forkExec(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr, lease uintptr) (pid int, executed func() error, err error) {
-	b := &birth{stdio: [3]uintptr(attr.Files), lease: lease, self: '0'}
+func forkExec(joinFiles []*os.File, path string, argv []string, attr *syscall.ProcAttr, socket uintptr) (pid int, executed func() error, err error) {
+	e := &execArgs{stdio: [3]uintptr(attr.Files), socket: socket, self: '0'}
 	var errs [4]error
-	b.path, errs[0] = syscall.BytePtrFromString(path)
-	b.dir, errs[1] = syscall.BytePtrFromString(attr.Dir)
-	b.argv, errs[2] = syscall.SlicePtrFromStrings(argv)
-	b.env, errs[3] = syscall.SlicePtrFromStrings(attr.Env)
+	e.path, errs[0] = syscall.BytePtrFromString(path)
+	e.dir, errs[1] = syscall.BytePtrFromString(attr.Dir)
+	e.argv, errs[2] = syscall.SlicePtrFromStrings(argv)
+	e.env, errs[3] = syscall.SlicePtrFromStrings(attr.Env)
 	if err := errors.Join(errs[:]...); err != nil {
 		return 0, nil, err
 	}
@@ -69,17 +69,17 @@ func forkExec(doors []*os.File, path string, argv []string, attr *syscall.ProcAt
 		return 0, nil, err
 	}
 	defer childEnd.Close()
-	for _, door := range doors {
-		b.doors = append(b.doors, door.Fd())
+	for _, joinFile := range joinFiles {
+		e.joinFiles = append(e.joinFiles, joinFile.Fd())
 	}
-	b.report = childEnd.Fd()
-	b.kept = append(slices.Clone(b.doors), b.report, 1<<31)
-	slices.Sort(b.kept)
+	e.report = childEnd.Fd()
+	e.kept = append(slices.Clone(e.joinFiles), e.report, 1<<31)
+	slices.Sort(e.kept)
 
 	syscall.ForkLock.Lock()
-	child, errno := b.fork()
+	child, errno := e.fork()
 	syscall.ForkLock.Unlock()
-	runtime.KeepAlive(doors)
+	runtime.KeepAlive(joinFiles)
 	if errno != 0 {
 		_ = reports.Close()
 		return 0, nil, errno
@@ -95,7 +95,7 @@ func readReport(reports *os.File) error {
 		return nil
 	case err != nil:
 		return err
-	case failure.AtDoor != 0:
+	case failure.InCgroupJoin != 0:
 		return fmt.Errorf("cannot enter its cgroup: %s", syscall.Errno(failure.Errno).Error())
 	default:
 		return syscall.Errno(failure.Errno)
@@ -103,32 +103,32 @@ func readReport(reports *os.File) error {
 }
 
 // A failure is what a child writes to the report pipe if it cannot exec.
-type failure struct{ AtDoor, Errno uint32 }
+type failure struct{ InCgroupJoin, Errno uint32 }
 
 // fork returns only in the parent. From beforeFork on, the stack must not
 // grow, and the child has no runtime.
 //
 //go:norace
 //go:noinline
-func (b *birth) fork() (uintptr, syscall.Errno) {
+func (e *execArgs) fork() (uintptr, syscall.Errno) {
 	beforeFork()
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
 	if pid != 0 || errno != 0 {
 		afterFork()
 		return pid, errno
 	}
-	if b.lease != 0 {
-		errno = b.becomeKeeper()
+	if e.socket != 0 {
+		errno = e.becomeKeeper()
 	} else {
 		errno = call(unix.SYS_SETSID, 0, 0, 0)
 	}
 	afterForkInChild()
 	if errno == 0 {
-		errno = b.become()
+		errno = e.exec()
 	}
-	b.failure.Errno = uint32(errno)
+	e.failure.Errno = uint32(errno)
 	for {
-		_ = call(unix.SYS_WRITE, b.report, uintptr(unsafe.Pointer(&b.failure)), unsafe.Sizeof(b.failure))
+		_ = call(unix.SYS_WRITE, e.report, uintptr(unsafe.Pointer(&e.failure)), unsafe.Sizeof(e.failure))
 		_ = call(unix.SYS_EXIT_GROUP, 127, 0, 0)
 	}
 }
@@ -137,30 +137,30 @@ func (b *birth) fork() (uintptr, syscall.Errno) {
 //
 //go:norace
 //go:nosplit
-func (b *birth) become() syscall.Errno {
-	for target := range uintptr(len(b.stdio)) {
-		if errno := call(unix.SYS_DUP3, b.stdio[target], target, 0); errno != 0 {
+func (e *execArgs) exec() syscall.Errno {
+	for target := range uintptr(len(e.stdio)) {
+		if errno := call(unix.SYS_DUP3, e.stdio[target], target, 0); errno != 0 {
 			return errno
 		}
 	}
 	// Close the other descriptors now rather than at the exec: the cgroup may
 	// throttle the child, which would hold other commands' pipes open meanwhile.
-	first := uintptr(len(b.stdio))
-	for _, kept := range b.kept {
+	first := uintptr(len(e.stdio))
+	for _, kept := range e.kept {
 		_ = call(unix.SYS_CLOSE_RANGE, first, kept-1, 0)
 		first = kept + 1
 	}
-	for _, door := range b.doors {
-		if errno := call(unix.SYS_WRITE, door, uintptr(unsafe.Pointer(&b.self)), 1); errno != 0 {
-			b.failure.AtDoor = 1
+	for _, joinFile := range e.joinFiles {
+		if errno := call(unix.SYS_WRITE, joinFile, uintptr(unsafe.Pointer(&e.self)), 1); errno != 0 {
+			e.failure.InCgroupJoin = 1
 			return errno
 		}
 	}
-	if errno := call(unix.SYS_CHDIR, uintptr(unsafe.Pointer(b.dir)), 0, 0); errno != 0 {
+	if errno := call(unix.SYS_CHDIR, uintptr(unsafe.Pointer(e.dir)), 0, 0); errno != 0 {
 		return errno
 	}
 	_ = call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&openfiles.Original)))
-	return call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(b.path)), uintptr(unsafe.Pointer(&b.argv[0])), uintptr(unsafe.Pointer(&b.env[0])))
+	return call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(e.path)), uintptr(unsafe.Pointer(&e.argv[0])), uintptr(unsafe.Pointer(&e.env[0])))
 }
 
 //go:norace

@@ -17,32 +17,32 @@ import (
 type Keeper struct {
 	// Session is its PID.
 	Session int
-	lease   *os.File
+	socket  *os.File
 }
 
 // Close makes the Keeper exit, as does the exit of this process. It does nothing if k is nil.
 func (k *Keeper) Close() {
 	if k != nil {
-		_ = k.lease.Close()
+		_ = k.socket.Close()
 	}
 }
 
 // ExecOnTerminal is Exec for a command whose first file is its controlling terminal. The command
 // leads the foreground group of a Keeper's session. Both are children of this process.
-func ExecOnTerminal(doors []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, _ *Keeper, executed func() error, err error) {
+func ExecOnTerminal(joinFiles []*os.File, path string, argv []string, attr *syscall.ProcAttr) (pid int, _ *Keeper, executed func() error, err error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, nil, nil, err
 	}
-	k := &Keeper{lease: os.NewFile(uintptr(ends[0]), "lease")}
-	k.Session, executed, err = forkExec(doors, path, argv, attr, uintptr(ends[1]))
+	k := &Keeper{socket: os.NewFile(uintptr(ends[0]), "keeper")}
+	k.Session, executed, err = forkExec(joinFiles, path, argv, attr, uintptr(ends[1]))
 	_ = unix.Close(ends[1])
 	if err != nil {
 		k.Close()
 		return 0, nil, nil, err
 	}
 	var command int32
-	if binary.Read(k.lease, binary.NativeEndian, &command) != nil {
+	if binary.Read(k.socket, binary.NativeEndian, &command) != nil {
 		return k.Session, k, executed, nil // the command was not forked, and executed returns why
 	}
 	return int(command), k, executed, nil
@@ -53,11 +53,11 @@ func ExecOnTerminal(doors []*os.File, path string, argv []string, attr *syscall.
 //
 //go:norace
 //go:nosplit
-func (b *birth) becomeKeeper() syscall.Errno {
+func (e *execArgs) becomeKeeper() syscall.Errno {
 	if errno := call(unix.SYS_SETSID, 0, 0, 0); errno != 0 {
 		return errno
 	}
-	if errno := call(unix.SYS_IOCTL, b.stdio[0], unix.TIOCSCTTY, 0); errno != 0 {
+	if errno := call(unix.SYS_IOCTL, e.stdio[0], unix.TIOCSCTTY, 0); errno != 0 {
 		return errno
 	}
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
@@ -66,22 +66,22 @@ func (b *birth) becomeKeeper() syscall.Errno {
 	}
 	if pid == 0 {
 		pid, _, _ = syscall.RawSyscall6(unix.SYS_GETPID, 0, 0, 0, 0, 0, 0)
-		b.command = int32(pid)
+		e.command = int32(pid)
 		if errno := call(unix.SYS_SETPGID, 0, 0, 0); errno != 0 {
 			return errno
 		}
-		_ = call(unix.SYS_CLOSE, b.lease, 0, 0)
-		return call(unix.SYS_IOCTL, b.stdio[0], unix.TIOCSPGRP, uintptr(unsafe.Pointer(&b.command)))
+		_ = call(unix.SYS_CLOSE, e.socket, 0, 0)
+		return call(unix.SYS_IOCTL, e.stdio[0], unix.TIOCSPGRP, uintptr(unsafe.Pointer(&e.command)))
 	}
-	b.command = int32(pid)
-	_ = call(unix.SYS_DUP3, b.lease, 0, 0)
+	e.command = int32(pid)
+	_ = call(unix.SYS_DUP3, e.socket, 0, 0)
 	if call(unix.SYS_CLOSE_RANGE, 1, 1<<31, 0) != 0 { // before Linux 5.9
 		for fd := uintptr(1); fd < 1<<16; fd++ {
 			_ = call(unix.SYS_CLOSE, fd, 0, 0)
 		}
 	}
-	_ = call(unix.SYS_WRITE, 0, uintptr(unsafe.Pointer(&b.command)), unsafe.Sizeof(b.command))
-	_ = call(unix.SYS_READ, 0, uintptr(unsafe.Pointer(&b.command)), 1)
+	_ = call(unix.SYS_WRITE, 0, uintptr(unsafe.Pointer(&e.command)), unsafe.Sizeof(e.command))
+	_ = call(unix.SYS_READ, 0, uintptr(unsafe.Pointer(&e.command)), 1)
 	for {
 		_ = call(unix.SYS_EXIT_GROUP, 0, 0, 0)
 	}

@@ -22,7 +22,7 @@ const workspacePath = "/workspace"
 //
 // Every path that may go through a link of the sandbox's is resolved before the home, /dev and /proc are attached.
 // Until then no link can lead to anything but the sandbox's own files.
-func (s *sandbox) furnish(directory string) (string, error) {
+func (s *sandbox) attachMounts(directory string) (string, error) {
 	for _, point := range []string{"/dev", "/proc", "/sys", "/run", "/run/a13n-envd", "/tmp", workspacePath} {
 		if err := ensureDirectory(point, os.Lstat); err != nil {
 			return "", err

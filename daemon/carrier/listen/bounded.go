@@ -10,8 +10,8 @@ import (
 
 // These bound the connections that have not yet shown the credential, in number and in time.
 const (
-	maxStrangers     = 256
-	strangerPatience = 10 * time.Second
+	maxUnauthenticated     = 256
+	authenticationPatience = 10 * time.Second
 )
 
 // maxConnections bounds the authenticated connections. It leaves HTTP as many idle ones as it may have requests in flight.
@@ -19,22 +19,22 @@ const maxConnections = 8192
 
 // A boundedListener bounds unauthenticated connections in number and in time.
 // At the limit it drops an old one rather than the new one, so that a peer cannot keep a Host out by holding connections open.
-type lobby struct {
+type boundedListener struct {
 	*net.TCPListener
 	patience time.Duration
 
-	mu        sync.Mutex
-	strangers []*conn // oldest first
-	admitted  int
+	mu              sync.Mutex
+	unauthenticated []*conn // oldest first
+	admitted        int
 }
 
-func (l *lobby) Accept() (net.Conn, error) {
+func (l *boundedListener) Accept() (net.Conn, error) {
 	socket, err := l.AcceptTCP()
 	if err != nil {
 		return nil, err
 	}
 	remote, _ := socket.RemoteAddr().(*net.TCPAddr)
-	c := &conn{TCPConn: socket, lobby: l, peer: remote.AddrPort().Addr()}
+	c := &conn{TCPConn: socket, listener: l, peer: remote.AddrPort().Addr()}
 	if c.peer.IsLoopback() {
 		stopPacing(socket)
 	}
@@ -45,28 +45,28 @@ func (l *lobby) Accept() (net.Conn, error) {
 }
 
 // enter adds c to l.unauthenticated. If that exceeds the limit, it returns the connection to drop: the oldest of the peer that has the most.
-func (l *lobby) enter(c *conn) *conn {
+func (l *boundedListener) enter(c *conn) *conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c.timer = time.AfterFunc(l.patience, func() { _ = c.Close() })
-	l.strangers = append(l.strangers, c)
-	if len(l.strangers) <= maxStrangers {
+	l.unauthenticated = append(l.unauthenticated, c)
+	if len(l.unauthenticated) <= maxUnauthenticated {
 		return nil
 	}
 	held := map[netip.Addr]int{}
-	for _, stranger := range l.strangers {
-		held[stranger.peer]++
+	for _, other := range l.unauthenticated {
+		held[other.peer]++
 	}
-	return slices.MaxFunc(l.strangers, func(a, b *conn) int { return held[a.peer] - held[b.peer] })
+	return slices.MaxFunc(l.unauthenticated, func(a, b *conn) int { return held[a.peer] - held[b.peer] })
 }
 
 // Close also closes the unauthenticated connections, which have no answers pending.
-func (l *lobby) Close() error {
+func (l *boundedListener) Close() error {
 	err := l.TCPListener.Close()
 	l.mu.Lock()
-	strangers := slices.Clone(l.strangers)
+	unauthenticated := slices.Clone(l.unauthenticated)
 	l.mu.Unlock()
-	for _, c := range strangers {
+	for _, c := range unauthenticated {
 		_ = c.Close()
 	}
 	return err
@@ -74,8 +74,8 @@ func (l *lobby) Close() error {
 
 type conn struct {
 	*net.TCPConn
-	lobby *lobby
-	peer  netip.Addr
+	listener *boundedListener
+	peer     netip.Addr
 
 	// These are under the listener's lock.
 	timer    *time.Timer // nil once the connection is authenticated or closed
@@ -84,7 +84,7 @@ type conn struct {
 
 // admit marks c as authenticated. At maxConnections it fails, and c is closed when its timer fires.
 func (c *conn) admit() error {
-	l := c.lobby
+	l := c.listener
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c.timer == nil {
@@ -93,28 +93,28 @@ func (c *conn) admit() error {
 	if l.admitted >= maxConnections {
 		return ErrFull
 	}
-	c.leaveLobby()
+	c.stopWaiting()
 	c.admitted = true
 	l.admitted++
 	return nil
 }
 
 // stopWaiting stops c's timer, and removes c from the unauthenticated connections. It needs the listener's lock.
-func (c *conn) leaveLobby() {
+func (c *conn) stopWaiting() {
 	if c.timer != nil {
 		c.timer.Stop()
 		c.timer = nil
-		c.lobby.strangers = slices.DeleteFunc(c.lobby.strangers, func(other *conn) bool { return other == c })
+		c.listener.unauthenticated = slices.DeleteFunc(c.listener.unauthenticated, func(other *conn) bool { return other == c })
 	}
 }
 
 func (c *conn) Close() error {
-	c.lobby.mu.Lock()
-	if c.leaveLobby(); c.admitted {
+	c.listener.mu.Lock()
+	if c.stopWaiting(); c.admitted {
 		c.admitted = false
-		c.lobby.admitted--
+		c.listener.admitted--
 	}
-	c.lobby.mu.Unlock()
+	c.listener.mu.Unlock()
 	return c.TCPConn.Close()
 }
 

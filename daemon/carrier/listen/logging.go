@@ -8,16 +8,16 @@ import (
 )
 
 // LoggingErrors logs the errors of listener's Accept, for a server that retries them silently.
-func Complaining(listener net.Listener, log *zap.Logger) net.Listener {
-	return complaining{listener, log}
+func LoggingErrors(listener net.Listener, log *zap.Logger) net.Listener {
+	return loggingListener{listener, log}
 }
 
-type complaining struct {
+type loggingListener struct {
 	net.Listener
 	log *zap.Logger
 }
 
-func (l complaining) Accept() (net.Conn, error) {
+func (l loggingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil && !errors.Is(err, net.ErrClosed) {
 		l.log.Warn("cannot accept a connection", zap.Error(err))
