@@ -200,3 +200,18 @@ func TestInAHostPackagesInstallIntoItsOwnHome(t *testing.T) {
 		npm install --global --offline . >&2
 		cd /; answer; python3 -c 'import inside, outside'`))
 }
+
+// The first command's trial is made in the home, over which a namespace's root has no right unless it has the group.
+func TestAFirstCommandWorksInAHomeOfAnotherGroup(t *testing.T) {
+	for _, mode := range []fs.FileMode{0o700, 0o755, fs.ModeSetgid | 0o750} {
+		t.Run(mode.String(), func(t *testing.T) {
+			users.Each(t, func(t *testing.T, u *users.User) {
+				require.NoError(t, os.Chown(u.Home, u.ID, 0))
+				require.NoError(t, os.Chmod(u.Home, mode))
+				require.Equal(t, "well\n", u.Run("do", "--", "/bin/echo", "well"))
+				left, _ := filepath.Glob(filepath.Join(u.Home, "*trial*"))
+				require.Empty(t, left)
+			}, users.Range, users.Single)
+		})
+	}
+}
