@@ -32,6 +32,9 @@ const (
 	bobKey   = "e2b_b0b000000000000000000000"
 )
 
+// transport is not http.DefaultTransport, whose connections the end of any test's registry closes, at times under an answer.
+var transport = new(http.Transport)
+
 // A server is `a13n-sandbox serve` on loopback.
 type server struct {
 	t    *testing.T
@@ -155,7 +158,7 @@ func (s *server) request(route string, body io.Reader, headers ...string) *http.
 
 func (s *server) send(r *http.Request) answer {
 	s.t.Helper()
-	response, err := http.DefaultTransport.RoundTrip(r)
+	response, err := transport.RoundTrip(r)
 	require.NoError(s.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

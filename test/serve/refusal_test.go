@@ -171,7 +171,7 @@ func TestWhatIsRefusedHarmsNobodyElse(t *testing.T) {
 	})
 
 	run("a reader that has stalled", func(t *testing.T) {
-		response, err := http.DefaultTransport.RoundTrip(bobs.startRequest("yes"))
+		response, err := transport.RoundTrip(bobs.startRequest("yes"))
 		require.NoError(t, err)
 		defer response.Body.Close()
 		// Its output stands still once every buffer on the way is full.
@@ -195,7 +195,7 @@ func TestAClientThatStallsIsDroppedAndOneThatWaitsIsNot(t *testing.T) {
 	s := newServer(t, "--client-timeout", "1s")
 	b := s.create(aliceKey, nil)
 	inHead, inBody := s.open("POST /v2/sandboxes HTTP/1.1\r\n"), s.open(head("POST /v2/sandboxes", "X-Api-Key: "+aliceKey, "Content-Length: 100")+"{")
-	unread, err := http.DefaultTransport.RoundTrip(b.startRequest("yes"))
+	unread, err := transport.RoundTrip(b.startRequest("yes"))
 	require.NoError(t, err)
 	defer unread.Body.Close()
 
@@ -238,7 +238,7 @@ func TestAPortGetsNoKeyOrTokenOfTheServers(t *testing.T) {
 
 	// A response that breaks off is in the audit log too.
 	b.sh(`sed -i 's/Length: 2/Length: 9/' /tmp/answer`)
-	response, err := http.DefaultTransport.RoundTrip(port())
+	response, err := transport.RoundTrip(port())
 	require.NoError(t, err)
 	defer response.Body.Close()
 	_, err = io.ReadAll(response.Body)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -48,6 +49,29 @@ func TestASpareIsLikeANewSandbox(t *testing.T) {
 	s.kill()
 	s.start()
 	require.Equal(t, "own "+spare+"\n", box{server: s, ID: spare, Token: taken.Token}.sh("cat /starts"))
+}
+
+func TestASparesWaitIsNoPartOfItsLifetime(t *testing.T) {
+	const lifetime = 24 * time.Hour
+	s := newServer(t)
+	s.create(aliceKey, nil)
+	s.create(aliceKey, nil)
+	spare := s.spare()
+	asked := time.Now()
+	require.Equal(t, spare, s.create(aliceKey, nil).ID)
+	answered := time.Now()
+
+	s.kill()
+	s.start()
+	s.call(aliceKey, "POST /sandboxes/"+spare+"/timeout", object{"timeout": lifetime.Seconds()}).is(http.StatusNoContent)
+	ends := decode[struct{ EndAt time.Time }](s.call(aliceKey, "GET /sandboxes/"+spare, nil).is(http.StatusOK)).EndAt
+	require.WithinRange(t, ends, asked.Add(lifetime), answered.Add(lifetime))
+
+	// The daemon ends by the record.
+	records, _ := filepath.Glob(filepath.Join(s.user.Data(), "sandboxes", spare+"-*", "record.json"))
+	require.Len(t, records, 1)
+	record := decode[struct{ Spec struct{ Expires time.Time } }](answer{t: t, body: s.read(records[0])})
+	require.WithinRange(t, record.Spec.Expires, ends, ends.Add(time.Minute))
 }
 
 func TestASpareHasTodaysImageAndSnapshot(t *testing.T) {

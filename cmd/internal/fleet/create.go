@@ -126,13 +126,14 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
+	spec := f.lasting(from.spec, time.Now())
 	box, link, needsBoot := f.takeSpare(ctx, from)
 	if box == nil {
-		if box, err = f.start(ctx, r.Owner, f.lasting(from.spec), from.copyOf); err != nil {
+		if box, err = f.start(ctx, r.Owner, spec, from.copyOf); err != nil {
 			return nil, asRefusal(err)
 		}
 	}
-	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken()}
+	lease := Lease{Terms: r.Terms, AccessToken: newToken(), TrafficToken: newToken(), Expires: spec.Expires}
 	lease.Defaults = r.over(from.defaults)
 	m := f.newMember(box, lease)
 	// Now, so that a header or an account that cannot be had fails the request that named it.
@@ -160,9 +161,9 @@ func (f *Fleet) make(r Request, from source) (*Member, error) {
 	return m, nil
 }
 
-// lasting returns spec with a Lifetime from now.
-func (f *Fleet) lasting(spec sandbox.Spec) sandbox.Spec {
-	spec.Expires = time.Now().UTC().Add(f.Lifetime)
+// lasting returns spec with a Lifetime from start.
+func (f *Fleet) lasting(spec sandbox.Spec, start time.Time) sandbox.Spec {
+	spec.Expires = start.UTC().Add(f.Lifetime)
 	return spec
 }
 

@@ -28,6 +28,8 @@ type Lease struct {
 	Started      time.Time `json:"started"`
 	// Ends is when it is deleted or paused, unless it is paused already.
 	Ends time.Time `json:"ends"`
+	// Expires is the end of its lifetime. That of its Spec may be later, if it was a spare, and holds if this is zero.
+	Expires time.Time `json:"expires,omitzero"`
 	// Paused is zero while it runs. Cold says that the pause has ended its processes.
 	Paused time.Time `json:"paused,omitzero"`
 	Cold   bool      `json:"cold,omitempty"`

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,15 +62,17 @@ func (m *Member) Spec() sandbox.Spec { return m.spec }
 
 // Deadline returns when the sandbox is next paused or deleted.
 func (m *Member) Deadline() time.Time {
-	switch l := m.Lease(); {
-	case !l.IsPaused() && l.Ends.Before(m.spec.Expires):
+	switch l, expires := m.Lease(), m.expires(); {
+	case !l.IsPaused() && l.Ends.Before(expires):
 		return l.Ends
-	case l.IsPaused() && l.Retention != nil && l.Paused.Add(*l.Retention).Before(m.spec.Expires):
+	case l.IsPaused() && l.Retention != nil && l.Paused.Add(*l.Retention).Before(expires):
 		return l.Paused.Add(*l.Retention)
 	default:
-		return m.spec.Expires
+		return expires
 	}
 }
+
+func (m *Member) expires() time.Time { return cmp.Or(m.Lease().Expires, m.spec.Expires) }
 
 // change runs work while no other change is under way, and then stores the Lease that it leaves.
 func (m *Member) change(ctx context.Context, work func(context.Context, *Lease) error) error {
@@ -182,7 +185,7 @@ func (m *Member) lapse() {
 		switch {
 		case time.Now().Before(m.Deadline()):
 			return nil
-		case l.AutoPause && !l.IsPaused() && time.Now().Before(m.spec.Expires):
+		case l.AutoPause && !l.IsPaused() && time.Now().Before(m.expires()):
 			cause = "paused at its timeout"
 			return m.pause(ctx, l, l.ColdPause)
 		default:

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// maxSpareAge is how long a spare waits, unless that is more than a hundredth of the Lifetime, which begins as it is made.
+	// maxSpareAge is how long a spare waits, unless that is more than a hundredth of the Lifetime.
+	// With no server running, a sandbox that was a spare outlasts its Lifetime by at most that long.
 	maxSpareAge = 60 * time.Second
 	// sparePause leaves the processors to the first command of the sandbox before.
 	sparePause = 30 * time.Millisecond
@@ -107,7 +108,7 @@ func (f *Fleet) keepSpare(from source) {
 	if old != nil {
 		f.removeSpare(old)
 	}
-	made, err := f.makeSpare(ctx, from)
+	made, err := f.makeSpare(ctx, from, s.until)
 	if err != nil {
 		return // the next request makes its own, and is told what is wrong
 	}
@@ -118,8 +119,9 @@ func (f *Fleet) keepSpare(from source) {
 	}
 }
 
-func (f *Fleet) makeSpare(ctx context.Context, from source) (*readySpare, error) {
-	plan, err := f.plan(ctx, f.lasting(from.spec))
+// makeSpare leaves it a whole Lifetime after until, since a daemon's end cannot be moved once it runs.
+func (f *Fleet) makeSpare(ctx context.Context, from source, until time.Time) (*readySpare, error) {
+	plan, err := f.plan(ctx, f.lasting(from.spec, until))
 	var original *sandbox.Sandbox
 	if err == nil && from.copyOf != "" {
 		original, err = f.Manager.Find(ctx, from.copyOf)
