@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"a13n-sandbox/image/imagetest"
 	"a13n-sandbox/test/internal/harness"
 	"a13n-sandbox/test/internal/users"
 )
@@ -203,12 +204,13 @@ func TestInAHostPackagesInstallIntoItsOwnHome(t *testing.T) {
 
 // The first command's trial is made in the home, over which a namespace's root has no right unless it has the group.
 func TestAFirstCommandWorksInAHomeOfAnotherGroup(t *testing.T) {
+	image := busyBox(t, imagetest.Config{})
 	for _, mode := range []fs.FileMode{0o700, 0o755, fs.ModeSetgid | 0o750} {
 		t.Run(mode.String(), func(t *testing.T) {
 			users.Each(t, func(t *testing.T, u *users.User) {
 				require.NoError(t, os.Chown(u.Home, u.ID, 0))
 				require.NoError(t, os.Chmod(u.Home, mode))
-				require.Equal(t, "well\n", u.Run("do", "--", "/bin/echo", "well"))
+				require.Equal(t, "well\n", u.Run("do", "--image", image, "--", "/bin/echo", "well"))
 				left, _ := filepath.Glob(filepath.Join(u.Home, "*trial*"))
 				require.Empty(t, left)
 			}, users.Range, users.Single)

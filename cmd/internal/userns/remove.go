@@ -13,7 +13,7 @@ var removeAll = Register("remove", func(name string, _ []*os.File) (struct{}, er
 })
 
 // RemoveAll is os.RemoveAll for a tree whose files have any of the namespace's owners, and any modes.
-// The directory that holds path is the user's.
+// The directory that holds path is the user's, and has a group of the namespace: see [Mapping.Give].
 func (m Mapping) RemoveAll(ctx context.Context, path string) error {
 	// Root needs no job, and one ID needs it only for a directory that its owner may not write.
 	// In a Range, an attempt would walk the whole tree for nothing.
@@ -27,10 +27,6 @@ func (m Mapping) RemoveAll(ctx context.Context, path string) error {
 		return err
 	}
 	_, err := removeAll.Run(ctx, m, filepath.Base(path), Options{Dir: filepath.Dir(path)})
-	// The namespace's root cannot change a directory of a group that it lacks, as a home may be.
-	if errors.Is(err, fs.ErrPermission) && os.Remove(path) == nil {
-		return nil
-	}
 	return err
 }
 

@@ -94,7 +94,7 @@ func try(ctx context.Context, m userns.Mapping, parent string, needsGateway bool
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, m.RemoveAll(context.WithoutCancel(ctx), directory)) }()
+	defer func() { err = cmp.Or(err, removeTrial(context.WithoutCancel(ctx), m, directory)) }()
 	r := record{Name: sandbox.OnceName(), ID: "trial", Spec: sandbox.Spec{Network: sandbox.NetworkNone}, Mapping: m}
 	if needsGateway {
 		r.Spec.Network = sandbox.NetworkPublic
@@ -114,6 +114,15 @@ func try(ctx context.Context, m userns.Mapping, parent string, needsGateway bool
 	return g.runOnce(ctx, r, l, func(*client.Session) error { return nil })
 }
 
+// removeTrial works from inside directory. Its parent may be a home of another group, which the namespace's root cannot use.
+func removeTrial(ctx context.Context, m userns.Mapping, directory string) error {
+	entries, err := os.ReadDir(directory)
+	for _, entry := range entries {
+		err = cmp.Or(err, m.RemoveAll(ctx, filepath.Join(directory, entry.Name())))
+	}
+	return cmp.Or(err, os.Remove(directory))
+}
+
 func removeOldTrials(ctx context.Context, m userns.Mapping, parent string) {
 	entries, _ := os.ReadDir(parent) // what is missed is left for the next trial
 	for _, entry := range entries {
@@ -121,7 +130,7 @@ func removeOldTrials(ctx context.Context, m userns.Mapping, parent string) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > trialPatience {
-			_ = m.RemoveAll(ctx, filepath.Join(parent, entry.Name()))
+			_ = removeTrial(ctx, m, filepath.Join(parent, entry.Name()))
 		}
 	}
 }
