@@ -164,7 +164,6 @@ func (s *services) handlers() link.Handlers {
 	link.Handle(h, dialPort)
 	link.Handle(h, s.listen)
 	link.Handle(h, s.accept)
-	link.Handle(h, s.search.Details)
 	link.Handle(h, s.files.SetAttributes)
 	link.Handle(h, s.files.Link)
 	link.Handle(h, s.readArchive)

@@ -46,7 +46,7 @@ func TestAKeyHasItsShareAndNoMore(t *testing.T) {
 func (b box) hold(script string) io.ReadCloser {
 	t := b.server.t
 	t.Helper()
-	response, err := transport.RoundTrip(b.startRequest(script)) //nolint:bodyclose // at the test's end
+	response, err := transport.RoundTrip(b.startRequest(script))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = response.Body.Close() })
 	require.Equal(t, http.StatusOK, response.StatusCode)

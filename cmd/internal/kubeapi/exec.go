@@ -55,7 +55,7 @@ func (c *Client) Exec(ctx context.Context, command Command) error {
 	var conn *websocket.Conn
 	err := c.attempt(ctx, func(header http.Header) (err error) {
 		var response *http.Response
-		conn, response, err = websocket.Dial(ctx, c.urlOf(query, "pods", command.Pod, "exec"), //nolint:bodyclose // the connection has it
+		conn, response, err = websocket.Dial(ctx, c.urlOf(query, "pods", command.Pod, "exec"),
 			&websocket.DialOptions{HTTPClient: c.http, HTTPHeader: header, Subprotocols: []string{execProtocol}})
 		if err != nil && response != nil && response.StatusCode != http.StatusSwitchingProtocols {
 			return refusalIn(response)

@@ -61,7 +61,7 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, c caller, serve f
 	}
 	defer request.Release()
 	defer memory.Release()
-	defer s.lobby.callOut(r, !c.isPublic)()
+	defer s.idle.markBusy(r, !c.isPublic)()
 	return serve(memory)
 }
 

@@ -38,7 +38,7 @@ const (
 	defaultPIDs        = 2048
 )
 
-// minRequests leaves each line of the lobby room for connections whose requests have yet to be read.
+// minRequests leaves each queue of idleConns room for connections whose requests have yet to be read.
 const minRequests = 32
 
 type flags struct {

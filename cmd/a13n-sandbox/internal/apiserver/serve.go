@@ -44,7 +44,7 @@ func (f *flags) serve(ctx context.Context, out io.Writer) error {
 	defer unlock()
 	s := &server{
 		uploadKey: rand.Text(), patience: f.patience, tenants: map[*fleet.Link]*tenant{}, counts: counts{requests: map[string]tally{}},
-		maxRequests: int(f.maxRequests), lobby: lobby{most: int(f.maxRequests) / 2, seats: map[net.Conn]*seat{}},
+		maxRequests: int(f.maxRequests), idle: idleConns{most: int(f.maxRequests) / 2, positions: map[net.Conn]*position{}},
 	}
 	var ownKey string
 	if s.keys, ownKey, err = loadKeys(f.keys, folder); err != nil {
@@ -77,7 +77,7 @@ func (f *flags) serve(ctx context.Context, out io.Writer) error {
 	log.SetOutput(io.Discard)
 	web := &http.Server{
 		Handler: s, ReadHeaderTimeout: f.patience, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
-		ConnContext: s.lobby.arrive, ConnState: s.lobby.follow,
+		ConnContext: s.idle.add, ConnState: s.idle.follow,
 	}
 	go func() { failed <- web.Serve(listener) }()
 	select {

@@ -44,7 +44,7 @@ type server struct {
 
 	maxRequests int
 	ledger      quota.Ledger
-	lobby       lobby
+	idle        idleConns
 
 	mu sync.Mutex
 	// tenants has one for each live connection.
@@ -225,9 +225,10 @@ func problemOf(err error) *problem {
 
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	p := problemOf(err)
-	if p.Code == http.StatusTooManyRequests {
+	switch p.Code {
+	case http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", "1")
-	} else if p.Code == http.StatusUnauthorized || p.Code == http.StatusRequestEntityTooLarge {
+	case http.StatusUnauthorized, http.StatusRequestEntityTooLarge:
 		leaveBody(w, r)
 	}
 	connect.Reply(w, p.Code, p)

@@ -47,8 +47,8 @@ func Directory(t *testing.T) string {
 	return directory
 }
 
-// build puts static programs on the PATH of t, and returns their directory. sources has each one's package, by its name.
-func build(t *testing.T, sources map[string]string) string {
+// build puts static programs on the PATH of t. sources has each one's package, by its name.
+func build(t *testing.T, sources map[string]string) {
 	t.Helper()
 	directory := t.TempDir()
 	for name, source := range sources {
@@ -66,7 +66,6 @@ func build(t *testing.T, sources map[string]string) string {
 		}
 	}
 	t.Setenv("PATH", directory+string(os.PathListSeparator)+os.Getenv("PATH"))
-	return directory
 }
 
 // UseWSB builds wsb.exe for t and its subtests, each of which calls NewWSB.
