@@ -43,6 +43,11 @@ func (r Relay) Carry(ctx context.Context, s *sandbox.Sandbox, sessionID string, 
 	if err := r.ensure(ctx, s, sessionID, ports); err != nil {
 		return blocked, err
 	}
+	return BlockedOf(s)
+}
+
+// BlockedOf tells which ports the relay of a sandbox that runs has not been able to open.
+func BlockedOf(s *sandbox.Sandbox) (blocked sandbox.Blocked, _ error) {
 	text, err := s.Folder().Read(blockedName)
 	if text != nil {
 		err = json.Unmarshal(text, &blocked)

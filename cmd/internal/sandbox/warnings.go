@@ -37,6 +37,9 @@ func (s *Sandbox) RollbackWarning(to Checkpoint) (text string, facts []Fact) {
 	made := to.Created.Local().Format(time.DateTime)
 	if s.Err != nil {
 		return fmt.Sprintf("The sandbox %q will be brought back from the checkpoint %q of %s, and will expose:", s.Name, to.Tag, made), s.Exposure()
+	} else if s.SavesOnlyWorkspace {
+		return fmt.Sprintf("The sandbox %q will return to the checkpoint %q of %s. Its processes end, and what has changed outside %s is lost for good.",
+			s.Name, to.Tag, made, Workspace), nil
 	}
 	return fmt.Sprintf("The sandbox %q will return to the checkpoint %q of %s. Its processes end. undo brings back what has changed since, until the next rollback or reset.",
 		s.Name, to.Tag, made), nil

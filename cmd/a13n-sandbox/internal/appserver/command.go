@@ -22,6 +22,7 @@ import (
 	"a13n-sandbox/cmd/a13n-sandbox/internal/exit"
 	"a13n-sandbox/cmd/a13n-sandbox/internal/run"
 	"a13n-sandbox/cmd/internal/child"
+	"a13n-sandbox/cmd/internal/sandbox"
 )
 
 //go:embed all:built
@@ -62,7 +63,7 @@ func serve(cmd *cobra.Command, address string, opens bool) error {
 	if err != nil {
 		return err
 	}
-	listener, err := listen(address)
+	listener, err := listen(address, publishedPorts(cmd.Context(), manager))
 	if err != nil {
 		return err
 	}
@@ -89,14 +90,40 @@ func serve(cmd *cobra.Command, address string, opens bool) error {
 	return nil
 }
 
-func listen(text string) (net.Listener, error) {
-	host, _, err := net.SplitHostPort(text)
+// publishedPorts returns the names of the sandboxes, by the ports of this machine that lead to them.
+func publishedPorts(ctx context.Context, manager *sandbox.Manager) map[int]string {
+	all, _ := manager.List(ctx) // the page tells of a driver that does not answer
+	published := map[int]string{}
+	for _, box := range all {
+		ports, _ := box.OpenPorts() // a sandbox has none that cannot be read
+		for _, p := range ports.Published {
+			published[int(p.Address.Port())] = box.Name
+		}
+	}
+	return published
+}
+
+// listen takes no published port, even of a sandbox that has stopped. To a browser, its pages would be the same site as ours.
+func listen(text string, published map[int]string) (net.Listener, error) {
+	host, port, err := net.SplitHostPort(text)
 	if err != nil {
 		return nil, fmt.Errorf("--listen takes ADDRESS:PORT: %w", err)
 	} else if !isLoopback(host) {
 		return nil, fmt.Errorf("--listen takes an address of the loopback, such as 127.0.0.1:7700: on %q others could read the token. To reach the page from another machine, use ssh -L", text)
 	}
-	return net.Listen("tcp", text)
+	listener, err := net.Listen("tcp", text)
+	if err != nil {
+		return nil, err
+	}
+	name, isPublished := published[listener.Addr().(*net.TCPAddr).Port]
+	if !isPublished {
+		return listener, nil
+	}
+	defer listener.Close()
+	if port != "0" {
+		return nil, fmt.Errorf("the sandbox %q has published the port %s, and a page of its own there could get the token: choose another", name, port)
+	}
+	return listen(text, published)
 }
 
 // openBrowser takes an address that has no token, since every account can read a program's arguments.

@@ -3,6 +3,7 @@ package appserver
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -128,8 +129,23 @@ func FuzzOnlyOwner(f *testing.F) {
 
 func TestOnlyTheLoopbackIsListenedOn(t *testing.T) {
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "example.test:0"} {
-		_, err := listen(address)
+		_, err := listen(address, nil)
 		require.ErrorContains(t, err, "ssh -L", address)
+	}
+}
+
+func TestNoPublishedPortIsListenedOn(t *testing.T) {
+	published := map[int]string{}
+	for port := 1; port < 1<<16; port++ {
+		if port%8 > 1 {
+			published[port] = "box"
+		}
+	}
+	for range 10 {
+		listener, err := listen("127.0.0.1:0", published)
+		require.NoError(t, err)
+		require.Empty(t, published[listener.Addr().(*net.TCPAddr).Port])
+		require.NoError(t, listener.Close())
 	}
 }
 

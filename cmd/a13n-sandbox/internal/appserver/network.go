@@ -63,14 +63,15 @@ type decision struct {
 	CanAllow bool `json:"canAllow,omitzero"`
 }
 
-func decisionOf(d *sandbox.Decision) decision {
+func (in inside) decisionOf(d *sandbox.Decision) decision {
 	detail := strings.ToLower(d.GetProtocol().String())
 	if d.GetPort() != 0 {
 		detail = fmt.Sprint(detail, " ", d.GetPort())
 	}
 	return decision{
 		Time: d.GetTime().AsTime(), Allowed: d.GetAllowed(), Count: max(d.GetCount(), 1), Host: d.GetHost(),
-		Detail: strings.TrimSpace(detail + " " + d.GetRequest()), Rule: d.GetRule(), CanAllow: strings.HasPrefix(netpolicy.Remedy(d, ""), "--allow-host "),
+		Detail: strings.TrimSpace(detail + " " + d.GetRequest()), Rule: d.GetRule(),
+		CanAllow: strings.HasPrefix(netpolicy.Remedy(d, ""), "--allow-host ") && !in.box.HasRuledOn(d),
 	}
 }
 
@@ -87,7 +88,7 @@ func (*server) decisions(ctx context.Context, in inside, _ target) (decisionList
 	}
 	made, err := in.Decisions(ctx, 0, 0)
 	slices.Reverse(made)
-	return decisionList{true, each(made, decisionOf)}, err
+	return decisionList{true, each(made, in.decisionOf)}, err
 }
 
 // amendParams have lists of hosts and sets. They can name no secret, no private host and no port of this machine.

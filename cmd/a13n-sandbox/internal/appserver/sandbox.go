@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
+	"a13n-sandbox/cmd/internal/ports"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/task"
 	"a13n-sandbox/proto/client"
@@ -24,9 +26,10 @@ func factsOf(facts []sandbox.Fact) []fact {
 // A description asks nothing of the sandbox's daemon, so one that does not answer can still be stopped, reset and deleted.
 type description struct {
 	summary
-	Facts        []fact `json:"facts"`
-	NetworkFacts []fact `json:"networkFacts"`
-	Ports        []port `json:"ports"`
+	Facts              []fact `json:"facts"`
+	NetworkFacts       []fact `json:"networkFacts"`
+	Ports              []port `json:"ports"`
+	SavesOnlyWorkspace bool   `json:"savesOnlyWorkspace"`
 	// WhyNoSteps is empty if it keeps steps.
 	WhyNoSteps    string `json:"whyNoSteps,omitempty"`
 	HomeWarning   string `json:"homeWarning,omitempty"`
@@ -46,13 +49,15 @@ type pulse struct {
 type port struct {
 	URL    string `json:"url"`
 	Inside uint16 `json:"inside"`
+	// IsOpen is false while the address may lead to something else.
+	IsOpen bool `json:"isOpen"`
 }
 
-func portOf(p sandbox.Published) port {
+func portOf(p sandbox.Published, isOpen bool) port {
 	if p.Address.Addr().IsUnspecified() {
 		p.Address = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), p.Address.Port())
 	}
-	return port{"http://" + p.Address.String() + "/", p.Inside}
+	return port{"http://" + p.Address.String() + "/", p.Inside, isOpen}
 }
 
 func (*server) describe(_ context.Context, box *sandbox.Sandbox, _ target) (description, error) {
@@ -60,8 +65,12 @@ func (*server) describe(_ context.Context, box *sandbox.Sandbox, _ target) (desc
 	if box.Err != nil {
 		return d, nil
 	}
-	ports, _ := box.OpenPorts() // a sandbox has none that cannot be read
-	d.Facts, d.NetworkFacts, d.Ports = factsOf(box.Exposure()), factsOf(box.NetworkFacts()), each(ports.Published, portOf)
+	open, _ := box.OpenPorts() // a sandbox has none that cannot be read
+	blocked, err := ports.BlockedOf(box)
+	d.Ports = each(open.Published, func(p sandbox.Published) port {
+		return portOf(p, box.State == sandbox.Running && err == nil && !slices.Contains(blocked.Published, p))
+	})
+	d.Facts, d.NetworkFacts, d.SavesOnlyWorkspace = factsOf(box.Exposure()), factsOf(box.NetworkFacts()), box.SavesOnlyWorkspace
 	if err := box.CheckSteps(); err != nil {
 		d.WhyNoSteps = err.Error()
 	}

@@ -27,9 +27,10 @@ type server struct {
 	codes     tickets[struct{}]
 	downloads tickets[pathParams]
 
-	// life ends at close, which waits for working.
+	// life ends at close, which waits for the requests that share serving, and then for working.
 	life    context.Context
 	end     context.CancelFunc
+	serving sync.RWMutex
 	working sync.WaitGroup
 
 	links    links
@@ -97,12 +98,14 @@ func newServer(ctx context.Context, manager *sandbox.Manager, page fs.FS) *serve
 // close cancels what is being set up, and returns once nothing is left half done.
 func (s *server) close() {
 	s.end()
+	s.serving.Lock()
+	defer s.serving.Unlock()
 	s.working.Wait()
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.working.Add(1)
-	defer s.working.Done()
+	s.serving.RLock()
+	defer s.serving.RUnlock()
 	setHeaders(w.Header())
 	if err := checkSource(r); err != nil {
 		refuse(w, http.StatusForbidden, err)

@@ -57,7 +57,8 @@ export interface Question {
 export interface Description extends Summary {
   facts: Fact[];
   networkFacts: Fact[];
-  ports: { url: string; inside: number }[];
+  ports: { url: string; inside: number; isOpen: boolean }[];
+  savesOnlyWorkspace: boolean;
   whyNoSteps?: string;
   homeWarning?: string;
   resetWarning: string;

@@ -74,6 +74,7 @@ test("a sandbox is made, used, reviewed, reset and deleted", async ({ page, app 
     await page.getByLabel("Choose notes.txt").uncheck();
     await button(page, "Apply 1 file").click();
     await expect(page.getByText("Applied 1 file")).toBeVisible();
+    await expect(page.getByLabel("Choose notes.txt")).not.toBeChecked();
     expect(await sh("ls -A; tail -n 1 cart.py")).toBe(".git\nREADME.md\ncart.py\nTAX = 0.2\n");
   });
 
@@ -137,6 +138,9 @@ test("rows follow the command line, and a question is shown until it is answered
   await button(page.getByRole("region", { name: "Waiting for you" }), "Deny").click();
   await refused;
   await expect(page.locator(".decision", { hasText: "other.test" }).first()).toContainText("Denied");
+
+  await cli("stop", "asker");
+  await expect(page.getByText("is not open now")).toBeVisible();
 
   await page.goto(app.at("/sandbox/files?name=trusted"));
   await expect(page.getByText("This sandbox has stopped")).toBeVisible();

@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { targetOf } from "../api";
 import { act, useAction, useCall } from "../calls";
 import { Button, Empty, Notice, Pending } from "../parts/basics";
@@ -14,6 +14,8 @@ export function Changes({ box }: { box: Sandbox }) {
   const [look, setLook] = useState({ number: 0, step: box.step });
   const { data, failure, isStale } = useCall("changes", box.project ? targetOf(box) : undefined, { version: look.number });
   const [outcome, setOutcome] = useState<Applied>();
+  // What the user has left out stays so in the next comparison.
+  const leftOut = useRef(new Set<string>()).current;
   const reload = (applied?: Applied) => {
     setOutcome(applied);
     setLook({ number: look.number + 1, step: box.step });
@@ -32,14 +34,26 @@ export function Changes({ box }: { box: Sandbox }) {
     <>
       {box.step !== data.step && box.step !== look.step && <Notice action={<Button onClick={() => reload()}>Show the latest</Button>}>The sandbox has changed since this was compared.</Notice>}
       {outcome && <Outcome box={box} applied={outcome} onReverted={() => reload()} />}
-      <Chooser box={box} changes={data} onDone={reload} />
+      <Chooser box={box} changes={data} leftOut={leftOut} onDone={reload} />
     </>
   );
 }
 
-function Chooser({ box, changes: { files, step, summary, notes }, onDone }: { box: Sandbox; changes: ChangeList; onDone: (applied?: Applied) => void }) {
+interface ChooserProps {
+  box: Sandbox;
+  changes: ChangeList;
+  leftOut: Set<string>;
+  onDone: (applied?: Applied) => void;
+}
+
+function Chooser({ box, changes: { files, step, summary, notes }, leftOut, onDone }: ChooserProps) {
   const usual = files.filter((file) => !file.held);
-  const [chosen, setChosen] = useState(() => new Set(usual));
+  const [chosen, setChosen] = useState(() => new Set(usual.filter(({ path }) => !leftOut.has(path))));
+  const choose = (next: Change[]) => {
+    const set = new Set(next);
+    for (const file of usual) leftOut[set.has(file) ? "delete" : "add"](file.path);
+    setChosen(set);
+  };
   const [conflicts, setConflicts] = useState<Remark[]>();
   const [isAsking, setAsking] = useState(false);
   const shown = useAddress().searchParams.get("file");
@@ -51,7 +65,7 @@ function Chooser({ box, changes: { files, step, summary, notes }, onDone }: { bo
     else onDone(applied);
   };
   const checkbox = (file: Change) => {
-    const toggle = () => setChosen(new Set(chosen.has(file) ? [...chosen].filter((other) => other !== file) : [...chosen, file]));
+    const toggle = () => choose(chosen.has(file) ? [...chosen].filter((other) => other !== file) : [...chosen, file]);
     return <input type="checkbox" aria-label={`Choose ${shownPath(file.path)}`} checked={chosen.has(file)} onChange={toggle} />;
   };
   const left = notes.map(sentence).join(" ");
@@ -67,7 +81,7 @@ function Chooser({ box, changes: { files, step, summary, notes }, onDone }: { bo
   }
   return (
     <>
-      {failure && <Notice tone="error">Nothing was applied. {sentence(failure.message)}</Notice>}
+      {failure && <Notice tone="error">{failure.kind === "lost" ? "Compare again to see whether that was applied." : "Nothing was applied."} {sentence(failure.message)}</Notice>}
       <div class="panel">
         <div class="toolbar">
           <input
@@ -75,7 +89,7 @@ function Chooser({ box, changes: { files, step, summary, notes }, onDone }: { bo
             aria-label="Choose all that are not held back"
             checked={chosen.size > 0}
             indeterminate={chosen.size > 0 && chosen.size < files.length}
-            onChange={() => setChosen(new Set(chosen.size > 0 ? [] : usual))}
+            onChange={() => choose(chosen.size > 0 ? [] : usual)}
           />
           <p><strong>{summary}</strong> <span class="muted">{left}</span></p>
           <Button onClick={() => onDone()}>Compare again</Button>

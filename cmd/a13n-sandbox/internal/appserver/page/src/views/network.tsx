@@ -56,9 +56,10 @@ export function Network({ box }: { box: Sandbox }) {
 export function Ports({ box }: { box: Sandbox }) {
   return (
     <Card title="Published ports">
-      {box.ports.map(({ url, inside }) => (
+      {box.ports.map(({ url, inside, isOpen }) => (
         <p key={url}>
-          <a href={url} target="_blank" rel="noopener noreferrer">{url} <Icon name="external" /></a> <span class="muted">leads to its port {inside}</span>
+          {isOpen ? <a href={url} target="_blank" rel="noopener noreferrer">{url} <Icon name="external" /></a> : url}{" "}
+          <span class="muted">{isOpen ? "leads" : "is not open now, and would lead"} to its port {inside}</span>
         </p>
       ))}
       {box.ports.length === 0 && <p class="muted">None. To reach a server in it, use <code>a13n-sandbox ports --publish</code>.</p>}

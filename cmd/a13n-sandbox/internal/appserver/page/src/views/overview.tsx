@@ -37,6 +37,11 @@ export function StartButton({ box }: { box: Sandbox }) {
   return <Button kind="primary" isBusy={isBusy} onClick={() => run(() => act("start", targetOf(box)))}>Start</Button>;
 }
 
+/** Says what a checkpoint or a fork has. */
+function saved(box: Sandbox): string {
+  return box.savesOnlyWorkspace ? "only the files in /workspace" : "all of the sandbox’s files";
+}
+
 function Item({ title, text, children }: { title: string; text: string; children: ComponentChildren }) {
   return (
     <div class="item">
@@ -73,7 +78,7 @@ function Checkpoints({ box }: { box: Sandbox }) {
       {isRolledBack && <Notice action={<Button icon="undo" isBusy={undoing.isBusy} onClick={() => undoing.to(undefined)}>Undo</Button>}>The sandbox was rolled back.</Notice>}
       {!data && <Pending failure={failure} />}
       {data?.lost && <Notice tone="warning">{sentence(data.lost)}</Notice>}
-      {data?.checkpoints.length === 0 && <p class="muted">A checkpoint saves all of the sandbox’s files, to come back to. There is none yet.</p>}
+      {data?.checkpoints.length === 0 && <p class="muted">A checkpoint saves {saved(box)}, to come back to. There is none yet.</p>}
       {data?.checkpoints.toReversed().map((checkpoint) => (
         <Item key={checkpoint.tag} title={visible(checkpoint.tag)} text={clock(checkpoint.created)}>
           <Button aria-label={`Roll back to ${checkpoint.tag}`} onClick={() => choose(checkpoint)}>Roll back</Button>
@@ -120,7 +125,7 @@ function Life({ box, isUsable }: { box: Sandbox; isUsable: boolean }) {
               <StartButton box={box} />
             </Item>
           )}
-          <Item title="Fork" text="Make a second sandbox with the same files.">
+          <Item title="Fork" text="Make a second sandbox from this one.">
             <Button onClick={() => ask("fork")}>Fork</Button>
           </Item>
           <Item title="Reset" text="Make it anew, and lose its files and steps.">
@@ -138,7 +143,7 @@ function Life({ box, isUsable }: { box: Sandbox; isUsable: boolean }) {
       )}
       {asking === "fork" && (
         <Confirm title={`Fork ${name}`} verb="Fork" onConfirm={fork} onClose={close}>
-          <p>The fork gets the same files, steps and settings, and neither its processes nor its ports. Nothing is lost.</p>
+          <p>The fork gets {saved(box)} and its settings, and neither its processes nor its ports. Nothing is lost.</p>
           <Field label="The fork’s name">
             <Input required autofocus value={twin} onChange={setTwin} />
           </Field>
