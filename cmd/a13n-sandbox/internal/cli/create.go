@@ -18,7 +18,8 @@ by its name. It prints what the sandbox exposes.
 
 It starts from a preset, blank by default, or from any --image: a registry's reference, oci:DIR,
 docker-archive:FILE, docker-daemon:NAME, tar:FILE, or host for this machine's own programs.
-The native driver needs no container engine; the container driver uses Docker or Podman.
+The native driver needs no container engine. The others use Docker or Podman, a Kubernetes
+cluster, Apple's container or WSL: doctor tells which this machine has.
 
 The network reaches public addresses, and not this machine, its neighbours or a cloud's
 metadata service. A13N_ENVD_EGRESS_PRIVATE_RANGES opens private ranges, and --network open
