@@ -67,8 +67,8 @@ func (c *Client) Exec(ctx context.Context, command Command) error {
 	}
 	defer conn.CloseNow() //nolint:errcheck // the status has told how it went
 	conn.SetReadLimit(-1) // a message is streamed
+	go keepAlive(ctx, conn)
 	if command.Stdin != nil {
-		go keepAlive(ctx, conn)
 		go func() {
 			if err := sendInput(ctx, conn, command.Stdin); err != nil {
 				cancel(err)

@@ -194,15 +194,7 @@ func (d *draft) inherit(ctx context.Context) error {
 	if !old.hasKeeper() {
 		return nil
 	}
-	if d.stored.Checkpoints = slices.Clone(old.stored.Checkpoints); old.loss != "" {
-		rescued := old.rescue()
-		rescued.File = "lost-" + old.Pod.UID
-		if err := old.Pod.save(ctx, rescued); err != nil {
-			return fmt.Errorf("save its last workspace: %w", err)
-		}
-		d.stored.Checkpoints = append(d.stored.Checkpoints, rescued)
-	}
-	if len(d.stored.Checkpoints) == 0 {
+	if d.stored.Checkpoints = slices.Clone(old.stored.Checkpoints); len(d.stored.Checkpoints) == 0 {
 		return nil
 	} else if err := old.Pod.copyTo(ctx, d.Pod, keeperCheckpoints); err != nil {
 		return fmt.Errorf("copy its checkpoints: %w", err)
@@ -213,6 +205,14 @@ func (d *draft) inherit(ctx context.Context) error {
 func (d *draft) restore(ctx context.Context, tag string, withSteps bool) error {
 	if d.replaces.loss == "" {
 		d.leaves = sandbox.RolledBackFrom
+	} else if tag == d.replaces.rescue().Tag {
+		// Straight from the old workspace, since the old keeper may have no room to save it.
+		if err := d.inherit(ctx); err != nil {
+			return err
+		}
+		return d.replaces.Pod.copyTo(ctx, d.Pod, sandbox.Workspace)
+	} else if err := d.replaces.saveRescue(ctx); err != nil {
+		return fmt.Errorf("its last workspace cannot be kept, so roll back to %q first: %w", d.replaces.rescue().Tag, err)
 	}
 	if err := d.inherit(ctx); err != nil {
 		return err

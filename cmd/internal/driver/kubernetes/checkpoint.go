@@ -25,9 +25,22 @@ func (c checkpoint) public() sandbox.Checkpoint {
 
 func (c checkpoint) path() string { return keeperCheckpoints + "/" + c.File }
 
-// rescue is the checkpoint that stands for the workspace of a sandbox whose container has ended. A rollback saves it.
+// rescue is the checkpoint that stands for the workspace of a sandbox whose container has ended. A rollback to another saves it.
 func (p *place) rescue() checkpoint {
 	return newCheckpoint("lost" + p.Pod.Name[strings.LastIndexByte(p.Pod.Name, '-')+1:])
+}
+
+// saveRescue makes it a checkpoint like the others. A second try writes the same file.
+func (p *place) saveRescue(ctx context.Context) error {
+	rescued := p.rescue()
+	rescued.File = "lost-" + p.Pod.UID
+	if err := p.Pod.save(ctx, rescued); err != nil {
+		return err
+	}
+	return p.update(ctx, func(s *stored) error {
+		s.Checkpoints = append(slices.DeleteFunc(slices.Clone(s.Checkpoints), func(c checkpoint) bool { return c.Tag == rescued.Tag }), rescued)
+		return nil
+	})
 }
 
 func (p *place) Checkpoints(context.Context) (checkpoints []sandbox.Checkpoint, _ error) {
@@ -37,8 +50,8 @@ func (p *place) Checkpoints(context.Context) (checkpoints []sandbox.Checkpoint, 
 	for _, c := range p.stored.Checkpoints {
 		checkpoints = append(checkpoints, c.public())
 	}
-	if p.loss != "" {
-		checkpoints = append(checkpoints, p.rescue().public())
+	if rescue := p.rescue(); p.loss != "" && !slices.Contains(sandbox.Tags(checkpoints), rescue.Tag) {
+		checkpoints = append(checkpoints, rescue.public())
 	}
 	return checkpoints, nil
 }

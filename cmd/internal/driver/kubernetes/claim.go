@@ -20,7 +20,7 @@ const (
 	claimPatience = 4 * renewPause
 )
 
-// Claim implements sandbox.Claimer. It follows Abilities.
+// Claim implements sandbox.Claimer. It follows Abilities, and comes before any other call.
 func (d *Driver) Claim(ctx context.Context, lose func(error)) (release func(), _ error) {
 	secrets := d.api.Secrets()
 	errTaken := fmt.Errorf("another server has the namespace %q: stop it, or give each a namespace of its own", d.api.Namespace)
@@ -33,6 +33,8 @@ func (d *Driver) Claim(ctx context.Context, lose func(error)) (release func(), _
 	} else if err != nil {
 		return nil, err
 	}
+	// The holder is the only server, so what a killed one has left is its own at once.
+	d.maker = func() (string, error) { return claimName, nil }
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var renewing sync.WaitGroup
 	renewing.Go(func() {

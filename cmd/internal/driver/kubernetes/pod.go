@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -32,16 +33,22 @@ const (
 
 // watch calls isDone with the pod, or with nil if it is gone, until that returns true or an error.
 func watch(ctx context.Context, api *kubeapi.Client, name string, isDone func(*kubeapi.Pod) (bool, error)) error {
-	for pause := firstPause; ; pause = min(pause+pause/20, longestPause) {
+	const tolerated = 30 // failures in a row, as while an API server restarts
+	for pause, failures := firstPause, 0; ; pause = min(pause+pause/20, longestPause) {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 		found, err := api.Pods().Get(ctx, name)
-		if err != nil {
+		if code := kubeapi.CodeOf(err); err != nil && (code == 0 || code >= http.StatusInternalServerError) && failures < tolerated {
+			pause, failures = longestPause, failures+1
+			continue
+		} else if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
-		} else if done, err := isDone(found); done || err != nil {
+		}
+		failures = 0
+		if done, err := isDone(found); done || err != nil {
 			return err
 		}
 	}
@@ -66,6 +73,9 @@ func (p pod) awaitStart(ctx context.Context) (started *kubeapi.Pod, _ error) {
 			if isPull := strings.Contains(waiting.Reason, "ImagePull"); isPull && !isThrottled || !isPull && strings.HasSuffix(waiting.Reason, "Error") || waiting.Reason == "InvalidImageName" {
 				return false, errors.New(cmp.Or(waiting.Message, waiting.Reason))
 			}
+		}
+		if end := statusIn(found, keeperName).State.Terminated; end != nil {
+			return false, fmt.Errorf("%w (%s): %.500q", errNoKeeper, end.Reason, end.Message)
 		}
 		return isRunning(found, sandboxName) && isRunning(found, keeperName), nil
 	})

@@ -73,7 +73,7 @@ func (d *Driver) abandoned(ctx context.Context, selector string) ([]*kubeapi.Pod
 		since, _ := strconv.ParseInt(found.Labels[labelSince], 10, 64)
 		isOver := time.Since(time.Unix(since, 0)) > maxChangeTime
 		if slices.Contains(containerIn(found, sandboxName).Command, launch.Leased) {
-			isOver = found.Status.Phase == "Succeeded" || found.Status.Phase == "Failed"
+			isOver = isOver && found.Status.Phase == "Pending" || found.Status.Phase == "Succeeded" || found.Status.Phase == "Failed"
 		}
 		return found.Labels[labelMaker] != maker && !isOver
 	}), err
