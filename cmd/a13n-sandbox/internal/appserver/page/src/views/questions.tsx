@@ -42,7 +42,7 @@ function Waiting({ box, question: { id, host, port, reason, method = "", params,
     <Notice tone="warning" action={answers}>
       <p>
         {host ? "A connection to" : "A call of"} <strong class="mono">{visible(host ?? method)}</strong>
-        {port && `, port ${port},`} waits for you. <span aria-hidden="true">{seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`} left.</span>
+        {port && `, port ${port},`} waits for you. {host && "An answer covers every port. "}<span aria-hidden="true">{seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`} left.</span>
       </p>
       {reason && <p>The agent says: {visible(reason)}</p>}
       {params && <p class="mono">{visible(params)}</p>}
