@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sys/unix"
 
-	_ "a13n-sandbox/cmd/a13n-envd/internal/warm" // for its initializer
 	"a13n-sandbox/cmd/internal/firstgc"
 	"a13n-sandbox/daemon"
 	"a13n-sandbox/daemon/audit"

@@ -5,7 +5,6 @@ import (
 	"os"
 
 	"a13n-sandbox/cmd/a13n-sandbox/internal/cli"
-	_ "a13n-sandbox/cmd/a13n-sandbox/internal/warm" // for its initializer
 	"a13n-sandbox/cmd/internal/engine"
 	"a13n-sandbox/cmd/internal/firstgc"
 	"a13n-sandbox/cmd/internal/userns"

@@ -20,7 +20,6 @@ import (
 	"a13n-sandbox/session/worker/internal/ports"
 	"a13n-sandbox/session/worker/internal/process"
 	"a13n-sandbox/session/worker/internal/search"
-	_ "a13n-sandbox/session/worker/internal/warm" // for its initializer
 )
 
 // Requested reports whether the daemon started this process, with these
