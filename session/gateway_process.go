@@ -79,7 +79,8 @@ func (gs *gateways) spawn(linkEnd *os.File, sockets *egress.Sockets) (_ *child, 
 		// To follow a limit on CPU, the runtime would keep files of its cgroup open.
 		Env:   []string{fmt.Sprint("GOMAXPROCS=", min(runtime.GOMAXPROCS(0), maxGatewayProcessors)), "GODEBUG=containermaxprocs=0,updatemaxprocs=0"},
 		Files: append([]uintptr{0: out, 1: out, 2: out, link.WorkerDescriptor: linkEnd.Fd()}, sockets.Descriptors()...),
-		Sys:   new(syscall.SysProcAttr),
+		// A group of its own keeps Ctrl-C from it. With setsid the kernel would also schedule it apart, which slows a download by a tenth.
+		Sys: &syscall.SysProcAttr{Setpgid: true},
 	}
 	confine.PrepareGateway(attr.Sys)
 	started, err := spawn(gs.reaper, link.GatewayArgument, attr)

@@ -31,8 +31,7 @@ type child struct {
 func spawn(children *reaper.Reaper, argument string, attr *syscall.ProcAttr) (_ *child, err error) {
 	p := &child{pidfd: -1, reaped: make(chan struct{})}
 	attr.Dir, attr.Env = "/", append(runtimeEnvironment(), attr.Env...)
-	// With setsid, a terminal's Ctrl-C reaches only the daemon, which then shuts the child down in order.
-	attr.Sys.Setsid, attr.Sys.PidFD = true, &p.pidfd
+	attr.Sys.PidFD = &p.pidfd
 	if p.pid, err = children.Spawn("/proc/self/exe", []string{"a13n-envd", argument}, attr, p.changed); err != nil {
 		return nil, err
 	}
@@ -48,7 +47,8 @@ func spawnWorker(children *reaper.Reaper, linkEnd *os.File, setup *linkpb.Setup,
 	defer devNull.Close()
 	attr := &syscall.ProcAttr{
 		Files: []uintptr{0: devNull.Fd(), 1: devNull.Fd(), 2: uintptr(unix.Stderr), link.WorkerDescriptor: linkEnd.Fd()},
-		Sys:   new(syscall.SysProcAttr),
+		// A terminal's Ctrl-C then reaches only the daemon, which shuts the worker down in order.
+		Sys: &syscall.SysProcAttr{Setsid: true},
 	}
 	if setup.GetJail() != nil && joined == nil {
 		confine.Prepare(attr.Sys, setup.GetJail())
