@@ -22,8 +22,9 @@ import (
 const (
 	// idleConnections lets a burst of calls find their connections again.
 	idleConnections = 32
-	// idlePatience is shorter than a daemon's: a request that crosses its hang-up is lost.
-	idlePatience    = 15 * time.Second
+	// idlePatience is half of the 10 s after which a daemon closes a connection that has had no request, as one does
+	// whose call found another free first. A request that crosses that close is lost.
+	idlePatience    = 5 * time.Second
 	httpBufferBytes = 64 << 10
 	// downloadBufferBytes empties a socket in few reads, each of which wakes the sender.
 	downloadBufferBytes = 1 << 20
