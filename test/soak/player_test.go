@@ -151,15 +151,18 @@ func (p *player) recover(ctx context.Context) error {
 // name lets the Host find a Session whose open, attach or close has gone unanswered.
 func (p *player) name() string { return filepath.Base(p.home) }
 
-// leave keeps the faults from a Session that is ending.
+// leave keeps the faults from a Session that is ending. A kill that came before it still excuses the close.
 func (p *player) leave() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.isBetween, p.worker, p.killed, p.gateway, p.isOffline = true, nil, false, nil, false
+	p.isBetween, p.worker, p.gateway, p.isOffline = true, nil, nil, false
 }
 
 func (p *player) open(ctx context.Context) error {
 	p.leave()
+	p.mu.Lock()
+	p.killed = false
+	p.mu.Unlock()
 	err := p.line.use(ctx, func(device *client.Device) error {
 		p.device = device
 		for {
