@@ -46,3 +46,20 @@ func TestADaemonThatStopsWithAnswersUnreadOnANetworkFails(t *testing.T) {
 		require.Regexp(t, undelivered, server.Log.String())
 	})
 }
+
+func TestAHostThatLeavesAsTheDaemonStopsIsOwedNothing(t *testing.T) {
+	t.Parallel()
+	harness.Over(t, harness.Networked, func(t *testing.T) {
+		server := harness.Serve(t, harness.Config{})
+		daemon := server.Connect(t, client.Options{})
+		s := daemon.Open(t)
+		go func() {
+			_, _ = s.ShellExec(s.Ctx, &eipv1.ShellExecParams{Request: harness.Sh("touch started; exec sleep 600")})
+		}()
+		harness.Until(t, "the command runs", func() bool { return len(s.Names(t)) > 0 })
+		require.NoError(t, server.Cmd.Process.Signal(syscall.SIGTERM))
+		_ = daemon.Device.Close() // the daemon may have hung up first
+		server.Kill(0)
+		require.Zero(t, server.Cmd.ProcessState.ExitCode(), server.Log.String())
+	})
+}

@@ -23,7 +23,12 @@ const (
 	flushPatience = time.Second
 )
 
-var errHostLeft = fmt.Errorf("%w: the Host closed it", wsconn.ErrLost)
+var (
+	errHostLeft   = fmt.Errorf("%w: the Host closed it", wsconn.ErrLost)
+	errNotReading = fmt.Errorf("%w: the Host has stopped reading", wsconn.ErrLost)
+	errNoGreeting = fmt.Errorf("%w: the Host sent no initialize", wsconn.ErrLost)
+	errNoPong     = fmt.Errorf("%w: the Host answered no ping", wsconn.ErrLost)
+)
 
 // isTransient reports whether dialling again may help. It does not if the Host broke the framing, since it would do so again.
 func isTransient(err error) bool {
@@ -53,13 +58,17 @@ func (c *caller) serve(ctx context.Context, conn *wsconn.Conn, principal audit.P
 		defer close(flushed)
 		server.Wait()
 	})
-	if err = context.Cause(open); !errors.Is(err, wsconn.ErrLost) {
+	err = context.Cause(open)
+	stalled := errors.Is(err, errNotReading)
+	if !errors.Is(err, wsconn.ErrLost) {
 		select {
 		case <-flushed:
 		case <-time.After(flushPatience):
+			stalled = true
 		}
 	}
-	if ctx.Err() != nil {
+	// A Host that has left is owed no answer.
+	if stalled && ctx.Err() != nil {
 		c.undelivered = server.Undelivered()
 	}
 	return server.Initialized() && host.delivered > 1, err
@@ -112,7 +121,7 @@ func (p *peer) ReadMessage() (wire.MessageKind, *wire.Buffer, error) {
 }
 
 func (p *peer) WriteMessage(kind wire.MessageKind, head, payload []byte) error {
-	defer time.AfterFunc(sendPatience, func() { p.giveUp("the Host has stopped reading") }).Stop()
+	defer time.AfterFunc(sendPatience, func() { p.giveUp(errNotReading) }).Stop()
 	return p.conn.WriteMessage(kind, head, payload)
 }
 
@@ -122,10 +131,10 @@ func (p *peer) watch(server *framed.Server) {
 		select {
 		case <-p.open.Done():
 		case <-server.Broken():
-			p.giveUp(server.Err().Error())
+			p.giveUp(fmt.Errorf("%w: %w", wsconn.ErrLost, server.Err()))
 		case <-greeting:
 			if !server.Initialized() {
-				p.giveUp("the Host sent no initialize")
+				p.giveUp(errNoGreeting)
 			}
 		case <-pings:
 			p.ping()
@@ -137,11 +146,11 @@ func (p *peer) ping() {
 	ctx, cancel := context.WithTimeout(p.open, pongPatience)
 	defer cancel()
 	if p.conn.Ping(ctx) != nil && p.open.Err() == nil {
-		p.giveUp("the Host answered no ping")
+		p.giveUp(errNoPong)
 	}
 }
 
-func (p *peer) giveUp(reason string) {
-	p.end(fmt.Errorf("%w: %s", wsconn.ErrLost, reason))
+func (p *peer) giveUp(cause error) {
+	p.end(cause)
 	p.conn.Abort()
 }
