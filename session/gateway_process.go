@@ -68,7 +68,7 @@ func (gs *gateways) launch(ctx context.Context, sockets *egress.Sockets, reports
 
 // spawn gives the child a pipe as its standard streams, since the daemon's stderr may be a terminal or a log.
 // The caller closes the end that is returned. Neither end blocks, so what overflows the pipe is lost.
-func (gs *gateways) spawn(linkEnd *os.File, sockets *egress.Sockets) (_ *child, stderr int, _ error) {
+func (gs *gateways) spawn(linkEnd *os.File, sockets *egress.Sockets) (started *child, stderr int, err error) {
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return nil, -1, os.NewSyscallError("pipe2", err)
@@ -82,8 +82,14 @@ func (gs *gateways) spawn(linkEnd *os.File, sockets *egress.Sockets) (_ *child, 
 		// A group of its own keeps Ctrl-C from it. With setsid the kernel would also schedule it apart, which slows a download by a tenth.
 		Sys: &syscall.SysProcAttr{Setpgid: true},
 	}
-	confine.PrepareGateway(attr.Sys)
-	started, err := spawn(gs.reaper, link.GatewayArgument, attr)
+	program := ownProgram
+	if confine.PrepareGateway(attr.Sys); attr.Sys.Cloneflags&unix.CLONE_NEWUSER != 0 {
+		program = "/proc/self/fd/0"
+		attr.Files[0], err = gs.program.descriptor()
+	}
+	if err == nil {
+		started, err = spawn(gs.reaper, program, link.GatewayArgument, attr)
+	}
 	if err != nil {
 		return nil, -1, errors.Join(err, unix.Close(pipe[0]))
 	}

@@ -24,6 +24,7 @@ type gateways struct {
 	service *egress.Service
 	// account is their UID and GID, or zero if they keep the daemon's.
 	account uint32
+	program unreadableProgram
 	reaper  *reaper.Reaper
 	steps   *stepper
 	log     *zap.Logger

@@ -27,12 +27,14 @@ type child struct {
 	reaped  chan struct{}
 }
 
-// spawn starts this binary with argument, forking on the calling thread. It fills in the rest of attr.
-func spawn(children *reaper.Reaper, argument string, attr *syscall.ProcAttr) (_ *child, err error) {
+const ownProgram = "/proc/self/exe"
+
+// spawn starts program, which is this binary or a copy, forking on the calling thread. It fills in the rest of attr.
+func spawn(children *reaper.Reaper, program, argument string, attr *syscall.ProcAttr) (_ *child, err error) {
 	p := &child{pidfd: -1, reaped: make(chan struct{})}
 	attr.Dir, attr.Env = "/", append(runtimeEnvironment(), attr.Env...)
 	attr.Sys.PidFD = &p.pidfd
-	if p.pid, err = children.Spawn("/proc/self/exe", []string{"a13n-envd", argument}, attr, p.changed); err != nil {
+	if p.pid, err = children.Spawn(program, []string{"a13n-envd", argument}, attr, p.changed); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -55,7 +57,7 @@ func spawnWorker(children *reaper.Reaper, linkEnd *os.File, setup *linkpb.Setup,
 	}
 	var p *child
 	fork := func() (err error) {
-		p, err = spawn(children, link.WorkerArgument, attr)
+		p, err = spawn(children, ownProgram, link.WorkerArgument, attr)
 		return err
 	}
 	switch {

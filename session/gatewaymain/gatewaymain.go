@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"a13n-sandbox/egress/gateway"
 	"a13n-sandbox/egress/gatewaypb"
 	eipv1 "a13n-sandbox/proto/eip/v1"
@@ -28,6 +30,10 @@ func Requested(args []string) bool { return len(args) == 1 && args[0] == link.Ga
 func Run() error {
 	// net/http quotes stray bytes from servers there, which may have been sent a secret.
 	log.SetOutput(io.Discard)
+	// Standard input may be the copy of the program from which other gateways start too.
+	if err := unix.Dup3(unix.Stdout, unix.Stdin, 0); err != nil {
+		return os.NewSyscallError("dup3", err)
+	}
 	// The daemon is trusted, and has its own limits.
 	l, err := link.New(os.NewFile(link.WorkerDescriptor, "link"), link.Limits{MessageBytes: math.MaxUint32, Calls: math.MaxInt})
 	if err != nil {

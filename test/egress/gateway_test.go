@@ -5,9 +5,11 @@ package egress
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -56,6 +58,12 @@ func TestAGatewayHasNoRightsAndStartsAtTheFirstPacket(t *testing.T) {
 			require.Empty(t, status["Groups"])
 		}
 		require.Equal(t, want, harness.RequireNoRights(t, gateway, daemon))
+
+		// Reading that link takes the same right as reading the process's memory.
+		peek := exec.Command("readlink", "--verbose", fmt.Sprintf("/proc/%d/exe", gateway))
+		peek.Env, peek.SysProcAttr = []string{}, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(want), Gid: uint32(want)}}
+		said, _ := peek.CombinedOutput()
+		require.Contains(t, string(said), "Permission denied", "to another process of its account")
 
 		environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", gateway))
 		require.NoError(t, err)
