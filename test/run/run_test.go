@@ -66,6 +66,19 @@ func TestARunWorksOnACopyAndReturnsToIt(t *testing.T) {
 	require.Contains(t, d.Fail("run", "make"), "run -- make")
 }
 
+func TestARunThatNeedsAnotherDaemonChangesNothing(t *testing.T) {
+	d := newDeveloper(t, users.Range, repository)
+	d.Driver("container")
+	d.Env = append(d.Env, "A13N_SANDBOX_IMAGE="+harness.ImageName())
+	name := "run-" + filepath.Base(d.Home)
+	t.Cleanup(func() { d.try("", "delete", "--yes", name) })
+
+	d.run("true", "--driver=container", "--name", name, "--network=none")
+	d.sh("echo later >src/draft")
+	require.Regexp(t, `(?s)made without the gateway.*--new`, d.Fail("run", "--allow-host", "other.test", "--", "true"))
+	require.Equal(t, "draft\n", d.Sh(name, "cat src/draft"))
+}
+
 func TestWithPipesAHangUpLeavesTheProgramAndTerminateEndsIt(t *testing.T) {
 	d := newDeveloper(t, users.Single, "touch file")
 	const script = `trap 'echo ending; exit 5' TERM; echo started; while :; do sleep 0.05; done`

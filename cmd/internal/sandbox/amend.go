@@ -36,9 +36,7 @@ func (s *Sandbox) Amend(ctx context.Context, a Amendment) error {
 			return fmt.Errorf("the sandbox %q does not start: %w", s.Name, err)
 		}
 		err := s.amend(ctx, a)
-		if restart, ok := errors.AsType[*RestartError](err); ok && s.SavesOnlyWorkspace {
-			err = fmt.Errorf("the sandbox %q would need another daemon for that, and its files outside %s would not last through the change: make a new one with that network", s.Name, Workspace)
-		} else if ok && a.MayRestart {
+		if restart, ok := errors.AsType[*RestartError](err); ok && a.MayRestart {
 			if err = s.relaunch(ctx); err == nil {
 				if err = s.amend(ctx, a); errors.As(err, &restart) {
 					err = fmt.Errorf("the sandbox %q still has the daemon of an earlier release: install today's a13n-envd beside a13n-sandbox", s.Name)
@@ -54,13 +52,17 @@ func (s *Sandbox) Amend(ctx context.Context, a Amendment) error {
 	})
 }
 
-// CheckAmendment returns what Amend would refuse before it asks the daemon. It changes nothing.
-func (s *Sandbox) CheckAmendment(a Amendment) error {
+// CheckAmendment returns what Amend would refuse before it gives the daemon at c a policy. It changes nothing.
+func (s *Sandbox) CheckAmendment(c *Connection, a Amendment) error {
 	a, err := a.settle()
-	if err == nil {
-		_, err = s.amendedBy(a, time.Now())
+	if err = cmp.Or(err, Spec{Secrets: a.Secrets}.CheckSecrets(), s.checkAmendable(a)); err != nil {
+		return err
 	}
-	return cmp.Or(err, Spec{Secrets: a.Secrets}.CheckSecrets(), s.checkAmendable(a))
+	after, err := s.amendedBy(a, time.Now())
+	if err != nil {
+		return err
+	}
+	return s.checkDaemon(c, a, after)
 }
 
 func (s *Sandbox) checkAmendable(a Amendment) error {
@@ -112,13 +114,8 @@ func (s *Sandbox) amend(ctx context.Context, a Amendment) error {
 		return err
 	}
 	defer connection.Close()
-	switch {
-	case !connection.HasGateway() && len(a.Deny) == 0 && (after.Network == NetworkNone || !after.NeedsGateway()):
-		return nil // it is so already. A denial must also outlast a later allow
-	case !connection.HasGateway():
-		return &RestartError{s.restartCost("was made without the gateway")}
-	case !connection.hasRules() && after.policy().GetExtraRules() != nil:
-		return &RestartError{s.restartCost("has the daemon of an earlier release")}
+	if err := s.checkDaemon(connection, a, after); err != nil || !connection.HasGateway() {
+		return err
 	}
 	if err := connection.enforce(ctx, narrowed, nil); err != nil {
 		return err
@@ -138,12 +135,29 @@ func (s *Sandbox) amend(ctx context.Context, a Amendment) error {
 	return err
 }
 
-func (s *Sandbox) restartCost(why string) string {
+// checkDaemon refuses an Amendment, which leads to after, if the daemon at c cannot enforce it.
+func (s *Sandbox) checkDaemon(c *Connection, a Amendment, after Spec) error {
+	switch {
+	case !c.HasGateway() && len(a.Deny) == 0 && (after.Network == NetworkNone || !after.NeedsGateway()):
+		return nil // it is so already. A denial must also outlast a later allow
+	case !c.HasGateway():
+		return s.errRestart("was made without the gateway")
+	case !c.hasRules() && after.policy().GetExtraRules() != nil:
+		return s.errRestart("has the daemon of an earlier release")
+	default:
+		return nil
+	}
+}
+
+func (s *Sandbox) errRestart(why string) error {
+	if s.SavesOnlyWorkspace {
+		return fmt.Errorf("the sandbox %q would need another daemon for that, and its files outside %s would not last through the change: make a new one with that network", s.Name, Workspace)
+	}
 	cost := fmt.Sprintf("The sandbox %q %s, so this takes a checkpoint and a rollback to it. Its files stay, and its processes end.", s.Name, why)
 	if s.GatewayCost != "" {
 		cost += " " + s.GatewayCost
 	}
-	return cost
+	return &RestartError{cost}
 }
 
 // relaunch gives the sandbox today's daemon, with a gateway. The caller holds the lock.

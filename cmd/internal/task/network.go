@@ -68,7 +68,7 @@ func (t *Task) amendment() (*sandbox.Amendment, error) {
 	if reflect.ValueOf(a).IsZero() {
 		return nil, nil
 	}
-	return &a, box.CheckAmendment(a)
+	return &a, box.CheckAmendment(t.Connection, a)
 }
 
 // amend connects anew, since a connection has the network that it was made with.
