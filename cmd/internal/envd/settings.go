@@ -1,6 +1,7 @@
 package envd
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -104,6 +105,9 @@ type Bounds struct {
 	variables []string
 }
 
+// ruleVariables can restrict methods.
+var ruleVariables = []string{"PERMISSIONS", "PERMISSIONS_ALLOW", "PERMISSIONS_ASK", "PERMISSIONS_DENY"}
+
 // UserBounds reads them from this program's environment.
 func UserBounds() (Bounds, error) {
 	var own struct {
@@ -117,7 +121,7 @@ func UserBounds() (Bounds, error) {
 		return Bounds{}, errors.New(JSONVariable + " is not plain JSON of the daemon's settings, so its permissions and limits cannot be kept")
 	}
 	own.Hidden = own.Confinement.Hidden
-	for _, name := range []string{"PERMISSIONS", "PERMISSIONS_ALLOW", "PERMISSIONS_ASK", "PERMISSIONS_ASK_TIMEOUT_MS", "PERMISSIONS_DENY", "MAX_LIFETIME_MS"} {
+	for _, name := range slices.Concat(ruleVariables, []string{"PERMISSIONS_ASK_TIMEOUT_MS", "MAX_LIFETIME_MS"}) {
 		own.variables = append(own.variables, inherited(variablePrefix+name)...)
 	}
 	return own.Bounds, nil
@@ -125,19 +129,24 @@ func UserBounds() (Bounds, error) {
 
 // PermissionsSource returns a variable in which the user's settings restrict methods, or "" if none does.
 func PermissionsSource() string {
-	if mode := os.Getenv(variablePrefix + "PERMISSIONS"); mode != "" && mode != "all" {
-		return variablePrefix + "PERMISSIONS"
-	}
-	for _, list := range []string{"PERMISSIONS_ALLOW", "PERMISSIONS_ASK", "PERMISSIONS_DENY"} {
-		if os.Getenv(variablePrefix+list) != "" {
-			return variablePrefix + list
+	for _, name := range ruleVariables {
+		if value := os.Getenv(variablePrefix + name); value != "" && (name != "PERMISSIONS" || value != "all") {
+			return variablePrefix + name
 		}
 	}
 	// What cannot be read may have rules.
-	if own, err := UserBounds(); err != nil || own.Permissions != nil {
+	if own, err := UserBounds(); err != nil || own.Permissions != nil && restricts(own.Permissions) {
 		return JSONVariable
 	}
 	return ""
+}
+
+func restricts(permissions json.RawMessage) bool {
+	var p struct {
+		Mode                    string
+		Allow, Ask, Deny, Rules []json.RawMessage
+	}
+	return json.Unmarshal(permissions, &p) != nil || cmp.Or(p.Mode, "all") != "all" || len(slices.Concat(p.Allow, p.Ask, p.Deny, p.Rules)) > 0
 }
 
 // GatewayEnvironment returns those of this program's variables that tell a gateway on this machine how to get out.
