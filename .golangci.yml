@@ -64,12 +64,12 @@ linters:
         cli:
           files: ["${config-path}/cmd/a13n-sandbox/**"]
           list-mode: lax
-          allow: [a13n-sandbox/cmd/a13n-sandbox, a13n-sandbox/cmd/internal, a13n-sandbox/proto, a13n-sandbox/image]
+          allow: [a13n-sandbox/cmd/a13n-sandbox, a13n-sandbox/cmd/internal, a13n-sandbox/proto, a13n-sandbox/image, a13n-sandbox/test/programs]
           deny: [{pkg: a13n-sandbox/, desc: the CLI reaches a sandbox only through proto/client}]
         shared:
           files: ["${config-path}/cmd/internal/**"]
           list-mode: lax
-          allow: [a13n-sandbox/cmd/internal, a13n-sandbox/image, a13n-sandbox/proto]
+          allow: [a13n-sandbox/cmd/internal, a13n-sandbox/image, a13n-sandbox/proto, a13n-sandbox/test/programs]
           deny: [{pkg: a13n-sandbox/, desc: what lies under the faces imports only proto and image}]
         model:
           files: ["${config-path}/cmd/internal/**", "!${config-path}/cmd/internal/driver/**"]

@@ -19,6 +19,7 @@ import (
 	"a13n-sandbox/image/imagetest"
 	"a13n-sandbox/test/internal/harness"
 	"a13n-sandbox/test/internal/users"
+	"a13n-sandbox/test/programs"
 )
 
 func TestMain(m *testing.M) { users.Main(m) }
@@ -36,10 +37,9 @@ func newMac(t *testing.T) mac {
 	}
 	u := users.New(t, users.Root)
 	m := mac{u, t.TempDir(), filepath.Dir(u.WriteFile("demo/file", "one\n", 0o644))}
-	programs := t.TempDir()
-	said, err := exec.Command("go", "build", "-buildvcs=false", "-o", programs, "a13n-sandbox/test/standin/container").CombinedOutput()
-	require.NoError(t, err, "%s", said)
-	t.Setenv("PATH", programs+":"+os.Getenv("PATH"))
+	bin := t.TempDir()
+	require.NoError(t, programs.Build(bin, "a13n-sandbox/test/standin/container"))
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	u.Offer("container", "cp", "tar", "git")
 	u.Env = append(u.Env, "CONTAINER_STANDIN="+m.service, "A13N_SANDBOX_DRIVER=apple")
 	u.Adjust = func(cmd *exec.Cmd) { cmd.Dir = m.project }

@@ -7,9 +7,9 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"os/user"
@@ -18,13 +18,14 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/test/programs"
 )
 
 // Patience only turns a hang into a failure.
@@ -62,40 +63,14 @@ func Binary(t testing.TB, name string) string {
 }
 
 var build = sync.OnceValue(func() error {
-	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
-	if err != nil {
-		return fmt.Errorf("find the module: %w", err)
+	const daemon = "a13n-sandbox/cmd/a13n-envd"
+	bin, all := filepath.Join(scratch, "bin")+"/", []string{daemon, "a13n-sandbox/cmd/a13n-sandbox", "a13n-sandbox/proto/client/example"}
+	if info, _ := debug.ReadBuildInfo(); !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return programs.Build(bin, all...)
 	}
-	root := strings.TrimSpace(string(module))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(scratch, "bin")+"/")
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		// The race detector needs libraries, and a daemon that is brought into a container must not.
-		static := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(scratch, "bin", "a13n-envd-linux-"+runtime.GOARCH), "./cmd/a13n-envd")
-		static.Dir, static.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-		if output, err := static.CombinedOutput(); err != nil {
-			return fmt.Errorf("build: %w\n%s", err, output)
-		}
-		cmd.Args = append(cmd.Args, "-race")
-	} else {
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	}
-	cmd.Args, cmd.Dir = append(cmd.Args, "./cmd/a13n-envd", "./cmd/a13n-sandbox", "./proto/client/example"), root
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build: %w\n%s", err, output)
-	}
-	return dependOnSources(root)
+	// A daemon that is brought into a container must be static.
+	return cmp.Or(programs.Build(bin+"a13n-envd-linux-"+runtime.GOARCH, daemon), programs.BuildWithRace(bin, all...))
 })
-
-// dependOnSources keeps go test from reusing a result after the binaries have
-// changed: it notes the directories that a test reads, with their files' times.
-func dependOnSources(root string) error {
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && path != root && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules") {
-			return fs.SkipDir
-		}
-		return err
-	})
-}
 
 // An Account is who commands run as.
 type Account struct{ UID, GID int }

@@ -12,6 +12,7 @@ import (
 
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/proto/client"
+	"a13n-sandbox/test/programs"
 )
 
 func prepare(t *testing.T, property string, spec sandbox.Spec) (*Launch, error) {
@@ -34,8 +35,7 @@ func TestASpecGetsNoLessThanItAsks(t *testing.T) {
 
 func TestANarrowCommandSeesOnlyItsFolders(t *testing.T) {
 	bin := t.TempDir()
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "a13n-sandbox/cmd/a13n-envd").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	require.NoError(t, programs.Build(bin, "a13n-sandbox/cmd/a13n-envd"))
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	if exec.Command("unshare", "--map-root-user", "--mount", "true").Run() != nil && os.Getenv("CI") != "true" {
 		t.Skip("this machine lacks namespaces")

@@ -4,7 +4,6 @@ package apple
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"a13n-sandbox/cmd/internal/driver/drivertest"
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/cmd/internal/userconfig"
+	"a13n-sandbox/test/programs"
 )
 
 func openDriver() sandbox.Driver { return New(userconfig.Config{}) }
@@ -27,14 +27,9 @@ func useStandIn(t *testing.T) {
 		t.Skip("needs root")
 	}
 	drivertest.UseDaemon(t)
-	programs := t.TempDir()
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", programs, "a13n-sandbox/test/standin/container")
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	said, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", said)
-	_, err = os.ReadDir("../../../../test/standin/container") // so that go test notices a change
-	require.NoError(t, err)
-	t.Setenv("PATH", programs+string(os.PathListSeparator)+os.Getenv("PATH"))
+	bin := t.TempDir()
+	require.NoError(t, programs.Build(bin, "a13n-sandbox/test/standin/container"))
+	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 }
 
 // newMac gives t a service and a user of its own, and removes the containers that a failure leaves.

@@ -5,15 +5,14 @@ package drivertest
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"a13n-sandbox/cmd/internal/sandbox"
 	"a13n-sandbox/image/imagetest"
+	"a13n-sandbox/test/programs"
 )
 
 const (
@@ -112,22 +111,10 @@ func UseDaemon(t *testing.T) {
 }
 
 func buildDaemon(t *testing.T) (directory string) {
-	const daemon = "a13n-sandbox/cmd/a13n-envd"
 	directory, err := os.MkdirTemp("", "a13n-programs-") // only its owner can enter a t.TempDir
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(directory)) })
 	require.NoError(t, os.Chmod(directory, 0o755))
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", directory, daemon)
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	said, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", said)
-
-	// go test reuses a result only while the directories that the test has read are unchanged.
-	sources, err := exec.Command("go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", daemon).Output()
-	require.NoError(t, err)
-	for source := range strings.Lines(string(sources)) {
-		_, err := os.ReadDir(strings.TrimSuffix(source, "\n"))
-		require.NoError(t, err)
-	}
+	require.NoError(t, programs.Build(directory, "a13n-sandbox/cmd/a13n-envd"))
 	return directory
 }

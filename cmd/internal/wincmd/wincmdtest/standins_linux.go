@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"a13n-sandbox/test/programs"
 )
 
 // A State is the directory of a stand-in.
@@ -52,18 +54,7 @@ func build(t *testing.T, sources map[string]string) {
 	t.Helper()
 	directory := t.TempDir()
 	for name, source := range sources {
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", filepath.Join(directory, name), source)
-		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
-		said, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s", said)
-
-		// go test reuses a result only while the directories that the test has read are unchanged.
-		listed, err := exec.Command("go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", source).Output()
-		require.NoError(t, err)
-		for source := range strings.Lines(string(listed)) {
-			_, err := os.ReadDir(strings.TrimSuffix(source, "\n"))
-			require.NoError(t, err)
-		}
+		require.NoError(t, programs.Build(filepath.Join(directory, name), source))
 	}
 	t.Setenv("PATH", directory+string(os.PathListSeparator)+os.Getenv("PATH"))
 }
