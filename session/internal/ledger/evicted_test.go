@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"math"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -35,7 +36,7 @@ func requireNoneRunsAgain(t *testing.T, l *Ledger, count int) {
 
 func TestEvictedOperationsLeaveMemoryAndNeverRunAgain(t *testing.T) {
 	const count = 5 * batchKeys
-	store := NewStore(Limits{SessionRecords: 1, DeviceRecords: 1, TTL: time.Hour}, filesIn(t))
+	store := NewStore(Limits{SessionRecords: 1, DeviceRecords: 1, TTL: time.Hour, UnwrittenKeys: count}, filesIn(t))
 	l, other := store.NewLedger(), store.NewLedger()
 	runMany(t, l, 0, count)
 	run(t, other, "0", "", false)
@@ -95,7 +96,7 @@ func TestKeysThatShareABucketSpillIntoLaterLevels(t *testing.T) {
 }
 
 func BenchmarkAnOperationInAFullLedger(b *testing.B) {
-	l := NewStore(Limits{SessionRecords: 16384, DeviceRecords: 65536, TTL: time.Hour}, filesIn(b)).NewLedger()
+	l := NewStore(Limits{SessionRecords: 16384, DeviceRecords: 65536, TTL: time.Hour, UnwrittenKeys: math.MaxInt}, filesIn(b)).NewLedger()
 	defer l.Close()
 	answer := new(eipv1.ShellExecResult)
 	for i := 0; b.Loop(); i++ {
