@@ -80,10 +80,11 @@ func (l laptop) sh(script string) string {
 	return l.run("exec", "box", "--", "sh", "-ec", script)
 }
 
-func (l laptop) awaitLoss() (output string) {
-	eventually(l.t, "the sandbox is lost", func() bool {
+// awaitLoss waits for the cause too, since a kubelet stops the containers before it says why.
+func (l laptop) awaitLoss(cause string) (output string) {
+	eventually(l.t, "the sandbox is lost: "+cause, func() bool {
 		output, _ = l.try("exec", "box", "--", "true")
-		return strings.Contains(output, "is lost")
+		return strings.Contains(output, "is lost") && strings.Contains(output, cause)
 	})
 	return output
 }
@@ -135,7 +136,7 @@ func TestTheDriverAtTheBaselineLevel(t *testing.T) {
 	// As when the kernel ends a container that has used up its memory.
 	l.sh("echo kept >file")
 	_, _ = l.try("exec", "box", "--", "sudo", "kill", "1")
-	_, advice, _ := strings.Cut(l.awaitLoss(), `A rollback to the checkpoint "`)
+	_, advice, _ := strings.Cut(l.awaitLoss("its container"), `A rollback to the checkpoint "`)
 	tag, _, _ := strings.Cut(advice, `"`)
 	l.run("rollback", "--yes", "box", tag)
 	assert.Equal(t, "kept", l.sh("cat file"))
@@ -157,7 +158,7 @@ func TestTheDriverReportsAPodThatHasPassedItsDiskLimit(t *testing.T) {
 	l := newDriverNamespace(t, "baseline").newLaptop("A13N_SANDBOX_KUBERNETES_DISK=64MiB")
 	l.run("create", "box", "--driver=kubernetes", "--network=open")
 	l.sh("fallocate --length 80M file")
-	assert.Regexp(t, `is lost.*Evicted.*"workspace" exceeds the limit`, l.awaitLoss())
+	assert.Regexp(t, `is lost.*Evicted.*"workspace" exceeds the limit`, l.awaitLoss("its pod has ended"))
 }
 
 func TestTheDriversServerIsReplacedAndFindsItsSandbox(t *testing.T) {
