@@ -78,7 +78,8 @@ func supervise(socket string, isLeased bool) error {
 	}()
 	<-s.ending
 	s.stop()
-	return nil
+	// If all its containers succeed, so does an evicted pod, and its status then has no reason.
+	return errors.New("the container was told to end")
 }
 
 func (s *supervisor) reap() {
