@@ -7,6 +7,7 @@ import (
 )
 
 func kills(u user) {
+	u.killsChanges = true
 	// Those of the sandbox and its twin.
 	type states [2]string
 	none, one := states{absent, absent}, states{worked, absent}

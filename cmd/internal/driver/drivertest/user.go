@@ -45,6 +45,8 @@ type user struct {
 	image string
 	// name and twin are free when the case starts, even on an engine that others use.
 	name, twin string
+	// killsChanges says that the helpers of a killed change may still be on their way out when the case ends.
+	killsChanges bool
 }
 
 // run runs a case, deletes its sandboxes, and fails it if anything is left.
@@ -68,6 +70,9 @@ func (u user) deleteAll() {
 		}
 	}
 	require.Empty(u.t, u.listed()) // which sweeps too
+	if u.killsChanges {
+		u.awaitNoneRunning()
+	}
 	assert.Empty(u.t, u.subject.Running(u.t), "still running")
 	assert.Empty(u.t, u.subject.Stored(u.t), "still stored")
 	locks, _ := os.ReadDir(lockDirectory())
