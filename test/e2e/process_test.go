@@ -226,7 +226,11 @@ func TestPortsAreSeenToOpenAndClose(t *testing.T) {
 	waiting = meanwhile(waitForListener)
 	require.NoError(t, unix.Listen(socket, 16))
 	(<-waiting).ok(t)
-	observation := try(s.PortInspect(s.Ctx, &eipv1.PortInspectParams{Target: target})).ok(t).GetObservation()
+	var observation *eipv1.PortObservation
+	harness.Until(t, "a probe is not cut short", func() bool {
+		observation = try(s.PortInspect(s.Ctx, &eipv1.PortInspectParams{Target: target})).ok(t).GetObservation()
+		return observation.GetStatus() != eipv1.PortStatus_UNKNOWN
+	})
 	require.Equal(t, eipv1.PortStatus_LISTENING, observation.GetStatus())
 	requireSame(t, target, observation.GetTarget())
 

@@ -136,7 +136,8 @@ func TestAHugeTreeIsCopiedInConstantMemory(t *testing.T) {
 func TestCpNamesItsCopiesAsCpDoes(t *testing.T) {
 	t.Parallel()
 	const (
-		fixture = "mkdir -p d/sub there other; echo f >f; echo g >g; echo x >d/sub/x; ln -s f link; ln -s there door; ln -s ../there other/d; chmod -R a+rwX ."
+		// g is the older, since a copy out replaces no file that is newer than its source.
+		fixture = "mkdir -p d/sub there other; echo g >g; echo f >f; echo x >d/sub/x; ln -s f link; ln -s there door; ln -s ../there other/d; chmod -R a+rwX ."
 		listing = `find . -printf '%p %y %l\n' | sort; grep -r . | sort`
 	)
 	server := harness.Serve(t, harness.Config{Carrier: harness.GRPC})
