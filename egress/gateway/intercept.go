@@ -30,7 +30,7 @@ func (g *Gateway) intercept(f *flow, c *client) error {
 	}
 	proxy := g.newProxy(f)
 	proxy.Certificate, proxy.Roots = certificate, g.roots.Pool()
-	proxy.Serve(f.ctx, c)
+	proxy.Serve(f.ctx, proxiedClient{c, f})
 	return nil
 }
 
@@ -64,7 +64,30 @@ func (g *Gateway) outerFor(f *flow, c *client) *intercept.Outer {
 func (g *Gateway) forward(f *flow, c *client, outer *intercept.Outer) {
 	proxy := g.newProxy(f)
 	f.plain, f.forwarded, proxy.Outer = true, outer != nil, outer
-	proxy.Serve(f.ctx, c)
+	proxy.Serve(f.ctx, proxiedClient{c, f})
+}
+
+// A proxiedClient is reset as soon as a Proxy uses it after its flow is cut.
+// The Proxy learns of the cut too, and could otherwise be first to end the response or close the connection cleanly.
+type proxiedClient struct {
+	*client
+	flow *flow
+}
+
+func (c proxiedClient) Write(p []byte) (int, error) {
+	c.resetIfCut()
+	return c.client.Write(p)
+}
+
+func (c proxiedClient) Close() error {
+	c.resetIfCut()
+	return c.client.Close()
+}
+
+func (c proxiedClient) resetIfCut() {
+	if c.flow.ctx.Err() != nil {
+		c.reset()
+	}
 }
 
 func (g *Gateway) newProxy(f *flow) *intercept.Proxy {
