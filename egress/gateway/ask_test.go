@@ -92,7 +92,7 @@ func TestConnectionsShareAQuestionAndNothingLeavesBeforeTheYes(t *testing.T) {
 	later := s.knock("ok.test")
 	(<-s.questions).answer <- false
 	requireCut(t, later)
-	requireCut(t, s.knock("ok.test"))
+	s.requireReset("ok.test:7", "\x00")
 	require.Empty(t, s.questions, "the no is remembered")
 	require.Contains(t, s.decisions(), "TCP ok.test:7 false refused (ann)\n")
 
@@ -120,7 +120,7 @@ func TestWhatIsNeverAskedAboutOrOpened(t *testing.T) {
 		_, err := s.lookup("udp", name)
 		require.ErrorContains(t, err, "no such host")
 	}
-	requireCut(t, s.knock(privateIP))
+	s.requireReset(privateIP+":7", "\x00")
 	require.Empty(t, s.questions)
 	for name, address := range map[string]string{"private.test": privateIP, "loop.test": "127.0.0.1", "neighbour.test": neighbourIP} {
 		w.point(name, address)
@@ -139,8 +139,8 @@ func TestWaitingUsesUpNeitherTheUserNorTheConnections(t *testing.T) {
 		}
 		s.awaitHeld(host, maxHeld)
 	}
-	requireCut(t, s.knock("h0.test"))
-	requireCut(t, s.knock("other.test"))
+	s.requireReset("h0.test:7", "\x00")
+	s.requireReset("other.test:7", "\x00")
 	requirePassed(t, s.knock(originIP))
 	require.Len(t, s.questions, maxOpenQuestions)
 
@@ -152,10 +152,12 @@ func TestWaitingUsesUpNeitherTheUserNorTheConnections(t *testing.T) {
 				defer s.mu.Unlock()
 				return len(s.asking.open) == 0
 			}, patience, time.Millisecond)
-			s.knock(fmt.Sprint("more", i, ".test"))
+			if i < maxDeclined-1 {
+				s.knock(fmt.Sprint("more", i, ".test"))
+			}
 		}
 	}
-	requireCut(t, s.knock("other.test"))
+	s.requireReset("other.test:7", "\x00")
 	require.Empty(t, s.questions)
 	require.Contains(t, s.decisions(), "too many questions")
 }

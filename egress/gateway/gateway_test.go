@@ -63,11 +63,9 @@ func TestAnAddressNeedsItsOwnEntry(t *testing.T) {
 	w.serveTCP(originIP+":7", echo)
 	s := w.open(public())
 	fetch(t, s.client(false), "http://"+originIP).requireRefusal(t, http.StatusForbidden, "needs its own entry")
-	_, err := roundTrip(s.connect("tcp", originIP+":7"), "\x00")
-	require.ErrorIs(t, err, syscall.ECONNRESET)
-	_, err = s.connect("tcp", originIP+":7").Read(make([]byte, 1))
-	require.ErrorIs(t, err, syscall.ECONNRESET, "a silent client is not kept waiting")
-	_, err = s.dial("tcp", "[fd00::1]:7")
+	s.requireReset(originIP+":7", "\x00")
+	s.requireReset(originIP+":7", "", "a silent client is not kept waiting")
+	_, err := s.dial("tcp", "[fd00::1]:7")
 	require.Error(t, err)
 
 	s.update(&eipv1.EgressUpdateParams{Destinations: allow(originIP + ":7")})
@@ -221,7 +219,11 @@ func TestUpdateCutsOnlyWhatLosesPermission(t *testing.T) {
 		requireEcho(t, kept)
 		_, err := roundTrip(lost, "ping")
 		require.ErrorIs(t, err, want)
-		_, err = roundTrip(s.connect(network, lost.RemoteAddr().String()), "\x00")
+		again, err := s.dial(network, lost.RemoteAddr().String())
+		if err == nil { // or else the dial has met the reset
+			_, err = roundTrip(again, "\x00")
+			again.Close()
+		}
 		require.ErrorIs(t, err, want, "a remembered stand-in is worth nothing")
 	}
 	require.Contains(t, s.decisions(), "TCP other.test:7 false cut by an update: not in the allow-list\n")

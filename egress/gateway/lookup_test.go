@@ -96,7 +96,7 @@ func TestAnAllowedNamesServiceRecordsLeadToItsServers(t *testing.T) {
 	require.Equal(t, []string{"replicaSet=a"}, texts)
 	conn := s.connect("tcp", "shard.db.test:7")
 	requireEcho(t, conn)
-	requireCut(t, s.connect("tcp", "shard.db.test:8"))
+	s.requireReset("shard.db.test:8", "")
 	_, err = s.lookup("udp", "other.test")
 	require.Error(t, err, "it is outside the domain")
 

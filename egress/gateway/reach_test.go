@@ -45,13 +45,11 @@ func TestEachReachGoesAsFarAsItSays(t *testing.T) {
 			}
 		}
 		assert.Equal(t, reach != egress.ReachOpen, strings.Contains(s.decisions(), "a neighbour's address"))
-		_, err := roundTrip(s.connect("tcp", "29.213.200.1:7"), "\x00")
-		require.ErrorIs(t, err, syscall.ECONNRESET)
+		s.requireReset("29.213.200.1:7", "\x00")
 
 		s.update(&eipv1.EgressUpdateParams{Destinations: allow("neighbour.test")})
 		requireEcho(t, s.connect("tcp", "neighbour.test:7"))
-		_, err = roundTrip(s.connect("tcp", originIP+":7"), "\x00")
-		require.ErrorIs(t, err, syscall.ECONNRESET, "no reach widens a list")
+		s.requireReset(originIP+":7", "\x00", "no reach widens a list")
 	}
 }
 

@@ -101,8 +101,8 @@ func TestAPrivateHostOpensNoOtherName(t *testing.T) {
 	s := w.openRuled(allow("mirror.test", "other.test"), &eipv1.EgressRules{PrivateHosts: []string{"mirror.test", "loop.test"}})
 	conn := s.connect("tcp", "mirror.test:7")
 	requireEcho(t, conn)
-	requireCut(t, s.connect("tcp", "other.test:7"))
-	requireCut(t, s.connect("tcp", "loop.test:7"))
+	s.requireReset("other.test:7", "")
+	s.requireReset("loop.test:7", "")
 	s.setRules(new(eipv1.EgressRules))
 	requireCut(t, conn)
 }
@@ -169,9 +169,8 @@ func TestNothingButRequestsReachesARulesHost(t *testing.T) {
 	w := newWorld(t)
 	s := w.openRuled(allow(), requests("GET /**"))
 	for _, address := range []string{"ok.test:22", "ok.test:80", "ok.test:443"} {
-		_, err := roundTrip(s.connect("tcp", address), "SSH-2.0-x\r\n")
-		require.ErrorIs(t, err, syscall.ECONNRESET)
-		_, err = roundTrip(s.connect("udp", address), "QUIC")
+		s.requireReset(address, "SSH-2.0-x\r\n")
+		_, err := roundTrip(s.connect("udp", address), "QUIC")
 		require.ErrorIs(t, err, syscall.ECONNREFUSED)
 	}
 	_, err := s.resolver().LookupTXT(t.Context(), "ok.test.")

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -333,6 +334,17 @@ func (s *session) connect(network, address string) net.Conn {
 	require.NoError(s, err)
 	s.Cleanup(func() { conn.Close() })
 	return conn
+}
+
+// requireReset connects over TCP and sends text. The kernel reports a reset to one call only, which may be the dial, the write or the read.
+func (s *session) requireReset(address, text string, why ...any) {
+	s.Helper()
+	conn, err := s.dial("tcp", address)
+	if err == nil {
+		defer conn.Close()
+		_, err = roundTrip(conn, text)
+	}
+	require.ErrorIs(s, err, syscall.ECONNRESET, why...)
 }
 
 func (s *session) client(http2 bool) *http.Client {
