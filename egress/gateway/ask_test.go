@@ -142,7 +142,7 @@ func TestWaitingUsesUpNeitherTheUserNorTheConnections(t *testing.T) {
 	s.requireReset("h0.test:7", "\x00")
 	s.requireReset("other.test:7", "\x00")
 	requirePassed(t, s.knock(originIP))
-	require.Len(t, s.questions, maxOpenQuestions)
+	require.Eventually(t, func() bool { return len(s.questions) == maxOpenQuestions }, patience, time.Millisecond)
 
 	for i := range maxDeclined {
 		(<-s.questions).answer <- false
@@ -171,8 +171,8 @@ func TestAHostCanAskAfterALapseAndBeyondRequestRules(t *testing.T) {
 		fetch(t, s.client(false), "http://other.test/").requireRefusal(t, http.StatusForbidden, "not approved in time")
 	}
 	fetch(t, s.client(false), "http://ok.test/b").requireRefusal(t, http.StatusForbidden, "no request rule")
-	require.Len(t, s.questions, 1, "the lapse is remembered")
 	<-s.questions
+	require.Empty(t, s.questions, "the lapse is remembered")
 
 	for _, host := range []string{"other.test", "ok.test"} {
 		go func() {

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/dns/dnsmessage"
 
@@ -77,9 +76,10 @@ func TestLookupSearchesAndRetriesOverTCP(t *testing.T) {
 	}()
 	go func() {
 		for conn, err := streams.Accept(); err == nil; conn, err = streams.Accept() {
-			asked, err := ReadFramed(conn)
-			assert.NoError(t, err)
-			assert.NoError(t, WriteFramed(conn, zone.Answer(t.Context(), asked, admitOK)))
+			// The resolver may hang up on its IPv6 question, after ipv6Grace.
+			if asked, err := ReadFramed(conn); err == nil {
+				_ = WriteFramed(conn, zone.Answer(t.Context(), asked, admitOK))
+			}
 			conn.Close()
 		}
 	}()
