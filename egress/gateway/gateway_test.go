@@ -104,12 +104,22 @@ func TestTheNameInsideMustBeTheNameDialled(t *testing.T) {
 	}
 	require.Contains(t, s.decisions(), `false the TLS server name "other.test" is not`)
 
-	client := s.client(false)
+	client := &http.Client{Transport: oneConnection{s.connect("tcp", "ok.test:80")}}
 	upload, err := http.NewRequest(http.MethodPost, "http://ok.test/", io.LimitReader(strings.NewReader("chunked"), 7))
 	require.NoError(t, err)
 	require.Equal(t, http.StatusOK, send(t, client, upload).StatusCode)
 	fetch(t, client, "http://ok.test/", "Host", "other.test").requireRefusal(t, http.StatusForbidden, `host "other.test" is not`)
 	require.Equal(t, 1, strings.Count(s.decisions(), "TCP ok.test:80 true"), "both requests shared a connection")
+}
+
+// A oneConnection carries every request of a client. An http.Transport dials again if its writing goroutine is 50 ms late.
+type oneConnection struct{ net.Conn }
+
+func (c oneConnection) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := request.Write(c); err != nil {
+		return nil, err
+	}
+	return http.ReadResponse(bufio.NewReader(c), request)
 }
 
 // An alteredOpening changes the first bytes that are written to it.

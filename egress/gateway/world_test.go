@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -363,6 +364,8 @@ func (s *session) client(http2 bool) *http.Client {
 type reply struct {
 	*http.Response
 	text string
+	// reused says that an http.Transport sent the request over a connection that had carried another.
+	reused bool
 }
 
 // fetch sends a GET with the given pairs of header names and values.
@@ -377,12 +380,14 @@ func fetch(t testing.TB, client *http.Client, url string, header ...string) repl
 }
 
 func send(t testing.TB, client *http.Client, request *http.Request) reply {
-	response, err := client.Do(request)
+	var reused bool
+	trace := &httptrace.ClientTrace{GotConn: func(conn httptrace.GotConnInfo) { reused = conn.Reused }}
+	response, err := client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	require.NoError(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	return reply{response, string(body)}
+	return reply{response, string(body), reused}
 }
 
 func (r reply) requireRefusal(t testing.TB, status int, reason string) {
