@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -228,7 +229,9 @@ func TestNoGatewayMeansNoNetwork(t *testing.T) {
 
 			// The Session's processes end with the daemon, so the test stands in for one that did not.
 			processes := procfs.Descendants(launch.Cmd.Process.Pid)
-			namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", processes[0].PID))
+			curl := slices.IndexFunc(processes, func(p procfs.Process) bool { return strings.HasPrefix(p.CommandLine, "curl ") })
+			require.NotEqual(t, -1, curl, "%v", processes)
+			namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", processes[curl].PID))
 			require.NoError(t, err)
 			defer namespace.Close()
 			inside := func(script string) error {
