@@ -33,7 +33,9 @@ func Test50SessionsEachKeepToTheirOwnPolicy(t *testing.T) {
 		running.Go(func() {
 			var printed strings.Builder
 			own, neighbours := fmt.Sprintf("http://s%d.test/hello/", i), fmt.Sprintf("http://s%d.test/hello/", (i+1)%len(sessions))
-			_, err := s.Run(s.ctx, client.Argv("curl", "-s", "-w", "%{exitcode}\n", own, neighbours), client.Streams{Stdout: &printed})
+			// Each first lookup waits for its gateway, and 50 that start at once can take longer than glibc's usual 10 s.
+			curl := client.Argv("env", "RES_OPTIONS=timeout:30 attempts:4", "curl", "-s", "-w", "%{exitcode}\n", own, neighbours)
+			_, err := s.Run(s.ctx, curl, client.Streams{Stdout: &printed})
 			assert.NoError(t, err)
 			assert.Equal(t, "hello\n0\n6\n", printed.String())
 		})

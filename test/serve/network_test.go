@@ -90,7 +90,7 @@ func TestANetworkIsReplacedWholeAndLasts(t *testing.T) {
 	s.user.Run("stop", b.ID)
 	s.start()
 	require.Equal(t, []string{"two.test"}, b.reached(hosts...))
-	forks := decode[[]struct{ Sandbox box }](s.call(aliceKey, "POST /sandboxes/"+b.ID+"/fork", object{}).is(http.StatusCreated))
+	forks := decode[[]struct{ Sandbox box }](s.call(aliceKey, "POST /sandboxes/"+b.ID+"/fork", object{"timeout": 300}).is(http.StatusCreated))
 	forks[0].Sandbox.server = s
 	require.Equal(t, []string{"two.test"}, forks[0].Sandbox.reached(hosts...))
 }
