@@ -201,7 +201,8 @@ func TestAKilledRunLeavesNothingAfterTheNext(t *testing.T) {
 			flags = append(flags, "--pids", "64", "--memory", "256m")
 		}
 		c.start(c.cli(sh("echo; sleep 600", "--payload", ".")...))
-		living, mounts := c.list(c.temporary), c.read("/proc/self/mountinfo")
+		listMounts := func() []string { return strings.Split(c.read("/proc/self/mountinfo"), "\n") }
+		living, mounts := c.list(c.temporary), listMounts()
 
 		for _, withDaemon := range []bool{false, true} {
 			nap := harness.NewNap()
@@ -217,7 +218,8 @@ func TestAKilledRunLeavesNothingAfterTheNext(t *testing.T) {
 			require.NoError(t, cmd.Process.Kill())
 			harness.Until(t, "its processes are gone", func() bool {
 				for _, process := range family {
-					if arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", process.PID)); len(arguments) > 0 {
+					// A process keeps its locks until its last thread has ended.
+					if status := procfs.Status(fmt.Sprint("/proc/", process.PID)); len(status) > 0 && (status["State"] != "Z (zombie)" || status["Threads"] != "1") {
 						return false
 					}
 				}
@@ -228,7 +230,8 @@ func TestAKilledRunLeavesNothingAfterTheNext(t *testing.T) {
 
 			c.output("do", "--", "true")
 			require.Equal(t, living, c.list(c.temporary), "a living run keeps its own")
-			require.Equal(t, mounts, c.read("/proc/self/mountinfo"))
+			// This namespace has copies of the machine's mounts, and a container's go when that is removed.
+			require.Subset(t, mounts, listMounts(), "no mount is left")
 			for _, directory := range cgroups {
 				// Another test's daemon may have got to it first, and still be removing it.
 				harness.Until(t, directory+" is gone", func() bool { _, err := os.Stat(directory); return os.IsNotExist(err) })
