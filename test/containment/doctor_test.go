@@ -40,8 +40,6 @@ func (c *caller) requireStates(got outcome, want map[string]eipv1.Availability_E
 	return found
 }
 
-// These tests are not parallel: a program cannot run while another test's child still has it open for writing.
-
 func TestDoctorsThreeStates(t *testing.T) {
 	for _, ordinary := range []bool{true, false} {
 		c := newCaller(t, ordinary)
