@@ -42,8 +42,9 @@ func TestRunDoesNotWaitForInputThatIsNotWanted(t *testing.T) {
 	s := harness.Open(t, harness.Config{})
 	silent, never := io.Pipe()
 	defer never.Close()
-	for _, stdin := range []io.Reader{silent, rand.NewChaCha8([32]byte{})} {
-		for range 20 {
+	for range 20 {
+		// Each Run gets an endless reader of its own, since a Read can outlast the Run that began it.
+		for _, stdin := range []io.Reader{silent, rand.NewChaCha8([32]byte{})} {
 			require.Equal(t, eipv1.Phase_EXITED, try(s.Run(s.Ctx, client.Argv("true"), client.Streams{Stdin: stdin})).ok(t).GetStatus().GetPhase())
 		}
 	}
