@@ -59,7 +59,8 @@ func TestStepsCoverTheWholeRootOverAnImage(t *testing.T) {
 		require.Equal(t, fmt.Sprintf(changed, map[bool]string{true: "/srv/deep "}[u.Kind != users.Single]), s.changedSince(first))
 		after, second := s.sh(survey), s.record()
 
-		s.spawn("/tmp/ready", "exec 3>>/srv/deep/er/three; echo $$ >/tmp/pid; touch /tmp/ready; exec sleep 600")
+		// The shell makes the file itself: touch would inherit the descriptor, and be a second writer until it had exited.
+		s.spawn("/tmp/ready", "exec 3>>/srv/deep/er/three; echo $$ >/tmp/pid; : >/tmp/ready; exec sleep 600")
 		s.spawn("/tmp/other", "touch /tmp/other; until [ -e /tmp/go ]; do sleep 0.01; done; touch /tmp/went")
 		refused := s.moveTo(first, false)
 		require.False(t, refused.GetMoved())
