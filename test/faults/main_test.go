@@ -46,7 +46,11 @@ func (d disk) path(name string) string { return filepath.Join(string(d), name) }
 func (d disk) fill(t *testing.T) (free func()) {
 	t.Helper()
 	require.ErrorIs(t, os.WriteFile(d.path("filler"), make([]byte, 5<<20), 0o600), unix.ENOSPC)
-	return func() { require.NoError(t, os.Remove(d.path("filler"))) }
+	return func() {
+		// Removing alone frees nothing while another test's fork holds the file open.
+		require.NoError(t, os.Truncate(d.path("filler"), 0))
+		require.NoError(t, os.Remove(d.path("filler")))
+	}
 }
 
 // protect makes the disk read-only, until free is called.
