@@ -96,8 +96,8 @@ func TestWhatEndsAStep(t *testing.T) {
 	require.Equal(t, append(slices.Repeat([]string{"tool a tool call"}, 3), "tool \x1b[2J\ufffd"), news())
 	require.NotContains(t, u.Run("log", "box"), "\x1b")
 
-	// The ration is 200, and one more every two seconds.
-	u.Sh("box", "for i in $(seq 300); do echo $i >count; /run/a13n-envd/step; done")
+	// The ration is 200, and one more every two seconds. The last hook may get one, so a change follows it.
+	u.Sh("box", "for i in $(seq 300); do /run/a13n-envd/step; echo $i >count; done")
 	flood := news()
 	require.Less(t, len(flood), 300)
 	require.True(t, strings.HasPrefix(flood[len(flood)-1], "command "), "the rest of the changes have a step")
