@@ -76,8 +76,8 @@ func (term *terminal) modes() string {
 const shellsModes, fullScreenModes = "0100", "1011"
 
 // fullScreen draws once and never again, so only the console can bring its screen back. It runs each line that is typed, in row 5.
-const fullScreen = `printf '\033[?1049h\033[?25l\033[?1002h\033[?1h\033[>1u\033[2;3H\033[31mthe agent\033[m\033[4;1Hready'
-stty -echo
+const fullScreen = `stty -echo
+printf '\033[?1049h\033[?25l\033[?1002h\033[?1h\033[>1u\033[2;3H\033[31mthe agent\033[m\033[4;1Hready'
 while read -r line; do printf '\033[5;1H\033[J'; eval "$line"; done
 `
 
