@@ -70,8 +70,8 @@ func needPrograms(t *testing.T, names ...string) {
 	}
 }
 
+// It is not parallel, since every sandbox of the image host would take up its mounts in /etc and /opt.
 func TestAHostShowsProgramsAndToolsAndNothingPrivate(t *testing.T) {
-	t.Parallel()
 	users.New(t, users.Root) // or skip
 	needPrograms(t, "python3", "ssh")
 	const settings = "/etc/ssh/ssh_config.d"
