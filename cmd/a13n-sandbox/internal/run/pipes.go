@@ -36,8 +36,9 @@ func Pipe(ctx context.Context, process *task.Process, signals *Signals) (*eipv1.
 	} else if process.IsAgent && tty.Is(os.Stdin) {
 		streams.Stdin = strings.NewReader("") // it would wait for the end of what is typed
 	}
+	passTo := signals.hold()
 	joined := process.Session.Join(ctx, process.Info, 0, streams)
-	signals.PassTo(joined)
+	passTo(joined)
 	return wait(ctx, process.Session, joined)
 }
 
@@ -61,6 +62,7 @@ func PipeAll(ctx context.Context, processes []*task.Process, labels []string, si
 		endings  = make([]*eipv1.ProcessInfo, len(processes))
 		failures = make([]error, len(processes))
 	)
+	passTo := signals.hold()
 	for i, process := range processes {
 		input, feed := io.Pipe()
 		stdout, stderr := NewLabelled(os.Stdout, labels[i]), NewLabelled(os.Stderr, labels[i])
@@ -71,7 +73,7 @@ func PipeAll(ctx context.Context, processes []*task.Process, labels []string, si
 			_, _, _ = input.Close(), stdout.Close(), stderr.Close() // a failed write has ended the wait
 		})
 	}
-	signals.PassTo(joined...)
+	passTo(joined...)
 	go shareInput(inputs) // nothing can end a read of stdin
 	waiting.Wait()
 	return endings, errors.Join(failures...)

@@ -56,11 +56,12 @@ func (s *Signals) start(begin func() (*client.Process, error)) (*client.Process,
 	return process, err
 }
 
-// PassTo makes signals go to commands that have started, all but a hang-up: that ends the context, and leaves them running.
-func (s *Signals) PassTo(processes ...*client.Process) {
+// hold keeps signals for commands that have started, until passTo names those. A hang-up instead ends the context, and leaves them running.
+// It comes before their output is copied, since whoever reads that may signal at once.
+func (s *Signals) hold() (passTo func(...*client.Process)) {
 	s.lasting.Store(true)
 	s.starting.Store(true)
-	s.command <- processes
+	return func(processes ...*client.Process) { s.command <- processes }
 }
 
 // LeaveToTerminal makes any signal end the work, as it ends ssh: keys reach the command as bytes.
