@@ -53,7 +53,7 @@ func (f *Flags) inNamed(ctx context.Context, options Options, work func(*client.
 	}
 	connection, err := found.Connect(ctx, sandbox.Use{Commands: options.Commands, User: f.user})
 	if err != nil {
-		return err
+		return cmp.Or(found.CheckExpiry(), err)
 	}
 	defer connection.Close()
 	if options.Step != "" {
