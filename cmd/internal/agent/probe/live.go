@@ -143,7 +143,7 @@ func (l *Live) ask(ctx context.Context, session *client.Session, command agent.C
 	case said.isKeyRefused, seen.Failure != "" && seen.TurnsTaken == 0 && bytes.Contains(complaint, []byte("status: 401")):
 		return seen, fmt.Errorf("%s was refused by %s: %s", strings.Join(l.agent.KeyNames(), " or "), strings.Join(l.agent.TurnHosts(), " or "), cmp.Or(said.failure, "401"))
 	case said.isOver, err == nil:
-	case errors.Is(running.Err(), context.DeadlineExceeded):
+	case errors.Is(running.Err(), context.DeadlineExceeded), errors.Is(err, context.DeadlineExceeded): // the daemon may notice first
 		seen.StoppedBy, seen.Failure = StopAtTime, strings.TrimSuffix(fmt.Sprintf("runtime error: timeout after %s: %s", budget.Time, said.failure), ": ")
 	default:
 		seen.Failure = "runtime error: " + err.Error()
