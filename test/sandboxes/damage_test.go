@@ -64,6 +64,17 @@ func TestASandboxThatCannotBeReadHindersNoOther(t *testing.T) {
 	require.Len(t, u.containers(later), 1)
 }
 
+func TestAListOutlastsTheRemovalsOfOtherClients(t *testing.T) {
+	u := newUser(t)
+	name := u.plant("format=1")
+	// Each of the first five lists has a container that is gone when it is inspected.
+	busy := u.throughEngine(`if [ "$1 $2" = "container ls" ] && echo >>lists && [ $(wc -l <lists) -le 5 ]; then echo "removed-$$"; fi`)
+	require.NotNil(t, busy.listed(name))
+
+	broken := u.throughEngine(`case "$1 $2" in "container ls") echo same; exit ;; "container inspect") echo cannot inspect >&2; exit 1 ;; esac`)
+	broken.refused("cannot inspect", "list")
+}
+
 func TestAFailedDeleteLeavesWhatCanBeListedAndDeleted(t *testing.T) {
 	u := newUser(t)
 	failing := u.throughEngine(`if [ "$1" = rmi ]; then echo image is busy >&2; exit 1; fi`)

@@ -142,15 +142,19 @@ func (d *Driver) inspect(ctx context.Context, name string) (*container, error) {
 
 // described lists containers or images, and returns all that the engine knows of each.
 func described[T container | image](ctx context.Context, d *Driver, kind string, selection ...string) (found []*T, err error) {
-	const tries = 3 // since someone may remove one between the two commands
-	for range tries {
+	// Someone may remove one between the two commands, so a failure counts only if the list has not changed.
+	const tries = 3
+	for failures, earlier := 1, ""; failures < tries; {
 		listed, listErr := d.engine.Run(ctx, append([]string{kind, "ls", "--quiet", "--no-trunc"}, selection...)...)
 		if listErr != nil || listed == "" {
 			return nil, listErr
 		}
 		if found, err = inspected[T](ctx, d, kind, slices.Compact(slices.Sorted(strings.FieldsSeq(listed)))...); err == nil {
 			break
+		} else if listed == earlier {
+			failures++
 		}
+		earlier = listed
 	}
 	return found, err
 }
