@@ -28,7 +28,7 @@ func (g *Gateway) intercept(f *flow, c *client) error {
 	if err != nil {
 		return err
 	}
-	proxy := g.newProxy(f)
+	proxy := g.newProxy(f, c)
 	proxy.Certificate, proxy.Roots = certificate, g.roots.Pool()
 	proxy.Serve(f.ctx, proxiedClient{c, f})
 	return nil
@@ -62,7 +62,7 @@ func (g *Gateway) outerFor(f *flow, c *client) *intercept.Outer {
 
 // forward passes on c's plain requests, to outer unless that is nil.
 func (g *Gateway) forward(f *flow, c *client, outer *intercept.Outer) {
-	proxy := g.newProxy(f)
+	proxy := g.newProxy(f, c)
 	f.plain, f.forwarded, proxy.Outer = true, outer != nil, outer
 	proxy.Serve(f.ctx, proxiedClient{c, f})
 }
@@ -90,7 +90,7 @@ func (c proxiedClient) resetIfCut() {
 	}
 }
 
-func (g *Gateway) newProxy(f *flow) *intercept.Proxy {
+func (g *Gateway) newProxy(f *flow, c *client) *intercept.Proxy {
 	return &intercept.Proxy{
 		Target:    f.target,
 		ScrubsAll: g.interceptAll,
@@ -101,6 +101,7 @@ func (g *Gateway) newProxy(f *flow) *intercept.Proxy {
 			return g.policy.Load(), permit, denial
 		},
 		Dial:    func() (net.Conn, error) { return g.dialCounted(f) },
+		Reset:   c.reset,
 		Sending: func(ctx context.Context) { g.daemon.Sending(ctx, f.target.Host()) },
 		Record: func(permit policy.Permit, request string, denial error) error {
 			return g.record(eipv1.EgressProtocol_HTTP, f.target, permit, request, denial)

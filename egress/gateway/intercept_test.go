@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -119,6 +120,24 @@ func TestBodiesAreScrubbedAndKeepTheirLength(t *testing.T) {
 		_, err = io.ReadAll(response.Body)
 		require.Error(t, err)
 	})
+}
+
+func TestABodyThatBreaksOffNeverLooksWholeInHTTP10(t *testing.T) {
+	w := newWorld(t)
+	w.serveWeb(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, strings.Repeat(".", 1<<20))
+		if r.URL.Path == "/broken" {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	s := w.open(allow("ok.test"), tokenFor("ok.test"))
+	for path, want := range map[string]error{"/whole": nil, "/broken": syscall.ECONNRESET} {
+		conn := tls.Client(s.connect("tcp", "ok.test:443"), &tls.Config{ServerName: "ok.test", RootCAs: s.roots()})
+		_, err := fmt.Fprintf(conn, "GET %s HTTP/1.0\r\nHost: ok.test\r\n\r\n", path)
+		require.NoError(t, err)
+		_, err = io.ReadAll(conn)
+		require.ErrorIs(t, err, want, path)
+	}
 }
 
 func TestUploadsArriveUnchanged(t *testing.T) {

@@ -348,12 +348,16 @@ func (s *session) requireReset(address, text string, why ...any) {
 	require.ErrorIs(s, err, syscall.ECONNRESET, why...)
 }
 
-func (s *session) client(http2 bool) *http.Client {
+func (s *session) roots() *x509.CertPool {
 	roots := x509.NewCertPool()
 	require.True(s, roots.AppendCertsFromPEM(s.TrustFiles()[trustBundlePath]))
+	return roots
+}
+
+func (s *session) client(http2 bool) *http.Client {
 	transport := &http.Transport{
 		DialContext:       func(_ context.Context, network, address string) (net.Conn, error) { return s.dial(network, address) },
-		TLSClientConfig:   &tls.Config{RootCAs: roots},
+		TLSClientConfig:   &tls.Config{RootCAs: s.roots()},
 		ForceAttemptHTTP2: http2,
 	}
 	s.Cleanup(transport.CloseIdleConnections)

@@ -41,6 +41,8 @@ type Proxy struct {
 	Decide func() (*policy.Policy, policy.Permit, error)
 	// Dial connects to Target, or to Outer. What it returns must close when Serve's context ends.
 	Dial func() (net.Conn, error)
+	// Reset ends the client's connection with an error at its end.
+	Reset func()
 	// Record reports a request's permit or denial. It may go on if the result is nil.
 	// request is empty unless request rules decided.
 	Record func(permit policy.Permit, request string, denial error) error

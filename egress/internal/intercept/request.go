@@ -70,7 +70,18 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) error {
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return relayWebSocket(w, r, response, scrubber, func() { p.Sending(r.Context()) })
 	}
-	return respond(w, response, scrubber)
+	if err = respond(w, response, scrubber); errors.Is(err, errBrokenOff) {
+		p.abort(r)
+	}
+	return err
+}
+
+// abort ends the handler of r with an error at the client, since a clean end would make a truncated body look complete.
+func (p *Proxy) abort(r *http.Request) {
+	if !r.ProtoAtLeast(1, 1) {
+		p.Reset() // without chunks, a close is the body's end
+	}
+	panic(http.ErrAbortHandler)
 }
 
 // outbound returns r as it goes to the origin, still with its placeholders.

@@ -32,7 +32,9 @@ func askForReadable(header http.Header) {
 	}
 }
 
-// respond passes response on, scrubbed. It returns an error only while nothing
+var errBrokenOff = errors.New("a response broke off after its header was passed on")
+
+// respond passes response on, scrubbed. Any error but errBrokenOff comes before anything
 // has been written to w.
 func respond(w http.ResponseWriter, response *http.Response, scrubber *secrets.Scrubber) error {
 	removeHopByHop(response.Header)
@@ -58,7 +60,7 @@ func respond(w http.ResponseWriter, response *http.Response, scrubber *secrets.S
 		copyBody = func(w io.Writer, r io.Reader) error { return scrubEnvelopes(w, r, bodyScrubber) }
 	}
 	if err := copyBody(out, body); err != nil {
-		panic(http.ErrAbortHandler) // a clean end would make a truncated body look complete
+		return errBrokenOff
 	}
 	for name, values := range scrubber.Header(response.Trailer) {
 		header[http.TrailerPrefix+name] = values
