@@ -89,6 +89,23 @@ func TestASilentDaemonHoldsNoCallPastItsContext(t *testing.T) {
 	}
 }
 
+func TestCloseCutsAMessageShortOnlyIfTheDaemonIsNotReading(t *testing.T) {
+	for _, reads := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			p, s := connectToPeer(t, eipv1.Version_EIP_0_2)
+			done := stat(t.Context(), s, &eipv1.FileStatParams{Path: "/a"})
+			synctest.Wait() // until the request is being written
+			closed := meanwhile(s.device.Close)
+			synctest.Wait()
+			if reads {
+				p.expect(new(eipv1.FileStatParams))
+			}
+			require.NoError(t, closed())
+			require.ErrorIs(t, done(), ErrDisconnected)
+		})
+	}
+}
+
 func TestABrokenConnectionFailsEveryCall(t *testing.T) {
 	for cause, fault := range map[string]func(*peer, wire.Envelope){
 		"EOF":                   func(p *peer, _ wire.Envelope) { _ = p.Close() },

@@ -63,6 +63,12 @@ func newFramed(conn Conn) *framed {
 
 func (f *framed) close() error {
 	f.end(ErrDisconnected)
+	// Let a write under way finish: a daemon whose input ends in the middle of a message exits with an error.
+	select {
+	case f.writing <- struct{}{}:
+		<-f.writing
+	case <-time.After(grace):
+	}
 	err := f.closeConn()
 	f.reading.Wait()
 	return err
