@@ -41,9 +41,12 @@ def test_variables_directory_and_user(box):
 
 
 def test_a_timeout_ends_the_command(box):
-    with pytest.raises(TimeoutException):
-        box.commands.run("echo $$ >/tmp/slow; sleep 600", timeout=1)
-    until(lambda: box.commands.run("kill -0 $(cat /tmp/slow) 2>/dev/null; echo $?").stdout == "1\n")
+    said, seconds = [], 1
+    while not said:  # On a busy machine the timeout can come before the shell has started.
+        with pytest.raises(TimeoutException):
+            box.commands.run("echo $$; sleep 600", timeout=seconds, on_stdout=said.append)
+        seconds *= 2
+    until(lambda: box.commands.run(f"kill -0 {int(said[0])} 2>/dev/null; echo $?").stdout == "1\n")
 
 
 def test_a_command_in_the_background(box):
