@@ -73,6 +73,7 @@ func (call *Call) serveSession(ctx context.Context, method *wire.Method, params 
 	case *eipv1.EgressUpdateParams:
 		return call.updateEgress(ctx, params)
 	default:
+		defer d.endIfLost(t)
 		return t.Serve(ctx, method, params)
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"a13n-sandbox/session/transfer"
 )
 
+const workerDied = "its worker process died, perhaps killed by a command"
+
 // A tenancy is a Session's row in the Device's table: who holds it, and until when.
 type tenancy struct {
 	*session.Session
@@ -70,7 +72,7 @@ func (d *Device) add(s *session.Session, agreed terms, trail *trail, owner *Conn
 		<-s.Gone()
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.end(t, "its worker process died, perhaps killed by a command")
+		d.end(t, workerDied)
 	})
 	if d.closing || owner.ctx.Err() != nil {
 		d.end(t, "nobody was left to be told of it")
@@ -121,6 +123,15 @@ func (d *Device) end(t *tenancy, why string) {
 		d.log.Info("session closed", zap.String("session", t.ID()), zap.String("reason", why), zap.Error(t.Close()))
 		d.trimmer.Released()
 	})
+}
+
+// endIfLost keeps a Host that was told to open a new Session from finding the old one alive.
+func (d *Device) endIfLost(t *tenancy) {
+	if t.IsLost() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.end(t, workerDied)
+	}
 }
 
 // find needs the lock.

@@ -198,6 +198,9 @@ func (s *Session) Transfers() *transfer.Table { return s.transfers }
 // Gone is closed when the worker has gone, whether by Close or because something killed it.
 func (s *Session) Gone() <-chan struct{} { return s.worker.gone }
 
+// IsLost reports whether a call has failed because the worker has gone.
+func (s *Session) IsLost() bool { return s.worker.isLost.Load() }
+
 // Close ends every operation, transfer and process of the Session, and returns
 // when they are gone. Every caller gets the first one's result.
 func (s *Session) Close() error { return s.close() }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -65,7 +66,9 @@ type worker struct {
 
 	// gone is closed when the link closes, by stop or because the worker died.
 	gone chan struct{}
-	stop func() error
+	// isLost is set before a call returns that has found the link closed, which can be before gone is.
+	isLost atomic.Bool
+	stop   func() error
 }
 
 func errUnprepared(cause error) error {
@@ -230,7 +233,11 @@ func (w *worker) isGone() bool {
 
 // call sends the worker a request, and turns a broken link into an EIP error.
 func (w *worker) call(ctx context.Context, params, result proto.Message) error {
-	return wordLinkError(w.link.Call(ctx, params, result))
+	err := w.link.Call(ctx, params, result)
+	if errors.Is(err, link.ErrNotSent) || errors.Is(err, link.ErrLost) {
+		w.isLost.Store(true)
+	}
+	return wordLinkError(err)
 }
 
 func wordLinkError(err error) error {

@@ -183,11 +183,9 @@ func TestACommandThatKillsItsWorkerEndsOnlyItsSession(t *testing.T) {
 	nap.Await(t, 2)
 
 	try(s.ShellExec(s.Ctx, &eipv1.ShellExecParams{Request: napping(nap, "kill -KILL $PPID; NAP")})).fails(t, eipv1.ErrorType_UNKNOWN_OUTCOME)
+	try(s.SessionKeepalive(s.Ctx, &eipv1.SessionKeepaliveParams{})).fails(t, eipv1.ErrorType_NOT_INITIALIZED)
+	try(s.FileStat(s.Ctx, &eipv1.FileStatParams{Path: "/"})).fails(t, eipv1.ErrorType_NOT_INITIALIZED)
 	nap.Await(t, 0)
-	harness.Until(t, "the Session is closed", func() bool {
-		_, err := s.FileStat(s.Ctx, &eipv1.FileStatParams{Path: "/"})
-		return wire.TypeOf(err) == eipv1.ErrorType_NOT_INITIALIZED
-	})
 	other.Sh(t, "true")
 	s.Daemon.Open(t).Sh(t, "true")
 }
