@@ -63,7 +63,7 @@ func theStandInHasTheTraps(t *testing.T) {
 
 	s, err := create(t, newManager(t), "a=b", sandbox.Spec{Network: sandbox.NetworkNone, Labels: map[string]string{"key": "c=d="}})
 	require.NoError(t, err)
-	require.Empty(t, sh(t, s, "env | grep SSH; find / -name proc -prune -o -type s -print"), "it has neither the agent nor the daemon's socket")
+	require.Empty(t, sh(t, s, "env | grep SSH; find / -name proc -prune -o -path /sys -prune -o -type s -print"), "it has neither the agent nor the daemon's socket")
 	found, err := openDriver().Find(t.Context(), "a=b")
 	require.NoError(t, err)
 	own := found.(*place)
@@ -170,7 +170,7 @@ func aHomeMountHasNoneOfOurFolders(t *testing.T) {
 		s, err := create(t, m, string(access), sandbox.Spec{Network: sandbox.NetworkNone, Home: access, HomeDirectory: home, AgentCache: home + "/.local/share/other"})
 		require.NoError(t, err)
 		require.NoError(t, os.MkdirAll(home+"/.local/state/a13n-sandbox/secret", 0o755), "made while it runs")
-		require.Equal(t, "own\nown\nown\n", sh(t, s, "cd /mnt/home; cat file .local/share/other/file /mnt/agents/file; find / -name proc -prune -o -name secret -print; test ! -e link/ || echo reached"))
+		require.Equal(t, "own\nown\nown\n", sh(t, s, "cd /mnt/home; cat file .local/share/other/file /mnt/agents/file; find / -name proc -prune -o -path /sys -prune -o -name secret -print; test ! -e link/ || echo reached"))
 		require.Contains(t, sh(t, s, "echo changed >/mnt/home/project/file; touch /mnt/home/new"), "/mnt/home/new: Read-only file system")
 		written, err := os.ReadFile(home + "/project/file")
 		require.NoError(t, err)

@@ -58,7 +58,8 @@ func stepsLastAsLongAsTheSandbox(u user) {
 	// In a container, only a network policy keeps root from the daemon's files.
 	s := u.create(sandbox.Spec{Image: u.image, AllowHosts: []string{"api.test"}, Project: "/one"}, u.copyOf("one"))
 	u.sh(s, toolCall("two"))
-	require.Empty(t, u.sh(s, "find / -name proc -prune -o -name journal -print"), "root cannot reach the history")
+	// find fails if an entry vanishes under it, as the machine's cgroups and devices do.
+	require.Empty(t, u.sh(s, "find / -name proc -prune -o -path /sys -prune -o -name journal -print"), "root cannot reach the history")
 	require.NoError(t, s.Stop(ctx))
 	u.checkpoint(s, "saved")
 	require.Equal(t, sandbox.Stopped, u.find(u.name).State)
