@@ -62,7 +62,7 @@ func livingChildren(t *testing.T) (children []string) {
 	for _, path := range paths {
 		stat, _ := os.ReadFile(path) // it may have ended
 		end := bytes.LastIndexByte(stat, ')') + 1
-		if fields := strings.Fields(string(stat[end:])); len(fields) > 1 && fields[0] != "Z" && fields[1] == strconv.Itoa(os.Getpid()) {
+		if fields := strings.Fields(string(stat[end:])); len(fields) > 1 && fields[0] != "Z" && fields[0] != "X" && fields[1] == strconv.Itoa(os.Getpid()) {
 			children = append(children, string(stat[:end]))
 		}
 	}
