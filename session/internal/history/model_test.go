@@ -2,12 +2,14 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -116,10 +118,12 @@ func (m *model) moveTo(target uint64) {
 }
 
 func TestRandomChangesAndMovesAgreeWithAModel(t *testing.T) {
+	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64) // as for rapid, none or 0 means a random one
+	seed = cmp.Or(seed, rand.Uint64())
 	for _, setting := range []string{"watched", "few watches", "small budget", "over an image"} {
 		t.Run(setting, func(t *testing.T) {
-			for range 3 {
-				seed := rand.Uint64()
+			for i := range uint64(3) {
+				seed := seed + i
 				t.Run(fmt.Sprint(seed), func(t *testing.T) { compareWithModel(t, setting, seed) })
 			}
 		})
