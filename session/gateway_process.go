@@ -82,10 +82,10 @@ func (gs *gateways) spawn(linkEnd *os.File, sockets *egress.Sockets) (started *c
 		// A group of its own keeps Ctrl-C from it. With setsid the kernel would also schedule it apart, which slows a download by a tenth.
 		Sys: &syscall.SysProcAttr{Setpgid: true},
 	}
+	confine.PrepareGateway(attr.Sys)
 	program := ownProgram
-	if confine.PrepareGateway(attr.Sys); attr.Sys.Cloneflags&unix.CLONE_NEWUSER != 0 {
-		program = "/proc/self/fd/0"
-		attr.Files[0], err = gs.program.descriptor()
+	if gs.program != nil {
+		program, attr.Files[0], err = "/proc/self/fd/0", gs.program.file.Fd(), gs.program.fill()
 	}
 	if err == nil {
 		started, err = spawn(gs.reaper, program, link.GatewayArgument, attr)

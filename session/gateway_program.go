@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"a13n-sandbox/identity"
 )
 
 // An unreadableProgram is a copy of this binary, in memory, that can only be run.
@@ -15,42 +17,44 @@ import (
 // An ordinary account's gateway has a user namespace of its own, in which all of that account's processes have
 // CAP_SYS_PTRACE. The kernel keeps them out of its memory only if it was started from a file that it cannot read.
 type unreadableProgram struct {
-	mu   sync.Mutex
-	file *os.File // nil until first needed
+	file *os.File
+
+	mu       sync.Mutex
+	isFilled bool
 }
 
-// descriptor is open for as long as p is in use.
-func (p *unreadableProgram) descriptor() (_ uintptr, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.file == nil {
-		if p.file, err = copyOwnProgram(); err != nil {
-			return 0, fmt.Errorf("copy the daemon's program into memory: %w", err)
-		}
+// newUnreadableProgram returns nil for root, whose gateways have no namespace of their own. It also does in a
+// user namespace without root: the account has made that one, and so its processes can read the daemon too.
+func newUnreadableProgram() (*unreadableProgram, error) {
+	if root := new(identity.Account); os.Geteuid() == 0 || root.FitNamespace() != nil {
+		return nil, nil
 	}
-	return p.file.Fd(), nil
-}
-
-func copyOwnProgram() (*os.File, error) {
-	own, err := os.Open(ownProgram)
-	if err != nil {
-		return nil, err
-	}
-	defer own.Close()
 	const name = "a13n-envd"
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_EXEC)
 	if errors.Is(err, unix.EINVAL) { // before Linux 6.3, every such file can be run
 		fd, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC)
 	}
 	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
+		return nil, fmt.Errorf("an ordinary account's gateways are run from memory, which vm.memfd_noexec=2 forbids: %w", os.NewSyscallError("memfd_create", err))
 	}
-	copied := os.NewFile(uintptr(fd), name)
-	if _, err = io.Copy(copied, own); err == nil {
-		err = copied.Chmod(0o111)
+	return &unreadableProgram{file: os.NewFile(uintptr(fd), name)}, nil
+}
+
+// fill makes the copy at the first call that succeeds.
+func (p *unreadableProgram) fill() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.isFilled {
+		return nil
 	}
+	own, err := os.Open(ownProgram)
 	if err != nil {
-		return nil, errors.Join(err, copied.Close())
+		return err
 	}
-	return copied, nil
+	defer own.Close()
+	if _, err = io.Copy(io.NewOffsetWriter(p.file, 0), own); err == nil {
+		err = p.file.Chmod(0o111)
+	}
+	p.isFilled = err == nil
+	return err
 }

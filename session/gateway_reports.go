@@ -24,7 +24,8 @@ type gateways struct {
 	service *egress.Service
 	// account is their UID and GID, or zero if they keep the daemon's.
 	account uint32
-	program unreadableProgram
+	// program is nil if they start from the daemon's own file.
+	program *unreadableProgram
 	reaper  *reaper.Reaper
 	steps   *stepper
 	log     *zap.Logger

@@ -87,6 +87,9 @@ func NewSupervisor(deviceID string, generation uint64, options Options, log *zap
 		if shared.service, err = egress.NewService(options.Egress.Gateway, os.Environ()); err == nil {
 			shared.account, err = confine.GatewayAccount()
 		}
+		if err == nil {
+			shared.program, err = newUnreadableProgram()
+		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot set up egress: %w", err)
 		}

@@ -57,8 +57,8 @@ type process struct {
 }
 
 func (p *process) confine(_ context.Context, request *gatewaypb.Confine) (*gatewaypb.Done, error) {
-	// For ps, which would otherwise show "exe".
-	_ = os.WriteFile("/proc/self/comm", []byte("envd-gateway"), 0)
+	// For ps, which would otherwise show "exe" or "0". A process that cannot be inspected may write only its threads' names.
+	_ = os.WriteFile(fmt.Sprintf("/proc/self/task/%d/comm", os.Getpid()), []byte("envd-gateway"), 0)
 	if err := confine.EnterGateway(request.GetAccount()); err != nil {
 		return nil, fmt.Errorf("give up the daemon's rights: %w", err)
 	}

@@ -41,6 +41,7 @@ func RequireNoRights(t testing.TB, gateway, daemon int) (uid int) {
 	process := fmt.Sprintf("/proc/%d/", gateway)
 	uid, err := strconv.Atoi(strings.Fields(procfs.Status(process)["Uid"])[0])
 	require.NoError(t, err)
+	require.Equal(t, "envd-gateway", procfs.Status(process)["Name"])
 	inherited, err := strconv.Atoi(procfs.Status(fmt.Sprint("/proc/", daemon))["Seccomp_filters"])
 	require.NoError(t, err)
 	// The thread that confined the others keeps the old root until it has ended.
