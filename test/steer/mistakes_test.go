@@ -49,6 +49,8 @@ func TestANamedSandboxRefusesPermissionRules(t *testing.T) {
 		require.Contains(t, strict.Fail("exec", "box", "--", "true"), variable+" has permission rules")
 		require.Contains(t, strict.Run("list"), "box")
 	}
+	u.Env = append(u.Env, `A13N_ENVD_CONFIG_JSON={"permissions":{"denied":["shell.*"]}}`)
+	require.Contains(t, u.Fail("exec", "box", "--", "true"), "has permission rules")
 	u.Env = append(u.Env, "A13N_ENVD_PERMISSIONS=all", `A13N_ENVD_CONFIG_JSON={"permissions":{"mode":"all","deny":[]}}`)
 	u.Run("exec", "box", "--", "true")
 }

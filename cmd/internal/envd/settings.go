@@ -1,6 +1,7 @@
 package envd
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -141,12 +142,16 @@ func PermissionsSource() string {
 	return ""
 }
 
+// restricts is true of a misspelt key too, since no daemon will report it.
 func restricts(permissions json.RawMessage) bool {
 	var p struct {
 		Mode                    string
 		Allow, Ask, Deny, Rules []json.RawMessage
+		AskTimeoutMs            uint64 `json:"ask_timeout_ms"`
 	}
-	return json.Unmarshal(permissions, &p) != nil || cmp.Or(p.Mode, "all") != "all" || len(slices.Concat(p.Allow, p.Ask, p.Deny, p.Rules)) > 0
+	decoder := json.NewDecoder(bytes.NewReader(permissions))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(&p) != nil || cmp.Or(p.Mode, "all") != "all" || len(slices.Concat(p.Allow, p.Ask, p.Deny, p.Rules)) > 0
 }
 
 // GatewayEnvironment returns those of this program's variables that tell a gateway on this machine how to get out.
