@@ -122,7 +122,7 @@ func (p pod) lossOf(found *kubeapi.Pod) string {
 	}
 	for _, c := range slices.Concat(found.Status.InitContainers, found.Status.Containers) {
 		// Without its keeper it loses only its checkpoints.
-		if end := c.State.Terminated; end != nil && (c.Name == sandboxName || end.ExitCode != 0 && found.Status.Phase != "Running") {
+		if end := c.State.Terminated; end != nil && c.Name != keeperName && (c.Name == sandboxName || end.ExitCode != 0) {
 			return strings.TrimSuffix(fmt.Sprintf("its container %q has ended (%s, exit code %d): %.500q", c.Name, end.Reason, end.ExitCode, strings.TrimSpace(end.Message)), `: ""`)
 		}
 	}
