@@ -58,10 +58,10 @@ func TestSecretsGoToBoundHostsAndNeverComeBack(t *testing.T) {
 		fmt.Fprint(w, authorization)
 		w.Header().Set("Late-Echo", authorization)
 	}, func(t *testing.T, s intercepted) {
-		connections := 0 // usually one, but the client dials again if its writing goroutine is 50 ms late
+		connections := 0 // usually one, but an HTTP/1 client dials again if its writing goroutine is 50 ms late
 		for written, sent := range map[string]string{"Bearer " + s.placeholder: "Bearer " + token, basic(s.placeholder): basic(token)} {
 			got := fetch(t, s.http, "https://ok.test/", "Authorization", written)
-			if !got.reused {
+			if !got.reused && (got.ProtoMajor == 1 || connections == 0) {
 				connections++
 			}
 			require.Equal(t, sent, <-received)

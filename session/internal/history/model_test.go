@@ -122,8 +122,8 @@ func TestRandomChangesAndMovesAgreeWithAModel(t *testing.T) {
 	seed = cmp.Or(seed, rand.Uint64())
 	for _, setting := range []string{"watched", "few watches", "small budget", "over an image"} {
 		t.Run(setting, func(t *testing.T) {
-			for i := range uint64(3) {
-				seed := seed + i
+			for range 3 {
+				seed++
 				t.Run(fmt.Sprint(seed), func(t *testing.T) { compareWithModel(t, setting, seed) })
 			}
 		})
