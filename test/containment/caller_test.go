@@ -100,11 +100,7 @@ func (c *caller) mkdir(name string) string {
 func (c *caller) write(name, content string) string {
 	path := c.path(name)
 	c.mkdir(filepath.Dir(path))
-	// A fork meanwhile would hold the file open for writing, and it could not be run.
-	syscall.ForkLock.RLock()
-	err := os.WriteFile(path, []byte(content), 0o755)
-	syscall.ForkLock.RUnlock()
-	require.NoError(c.t, err)
+	require.NoError(c.t, harness.WithoutForks(func() error { return os.WriteFile(path, []byte(content), 0o755) }))
 	require.NoError(c.t, os.Chown(path, c.account.UID, c.account.GID))
 	return path
 }

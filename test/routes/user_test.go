@@ -45,10 +45,7 @@ func (u *user) path(name string) string {
 func (u *user) write(name, content string) string {
 	path := u.path(name)
 	require.NoError(u.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	// A fork meanwhile would hold the file open for writing, and it could not be run.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	require.NoError(u.t, os.WriteFile(path, []byte(content), 0o644))
+	require.NoError(u.t, harness.WithoutForks(func() error { return os.WriteFile(path, []byte(content), 0o644) }))
 	return path
 }
 

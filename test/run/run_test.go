@@ -19,6 +19,17 @@ import (
 const repository = `git init -q; mkdir src build; printf 'one\ntwo\nthree\nfour\nfive\n' >src/list; echo build >.gitignore; git add .; git commit -qm first
 	echo draft >src/draft; echo big >build/out; echo local >build/settings`
 
+// newDeveloperWithEngine also returns a name that is free on the shared engine, and deletes that sandbox at the end.
+func newDeveloperWithEngine(t *testing.T) (*developer, string) {
+	t.Helper()
+	d := newDeveloper(t, users.Range, repository)
+	d.Driver("container")
+	d.Env = append(d.Env, "A13N_SANDBOX_IMAGE="+harness.ImageName())
+	name := "run-" + filepath.Base(d.Home)
+	t.Cleanup(func() { d.try("", "delete", "--yes", name) })
+	return d, name
+}
+
 func TestARunWorksOnACopyAndReturnsToIt(t *testing.T) {
 	d := newDeveloper(t, users.Range, repository)
 	before := d.sh(fingerprint)
@@ -67,12 +78,7 @@ func TestARunWorksOnACopyAndReturnsToIt(t *testing.T) {
 }
 
 func TestARunThatNeedsAnotherDaemonChangesNothing(t *testing.T) {
-	d := newDeveloper(t, users.Range, repository)
-	d.Driver("container")
-	d.Env = append(d.Env, "A13N_SANDBOX_IMAGE="+harness.ImageName())
-	name := "run-" + filepath.Base(d.Home)
-	t.Cleanup(func() { d.try("", "delete", "--yes", name) })
-
+	d, name := newDeveloperWithEngine(t)
 	d.run("true", "--driver=container", "--name", name, "--network=none")
 	d.sh("echo later >src/draft")
 	require.Regexp(t, `(?s)made without the gateway.*--new`, d.Fail("run", "--allow-host", "other.test", "--", "true"))
@@ -136,12 +142,7 @@ func TestAttemptsAreComparedAndOneIsApplied(t *testing.T) {
 }
 
 func TestTheWholeFlowOnTheContainerDriver(t *testing.T) {
-	d := newDeveloper(t, users.Range, repository)
-	d.Driver("container")
-	d.Env = append(d.Env, "A13N_SANDBOX_IMAGE="+harness.ImageName())
-	name := "run-" + filepath.Base(d.Home)
-	t.Cleanup(func() { d.try("", "delete", "--yes", name) })
-
+	d, name := newDeveloperWithEngine(t)
 	d.run("echo six >>src/list", "--driver=container", "--name", name)
 	require.Regexp(t, name+` +running +blank .* container`, d.Run("list"))
 	d.run("rm -rf src .git")

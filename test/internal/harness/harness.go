@@ -102,6 +102,13 @@ func Directory(t testing.TB) string {
 	return directory
 }
 
+// WithoutForks is for writing a program. A fork meanwhile would hold the file open for writing, and it could not be run.
+func WithoutForks(write func() error) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return write()
+}
+
 // Lacks skips a test for want of something, except in CI, which must have everything.
 func Lacks(t testing.TB, what string) {
 	t.Helper()

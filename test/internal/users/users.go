@@ -171,15 +171,14 @@ func (u *User) Install() {
 		require.NoError(u.t, err)
 		defer built.Close()
 		u.CLI = filepath.Join(u.Home, name)
-		// A fork meanwhile would hold the copy open for writing, and it could not be run.
-		syscall.ForkLock.RLock()
-		copied, err := os.OpenFile(u.CLI, os.O_WRONLY|os.O_CREATE, 0o755)
-		if err == nil {
+		require.NoError(u.t, harness.WithoutForks(func() error {
+			copied, err := os.OpenFile(u.CLI, os.O_WRONLY|os.O_CREATE, 0o755)
+			if err != nil {
+				return err
+			}
 			_, err = io.Copy(copied, built)
-			err = errors.Join(err, copied.Chown(u.ID, u.ID), copied.Close())
-		}
-		syscall.ForkLock.RUnlock()
-		require.NoError(u.t, err)
+			return errors.Join(err, copied.Chown(u.ID, u.ID), copied.Close())
+		}))
 	}
 }
 
